@@ -54,6 +54,7 @@ DEB_WORK ?= $(BUILD)/deb
 DEB_OUTPUT ?= $(BUILD)
 
 deb: $(PROGRAM)
+	@$(INSTALL_PACKAGES) package
 	@rm -rf $(DEB_WORK)/debian
 	@$(MAKE) --no-print-directory --old-file=$(PROGRAM) install PREFIX=/usr FOR_DEBIAN=1 \
 		DESTDIR=$(abspath $(DEB_WORK))/debian/tmp >/dev/null

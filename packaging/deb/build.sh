@@ -23,7 +23,7 @@ END
 strip --remove-section=.comment --remove-section=.note $root/usr/bin/rbprof-bpf
 gzip -9n $root/usr/share/man/man1/*
 gzip -9n <debian/changelog >$docs/changelog.gz
-install -m 644 "$here/../../LICENSE" $docs/copyright
+cat "$here/../../LICENSE" "$here/copyright" >$docs/copyright
 install -D -m 755 -t $root/DEBIAN "$here/postinst" "$here/prerm" "$here/postrm"
 (cd $root && find etc -type f -printf '/%p\n' >DEBIAN/conffiles && find usr -type f | sort | xargs md5sum >DEBIAN/md5sums)
 

@@ -138,6 +138,13 @@ def test_the_package_depends_on_libcurl_and_on_the_owner_of_each_library_that_it
     output("dpkg-checkbuilddeps", "-I", "-d", depends, ROOT / "packaging/deb/control")
 
 
+def test_the_package_gives_the_licence_of_the_library_that_is_linked_into_it(package, tmp_path):
+    output("dpkg-deb", "--extract", package, tmp_path)
+    notice = (tmp_path / "usr/share/doc/rbprof-bpf/copyright").read_text()
+
+    assert notice.startswith((ROOT / "LICENSE").read_text()) and "libiberty" in notice and "LGPL-2.1" in notice
+
+
 def test_the_installed_package_profiles_a_ruby_and_keeps_an_edited_config_until_it_is_purged(lab, package):
     root = lab.folder / "root"
     (root / "var/lib/dpkg").mkdir(parents=True)
