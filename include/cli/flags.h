@@ -31,7 +31,6 @@ struct command_syntax {
     bool takes_operands;
 };
 
-/* Gives the operands, or NULL. NULL without an error means that the help was printed, and nothing more is to be done.
- */
+/* Gives the operands, or NULL. NULL without an error means that the help was printed, and that is all. */
 char **flags_parse(const struct command_syntax *syntax, const struct flag_table *tables, size_t table_count, int argc,
                    char **argv, GError **error);

@@ -1,4 +1,4 @@
-/* The options of the commands that look at processes. */
+/* The options that several commands take: targets, sampling, layouts and output. */
 #pragma once
 
 #include "cli/flags.h"
@@ -54,7 +54,8 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Options, options_clear)
 int options_run(const struct command_syntax *syntax, int argc, char **argv,
                 bool (*body)(const struct options *options, GError **error));
 
-static inline struct ruby_catalog *options_catalog(const struct options *options, GError **error)
-{
-    return ruby_catalog_new((char *const *)options->layout_files->pdata, error);
-}
+struct ruby_catalog *options_catalog(const struct options *options, GError **error);
+struct scope *options_scope(const struct options *options, GError **error);
+
+/* The same, but it fails unless each pid that was named leads to a Ruby that can be profiled. */
+struct scope *options_vetted_scope(const struct options *options, struct ruby_catalog *catalog, GError **error);

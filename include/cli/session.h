@@ -2,10 +2,10 @@
 #pragma once
 
 #include "cli/options.h"
-#include "cli/signals.h"
 #include "export/sink.h"
 #include "export/writer.h"
 #include "target/command.h"
+#include "util/signals.h"
 
 struct session {
     const struct options *options;

@@ -17,8 +17,3 @@ int print_failure(const GError *error, int status);
 int finish_stdout(int status);
 
 bool is_interactive(FILE *stream); /* a terminal that understands escape sequences */
-
-static inline const char *plural(uint64_t count, const char *ending)
-{
-    return count == 1 ? "" : ending;
-}

@@ -6,9 +6,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define RBPROF_ERROR rbprof_error_quark()
-GQuark rbprof_error_quark(void);
-
 enum error_code {
     ERROR_FAILED,
     ERROR_NOT_RUBY,

@@ -1,7 +1,9 @@
-/* Making text of bytes that came from a target. The caller frees each result. */
+/* Text, and making it of bytes that came from a target or a file. The caller frees what is made. */
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
 
 /* Valid UTF-8: a NUL, or a byte that is no part of a character, becomes \xNN. */
 char *text_from_bytes(const void *bytes, size_t length);
@@ -14,3 +16,13 @@ GString *text_from_document(const char *bytes, size_t length, GError **error);
 
 /* The word that this is most likely a slip for, which is borrowed; NULL if none is close. */
 const char *text_nearest(const char *word, const char *const *words, size_t count);
+
+/* For g_ptr_array_sort, on an array of strings. */
+gint text_compare_elements(gconstpointer left, gconstpointer right);
+
+bool bytes_start_with(const void *bytes, size_t length, const char *mark);
+
+static inline const char *plural(uint64_t count, const char *ending)
+{
+    return count == 1 ? "" : ending;
+}

@@ -4,13 +4,13 @@
 #include "agent/memory_cap.h"
 #include "agent/monitor.h"
 #include "agent/sampler.h"
-#include "cli/signals.h"
-#include "cli/terminal.h"
 #include "export/shipper.h"
 #include "export/writer.h"
 #include "probe/features.h"
 #include "target/procfs.h"
 #include "util/log.h"
+#include "util/signals.h"
+#include "util/text.h"
 #include "version.h"
 
 #include <malloc.h>

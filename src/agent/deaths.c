@@ -5,6 +5,7 @@
 #include "ruby/stack_json.h"
 #include "util/files.h"
 #include "util/log.h"
+#include "util/text.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -25,11 +26,6 @@ struct deaths {
     struct writer *writer; /* so that a slow disk does not hold up the sampling */
 };
 
-static gint by_name(gconstpointer first, gconstpointer second)
-{
-    return strcmp(*(const char *const *)first, *(const char *const *)second);
-}
-
 /* A file's name starts with its time. */
 static void remove_oldest(int folder)
 {
@@ -38,7 +34,7 @@ static void remove_oldest(int folder)
     for (const struct dirent *entry; listing && (entry = readdir(listing));)
         if (g_ascii_isdigit(entry->d_name[0]) && g_str_has_suffix(entry->d_name, ENDING))
             g_ptr_array_add(names, g_strdup(entry->d_name));
-    g_ptr_array_sort(names, by_name);
+    g_ptr_array_sort(names, text_compare_elements);
     for (guint index = 0; index + KEPT_REPORTS < names->len; index++)
         unlinkat(folder, names->pdata[index], 0);
 }

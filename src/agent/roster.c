@@ -6,8 +6,6 @@
 #include "target/procfs.h"
 #include "util/text.h"
 
-#include <string.h>
-
 enum {
     MAX_PROGRAM_BYTES = 64
 };

@@ -1,7 +1,5 @@
 #include "agent/sampler.h"
 
-#include "cli/census.h"
-
 #include <inttypes.h>
 
 struct sampler *sampler_new(const struct agent_settings *settings, struct notices *notices, GError **error)
@@ -15,8 +13,8 @@ struct sampler *sampler_new(const struct agent_settings *settings, struct notice
     recording.observer = roster_observer(sampler->roster);
 
     sampler->catalog = options_catalog(options, error);
-    sampler->scope = sampler->catalog ? scope_new(options->scope_kind, options->scope_argument, error) : NULL;
-    if (sampler->scope && census_vet_pids(sampler->catalog, sampler->scope, error))
+    sampler->scope = sampler->catalog ? options_vetted_scope(options, sampler->catalog, error) : NULL;
+    if (sampler->scope)
         sampler->recorder = recorder_new(&recording, sampler->catalog, sampler->scope, error);
     if (!sampler->recorder)
         g_clear_pointer(&sampler, sampler_free);

@@ -124,7 +124,7 @@ static bool apply(void *target, const struct flag *flag, char *value, GError **e
     case FLAG_NO_GEMS:
         settings->gems = false;
         break;
-    default:
+    default: /* a destination */
         destinations_add(settings->destinations, (enum destination_kind)(flag->code - FLAG_DESTINATION))->address =
             g_strdup(value);
     }

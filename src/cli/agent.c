@@ -1,3 +1,4 @@
+/* `agent`: reads its settings, and checks them or runs the agent. */
 #include "agent/agent.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"

@@ -1,11 +1,11 @@
 #include "cli/board.h"
 
-#include "cli/terminal.h"
 #include "format/table.h"
 #include "profile/groups.h"
 #include "profile/labels.h"
 #include "profile/merge.h"
 #include "util/clock.h"
+#include "util/text.h"
 
 #include <inttypes.h>
 

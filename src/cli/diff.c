@@ -5,6 +5,7 @@
 #include "cli/values.h"
 #include "diff/formats.h"
 #include "export/output.h"
+#include "format/profile_files.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -44,7 +45,7 @@ struct request {
     GPtrArray *paths;
 };
 
-struct destination {
+struct report {
     struct output *output;
     const struct verdict_format *format;
 };
@@ -63,55 +64,56 @@ static bool apply(void *target, const struct flag *flag, char *value, GError **e
     case FLAG_NORMALIZE:
         request->criteria.normalize = true;
         return true;
-    default:
+    default: /* --output */
         g_ptr_array_add(request->paths, value);
         return true;
     }
 }
 
-static void clear_destination(gpointer destination)
+static void clear_report(gpointer report)
 {
-    output_free(((struct destination *)destination)->output);
+    output_free(((struct report *)report)->output);
 }
 
-static bool add_destination(GArray *destinations, const char *path, const struct verdict_format *format,
-                            const struct account *owner, GError **error)
+static bool add_report(GArray *reports, const char *path, const struct verdict_format *format,
+                       const struct account *owner, GError **error)
 {
-    struct destination destination = {format ? output_open(path, owner, error) : NULL, format};
-    if (!destination.output)
+    struct report report = {output_open(path, owner, error), format};
+    if (!report.output)
         return false;
-    g_array_append_val(destinations, destination);
-    for (guint index = 0; index + 1 < destinations->len; index++)
-        if (output_is_same(g_array_index(destinations, struct destination, index).output, destination.output))
-            return fail(error, "%s is named twice with -o", output_name(destination.output));
+    g_array_append_val(reports, report);
+    for (guint index = 0; index + 1 < reports->len; index++)
+        if (output_is_same(g_array_index(reports, struct report, index).output, report.output))
+            return fail(error, "%s is named twice with -o", output_name(report.output));
     return true;
 }
 
-/* A file's extension says its format. --format is for those that have none, or else for stdout, which gets a report
- * too. */
-static bool open_destinations(const struct request *request, const struct account *owner, GArray *destinations,
-                              GError **error)
+/* A file's extension says its format, and --format is for those that have none. Any of the formats is text, so .txt
+ * does not overrule --format. */
+static const struct verdict_format *format_of(const struct request *request, const char *path, GError **error)
 {
     const struct verdict_format *text = verdict_format_named("text", NULL);
-    bool format_is_used = false;
+    if (!request->format)
+        return strcmp(path, "-") == 0 ? text : verdict_format_for_path(path, error);
+    const struct verdict_format *by_name = verdict_format_for_path(path, NULL);
+    return by_name && by_name != text ? by_name : request->format;
+}
+
+/* Stdout gets a report too, in --format if no file has that. */
+static bool open_reports(const struct request *request, const struct account *owner, GArray *reports, GError **error)
+{
+    const struct verdict_format *unused = request->format;
     bool stdout_is_used = false;
     for (guint index = 0; index < request->paths->len; index++) {
         const char *path = request->paths->pdata[index];
-        bool to_stdout = strcmp(path, "-") == 0;
-        const struct verdict_format *format =
-            verdict_format_for_path(path, request->format || to_stdout ? NULL : error);
-        /* Any of the formats is text, so .txt does not overrule --format. */
-        format = format && !(format == text && request->format) ? format
-                 : request->format                              ? request->format
-                 : to_stdout                                    ? text
-                                                                : NULL;
-        format_is_used |= format == request->format;
-        stdout_is_used |= to_stdout;
-        if (!add_destination(destinations, path, format, owner, error))
+        const struct verdict_format *format = format_of(request, path, error);
+        if (!format || !add_report(reports, path, format, owner, error))
             return false;
+        unused = format == request->format ? NULL : unused;
+        stdout_is_used |= strcmp(path, "-") == 0;
     }
-    return stdout_is_used || add_destination(destinations, "-",
-                                             request->format && !format_is_used ? request->format : text, owner, error);
+    return stdout_is_used ||
+           add_report(reports, "-", unused ? unused : verdict_format_named("text", NULL), owner, error);
 }
 
 static bool check_not_an_output(const char *file, const GPtrArray *outputs, GError **error)
@@ -130,7 +132,7 @@ static bool add_side(struct comparison *comparison, enum side side, struct selec
                      const GPtrArray *outputs, GError **error)
 {
     g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(g_free);
-    if (!selection_find_files(path, files, error))
+    if (!profile_files_find(path, files, error))
         return false;
     for (guint index = 0; index < files->len; index++) {
         char *file = files->pdata[index];
@@ -140,7 +142,7 @@ static bool add_side(struct comparison *comparison, enum side side, struct selec
         uint32_t type;
         if (!profile)
             return false;
-        if (!selection_type(selection, profile, &type, error) ||
+        if (!parse_sample_type(selection->type, profile, &type, error) ||
             !comparison_add(comparison, side, g_steal_pointer(&profile), type, error)) {
             g_prefix_error(error, "cannot compare %s: ", file);
             return false;
@@ -157,19 +159,19 @@ static int diff(const struct request *request, struct selection *selection, char
         return STATUS_TROUBLE;
     }
     g_autoptr(Account) invoker = account_behind_sudo();
-    g_autoptr(GArray) destinations = g_array_new(FALSE, FALSE, sizeof(struct destination));
-    g_array_set_clear_func(destinations, clear_destination);
+    g_autoptr(GArray) reports = g_array_new(FALSE, FALSE, sizeof(struct report));
+    g_array_set_clear_func(reports, clear_report);
     g_autoptr(Comparison) comparison = comparison_new(&request->criteria);
-    if (!open_destinations(request, invoker, destinations, error) ||
+    if (!open_reports(request, invoker, reports, error) ||
         !add_side(comparison, SIDE_BASE, selection, operands[SIDE_BASE], request->paths, error) ||
         !add_side(comparison, SIDE_NEW, selection, operands[SIDE_NEW], request->paths, error) ||
         !comparison_judge(comparison, error))
         return STATUS_TROUBLE;
 
-    for (guint index = 0; index < destinations->len; index++) {
-        const struct destination *destination = &g_array_index(destinations, struct destination, index);
-        g_autoptr(GBytes) report = destination->format->encode(comparison);
-        if (!output_write(destination->output, g_bytes_get_data(report, NULL), g_bytes_get_size(report), error))
+    for (guint index = 0; index < reports->len; index++) {
+        const struct report *report = &g_array_index(reports, struct report, index);
+        g_autoptr(GBytes) encoded = report->format->encode(comparison);
+        if (!output_write(report->output, g_bytes_get_data(encoded, NULL), g_bytes_get_size(encoded), error))
             return STATUS_TROUBLE;
     }
     if (comparison->verdict != VERDICT_TOO_FEW_SAMPLES)

@@ -170,7 +170,7 @@ static bool examine_processes(json_t *sections, const struct options *options, s
     g_autoptr(RubyCatalog) catalog = options_catalog(options, error);
     if (!catalog || options->scope_kind == SCOPE_HOST)
         return catalog != NULL;
-    g_autoptr(Scope) scope = scope_new(options->scope_kind, options->scope_argument, error);
+    g_autoptr(Scope) scope = options_scope(options, error);
     if (!scope)
         return false;
     g_autoptr(Census) census = census_take(catalog, scope);

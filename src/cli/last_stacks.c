@@ -2,6 +2,7 @@
 
 #include "cli/terminal.h"
 #include "ruby/stack_json.h"
+#include "util/text.h"
 
 #include <inttypes.h>
 
@@ -16,12 +17,13 @@ char *last_stacks_headline(const json_t *report)
     const char *name = json_text_at(report, "process");
     const char *signal = json_text_at(report, "signal");
     const char *cause = json_text_at(report, "cause");
-    g_autofree char *reason = g_str_equal(cause, death_cause_name(DEATH_OUT_OF_MEMORY))
-                                  ? g_strdup(" from the OOM killer")
-                              : g_str_equal(cause, signal) ? g_strdup("")
-                                                           : g_strconcat(" after ", cause, NULL);
-    return g_strdup_printf("process %lld (%s) died of %s%s", json_number_at(report, "pid"), name ? name : "ruby",
-                           signal, reason);
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "process %lld (%s) died of %s", json_number_at(report, "pid"), name ? name : "ruby", signal);
+    if (g_str_equal(cause, death_cause_name(DEATH_OUT_OF_MEMORY)))
+        g_string_append(text, " from the OOM killer");
+    else if (!g_str_equal(cause, signal))
+        g_string_append_printf(text, " after %s", cause);
+    return g_string_free(text, FALSE);
 }
 
 char *last_stacks_thread(const json_t *thread)
@@ -87,9 +89,10 @@ size_t last_stacks_print(const struct stats *stats, size_t first)
 
 void last_stacks_print_rest(const struct stats *stats)
 {
-    uint64_t rest = -(uint64_t)json_array_size(stats->deaths);
+    uint64_t all = 0;
     for (enum death_cause cause = 0; cause < DEATH_CAUSES; cause++)
-        rest += stats->counts.deaths[cause];
+        all += stats->counts.deaths[cause];
+    uint64_t rest = all - json_array_size(stats->deaths);
     if (rest > 0)
         print_warning("%" PRIu64 " more process%s died of a signal; their last stacks are not kept", rest,
                       plural(rest, "es"));

@@ -1,7 +1,6 @@
 /* `layout`: the generator of layouts, those built in among them. */
 #include "cli/commands.h"
 #include "cli/options.h"
-#include "cli/terminal.h"
 #include "export/output.h"
 #include "target/program.h"
 

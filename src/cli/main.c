@@ -1,3 +1,4 @@
+/* Chooses the command. docs/architecture.md follows `record` down from here. */
 #include "cli/commands.h"
 #include "cli/terminal.h"
 #include "version.h"
@@ -51,6 +52,16 @@ static bool is_one_of(const char *word, const char *first, const char *second)
     return strcmp(word, first) == 0 || strcmp(word, second) == 0;
 }
 
+/* `argv` starts with the command's name. */
+static int run_command(int argc, char **argv)
+{
+    for (size_t index = 0; index < G_N_ELEMENTS(COMMANDS); index++)
+        if (strcmp(argv[0], COMMANDS[index].name) == 0)
+            return COMMANDS[index].run(argc, argv);
+    print_line(stderr, "rbprof-bpf: there is no command \"%s\"; see `rbprof-bpf --help`", argv[0]);
+    return STATUS_TROUBLE;
+}
+
 int main(int argc, char **argv)
 {
     fill_closed_streams();
@@ -58,26 +69,14 @@ int main(int argc, char **argv)
         print_usage(stderr);
         return STATUS_TROUBLE;
     }
-
-    bool help = is_one_of(argv[1], "--help", "-h") || strcmp(argv[1], "help") == 0;
-    char *asking_for_help[] = {argv[2], (char[]){"--help"}, NULL};
-    if (help && argc > 2 && argv[2][0] != '-') {
-        argc = 3;
-        argv = asking_for_help;
-    } else {
-        argv++;
-    }
-    for (size_t index = 0; index < G_N_ELEMENTS(COMMANDS); index++)
-        if (strcmp(argv[0], COMMANDS[index].name) == 0)
-            return COMMANDS[index].run(argc - 1, argv);
-
-    if (help && argv != asking_for_help) {
-        print_usage(stdout);
-    } else if (is_one_of(argv[0], "--version", "-V")) {
+    if (is_one_of(argv[1], "--version", "-V")) {
         puts("rbprof-bpf " RBPROF_VERSION);
-    } else {
-        print_line(stderr, "rbprof-bpf: there is no command \"%s\"; see `rbprof-bpf --help`", argv[0]);
-        return STATUS_TROUBLE;
+        return finish_stdout(0);
     }
+    if (!is_one_of(argv[1], "--help", "-h") && strcmp(argv[1], "help") != 0)
+        return run_command(argc - 1, argv + 1);
+    if (argc > 2 && argv[2][0] != '-')
+        return run_command(2, (char *[]){argv[2], (char[]){"--help"}, NULL});
+    print_usage(stdout);
     return finish_stdout(0);
 }

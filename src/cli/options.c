@@ -1,5 +1,6 @@
 #include "cli/options.h"
 
+#include "cli/census.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
 #include "cli/values.h"
@@ -204,7 +205,7 @@ static bool apply(void *target, const struct flag *option, char *value, GError *
     case OPTION_LAYOUT:
         g_ptr_array_insert(options->layout_files, (gint)options->layout_files->len - 1, value);
         break;
-    default:
+    default: /* --json */
         options->json = true;
     }
     return true;
@@ -260,6 +261,8 @@ bool options_parse_with(struct options *options, const struct command_syntax *sy
     if (problem)
         return fail(error, "%s", problem->message);
     options->help = !options->operands;
+    if (syntax->takes_command && options->operands && options->operands[0] && options->scope_kind != SCOPE_HOST)
+        return fail(error, "\"%s\" would be a second target; give either a command or processes", options->operands[0]);
     options_finish(options);
     return true;
 }
@@ -278,4 +281,20 @@ int options_run(const struct command_syntax *syntax, int argc, char **argv,
     if (!options_parse(&options, syntax, argc, argv, &error) || (!options.help && !body(&options, &error)))
         return print_failure(error, STATUS_TROUBLE);
     return finish_stdout(0);
+}
+
+struct ruby_catalog *options_catalog(const struct options *options, GError **error)
+{
+    return ruby_catalog_new((char *const *)options->layout_files->pdata, error);
+}
+
+struct scope *options_scope(const struct options *options, GError **error)
+{
+    return scope_new(options->scope_kind, options->scope_argument, error);
+}
+
+struct scope *options_vetted_scope(const struct options *options, struct ruby_catalog *catalog, GError **error)
+{
+    g_autoptr(Scope) scope = options_scope(options, error);
+    return scope && census_vet_pids(catalog, scope, error) ? g_steal_pointer(&scope) : NULL;
 }

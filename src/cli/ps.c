@@ -1,4 +1,4 @@
-/* `ps` */
+/* `ps`: lists the Ruby processes in a scope. */
 #include "cli/census.h"
 #include "cli/commands.h"
 #include "cli/options.h"
@@ -66,7 +66,7 @@ static void print_table(const json_t *rows)
 static bool list(const struct options *options, GError **error)
 {
     g_autoptr(RubyCatalog) catalog = options_catalog(options, error);
-    g_autoptr(Scope) scope = catalog ? scope_new(options->scope_kind, options->scope_argument, error) : NULL;
+    g_autoptr(Scope) scope = catalog ? options_scope(options, error) : NULL;
     if (!scope)
         return false;
 

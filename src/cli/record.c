@@ -1,8 +1,8 @@
 /* `record`: profiles a command, some processes or the host. */
 #include "cli/commands.h"
-#include "cli/selection.h"
 #include "cli/session.h"
 #include "cli/terminal.h"
+#include "format/profile_files.h"
 
 static const struct command_syntax SYNTAX = {
     .usage = "[OPTIONS] [TARGET | -- COMMAND…]",
@@ -32,7 +32,7 @@ static bool check_repeat(const struct options *options, GError **error)
                     options->period_ns ? "period" : "duration");
     g_autoptr(GPtrArray) earlier = g_ptr_array_new_with_free_func(g_free);
     if (options->output && g_file_test(options->output, G_FILE_TEST_IS_DIR) &&
-        selection_find_files(options->output, earlier, NULL))
+        profile_files_find(options->output, earlier, NULL))
         return fail(error,
                     "%s already has profiles, which would be mixed with these; remove them, or name another folder",
                     options->output);
@@ -41,8 +41,6 @@ static bool check_repeat(const struct options *options, GError **error)
 
 static bool check_options(const struct options *options, GError **error)
 {
-    if (options->operands[0] && options->scope_kind != SCOPE_HOST)
-        return fail(error, "\"%s\" would be a second target; give either a command or processes", options->operands[0]);
     if (options->user && !options->operands[0])
         return fail(error, "--user says who runs a command, and there is none; add -- COMMAND");
     return !options->repeat || check_repeat(options, error);

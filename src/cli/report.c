@@ -5,6 +5,7 @@
 #include "cli/values.h"
 #include "export/output.h"
 #include "format/format.h"
+#include "format/profile_files.h"
 #include "profile/groups.h"
 
 #include <string.h>
@@ -59,7 +60,7 @@ static bool apply(void *target, const struct flag *flag, char *value, GError **e
     case FLAG_GROUP_BY:
         request->view.group_by = value;
         return true;
-    default:
+    default: /* --output */
         request->output = value;
         return true;
     }
@@ -82,7 +83,7 @@ static bool choose_format(struct request *request, GError **error)
 static bool find_files(char **operands, GPtrArray *files, GError **error)
 {
     for (char **operand = operands; *operand; operand++)
-        if (!selection_find_files(*operand, files, error))
+        if (!profile_files_find(*operand, files, error))
             return false;
     return files->len > 0 || fail(error, "report needs a profile; see `rbprof-bpf report --help`");
 }
@@ -107,7 +108,7 @@ static bool report(struct request *request, struct selection *selection, char **
     struct view *view = &request->view;
     view->profile = profile;
     if (!profile || !check_samples(selection, profile, files, error) ||
-        !selection_type(selection, profile, &view->type, error) ||
+        !parse_sample_type(selection->type, profile, &view->type, error) ||
         (view->group_by && !(view->group_by = groups_resolve(profile, view->group_by, error))))
         return false;
     profile_header(profile)->default_type = view->type;

@@ -2,11 +2,10 @@
 
 #include "cli/terminal.h"
 #include "cli/values.h"
-#include "format/pprof.h"
+#include "format/profile_files.h"
 #include "profile/labels.h"
 #include "profile/merge.h"
 #include "profile/tracks.h"
-#include "util/files.h"
 
 #include <string.h>
 
@@ -32,14 +31,6 @@ static const struct flag FLAGS[] = {
     {"slower-than", FLAG_SLOWER_THAN, 0, "TIME", "only samples of traced requests that took longer"},
 };
 
-static const char *const PROFILE_EXTENSIONS[] = {".pb.gz",  ".pprof",     ".pb",  ".pprof.gz",
-                                                 ".pb.zst", ".pprof.zst", ".prof"};
-
-static const char *const SHORT_TYPES[][2] = {
-    {"cpu", TYPE_CPU_TIME},    {"wall", TYPE_WALL_TIME},    {"alloc", TYPE_ALLOCATIONS},
-    {"heap", TYPE_LIVE_BYTES}, {"heap", TYPE_LIVE_OBJECTS},
-};
-
 static bool set_moment(struct moment *moment, const char *option, const char *text, GError **error)
 {
     uint64_t offset_ns = 0;
@@ -60,25 +51,34 @@ static bool set_slower_than(struct filter *filter, const char *option, const cha
     return parsed;
 }
 
+static bool name_option(const struct flag *flag, GError **error)
+{
+    g_prefix_error(error, "--%s: ", flag->name);
+    return false;
+}
+
 static bool apply(void *target, const struct flag *flag, char *value, GError **error)
 {
     struct selection *selection = target;
-    bool applied = true;
-    if (flag->code == FLAG_SINCE || flag->code == FLAG_UNTIL)
-        return set_moment(flag->code == FLAG_SINCE ? &selection->since : &selection->until, flag->name, value, error);
-    if (flag->code == FLAG_SLOWER_THAN)
+    switch (flag->code) {
+    case FLAG_SINCE:
+        return set_moment(&selection->since, flag->name, value, error);
+    case FLAG_UNTIL:
+        return set_moment(&selection->until, flag->name, value, error);
+    case FLAG_SLOWER_THAN:
         return set_slower_than(selection->filter, flag->name, value, error);
-    if (flag->code == FLAG_TYPE)
-        selection->type = value;
-    else if (flag->code == FLAG_NO_IDLE)
+    case FLAG_LABEL:
+        return filter_add_label(selection->filter, value, error) || name_option(flag, error);
+    case FLAG_FOCUS:
+    case FLAG_IGNORE:
+        return filter_add_frames(selection->filter, value, flag->code == FLAG_FOCUS, error) || name_option(flag, error);
+    case FLAG_NO_IDLE:
         filter_drop_idle(selection->filter);
-    else if (flag->code == FLAG_LABEL)
-        applied = filter_add_label(selection->filter, value, error);
-    else
-        applied = filter_add_frames(selection->filter, value, flag->code == FLAG_FOCUS, error);
-    if (!applied)
-        g_prefix_error(error, "--%s: ", flag->name);
-    return applied;
+        return true;
+    default: /* --type */
+        selection->type = value;
+        return true;
+    }
 }
 
 struct flag_table selection_init(struct selection *selection)
@@ -92,56 +92,13 @@ void selection_clear(struct selection *selection)
     g_clear_pointer(&selection->filter, filter_free);
 }
 
-static bool is_named_as_profile(const char *name)
-{
-    g_autofree char *lower = g_ascii_strdown(name, -1);
-    for (size_t index = 0; name[0] != '.' && index < G_N_ELEMENTS(PROFILE_EXTENSIONS); index++)
-        if (g_str_has_suffix(lower, PROFILE_EXTENSIONS[index]))
-            return true;
-    return false;
-}
-
-static gint compare_paths(gconstpointer left, gconstpointer right)
-{
-    return strcmp(*(char *const *)left, *(char *const *)right);
-}
-
-bool selection_find_files(const char *path, GPtrArray *files, GError **error)
-{
-    if (!g_file_test(path, G_FILE_TEST_IS_DIR)) {
-        g_ptr_array_add(files, g_strdup(path));
-        return true;
-    }
-    g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
-    if (!folder)
-        return fail_errno(error, "cannot read the folder %s", path);
-    GPtrArray *found = g_ptr_array_new_with_free_func(g_free);
-    for (const char *name; (name = g_dir_read_name(folder));)
-        if (is_named_as_profile(name))
-            g_ptr_array_add(found, g_build_filename(path, name, NULL));
-    g_ptr_array_sort(found, compare_paths);
-    bool any = found->len > 0;
-    g_ptr_array_extend_and_steal(files, found);
-    return any || fail(error, "the folder %s has no profiles; their names end in .pb.gz or .pprof", path);
-}
-
-static struct profile *read_profile(const char *path, GError **error)
-{
-    GString *text = file_read_named(strcmp(path, "-") == 0 ? "/dev/stdin" : path, PPROF_MAX_BYTES, error);
-    g_autoptr(GBytes) bytes = text ? g_string_free_to_bytes(text) : NULL;
-    struct profile *profile = bytes ? pprof_decode(bytes, error) : NULL;
-    if (bytes && !profile)
-        g_prefix_error(error, "cannot read %s: ", path);
-    return profile;
-}
-
 /* Several files are read twice for this, so that they need not all be held at once. */
 static bool set_times(struct selection *selection, const struct profile *first, char *const *files, size_t count,
                       GError **error)
 {
     int64_t start_ns = profile_get_header(first)->start_ns;
     for (size_t index = 1; index < count && (selection->since.relative || selection->until.relative); index++) {
-        g_autoptr(Profile) other = read_profile(files[index], error);
+        g_autoptr(Profile) other = profile_file_read(files[index], error);
         if (!other)
             return false;
         start_ns = MIN(start_ns, profile_get_header(other)->start_ns);
@@ -181,7 +138,7 @@ static void note_needs(const struct selection *selection, const struct profile *
             (has_label(profile, keys->pdata[index]) || has_label(profile, label_in_full(keys->pdata[index]))))
             g_hash_table_add(needs->labels_found, keys->pdata[index]);
     uint32_t type;
-    if (filter_cuts_through(filter, profile) && selection_type(selection, profile, &type, NULL) &&
+    if (filter_cuts_through(filter, profile) && parse_sample_type(selection->type, profile, &type, NULL) &&
         profile_magnitude(profile, type) > 0 && !tracks_have_times(profile, type))
         needs->untimed = path;
     if (filter_needs_requests(filter) && !needs->has_requests)
@@ -209,7 +166,7 @@ static bool check_needs(const struct filter *filter, const struct needs *needs, 
 
 struct profile *selection_load(struct selection *selection, char *const *files, size_t count, GError **error)
 {
-    g_autoptr(Profile) profile = read_profile(files[0], error);
+    g_autoptr(Profile) profile = profile_file_read(files[0], error);
     if (!profile || !set_times(selection, profile, files, count, error))
         return NULL;
     if (count == 1 && filter_is_empty(selection->filter))
@@ -219,7 +176,7 @@ struct profile *selection_load(struct selection *selection, char *const *files, 
     g_autoptr(GHashTable) labels_found = g_hash_table_new(NULL, NULL);
     struct needs needs = {labels_found, NULL, false};
     for (size_t index = 0; index < count; index++) {
-        profile = profile ? profile : read_profile(files[index], error);
+        profile = profile ? profile : profile_file_read(files[index], error);
         if (!profile)
             return NULL;
         if (!merger_add(merger, profile, selection->filter, error)) {
@@ -230,27 +187,4 @@ struct profile *selection_load(struct selection *selection, char *const *files, 
         g_clear_pointer(&profile, profile_free);
     }
     return check_needs(selection->filter, &needs, count, error) ? merger_finish(merger) : NULL;
-}
-
-static int find_type(const struct profile *profile, const char *name)
-{
-    g_autofree char *lower = g_ascii_strdown(name, -1);
-    int type = profile_find_type(profile, name);
-    type = type >= 0 ? type : profile_find_type(profile, lower);
-    for (size_t index = 0; type < 0 && index < G_N_ELEMENTS(SHORT_TYPES); index++)
-        if (strcmp(lower, SHORT_TYPES[index][0]) == 0)
-            type = profile_find_type(profile, SHORT_TYPES[index][1]);
-    return type;
-}
-
-bool selection_type(const struct selection *selection, const struct profile *profile, uint32_t *type, GError **error)
-{
-    int found = selection->type ? find_type(profile, selection->type) : (int)profile_get_header(profile)->default_type;
-    *type = (uint32_t)MAX(found, 0);
-    if (found >= 0)
-        return true;
-    g_autoptr(GString) names = g_string_new(NULL);
-    for (uint32_t other = 0; other < profile_types(profile)->len; other++)
-        g_string_append_printf(names, "%s%s", other ? ", " : "", profile_type_name(profile, other));
-    return fail(error, "there is no sample type \"%s\"; there are %s", selection->type, names->str);
 }

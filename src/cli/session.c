@@ -1,16 +1,15 @@
 #include "cli/session.h"
 
-#include "cli/census.h"
 #include "cli/commands.h"
 #include "cli/last_stacks.h"
 #include "cli/summary.h"
 #include "cli/terminal.h"
 #include "probe/features.h"
 #include "util/clock.h"
-#include "util/files.h"
 
 #include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 #define SIGNALLED_GRACE_NS (2 * SECOND_NS) /* for a command whose whole group was signalled to end in */
 #define PROGRESS_INTERVAL_NS (100 * MILLISECOND_NS)
@@ -82,8 +81,8 @@ static bool choose_targets(struct session *session, GError **error)
     const struct options *options = session->options;
     if (options->operands[0])
         return prepare_commands(session, error);
-    session->scope = scope_new(options->scope_kind, options->scope_argument, error);
-    return session->scope && census_vet_pids(session->catalog, session->scope, error);
+    session->scope = options_vetted_scope(options, session->catalog, error);
+    return session->scope != NULL;
 }
 
 static bool write_profile(void *sink, void *job, GError **error)

@@ -1,4 +1,4 @@
-/* `snapshot` */
+/* `snapshot`: prints every Ruby thread's stack, as read from user space. */
 #include "ruby/snapshot.h"
 #include "cli/census.h"
 #include "cli/commands.h"
@@ -86,8 +86,8 @@ static json_t *describe_all(const struct census *census, const struct backtrace_
 static bool take(const struct options *options, GError **error)
 {
     g_autoptr(RubyCatalog) catalog = options_catalog(options, error);
-    g_autoptr(Scope) scope = catalog ? scope_new(options->scope_kind, options->scope_argument, error) : NULL;
-    if (!scope || !census_vet_pids(catalog, scope, error))
+    g_autoptr(Scope) scope = catalog ? options_vetted_scope(options, catalog, error) : NULL;
+    if (!scope)
         return false;
 
     g_autoptr(Census) census = census_take(catalog, scope);

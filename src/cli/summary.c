@@ -3,9 +3,9 @@
 #include "cli/terminal.h"
 #include "profile/labels.h"
 #include "util/clock.h"
+#include "util/text.h"
 
 #include <inttypes.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 

@@ -1,21 +1,21 @@
 /* `top`: a recording that is cut at every refresh, and shown instead of written. */
 #include "cli/board.h"
-#include "cli/census.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/screen.h"
-#include "cli/selection.h"
-#include "cli/signals.h"
 #include "cli/summary.h"
 #include "cli/terminal.h"
 #include "cli/values.h"
 #include "probe/features.h"
 #include "target/command.h"
+#include "util/signals.h"
 
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#define SHORTEST_INTERVAL_NS (100 * MILLISECOND_NS)
+enum {
+    PLAIN_ROWS = 20
+};
 
 static const struct command_syntax SYNTAX = {
     .usage = "[OPTIONS] [TARGET | -- COMMAND…]",
@@ -32,7 +32,6 @@ static const struct command_syntax SYNTAX = {
 };
 
 enum {
-    PLAIN_ROWS = 20,
     FLAG_INTERVAL = LONG_ONLY,
     FLAG_BY,
     FLAG_SORT,
@@ -49,7 +48,7 @@ static const struct flag FLAGS[] = {
 struct top {
     struct options options;
     uint64_t interval_ns;
-    struct selection first_type;
+    const char *first_type; /* NULL for the default */
     struct board board;
     struct account *invoker;
     struct ruby_catalog *catalog;
@@ -82,15 +81,13 @@ static bool apply(void *target, const struct flag *flag, char *value, GError **e
     struct top *top = target;
     switch (flag->code) {
     case FLAG_INTERVAL:
-        return parse_duration(flag->name, value, &top->interval_ns, error) &&
-               (top->interval_ns >= SHORTEST_INTERVAL_NS ||
-                fail(error, "--interval must be at least 100ms, not %s", value));
+        return parse_period(flag->name, value, &top->interval_ns, error);
     case FLAG_BY:
         return parse_choice(flag->name, value, "method", "process", &top->board.by_process, error);
     case FLAG_SORT:
         return parse_choice(flag->name, value, "self", "total", &top->board.by_total, error);
-    default:
-        top->first_type.type = value;
+    default: /* --type */
+        top->first_type = value;
         return true;
     }
 }
@@ -99,11 +96,9 @@ static bool choose_targets(struct top *top, GError **error)
 {
     const struct options *options = &top->options;
     if (!options->operands[0]) {
-        top->scope = scope_new(options->scope_kind, options->scope_argument, error);
-        return top->scope && census_vet_pids(top->catalog, top->scope, error);
+        top->scope = options_vetted_scope(options, top->catalog, error);
+        return top->scope != NULL;
     }
-    if (options->scope_kind != SCOPE_HOST)
-        return fail(error, "\"%s\" would be a second target; give either a command or processes", options->operands[0]);
     top->invoker = account_behind_sudo();
     if (ruby_catalog_vet_program(top->catalog, options->operands[0], options->recorder.allocations, error))
         top->command = command_prepare(options->operands, top->invoker, false, error);
@@ -125,7 +120,7 @@ static bool begin(struct top *top, GError **error)
         return false;
     g_autoptr(Profile) types = recorder_cut(top->recorder);
     top->events = epoll_create1(EPOLL_CLOEXEC);
-    if (!selection_type(&top->first_type, types, &top->board.type, error) ||
+    if (!parse_sample_type(top->first_type, types, &top->board.type, error) ||
         !watch(top->events, recorder_descriptor(top->recorder), error) ||
         (top->command && !command_start(top->command, error)))
         return false;

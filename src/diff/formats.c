@@ -1,5 +1,7 @@
 #include "diff/formats.h"
 
+#include "util/text.h"
+
 #include <string.h>
 
 enum {
@@ -85,7 +87,7 @@ char *verdict_method(const struct comparison *comparison)
     if (bases + news == 2 && !comparison->exact && comparison->criteria.normalize)
         noise = "Noise is sampling error alone, so an unsteady machine counts as a change";
     return g_strdup_printf("Base: %u run%s, %.0f samples. New: %u run%s, %.0f samples. %s.%s", bases,
-                           bases == 1 ? "" : "s", comparison->samples[SIDE_BASE], news, news == 1 ? "" : "s",
+                           plural(bases, "s"), comparison->samples[SIDE_BASE], news, plural(news, "s"),
                            comparison->samples[SIDE_NEW], noise,
                            comparison->criteria.normalize ? " Every run is scaled to the base's total." : "");
 }

@@ -3,6 +3,7 @@
 #include "format/format.h"
 #include "format/pprof.h"
 #include "util/clock.h"
+#include "util/text.h"
 
 #include <errno.h>
 #include <string.h>
@@ -97,7 +98,7 @@ char *sink_describe(const struct sink *sink)
 {
     if (sink->file)
         return g_strdup(output_name(sink->file));
-    return g_strdup_printf("%u profile%s in %s", sink->written, sink->written == 1 ? "" : "s", sink->folder);
+    return g_strdup_printf("%u profile%s in %s", sink->written, plural(sink->written, "s"), sink->folder);
 }
 
 /* In UTC and numbered, so that names sort in the order of their periods; and never that of a file already there. */

@@ -1,6 +1,7 @@
 #include "format/compression.h"
 
-#include <string.h>
+#include "util/text.h"
+
 #define ZLIB_CONST
 #include <zlib.h>
 #include <zstd.h>
@@ -15,9 +16,9 @@ enum {
     SMALL_BYTES = 16 * 1024 * 1024,
 };
 
-static const uint8_t GZIP_MAGIC[] = {0x1f, 0x8b};
-static const uint8_t ZSTD_MAGIC[] = {0x28, 0xb5, 0x2f, 0xfd};
-static const uint8_t LZ4_MAGIC[] = {0x04, 0x22, 0x4d, 0x18};
+#define GZIP_MAGIC "\x1f\x8b"
+#define ZSTD_MAGIC "\x28\xb5\x2f\xfd"
+#define LZ4_MAGIC "\x04\x22\x4d\x18"
 
 struct outlet {
     GByteArray *bytes;
@@ -42,11 +43,6 @@ static bool pour(struct outlet *outlet, size_t length, GError **error)
         g_byte_array_append(outlet->bytes, outlet->block, (guint)length);
     return outlet->size <= outlet->limit ||
            fail(error, "it inflates past the limit of %zu MiB; record shorter periods", outlet->limit >> 20);
-}
-
-static bool starts_with(const uint8_t *data, size_t size, const uint8_t *magic, size_t length)
-{
-    return size >= length && memcmp(data, magic, length) == 0;
 }
 
 /* As gzip(1) does, it reads members that are laid end to end. */
@@ -87,13 +83,13 @@ GBytes *decompress(GBytes *bytes, size_t limit, GError **error)
 {
     gsize size;
     const uint8_t *data = g_bytes_get_data(bytes, &size);
-    if (starts_with(data, size, LZ4_MAGIC, sizeof(LZ4_MAGIC))) {
+    if (bytes_start_with(data, size, LZ4_MAGIC)) {
         fail(error, "it is compressed with LZ4; unpack it with `lz4 -d`");
         return NULL;
     }
-    inflater run = starts_with(data, size, GZIP_MAGIC, sizeof(GZIP_MAGIC))   ? inflate_gzip
-                   : starts_with(data, size, ZSTD_MAGIC, sizeof(ZSTD_MAGIC)) ? inflate_zstd
-                                                                             : NULL;
+    inflater run = bytes_start_with(data, size, GZIP_MAGIC)   ? inflate_gzip
+                   : bytes_start_with(data, size, ZSTD_MAGIC) ? inflate_zstd
+                                                              : NULL;
     if (!run)
         return g_bytes_ref(bytes);
 

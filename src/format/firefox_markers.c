@@ -1,8 +1,6 @@
 #include "format/firefox.h"
 #include "profile/labels.h"
 
-#include <string.h>
-
 #define STATE_MARKER "State"
 #define GC_MARKER "RubyGC" /* the profiler has its own ideas of GCMinor and GCMajor */
 

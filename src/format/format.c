@@ -3,8 +3,6 @@
 #include "format/pprof.h"
 #include "profile/groups.h"
 
-#include <string.h>
-
 static GBytes *encode_pprof(const struct view *view)
 {
     return pprof_encode(view->profile);

@@ -9,7 +9,6 @@
 
 #include <inttypes.h>
 #include <stdalign.h>
-#include <string.h>
 
 #define NOT_PPROF "it is truncated, corrupt or not a pprof profile; give a file such as `record` writes to a .pb.gz"
 

@@ -1,7 +1,5 @@
 #include "profile/copy.h"
 
-#include <string.h>
-
 struct copier {
     struct profile *to;
     const struct profile *from;

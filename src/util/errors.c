@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdarg.h>
 
-GQuark rbprof_error_quark(void)
+static GQuark domain(void)
 {
     return g_quark_from_static_string("rbprof-bpf");
 }
@@ -12,7 +12,7 @@ G_GNUC_PRINTF(3, 0)
 static void set_error(GError **error, enum error_code code, const char *format, va_list arguments)
 {
     if (error)
-        g_propagate_error(error, g_error_new_valist(RBPROF_ERROR, (gint)code, format, arguments));
+        g_propagate_error(error, g_error_new_valist(domain(), (gint)code, format, arguments));
 }
 
 bool fail(GError **error, const char *format, ...)
@@ -47,5 +47,5 @@ bool fail_errno(GError **error, const char *format, ...)
 
 bool error_is(const GError *error, enum error_code code)
 {
-    return g_error_matches(error, RBPROF_ERROR, (gint)code);
+    return g_error_matches(error, domain(), (gint)code);
 }

@@ -1,7 +1,5 @@
 #include "util/text.h"
 
-#include <stdbool.h>
-#include <stdint.h>
 #include <string.h>
 
 char *text_from_bytes(const void *bytes, size_t length)
@@ -46,7 +44,7 @@ char *text_for_terminal(const char *text)
     return g_string_free(safe, FALSE);
 }
 
-static bool starts_with(const char *bytes, size_t length, const char *mark)
+bool bytes_start_with(const void *bytes, size_t length, const char *mark)
 {
     return length >= strlen(mark) && memcmp(bytes, mark, strlen(mark)) == 0;
 }
@@ -54,11 +52,11 @@ static bool starts_with(const char *bytes, size_t length, const char *mark)
 GString *text_from_document(const char *bytes, size_t length, GError **error)
 {
     static const char UTF8_MARK[] = "\xef\xbb\xbf";
-    if (starts_with(bytes, length, "\xff\xfe") || starts_with(bytes, length, "\xfe\xff")) {
+    if (bytes_start_with(bytes, length, "\xff\xfe") || bytes_start_with(bytes, length, "\xfe\xff")) {
         g_autofree char *converted = g_convert(bytes, (gssize)length, "UTF-8", "UTF-16", NULL, &length, error);
         return converted ? g_string_new_len(converted, (gssize)length) : NULL;
     }
-    size_t mark = starts_with(bytes, length, UTF8_MARK) ? strlen(UTF8_MARK) : 0;
+    size_t mark = bytes_start_with(bytes, length, UTF8_MARK) ? strlen(UTF8_MARK) : 0;
     return g_string_new_len(bytes + mark, (gssize)(length - mark));
 }
 
@@ -95,4 +93,9 @@ const char *text_nearest(const char *word, const char *const *words, size_t coun
         }
     }
     return nearest;
+}
+
+gint text_compare_elements(gconstpointer left, gconstpointer right)
+{
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
 }

@@ -1,0 +1,10 @@
+/* Finding and reading the profiles that the user names. */
+#pragma once
+
+#include "profile/profile.h"
+#include "util/errors.h"
+
+/* Adds `path`, or if it is a folder the profiles in it, in the order of their names. The array frees its strings. */
+bool profile_files_find(const char *path, GPtrArray *files, GError **error);
+
+struct profile *profile_file_read(const char *path, GError **error); /* "-" is stdin; an error names the file */
