@@ -4,7 +4,7 @@ BUILD ?= build
 CLANG ?= clang
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 PKG_CONFIG ?= pkg-config
-PROTOC_C ?= protoc-c
+PROTOC ?= protoc
 CFLAGS ?= -O2 -g
 
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
@@ -41,7 +41,7 @@ show = $(if $(V),,@printf '  %-8s %s\n' '$(1)' '$(2)';)
 all: $(PROGRAM)
 
 check-tools:
-	@for tool in $(CC) $(CLANG) $(BPFTOOL) $(PROTOC_C) $(PKG_CONFIG); do command -v $$tool >/dev/null || \
+	@for tool in $(CC) $(CLANG) $(BPFTOOL) $(PROTOC) protoc-gen-c $(PKG_CONFIG); do command -v $$tool >/dev/null || \
 		{ echo "$$tool is missing; \`make setup\` installs what the build needs" >&2; exit 1; }; done
 	@$(PKG_CONFIG) --exists --print-errors --short-errors $(LIBRARIES) 'libbpf >= 1.0' 'glib-2.0 >= 2.68' || \
 		{ echo "\`make setup\` installs what the build needs" >&2; exit 1; }
@@ -66,7 +66,7 @@ $(GENERATED)/programs.skel.h: $(BUILD)/kernel/programs.o
 
 $(GENERATED)/pprof.pb-c.h: src/format/pprof.proto | check-tools
 	@mkdir -p $(@D)
-	$(call show,GEN,$@)$(PROTOC_C) --c_out=$(@D) -I$(<D) $<
+	$(call show,GEN,$@)$(PROTOC) --c_out=$(@D) -I$(<D) $<
 
 $(GENERATED)/pprof.pb-c.o: $(GENERATED)/pprof.pb-c.h
 	$(call show,CC,$(@:.o=.c))$(CC) $(SOURCE_FLAGS) $(CFLAGS) -c -o $@ $(@:.o=.c)
