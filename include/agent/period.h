@@ -22,9 +22,6 @@ struct period {
 struct period *period_new(struct profile *profile, bool with_gems); /* takes it */
 void period_free(struct period *period);
 
-typedef struct period Period;
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Period, period_free)
-
 void period_add(struct period *period, const struct participant *participant); /* takes what it owns */
 
 /* Samples of no participant are left out. */

@@ -3,16 +3,16 @@
 
 #include <stdint.h>
 
-enum verdict {
-    VERDICT_SENT,
-    VERDICT_FAILED,     /* it may work later */
-    VERDICT_DENIED,     /* for its credentials, which may be in the middle of a rotation */
-    VERDICT_REFUSED,    /* for good */
-    VERDICT_UNREADABLE, /* it could not be encoded */
+enum fate {
+    FATE_SENT,
+    FATE_FAILED,     /* it may work later */
+    FATE_DENIED,     /* for its credentials, which may be in the middle of a rotation */
+    FATE_REFUSED,    /* for good */
+    FATE_UNREADABLE, /* it could not be encoded */
 };
 
 struct outcome {
-    enum verdict verdict;
+    enum fate fate;
     uint64_t bytes;          /* that were sent */
     uint64_t retry_after_ns; /* as the backend asked; 0 if it did not */
     uint32_t evicted;        /* profiles that a folder gave up for it, on a full disk */

@@ -9,7 +9,7 @@ struct shipper_options {
     const char *state_folder;
     uint64_t spool_bytes;
     uint64_t jitter_ns;      /* a new batch waits for a random time up to this before it is uploaded */
-    GPtrArray *destinations; /* of struct destination */
+    GPtrArray *destinations; /* of struct destination: checked, and each with its own name */
 };
 
 /* Since the start. Profiles are counted by the parcel. */

@@ -16,7 +16,8 @@ struct uploader *uploader_new(const struct destination *destination, GError **er
 void uploader_free(struct uploader *uploader);
 
 /* Sends one request of the group that `rest` starts with. One past its last counts as sent. */
-struct outcome uploader_send(struct uploader *uploader, struct group rest, uint32_t request, struct consignment *size);
+struct outcome uploader_send(struct uploader *uploader, struct parcel_group rest, uint32_t request,
+                             struct consignment *size);
 
 void uploader_forget(struct uploader *uploader); /* what it keeps of a batch, before that is freed */
 void uploader_disconnect(struct uploader *uploader);

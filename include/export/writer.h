@@ -1,4 +1,4 @@
-/* Writes profiles on a thread of its own, so that the ring is drained meanwhile. */
+/* Writes profiles or reports on a thread of its own, so that the ring is drained meanwhile. */
 #pragma once
 
 #include "util/errors.h"

@@ -22,8 +22,12 @@ void table_add_line(GString *table, const char *format, ...) G_GNUC_PRINTF(2, 3)
 void table_add_ranked(GString *table, const struct ranked_method *ranked, const char *unit, int64_t whole,
                       const char *name);
 
-/* Adds the rows for some of a profile's samples, whose numbers are given, or with NULL for all. */
-typedef void (*table_rows)(GString *table, const struct view *view, const GArray *samples, int64_t whole);
+struct table_kind {
+    const char *subject; /* of a row */
+    uint32_t usual_rows;
+    GArray *(*rank)(const struct profile *profile, uint32_t type, const GArray *samples);
+    void (*add_row)(GString *table, const struct view *view, const struct ranked_method *ranked, int64_t whole);
+};
 
 /* The heading, and then the rows: of the whole profile, or of each group. */
-GBytes *table_encode(const struct view *view, table_rows rows, uint32_t usual_rows);
+GBytes *table_encode(const struct view *view, const struct table_kind *kind);

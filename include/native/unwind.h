@@ -23,7 +23,6 @@ struct machine_stack {
     struct machine_frame frames[UNWIND_MAX_FRAMES]; /* leaf first */
 };
 
-/* `vm_code` is where the Ruby binary lies. Unless `to_root`, it stops just
- * past the first frame that runs Ruby. */
+/* `vm_code` is where the Ruby binary lies. Unless `to_root`, it stops just past the first frame that runs Ruby. */
 void unwind(struct machine_stack *stack, const struct space *space, const struct native_capture *capture,
             struct address_range vm_code, bool to_root);

@@ -17,7 +17,7 @@ typedef struct digest Digest;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Digest, digest_free)
 
 void digest_add_labels(struct digest *digest, const struct profile *profile);
-void digest_add_methods(struct digest *digest, const struct profile *profile); /* by its default type */
+void digest_add_methods(struct digest *digest, const struct profile *profile); /* by its first type */
 
 /* The caller frees these arrays, which borrow from the digest. Each has its largest first. */
 GArray *digest_methods(const struct digest *digest);   /* of struct ranked_method */

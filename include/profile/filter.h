@@ -26,15 +26,15 @@ bool filter_is_empty(const struct filter *filter);
 const GPtrArray *filter_label_keys(const struct filter *filter); /* that its conditions name */
 
 /* A filter made ready for one profile. It borrows both. */
-struct sieve;
+struct matcher;
 
-struct sieve *sieve_new(const struct filter *filter, const struct profile *profile);
-void sieve_free(struct sieve *sieve);
-bool sieve_passes(struct sieve *sieve, const struct sample *sample);
+struct matcher *matcher_new(const struct filter *filter, const struct profile *profile);
+void matcher_free(struct matcher *matcher);
+bool matcher_passes(struct matcher *matcher, const struct sample *sample);
 
 /* Wall time that reaches across one of the filter's times is cut there. The result lasts until the next call. */
-struct sample sieve_trim(struct sieve *sieve, struct sample sample);
-bool sieve_takes_untimed(const struct sieve *sieve);
+struct sample matcher_trim(struct matcher *matcher, struct sample sample);
+bool matcher_takes_untimed(const struct matcher *matcher);
 
-typedef struct sieve Sieve;
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sieve, sieve_free)
+typedef struct matcher Matcher;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Matcher, matcher_free)

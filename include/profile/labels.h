@@ -11,6 +11,9 @@
 #define TYPE_LIVE_BYTES "heap-live-size"
 #define TYPE_TIMELINE "timeline"
 
+#define ALLOCATION_TYPES_PREFIX "alloc-"
+#define HEAP_TYPES_PREFIX "heap-live-"
+
 #define LABEL_PID "pid"
 #define LABEL_PROCESS_NAME "process name"
 #define LABEL_CONTAINER_ID "container id"
@@ -34,9 +37,16 @@
 #define NATIVE_THREAD_NAME "(Unnamed thread from native code)"
 
 #define EVENT_GC "gc"
+
+#define STATE_TEXT_HAD_CPU "had cpu"
 #define STATE_TEXT_WAITING_FOR_GVL "waiting for gvl"
+#define STATE_TEXT_WAITING_FOR_CPU "waiting for cpu"
 #define STATE_TEXT_SLEEPING "sleeping"
 #define STATE_TEXT_WAITING "waiting"
+#define STATE_TEXT_BLOCKED "blocked"
+#define STATE_TEXT_NETWORK "network"
+#define STATE_TEXT_DISK "disk"
+#define STATE_TEXT_UNKNOWN "unknown"
 
 #define FRAME_GARBAGE_COLLECTION "Garbage Collection"
 #define FRAME_NATIVE "In native code"

@@ -37,15 +37,14 @@ struct segment {
     uint64_t start;
     uint64_t limit;
     uint64_t offset;
-    uint64_t
-        named; /* 1 if the locations that refer to it have their real names; as wide as the rest, to leave no padding */
+    uint64_t named; /* 1 if its locations have their real names; this wide to leave no padding */
 };
 
 struct location {
     uint32_t function;
     int32_t line;
     uint32_t segment; /* its number plus 1, for machine code that keeps its address; else 0 */
-    uint32_t zero;
+    uint32_t zero;    /* in place of padding, since it is interned by its bytes */
     uint64_t address; /* in that segment */
 };
 
@@ -82,7 +81,7 @@ uint32_t profile_add_location(struct profile *profile, const char *name, const c
 uint32_t profile_add_numbered_location(struct profile *profile, const struct function *function, int32_t line);
 uint32_t profile_add_code_location(struct profile *profile, const struct function *function,
                                    const struct segment *segment, uint64_t address);
-uint32_t profile_copy_location(struct profile *profile, const struct profile *from, uint32_t number);
+uint32_t profile_copy_location(struct profile *profile, const struct profile *from, uint32_t number); /* in copy.c */
 struct label profile_text_label(struct profile *profile, const char *key, const char *text);
 struct label profile_number_label(struct profile *profile, const char *key, int64_t number);
 uint32_t profile_add_sample(struct profile *profile, const struct sample *sample);
@@ -92,11 +91,13 @@ void profile_add_value(struct profile *profile, uint32_t sample, uint32_t type, 
 const struct profile_header *profile_get_header(const struct profile *profile);
 const GArray *profile_types(const struct profile *profile);    /* of struct value_type */
 const GArray *profile_comments(const struct profile *profile); /* of numbers of strings */
+uint32_t profile_comment_count(const struct profile *profile);
 uint32_t profile_string_count(const struct profile *profile);
 uint32_t profile_function_count(const struct profile *profile);
 uint32_t profile_location_count(const struct profile *profile);
 uint32_t profile_segment_count(const struct profile *profile);
 uint32_t profile_sample_count(const struct profile *profile);
+const char *profile_comment(const struct profile *profile, uint32_t number);
 const char *profile_string(const struct profile *profile, uint32_t number);
 const struct function *profile_function(const struct profile *profile, uint32_t number);
 const struct location *profile_location(const struct profile *profile, uint32_t number);
@@ -110,4 +111,6 @@ struct sample profile_sample(const struct profile *profile, uint32_t number);
 int profile_find_type(const struct profile *profile, const char *name); /* -1 if it has none */
 const struct label *profile_find_label(const struct profile *profile, const struct sample *sample, const char *key);
 const char *profile_label_text(const struct profile *profile, const struct label *label, char digits[LABEL_DIGITS]);
+const char *profile_find_text(const struct profile *profile, const struct sample *sample, const char *key,
+                              char digits[LABEL_DIGITS]); /* of that label; "" if it has none */
 bool profile_sample_is_empty(const struct profile *profile, const struct sample *sample); /* all its values are 0 */

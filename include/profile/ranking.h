@@ -15,8 +15,7 @@ struct ranked_method {
  * numbers of those that count, or is NULL for all. */
 
 /* Methods go by name alone. */
-GArray *profile_rank(const struct profile *profile, uint32_t type);
-GArray *profile_rank_some(const struct profile *profile, uint32_t type, const GArray *samples);
+GArray *profile_rank_methods(const struct profile *profile, uint32_t type, const GArray *samples);
 
 /* A line's `self` includes the C methods and the collections that it set off, as they have no line of their own. */
 GArray *profile_rank_lines(const struct profile *profile, uint32_t type, const GArray *samples);

@@ -1,5 +1,5 @@
-/* From a sample's keys to the stack that users see: Ruby's own backtrace, with the contract's rules for the files
- * of C methods and for stacks that are too deep. */
+/* From a sample's keys to the stack that users see: Ruby's own backtrace, with the rules of docs/profile.md for
+ * the files of C methods and for stacks that are too deep. */
 #pragma once
 
 #include "ruby/names.h"

@@ -46,7 +46,7 @@ void layout_set(struct ruby_layout *fields, const struct layout_field *field, ui
 bool layout_validate(const struct ruby_layout *fields, GError **error);
 
 /* Whether it has all that allocation profiling reads, which a layout from an older rbprof-bpf does not. */
-bool layout_knows_heap(const struct ruby_layout *f);
+bool layout_knows_heap(const struct ruby_layout *fields);
 
 /* Reads "3.4.8", with anything after it. */
 bool ruby_version_parse(const char *text, struct ruby_version *version);

@@ -27,8 +27,8 @@ void surveyor_free(struct surveyor *surveyor);
 
 void surveyor_set_tracers(struct surveyor *surveyor, uint32_t tracers); /* none at first */
 
-GPtrArray *surveyor_take_all(struct surveyor *surveyor, bool shared_only,
-                             GError **error); /* of struct thread_snapshot */
+/* Of struct thread_snapshot. */
+GPtrArray *surveyor_take_all(struct surveyor *surveyor, bool shared_only, GError **error);
 
 /* The Ruby thread that a native one runs, or NULL. `likely` is the address of the one to try first, or 0. */
 struct thread_snapshot *surveyor_take_task(struct surveyor *surveyor, pid_t tid, uint64_t likely);

@@ -144,7 +144,7 @@ static bool read_destination(struct reader *reader, enum destination_kind kind, 
     if (item->kind == ITEM_MAP ? !read_map(reader, item, names, take_setting, destination, error)
                                : !take_setting(reader, destination, names->pdata[0], item, error))
         return false;
-    /* Checked now, while its line is known. A flag may yet give it its address. */
+    /* Checked now so that an error has its line, and again once the flags, which may give its address, are read. */
     struct destination named = *destination;
     named.name = named.name ? named.name : (char[]){"unnamed"};
     reader->line = item->line;

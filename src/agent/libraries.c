@@ -66,16 +66,11 @@ json_t *libraries_of(const struct profile *profile, const char *ruby_version)
     return libraries;
 }
 
-static const char *field_of(const json_t *library, const char *key)
-{
-    return json_text_at(library, key);
-}
-
 void libraries_comment(const json_t *libraries, struct profile *profile)
 {
     for (size_t index = 0; index < json_array_size(libraries); index++) {
         const json_t *library = json_array_get(libraries, index);
-        if (strcmp(field_of(library, "kind"), KIND_GEM) == 0)
-            profile_add_comment(profile, "gem.%s=%s", field_of(library, "name"), field_of(library, "version"));
+        if (strcmp(json_text_at(library, "kind"), KIND_GEM) == 0)
+            profile_add_comment(profile, "gem.%s=%s", json_text_at(library, "name"), json_text_at(library, "version"));
     }
 }

@@ -29,15 +29,21 @@ struct monitor {
 typedef struct addrinfo AddressInfo;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(AddressInfo, freeaddrinfo)
 
+static char *host_in(const char *address, const char *colon)
+{
+    if (!colon)
+        return g_strdup("127.0.0.1");
+    if (colon == address)
+        return g_strdup("0.0.0.0");
+    bool bracketed = address[0] == '[' && colon[-1] == ']';
+    return g_strndup(address + bracketed, (size_t)(colon - address) - (bracketed ? 2 : 0));
+}
+
 static struct addrinfo *resolve(const char *address, GError **error)
 {
     const char *colon = strrchr(address, ':');
     const char *port = colon ? colon + 1 : address;
-    bool bracketed = colon && address[0] == '[' && colon[-1] == ']';
-    g_autofree char *host = !colon ? g_strdup("127.0.0.1")
-                            : colon == address
-                                ? g_strdup("0.0.0.0")
-                                : g_strndup(address + bracketed, (size_t)(colon - address) - (bracketed ? 2 : 0));
+    g_autofree char *host = host_in(address, colon);
     if (!g_ascii_string_to_unsigned(port, 10, 0, UINT16_MAX, NULL, NULL)) {
         fail(error, "--metrics takes HOST:PORT, :PORT or PORT, such as 127.0.0.1:9464, not \"%s\"", address);
         return NULL;

@@ -74,9 +74,8 @@ static void deal_samples(const struct profile *profile, GArray *shares)
 static GPtrArray *common_comments(const struct profile *profile)
 {
     GPtrArray *common = g_ptr_array_new_with_free_func(g_free);
-    const GArray *comments = profile_comments(profile);
-    for (guint index = 0; index < comments->len; index++) {
-        const char *comment = profile_string(profile, g_array_index(comments, uint32_t, index));
+    for (uint32_t index = 0; index < profile_comment_count(profile); index++) {
+        const char *comment = profile_comment(profile, index);
         bool total = g_str_has_prefix(comment, "lost.") || g_str_has_prefix(comment, "cost.") ||
                      g_str_has_prefix(comment, "skipped_");
         if (!g_ascii_isdigit(comment[strcspn(comment, "=") - 1]) && !g_str_has_prefix(comment, "host="))

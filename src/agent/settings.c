@@ -209,18 +209,17 @@ static struct agent_settings *read_all(const struct command_syntax *syntax, cons
     return g_steal_pointer(&settings);
 }
 
+/* All that a recorder is made from, so that a reload can tell whether it needs a new one. */
 static char *describe_sampling(const struct options *options)
 {
     const struct recorder_options *recorder = &options->recorder;
     GString *text = g_string_new(options->scope_argument);
-    g_string_append_printf(text, " %d %u %d%d%d%d%d%d %u %a %a %" G_GUINT64_FORMAT " %u", options->scope_kind,
-                           recorder->rate_hz, recorder->cpu, recorder->wall, recorder->timeline, recorder->allocations,
-                           recorder->heap_sizes, recorder->frames.native_filenames, recorder->heap_every,
-                           recorder->overhead_target, recorder->host_overhead, recorder->gvl_threshold_ns,
-                           recorder->frames.max_frames);
-    if (recorder->native)
-        g_string_append(text, " native");
-    g_string_append_printf(text, " %u", recorder->tracers);
+    g_string_append_printf(text, " %d %d%d%d%d%d%d%d", options->scope_kind, recorder->cpu, recorder->wall,
+                           recorder->timeline, recorder->allocations, recorder->heap_sizes, recorder->native,
+                           recorder->frames.native_filenames);
+    g_string_append_printf(text, " %u %u %u %u %" G_GUINT64_FORMAT " %a %a", recorder->rate_hz, recorder->heap_every,
+                           recorder->tracers, recorder->frames.max_frames, recorder->gvl_threshold_ns,
+                           recorder->overhead_target, recorder->host_overhead);
     for (char **path = (char **)options->layout_files->pdata; *path; path++) {
         struct stat status = {0};
         stat(*path, &status);

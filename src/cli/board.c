@@ -79,7 +79,7 @@ static guint last_row(struct board *board, guint count, uint32_t rows)
 
 static void add_methods(GString *text, struct board *board, const struct profile *profile, uint32_t rows)
 {
-    g_autoptr(GArray) ranking = profile_rank(profile, board->type);
+    g_autoptr(GArray) ranking = profile_rank_methods(profile, board->type, NULL);
     if (board->by_total)
         g_array_sort(ranking, ranked_method_compare_totals);
     table_add_line(text, "%10s %6s %10s %6s  %s", board->by_total ? "self" : "*self", "",
@@ -114,7 +114,7 @@ static void add_processes(GString *text, struct board *board, const struct profi
             profile_sample(profile, g_array_index(group->samples, uint32_t, group->samples->len - 1));
         const struct label *title = profile_find_label(profile, &latest, LABEL_PROCESS_NAME);
         g_autofree char *name = title ? g_strndup(profile_string(profile, title->text), TITLE_BYTES) : g_strdup("");
-        g_autoptr(GArray) ranking = profile_rank_some(profile, board->type, group->samples);
+        g_autoptr(GArray) ranking = profile_rank_methods(profile, board->type, group->samples);
         char amount[AMOUNT_BYTES];
         table_add_line(text, "%10s %5.1f%% %8s  %-*s  %s",
                        amount_text((double)group->total, profile_type_unit(profile, board->type), amount),
@@ -156,7 +156,7 @@ GString *board_text(struct board *board, const struct stats *stats, uint32_t row
     const char *type = profile_type_name(profile, board->type);
     char total[AMOUNT_BYTES];
     amount_text((double)profile_total(profile, board->type), profile_type_unit(profile, board->type), total);
-    if (g_str_has_prefix(type, "heap-live-"))
+    if (g_str_has_prefix(type, HEAP_TYPES_PREFIX))
         table_add_line(text, "%s: %s after the last GC", type, total);
     else
         table_add_line(text, "%s: %s in the last %.1fs%s", type, total,

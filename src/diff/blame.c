@@ -222,6 +222,14 @@ static struct change *next_origin(const struct comparison *comparison, bool amon
     return best;
 }
 
+static double prominence_of(const struct change *change)
+{
+    const struct difference *values = &change->values;
+    if (!change->significant)
+        return fabs(change_amount(change));
+    return concentration(MIN(values->base, values->new), MAX(values->base, values->new), change->core);
+}
+
 static gint compare_changes(gconstpointer left, gconstpointer right)
 {
     const struct change *a = left;
@@ -234,13 +242,8 @@ static gint compare_changes(gconstpointer left, gconstpointer right)
         return (int)a->rank - (int)b->rank;
     if (a->significant != b->significant)
         return a->significant ? -1 : 1;
-    bool by_amount = !a->significant;
-    double first = by_amount
-                       ? fabs(change_amount(a))
-                       : concentration(MIN(a->values.base, a->values.new), MAX(a->values.base, a->values.new), a->core);
-    double second =
-        by_amount ? fabs(change_amount(b))
-                  : concentration(MIN(b->values.base, b->values.new), MAX(b->values.base, b->values.new), b->core);
+    double first = prominence_of(a);
+    double second = prominence_of(b);
     return first != second ? (first > second ? -1 : 1) : strcmp(a->name, b->name);
 }
 

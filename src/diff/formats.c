@@ -126,10 +126,14 @@ GPtrArray *verdict_rows(const struct comparison *comparison, uint32_t *omitted)
     for (guint index = 0; index < comparison->changes->len; index++) {
         struct change *change = &g_array_index(comparison->changes, struct change, index);
         bool all_within_noise = !g_array_index(comparison->changes, struct change, 0).significant;
-        if (change->regressed     ? ++regressions <= MOST_REGRESSIONS
-            : change->significant ? ++others <= MOST_OTHERS
-                                  : (change->doubtful || (all_within_noise && change_amount(change) != 0)) &&
-                                        ++within_noise <= MOST_WITHIN_NOISE)
+        bool shown = false;
+        if (change->regressed)
+            shown = ++regressions <= MOST_REGRESSIONS;
+        else if (change->significant)
+            shown = ++others <= MOST_OTHERS;
+        else if (change->doubtful || (all_within_noise && change_amount(change) != 0))
+            shown = ++within_noise <= MOST_WITHIN_NOISE;
+        if (shown)
             g_ptr_array_add(rows, change);
     }
     *omitted = regressions - MIN(regressions, MOST_REGRESSIONS);

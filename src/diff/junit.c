@@ -1,5 +1,4 @@
-/* A comparison as JUnit XML, which CI systems show as tests: one for the total, and one for each function that changed.
- */
+/* A comparison as JUnit XML, which CI systems show as tests: one for the total, and one for each change. */
 #include "diff/formats.h"
 #include "util/text.h"
 
@@ -41,11 +40,10 @@ GBytes *verdict_junit(const struct comparison *comparison)
         g_autofree char *message =
             g_strdup_printf("from %s to %s (%s, with noise of %s)%s%s", cells.base, cells.new, cells.change,
                             cells.noise, cells.finding[0] ? ": " : "", cells.finding);
-        add_case(cases, comparison, change->name,
-                 undecided           ? "error"
-                 : change->regressed ? "failure"
-                                     : NULL,
-                 undecided ? comparison->reason : message);
+        if (undecided)
+            add_case(cases, comparison, change->name, "error", comparison->reason);
+        else
+            add_case(cases, comparison, change->name, change->regressed ? "failure" : NULL, message);
         failures += change->regressed;
     }
     GString *document = g_string_new("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n");

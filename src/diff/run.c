@@ -77,9 +77,9 @@ static struct counting counting_of(const struct profile *profile, uint32_t type)
     const struct profile_header *header = profile_get_header(profile);
     int taken = profile_find_type(profile, TYPE_ALLOCATION_SAMPLES);
     int ticks = MAX(profile_find_type(profile, TYPE_CPU_SAMPLES), profile_find_type(profile, "samples"));
-    if (g_str_has_prefix(name, "heap-live-"))
+    if (g_str_has_prefix(name, HEAP_TYPES_PREFIX))
         return counting_of_heap(profile);
-    if (g_str_has_prefix(name, "alloc-") && taken >= 0)
+    if (g_str_has_prefix(name, ALLOCATION_TYPES_PREFIX) && taken >= 0)
         return (struct counting){taken, 1};
     if (ticks >= 0 && (g_str_has_prefix(name, "cpu") || profile_types(profile)->len <= 2))
         return (struct counting){ticks, samples_a_tick(profile)};
@@ -95,9 +95,8 @@ static struct counting counting_of(const struct profile *profile, uint32_t type)
 /* A merged profile has the comments of all its parts. */
 static bool has_comment(const struct profile *profile, const char *text)
 {
-    const GArray *comments = profile_comments(profile);
-    for (guint index = 0; index < comments->len; index++)
-        if (strcmp(profile_string(profile, g_array_index(comments, uint32_t, index)), text) == 0)
+    for (uint32_t index = 0; index < profile_comment_count(profile); index++)
+        if (strcmp(profile_comment(profile, index), text) == 0)
             return true;
     return false;
 }
@@ -106,8 +105,8 @@ static bool is_exact(const struct profile *profile, const char *type)
 {
     return has_comment(profile, COMMENT_ALLOCATIONS "=exact") &&
            !has_comment(profile, COMMENT_ALLOCATIONS "=sampled") &&
-           (g_str_has_prefix(type, "alloc-") ||
-            (g_str_has_prefix(type, "heap-live-") && number_in_comment(profile, COMMENT_HEAP_WEIGHT) <= 1));
+           (g_str_has_prefix(type, ALLOCATION_TYPES_PREFIX) ||
+            (g_str_has_prefix(type, HEAP_TYPES_PREFIX) && number_in_comment(profile, COMMENT_HEAP_WEIGHT) <= 1));
 }
 
 static const char *root_of(const struct run *run, const struct sample *sample)
@@ -144,7 +143,7 @@ static double variance_of(const struct run *run, const struct sample *sample, do
     /* A wait may have been drawn from many, or polled, so a high rate does nothing for it. */
     const struct label *state = profile_find_label(run->profile, sample, LABEL_STATE);
     if (state && strcmp(profile_type_name(run->profile, run->type), TYPE_WALL_TIME) == 0 &&
-        strcmp(profile_string(run->profile, state->text), "had cpu") != 0)
+        strcmp(profile_string(run->profile, state->text), STATE_TEXT_HAD_CPU) != 0)
         grain = MAX(grain, USUAL_INTERVAL_NS);
     return run->exact ? 0 : value * grain;
 }
@@ -180,13 +179,13 @@ static void add_sample(struct run *run, const struct sample *sample, struct coun
 struct run *run_new(struct profile *profile, uint32_t type, bool filtered, struct interner *names)
 {
     const char *type_name = profile_type_name(profile, type);
-    bool of_heap = g_str_has_prefix(type_name, "heap-live-");
+    bool of_heap = g_str_has_prefix(type_name, HEAP_TYPES_PREFIX);
     struct run *run = g_new(struct run, 1);
     *run = (struct run){
         .profile = profile,
         .type = type,
         .exact = is_exact(profile, type_name),
-        .of_memory = of_heap || g_str_has_prefix(type_name, "alloc-"),
+        .of_memory = of_heap || g_str_has_prefix(type_name, ALLOCATION_TYPES_PREFIX),
         .scale = 1,
         .functions = g_new(uint32_t, profile_location_count(profile)),
         .estimates = g_array_new(FALSE, TRUE, sizeof(struct estimate)),

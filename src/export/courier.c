@@ -105,7 +105,7 @@ static void note_loss(struct courier *courier, const struct outcome *outcome)
     if (!is_news(outcome->cause, &courier->loss_cause, &courier->next_loss_warning_ns))
         return;
     courier->in_trouble = true;
-    if (outcome->verdict == VERDICT_UNREADABLE)
+    if (outcome->fate == FATE_UNREADABLE)
         log_error("%s: dropping profiles that cannot be encoded: %s", courier->destination->name, outcome->reason);
     else
         log_error("%s: %s refused profiles, which will not be sent again: %s", courier->destination->name,
@@ -122,16 +122,16 @@ static void note_success(struct courier *courier)
 }
 
 /* Moves past a request that is done with. A group's parcels count as sent only if all of its requests were. */
-static void pass(struct courier *courier, struct position *position, struct consignment size, enum verdict verdict,
+static void pass(struct courier *courier, struct position *position, struct consignment size, enum fate fate,
                  struct delivery_counts *counts)
 {
     position->request++;
-    if (verdict != VERDICT_SENT)
+    if (fate != FATE_SENT)
         courier->spoiled = *position;
-    if (position->request < size.requests && verdict != VERDICT_UNREADABLE)
+    if (position->request < size.requests && fate != FATE_UNREADABLE)
         return;
     const struct position *spoiled = &courier->spoiled;
-    if (verdict == VERDICT_UNREADABLE)
+    if (fate == FATE_UNREADABLE)
         counts->dropped += size.parcels;
     else if (spoiled->request > 0 && spoiled->batch == position->batch && spoiled->parcel == position->parcel)
         counts->refused += size.parcels;
@@ -144,30 +144,29 @@ static void pass(struct courier *courier, struct position *position, struct cons
 /* False if it is to be tried again later. */
 static bool send_next(struct courier *courier, const struct batch *batch, struct position *position)
 {
-    struct group rest = {(struct parcel *const *)batch->parcels->pdata + position->parcel,
-                         batch->parcels->len - position->parcel};
+    struct parcel_group rest = {(struct parcel *const *)batch->parcels->pdata + position->parcel,
+                                batch->parcels->len - position->parcel};
     struct consignment size = {.parcels = 1, .requests = 1};
     struct outcome outcome = courier->folder ? folder_write(courier->folder, rest.parcels[0])
                                              : uploader_send(courier->uploader, rest, position->request, &size);
-    if (outcome.verdict == VERDICT_FAILED && is_set(courier, &courier->cancelled))
+    if (outcome.fate == FATE_FAILED && is_set(courier, &courier->cancelled))
         return false;
 
-    bool again =
-        outcome.verdict == VERDICT_FAILED || (outcome.verdict == VERDICT_DENIED && courier->denials < MOST_DENIALS);
-    struct delivery_counts counts = {.dropped = outcome.evicted, .failed_attempts = outcome.verdict != VERDICT_SENT};
+    bool again = outcome.fate == FATE_FAILED || (outcome.fate == FATE_DENIED && courier->denials < MOST_DENIALS);
+    struct delivery_counts counts = {.dropped = outcome.evicted, .failed_attempts = outcome.fate != FATE_SENT};
     if (again) {
-        courier->denials += outcome.verdict == VERDICT_DENIED;
+        courier->denials += outcome.fate == FATE_DENIED;
         note_failure(courier, &outcome);
-    } else if (outcome.verdict != VERDICT_SENT) {
+    } else if (outcome.fate != FATE_SENT) {
         note_loss(courier, &outcome);
     } else if (position->request < size.requests) {
         note_success(courier);
         counts.sent_bytes = outcome.bytes;
         counts.last_success_ns = (int64_t)clock_ns(CLOCK_REALTIME);
     }
-    courier->only_refusals &= outcome.verdict == VERDICT_REFUSED || outcome.verdict == VERDICT_DENIED;
+    courier->only_refusals &= outcome.fate == FATE_REFUSED || outcome.fate == FATE_DENIED;
     if (!again)
-        pass(courier, position, size, outcome.verdict, &counts);
+        pass(courier, position, size, outcome.fate, &counts);
     cursor_advance(courier->cursor, *position, &counts);
     return !again;
 }

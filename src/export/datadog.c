@@ -219,7 +219,7 @@ static void add_headers(struct request *request, const struct destination *desti
     }
 }
 
-static GPtrArray *encode(const struct destination *destination, struct group group, size_t limit, GError **error)
+static GPtrArray *encode(const struct destination *destination, struct parcel_group group, size_t limit, GError **error)
 {
     const struct parcel *parcel = group.parcels[0];
     g_autoptr(Profile) recorded = pprof_decode(parcel->pprof, error);

@@ -245,7 +245,7 @@ struct outcome folder_write(struct folder *folder, const struct parcel *parcel)
     folder_tidy(folder, now_ns);
     g_autofree char *service = name_service(parcel);
     g_autofree char *name = name_file(parcel);
-    struct outcome outcome = {.verdict = VERDICT_SENT, .bytes = g_bytes_get_size(parcel->pprof)};
+    struct outcome outcome = {.fate = FATE_SENT, .bytes = g_bytes_get_size(parcel->pprof)};
     g_auto(descriptor) root = open_root(folder);
     bool written = write_file(root, service, name, parcel->pprof);
     if (!written && root >= 0 && disk_is_full(errno)) {
@@ -255,7 +255,7 @@ struct outcome folder_write(struct folder *folder, const struct parcel *parcel)
     if (!written) {
         outcome.cause = errno;
         /* Something else has this service's name, and the other services should not wait for that. */
-        outcome.verdict = root >= 0 && errno == ENOTDIR ? VERDICT_REFUSED : VERDICT_FAILED;
+        outcome.fate = root >= 0 && errno == ENOTDIR ? FATE_REFUSED : FATE_FAILED;
         g_snprintf(outcome.reason, sizeof(outcome.reason), "%s: %s", service, g_strerror(outcome.cause));
         return outcome;
     }

@@ -188,12 +188,11 @@ static void add_type(struct encoder *encoder, GByteArray *message, enum field fi
 /* They say what was lost and what was thinned. */
 static void add_comments(struct encoder *encoder, GByteArray *message)
 {
-    const GArray *comments = profile_comments(encoder->profile);
-    if (comments->len == 0)
+    if (profile_comment_count(encoder->profile) == 0)
         return;
     g_autoptr(GByteArray) array = g_byte_array_new();
-    for (guint index = 0; index < comments->len; index++) {
-        add_value(encoder->value, profile_string(encoder->profile, g_array_index(comments, uint32_t, index)), false);
+    for (uint32_t index = 0; index < profile_comment_count(encoder->profile); index++) {
+        add_value(encoder->value, profile_comment(encoder->profile, index), false);
         message_move(array, ARRAY_VALUES, encoder->value);
     }
     message_move(encoder->value, ANY_ARRAY, array);
@@ -266,7 +265,7 @@ static GBytes *pack(GBytes *encoded, const void *context G_GNUC_UNUSED)
     return compress_gzip(encoded);
 }
 
-static GPtrArray *encode(const struct destination *destination, struct group group, size_t limit, GError **error)
+static GPtrArray *encode(const struct destination *destination, struct parcel_group group, size_t limit, GError **error)
 {
     g_autoptr(Profile) profile = pprof_decode(group.parcels[0]->pprof, error);
     if (!profile)

@@ -259,7 +259,7 @@ static void add_requests(GPtrArray *requests, const struct destination *destinat
     }
 }
 
-static GPtrArray *encode(const struct destination *destination, struct group group, size_t limit, GError **error)
+static GPtrArray *encode(const struct destination *destination, struct parcel_group group, size_t limit, GError **error)
 {
     g_autoptr(GPtrArray) all = g_ptr_array_new_with_free_func(free_series);
     for (size_t index = 0; index < group.count; index++) {
@@ -289,7 +289,7 @@ static bool same_tag(const struct parcel *one, const struct parcel *other, const
     return g_strcmp0(parcel_tag(one, key), parcel_tag(other, key)) == 0;
 }
 
-static size_t group_size(struct group rest)
+static size_t group_size(struct parcel_group rest)
 {
     size_t count = 1;
     while (count < rest.count && same_tag(rest.parcels[0], rest.parcels[count], TAG_SERVICE) &&

@@ -29,24 +29,11 @@ static struct courier *find_or_hire(const struct shipper *shipper, const struct 
         if (destination_equal(courier_destination(shipper->couriers->pdata[i]), destination))
             return shipper->couriers->pdata[i];
     }
-    return destination_check(destination, error) ? courier_new(destination, error) : NULL;
-}
-
-static bool check_names(const GPtrArray *destinations, GError **error)
-{
-    g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
-    for (guint i = 0; i < destinations->len; i++) {
-        const struct destination *destination = destinations->pdata[i];
-        if (!g_hash_table_add(names, destination->name))
-            return fail(error, "two destinations are named %s; give each a name of its own", destination->name);
-    }
-    return true;
+    return courier_new(destination, error);
 }
 
 bool shipper_reconfigure(struct shipper *shipper, const struct shipper_options *options, GError **error)
 {
-    if (!check_names(options->destinations, error))
-        return false;
     GPtrArray *couriers = g_ptr_array_new();
     g_autofree struct cursor **cursors = g_new0(struct cursor *, options->destinations->len);
     for (guint i = 0; i < options->destinations->len; i++) {

@@ -17,7 +17,7 @@ struct uploader {
 
     /* These last for one batch, so that one stray 413 does not thin profiles for good. */
     size_t limit;
-    struct group group;
+    struct parcel_group group;
     GPtrArray *requests; /* the group's */
 };
 
@@ -96,18 +96,18 @@ static bool shrink(struct uploader *uploader, uint32_t request)
     return false;
 }
 
-static enum verdict judge(int status)
+static enum fate judge(int status)
 {
     if (status / 100 == 2)
-        return VERDICT_SENT;
+        return FATE_SENT;
     if (status == 0 || status == 408 || status == 429 || status >= 500)
-        return VERDICT_FAILED;
-    return status == 401 || status == 403 || status == 407 ? VERDICT_DENIED : VERDICT_REFUSED;
+        return FATE_FAILED;
+    return status == 401 || status == 403 || status == 407 ? FATE_DENIED : FATE_REFUSED;
 }
 
 static struct outcome outcome_of(const struct response *response)
 {
-    struct outcome outcome = {.verdict = judge(response->status),
+    struct outcome outcome = {.fate = judge(response->status),
                               .retry_after_ns = response->retry_after_ns,
                               .cause = response->status ? response->status : response->cause};
     if (response->status == 0)
@@ -131,7 +131,7 @@ static struct outcome post(struct uploader *uploader, uint32_t request)
         uploader_forget(uploader);
         return outcome;
     }
-    if (outcome.verdict != VERDICT_SENT)
+    if (outcome.fate != FATE_SENT)
         return outcome;
     outcome.bytes = body_bytes(uploader, request);
     if (tries > 0 && log_is_due(&uploader->next_warning_ns))
@@ -141,18 +141,19 @@ static struct outcome post(struct uploader *uploader, uint32_t request)
     return outcome;
 }
 
-struct outcome uploader_send(struct uploader *uploader, struct group rest, uint32_t request, struct consignment *size)
+struct outcome uploader_send(struct uploader *uploader, struct parcel_group rest, uint32_t request,
+                             struct consignment *size)
 {
     g_autoptr(GError) error = NULL;
     if (!uploader->requests || uploader->group.parcels != rest.parcels) {
-        uploader->group = (struct group){rest.parcels, uploader->protocol->group_size(rest)};
+        uploader->group = (struct parcel_group){rest.parcels, uploader->protocol->group_size(rest)};
         encode(uploader, &error);
     }
     *size = (struct consignment){(uint32_t)uploader->group.count, uploader->requests ? uploader->requests->len : 0};
     if (!uploader->requests) {
-        struct outcome outcome = {.verdict = VERDICT_UNREADABLE};
+        struct outcome outcome = {.fate = FATE_UNREADABLE};
         g_strlcpy(outcome.reason, error->message, sizeof(outcome.reason));
         return outcome;
     }
-    return request < size->requests ? post(uploader, request) : (struct outcome){.verdict = VERDICT_SENT};
+    return request < size->requests ? post(uploader, request) : (struct outcome){.fate = FATE_SENT};
 }

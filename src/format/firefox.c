@@ -23,11 +23,11 @@ static const struct {
     [CATEGORY_GEM] = {"Gem", "green", {NULL}},
     [CATEGORY_CORE] = {"Ruby", "lightblue", {NULL}},
     [CATEGORY_GC] = {"GC", "orange", {NULL}},
-    [CATEGORY_OTHER] = {"Other", "grey", {"unknown"}},
+    [CATEGORY_OTHER] = {"Other", "grey", {STATE_TEXT_UNKNOWN}},
     [CATEGORY_GVL] = {"Waiting for the GVL", "red", {STATE_TEXT_WAITING_FOR_GVL}},
-    [CATEGORY_RUN_QUEUE] = {"Waiting for a CPU", "magenta", {"waiting for cpu"}},
-    [CATEGORY_BLOCKED] = {"Blocked", "brown", {"blocked"}},
-    [CATEGORY_IO] = {"Network and disk", "purple", {"network", "disk"}},
+    [CATEGORY_RUN_QUEUE] = {"Waiting for a CPU", "magenta", {STATE_TEXT_WAITING_FOR_CPU}},
+    [CATEGORY_BLOCKED] = {"Blocked", "brown", {STATE_TEXT_BLOCKED}},
+    [CATEGORY_IO] = {"Network and disk", "purple", {STATE_TEXT_NETWORK, STATE_TEXT_DISK}},
     [CATEGORY_IDLE] = {"Idle", "transparent", {STATE_TEXT_SLEEPING, STATE_TEXT_WAITING}},
 };
 

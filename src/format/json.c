@@ -37,7 +37,7 @@ static json_t *groups_to_json(const struct view *view)
         json_array_append_new(
             list,
             json_pack("{ss sI so}", "name", group->name, "total", (json_int_t)group->total, "functions",
-                      ranking_to_json(view, profile_rank_some(view->profile, view->type, group->samples), false)));
+                      ranking_to_json(view, profile_rank_methods(view->profile, view->type, group->samples), false)));
     }
     return list;
 }
@@ -55,9 +55,8 @@ static json_t *types_to_json(const struct profile *profile)
 static json_t *comments_to_json(const struct profile *profile)
 {
     json_t *list = json_array();
-    const GArray *comments = profile_comments(profile);
-    for (guint index = 0; index < comments->len; index++)
-        json_array_append_new(list, json_string(profile_string(profile, g_array_index(comments, uint32_t, index))));
+    for (uint32_t index = 0; index < profile_comment_count(profile); index++)
+        json_array_append_new(list, json_string(profile_comment(profile, index)));
     return list;
 }
 
@@ -71,7 +70,8 @@ GBytes *json_encode(const struct view *view)
                              (json_int_t)header->start_ns, "duration_ns", (json_int_t)header->duration_ns);
     json_object_set_new(root, "types", types_to_json(profile));
     json_object_set_new(root, "comments", comments_to_json(profile));
-    json_object_set_new(root, "functions", ranking_to_json(view, profile_rank(profile, view->type), false));
+    json_object_set_new(root, "functions",
+                        ranking_to_json(view, profile_rank_methods(profile, view->type, NULL), false));
     json_object_set_new(root, "lines", ranking_to_json(view, profile_rank_lines(profile, view->type, NULL), true));
     if (view->group_by) {
         json_object_set_new(root, "group_by", json_string(view->group_by));

@@ -53,24 +53,17 @@ static uint32_t frame_number(struct builder *builder, const struct profile *prof
     return number;
 }
 
-static const char *label_text(const struct profile *profile, const struct sample *sample, const char *key,
-                              char digits[LABEL_DIGITS])
-{
-    const struct label *label = profile_find_label(profile, sample, key);
-    return label ? profile_label_text(profile, label, digits) : "";
-}
-
 static uint32_t group_number(struct builder *builder, const struct page_source *source, const struct sample *sample,
                              GString *key)
 {
     char digits[4][LABEL_DIGITS];
     const struct profile *profile = source->profile;
-    const char *pid = builder->comparing ? "" : label_text(profile, sample, LABEL_PID, digits[0]);
-    const char *title = label_text(profile, sample, LABEL_PROCESS_NAME, digits[1]);
-    const char *thread = label_text(profile, sample, LABEL_THREAD_NAME, digits[2]);
-    const char *state = label_text(profile, sample, LABEL_STATE, digits[3]);
+    const char *pid = builder->comparing ? "" : profile_find_text(profile, sample, LABEL_PID, digits[0]);
+    const char *title = profile_find_text(profile, sample, LABEL_PROCESS_NAME, digits[1]);
+    const char *thread = profile_find_text(profile, sample, LABEL_THREAD_NAME, digits[2]);
+    const char *state = profile_find_text(profile, sample, LABEL_STATE, digits[3]);
     if (!thread[0])
-        thread = label_text(profile, sample, LABEL_THREAD_ID, digits[2]);
+        thread = profile_find_text(profile, sample, LABEL_THREAD_ID, digits[2]);
 
     g_string_printf(key, "%p%c%s%c%s%c%s%c%s", (const void *)source, 0, pid, 0, title, 0, thread, 0, state);
     uint32_t number = interner_add(builder->group_keys, key->str, key->len);

@@ -1,6 +1,6 @@
 /* speedscope's format, for one sample type. With times, each thread is a profile of its own, in their order; without,
- * one profile has every sample. The stacks are written as text: as Jansson's values they would take ten times the room.
- */
+ * one profile has every sample. The stacks are written as text: as Jansson's values they would take ten times the
+ * room. */
 #include "format/format.h"
 #include "format/table.h"
 #include "profile/provenance.h"

@@ -85,7 +85,27 @@ static void add_heading(GString *table, const struct view *view, int64_t whole)
                    duration_ns ? amount_text((double)duration_ns, "nanoseconds", duration) : "", others->str);
 }
 
-static void add_groups(GString *table, const struct view *view, table_rows rows, int64_t whole)
+/* For the samples whose numbers are given, or with NULL for all. Gives how many rows are left out. */
+static guint add_rows(GString *table, const struct view *view, const struct table_kind *kind, const GArray *samples,
+                      guint most, int64_t whole)
+{
+    g_autoptr(GArray) ranking = kind->rank(view->profile, view->type, samples);
+    if (view->by_total)
+        g_array_sort(ranking, ranked_method_compare_totals);
+    table_add_line(table, "%10s %6s %10s %6s  %s", "self", "", "total", "", kind->subject);
+    guint shown = MIN(ranking->len, most);
+    for (guint index = 0; index < shown; index++)
+        kind->add_row(table, view, &g_array_index(ranking, struct ranked_method, index), whole);
+    return ranking->len - shown;
+}
+
+static void add_left_out(GString *table, guint count)
+{
+    if (count > 0)
+        table_add_line(table, "and %u more; see --limit", count);
+}
+
+static void add_groups(GString *table, const struct view *view, const struct table_kind *kind, int64_t whole)
 {
     g_autoptr(GArray) groups = groups_of(view->profile, view->group_by, view->type);
     guint shown = MIN(groups->len, view->rows ? view->rows : USUAL_GROUPS);
@@ -98,29 +118,24 @@ static void add_groups(GString *table, const struct view *view, table_rows rows,
                        amount_text((double)group->total, profile_type_unit(view->profile, view->type), amount),
                        percent_of(group->total, whole), group->name);
     }
-    if (shown < groups->len)
-        table_add_line(table, "and %u more; see --limit", groups->len - shown);
+    add_left_out(table, groups->len - shown);
 
-    struct view brief = *view;
-    brief.rows = ROWS_OF_A_GROUP;
     for (guint index = 0; index < MIN(shown, USUAL_GROUPS); index++) {
         const struct group *group = &g_array_index(groups, struct group, index);
         table_add_line(table, "%s", "");
         table_add_line(table, "%s: %s", view->group_by, group->name);
-        rows(table, &brief, group->samples, whole);
+        add_rows(table, view, kind, group->samples, ROWS_OF_A_GROUP, whole);
     }
 }
 
-GBytes *table_encode(const struct view *view, table_rows rows, uint32_t usual_rows)
+GBytes *table_encode(const struct view *view, const struct table_kind *kind)
 {
     GString *table = g_string_new(NULL);
     int64_t whole = profile_total(view->profile, view->type);
     add_heading(table, view, whole);
-    struct view limited = *view;
-    limited.rows = view->rows ? view->rows : usual_rows;
     if (view->group_by)
-        add_groups(table, view, rows, whole);
+        add_groups(table, view, kind, whole);
     else
-        rows(table, &limited, NULL, whole);
+        add_left_out(table, add_rows(table, view, kind, NULL, view->rows ? view->rows : kind->usual_rows, whole));
     return g_string_free_to_bytes(table);
 }

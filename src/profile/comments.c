@@ -14,9 +14,8 @@ struct comments {
 
 const char *comment_of(const struct profile *profile, const char *key)
 {
-    const GArray *comments = profile_comments(profile);
-    for (guint index = 0; index < comments->len; index++) {
-        const char *comment = profile_string(profile, g_array_index(comments, uint32_t, index));
+    for (uint32_t index = 0; index < profile_comment_count(profile); index++) {
+        const char *comment = profile_comment(profile, index);
         if (g_str_has_prefix(comment, key) && comment[strlen(key)] == '=')
             return comment + strlen(key) + 1;
     }
@@ -52,9 +51,8 @@ static size_t read_count(const char *comment, gint64 *count)
 
 void comments_add(struct comments *comments, const struct profile *profile)
 {
-    const GArray *added = profile_comments(profile);
-    for (guint index = 0; index < added->len; index++) {
-        const char *comment = profile_string(profile, g_array_index(added, uint32_t, index));
+    for (uint32_t index = 0; index < profile_comment_count(profile); index++) {
+        const char *comment = profile_comment(profile, index);
         gint64 count = 0;
         size_t key_length = read_count(comment, &count);
         uint32_t number = interner_add(comments->texts, comment, key_length ? key_length : strlen(comment));

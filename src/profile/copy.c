@@ -55,6 +55,8 @@ void copier_free(struct copier *copier)
 
 static uint32_t string_for(struct copier *copier, uint32_t string)
 {
+    if (!copier->strings)
+        return profile_add_string(copier->to, profile_string(copier->from, string));
     if (!copier->strings[string])
         copier->strings[string] = profile_add_string(copier->to, profile_string(copier->from, string)) + 1;
     return copier->strings[string] - 1;
@@ -71,6 +73,12 @@ static uint32_t copy_location(struct copier *copier, const struct location *loca
     segment.file = string_for(copier, segment.file);
     segment.build_id = string_for(copier, segment.build_id);
     return profile_add_code_location(copier->to, &function, &segment, location->address);
+}
+
+/* For a few locations, a table of every string would cost more than it saves. */
+uint32_t profile_copy_location(struct profile *profile, const struct profile *from, uint32_t number)
+{
+    return copy_location(&(struct copier){.to = profile, .from = from}, profile_location(from, number));
 }
 
 static uint32_t location_for(struct copier *copier, uint32_t number)

@@ -32,7 +32,7 @@ void digest_free(struct digest *digest)
 
 void digest_add_methods(struct digest *digest, const struct profile *profile)
 {
-    g_autoptr(GArray) ranking = profile_rank(profile, 0);
+    g_autoptr(GArray) ranking = profile_rank_methods(profile, 0, NULL);
     for (guint index = 0; index < ranking->len; index++) {
         const struct ranked_method *method = &g_array_index(ranking, struct ranked_method, index);
         struct ranked_method *sum = g_hash_table_lookup(digest->methods, method->name);

@@ -41,7 +41,7 @@ struct filter {
     int64_t slower_than_ns; /* 0 for any sample */
 };
 
-struct sieve {
+struct matcher {
     const struct filter *filter;
     const struct profile *profile;
     uint64_t *matches; /* by location */
@@ -201,11 +201,11 @@ static bool is_in_time(const struct filter *filter, int64_t time_ns)
     return time_ns >= filter->since_ns && time_ns < filter->until_ns;
 }
 
-struct sieve *sieve_new(const struct filter *filter, const struct profile *profile)
+struct matcher *matcher_new(const struct filter *filter, const struct profile *profile)
 {
     const struct profile_header *header = profile_get_header(profile);
-    struct sieve *sieve = g_new(struct sieve, 1);
-    *sieve = (struct sieve){
+    struct matcher *matcher = g_new(struct matcher, 1);
+    *matcher = (struct matcher){
         .filter = filter,
         .profile = profile,
         .matches = g_new0(uint64_t, profile_location_count(profile)),
@@ -215,36 +215,36 @@ struct sieve *sieve_new(const struct filter *filter, const struct profile *profi
         .trimmed_values = g_new(int64_t, profile_types(profile)->len),
         .trimmed_labels = g_array_new(FALSE, FALSE, sizeof(struct label)),
     };
-    return sieve;
+    return matcher;
 }
 
-void sieve_free(struct sieve *sieve)
+void matcher_free(struct matcher *matcher)
 {
-    if (!sieve)
+    if (!matcher)
         return;
-    g_free(sieve->matches);
-    latencies_free(sieve->latencies);
-    g_free(sieve->trimmed_values);
-    g_array_unref(sieve->trimmed_labels);
-    g_free(sieve);
+    g_free(matcher->matches);
+    latencies_free(matcher->latencies);
+    g_free(matcher->trimmed_values);
+    g_array_unref(matcher->trimmed_labels);
+    g_free(matcher);
 }
 
-bool sieve_takes_untimed(const struct sieve *sieve)
+bool matcher_takes_untimed(const struct matcher *matcher)
 {
-    return sieve->takes_untimed;
+    return matcher->takes_untimed;
 }
 
-static uint64_t matches_of(struct sieve *sieve, uint32_t location)
+static uint64_t matches_of(struct matcher *matcher, uint32_t location)
 {
-    if (sieve->matches[location])
-        return sieve->matches[location];
-    const struct function *function = profile_function_at(sieve->profile, location);
-    const GPtrArray *patterns = sieve->filter->patterns;
+    if (matcher->matches[location])
+        return matcher->matches[location];
+    const struct function *function = profile_function_at(matcher->profile, location);
+    const GPtrArray *patterns = matcher->filter->patterns;
     for (guint index = 0; index < patterns->len; index++)
-        if (g_regex_match(patterns->pdata[index], profile_string(sieve->profile, function->name), 0, NULL) ||
-            g_regex_match(patterns->pdata[index], profile_string(sieve->profile, function->file), 0, NULL))
-            sieve->matches[location] |= UINT64_C(1) << index;
-    return sieve->matches[location] |= JUDGED;
+        if (g_regex_match(patterns->pdata[index], profile_string(matcher->profile, function->name), 0, NULL) ||
+            g_regex_match(patterns->pdata[index], profile_string(matcher->profile, function->file), 0, NULL))
+            matcher->matches[location] |= UINT64_C(1) << index;
+    return matcher->matches[location] |= JUDGED;
 }
 
 static bool holds(const struct condition *condition, const struct profile *profile, const struct sample *sample)
@@ -268,11 +268,11 @@ static bool holds(const struct condition *condition, const struct profile *profi
     }
 }
 
-struct sample sieve_trim(struct sieve *sieve, struct sample sample)
+struct sample matcher_trim(struct matcher *matcher, struct sample sample)
 {
-    const struct filter *filter = sieve->filter;
-    int64_t wall_ns = sieve->wall_type >= 0 && has_times(filter) ? sample.values[sieve->wall_type] : 0;
-    const struct label *time = wall_ns > 0 ? profile_find_label(sieve->profile, &sample, LABEL_END_TIMESTAMP) : NULL;
+    const struct filter *filter = matcher->filter;
+    int64_t wall_ns = matcher->wall_type >= 0 && has_times(filter) ? sample.values[matcher->wall_type] : 0;
+    const struct label *time = wall_ns > 0 ? profile_find_label(matcher->profile, &sample, LABEL_END_TIMESTAMP) : NULL;
     if (!time || time->number < 0)
         return sample;
     int64_t start_ns = MAX(time->number - wall_ns, filter->since_ns);
@@ -281,32 +281,32 @@ struct sample sieve_trim(struct sieve *sieve, struct sample sample)
         return sample;
 
     /* Its other values belong to the moment at which it ended. */
-    for (guint type = 0; type < profile_types(sieve->profile)->len; type++)
-        sieve->trimmed_values[type] = time->number < filter->until_ns ? sample.values[type] : 0;
-    sieve->trimmed_values[sieve->wall_type] = end_ns - start_ns;
-    GArray *labels = g_array_set_size(sieve->trimmed_labels, 0);
+    for (guint type = 0; type < profile_types(matcher->profile)->len; type++)
+        matcher->trimmed_values[type] = time->number < filter->until_ns ? sample.values[type] : 0;
+    matcher->trimmed_values[matcher->wall_type] = end_ns - start_ns;
+    GArray *labels = g_array_set_size(matcher->trimmed_labels, 0);
     g_array_append_vals(labels, sample.labels, (guint)sample.label_count);
     g_array_index(labels, struct label, time - sample.labels).number = MIN(end_ns, filter->until_ns - 1);
     sample.labels = &g_array_index(labels, struct label, 0);
-    sample.values = sieve->trimmed_values;
+    sample.values = matcher->trimmed_values;
     return sample;
 }
 
-bool sieve_passes(struct sieve *sieve, const struct sample *sample)
+bool matcher_passes(struct matcher *matcher, const struct sample *sample)
 {
-    const struct filter *filter = sieve->filter;
+    const struct filter *filter = matcher->filter;
     const struct label *time =
-        has_times(filter) ? profile_find_label(sieve->profile, sample, LABEL_END_TIMESTAMP) : NULL;
-    if (!(time ? is_in_time(filter, time->number) : sieve->takes_untimed))
+        has_times(filter) ? profile_find_label(matcher->profile, sample, LABEL_END_TIMESTAMP) : NULL;
+    if (!(time ? is_in_time(filter, time->number) : matcher->takes_untimed))
         return false;
-    if (sieve->latencies && latency_of(sieve->latencies, sample) <= filter->slower_than_ns)
+    if (matcher->latencies && latency_of(matcher->latencies, sample) <= filter->slower_than_ns)
         return false;
     for (guint index = 0; index < filter->conditions->len; index++)
-        if (!holds(&g_array_index(filter->conditions, struct condition, index), sieve->profile, sample))
+        if (!holds(&g_array_index(filter->conditions, struct condition, index), matcher->profile, sample))
             return false;
 
     uint64_t matches = 0;
     for (size_t depth = 0; filter->patterns->len > 0 && depth < sample->location_count; depth++)
-        matches |= matches_of(sieve, sample->locations[depth]);
+        matches |= matches_of(matcher, sample->locations[depth]);
     return (matches & ~JUDGED) == filter->wanted;
 }

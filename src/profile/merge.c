@@ -114,9 +114,8 @@ static struct heap *heap_for(struct merger *merger, struct input *input, int64_t
 
 static void claim_heaps_of_idle_processes(struct merger *merger, struct input *input)
 {
-    const GArray *comments = profile_comments(input->profile);
-    for (guint index = 0; index < comments->len; index++) {
-        const char *comment = profile_string(input->profile, g_array_index(comments, uint32_t, index));
+    for (uint32_t index = 0; index < profile_comment_count(input->profile); index++) {
+        const char *comment = profile_comment(input->profile, index);
         if (g_str_has_prefix(comment, COMMENT_RUBY))
             heap_for(merger, input, g_ascii_strtoll(comment + strlen(COMMENT_RUBY), NULL, 10));
     }
@@ -145,14 +144,14 @@ bool merger_add(struct merger *merger, const struct profile *profile, const stru
     if (!check_fit(merger, profile, error))
         return false;
     g_autoptr(Copier) copier = copier_new(merger->merged, profile);
-    g_autoptr(Sieve) sieve = filter ? sieve_new(filter, profile) : NULL;
+    g_autoptr(Matcher) matcher = filter ? matcher_new(filter, profile) : NULL;
     g_autoptr(GHashTable) heaps = g_hash_table_new(NULL, NULL);
     struct input input = {profile,
                           copier,
                           heaps,
                           {profile_find_type(profile, TYPE_LIVE_OBJECTS), profile_find_type(profile, TYPE_LIVE_BYTES)},
                           false};
-    input.has_heap = MAX(input.live_types[0], input.live_types[1]) >= 0 && (!sieve || sieve_takes_untimed(sieve));
+    input.has_heap = MAX(input.live_types[0], input.live_types[1]) >= 0 && (!matcher || matcher_takes_untimed(matcher));
 
     if (merger->inputs++ == 0)
         copier_take_header(copier);
@@ -163,8 +162,8 @@ bool merger_add(struct merger *merger, const struct profile *profile, const stru
         claim_heaps_of_idle_processes(merger, &input);
     for (uint32_t number = 0; number < profile_sample_count(profile); number++) {
         struct sample sample = profile_sample(profile, number);
-        sample = sieve ? sieve_trim(sieve, sample) : sample;
-        add_sample(merger, &input, &sample, !sieve || sieve_passes(sieve, &sample));
+        sample = matcher ? matcher_trim(matcher, sample) : sample;
+        add_sample(merger, &input, &sample, !matcher || matcher_passes(matcher, &sample));
     }
     return true;
 }

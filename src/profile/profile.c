@@ -123,20 +123,6 @@ uint32_t profile_add_code_location(struct profile *profile, const struct functio
     return interner_add(profile->locations, &location, sizeof(location));
 }
 
-uint32_t profile_copy_location(struct profile *profile, const struct profile *from, uint32_t number)
-{
-    const struct location *location = profile_location(from, number);
-    struct function function = *profile_function(from, location->function);
-    function.name = profile_add_string(profile, profile_string(from, function.name));
-    function.file = profile_add_string(profile, profile_string(from, function.file));
-    if (!location->segment)
-        return profile_add_numbered_location(profile, &function, location->line);
-    struct segment segment = *profile_segment(from, location->segment - 1);
-    segment.file = profile_add_string(profile, profile_string(from, segment.file));
-    segment.build_id = profile_add_string(profile, profile_string(from, segment.build_id));
-    return profile_add_code_location(profile, &function, &segment, location->address);
-}
-
 struct label profile_text_label(struct profile *profile, const char *key, const char *text)
 {
     struct label label = {.key = profile_add_string(profile, key)};
@@ -183,6 +169,11 @@ const GArray *profile_comments(const struct profile *profile)
     return profile->comments;
 }
 
+uint32_t profile_comment_count(const struct profile *profile)
+{
+    return profile->comments->len;
+}
+
 uint32_t profile_string_count(const struct profile *profile)
 {
     return interner_count(profile->strings);
@@ -206,6 +197,11 @@ uint32_t profile_segment_count(const struct profile *profile)
 uint32_t profile_sample_count(const struct profile *profile)
 {
     return interner_count(profile->samples);
+}
+
+const char *profile_comment(const struct profile *profile, uint32_t number)
+{
+    return profile_string(profile, g_array_index(profile->comments, uint32_t, number));
 }
 
 const char *profile_string(const struct profile *profile, uint32_t number)
@@ -296,6 +292,13 @@ const char *profile_label_text(const struct profile *profile, const struct label
     else
         g_snprintf(digits, LABEL_DIGITS, "%" PRId64, label->number);
     return digits;
+}
+
+const char *profile_find_text(const struct profile *profile, const struct sample *sample, const char *key,
+                              char digits[LABEL_DIGITS])
+{
+    const struct label *label = profile_find_label(profile, sample, key);
+    return label ? profile_label_text(profile, label, digits) : "";
 }
 
 bool profile_sample_is_empty(const struct profile *profile, const struct sample *sample)

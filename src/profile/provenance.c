@@ -31,10 +31,12 @@ static bool find_gem(const char *path, struct gem *gem)
     static const char GEMS[] = "/gems/";
     static const char EXTENSIONS[] = "/extensions/";
     bool found = false;
-    for (const char *at = path; (at = strstr(at, GEMS)); at++)
-        found |= !g_str_has_prefix(at + strlen(GEMS), "ruby-") || !g_ascii_isdigit(at[strlen(GEMS) + strlen("ruby-")])
-                     ? read_gem_folder(at + strlen(GEMS), gem)
-                     : false;
+    for (const char *at = path; (at = strstr(at, GEMS)); at++) {
+        const char *folder = at + strlen(GEMS);
+        /* RVM keeps a Ruby's gems under gems/ruby-VERSION. */
+        bool is_ruby = g_str_has_prefix(folder, "ruby-") && g_ascii_isdigit(folder[strlen("ruby-")]);
+        found |= !is_ruby && read_gem_folder(folder, gem);
+    }
     const char *platform = found ? NULL : strstr(path, EXTENSIONS);
     const char *abi = platform ? strchr(platform + strlen(EXTENSIONS), '/') : NULL;
     const char *folder = abi && g_ascii_isdigit(abi[1]) ? strchr(abi + 1, '/') : NULL;

@@ -114,12 +114,7 @@ static GArray *rank(const struct profile *profile, uint32_t type, const GArray *
     return ranking;
 }
 
-GArray *profile_rank(const struct profile *profile, uint32_t type)
-{
-    return rank(profile, type, NULL, false);
-}
-
-GArray *profile_rank_some(const struct profile *profile, uint32_t type, const GArray *samples)
+GArray *profile_rank_methods(const struct profile *profile, uint32_t type, const GArray *samples)
 {
     return rank(profile, type, samples, false);
 }

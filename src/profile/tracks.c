@@ -7,25 +7,18 @@
 
 #define RBSPY_THREAD_ID "thread_id"
 
-static const char *text_of(const struct profile *profile, const struct sample *sample, const char *key,
-                           char digits[LABEL_DIGITS])
-{
-    const struct label *label = profile_find_label(profile, sample, key);
-    return label ? profile_label_text(profile, label, digits) : "";
-}
-
 static const char *thread_id_of(const struct profile *profile, const struct sample *sample, char digits[LABEL_DIGITS])
 {
-    const char *id = text_of(profile, sample, LABEL_THREAD_ID, digits);
-    return id[0] ? id : text_of(profile, sample, RBSPY_THREAD_ID, digits);
+    const char *id = profile_find_text(profile, sample, LABEL_THREAD_ID, digits);
+    return id[0] ? id : profile_find_text(profile, sample, RBSPY_THREAD_ID, digits);
 }
 
 static void write_key(GString *key, const struct profile *profile, const struct sample *sample)
 {
     char digits[LABEL_DIGITS];
-    g_string_append_c(g_string_assign(key, text_of(profile, sample, LABEL_PID, digits)), '\0');
+    g_string_append_c(g_string_assign(key, profile_find_text(profile, sample, LABEL_PID, digits)), '\0');
     const char *id = thread_id_of(profile, sample, digits);
-    g_string_append(key, id[0] ? id : text_of(profile, sample, LABEL_THREAD_NAME, digits));
+    g_string_append(key, id[0] ? id : profile_find_text(profile, sample, LABEL_THREAD_NAME, digits));
 }
 
 static int64_t end_of(const struct profile *profile, const struct sample *sample)
@@ -49,7 +42,7 @@ static char *latest_text(const struct profile *profile, const struct track *trac
     for (guint index = track->samples->len; (!text[0] || strcmp(text, NATIVE_THREAD_NAME) == 0) && index-- > 0;) {
         struct sample sample =
             profile_sample(profile, g_array_index(track->samples, struct track_sample, index).number);
-        const char *earlier = text_of(profile, &sample, key, digits);
+        const char *earlier = profile_find_text(profile, &sample, key, digits);
         text = earlier[0] ? earlier : text;
     }
     return g_strdup(text);
@@ -60,7 +53,7 @@ static void finish_track(const struct profile *profile, struct track *track)
     g_array_sort(track->samples, compare_ends);
     char digits[LABEL_DIGITS];
     struct sample first = profile_sample(profile, g_array_index(track->samples, struct track_sample, 0).number);
-    track->pid = g_strdup(text_of(profile, &first, LABEL_PID, digits));
+    track->pid = g_strdup(profile_find_text(profile, &first, LABEL_PID, digits));
     track->thread_id = g_strdup(thread_id_of(profile, &first, digits));
     track->process_name = latest_text(profile, track, LABEL_PROCESS_NAME);
     track->thread_name = latest_text(profile, track, LABEL_THREAD_NAME);

@@ -1,6 +1,7 @@
 #include "ruby/backtrace.h"
 
 #include "profile/labels.h"
+
 #include <string.h>
 
 #define LOGGING_WRAPPER "logging/diagnostic_context.rb"

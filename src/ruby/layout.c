@@ -66,40 +66,48 @@ static bool has_all(const uint32_t *values, size_t count)
     has_all((const uint32_t[]){__VA_ARGS__}, sizeof((const uint32_t[]){__VA_ARGS__}) / sizeof(uint32_t))
 
 /* Where Rubies differ, one of the alternatives must be there whole. Gives what is missing, or NULL. */
-static const char *missing_alternative(const struct ruby_layout *f)
+static const char *missing_alternative(const struct ruby_layout *fields)
 {
-    if (layout_has(f->vm_ractors) ? !HAS_ALL(f->ractor_node, f->ractor_threads, f->ractor_running_ec)
-                                  : !layout_has(f->vm_threads))
+    if (layout_has(fields->vm_ractors)
+            ? !HAS_ALL(fields->ractor_node, fields->ractor_threads, fields->ractor_running_ec)
+            : !layout_has(fields->vm_threads))
         return "the list of threads";
-    if (!layout_has(f->string_embedded_length) && !HAS_ALL(f->string_length_mask, f->string_length_shift))
+    if (!layout_has(fields->string_embedded_length) &&
+        !HAS_ALL(fields->string_length_mask, fields->string_length_shift))
         return "the length of a short string";
-    bool has_ivars = layout_has(f->class_ivar_table) || HAS_ALL(f->class_ivar_values, f->vm_shapes, f->shape_size,
-                                                                f->shape_name, f->shape_next_index, f->shape_parent);
-    if (layout_has(f->class_path) ? !HAS_ALL(f->class_path_permanent, f->class_attached) : !has_ivars)
+    bool has_ivars = layout_has(fields->class_ivar_table) ||
+                     HAS_ALL(fields->class_ivar_values, fields->vm_shapes, fields->shape_size, fields->shape_name,
+                             fields->shape_next_index, fields->shape_parent);
+    if (layout_has(fields->class_path) ? !HAS_ALL(fields->class_path_permanent, fields->class_attached) : !has_ivars)
         return "the name of a class";
-    if (layout_has(f->body_line_index) ? !HAS_ALL(f->line_index_blocks, f->line_block_size, f->line_block_rank,
-                                                  f->line_block_ranks, f->line_block_bits)
-                                       : !layout_has(f->line_position))
+    if (layout_has(fields->body_line_index)
+            ? !HAS_ALL(fields->line_index_blocks, fields->line_block_size, fields->line_block_rank,
+                       fields->line_block_ranks, fields->line_block_bits)
+            : !layout_has(fields->line_position))
         return "the table of lines";
-    if (layout_has(f->attribute_c_trace) && !layout_has(f->body_attributes))
+    if (layout_has(fields->attribute_c_trace) && !layout_has(fields->body_attributes))
         return "the attributes of built-in methods";
     return NULL;
 }
 
-static bool check_relations(const struct ruby_layout *f, GError **error)
+static bool check_relations(const struct ruby_layout *fields, GError **error)
 {
-    uint32_t last_in_frame = MAX(f->frame_pc, MAX(f->frame_iseq, f->frame_ep));
-    if (f->frame_size > WALK_MAX_FRAME_SIZE || f->frame_size % WORD != 0 || last_in_frame >= f->frame_size)
-        return fail(error, "frame_size %u does not fit the frame's fields, or is over %d", f->frame_size,
+    uint32_t last_in_frame = MAX(fields->frame_pc, MAX(fields->frame_iseq, fields->frame_ep));
+    if (fields->frame_size > WALK_MAX_FRAME_SIZE || fields->frame_size % WORD != 0 ||
+        last_in_frame >= fields->frame_size)
+        return fail(error, "frame_size %u does not fit the frame's fields, or is over %d", fields->frame_size,
                     WALK_MAX_FRAME_SIZE);
-    if (MAX(MAX(f->thread_vm, f->thread_ec), MAX(f->thread_name, f->thread_proc)) >= f->thread_size)
-        return fail(error, "thread_size %u does not fit the thread's fields", f->thread_size);
-    bool compactions_apart = layout_has(f->gc_compact_count) &&
-                             (f->gc_compact_count < f->gc_major_count || f->gc_compact_count > f->gc_count);
-    if (f->gc_count < f->gc_major_count || f->gc_count - f->gc_major_count >= WALK_GC_COUNTER_BYTES ||
-        compactions_apart || f->gc_mode / 64 != f->gc_incremental / 64)
+    if (MAX(MAX(fields->thread_vm, fields->thread_ec), MAX(fields->thread_name, fields->thread_proc)) >=
+        fields->thread_size)
+        return fail(error, "thread_size %u does not fit the thread's fields", fields->thread_size);
+    bool compactions_apart =
+        layout_has(fields->gc_compact_count) &&
+        (fields->gc_compact_count < fields->gc_major_count || fields->gc_compact_count > fields->gc_count);
+    if (fields->gc_count < fields->gc_major_count ||
+        fields->gc_count - fields->gc_major_count >= WALK_GC_COUNTER_BYTES || compactions_apart ||
+        fields->gc_mode / 64 != fields->gc_incremental / 64)
         return fail(error, "the collector's counters or flags do not stand together");
-    const char *missing = missing_alternative(f);
+    const char *missing = missing_alternative(fields);
     return !missing || fail(error, "it does not say how to find %s", missing);
 }
 
@@ -115,21 +123,24 @@ bool layout_validate(const struct ruby_layout *fields, GError **error)
     return check_relations(fields, error);
 }
 
-static bool knows_pools(const struct ruby_layout *f)
+static bool knows_pools(const struct ruby_layout *fields)
 {
-    return HAS_ALL(f->gc_pools, f->gc_pools_size, f->pool_size, f->pool_allocated, f->pool_freed, f->page_pool) &&
-           f->pool_size != 0 && f->gc_pools_size >= f->pool_size && f->gc_pools_size / f->pool_size <= MAX_POOLS;
+    return HAS_ALL(fields->gc_pools, fields->gc_pools_size, fields->pool_size, fields->pool_allocated,
+                   fields->pool_freed, fields->page_pool) &&
+           fields->pool_size != 0 && fields->gc_pools_size >= fields->pool_size &&
+           fields->gc_pools_size / fields->pool_size <= MAX_POOLS;
 }
 
-bool layout_knows_heap(const struct ruby_layout *f)
+bool layout_knows_heap(const struct ruby_layout *fields)
 {
-    bool knows_classes =
-        HAS_ALL(f->object_class, f->flag_frozen) && (layout_has(f->class_super) || layout_has(f->class_ext_super));
-    bool knows_pages = HAS_ALL(f->page_alignment, f->page_total_slots, f->page_start, f->page_mark_bits,
-                               f->page_old_bits, f->page_free_slots, f->page_freelist, f->free_next) &&
-                       __builtin_popcount(f->page_alignment) == 1;
-    bool knows_counts = HAS_ALL(f->gc_allocated, f->gc_freed) || knows_pools(f);
-    return knows_classes && knows_pages && knows_counts && layout_has(f->gc_pooled_slots);
+    bool knows_classes = HAS_ALL(fields->object_class, fields->flag_frozen) &&
+                         (layout_has(fields->class_super) || layout_has(fields->class_ext_super));
+    bool knows_pages =
+        HAS_ALL(fields->page_alignment, fields->page_total_slots, fields->page_start, fields->page_mark_bits,
+                fields->page_old_bits, fields->page_free_slots, fields->page_freelist, fields->free_next) &&
+        __builtin_popcount(fields->page_alignment) == 1;
+    bool knows_counts = HAS_ALL(fields->gc_allocated, fields->gc_freed) || knows_pools(fields);
+    return knows_classes && knows_pages && knows_counts && layout_has(fields->gc_pooled_slots);
 }
 
 bool ruby_version_parse(const char *text, struct ruby_version *version)

@@ -9,15 +9,15 @@
 #include <sys/stat.h>
 
 static const char *const NAMES[STATE_COUNT] = {
-    [STATE_HAD_CPU] = "had cpu",
+    [STATE_HAD_CPU] = STATE_TEXT_HAD_CPU,
     [STATE_WAITING_FOR_GVL] = STATE_TEXT_WAITING_FOR_GVL,
-    [STATE_WAITING_FOR_CPU] = "waiting for cpu",
+    [STATE_WAITING_FOR_CPU] = STATE_TEXT_WAITING_FOR_CPU,
     [STATE_SLEEPING] = STATE_TEXT_SLEEPING,
     [STATE_WAITING] = STATE_TEXT_WAITING,
-    [STATE_BLOCKED] = "blocked",
-    [STATE_NETWORK] = "network",
-    [STATE_DISK] = "disk",
-    [STATE_UNKNOWN] = "unknown",
+    [STATE_BLOCKED] = STATE_TEXT_BLOCKED,
+    [STATE_NETWORK] = STATE_TEXT_NETWORK,
+    [STATE_DISK] = STATE_TEXT_DISK,
+    [STATE_UNKNOWN] = STATE_TEXT_UNKNOWN,
 };
 
 static const struct {

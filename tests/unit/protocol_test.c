@@ -39,9 +39,9 @@ static void set_tag(json_t *tags, const char *key, const char *value)
     json_object_set_new(tags, key, json_string(value));
 }
 
-static struct group all_of(const struct batch *batch)
+static struct parcel_group all_of(const struct batch *batch)
 {
-    return (struct group){(struct parcel *const *)batch->parcels->pdata, batch->parcels->len};
+    return (struct parcel_group){(struct parcel *const *)batch->parcels->pdata, batch->parcels->len};
 }
 
 static GPtrArray *encoded(const struct protocol *protocol, const struct batch *batch, size_t limit)

@@ -241,15 +241,11 @@ Test(shipper, settings_that_cannot_work_leave_the_old_ones_in_force)
 {
     start_with(2, 1);
     GError *error = NULL;
-    add_destination(options.destinations, DESTINATION_FOLDER, "files", "out");
-    cr_expect_not(shipper_reconfigure(shipper, &options, &error));
-    expect_error(error, "two destinations are named files");
-
     g_ptr_array_set_size(options.destinations, 1);
     add_destination(options.destinations, DESTINATION_FOLDER, "more", "more");
-    add_destination(options.destinations, DESTINATION_DATADOG, "bad", "no URL");
+    add_destination(options.destinations, DESTINATION_FOLDER, "bad", "state/spool/version/below");
     cr_expect_not(shipper_reconfigure(shipper, &options, &error));
-    expect_error(error, "is not a URL");
+    expect_error(error, "cannot write to the folder");
     serve_until(counts(UPLOADS).sent == 2 && counts(FILES).sent == 2);
     cr_expect_str_eq(counts(FILES).destination, "files");
 }
