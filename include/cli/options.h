@@ -11,7 +11,7 @@ enum option_group {
     OPTIONS_FRAMES = 1 << 2,
     OPTIONS_LAYOUT = 1 << 3,
     OPTIONS_FORMAT = 1 << 4,
-    OPTIONS_OUTPUT = 1 << 5,
+    OPTIONS_OUTPUT = 1 << 5, /* of a command that has one format */
     OPTIONS_RECORD = 1 << 6,
     OPTIONS_SAMPLING = 1 << 7,
     OPTIONS_TIMELINE = 1 << 8,

@@ -17,8 +17,7 @@ static const struct command_syntax SYNTAX = {
                 "  sudo rbprof-bpf record --collect alloc --alloc-exact -- ruby benchmark.rb\n"
                 "  sudo rbprof-bpf record --repeat 10 -o base -- ruby benchmark.rb\n"
                 "  sudo rbprof-bpf record --match '^puma' -d 1m --stats stats.json\n",
-    .groups = OPTIONS_PID | OPTIONS_TARGETS | OPTIONS_OUTPUT | OPTIONS_RECORD | OPTIONS_SAMPLING | OPTIONS_FRAMES |
-              OPTIONS_LAYOUT,
+    .groups = OPTIONS_PID | OPTIONS_TARGETS | OPTIONS_RECORD | OPTIONS_SAMPLING | OPTIONS_FRAMES | OPTIONS_LAYOUT,
     .takes_command = true,
     .takes_operands = true,
 };
