@@ -1,6 +1,7 @@
 /* The clocks of threads: see struct thread_clock. */
 #pragma once
 
+#include "handover.h"
 #include "ring.h"
 #include "tasks.h"
 
@@ -48,5 +49,7 @@ static __always_inline void clock_read(const struct image_id *image, struct task
     if (!entry)
         return;
     clock_note_delay(entry, task);
+    if (sample->thread_key != KEY_NONE)
+        handover_note_running(entry);
     sample->clock = entry->clock;
 }

@@ -61,7 +61,7 @@ int on_cpu_clock(void *context)
     struct process_entry *entry = bpf_map_lookup_elem(&processes, &pid);
     if (entry && entry->state == PROCESS_RUBY)
         sample_cpu(context, task, entry);
-    else if (entry || settings.report_strangers)
+    else if (entry || settings.report_strangers || state.lost_processes)
         notice_stranger(pid);
     return 0;
 }

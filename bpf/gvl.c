@@ -1,5 +1,6 @@
 /* See gvl.h. */
 #include "gvl.h"
+#include "tasks.h"
 
 int gvl_add_waiter(walk_ref ref, uint64_t thread);
 int gvl_try_adopting(walk_ref ref, uint32_t position);
@@ -108,5 +109,5 @@ __noinline int gvl_send_adopted(walk_ref ref)
 {
     struct walk *walk = walk_of(ref);
     return walk && sample_send(ref) &&
-           bpf_map_update_elem(&adopted, &walk->sample.header.tid, &walk->sample.clock.switches, BPF_ANY) == 0;
+           add_entry(&adopted, &walk->sample.header.tid, &walk->sample.clock.switches, BPF_ANY, &state.lost_threads);
 }

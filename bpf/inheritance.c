@@ -54,8 +54,12 @@ int on_heap_fork(uint64_t *arguments)
     const struct process_entry *parent = bpf_map_lookup_elem(&processes, &parent_pid);
     const struct process_entry *child = bpf_map_lookup_elem(&processes, &child_pid);
     const struct heap_state *original = parent ? bpf_map_lookup_elem(&heaps, &parent->image) : NULL;
-    if (!original || !child || bpf_map_update_elem(&heaps, &child->image, original, BPF_NOEXIST))
+    if (!original || !child)
         return 0;
+    if (bpf_map_update_elem(&heaps, &child->image, original, BPF_NOEXIST)) {
+        __sync_fetch_and_add(&state.lost_objects, original->count);
+        return 0;
+    }
     struct heap_state *heap = bpf_map_lookup_elem(&heaps, &child->image);
     if (!heap)
         return 0;

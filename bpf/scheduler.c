@@ -7,6 +7,7 @@
  * turns out long has its stack taken later, by gvl.h or by user space, since a sleeping thread's stack holds still. */
 #include "clocks.h"
 #include "gvl.h"
+#include "handover.h"
 #include "native.h"
 #include "sample.h"
 #include "walk/reading.h"
@@ -79,13 +80,11 @@ static __always_inline uint32_t larger(const uint32_t counts[2])
 }
 
 /* One in how many waits like this one are to be watched. It is decided before the draw, as the weights require. */
-static __always_inline uint32_t odds_of(struct process_entry *process, struct task_struct *task,
-                                        const struct call *call, uint64_t now_ns)
+static __always_inline uint32_t odds_of(struct process_entry *process, int32_t call, uint64_t depth, uint64_t now_ns)
 {
     struct process_notes *notes = &process->notes;
     uint32_t budget = process->pace.wait_budget;
-    uint64_t depth = thread_pointer_of(task) - call->stack_pointer;
-    uint32_t index = (uint32_t)(mix(mix(process->image.born_ns, depth), (uint32_t)call->number) >> 32) % STRATA;
+    uint32_t index = (uint32_t)(mix(mix(process->image.born_ns, depth), (uint32_t)call) >> 32) % STRATA;
     struct stratum *stratum = bpf_map_lookup_elem(&strata, &index);
     if (!stratum || !budget)
         return 1;
@@ -94,6 +93,7 @@ static __always_inline uint32_t odds_of(struct process_entry *process, struct ta
     if (window != notes->wait_window) {
         roll(notes->waits, window, notes->wait_window);
         roll(notes->strata, window, notes->wait_window);
+        notes->handover_waits = 0;
         notes->wait_window = window;
     }
     if (window != stratum->window) {
@@ -113,9 +113,9 @@ static __always_inline bool watch_wait(void *context, struct process_entry *proc
                                        struct thread_entry *thread, uint64_t now_ns)
 {
     struct call call = current_call();
-    uint32_t odds = odds_of(process, task, &call, now_ns);
-    /* A thread's first wait tells user space which thread it is. */
-    if (!thread->known)
+    uint64_t depth = thread_pointer_of(task) - call.stack_pointer;
+    uint32_t odds = odds_of(process, call.number, depth, now_ns);
+    if (odds > 1 && handover_is_due(thread, &process->notes, depth))
         odds = 1;
     if (odds > 1 && bpf_get_prandom_u32() % odds != 0)
         return false;
@@ -133,7 +133,7 @@ static __always_inline bool watch_wait(void *context, struct process_entry *proc
         sample_thread(ref);
         walk_remember(ref, gvl_tid_key(walk, walk->thread), thread->tid);
     }
-    thread->known = 1;
+    handover_note_wait(thread, depth, sample->key_count > 0);
     sample->weight = odds;
     sample->clock = thread->clock;
     native_request(context, walk);

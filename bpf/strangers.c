@@ -6,6 +6,7 @@ enum {
     /* An ignored process that keeps mapping code, as a JIT does, is reported again after a tenth of its age. */
     QUIET_SHARE_OF_AGE = 10,
     MAX_QUIET_NS = 1000 * 1000 * 1000,
+    MAX_GENERATIONS = 8,
 };
 
 /* The report that calls for an examination is urgent. The ticks until then must not crowd out forks and exits. */
@@ -19,18 +20,37 @@ static __always_inline void report_stranger(struct task_struct *task, const stru
         __sync_fetch_and_add(&state.lost_strangers, 1);
 }
 
+/* Whether its nearest ancestor with an entry is a target. If so, its own fork found the table full. */
+static __always_inline bool descends_from_target(struct task_struct *task)
+{
+    for (uint32_t generation = 0; generation < MAX_GENERATIONS; generation++) {
+        task = BPF_CORE_READ(task, real_parent);
+        uint32_t pid = visible_pid(task);
+        const struct process_entry *ancestor = bpf_map_lookup_elem(&processes, &pid);
+        if (ancestor || !pid)
+            return ancestor && ancestor->followed;
+    }
+    return false;
+}
+
 static __always_inline void meet(struct task_struct *task, uint32_t pid)
 {
     /* A task that is exiting has had its entry removed, and must not get another. */
     if (BPF_CORE_READ(task, flags) & (PF_KTHREAD | PF_EXITING))
         return;
+    bool followed = state.lost_processes && descends_from_target(task);
+    if (!followed && !settings.report_strangers)
+        return;
     struct process_entry entry = {
         .image = {.born_ns = clock_now(), .pid = pid},
         .code_pages = BPF_CORE_READ(task, mm, exec_vm),
         .state = PROCESS_STRANGER,
+        .followed = followed,
     };
     if (add_process(&entry, BPF_NOEXIST))
         report_stranger(task, &entry, true);
+    else if (state.lost_processes)
+        __sync_fetch_and_add(&state.lost_strangers, 1);
 }
 
 /* Any program may load Ruby as a library, at any time. */

@@ -196,6 +196,7 @@ struct task_struct {
     int pid;
     int tgid;
     struct mm_struct *mm;
+    struct task_struct *real_parent;
     struct task_struct *group_leader;
     struct pid *thread_pid;
     struct signal_struct *signal;

@@ -37,6 +37,7 @@ struct governor {
     uint64_t poll_interval_ns;
     bool gc_probes;
     struct allowance allocations;
+    bool lacks_clocks;
 
     double target; /* a share of one core; 0 is off */
     uint32_t longest_stride;
@@ -57,5 +58,8 @@ struct governor {
 void governor_init(struct governor *governor, double target, uint32_t rate_hz);
 void governor_set_target(struct governor *governor, double target); /* it may not turn the governor on or off */
 void governor_update(struct governor *governor, const struct costs *costs);
+
+/* The kernel has no room for its threads' clocks, so it is polled from now on, whatever the target. */
+void governor_give_up_hook(struct governor *governor);
 
 uint64_t costs_total(const struct costs *costs);

@@ -12,8 +12,8 @@ enum heap_probes_result {
     HEAP_PROBES_FAILED,
 };
 
-/* Borrows both. NULL if its binary lacks a site that is needed. */
-struct heap_probes *heap_probes_new(struct collection *collection, const struct tracked *process);
+/* Borrows both. NULL if its binary lacks a site that is needed, or the kernel has no room for one. */
+struct heap_probes *heap_probes_new(struct collection *collection, const struct tracked *process, GError **error);
 void heap_probes_free(struct heap_probes *probes);
 
 enum heap_probes_result heap_probes_set(struct heap_probes *probes, bool in_allocator);

@@ -71,6 +71,7 @@ void probes_set_pace(struct probes *probes, const struct image_id *image, const 
 /* Of struct thread_entry: all there are, or one image's, which are removed. */
 GArray *probes_threads(const struct probes *probes);
 GArray *probes_drop_threads(struct probes *probes, const struct image_id *image);
+void probes_drop_thread(struct probes *probes, uint32_t tid);
 
 /* Has the kernel count the thread's skipped wait as watched. False if that wait has ended since the entry was read. */
 bool probes_adopt_wait(struct probes *probes, const struct thread_entry *entry);

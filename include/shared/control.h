@@ -49,7 +49,9 @@ struct process_notes {
     uint32_t ticks_due;
     uint32_t waits[2]; /* in this window and the last */
     uint32_t strata[2];
+    uint32_t handover_waits; /* in this window */
     uint32_t has_shared_threads;
+    uint32_t lacks_clocks; /* a thread found no room in the `threads` map */
 };
 
 /* The value of the `processes` map, whose key is a pid in the profiler's PID namespace. */
@@ -70,10 +72,11 @@ struct process_entry {
 struct thread_entry {
     struct image_id image;
     struct thread_clock clock;
-    uint64_t run_delay_ns; /* the kernel's count when it last left a CPU */
-    uint64_t last_wait_ns; /* the length of a watched wait whose delay is not known yet */
+    uint64_t run_delay_ns;  /* the kernel's count when it last left a CPU */
+    uint64_t last_wait_ns;  /* the length of a watched wait whose delay is not known yet */
+    uint64_t watched_depth; /* these two are for bpf/handover.h */
+    uint32_t in_ruby;
     uint32_t tid;
-    uint32_t known; /* one of its waits has been watched */
 };
 
 /* Fixed before the programs are loaded. */

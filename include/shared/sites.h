@@ -27,3 +27,8 @@ static inline uint64_t site_key(uint16_t build, uint64_t address)
 {
     return (uint64_t)build << 48 ^ address;
 }
+
+static inline uint16_t site_build(uint64_t key)
+{
+    return (uint16_t)(key >> 48);
+}

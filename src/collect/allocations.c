@@ -22,6 +22,7 @@ struct allocations {
     struct tracked *process;
     struct costs *costs;
     struct heap_probes *probes; /* NULL if they cannot be had */
+    bool lacks_heap;            /* the kernel had no room for its state, so only the VM's counts are known */
     struct weights *weights;
     struct duty duty;
     struct cycle cycle;
@@ -53,25 +54,23 @@ static void give_up(struct allocations *allocations, const char *reason)
     stats_note_unprobed(&allocations->collection->stats, allocations->process->image.pid, reason);
 }
 
-/* A forked child has been given one by the kernel. A new process of a known binary may have no VM to view yet, and
- * then has counted nothing. */
-static bool open_heap(struct collection *collection, const struct tracked *process, const struct vm_view *view,
-                      struct heap_state *heap)
+static bool get_heap(const struct allocations *allocations, struct heap_state *heap)
 {
-    if (probes_get_heap(collection->probes, &process->image, heap))
-        return true;
-    if (!view && !process->just_executed)
-        return false;
+    if (allocations->lacks_heap)
+        *heap = (struct heap_state){0};
+    return allocations->lacks_heap ||
+           probes_get_heap(allocations->collection->probes, &allocations->process->image, heap);
+}
+
+/* A new process of a known binary may have no VM to view yet, and then has counted nothing. */
+static void start_heap(const struct tracked *process, const struct vm_view *view, struct heap_state *heap)
+{
     *heap = (struct heap_state){0};
     if (view) {
         heap->tally.allocated_at = process->just_executed ? 0 : view->walk->objects.allocated;
         heap->objects = view->walk->objects;
         heap->seen = view->walk->marked;
     }
-    if (probes_add_heap(collection->probes, &process->image, heap))
-        return true;
-    stats_note_unprobed(&collection->stats, process->image.pid, "there are too many processes; narrow the target");
-    return false;
 }
 
 /* A child that has ended before it was seen must not seem to have grown from nothing. */
@@ -90,8 +89,15 @@ struct allocations *allocations_new(struct collection *collection, struct tracke
     g_auto(VmView) view = {0};
     bool alive = vm_view_open(&view, collection, process);
     struct heap_state heap;
-    if (!open_heap(collection, process, alive ? &view : NULL, &heap))
-        return NULL;
+    /* A forked child has been given one by the kernel. */
+    bool has_heap = probes_get_heap(collection->probes, &process->image, &heap);
+    if (!has_heap) {
+        if (!alive && !process->just_executed)
+            return NULL;
+        start_heap(process, alive ? &view : NULL, &heap);
+        has_heap = probes_add_heap(collection->probes, &process->image, &heap);
+    }
+    g_autoptr(GError) problem = NULL;
 
     struct allocations *allocations = g_new(struct allocations, 1);
     bool from_nothing = heap.tally.allocated_at == 0;
@@ -99,7 +105,8 @@ struct allocations *allocations_new(struct collection *collection, struct tracke
         .collection = collection,
         .process = process,
         .costs = costs,
-        .probes = heap_probes_new(collection, process),
+        .probes = has_heap ? heap_probes_new(collection, process, &problem) : NULL,
+        .lacks_heap = !has_heap,
         .weights = weights_new(),
         .allocated = heap.objects.allocated,
         .entered_until = heap.tally.allocated_at,
@@ -111,7 +118,7 @@ struct allocations *allocations_new(struct collection *collection, struct tracke
     };
     duty_init(&allocations->duty, process->just_executed, probes_detach_at_once(collection->probes), monotonic_ns());
     if (!allocations->probes)
-        give_up(allocations, "its allocator's code was not recognised");
+        give_up(allocations, has_heap ? problem->message : "there are too many processes; narrow the target");
     return allocations;
 }
 
@@ -189,7 +196,7 @@ void allocations_plan(struct allocations *allocations, struct governor *governor
     struct collection *collection = allocations->collection;
     struct duty *duty = &allocations->duty;
     struct heap_state heap;
-    if (now_ns < duty->cycle_end_ns || !probes_get_heap(collection->probes, &allocations->process->image, &heap))
+    if (now_ns < duty->cycle_end_ns || !get_heap(allocations, &heap))
         return;
     if (!allocations->probes)
         poll_counts(allocations);
@@ -298,7 +305,7 @@ void allocations_settle(struct allocations *allocations)
 {
     struct collection *collection = allocations->collection;
     struct heap_state heap;
-    if (!probes_get_heap(collection->probes, &allocations->process->image, &heap))
+    if (!get_heap(allocations, &heap))
         return;
     charge(allocations, &heap);
     if (heap.tally.unsent > allocations->unsent)

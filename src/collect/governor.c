@@ -60,6 +60,12 @@ void governor_set_target(struct governor *governor, double target)
     governor->allocations.share = target * ALLOCATION_SHARE;
 }
 
+void governor_give_up_hook(struct governor *governor)
+{
+    governor->lacks_clocks = true;
+    governor->pace.polled = true;
+}
+
 uint64_t costs_total(const struct costs *costs)
 {
     return costs->cpu_ns + costs->wait_ns + costs->hook_ns + costs->gc_ns + costs->poll_ns;
@@ -85,7 +91,7 @@ static void pace_hook(struct governor *governor, const struct costs *costs, doub
         governor->hook_rest_ns = HOOK_REST_NS;
     else
         governor->hook_rest_ns -= MIN(governor->hook_rest_ns, costs->elapsed_ns);
-    governor->pace.polled = governor->hook_rest_ns > 0;
+    governor->pace.polled = governor->hook_rest_ns > 0 || governor->lacks_clocks;
 
     if (costs->polls > 0) {
         governor->poll_ns = (double)costs->poll_ns / (double)costs->polls;

@@ -14,6 +14,7 @@ struct heap_probes {
     struct group collector;
     struct group allocator;
     struct group burst;
+    bool lacks_room; /* for a site, in the kernel */
 };
 
 /* In some builds a refill's site is also an allocation's. It can have only one kind. */
@@ -33,14 +34,15 @@ static bool add_sites(struct heap_probes *probes, struct group *group, enum site
     for (guint index = 0; index < sites->len; index++) {
         const struct site *site = &g_array_index(sites, struct site, index);
         uint64_t offset;
-        if (site->kind == kind && elf_file_offset_of(binary->file, site->address, &offset) &&
-            !is_taken(probes, offset) && probes_add_site(probes->probes, &binary->build, site))
-            g_array_append_val(group->offsets, offset);
+        if (site->kind != kind || !elf_file_offset_of(binary->file, site->address, &offset) || is_taken(probes, offset))
+            continue;
+        probes->lacks_room |= !probes_add_site(probes->probes, &binary->build, site);
+        g_array_append_val(group->offsets, offset);
     }
     return group->offsets->len > before;
 }
 
-struct heap_probes *heap_probes_new(struct collection *collection, const struct tracked *process)
+struct heap_probes *heap_probes_new(struct collection *collection, const struct tracked *process, GError **error)
 {
     struct heap_probes *probes = g_new(struct heap_probes, 1);
     *probes = (struct heap_probes){
@@ -53,11 +55,14 @@ struct heap_probes *heap_probes_new(struct collection *collection, const struct 
     /* Without these two, a compaction costs the tracked objects and an exit the last few allocations. */
     add_sites(probes, &probes->collector, SITE_COMPACTED);
     add_sites(probes, &probes->collector, SITE_FINISH);
-    if (add_sites(probes, &probes->collector, SITE_SWEEP) &&
-        add_sites(probes, &probes->allocator, collection->options.exact ? SITE_ALLOCATION : SITE_REFILL)) {
-        add_sites(probes, &probes->burst, SITE_ALLOCATION);
+    bool recognised = add_sites(probes, &probes->collector, SITE_SWEEP) &&
+                      add_sites(probes, &probes->allocator, collection->options.exact ? SITE_ALLOCATION : SITE_REFILL);
+    add_sites(probes, &probes->burst, SITE_ALLOCATION);
+    /* With only some of its sites, the others' allocations would go to the wrong stacks. */
+    if (recognised && !probes->lacks_room)
         return probes;
-    }
+    fail(error, recognised ? "there are too many different Ruby binaries; narrow the target"
+                           : "its allocator's code was not recognised");
     heap_probes_free(probes);
     return NULL;
 }

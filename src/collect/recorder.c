@@ -46,6 +46,12 @@ static struct subject *subject_of(const struct recorder *recorder, const struct 
     return process ? g_hash_table_lookup(recorder->subjects, GUINT_TO_POINTER(process->image.pid)) : NULL;
 }
 
+static struct subject *subject_with(const struct recorder *recorder, const struct image_id *image)
+{
+    struct subject *subject = g_hash_table_lookup(recorder->subjects, GUINT_TO_POINTER(image->pid));
+    return subject && subject_image(subject)->born_ns == image->born_ns ? subject : NULL;
+}
+
 static void handle_record(void *context, const struct record_header *record, size_t size)
 {
     struct recorder *recorder = context;
@@ -165,6 +171,14 @@ static void drain(struct recorder *recorder)
     count_losses(collection);
 }
 
+/* A thread that executes a program takes its process's id, and leaves a clock under its own. */
+static void drop_if_left_behind(struct probes *probes, const struct thread_entry *thread)
+{
+    struct process_entry process;
+    if (!probes_get_process(probes, thread->image.pid, &process) || process.image.born_ns != thread->image.born_ns)
+        probes_drop_thread(probes, thread->tid);
+}
+
 /* Drains the ring, and then shows each subject its threads' clocks as they were just before. In that order no clock
  * can speak of a wait whose stack has not come yet. */
 static void visit_threads(struct recorder *recorder, uint64_t now_ns,
@@ -174,9 +188,11 @@ static void visit_threads(struct recorder *recorder, uint64_t now_ns,
     drain(recorder);
     for (guint index = 0; index < entries->len; index++) {
         const struct thread_entry *entry = &g_array_index(entries, struct thread_entry, index);
-        struct subject *subject = g_hash_table_lookup(recorder->subjects, GUINT_TO_POINTER(entry->image.pid));
-        if (subject && subject_image(subject)->born_ns == entry->image.born_ns)
+        struct subject *subject = subject_with(recorder, &entry->image);
+        if (subject)
             visit(subject_timekeeper(subject), entry, now_ns);
+        else
+            drop_if_left_behind(recorder->collection.probes, entry);
     }
 }
 
@@ -223,8 +239,7 @@ static void age_origins(struct recorder *recorder, uint64_t now_ns)
     g_autoptr(GArray) images = probes_heap_images(collection->probes);
     for (guint index = 0; index < images->len; index++) {
         const struct image_id *image = &g_array_index(images, struct image_id, index);
-        const struct subject *subject = g_hash_table_lookup(recorder->subjects, GUINT_TO_POINTER(image->pid));
-        if ((subject && subject_image(subject)->born_ns == image->born_ns) || image->born_ns + ORPHAN_HEAP_NS > now_ns)
+        if (subject_with(recorder, image) || image->born_ns + ORPHAN_HEAP_NS > now_ns)
             heap_keep_origins(collection, image);
         else
             probes_drop_heap(collection->probes, image);

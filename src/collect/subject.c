@@ -28,6 +28,7 @@ struct subject {
     uint64_t window_start_ns;
     uint64_t busy_ns; /* the process's CPU time then */
     bool was_governed;
+    uint64_t lost_threads_seen;
 };
 
 /* A child that is forked only to exec another program is not worth a mention, so a fork waits for its first sample. */
@@ -167,11 +168,11 @@ static void note_governing(struct subject *subject)
     struct stats *stats = &subject->collection->stats;
     const struct governor *governor = &subject->governor;
     stats->longest_stride = MAX(stats->longest_stride, governor->pace.stride);
-    stats->polled |= governor->pace.polled;
+    bool polled = governor->hook_rest_ns > 0;
+    stats->polled |= polled;
     stats->gc_probes_rested |= !governor->gc_probes;
     bool rested = subject->allocations && governor->pace.allocations.duty < FULL_DUTY;
-    if (!subject->was_governed &&
-        (governor->pace.stride > 1 || governor->pace.polled || !governor->gc_probes || rested)) {
+    if (!subject->was_governed && (governor->pace.stride > 1 || polled || !governor->gc_probes || rested)) {
         subject->was_governed = true;
         stats->governed_processes++;
     }
@@ -194,6 +195,18 @@ static void govern(struct subject *subject, struct costs *costs, uint64_t now_ns
     close_window(subject, now_ns);
 }
 
+/* A thread with no clock would seem to stay for ever where it was first seen. */
+static void check_clocks(struct subject *subject)
+{
+    struct probes *probes = subject->collection->probes;
+    uint64_t lost_threads = probes_state(probes)->lost_threads;
+    struct process_entry entry;
+    if (lost_threads != subject->lost_threads_seen && probes_get_process(probes, subject->process->image.pid, &entry) &&
+        entry.notes.lacks_clocks)
+        governor_give_up_hook(&subject->governor);
+    subject->lost_threads_seen = lost_threads;
+}
+
 uint64_t subject_step(struct subject *subject, uint64_t record_cost_ns, uint64_t now_ns)
 {
     struct costs costs = subject->costs;
@@ -204,6 +217,7 @@ uint64_t subject_step(struct subject *subject, uint64_t record_cost_ns, uint64_t
     if (costs.elapsed_ns >= GOVERNED_WINDOW_NS ||
         (target > 0 && (double)costs_total(&costs) > target * GOVERNED_WINDOW_NS / 2))
         govern(subject, &costs, now_ns);
+    check_clocks(subject);
     uint64_t allocations_due_ns = pace_allocations(subject, now_ns);
     note_governing(subject);
     if (subject->pauses && subject->process->sampled)

@@ -54,11 +54,27 @@ bool probes_add_build(struct probes *probes, const struct ruby_build *build, uin
     return true;
 }
 
+/* The next build to get the index must not meet them, and they would fill the map in the end. */
+static void drop_sites(struct probes *probes, uint16_t build)
+{
+    int map = bpf_map__fd(probes->programs->maps.sites);
+    uint64_t key;
+    bool more = bpf_map_get_next_key(map, NULL, &key) == 0;
+    while (more) {
+        uint64_t present = key;
+        more = bpf_map_get_next_key(map, &present, &key) == 0;
+        if (site_build(present) == build)
+            bpf_map_delete_elem(map, &present);
+    }
+}
+
 void probes_forget_build(struct probes *probes, const struct ruby_build *build)
 {
     guint position;
-    if (g_ptr_array_find(probes->builds, build, &position))
-        probes->builds->pdata[position] = NULL;
+    if (!g_ptr_array_find(probes->builds, build, &position))
+        return;
+    probes->builds->pdata[position] = NULL;
+    drop_sites(probes, (uint16_t)position);
 }
 
 uint64_t probes_losses_of(struct probes *probes, const struct image_id *image, bool forget)
@@ -102,17 +118,21 @@ GArray *probes_threads(const struct probes *probes)
     return entries;
 }
 
+void probes_drop_thread(struct probes *probes, uint32_t tid)
+{
+    bpf_map_delete_elem(bpf_map__fd(probes->programs->maps.threads), &tid);
+    bpf_map_delete_elem(bpf_map__fd(probes->programs->maps.adopted), &tid);
+}
+
 GArray *probes_drop_threads(struct probes *probes, const struct image_id *image)
 {
     GArray *entries = probes_threads(probes);
     for (guint index = entries->len; index-- > 0;) {
         const struct thread_entry *entry = &g_array_index(entries, struct thread_entry, index);
-        if (!same_image(&entry->image, image)) {
+        if (same_image(&entry->image, image))
+            probes_drop_thread(probes, entry->tid);
+        else
             g_array_remove_index_fast(entries, index);
-            continue;
-        }
-        bpf_map_delete_elem(bpf_map__fd(probes->programs->maps.threads), &entry->tid);
-        bpf_map_delete_elem(bpf_map__fd(probes->programs->maps.adopted), &entry->tid);
     }
     return entries;
 }
@@ -120,8 +140,12 @@ GArray *probes_drop_threads(struct probes *probes, const struct image_id *image)
 bool probes_adopt_wait(struct probes *probes, const struct thread_entry *entry)
 {
     struct thread_entry now;
-    return bpf_map_lookup_elem(bpf_map__fd(probes->programs->maps.threads), &entry->tid, &now) == 0 &&
-           now.clock.switches == entry->clock.switches && now.clock.phase == PHASE_SKIPPED &&
-           bpf_map_update_elem(bpf_map__fd(probes->programs->maps.adopted), &entry->tid, &entry->clock.switches,
-                               BPF_ANY) == 0;
+    if (bpf_map_lookup_elem(bpf_map__fd(probes->programs->maps.threads), &entry->tid, &now) != 0 ||
+        now.clock.switches != entry->clock.switches || now.clock.phase != PHASE_SKIPPED)
+        return false;
+    int result =
+        bpf_map_update_elem(bpf_map__fd(probes->programs->maps.adopted), &entry->tid, &entry->clock.switches, BPF_ANY);
+    if (result == -E2BIG)
+        __atomic_fetch_add(&probes_state(probes)->lost_threads, 1, __ATOMIC_RELAXED);
+    return result == 0;
 }

@@ -33,6 +33,7 @@ MODES = ("pid", "host", "agent")  # `record -p`, `record` with no target, and `a
 EVERYTHING = "--collect all --timeline"
 OPTIONS = (f"{EVERYTHING} --overhead-target off", EVERYTHING, f"{EVERYTHING} --native", "--collect all",
            "--collect cpu,wall --timeline", "--native --overhead-target off")
+REPORT = re.compile(r"(halted|used|allocated) \d+")  # a line of a target that is not a sum
 SANITIZER_REPORT = re.compile("Sanitizer|runtime error:|-CRITICAL|-WARNING|-ERROR")
 
 
@@ -149,6 +150,11 @@ class Target:
         children_us = sum(map(int, re.findall(r"^used (\d+)$", self.output.read_text(), re.MULTILINE)))
         return self._cpu_clock() - self._boot_seconds + children_us / 1e6
 
+    @property
+    def allocations(self) -> int:
+        """By the VM's own count, until the halt before the last, which check_unharmed() adds."""
+        return int(re.findall(r"^allocated (\d+)$", self.output.read_text(), re.MULTILINE)[-2])
+
     def go(self) -> None:
         assert self.process.stdin
         self.process.stdin.write(b"\n")
@@ -180,7 +186,7 @@ class Target:
         return seconds
 
     def check_output(self) -> None:
-        lines = [line for line in self.output.read_text().splitlines() if not re.fullmatch(r"(halted|used) \d+", line)]
+        lines = [line for line in self.output.read_text().splitlines() if not REPORT.fullmatch(line)]
         for number, line in enumerate(lines, 1):
             assert line == f"{number} {number * TERMS * (TERMS + 1) // 2}", "\n".join(lines[number - 1:][:40])
 
@@ -261,8 +267,10 @@ class Profiler:
         profiles = self.profiles()
         assert profiles, self.log
         print(self.log)  # shown if the estimate is missed
-        left_out = lost(profiles, "unexamined") / int(profiles[0].comments["rate_hz"])
-        assert_near(sum(profile.total() for profile in profiles) / 1e9 + left_out, seconds, rel=0.15, abs=0.1)
+        left_out = lost(profiles, "unexamined")
+        if self.is_agent:  # which has no profile for the samples that were lost by nobody knows whom
+            left_out += lost(profiles, "buffer_full") - total(profiles, "cpu-samples", "Lost Samples")
+        assert_near(total(profiles) / 1e9 + left_out / int(profiles[0].comments["rate_hz"]), seconds, rel=0.15, abs=0.1)
         return profiles
 
     def conclude(self, target: Target) -> list[Profile]:
@@ -271,6 +279,10 @@ class Profiler:
         assert self.end() == 0, self.log
         target.check_unharmed()
         return self.check_total(seconds)
+
+
+def total(profiles: Sequence[Profile], kind: str = "cpu-time", under: str | None = None) -> int:
+    return sum(profile.total(kind, under) for profile in profiles)
 
 
 def lost(profiles: Sequence[Profile], cause: str) -> int:

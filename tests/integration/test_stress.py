@@ -6,7 +6,10 @@ import time
 
 import pytest
 
-from stress import EVERYTHING, TRIALS, VARIANTS, Plan, Profiler, Target, lost, trials
+from estimates import assert_near, estimating
+from stress import EVERYTHING, TRIALS, VARIANTS, Plan, Profiler, Target, lost, total, trials
+from stress_maps import ids_in, make_room, use_up
+from support.profiles import Profile
 
 pytest_plugins = ["stress"]
 
@@ -31,6 +34,17 @@ def test_a_storm_of_forks_and_threads_adds_up(host):
 def test_a_storm_of_execs_adds_up(host):
     profiles = endure(host, "execs")
     assert any(profile.total(under="Object#print_share") for profile in profiles)
+
+
+@trials()
+def test_what_has_ended_or_executed_keeps_no_room_in_the_maps(host):
+    target = Target(host, "execs", "forks", "threads")
+    profiler = Profiler(host, [target])
+    target.work(SECONDS)
+    for name in ("processes", "threads", "adopted"):
+        profiler.await_that(f"only the living to be in {name}", lambda: all(
+            host.path(f"/proc/{number}").exists() for number in ids_in(profiler.process.pid, name)))
+    profiler.conclude(target)
 
 
 @trials()
@@ -86,9 +100,11 @@ def check_generations(profiles):
     assert [frame for frame in frames if len(set(re.findall(r"\d+", f"{frame.name} {frame.file}"))) != 1] == []
 
 
-def overflow(host, *jobs):
+def overflow(host, *jobs, full_maps=()):
     target = Target(host, *jobs)
     profiler = Profiler(host, [target], "--rate", 9973, "--overhead-target", "off")
+    for name in full_maps:
+        use_up(profiler.process.pid, name)
     target.go()
     target.use(host.random.uniform(0.05, 0.3))
     with profiler.stalled():
@@ -106,6 +122,99 @@ def test_what_a_stalled_profiler_loses_is_counted(host):
 @trials()
 def test_rubies_that_come_and_go_while_the_profiler_is_stalled_are_counted(host):
     assert lost(overflow(host, "deep", "execs"), "unexamined") > 0
+
+
+@trials()
+def test_samples_that_are_lost_with_no_room_to_note_whose_they_were_are_counted(host):
+    assert lost(overflow(host, "deep", "deep_forks", full_maps=["losses"]), "buffer_full") > 0
+
+
+def crowd_out(host, maps, *jobs, options=()):
+    """A target, and a profiler that has no room for more in those maps."""
+    target = Target(host, *jobs)
+    profiler = Profiler(host, [target], *options)
+    for name in maps:
+        use_up(profiler.process.pid, name)
+    return target, profiler
+
+
+@trials(quick=Plan())
+def test_children_that_find_the_process_table_full_are_counted(host):
+    target, profiler = crowd_out(host, ["processes"], "forks")
+    target.work(SECONDS)
+    profiles = profiler.conclude(target)
+    assert lost(profiles, "process_table_full") > 0
+    assert "to follow a process found no room" in profiler.log
+
+
+@trials()
+def test_a_child_that_found_the_process_table_full_is_taken_in_when_there_is_room(host):
+    target, profiler = crowd_out(host, ["processes"], "worker")
+    target.work(SECONDS / 4)
+    make_room(profiler.process.pid, "processes", 8)
+    target.work(SECONDS)
+    assert total(profiler.conclude(target), under="Object#serve") > 0
+
+
+@trials()
+def test_threads_that_find_their_table_full_keep_their_wall_time_and_their_stacks(host):
+    target, profiler = crowd_out(host, ["threads"], "plain", "plain", "forks")
+    target.work(SECONDS)
+    profiles = profiler.conclude(target)
+    assert lost(profiles, "thread_table_full") > 0
+    assert "to time a thread found no room" in profiler.log
+    with estimating():
+        assert total(profiles, "wall-time", "Jobs.plain") > total(profiles, under="Jobs.plain") / 2
+
+
+@trials()
+def test_long_waits_that_cannot_be_noted_are_counted(host):
+    target, profiler = crowd_out(host, ["adopted"], "naps", options=["--overhead-target", "1"])
+    target.go()
+    profiler.await_that("the loss", lambda: lost(list(map(Profile, profiler.files())), "thread_table_full"))
+    target.halt()
+    profiler.conclude(target)
+    assert "to time a thread found no room" in profiler.log
+
+
+def check_allocations_have_no_room(host, name, spare, reason):
+    """The target starts after the profiler, since one that is there first has its room."""
+    profiler = Profiler(host, [], *EVERYTHING.split())
+    use_up(profiler.process.pid, name, spare)
+    target = Target(host, "plain")
+    target.work(SECONDS)
+    profiles = profiler.conclude(target)
+    assert reason in profiler.log
+    assert total(profiles, "alloc-samples", "Skipped Samples") == total(profiles, "alloc-samples")
+    assert_near(total(profiles, "alloc-samples"), target.allocations, rel=0.15)
+
+
+@trials(modes=["host", "agent"])
+def test_allocations_with_no_room_for_their_heap_are_counted(host):
+    check_allocations_have_no_room(host, "heaps", 0, "there are too many processes")
+
+
+@trials(modes=["host", "agent"])
+def test_allocations_with_no_room_for_all_their_sites_are_counted(host):
+    check_allocations_have_no_room(host, "sites", host.random.randint(0, 3), "too many different Ruby binaries")
+
+
+@trials()
+def test_objects_with_no_room_to_be_tracked_are_counted(host):
+    target, profiler = crowd_out(host, ["spare_chunks"], "plain", "forks", options=EVERYTHING.split())
+    target.work(SECONDS)
+    assert lost(profiler.conclude(target), "tracked_objects") > 0
+    assert "could not be followed" in profiler.log
+
+
+@trials()
+def test_a_storm_with_every_map_nearly_full_adds_up(host):
+    target = Target(host, "forks", "threads", "execs", "reloading")
+    profiler = Profiler(host, [target], *EVERYTHING.split())
+    for name in ("processes", "threads", "adopted", "losses", "sites", "heaps", "spare_chunks"):
+        use_up(profiler.process.pid, name, host.random.randint(0, 4))
+    target.work(SECONDS)
+    assert lost(profiler.conclude(target), "process_table_full") > 0
 
 
 @trials()

@@ -66,18 +66,25 @@ def test_a_thread_that_starts_and_ends_gets_its_life(lab, variant):
     assert_lives(profile, lab.truth())
 
 
-@pytest.mark.parametrize("variant", (*SOME, "3.2.2"))
-def test_short_threads_on_a_reused_native_thread_get_only_their_own_lives(lab, variant):
-    profile = record_on_cue(lab, "--", *lab.ruby("wall_lives.rb relay", variant))
-
-    lives = wall_by(profile)
-    del lives["main"]
+def assert_relay(lab, profile):
+    lives = {name: life for name, life in wall_by(profile).items() if name not in ("main", "napper")}
     most = {name: truth["life"] + delay_of(profile, name) for name, truth in lab.truth().items()}
     with estimating():
         assert sum(lives.values()) <= 1.2 * sum(most.values())
     for name, truth in lab.truth().items():
         with estimating():
             assert 0.8 * truth["block"] <= lives[name] <= 1.25 * most[name]
+
+
+@pytest.mark.parametrize("variant", (*SOME, "3.2.2"))
+def test_short_threads_on_a_reused_native_thread_get_only_their_own_lives(lab, variant):
+    assert_relay(lab, record_on_cue(lab, "--", *lab.ruby("wall_lives.rb relay", variant)))
+
+
+@pytest.mark.parametrize("variant", (rubies.SYSTEM, "3.2.2"))
+def test_a_native_thread_is_seen_to_change_hands_when_few_waits_are_watched(lab, variant):
+    assert_relay(lab, record_on_cue(lab, "--", *lab.ruby("wall_lives.rb relay_amid_waits", variant)))
+    assert lab.stats()["governor"]["drawn_waits"] > 0
 
 
 @pytest.mark.parametrize("variant", (*SOME, "2.6.6", "3.2.2"))

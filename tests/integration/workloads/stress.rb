@@ -46,6 +46,19 @@ def print_share(round, terms)
   $stderr.syswrite("used #{Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID, :microsecond)}\n")
 end
 
+# A child that lasts, and does a round whenever it is asked to.
+def serve
+  used = 0
+  while (round = $stdin.gets)
+    answer = sum(round.to_i)
+    before = used
+    used = Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID, :microsecond)
+    $stderr.syswrite("used #{used - before}\n")
+    $stdout.syswrite("#{answer}\n")
+  end
+  exit!(0)
+end
+
 def become_ruby(*arguments)
   exec(RbConfig.ruby, '--disable-gems', __FILE__, 'share', *arguments.map(&:to_s))
 end
@@ -74,6 +87,18 @@ module Jobs
     end
   end
 
+  def worker(round)
+    $worker ||= IO.popen('-', 'r+') || serve
+    $worker.puts(round)
+    $worker.gets.to_i
+  end
+
+  # So many short waits that few are watched, and then long ones from the same place.
+  def naps(round)
+    Array.new(4) { Thread.new { [*[0.001] * 50, 0.4].each { |seconds| sleep seconds } } }.each(&:join)
+    sum(round)
+  end
+
   def deep_forks(round)
     descend(380) { forks(round) }
   end
@@ -83,7 +108,11 @@ module Jobs
   end
 
   def execs(round)
-    in_children(round, 3) { |terms, index| become_ruby(round, terms.first, terms.last, index) }
+    in_children(round, 3) do |terms, index|
+      arguments = [round, terms.first, terms.last, index]
+      # A thread that executes a program takes its process's id, and nothing reports the end of its own.
+      index == 1 ? Thread.new { become_ruby(*arguments) }.join : become_ruby(*arguments)
+    end
   end
 
   def gc_stress(round)
@@ -127,7 +156,9 @@ while $stdin.read(1)
   $stdin.read(1)
   # It inherits the breakpoints, and runs into none of them.
   heirs << fork { sleep }
+  puts "allocated #{GC.stat(:total_allocated_objects)}"
   puts "halted #{Process.pid}"
 end
 heirs.each { |pid| Process.kill(:KILL, pid) }
+$worker&.close
 Process.waitall

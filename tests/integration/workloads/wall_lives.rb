@@ -47,6 +47,19 @@ def relay
   lives
 end
 
+# Each depth of the native stack is a kind of wait, and the kinds share the stacks that may be taken.
+def relay_amid_waits
+  Thread.new do
+    Thread.current.name = 'napper'
+    (0...40).cycle { |depth| nap_below(depth) }
+  end
+  relay
+end
+
+def nap_below(depth)
+  depth.zero? ? nap(0.003) : [depth - 1].each { |less| nap_below(less) }
+end
+
 # Amid so many waits that few are watched, sleepers take over the native threads of others that have ended.
 def heirs
   Thread.new { nap(0.0003) while Thread.main.alive? }
