@@ -39,6 +39,7 @@ uint64_t elf_file_slot_of(struct elf_file *file, const char *name);
 GPtrArray *elf_file_dynamic_strings(struct elf_file *file, int64_t tag);
 
 bool elf_file_read(const struct elf_file *file, uint64_t address, void *buffer, size_t size);
+size_t elf_file_read_some(const struct elf_file *file, uint64_t address, void *buffer, size_t size); /* how much */
 char *elf_file_string(const struct elf_file *file, uint64_t address); /* a short one, as UTF-8, or NULL */
 
 /* What to add to the file's addresses in a process that has this mapping of it. */

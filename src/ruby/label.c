@@ -3,6 +3,10 @@
 #include <glib.h>
 #include <string.h>
 
+enum {
+    TYPICAL_LABEL_BYTES = 100
+};
+
 /* Steps back from `end` over digits and the underscore before them; gives `end` if they are not there. */
 static size_t before_number(const char *name, size_t end)
 {
@@ -25,13 +29,13 @@ static size_t length_without_template_suffix(const char *name)
 
 char *label_compose(const struct label_parts *parts)
 {
-    GString *label = g_string_new(NULL);
+    GString *label = g_string_sized_new(TYPICAL_LABEL_BYTES);
     if (parts->block && parts->block_depth > 1)
         g_string_append_printf(label, "block (%u levels) in ", parts->block_depth);
     else if (parts->block)
         g_string_append(label, "block in ");
     if (parts->owner)
-        g_string_append_printf(label, "%s%c", parts->owner, parts->singleton ? '.' : '#');
+        g_string_append_c(g_string_append(label, parts->owner), parts->singleton ? '.' : '#');
 
     bool template = parts->file && !g_str_has_suffix(parts->file, ".rb");
     g_string_append_len(label, parts->name,

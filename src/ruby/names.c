@@ -14,6 +14,7 @@
 enum {
     GENERATION_KEYS = 400 * 1000,
     FEWEST_GENERATION_KEYS = 10 * 1000,
+    SHORTCUTS = 2048,
 };
 
 static const char *const PLACEHOLDER_NAMES[PLACEHOLDER_COUNT] = {
@@ -31,13 +32,25 @@ struct entry {
     };
 };
 
+/* Every frame of every sample is looked up, and most are the last sample's. This takes one load; a table takes four. */
+struct shortcut {
+    uint64_t key;
+    struct ruby_frame *frame; /* NULL if it is free */
+};
+
 struct names {
     guint capacity;    /* of the newer generation */
     uint32_t periods;  /* that have ended in it */
     GHashTable *newer; /* key → struct entry */
     GHashTable *older;
     struct ruby_frame placeholders[PLACEHOLDER_COUNT];
+    struct shortcut shortcuts[SHORTCUTS];
 };
+
+static struct shortcut *shortcut_for(struct names *names, uint64_t key)
+{
+    return &names->shortcuts[key % SHORTCUTS];
+}
 
 static void set_frame(struct ruby_frame *frame, const char *name, const char *file, enum frame_kind kind)
 {
@@ -211,6 +224,7 @@ void names_learn(struct names *names, struct ruby_process *process, const struct
     else
         entry->text = title_from_arguments((const char *)description->bytes, description->byte_count,
                                            description->texts[TEXT_NAME].length);
+    shortcut_for(names, description->key)->frame = NULL;
     g_hash_table_insert(names->newer, GSIZE_TO_POINTER(description->key), entry);
 }
 
@@ -224,10 +238,14 @@ static struct entry *find(const struct names *names, uint64_t key, enum record_k
 
 struct ruby_frame *names_frame(struct names *names, uint64_t key)
 {
+    struct shortcut *shortcut = shortcut_for(names, key);
+    if (shortcut->key == key && shortcut->frame)
+        return shortcut->frame;
     struct entry *entry = find(names, key, RECORD_FRAME);
-    if (entry && entry->frame.kind != FRAME_KIND_PLACEHOLDER)
-        return &entry->frame;
-    return names_placeholder(names, key == KEY_GAP ? PLACEHOLDER_TRUNCATED : PLACEHOLDER_UNKNOWN);
+    if (!entry || entry->frame.kind == FRAME_KIND_PLACEHOLDER)
+        return names_placeholder(names, key == KEY_GAP ? PLACEHOLDER_TRUNCATED : PLACEHOLDER_UNKNOWN);
+    *shortcut = (struct shortcut){key, &entry->frame};
+    return shortcut->frame;
 }
 
 struct ruby_frame *names_placeholder(struct names *names, enum placeholder which)
@@ -268,6 +286,7 @@ bool names_turn_over(struct names *names)
         return false;
     names->capacity = GENERATION_KEYS;
     names->periods = 0;
+    memset(names->shortcuts, 0, sizeof(names->shortcuts));
     g_hash_table_unref(names->older);
     names->older = names->newer;
     names->newer = new_generation();

@@ -3,6 +3,7 @@
 enum {
     LONGEST_INSTRUCTION = 15,
     MAX_CACHED = 65536,
+    WINDOW_BYTES = 512,
 };
 
 struct code {
@@ -10,6 +11,11 @@ struct code {
     csh handle;
     cs_insn *decoded;  /* NULL if the disassembler is not available */
     GHashTable *cache; /* address → struct instruction, whose length is 0 if there is none */
+
+    /* The last bytes that were read from the file, since an instruction is most often followed by the next. */
+    uint64_t window_start;
+    size_t window_size;
+    uint8_t window[WINDOW_BYTES];
 };
 
 struct code *code_new(const struct elf_file *file)
@@ -73,12 +79,22 @@ bool code_decode_bytes(struct code *code, const uint8_t *bytes, size_t size, uin
     return true;
 }
 
+static bool is_in_window(const struct code *code, uint64_t address)
+{
+    uint64_t offset = address - code->window_start;
+    return offset < code->window_size && code->window_size - offset >= LONGEST_INSTRUCTION;
+}
+
 static struct instruction *decode(struct code *code, uint64_t address)
 {
+    if (!is_in_window(code, address)) {
+        code->window_start = address;
+        code->window_size = elf_file_read_some(code->file, address, code->window, sizeof(code->window));
+    }
     struct instruction *instruction = g_new0(struct instruction, 1);
-    uint8_t bytes[LONGEST_INSTRUCTION];
-    if (elf_file_read(code->file, address, bytes, sizeof(bytes)))
-        code_decode_bytes(code, bytes, sizeof(bytes), address, instruction);
+    if (is_in_window(code, address))
+        code_decode_bytes(code, code->window + (address - code->window_start), LONGEST_INSTRUCTION, address,
+                          instruction);
     return instruction;
 }
 

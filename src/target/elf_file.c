@@ -214,8 +214,7 @@ GPtrArray *elf_file_dynamic_strings(struct elf_file *file, int64_t tag)
     return strings;
 }
 
-/* Reads as much of `size` as the segment has, and gives how much that was. */
-static size_t read_some(const struct elf_file *file, uint64_t address, void *buffer, size_t size)
+size_t elf_file_read_some(const struct elf_file *file, uint64_t address, void *buffer, size_t size)
 {
     for (guint index = 0; index < file->segments->len; index++) {
         const struct elf_segment *segment = &g_array_index(file->segments, struct elf_segment, index);
@@ -231,13 +230,13 @@ static size_t read_some(const struct elf_file *file, uint64_t address, void *buf
 
 bool elf_file_read(const struct elf_file *file, uint64_t address, void *buffer, size_t size)
 {
-    return read_some(file, address, buffer, size) == size;
+    return elf_file_read_some(file, address, buffer, size) == size;
 }
 
 char *elf_file_string(const struct elf_file *file, uint64_t address)
 {
     char bytes[MAX_STRING_BYTES];
-    size_t count = address ? read_some(file, address, bytes, sizeof(bytes)) : 0;
+    size_t count = address ? elf_file_read_some(file, address, bytes, sizeof(bytes)) : 0;
     size_t length = strnlen(bytes, count);
     return length < count ? text_from_bytes(bytes, length) : NULL;
 }
