@@ -158,7 +158,8 @@ def test_a_child_that_found_the_process_table_full_is_taken_in_when_there_is_roo
 
 @trials()
 def test_threads_that_find_their_table_full_keep_their_wall_time_and_their_stacks(host):
-    target, profiler = crowd_out(host, ["threads"], "plain", "plain", "forks")
+    """The governor would leave some twenty polls, which are too few for a share."""
+    target, profiler = crowd_out(host, ["threads"], "plain", "plain", "forks", options=["--overhead-target", "off"])
     target.work(SECONDS)
     profiles = profiler.conclude(target)
     assert lost(profiles, "thread_table_full") > 0
