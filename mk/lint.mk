@@ -60,13 +60,8 @@ lint-warnings:
 
 lint-tidy: $(TIDY_HOST) $(TIDY_KERNEL)
 
-# The steps that the analyzer may take through one function, which is most of the time of `make lint`. Clang's own limit
-# is 225000, and would bring CI close to 20 minutes on two cores.
-ANALYZER_STEPS ?= 75000
-
 # On success clang-tidy still counts the warnings that it hid in system headers.
-tidy = output=$$(clang-tidy --quiet --warnings-as-errors='*' $< -- $(1) \
-	-Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_STEPS) 2>&1) || { printf '%s\n' "$$output"; exit 1; }
+tidy = output=$$(clang-tidy --quiet --warnings-as-errors='*' $< -- $(1) 2>&1) || { printf '%s\n' "$$output"; exit 1; }
 RUBY_HEADERS = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags ruby))
 
 $(TIDY_HOST): tidy-host/%: % | $(HEADERS)
