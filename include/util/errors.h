@@ -13,6 +13,7 @@ enum error_code {
     ERROR_MISMATCH,  /* a layout did not fit the process, which may only have been changing as it was read */
     ERROR_GONE,      /* the process has ended */
     ERROR_DENIED,
+    ERROR_PENDING, /* a file is still being parsed: ask again soon */
 };
 
 /* Each sets the error and returns false. */
