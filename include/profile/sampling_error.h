@@ -1,0 +1,52 @@
+/* How far sampling alone may have moved a value from the truth.
+ *
+ * Take each sample's error, add those of the samples that make up a value, and only then ask for the variance. It is
+ * worked out from a profile's own columns and comments, so it holds after merging, filtering and a trip through pprof.
+ */
+#pragma once
+
+#include "profile/profile.h"
+
+enum sampling_kind {
+    SAMPLING_EXACT,   /* counted: every error is 0 */
+    SAMPLING_KNOWN,   /* sampled by this profiler */
+    SAMPLING_UNKNOWN, /* from another profiler: the errors are a guess, which is not to be shown as a fact */
+};
+
+/* Of one type of one profile, which it borrows. Only `kind` is for callers. */
+struct sampling_model {
+    enum sampling_kind kind;
+    const struct profile *profile;
+    uint32_t type;
+    int count_column; /* a row's number of samples is its value there times count_factor; with -1, it is 1 */
+    double count_factor;
+    bool of_memory;
+    bool of_wall_time;
+};
+
+/* All zeros for an empty sum. Both fields add up over rows, and variance = independent + correlated². */
+struct sampling_error {
+    double independent; /* a variance, in the type's unit squared */
+    double correlated;  /* a standard deviation that the rows of a sum have in common, in the type's unit */
+};
+
+/* Takes up to one pass over the samples. */
+struct sampling_model sampling_model_of(const struct profile *profile, uint32_t type);
+
+double sampling_count(const struct sampling_model *model, const struct sample *sample); /* really taken for this row */
+struct sampling_error sampling_error_of(const struct sampling_model *model, const struct sample *sample);
+
+static inline void sampling_error_add(struct sampling_error *sum, struct sampling_error part)
+{
+    sum->independent += part.independent;
+    sum->correlated += part.correlated;
+}
+
+/* Its square root is the standard error. The truth is within twice that of the value about 19 times in 20. */
+static inline double sampling_variance_of(struct sampling_error sum)
+{
+    return sum.independent + sum.correlated * sum.correlated;
+}
+
+/* False for a column that only serves these errors. It is merged and stored, but is not for a user to look at. */
+bool sampling_type_is_shown(const char *name);
