@@ -11,6 +11,9 @@ enum {
     MAX_TITLE_AGE_NS = 50 * 1000 * 1000,
 };
 
+/* User space raises it after each write to `builds`, whose indexes are reused, so that every walk copies anew. */
+uint32_t builds_added = 0;
+
 uint64_t sample_title_key(walk_ref ref);
 
 __noinline walk_ref walk_claim(void)
@@ -71,12 +74,13 @@ static __always_inline uint64_t current_title_key(walk_ref ref, struct process_e
 static __always_inline bool adopt_process(struct walk *walk, const struct process_entry *entry)
 {
     uint32_t index = entry->build;
-    if (walk->build_tag != index + 1) {
+    uint32_t tag = builds_added * MAX_BUILDS + index;
+    if (walk->build_tag != tag) {
         const struct ruby_build *build = bpf_map_lookup_elem(&builds, &index);
         if (!build)
             return false;
         bpf_probe_read_kernel(&walk->build, sizeof(walk->build), build);
-        walk->build_tag = index + 1;
+        walk->build_tag = tag;
     }
     walk->dropped = 0;
     walk->bias = entry->bias;

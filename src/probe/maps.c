@@ -27,9 +27,17 @@ bool probes_add_process(struct probes *probes, const struct process_entry *entry
     return result == 0;
 }
 
+/* See bpf/updates.c. */
+static bool run_update(struct probes *probes, const struct process_entry *entry, uint64_t sets_pace)
+{
+    probes->programs->bss->requested_entry = *entry;
+    struct bpf_test_run_opts run = {.sz = sizeof(run), .ctx_in = &sets_pace, .ctx_size_in = sizeof(sets_pace)};
+    return bpf_prog_test_run_opts(bpf_program__fd(probes->programs->progs.update_process), &run) == 0 && run.retval;
+}
+
 bool probes_update_process(struct probes *probes, const struct process_entry *entry)
 {
-    return bpf_map_update_elem(processes_map(probes), &entry->image.pid, entry, BPF_EXIST) == 0;
+    return run_update(probes, entry, false);
 }
 
 void probes_remove_process(struct probes *probes, uint32_t pid)
@@ -47,6 +55,7 @@ bool probes_add_build(struct probes *probes, const struct ruby_build *build, uin
             return fail(error, "there are over %d different Ruby binaries; narrow the target", MAX_BUILDS);
         if (bpf_map_update_elem(bpf_map__fd(probes->programs->maps.builds), &position, build, BPF_ANY) != 0)
             return features_explain("give a layout to the BPF programs", error);
+        probes->programs->bss->builds_added++;
         g_ptr_array_set_size(probes->builds, (gint)MAX(probes->builds->len, position + 1));
         probes->builds->pdata[position] = (gpointer)build;
     }
@@ -95,11 +104,7 @@ static bool same_image(const struct image_id *a, const struct image_id *b)
 
 void probes_set_pace(struct probes *probes, const struct image_id *image, const struct pace *pace)
 {
-    struct process_entry entry;
-    if (!probes_get_process(probes, image->pid, &entry) || !same_image(&entry.image, image))
-        return;
-    entry.pace = *pace;
-    probes_update_process(probes, &entry);
+    run_update(probes, &(struct process_entry){.image = *image, .pace = *pace}, true);
 }
 
 GArray *probes_threads(const struct probes *probes)
