@@ -30,7 +30,8 @@ int on_fork(uint64_t *arguments)
             clock_start(parent_pid, inherited->image.born_ns, visible_tid(child), PHASE_COUNT, clock_now());
         return 0;
     }
-    if (!inherited || (!inherited->followed && inherited->state != PROCESS_RUBY))
+    /* A stranger may turn out to be Ruby, and a child that only waits would never get a tick to be found by. */
+    if (!inherited || (!inherited->followed && inherited->state == PROCESS_IGNORED))
         return 0;
 
     struct process_entry entry = *inherited;

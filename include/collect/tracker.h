@@ -26,6 +26,7 @@ struct tracked {
     bool followed;
     bool named; /* by the scope itself, and not as a descendant */
     uint64_t next_exam_ns;
+    uint64_t pending_since_ns; /* while the answer about its binary is awaited; otherwise 0 */
     uint32_t exams;
     uint32_t unwalked;      /* samples since the last examination */
     uint32_t while_booting; /* samples from before its VM ran */

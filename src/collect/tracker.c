@@ -12,6 +12,9 @@
 #define LATEST_RETRY_NS SECOND_NS
 #define OBJECTION_NS (2 * SECOND_NS) /* a check that has failed for this long is reported */
 #define LEFTOVER_NS (2 * SECOND_NS)  /* what targets leave behind has this long to become Ruby */
+/* How long a scan waits for pending answers. On a whole host, one slow binary must not hold up the others. */
+#define HOST_SCAN_NS (2 * SECOND_NS)
+#define TARGET_SCAN_NS (30 * SECOND_NS)
 
 enum {
     RETRY_SHARE_OF_AGE = 8,
@@ -110,7 +113,8 @@ static void count_unexamined(struct tracker *tracker, bool followed, uint32_t ti
 /* For a program that has gone. Many end within moments, and are no loss unless it was the profiler that was late. */
 static void write_off(struct tracker *tracker, struct tracked *process)
 {
-    if (process->walked || process->next_exam_ns >= monotonic_ns() - OVERDUE_NS)
+    uint64_t due_ns = process->pending_since_ns ? process->pending_since_ns : process->next_exam_ns;
+    if (process->walked || due_ns >= monotonic_ns() - OVERDUE_NS)
         return;
     count_unexamined(tracker, process->followed, process->unwalked + process->while_booting);
     process->unwalked = process->while_booting = 0;
@@ -164,16 +168,17 @@ static void begin(struct tracker *tracker, struct tracked *process)
 /* Tells the kernel. False if the process has since ended or become another program. */
 static bool publish(struct tracker *tracker, struct tracked *process, enum process_state state, uint16_t build)
 {
-    struct process_entry entry;
-    if (!get_entry(tracker, &process->image, &entry)) {
+    struct process_entry entry = {
+        .image = process->image,
+        .bias = process->ruby ? ruby_process_bias(process->ruby) : 0,
+        .state = state,
+        .build = build,
+        .followed = process->followed,
+    };
+    bool published = probes_update_process(tracker->probes, &entry);
+    if (!published)
         write_off(tracker, process);
-        return false;
-    }
-    entry.state = state;
-    entry.followed = process->followed;
-    entry.build = build;
-    entry.bias = process->ruby ? ruby_process_bias(process->ruby) : 0;
-    return probes_update_process(tracker->probes, &entry);
+    return published;
 }
 
 static void set_aside(struct tracker *tracker, struct tracked *process, uint64_t next_exam_ns)
@@ -183,11 +188,10 @@ static void set_aside(struct tracker *tracker, struct tracked *process, uint64_t
     schedule(tracker, process, next_exam_ns);
 }
 
-/* Soon for a process that has just started, and seldom for one that has not changed in a long time: those share one
- * waking. */
-static uint64_t retry_time(const struct tracked *process, uint64_t now_ns)
+/* Soon when the wait has just begun, and seldom when it has been long: those share one waking. */
+static uint64_t retry_time(uint64_t since_ns, uint64_t now_ns)
 {
-    uint64_t wait_ns = MAX((now_ns - process->image.born_ns) / RETRY_SHARE_OF_AGE, SOONEST_RETRY_NS);
+    uint64_t wait_ns = MAX((now_ns - MIN(since_ns, now_ns)) / RETRY_SHARE_OF_AGE, SOONEST_RETRY_NS);
     return wait_ns < LATEST_RETRY_NS ? now_ns + wait_ns : (now_ns / LATEST_RETRY_NS + 1) * LATEST_RETRY_NS;
 }
 
@@ -228,7 +232,7 @@ static void handle_failed_check(struct tracker *tracker, struct tracked *process
     } else {
         refuse(tracker, process, problem->message);
     }
-    schedule(tracker, process, retry_time(process, now_ns));
+    schedule(tracker, process, retry_time(process->image.born_ns, now_ns));
 }
 
 static void decide_scope(struct tracker *tracker, struct tracked *process)
@@ -248,38 +252,62 @@ static bool is_admitted(const struct tracker *tracker, struct tracked *process)
     return !listener->admits || listener->admits(listener->context, process);
 }
 
-static void examine(struct tracker *tracker, struct tracked *process, uint64_t now_ns)
+static bool is_wanted(const struct tracker *tracker, const struct tracked *process)
+{
+    return process->followed || scope_kind(tracker->scope) == SCOPE_HOST;
+}
+
+/* Gives false if the answer about its binary is pending. */
+static bool classify(struct tracker *tracker, struct tracked *process, uint64_t now_ns)
 {
     g_autoptr(GError) problem = NULL;
-    process->exams++;
-    if (!process->followed)
-        decide_scope(tracker, process);
-    bool wanted = process->followed || scope_kind(tracker->scope) == SCOPE_HOST;
-
+    bool wanted = is_wanted(tracker, process);
     if (!process->ruby)
         process->ruby = ruby_process_find(tracker->catalog, pid_of(process), &problem);
+    if (error_is(problem, ERROR_PENDING))
+        return false;
     if (!process->ruby) {
         if (wanted && (error_is(problem, ERROR_DENIED) || error_is(problem, ERROR_FAILED)))
             refuse(tracker, process, problem->message);
         set_aside(tracker, process, error_is(problem, ERROR_NOT_RUBY) ? linking_retry_time(process, now_ns) : NEVER_NS);
-        return;
+        return true;
     }
     /* It may yet change its title, or be moved to another cgroup. */
     if (!wanted || !is_admitted(tracker, process)) {
-        set_aside(tracker, process, retry_time(process, now_ns));
-        return;
+        set_aside(tracker, process, retry_time(process->image.born_ns, now_ns));
+        return true;
     }
 
     count_ticks_again(tracker, process);
     uint16_t build;
     if (!ruby_process_check(process->ruby, &problem) ||
         !probes_add_build(tracker->probes, &ruby_process_binary(process->ruby)->build, &build, &problem)) {
+        if (error_is(problem, ERROR_PENDING))
+            return false;
         handle_failed_check(tracker, process, problem, now_ns);
-        return;
+        return true;
     }
     if (publish(tracker, process, PROCESS_RUBY, build))
         begin(tracker, process);
     schedule(tracker, process, NEVER_NS);
+    return true;
+}
+
+static void examine(struct tracker *tracker, struct tracked *process, uint64_t now_ns)
+{
+    process->exams += !process->pending_since_ns;
+    if (!process->followed)
+        decide_scope(tracker, process);
+    if (classify(tracker, process, now_ns)) {
+        process->pending_since_ns = 0;
+        return;
+    }
+    if (!process->pending_since_ns) {
+        process->pending_since_ns = now_ns;
+        /* The kernel follows its forks, and counts its ticks, meanwhile. */
+        publish(tracker, process, is_wanted(tracker, process) ? PROCESS_STRANGER : PROCESS_IGNORED, 0);
+    }
+    schedule(tracker, process, retry_time(process->pending_since_ns, now_ns));
 }
 
 /* Starts tracking a process that the kernel has an entry for, and whose announcement we have not seen. */
@@ -317,6 +345,21 @@ static bool take_in(struct tracker *tracker, pid_t pid, bool followed)
     return true;
 }
 
+static gboolean is_awaited(gpointer key, gpointer process, gpointer tracker)
+{
+    (void)key;
+    return ((const struct tracked *)process)->pending_since_ns && is_wanted(tracker, process);
+}
+
+static void await_answers(struct tracker *tracker)
+{
+    uint64_t end_ns = monotonic_ns() + (scope_kind(tracker->scope) == SCOPE_HOST ? HOST_SCAN_NS : TARGET_SCAN_NS);
+    while (g_hash_table_find(tracker->due, is_awaited, tracker) && monotonic_ns() < end_ns) {
+        g_usleep(SOONEST_RETRY_NS / 1000);
+        tracker_examine(tracker, monotonic_ns());
+    }
+}
+
 void tracker_scan(struct tracker *tracker)
 {
     /* The kernel follows a process's forks once it has an entry; those from just before need another round. */
@@ -329,6 +372,7 @@ void tracker_scan(struct tracker *tracker)
             found |= take_in(tracker, g_array_index(members, pid_t, index), followed);
     }
     tracker->had_targets |= scope_kind(tracker->scope) == SCOPE_PIDS;
+    await_answers(tracker);
 }
 
 static void handle_fork(struct tracker *tracker, const struct process_record *record)
@@ -461,7 +505,8 @@ bool tracker_targets_ended(struct tracker *tracker, uint64_t now_ns)
     gpointer value;
     for (g_hash_table_iter_init(&cursor, tracker->processes); g_hash_table_iter_next(&cursor, NULL, &value);) {
         const struct tracked *process = value;
-        if (process->followed && (process->named || process->ruby || scope_kind(tracker->scope) != SCOPE_PIDS)) {
+        bool may_be_ruby = process->ruby || process->pending_since_ns;
+        if (process->followed && (process->named || may_be_ruby || scope_kind(tracker->scope) != SCOPE_PIDS)) {
             tracker->last_needed_ns = now_ns;
             return false;
         }
