@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+#define INTERNAL_PREFIX "<internal:"
+
 enum {
     REVISION_DIGITS = 12 /* Bundler names a gem from git by its revision */
 };
@@ -26,7 +28,7 @@ static bool read_gem_folder(const char *folder, struct gem *gem)
 }
 
 /* …/gems/NAME-VERSION/…, or for its C part …/extensions/PLATFORM/ABI/NAME-VERSION/…. The last one counts. */
-static bool find_gem(const char *path, struct gem *gem)
+bool provenance_find_gem(const char *path, struct gem *gem)
 {
     static const char GEMS[] = "/gems/";
     static const char EXTENSIONS[] = "/extensions/";
@@ -44,15 +46,44 @@ static bool find_gem(const char *path, struct gem *gem)
 }
 
 /* …/lib/ruby/3.4.0/…, and Debian's …/lib/TRIPLET/ruby/3.1.0/… and vendor_ruby. */
-static bool is_in_rubys_library(const char *path)
+const char *provenance_within_ruby(const char *path)
 {
     static const char RUBY[] = "/ruby/";
+    const char *within = NULL;
     for (const char *at = strstr(path, "/lib"); at && (at = strstr(at, RUBY)); at++) {
         const char *rest = at + strlen(RUBY);
-        if (g_ascii_isdigit(*rest) || g_str_has_prefix(rest, "vendor_ruby/") || g_str_has_prefix(rest, "site_ruby/"))
-            return true;
+        while (g_ascii_isdigit(*rest) || g_str_has_prefix(rest, "vendor_ruby/") ||
+               g_str_has_prefix(rest, "site_ruby/")) {
+            rest += strcspn(rest, "/");
+            within = rest += *rest == '/';
+        }
     }
-    return false;
+    return within;
+}
+
+bool provenance_is_top_level(const char *name)
+{
+    const char *in = g_strrstr(name, " in ");
+    name = in ? in + strlen(" in ") : name;
+    return !name[0] || (name[0] == '<' && g_ascii_isalpha(name[1])) || strcmp(name, "singleton class") == 0;
+}
+
+static bool is_machine_code(const char *path)
+{
+    return path[0] == '[' || g_str_has_suffix(path, ".so") || strstr(path, ".so.");
+}
+
+/* A C method that has been given its caller's file has no first line of its own. */
+static bool has_callers_file(const struct profile *profile, const struct function *function)
+{
+    return function->first_line == 0 && !is_machine_code(profile_string(profile, function->file)) &&
+           !provenance_is_top_level(profile_string(profile, function->name)) && comment_of(profile, "profiler");
+}
+
+static bool is_interpreter(const char *path)
+{
+    const char *base = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+    return g_str_has_prefix(base, "libruby") || strcmp(base, "ruby") == 0;
 }
 
 enum provenance provenance_of(const struct profile *profile, const struct function *function, struct gem *gem)
@@ -63,28 +94,22 @@ enum provenance provenance_of(const struct profile *profile, const struct functi
         return PROVENANCE_GC;
     if (!path[0])
         return PROVENANCE_NONE;
-    const char *base = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-    if (g_str_has_prefix(path, "<internal:") || g_str_has_prefix(base, "libruby") || strcmp(base, "ruby") == 0)
+    if (g_str_has_prefix(path, INTERNAL_PREFIX) || is_interpreter(path) ||
+        (strpbrk(name, "#.") && has_callers_file(profile, function)))
         return PROVENANCE_CORE;
-
-    /* A C method that has been given its caller's file has no first line of its own. */
-    if (function->first_line == 0 && g_str_has_suffix(path, ".rb") && !strchr(name, ' ') && strpbrk(name, "#.") &&
-        comment_of(profile, "profiler"))
-        return PROVENANCE_CORE;
-    if (find_gem(path, gem ? gem : &(struct gem){0}))
+    if (provenance_find_gem(path, gem ? gem : &(struct gem){0}))
         return PROVENANCE_GEM;
-    if (is_in_rubys_library(path))
+    if (provenance_within_ruby(path))
         return PROVENANCE_CORE;
-    bool of_system = strcmp(path, FILE_KERNEL) == 0 || strcmp(path, FILE_VDSO) == 0 || strstr(base, ".so.");
+    bool of_system = strcmp(path, FILE_KERNEL) == 0 || strcmp(path, FILE_VDSO) == 0 || strstr(path, ".so.");
     return of_system ? PROVENANCE_NONE : PROVENANCE_APP;
 }
 
 const char *provenance_own_file(const struct profile *profile, const struct function *function)
 {
-    const char *name = profile_string(profile, function->name);
     const char *path = profile_string(profile, function->file);
-    bool top_level = name[0] == '<' || strstr(name, " in <");
-    bool built_in = function->first_line == 0 && !top_level && !g_str_has_suffix(path, ".so") &&
-                    provenance_of(profile, function, NULL) == PROVENANCE_CORE && comment_of(profile, "profiler");
-    return built_in ? "" : path;
+    /* Methods move from C to <internal:numeric> and the like between Ruby versions. RubyGems has <internal:/PATH>. */
+    bool internal = g_str_has_prefix(path, INTERNAL_PREFIX) && !strchr(path, '/') &&
+                    !provenance_is_top_level(profile_string(profile, function->name));
+    return internal || is_interpreter(path) || has_callers_file(profile, function) ? "" : path;
 }
