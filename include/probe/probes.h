@@ -40,8 +40,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Probes, probes_free)
 bool probes_start_sampling(struct probes *probes, GError **error);
 void probes_stop_sampling(struct probes *probes);
 
-/* The scheduler hook, which is attached from the start if there is to be wall time. */
-void probes_set_hooked(struct probes *probes, bool hooked);
+/* The scheduler hook, which is attached from the start if there is to be wall time. Gives whether it is attached. */
+bool probes_set_hooked(struct probes *probes, bool hooked);
 
 enum uprobe_program {
     UPROBE_GC_FLAG,

@@ -181,9 +181,8 @@ static bool load(struct probes *probes, const struct probes_options *options, GE
     if (!probes->ring)
         return features_explain("map the BPF ring buffer", error);
     probes_stock_chunks(probes);
-    probes_set_hooked(probes, true);
-    return (attach_signals(probes) && attach_lifecycle(probes->programs, options->allocations) &&
-            (probes->hook || !probes->wall)) ||
+    return ((probes_set_hooked(probes, true) || !probes->wall) && attach_signals(probes) &&
+            attach_lifecycle(probes->programs, options->allocations)) ||
            features_explain("attach to the scheduler's tracepoints", error);
 }
 
@@ -244,12 +243,13 @@ void probes_stop_sampling(struct probes *probes)
     probes_set_hooked(probes, false);
 }
 
-void probes_set_hooked(struct probes *probes, bool hooked)
+bool probes_set_hooked(struct probes *probes, bool hooked)
 {
     if (!hooked)
         g_clear_pointer(&probes->hook, bpf_link__destroy);
     else if (probes->wall && !probes->hook)
         probes->hook = bpf_program__attach(probes->programs->progs.on_switch);
+    return probes->hook != NULL;
 }
 
 int probes_descriptor(const struct probes *probes)
