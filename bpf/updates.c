@@ -10,7 +10,7 @@ struct process_entry requested_entry = {0};
 
 /* Sets the pace if the argument is not 0, and otherwise the other four. Gives 0 if the image has ended. */
 SEC("raw_tp")
-int update_process(uint64_t *arguments)
+int update_process(const uint64_t *arguments)
 {
     struct process_entry *entry = bpf_map_lookup_elem(&processes, &requested_entry.image.pid);
     if (!entry || entry->image.born_ns != requested_entry.image.born_ns)
