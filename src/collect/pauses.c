@@ -2,6 +2,9 @@
 
 #include "ruby/gc_sites.h"
 
+#define FIRST_RETRY_NS (250 * MILLISECOND_NS)
+#define LONGEST_RETRY_NS (60 * SECOND_NS)
+
 enum {
     TRAP_NS = 3000, /* a breakpoint, the program, and a single step; the program cannot time the traps around it */
     MAX_PROBED_PROCESSES = 64, /* each takes two descriptors for each site */
@@ -12,7 +15,8 @@ struct pauses {
     struct tracked *process;
     struct costs *costs;
     struct uprobes *uprobes;
-    bool unavailable;
+    uint64_t next_attempt_ns; /* to attach, after a failure */
+    uint64_t retry_gap_ns;
     uint64_t probed_from_ns;
     uint64_t probed_until_ns;
 
@@ -45,17 +49,21 @@ void pauses_set_probed(struct pauses *pauses, bool probed)
         pauses->probed_until_ns = monotonic_ns();
         collection->probed_processes--;
     }
-    if (!probed || pauses->uprobes || pauses->unavailable || collection->probed_processes >= MAX_PROBED_PROCESSES)
+    if (!probed || pauses->uprobes || collection->probed_processes >= MAX_PROBED_PROCESSES ||
+        !probes_can_attach(collection->probes) || monotonic_ns() < pauses->next_attempt_ns)
         return;
 
     struct ruby_binary *binary = ruby_process_binary(pauses->process->ruby);
     pauses->uprobes = probes_attach(collection->probes, UPROBE_GC_FLAG, (pid_t)pauses->process->image.pid,
                                     elf_file_descriptor(binary->file), gc_sites_of(binary));
-    pauses->unavailable = !pauses->uprobes;
     if (pauses->uprobes) {
         pauses->probed_from_ns = monotonic_ns();
         pauses->probed_until_ns = NEVER_NS;
         collection->probed_processes++;
+    } else {
+        /* A lack of descriptors or memory may pass. A failure that lasts is tried ever more rarely. */
+        pauses->retry_gap_ns = MIN(MAX(2 * pauses->retry_gap_ns, FIRST_RETRY_NS), LONGEST_RETRY_NS);
+        pauses->next_attempt_ns = monotonic_ns() + pauses->retry_gap_ns;
     }
 }
 

@@ -1,4 +1,6 @@
 """The collector's time is shown on the stack that triggered it, labelled, and agrees with Ruby's own count."""
+import os
+import resource
 import signal
 from pathlib import Path
 
@@ -7,7 +9,7 @@ import pytest
 from cue import record_on_cue
 from estimates import assert_near, estimating
 from lab import wait_for
-from stage import Recording
+from stage import Puppet, Recording
 from support import rubies
 from test_wall import debian_13
 
@@ -157,3 +159,20 @@ def test_probes_leave_the_program_as_it_was(lab, ending):
     wait_for("the probes to go", lambda: changed_code(target.pid) == 0)
     assert target.poll() is None
     assert set((lab.folder / "sums").read_text().split()) == {str(sum(range(10_000)))}
+
+
+def test_probes_that_could_not_be_attached_at_first_are_attached_later(lab):
+    puppet = Puppet(lab)
+    recording = Recording(lab, "--timeline", "-p", puppet.pid)
+    wait_for("the parent's probes", lambda: changed_code(puppet.pid) > 0)
+    # Enough descriptors to read a process, and too few to keep one for its probes.
+    limits = resource.prlimit(recording.pid, resource.RLIMIT_NOFILE)
+    in_use = len(os.listdir(f"/proc/{recording.pid}/fd"))
+    resource.prlimit(recording.pid, resource.RLIMIT_NOFILE, (in_use + 16, limits[1]))
+    child = puppet.ask("($child = IO.popen([RbConfig.ruby, $0], 'r+')).gets.to_i")
+    puppet.ask("$child.puts('first_job'); $child.gets")
+    assert changed_code(child) == 0
+
+    resource.prlimit(recording.pid, resource.RLIMIT_NOFILE, limits)
+    wait_for("the child's probes", lambda: changed_code(child) > 0)
+    assert child in recording.stop().by("pid", under="Object#first_job")
