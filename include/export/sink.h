@@ -12,7 +12,8 @@ enum sink_kind {
     SINK_RUNS,
 };
 
-/* `path` may be NULL, for a name made from the time. A folder is made if it is missing. `owner` is borrowed. */
+/* `path` may be NULL, for a name made from the time. A folder is made if it is missing. `owner` is as for
+ * output_open. */
 struct sink *sink_open(const char *path, enum sink_kind kind, const struct account *owner, GError **error);
 void sink_free(struct sink *sink);
 

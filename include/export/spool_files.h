@@ -13,7 +13,7 @@ struct position {
 struct stored_batch {
     uint64_t number;
     uint32_t parcels; /* it is in the name, so that they can be counted even if the file is damaged */
-    uint64_t bytes;
+    uint64_t bytes;   /* that it takes, on disk or in memory */
 };
 
 struct stored_cursor {

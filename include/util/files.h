@@ -10,6 +10,9 @@
 typedef int descriptor;
 G_DEFINE_AUTO_CLEANUP_FREE_FUNC(descriptor, close, -1)
 
+/* Turns an O_PATH descriptor, whose opening had no effect, into one that can be read or written. */
+int file_reopen(int handle, int flags);
+
 /* Opens for reading, but only a regular file: opening a device or a FIFO can act or hang. Gives -1 and errno. */
 int file_open_regular(const char *path);
 
@@ -32,6 +35,9 @@ bool file_replace_at(int folder, const char *name, const char *temporary, mode_t
 /* Whether `wanted` more can be kept open, and still leave those that it takes to read a process, and to write or send a
  * profile. False, with errno, if not. */
 bool descriptors_can_be_kept(unsigned int wanted);
+
+/* What a file of this length takes in that folder, in whole blocks. */
+uint64_t disk_space_for(int folder, uint64_t length);
 
 bool disk_is_full(int error_number);
 

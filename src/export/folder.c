@@ -5,6 +5,7 @@
 #include "util/clock.h"
 #include "util/files.h"
 #include "util/log.h"
+#include "util/paths.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -30,13 +31,13 @@ struct file {
 };
 
 struct folder {
-    char *path;
+    char *path; /* resolved */
     uint64_t max_bytes;
     uint64_t max_age_ns;
     GRegex *own_name;
 
     uint64_t scanned_ns; /* 0 if a scan is needed */
-    uint64_t bytes;
+    uint64_t bytes;      /* of disk, for the profiles and their folders */
     uint64_t files;
     GPtrArray *oldest;           /* of struct file, the very oldest last */
     uint64_t oldest_unlisted_ns; /* of the other files */
@@ -45,16 +46,18 @@ struct folder {
 
 static int open_root(const struct folder *folder)
 {
-    int root = open(folder->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (root < 0 && errno == ENOENT && g_mkdir_with_parents(folder->path, 0755) == 0)
-        return open(folder->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return root;
+    return folder_open_resolved(folder->path, 0755);
 }
 
 struct folder *folder_new(const struct destination *destination, GError **error)
 {
+    char *path = path_resolve(destination->address, error);
+    if (!path) {
+        g_prefix_error(error, "cannot write to the folder %s: ", destination->address);
+        return NULL;
+    }
     struct folder *folder = g_new0(struct folder, 1);
-    folder->path = g_strdup(destination->address);
+    folder->path = path;
     folder->max_bytes = destination->max_bytes ? destination->max_bytes : DEFAULT_MAX_BYTES;
     folder->max_age_ns = destination->max_age_ns ? destination->max_age_ns : DEFAULT_MAX_AGE_NS;
     folder->own_name =
@@ -99,8 +102,21 @@ static void keep_oldest(struct folder *folder)
     g_ptr_array_remove_range(folder->oldest, 0, extra);
 }
 
+/* Blocks may be allotted late, or hold compressed data, so a file counts for its length at least. */
+static uint64_t space_of(const struct stat *status)
+{
+    return MAX((uint64_t)status->st_blocks * S_BLKSIZE, S_ISREG(status->st_mode) ? (uint64_t)status->st_size : 0);
+}
+
+static uint64_t space_at(int parent, const char *path)
+{
+    struct stat status;
+    return fstatat(parent, path, &status, AT_SYMLINK_NOFOLLOW) == 0 ? space_of(&status) : 0;
+}
+
 static void scan_service(struct folder *folder, int root, const char *service)
 {
+    uint64_t files_before = folder->files;
     g_autoptr(DIR) listing = folder_list_at(root, service);
     for (const struct dirent *entry; listing && (entry = readdir(listing));) {
         struct stat status;
@@ -110,7 +126,7 @@ static void scan_service(struct folder *folder, int root, const char *service)
         size_t size = strlen(service) + strlen(entry->d_name) + sizeof("/");
         struct file *file = g_malloc(sizeof(*file) + size);
         file->written_ns = (uint64_t)status.st_mtim.tv_sec * SECOND_NS + (uint64_t)status.st_mtim.tv_nsec;
-        file->bytes = (uint64_t)status.st_size;
+        file->bytes = space_of(&status);
         g_snprintf(file->path, size, "%s/%s", service, entry->d_name);
         folder->bytes += file->bytes;
         folder->files++;
@@ -118,12 +134,14 @@ static void scan_service(struct folder *folder, int root, const char *service)
         if (folder->oldest->len == 2 * MOST_LISTED)
             keep_oldest(folder);
     }
+    if (folder->files > files_before)
+        folder->bytes += space_at(root, service);
 }
 
 static void scan(struct folder *folder, int root, uint64_t now_ns)
 {
     folder->scanned_ns = now_ns;
-    folder->bytes = 0;
+    folder->bytes = space_at(root, ".");
     folder->files = 0;
     folder->oldest_unlisted_ns = NEVER_NS;
     g_ptr_array_set_size(folder->oldest, 0);
@@ -153,7 +171,9 @@ static bool delete_oldest(struct folder *folder, int root, uint64_t now_ns)
     folder->bytes -= MIN(file->bytes, folder->bytes);
     folder->files--;
     if (service >= 0 && unlinkat(service, parts[1], 0) == 0) {
+        uint64_t service_bytes = space_at(root, parts[0]);
         unlinkat(root, parts[0], AT_REMOVEDIR); /* if it is now empty */
+        folder->bytes += space_at(root, parts[0]) - MIN(service_bytes, folder->bytes);
         return true;
     }
     if (errno == ENOENT)
@@ -217,14 +237,19 @@ static char *name_file(const struct parcel *parcel)
                            pid, id, parcel->sequence);
 }
 
-static bool write_file(int root, const char *service, const char *name, GBytes *pprof)
+static bool write_file(struct folder *folder, int root, const char *service, const char *name, GBytes *pprof)
 {
-    if (root < 0 || (mkdirat(root, service, 0755) != 0 && errno != EEXIST))
+    if (root < 0)
+        return false;
+    uint64_t before = space_at(root, ".") + space_at(root, service);
+    if (mkdirat(root, service, 0755) != 0 && errno != EEXIST)
         return false;
     g_auto(descriptor) fd = open_service(root, service);
     g_autofree char *temporary = g_strdup_printf(".%s.tmp", name);
-    return fd >= 0 &&
-           file_replace_at(fd, name, temporary, 0644, g_bytes_get_data(pprof, NULL), g_bytes_get_size(pprof));
+    if (fd < 0 || !file_replace_at(fd, name, temporary, 0644, g_bytes_get_data(pprof, NULL), g_bytes_get_size(pprof)))
+        return false;
+    folder->bytes += space_at(root, ".") + space_at(root, service) + space_at(fd, name) - before;
+    return true;
 }
 
 /* It gives up only about as much as it needs, lest another program that fills the disk take the whole history. */
@@ -247,10 +272,10 @@ struct outcome folder_write(struct folder *folder, const struct parcel *parcel)
     g_autofree char *name = name_file(parcel);
     struct outcome outcome = {.fate = FATE_SENT, .bytes = g_bytes_get_size(parcel->pprof)};
     g_auto(descriptor) root = open_root(folder);
-    bool written = write_file(root, service, name, parcel->pprof);
+    bool written = write_file(folder, root, service, name, parcel->pprof);
     if (!written && root >= 0 && disk_is_full(errno)) {
         outcome.evicted = evict(folder, root, outcome.bytes, now_ns);
-        written = write_file(root, service, name, parcel->pprof);
+        written = write_file(folder, root, service, name, parcel->pprof);
     }
     if (!written) {
         outcome.cause = errno;
@@ -259,7 +284,6 @@ struct outcome folder_write(struct folder *folder, const struct parcel *parcel)
         g_snprintf(outcome.reason, sizeof(outcome.reason), "%s: %s", service, g_strerror(outcome.cause));
         return outcome;
     }
-    folder->bytes += outcome.bytes;
     folder->files++;
     folder->oldest_unlisted_ns = MIN(folder->oldest_unlisted_ns, now_ns);
     folder_tidy(folder, now_ns);

@@ -1,88 +1,85 @@
 #include "export/output.h"
 
 #include "util/files.h"
+#include "util/paths.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
+#include <string.h>
 
 enum {
-    MAX_LINKS = 40,
     PERMISSION_BITS = 0777,
+    PRIVATE_MODE = 0600,
 };
 
 struct output {
     char *name;
-    char *path; /* absolute, for a file that is replaced whole; NULL for a stream */
+    char *folder; /* resolved */
+    char *file;   /* in that folder; it is replaced whole, unless there is a stream */
     int stream;
     const struct account *owner;
 };
 
-/* Writes a new file after the pattern, which it completes, and leaves nothing behind if it fails. */
-static bool write_new_file(char *pattern, const struct output *output, const void *bytes, size_t length)
+static char *random_name(const char *prefix, const char *suffix)
 {
-    const struct account *owner = output->owner;
-    /* A file that was kept from others stays so when it is replaced. */
-    struct stat old;
-    mode_t mode = output->path && stat(output->path, &old) == 0 ? old.st_mode & PERMISSION_BITS : DEFFILEMODE;
-    g_auto(descriptor) fd = g_mkstemp_full(pattern, O_WRONLY | O_CLOEXEC, (gint)mode);
-    if (fd < 0)
-        return false;
-    /* Some filesystems have no owners, and the profile matters more. */
-    if (owner && fchown(fd, owner->uid, owner->gid) != 0)
-        errno = 0;
-    if (file_write_all(fd, bytes, length) && (fsync(fd) == 0 || errno == EINVAL))
-        return true;
-    int cause = errno;
-    unlink(pattern);
-    errno = cause;
-    return false;
+    return g_strdup_printf("%s%08x%08x%s", prefix, g_random_int(), g_random_int(), suffix);
 }
 
-/* With `keep`, replaces the file; without, only finds out whether that could be done. */
-static bool write_beside(const struct output *output, const void *bytes, size_t length, bool keep)
+static void discard(int folder, const char *name)
 {
-    g_autofree char *folder = g_path_get_dirname(output->path);
-    g_autofree char *temporary = g_build_filename(folder, ".rbprof-XXXXXX", NULL);
-    if (!write_new_file(temporary, output, bytes, length))
-        return false;
-    if (keep && rename(temporary, output->path) == 0)
-        return true;
     int cause = errno;
-    unlink(temporary);
+    unlinkat(folder, name, 0);
     errno = cause;
-    return !keep;
+}
+
+/* It leaves nothing behind if it fails. */
+static bool write_new_file(int folder, const char *name, mode_t mode, const void *bytes, size_t length)
+{
+    g_auto(descriptor) fd = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    bool written = fd >= 0 && file_write_all(fd, bytes, length) && (fsync(fd) == 0 || errno == EINVAL);
+    if (!written && fd >= 0)
+        discard(folder, name);
+    return written;
 }
 
 /* For a file that is a mount point, as a container's single-file volume is, and so cannot be renamed over. */
-static bool write_in_place(const struct output *output, const void *bytes, size_t length)
+static bool write_in_place(int folder, const char *name, const void *bytes, size_t length)
 {
-    g_auto(descriptor) fd = open(output->path, O_WRONLY | O_TRUNC | O_NOFOLLOW | O_CLOEXEC);
+    g_auto(descriptor) fd = openat(folder, name, O_WRONLY | O_TRUNC | O_NOFOLLOW | O_CLOEXEC);
     return fd >= 0 && file_write_all(fd, bytes, length);
 }
 
-/* Where a name leads, even if nothing is there yet. */
-static char *follow_links(const char *name)
+/* In a sticky folder, such as /tmp, only the owner of a file or of the folder may replace the file. */
+static bool may_replace(int folder, const struct stat *file)
 {
-    char *path = g_strdup(name);
-    char *target;
-    for (int links = 0; links < MAX_LINKS && (target = g_file_read_link(path, NULL)); links++) {
-        g_autofree char *folder = g_path_get_dirname(path);
-        g_free(path);
-        path = g_build_filename(g_path_is_absolute(target) ? "/" : folder, target, NULL);
-        g_free(target);
-    }
-    return path;
+    struct stat status;
+    uid_t self = geteuid();
+    errno = EPERM;
+    return self == 0 || self == file->st_uid ||
+           (fstat(folder, &status) == 0 && (self == status.st_uid || !(status.st_mode & S_ISVTX)));
 }
 
-/* A device, a pipe or a descriptor's link cannot be replaced, and must not be. */
-static bool is_stream(const char *path, const struct stat *status)
+/* With `keep`, replaces the file; without, only finds out whether that could be done. The folder is opened anew, since
+ * the profiled command may have removed it and made it again. */
+static bool write_beside(const struct output *output, const void *bytes, size_t length, bool keep)
 {
-    return !S_ISREG(status->st_mode) || g_str_has_prefix(path, "/dev/fd/") || g_str_has_prefix(path, "/dev/std") ||
-           g_str_has_prefix(path, "/proc/");
+    g_auto(descriptor) folder = folder_open_resolved(output->folder, 0);
+    struct stat old;
+    bool exists = folder >= 0 && fstatat(folder, output->file, &old, AT_SYMLINK_NOFOLLOW) == 0;
+    if (exists ? !may_replace(folder, &old) : folder < 0 || errno != ENOENT)
+        return false;
+    /* A file that was kept from others stays so when it is replaced. */
+    mode_t mode = exists && S_ISREG(old.st_mode) ? old.st_mode & PERMISSION_BITS : DEFFILEMODE;
+    g_autofree char *temporary = random_name(".rbprof-", "");
+    if (!write_new_file(folder, temporary, mode, bytes, length))
+        return false;
+    if (keep && renameat(folder, temporary, folder, output->file) == 0)
+        return true;
+    discard(folder, temporary);
+    return !keep || (errno == EBUSY && write_in_place(folder, output->file, bytes, length));
 }
 
 /* With one byte, since a full disk still takes an empty file. A limit on file size must be an error, not a signal. */
@@ -95,48 +92,81 @@ static bool try_writing(const struct output *output)
     return writable;
 }
 
-static bool prepare(struct output *output)
+static bool use_descriptor(struct output *output, int number)
 {
-    struct stat status;
-    /* stat follows a link only where the kernel's protection against planted ones allows. */
-    bool exists = stat(output->name, &status) == 0;
-    if (!exists && (errno != ENOENT || !output->name[0] || g_str_has_suffix(output->name, "/")))
-        return false;
-    if (exists && is_stream(output->name, &status)) {
-        output->stream = open(output->name, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY);
-        return output->stream >= 0;
-    }
-
-    g_autofree char *target = follow_links(output->name);
-    g_autofree char *folder = g_path_get_dirname(target);
-    g_autofree char *base = g_path_get_basename(target);
-    g_autofree char *resolved = realpath(folder, NULL);
-    if (!resolved)
-        return false;
-    output->path = g_build_filename(resolved, base, NULL);
-    return try_writing(output);
-}
-
-static bool prepare_stdout(struct output *output)
-{
-    output->stream = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
-    if (output->stream >= 0 && (fcntl(output->stream, F_GETFL) & O_ACCMODE) == O_RDONLY) {
+    int flags = fcntl(number, F_GETFL);
+    /* Only those that we inherited stay open across an exec. */
+    if (flags < 0 || (flags & O_ACCMODE) == O_RDONLY || fcntl(number, F_GETFD) != 0) {
         errno = EBADF;
         return false;
     }
+    output->stream = fcntl(number, F_DUPFD_CLOEXEC, 0);
     return output->stream >= 0;
+}
+
+/* A device, a pipe or a file in /proc cannot be replaced, and must not be. */
+static bool prepare_named(struct output *output)
+{
+    g_autofree char *own_descriptors = realpath("/proc/self/fd", NULL);
+    guint64 number;
+    if (g_strcmp0(output->folder, own_descriptors) == 0 &&
+        g_ascii_string_to_unsigned(output->file, 10, 0, INT_MAX, &number, NULL))
+        return use_descriptor(output, (int)number);
+
+    g_auto(descriptor) folder = folder_open_resolved(output->folder, 0);
+    bool in_proc = folder_is_in_proc(folder);
+    g_auto(descriptor) handle = openat(folder, output->file, O_PATH | O_CLOEXEC | (in_proc ? 0 : O_NOFOLLOW));
+    struct stat file;
+    struct stat parent;
+    if (fstat(handle, &file) != 0 || fstat(folder, &parent) != 0 || (S_ISREG(file.st_mode) && !in_proc))
+        return try_writing(output);
+    /* A second name is a hard link, which anyone may have made. */
+    errno = EACCES;
+    if (S_ISDIR(file.st_mode) || (file.st_nlink <= 1 && !file_may_be_planted(&file, &parent)))
+        output->stream = file_reopen(handle, O_WRONLY | O_APPEND | O_NOCTTY);
+    return output->stream >= 0;
+}
+
+static bool explain(GError **error)
+{
+    return fail(error, "%s; name a file in a folder that exists and that %s can write to", g_strerror(errno),
+                getuid() == geteuid() ? "you" : "the user who ran sudo");
+}
+
+static bool prepare(struct output *output, bool generated, GError **error)
+{
+    if (output_is_stdout(output))
+        return use_descriptor(output, STDOUT_FILENO) || explain(error);
+    g_autoptr(SavedRights) rights = account_act_as(output->owner, error);
+    g_autofree char *path = !rights ? NULL : generated ? g_strdup(output->name) : path_resolve(output->name, error);
+    if (!path)
+        return false;
+    output->folder = g_path_get_dirname(path);
+    output->file = g_path_get_basename(path);
+    errno = output->name[0] ? EISDIR : ENOENT;
+    if (!output->name[0] || g_str_has_suffix(output->name, "/"))
+        return explain(error);
+    return (generated ? try_writing(output) : prepare_named(output)) || explain(error);
+}
+
+static struct output *output_new(const char *path, bool generated, const struct account *owner, GError **error)
+{
+    g_autoptr(Output) output = g_new(struct output, 1);
+    *output = (struct output){.name = g_strdup(path), .stream = -1, .owner = owner};
+    if (prepare(output, generated, error))
+        return g_steal_pointer(&output);
+    g_prefix_error(error, "cannot write %s: ", output_name(output));
+    return NULL;
 }
 
 struct output *output_open(const char *path, const struct account *owner, GError **error)
 {
-    g_autoptr(Output) output = g_new(struct output, 1);
-    *output = (struct output){.name = g_strdup(path), .stream = -1, .owner = owner};
-    if (!(output_is_stdout(output) ? prepare_stdout(output) : prepare(output))) {
-        fail(error, "cannot write %s: %s; name a file in a folder that exists and can be written", output_name(output),
-             g_strerror(errno));
-        return NULL;
-    }
-    return g_steal_pointer(&output);
+    return output_new(path, false, owner, error);
+}
+
+struct output *output_open_generated(const char *path, const struct account *owner, GError **error)
+{
+    return output_new(path, true, owner, error);
 }
 
 void output_free(struct output *output)
@@ -146,7 +176,8 @@ void output_free(struct output *output)
     if (output->stream >= 0)
         close(output->stream);
     g_free(output->name);
-    g_free(output->path);
+    g_free(output->folder);
+    g_free(output->file);
     g_free(output);
 }
 
@@ -163,20 +194,28 @@ bool output_is_stdout(const struct output *output)
 
 bool output_is_same(const struct output *one, const struct output *other)
 {
-    return one->path ? g_strcmp0(one->path, other->path) == 0 : output_is_stdout(one) && output_is_stdout(other);
+    if (one->stream >= 0 || other->stream >= 0)
+        return output_is_stdout(one) && output_is_stdout(other);
+    g_autofree char *folder = g_canonicalize_filename(one->folder, NULL);
+    g_autofree char *other_folder = g_canonicalize_filename(other->folder, NULL);
+    return strcmp(one->file, other->file) == 0 && strcmp(folder, other_folder) == 0;
 }
 
 bool output_write(struct output *output, const void *bytes, size_t length, GError **error)
 {
+    g_autoptr(SavedRights) rights = account_act_as(output_is_stdout(output) ? NULL : output->owner, error);
+    if (!rights)
+        return false;
     bool written =
-        output->path ? write_beside(output, bytes, length, true) : file_write_all(output->stream, bytes, length);
-    if (!written && output->path && errno == EBUSY)
-        written = write_in_place(output, bytes, length);
+        output->stream < 0 ? write_beside(output, bytes, length, true) : file_write_all(output->stream, bytes, length);
     return written || fail_errno(error, "cannot write %s", output_name(output));
 }
 
 char *output_rescue(const struct account *owner, const void *bytes, size_t length)
 {
-    g_autofree char *path = g_build_filename(g_get_tmp_dir(), "rbprof-XXXXXX.pb.gz", NULL);
-    return write_new_file(path, &(struct output){.owner = owner}, bytes, length) ? g_steal_pointer(&path) : NULL;
+    g_autoptr(SavedRights) rights = account_act_as(owner, NULL);
+    g_autofree char *path = rights ? path_resolve(g_get_tmp_dir(), NULL) : NULL;
+    g_auto(descriptor) folder = path ? folder_open_resolved(path, 0) : -1;
+    g_autofree char *name = random_name("rbprof-", ".pb.gz");
+    return write_new_file(folder, name, PRIVATE_MODE, bytes, length) ? g_build_filename(path, name, NULL) : NULL;
 }

@@ -3,9 +3,12 @@
 #include "format/format.h"
 #include "format/pprof.h"
 #include "util/clock.h"
+#include "util/files.h"
+#include "util/paths.h"
 #include "util/text.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -15,21 +18,27 @@
 struct sink {
     struct output *file;
     const struct format *format; /* NULL for pprof */
-    char *folder;
+    char *folder;                /* resolved */
     const struct account *owner;
     uint32_t periods;
     uint32_t written;
 };
+
+static bool is_taken(const char *path)
+{
+    struct stat status;
+    return lstat(path, &status) == 0;
+}
 
 static char *default_name(const char *extension)
 {
     g_autoptr(GDateTime) now = g_date_time_new_now_local();
     g_autofree char *stem = g_date_time_format(now, "rbprof-%Y%m%d-%H%M%S");
     g_autofree char *name = g_strconcat(stem, extension, NULL);
-    return access(name, F_OK) == 0 ? g_strdup_printf("%s-%d%s", stem, getpid(), extension) : g_steal_pointer(&name);
+    return is_taken(name) ? g_strdup_printf("%s-%d%s", stem, getpid(), extension) : g_steal_pointer(&name);
 }
 
-static bool open_file(struct sink *sink, const char *path, GError **error)
+static bool open_file(struct sink *sink, const char *path, bool generated, GError **error)
 {
     g_autofree char *lower = g_ascii_strdown(path, -1);
     if (g_str_has_suffix(lower, ".svg"))
@@ -37,36 +46,42 @@ static bool open_file(struct sink *sink, const char *path, GError **error)
     sink->format = format_for_path(path);
     if (strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
         return fail(error, "-o - would write a binary profile to the terminal; redirect it, or name a file");
-    sink->file = output_open(path, sink->owner, error);
+    sink->file = (generated ? output_open_generated : output_open)(path, sink->owner, error);
     return sink->file != NULL;
 }
 
-static bool make_folder(const char *path, const struct account *owner)
+static bool make_folder(const char *path)
 {
-    if (g_file_test(path, G_FILE_TEST_IS_DIR))
-        return true;
-    g_autofree char *whole = g_canonicalize_filename(path, NULL);
-    g_autofree char *parent = g_path_get_dirname(whole);
-    if (!g_file_test(parent, G_FILE_TEST_IS_DIR) || mkdir(whole, 0777) != 0) {
-        errno = g_file_test(parent, G_FILE_TEST_EXISTS) ? errno : ENOENT;
-        return false;
-    }
-    /* Some filesystems have no owners. */
-    return !owner || lchown(whole, owner->uid, owner->gid) == 0 || errno == EPERM;
+    g_autofree char *above = g_path_get_dirname(path);
+    g_autofree char *name = g_path_get_basename(path);
+    g_auto(descriptor) parent = folder_open_resolved(above, 0);
+    struct stat status;
+    return parent >= 0 && ((fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(status.st_mode)) ||
+                           mkdirat(parent, name, ACCESSPERMS) == 0);
 }
 
-static bool open_folder(struct sink *sink, const char *path, enum sink_kind kind, GError **error)
+static bool find_folder(struct sink *sink, const char *path, bool generated, const char *option, GError **error)
+{
+    g_autoptr(SavedRights) rights = account_act_as(sink->owner, error);
+    sink->folder = !rights ? NULL : generated ? g_strdup(path) : path_resolve(path, error);
+    if (sink->folder && make_folder(sink->folder))
+        return true;
+    if (sink->folder)
+        fail(error, "%s; with %s, -o names a folder that you can write to", g_strerror(errno), option);
+    g_prefix_error(error, "cannot make the folder %s: ", path);
+    return false;
+}
+
+static bool open_folder(struct sink *sink, const char *path, bool generated, enum sink_kind kind, GError **error)
 {
     const char *option = kind == SINK_RUNS ? "--repeat" : "--period";
-    if (strcmp(path, "-") == 0)
-        return fail(error, "%s writes a file for each %s, so -o must be a folder, not -", option,
-                    kind == SINK_RUNS ? "run" : "period");
-    if (!make_folder(path, sink->owner))
-        return fail(error, "cannot make the folder %s: %s; with %s, -o names a folder", path, g_strerror(errno),
-                    option);
-    sink->folder = g_strdup(path);
-    g_autofree char *trial = g_build_filename(path, "rbprof" EXTENSION, NULL);
-    g_autoptr(Output) output = output_open(trial, sink->owner, error);
+    if (!path[0] || strcmp(path, "-") == 0)
+        return fail(error, "%s writes a file for each %s, so -o must be a folder, not \"%s\"", option,
+                    kind == SINK_RUNS ? "run" : "period", path);
+    if (!find_folder(sink, path, generated, option, error))
+        return false;
+    g_autofree char *trial = g_build_filename(sink->folder, "rbprof" EXTENSION, NULL);
+    g_autoptr(Output) output = output_open_generated(trial, sink->owner, error);
     return output != NULL;
 }
 
@@ -75,7 +90,7 @@ struct sink *sink_open(const char *path, enum sink_kind kind, const struct accou
     struct sink *sink = g_new0(struct sink, 1);
     sink->owner = owner;
     g_autofree char *name = path ? g_strdup(path) : default_name(kind == SINK_FILE ? EXTENSION : "");
-    if (!(kind == SINK_FILE ? open_file(sink, name, error) : open_folder(sink, name, kind, error)))
+    if (!(kind == SINK_FILE ? open_file(sink, name, !path, error) : open_folder(sink, name, !path, kind, error)))
         g_clear_pointer(&sink, sink_free);
     return sink;
 }
@@ -108,9 +123,8 @@ static char *period_path(struct sink *sink, const struct profile *profile)
         g_date_time_new_from_unix_utc(profile_get_header(profile)->start_ns / (int64_t)SECOND_NS);
     g_autofree char *stem = g_date_time_format(start, "rbprof-%Y%m%dT%H%M%SZ");
     g_autofree char *path = g_strdup_printf("%s/%s-%06u" EXTENSION, sink->folder, stem, ++sink->periods);
-    return access(path, F_OK) == 0
-               ? g_strdup_printf("%s/%s-%06u-%d" EXTENSION, sink->folder, stem, sink->periods, getpid())
-               : g_steal_pointer(&path);
+    return is_taken(path) ? g_strdup_printf("%s/%s-%06u-%d" EXTENSION, sink->folder, stem, sink->periods, getpid())
+                          : g_steal_pointer(&path);
 }
 
 /* `path` is NULL for the one file. */
@@ -120,7 +134,7 @@ static bool write_to(const struct sink *sink, const char *path, const struct pro
         sink->format ? format_encode(sink->format, &(struct view){.profile = profile}) : pprof_encode(profile);
 
     g_autoptr(GError) problem = NULL;
-    g_autoptr(Output) own = path ? output_open(path, sink->owner, &problem) : NULL;
+    g_autoptr(Output) own = path ? output_open_generated(path, sink->owner, &problem) : NULL;
     if (!problem &&
         output_write(own ? own : sink->file, g_bytes_get_data(encoded, NULL), g_bytes_get_size(encoded), &problem))
         return true;

@@ -257,13 +257,14 @@ void spool_add(struct spool *spool, const struct batch *batch)
             save(cursor);
     }
 
-    struct entry entry = {.stored = {spool->next_number, batch->parcels->len, g_bytes_get_size(bytes)},
-                          .added_ns = monotonic_ns()};
+    uint64_t space = disk_space_for(spool->folder, g_bytes_get_size(bytes));
+    struct entry entry = {.stored = {spool->next_number, batch->parcels->len, space}, .added_ns = monotonic_ns()};
     const char *trouble = write_batch(spool, &entry.stored, bytes);
     if (trouble) {
         if (log_is_due(&spool->next_disk_warning_ns))
             log_warning("cannot write to the spool %s: %s; only the newest profiles are kept, in memory", spool->path,
                         trouble);
+        entry.stored.bytes = g_bytes_get_size(bytes);
         uint64_t room = MIN(spool->max_bytes, MOST_BYTES_IN_MEMORY);
         while (spool->memory_bytes > 0 && spool->memory_bytes + entry.stored.bytes > room)
             drop_oldest(spool, true, trouble);

@@ -3,6 +3,7 @@
 
 #include "export/batch_file.h"
 #include "util/files.h"
+#include "util/paths.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -68,11 +69,17 @@ static bool claim(int folder, const char *path, GError **error)
 
 int spool_files_open(const char *path, GError **error)
 {
-    if (g_mkdir_with_parents(path, 0700) != 0) {
-        fail_errno(error, "cannot make the spool %s", path);
+    g_autofree char *above = g_path_get_dirname(path);
+    g_autofree char *name = g_path_get_basename(path);
+    g_autofree char *resolved = path_resolve(above, error);
+    g_auto(descriptor) parent = resolved ? folder_open_resolved(resolved, 0700) : -1;
+    if (parent < 0 || (mkdirat(parent, name, 0700) != 0 && errno != EEXIST)) {
+        if (resolved)
+            fail(error, "%s", g_strerror(errno));
+        g_prefix_error(error, "cannot make the spool %s: ", path);
         return -1;
     }
-    g_auto(descriptor) folder = open(path, READING | O_DIRECTORY);
+    g_auto(descriptor) folder = openat(parent, name, READING | O_DIRECTORY);
     if (!claim(folder, path, error))
         return -1;
     int claimed = folder;
@@ -103,7 +110,7 @@ static void list_batch(int folder, const char *name, GArray *batches)
     if (strcmp(name, expected) != 0 || batch.number > INT64_MAX ||
         fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) != 0 || !S_ISREG(status.st_mode))
         return;
-    batch.bytes = (uint64_t)status.st_size;
+    batch.bytes = disk_space_for(folder, (uint64_t)status.st_size);
     g_array_append_val(batches, batch);
 }
 
@@ -164,6 +171,10 @@ bool spool_files_write_cursor(int folder, const struct stored_cursor *cursor)
 {
     g_autofree char *name = g_strconcat(cursor->name, CURSOR_SUFFIX, NULL);
     g_autofree char *text = format_cursor(cursor);
+    /* A link may have been put here before the spool was closed to others. */
+    struct stat status;
+    if (fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && (!S_ISREG(status.st_mode) || status.st_nlink > 1))
+        unlinkat(folder, name, 0);
     g_auto(descriptor) fd = openat(folder, name, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600);
     return fd >= 0 && file_write_all(fd, text, strlen(text));
 }

@@ -1,9 +1,21 @@
 #include "target/account.h"
 
+#include <errno.h>
 #include <grp.h>
+#include <linux/capability.h>
 #include <pwd.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
+
+struct saved_rights {
+    bool changed;
+    uid_t uid;
+    gid_t gid;
+    gid_t *groups;
+    int group_count;
+    struct __user_cap_data_struct capabilities[_LINUX_CAPABILITY_U32S_3];
+};
 
 static bool parse_id(const char *text, guint32 *id)
 {
@@ -14,13 +26,26 @@ static bool parse_id(const char *text, guint32 *id)
     return true;
 }
 
-static struct account *account_from(const struct passwd *entry, uid_t uid)
+static void find_groups(struct account *account)
+{
+    int count = 1;
+    do {
+        account->groups = g_renew(gid_t, account->groups, (size_t)count);
+        account->groups[0] = account->gid;
+    } while (account->name && getgrouplist(account->name, account->gid, account->groups, &count) < 0);
+    account->group_count = (size_t)count;
+}
+
+/* `gid`, which may be NULL, replaces the user's own. */
+static struct account *account_from(const struct passwd *entry, uid_t uid, const char *gid)
 {
     struct account *account = g_new0(struct account, 1);
     account->uid = entry ? entry->pw_uid : uid;
     account->gid = entry ? entry->pw_gid : uid;
     account->name = entry ? g_strdup(entry->pw_name) : NULL;
     account->home = entry ? g_strdup(entry->pw_dir) : NULL;
+    parse_id(gid, &account->gid);
+    find_groups(account);
     return account;
 }
 
@@ -28,10 +53,10 @@ struct account *account_named(const char *name_or_number, GError **error)
 {
     const struct passwd *entry = getpwnam(name_or_number);
     if (entry)
-        return account_from(entry, 0);
+        return account_from(entry, 0, NULL);
     uid_t uid;
     if (parse_id(name_or_number, &uid))
-        return account_from(getpwuid(uid), uid);
+        return account_from(getpwuid(uid), uid, NULL);
     fail(error, "there is no user \"%s\"; give a login name or a uid", name_or_number);
     return NULL;
 }
@@ -41,9 +66,7 @@ struct account *account_behind_sudo(void)
     uid_t uid;
     if (geteuid() != 0 || !parse_id(getenv("SUDO_UID"), &uid))
         return NULL;
-    struct account *account = account_from(getpwuid(uid), uid);
-    parse_id(getenv("SUDO_GID"), &account->gid);
-    return account;
+    return account_from(getpwuid(uid), uid, getenv("SUDO_GID"));
 }
 
 void account_free(struct account *account)
@@ -52,6 +75,7 @@ void account_free(struct account *account)
         return;
     g_free(account->name);
     g_free(account->home);
+    g_free(account->groups);
     g_free(account);
 }
 
@@ -59,12 +83,56 @@ bool account_become(const struct account *account)
 {
     if (account->uid == geteuid() && account->gid == getegid())
         return true;
-    int grouped = account->name ? initgroups(account->name, account->gid) : setgroups(1, &account->gid);
-    if (grouped != 0 || setgid(account->gid) != 0 || setuid(account->uid) != 0)
+    if (setgroups(account->group_count, account->groups) != 0 || setgid(account->gid) != 0 || setuid(account->uid) != 0)
         return false;
 
     if (!account->name)
         return setenv("HOME", "/", 1) == 0 && unsetenv("USER") == 0 && unsetenv("LOGNAME") == 0;
     return setenv("HOME", account->home, 1) == 0 && setenv("USER", account->name, 1) == 0 &&
            setenv("LOGNAME", account->name, 1) == 0;
+}
+
+static bool call_with_capabilities(long number, struct __user_cap_data_struct *sets)
+{
+    return syscall(number, &(struct __user_cap_header_struct){.version = _LINUX_CAPABILITY_VERSION_3}, sets) == 0;
+}
+
+/* These are the bare system calls, since libc's change every thread. The file system's uid alone would not do:
+ * /proc/sys asks for the effective one. The real and saved uids stay, so the user can neither signal nor trace the
+ * thread. */
+static bool lower_rights(const struct account *account, struct saved_rights *saved)
+{
+    saved->uid = geteuid();
+    saved->gid = getegid();
+    int count = MAX(getgroups(0, NULL), 0);
+    saved->groups = g_new(gid_t, (size_t)count);
+    saved->group_count = getgroups(count, saved->groups);
+    saved->changed = saved->group_count >= 0 && call_with_capabilities(SYS_capget, saved->capabilities) &&
+                     syscall(SYS_setgroups, account->group_count, account->groups) == 0;
+
+    struct __user_cap_data_struct none_in_effect[] = {saved->capabilities[0], saved->capabilities[1]};
+    none_in_effect[0].effective = none_in_effect[1].effective = 0;
+    return saved->changed && syscall(SYS_setresgid, -1, account->gid, -1) == 0 &&
+           syscall(SYS_setresuid, -1, account->uid, -1) == 0 && call_with_capabilities(SYS_capset, none_in_effect);
+}
+
+struct saved_rights *account_act_as(const struct account *account, GError **error)
+{
+    g_autoptr(SavedRights) saved = g_new0(struct saved_rights, 1);
+    if (!account || account->uid == 0 || lower_rights(account, saved))
+        return g_steal_pointer(&saved);
+    fail(error, "cannot take the rights of uid %u: %s; give CAP_SETUID and CAP_SETGID, or unset SUDO_UID", account->uid,
+         g_strerror(errno));
+    return NULL;
+}
+
+void saved_rights_restore(struct saved_rights *saved)
+{
+    if (saved->changed &&
+        (syscall(SYS_setresuid, -1, saved->uid, -1) != 0 || !call_with_capabilities(SYS_capset, saved->capabilities) ||
+         syscall(SYS_setresgid, -1, saved->gid, -1) != 0 ||
+         syscall(SYS_setgroups, saved->group_count, saved->groups) != 0))
+        g_error("cannot take back the profiler's own rights: %s", g_strerror(errno));
+    g_free(saved->groups);
+    g_free(saved);
 }

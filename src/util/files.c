@@ -7,12 +7,19 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 
 enum {
-    RESERVED_DESCRIPTORS = 32
+    RESERVED_DESCRIPTORS = 32,
+    MAX_BLOCK_BYTES = 64 * 1024, /* a network file system gives the size of its transfers instead */
 };
 
-/* Turns an O_PATH descriptor, whose opening had no effect, into one that can be read. */
+int file_reopen(int handle, int flags)
+{
+    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", handle);
+    return open(link, flags | O_CLOEXEC);
+}
+
 static int reopen_if_regular(int handle)
 {
     struct stat status;
@@ -22,8 +29,7 @@ static int reopen_if_regular(int handle)
         errno = S_ISDIR(status.st_mode) ? EISDIR : EINVAL;
         return -1;
     }
-    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", handle);
-    return open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return file_reopen(handle, O_RDONLY | O_NONBLOCK);
 }
 
 int file_open_regular(const char *path)
@@ -118,6 +124,14 @@ bool descriptors_can_be_kept(unsigned int wanted)
         return true;
     errno = EMFILE;
     return false;
+}
+
+uint64_t disk_space_for(int folder, uint64_t length)
+{
+    struct statfs filesystem;
+    bool known = fstatfs(folder, &filesystem) == 0 && filesystem.f_frsize > 0;
+    uint64_t block = known ? MIN((uint64_t)filesystem.f_frsize, MAX_BLOCK_BYTES) : 1;
+    return (length + block - 1) / block * block;
 }
 
 bool disk_is_full(int error_number)

@@ -33,6 +33,7 @@ def with_ada(lab, sandbox):
                                         "ada ALL=(ALL) NOPASSWD:SETENV: ALL\n")
     sandbox.shell("chmod 440 sudoers; echo localhost > /proc/sys/kernel/hostname; mount -t tmpfs tmpfs /run;"
                   "for name in passwd group sudoers; do mount --bind $name /etc/$name; done")
+    os.chown(lab.folder, UID, GID)
     lab.folder.chmod(0o755)
     return sandbox.prefix
 
@@ -167,3 +168,11 @@ def test_rubies_behind_a_shell_and_after_its_end_are_recorded(lab):
 def test_a_command_that_runs_no_ruby_gives_an_empty_profile_and_a_warning(lab):
     assert "warning: no Ruby process ran" in lab.run("record", "-o", lab.output, "--", "true").stderr
     assert Profile(lab.output).samples == []
+
+
+def test_under_sudo_the_output_may_go_where_one_of_the_users_groups_can_write(lab, sudo):
+    (lab.folder / "team").mkdir()
+    (lab.folder / "team").chmod(0o770)
+    os.chown(lab.folder / "team", 0, EXTRA_GID)
+    lab.run("record", "-o", "team/out.pb.gz", "--", "true", prefix=sudo)
+    assert (lab.folder / "team/out.pb.gz").stat().st_uid == UID

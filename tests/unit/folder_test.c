@@ -43,6 +43,14 @@ static uint64_t profile_bytes(void)
     return g_bytes_get_size(((const struct parcel *)batch->parcels->pdata[0])->pprof);
 }
 
+static uint64_t room_for(uint32_t services, uint32_t profiles)
+{
+    g_autofree char *bytes = g_malloc0(profile_bytes());
+    scratch_write("profile", bytes, profile_bytes());
+    cr_assert_eq(g_mkdir_with_parents("empty", 0700), 0);
+    return (1 + services) * scratch_space("empty") + profiles * scratch_space("profile");
+}
+
 /* Each profile as SERVICE/SEQUENCE. */
 static char *contents(void)
 {
@@ -85,16 +93,36 @@ Test(folder, a_link_in_the_place_of_a_service_is_not_followed_and_holds_up_no_ot
 
 Test(folder, over_its_size_the_oldest_go_whatever_their_service_and_whichever_agent_wrote_them)
 {
-    start(3 * profile_bytes(), 0);
+    start(room_for(2, 3), 0);
     write_period("shop", 0);
     for (uint32_t sequence = 1; sequence < 4; sequence++)
         write_period(sequence % 2 ? "mail" : "jobs", sequence);
     expect_text(contents(), "jobs/2 mail/1 mail/3");
     cr_expect_neq(access("out/shop", F_OK), 0);
 
-    start(2 * profile_bytes(), 0);
+    start(room_for(2, 2), 0);
     write_period("shop", 4);
     expect_text(contents(), "mail/3 shop/4");
+}
+
+Test(folder, small_profiles_of_many_services_take_no_more_disk_than_its_size)
+{
+    uint64_t limit = room_for(8, 8);
+    start(limit, 0);
+    for (uint32_t sequence = 0; sequence < 100; sequence++) {
+        g_autofree char *service = g_strdup_printf("service%u", sequence % 20);
+        write_period(service, sequence);
+        cr_assert_leq(scratch_space("out"), limit);
+    }
+    cr_expect_eq(scratch_space("out"), limit);
+}
+
+Test(folder, a_link_that_takes_its_place_later_is_not_followed)
+{
+    start(0, 0);
+    cr_assert(mkdir("elsewhere", 0700) == 0 && rmdir("out") == 0 && symlink("elsewhere", "out") == 0);
+    cr_expect_eq(write_period("shop", 0).fate, FATE_FAILED);
+    expect_text(scratch_list("elsewhere"), "");
 }
 
 Test(folder, the_newest_stays_even_if_it_alone_is_over_the_size)
@@ -126,7 +154,7 @@ Test(folder, more_files_than_one_scan_keeps_are_still_deleted_oldest_first)
         g_autofree char *path = g_strdup_printf("out/shop/20260101T000000.000Z-%05u-0-%u.pb.gz", i, i);
         cr_assert_eq(link("byte", path), 0);
     }
-    start(2, 0);
+    start(scratch_space("out") - 16998 * scratch_space("byte"), 0);
     folder_tidy(folder, clock_ns(CLOCK_REALTIME));
     expect_text(contents(), "shop/16998 shop/16999");
 }

@@ -69,6 +69,16 @@ static GBytes *encoded_period(void)
 static uint64_t room_for(uint32_t periods)
 {
     g_autoptr(GBytes) bytes = encoded_period();
+    scratch_write("period", g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
+    uint64_t space = scratch_space("period");
+    unlink("period");
+    return periods * space;
+}
+
+/* The simulated disk and the spool's memory count lengths. */
+static uint64_t length_of(uint32_t periods)
+{
+    g_autoptr(GBytes) bytes = encoded_period();
     return periods * g_bytes_get_size(bytes) + SMALL_FILES_BYTES;
 }
 
@@ -130,7 +140,7 @@ Test(spool, a_full_spool_drops_the_oldest_and_counts_it_for_those_who_lacked_it)
     expect_text(deliver(cursors[0], ALL), "0a 0b 1a 1b");
     expect_text(deliver(cursors[1], 1), "0a");
     add_periods(2, 3);
-    cr_expect_leq(scratch_bytes("state"), room_for(3));
+    cr_expect_eq(spool_bytes(spool), room_for(3));
     cr_expect_eq(cursor_counts(cursors[0]).dropped, 0);
     cr_expect_eq(cursor_counts(cursors[1]).dropped, 3);
     expect_text(deliver(cursors[1], ALL), "2a 2b 3a 3b 4a 4b");
@@ -161,7 +171,7 @@ Test(spool, a_batch_that_is_dropped_in_mid_upload_loses_only_what_was_not_sent)
 Test(spool, a_full_disk_drops_the_oldest_and_counts_it)
 {
     start("one", ROOMY);
-    scratch_set_capacity(room_for(2));
+    scratch_set_capacity(length_of(2));
     add_periods(0, 5);
     cr_expect_eq(cursor_counts(cursors[0]).dropped, 6);
     cr_expect_eq(times_logged("its disk is full"), 1);
@@ -171,19 +181,33 @@ Test(spool, a_full_disk_drops_the_oldest_and_counts_it)
 
 Test(spool, with_no_room_at_all_it_starts_and_delivers_from_memory_until_there_is)
 {
+    uint64_t room = room_for(2);
     scratch_set_capacity(0);
-    start("one", room_for(2));
-    add_periods(0, 3);
+    start("one", room);
+    add_periods(0, 1);
+    spool_resize(spool, length_of(2));
+    add_periods(1, 2);
     cr_expect_eq(times_logged("No space left on device; only the newest profiles are kept, in memory"), 1);
     cr_expect_eq(cursor_counts(cursors[0]).dropped, 2);
     expect_text(deliver(cursors[0], 2), "1a 1b");
 
     scratch_set_capacity(UINT64_MAX);
+    spool_resize(spool, room);
     add_periods(3, 1);
     expect_text(deliver(cursors[0], 3), "2a 2b 3a");
     start("one", ROOMY);
     expect_text(deliver(cursors[0], ALL), "3b");
     expect_text(scratch_list("state/spool"), "one.cursor version");
+}
+
+Test(spool, a_cursor_is_not_written_through_a_hard_link)
+{
+    scratch_write("other", BYTES("precious"));
+    cr_assert(g_mkdir_with_parents("state/spool", 0777) == 0 && link("other", "state/spool/one.cursor") == 0);
+    start("one", ROOMY);
+    add_periods(0, 1);
+    expect_text(deliver(cursors[0], ALL), "0a 0b");
+    cr_expect_eq(scratch_bytes("other"), strlen("precious"));
 }
 
 Test(spool, a_period_that_is_larger_than_the_spool_is_still_delivered)
@@ -206,7 +230,7 @@ Test(spool, every_parcel_is_sent_once_in_order_or_counted_whatever_happens)
     for (uint32_t step = 0; step < 600; step++) {
         uint32_t choice = random_below(random, 10);
         if (choice == 0) {
-            scratch_set_capacity(random_below(random, 8) * period_bytes);
+            scratch_set_capacity(length_of(random_below(random, 8)));
         } else if (choice == 1) {
             spool_resize(spool, random_below(random, 8) * period_bytes);
         } else if (choice < 6) {

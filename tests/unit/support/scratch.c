@@ -61,6 +61,18 @@ uint64_t scratch_bytes(const char *folder)
     return total;
 }
 
+static void add_blocks(const FTSENT *entry, void *total)
+{
+    *(uint64_t *)total += (uint64_t)entry->fts_statp->st_blocks * S_BLKSIZE;
+}
+
+uint64_t scratch_space(const char *path)
+{
+    uint64_t total = 0;
+    visit(path, add_blocks, &total);
+    return total;
+}
+
 static void add_path(const FTSENT *entry, void *paths)
 {
     if (entry->fts_info != FTS_DP)

@@ -15,6 +15,7 @@ void scratch_set_capacity(uint64_t bytes);
 /* The paths of the files below a folder, from it, sorted and joined by spaces. */
 char *scratch_list(const char *folder);
 uint64_t scratch_bytes(const char *folder);
+uint64_t scratch_space(const char *path); /* of disk, as du counts it */
 
 void scratch_write(const char *path, const char *bytes, size_t length); /* makes its folders */
 GBytes *scratch_read(const char *path);
