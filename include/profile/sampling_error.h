@@ -7,6 +7,12 @@
 
 #include "profile/profile.h"
 
+/* The columns in which a recording states the variances of its memory types. */
+#define TYPE_ALLOCATION_VARIANCE "alloc-samples-variance"
+#define TYPE_LIVE_OBJECTS_VARIANCE "heap-live-samples-variance"
+#define TYPE_LIVE_BYTES_VARIANCE "heap-live-size-variance" /* in (1000 bytes)², so that sums fit in 62 bits */
+#define BYTES_VARIANCE_UNIT 1e6
+
 enum sampling_kind {
     SAMPLING_EXACT,   /* counted: every error is 0 */
     SAMPLING_KNOWN,   /* sampled by this profiler */
