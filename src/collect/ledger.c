@@ -1,6 +1,7 @@
 #include "collect/ledger.h"
 
 #include "profile/labels.h"
+#include "profile/sampling_error.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -22,6 +23,9 @@ static const char *const VALUE_TYPES[VALUE_KINDS][2] = {
     [VALUE_LIVE_OBJECTS] = {TYPE_LIVE_OBJECTS, "count"},
     [VALUE_LIVE_BYTES] = {TYPE_LIVE_BYTES, "bytes"},
     [VALUE_TIMELINE] = {TYPE_TIMELINE, "nanoseconds"},
+    [VALUE_ALLOCATION_VARIANCE] = {TYPE_ALLOCATION_VARIANCE, "count_squared"},
+    [VALUE_LIVE_OBJECTS_VARIANCE] = {TYPE_LIVE_OBJECTS_VARIANCE, "count_squared"},
+    [VALUE_LIVE_BYTES_VARIANCE] = {TYPE_LIVE_BYTES_VARIANCE, "kilobytes_squared"},
 };
 
 struct ledger {
@@ -41,9 +45,19 @@ static void start_profile(struct ledger *ledger)
 {
     const struct ledger_options *options = &ledger->options;
     const bool wanted[VALUE_KINDS] = {
-        options->cpu,         options->cpu,         options->wall, options->allocations,
-        options->allocations, options->allocations, options->heap, options->heap && options->heap_sizes,
-        options->timeline};
+        [VALUE_CPU_TIME] = options->cpu,
+        [VALUE_CPU_SAMPLES] = options->cpu,
+        [VALUE_WALL_TIME] = options->wall,
+        [VALUE_ALLOCATIONS] = options->allocations,
+        [VALUE_ALLOCATION_SAMPLES] = options->allocations,
+        [VALUE_ALLOCATED_BYTES] = options->allocations,
+        [VALUE_LIVE_OBJECTS] = options->heap,
+        [VALUE_LIVE_BYTES] = options->heap && options->heap_sizes,
+        [VALUE_TIMELINE] = options->timeline,
+        [VALUE_ALLOCATION_VARIANCE] = options->allocations,
+        [VALUE_LIVE_OBJECTS_VARIANCE] = options->heap,
+        [VALUE_LIVE_BYTES_VARIANCE] = options->heap && options->heap_sizes,
+    };
     ledger->profile = profile_new();
     ledger->serial++;
     ledger->timed_rows = 0;

@@ -5,6 +5,7 @@
 #include "profile/comments.h"
 #include "profile/copy.h"
 #include "profile/labels.h"
+#include "profile/sampling_error.h"
 #include "profile/thin.h"
 #include "util/clock.h"
 #include "version.h"
@@ -56,29 +57,43 @@ static bool has_key(const char *const *pairs, const char *key)
     return *pairs;
 }
 
-static void choose_labels(struct profile *profile, const struct sample *sample, GArray *labels)
+static void choose_labels(struct profile *to, const struct profile *from, const struct sample *sample, GArray *labels)
 {
-    const char *const *pairs = virtual_labels(profile, sample);
+    const char *const *pairs = virtual_labels(from, sample);
     g_array_set_size(labels, 0);
     for (size_t index = 0; index < sample->label_count; index++) {
-        const char *key = profile_string(profile, sample->labels[index].key);
-        if (!g_strv_contains(UNSENT_LABELS, key) && !has_key(pairs, key))
-            g_array_append_vals(labels, &sample->labels[index], 1);
-    }
-    for (; *pairs; pairs += 2) {
-        struct label label = profile_text_label(profile, pairs[0], pairs[1]);
+        const char *key = profile_string(from, sample->labels[index].key);
+        if (g_strv_contains(UNSENT_LABELS, key) || has_key(pairs, key))
+            continue;
+        struct label label = profile_text_label(to, key, profile_string(from, sample->labels[index].text));
+        label.number = sample->labels[index].number;
         g_array_append_val(labels, label);
     }
+    for (; *pairs; pairs += 2) {
+        struct label label = profile_text_label(to, pairs[0], pairs[1]);
+        g_array_append_val(labels, label);
+    }
+}
+
+/* Gives, for each type of `to`, its number in `from`. */
+static uint32_t *copy_header_and_types(struct profile *to, const struct profile *from)
+{
+    struct profile_header *header = profile_header(to);
+    *header = *profile_get_header(from);
+    header->period_type.name = profile_add_string(to, profile_string(from, header->period_type.name));
+    header->period_type.unit = profile_add_string(to, profile_string(from, header->period_type.unit));
+    header->default_type = 0;
+    uint32_t *sources = g_new0(uint32_t, profile_types(from)->len);
+    for (uint32_t type = 0; type < profile_types(from)->len; type++)
+        if (sampling_type_is_shown(profile_type_name(from, type)))
+            sources[profile_add_type(to, profile_type_name(from, type), profile_type_unit(from, type))] = type;
+    return sources;
 }
 
 /* Adds to `from` all that the conversion refers to, since a copier takes it as it then is. Gives the location that
  * stands for each of its own. */
 static uint32_t *prepare(struct profile *from)
 {
-    for (const char *const *text = GC_LABELS; *text; text++)
-        profile_add_string(from, *text);
-    for (const char *const *text = SKIPPED_LABELS; *text; text++)
-        profile_add_string(from, *text);
     uint32_t count = profile_location_count(from);
     uint32_t *locations = g_new(uint32_t, count);
     for (uint32_t number = 0; number < count; number++) {
@@ -96,19 +111,20 @@ static struct profile *convert(struct profile *from)
     g_autoptr(GArray) stack = g_array_new(FALSE, FALSE, sizeof(uint32_t));
     g_autoptr(GArray) labels = g_array_new(FALSE, FALSE, sizeof(struct label));
     struct profile *to = profile_new();
-    g_autoptr(Copier) copier = copier_new(to, from);
-    copier_take_header(copier);
+    g_autofree uint32_t *sources = copy_header_and_types(to, from);
+    g_autofree int64_t *values = g_new(int64_t, profile_types(to)->len);
+    g_autoptr(Copier) copier = copier_new_untyped(to, from);
     copier_take_comments(copier);
     for (uint32_t number = 0; number < profile_sample_count(from); number++) {
         struct sample sample = profile_sample(from, number);
-        choose_labels(from, &sample, labels);
+        choose_labels(to, from, &sample, labels);
+        for (uint32_t type = 0; type < profile_types(to)->len; type++)
+            values[type] = sample.values[sources[type]];
         g_array_set_size(stack, (guint)sample.location_count);
         for (size_t depth = 0; depth < sample.location_count; depth++)
             g_array_index(stack, uint32_t, depth) = locations[sample.locations[depth]];
-        copier_add(copier,
-                   &(struct sample){(const uint32_t *)(void *)stack->data, stack->len,
-                                    (const struct label *)(void *)labels->data, labels->len, sample.values},
-                   NO_ROOT);
+        copier_add_stack(copier, &(struct sample){(const uint32_t *)(void *)stack->data, stack->len,
+                                                  (const struct label *)(void *)labels->data, labels->len, values});
     }
     return to;
 }

@@ -77,7 +77,6 @@ static bool configure(struct probes *probes, const struct probes_options *option
     programs->bss->state.key_salt = (uint64_t)g_random_int() << 32 | g_random_int();
     bpf_map__set_max_entries(programs->maps.ring, ring_bytes(probes));
     bpf_map__set_max_entries(programs->maps.walks, WALKS_A_CPU * (uint32_t)probes->cpus);
-    probes_size_heaps(probes, options);
     bpf_map__set_max_entries(programs->maps.threads, options->wall ? MAX_THREADS : 1);
     bpf_map__set_max_entries(programs->maps.adopted, options->wall ? MAX_THREADS : 1);
     /* Each of these takes the verifier as long as the sampler does. */
@@ -91,6 +90,7 @@ static bool configure(struct probes *probes, const struct probes_options *option
     bpf_program__set_autoattach(programs->progs.on_heap_exit, false);
     if (options->time_gc || options->allocations)
         probes_prepare_uprobes(probes);
+    probes_size_heaps(probes, options); /* last: it depends on how uprobes are attached */
     return true;
 }
 

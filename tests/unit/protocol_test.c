@@ -332,6 +332,19 @@ Test(protocol, datadog_gets_garbage_collection_as_a_file_on_a_thread_of_its_own)
     cr_expect_str_eq(profile_string(profile, leaf->file), FRAME_GARBAGE_COLLECTION);
 }
 
+Test(protocol, datadog_gets_no_column_of_variances)
+{
+    g_autoptr(Profile) recorded = empty_profile();
+    add_described(recorded, "work", "", 4);
+    profile_add_type(recorded, "alloc-samples-variance", "count_squared");
+    g_autoptr(Batch) batch = batch_new();
+    add_parcel(batch, recorded, "shop");
+    g_autoptr(GPtrArray) requests = encoded(&DATADOG_PROTOCOL, batch, 0);
+    g_autoptr(Profile) profile = profile_in(part_of(requests, "profile.pprof"));
+    cr_expect_eq(profile_types(profile)->len, profile_types(recorded)->len - 1);
+    cr_expect_eq(type_total(profile, TYPE_LIVE_BYTES), 4);
+}
+
 Test(protocol, an_api_key_makes_a_datadog_upload_agentless)
 {
     g_autoptr(Batch) batch = batch_new();
