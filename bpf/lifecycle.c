@@ -1,5 +1,6 @@
 /* Follows fork, exec and exit. A child inherits its parent's entry in the kernel, so it has no blind start. */
 #include "clocks.h"
+#include "identity.h"
 #include "ring.h"
 #include "shared/signals.h"
 #include "tasks.h"
@@ -13,7 +14,7 @@ static __always_inline void announce(uint32_t kind, const struct process_entry *
         record.parent = *parent;
     /* A new program has to be examined before it can be walked. Uprobes and polling do not follow a fork either. */
     bool needs_setting_up =
-        entry->state == PROCESS_STRANGER ||
+        entry->state == PROCESS_STRANGER || entry->state == PROCESS_EXCLUDED ||
         (entry->state == PROCESS_RUBY && (settings.time_gc || settings.allocations || entry->pace.polled));
     ring_send_vital(&record, sizeof(record), needs_setting_up);
 }
@@ -34,6 +35,7 @@ int on_fork(uint64_t *arguments)
     if (!inherited || (!inherited->followed && inherited->state == PROCESS_IGNORED))
         return 0;
 
+    identity_report(parent_pid, IDENTITY_RUNNING);
     struct process_entry entry = *inherited;
     entry.image = (struct image_id){.born_ns = clock_now(), .pid = visible_pid(child)};
     entry.executed = 0;
@@ -56,6 +58,7 @@ int on_exec(uint64_t *arguments)
     if (!pid || (!before && !settings.report_strangers))
         return 0;
 
+    identity_report(pid, IDENTITY_EXECUTED);
     struct process_entry entry = {
         .image = {.born_ns = clock_now(), .pid = pid},
         .state = PROCESS_STRANGER,
@@ -81,6 +84,7 @@ int on_exit(uint64_t *arguments)
     const struct process_entry *entry = bpf_map_lookup_elem(&processes, &pid);
     if (!entry)
         return 0;
+    identity_report(pid, IDENTITY_RUNNING);
     /* Several threads may each see that none is left. The one that deletes the entry speaks for all. */
     struct process_entry last = *entry;
     if ((int)bpf_map_delete_elem(&processes, &pid) != 0)

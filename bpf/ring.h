@@ -9,13 +9,21 @@ static __always_inline bool ring_write(void *record, uint64_t size, bool wake)
     return bpf_ringbuf_output(&ring, record, size, wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) == 0;
 }
 
-/* For samples and descriptions. They leave the last eighth of the ring to process events, which later records
- * depend on. */
+static __always_inline uint64_t ring_used(void)
+{
+    return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
+}
+
+/* Samples and descriptions leave the last eighth of the ring to process events, which later records depend on. */
+static __always_inline bool ring_has_room(uint64_t used, uint64_t size)
+{
+    return used + size <= settings.ring_bytes - settings.ring_bytes / 8;
+}
+
 static __always_inline bool ring_send(void *record, uint64_t size, bool urgent)
 {
-    uint64_t used = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
-    return used + size <= settings.ring_bytes - settings.ring_bytes / 8 &&
-           ring_write(record, size, urgent || used > settings.ring_bytes / 4);
+    uint64_t used = ring_used();
+    return ring_has_room(used, size) && ring_write(record, size, urgent || used > settings.ring_bytes / 4);
 }
 
 static __always_inline struct process_record process_record_of(uint32_t kind, const struct process_entry *entry)
@@ -31,7 +39,7 @@ static __always_inline struct process_record process_record_of(uint32_t kind, co
 /* For the beginnings and ends of processes and threads. */
 static __always_inline void ring_send_vital(void *record, uint64_t size, bool urgent)
 {
-    bool filling = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > settings.ring_bytes / 4;
+    bool filling = ring_used() > settings.ring_bytes / 4;
     if (!ring_write(record, size, urgent || filling))
         __sync_fetch_and_add(&state.lost_events, 1);
 }

@@ -1,5 +1,6 @@
 /* See sample.h. */
 #include "sample.h"
+#include "identity.h"
 #include "native.h"
 #include "tasks.h"
 #include "walk/reading.h"
@@ -48,7 +49,7 @@ __noinline uint64_t sample_title_key(walk_ref ref)
     if (!read_into(walk, start, title, TITLE_MAX_BYTES) && !read_at_most(walk, start, title, length, TITLE_MAX_BYTES))
         return KEY_NONE;
 
-    uint64_t key = walk->salt;
+    uint64_t key = reports_identity ? mix(walk->salt, effective_user(task)) : walk->salt;
     for (uint32_t offset = 0; offset < TITLE_MAX_BYTES; offset += WORD)
         key = mix(key, *(const uint64_t *)(const void *)&title[offset]);
     if (walk_recall(ref, key) == TITLE_EPOCH)
@@ -61,9 +62,17 @@ __noinline uint64_t sample_title_key(walk_ref ref)
     return walk_send_description(ref, key, TITLE_EPOCH, 0) ? key : KEY_NONE;
 }
 
-static __always_inline uint64_t current_title_key(walk_ref ref, struct process_entry *entry, uint64_t now_ns)
+static __always_inline uint64_t current_title_key(walk_ref ref, struct walk *walk, struct process_entry *entry,
+                                                  uint64_t now_ns)
 {
-    if (now_ns >= entry->notes.title_until_ns || entry->notes.title_key == KEY_NONE) {
+    /* The agent's rules hold for each sample, so none is sent before a change of user or title has been. */
+    if (reports_identity) {
+        uint64_t key = sample_title_key(ref);
+        if ((key != entry->notes.title_key || key == KEY_NONE) && !identity_report(entry->image.pid, IDENTITY_SAMPLED))
+            walk->dropped = 1;
+        else
+            entry->notes.title_key = key;
+    } else if (now_ns >= entry->notes.title_until_ns || entry->notes.title_key == KEY_NONE) {
         uint64_t fresh_ns = (now_ns - entry->image.born_ns) / TITLE_SHARE_OF_AGE;
         entry->notes.title_key = sample_title_key(ref);
         entry->notes.title_until_ns = now_ns + (fresh_ns < MAX_TITLE_AGE_NS ? fresh_ns : MAX_TITLE_AGE_NS);
@@ -125,7 +134,7 @@ __noinline int sample_begin(walk_ref ref, uint32_t pid, uint32_t kind)
     struct task_struct *task = (struct task_struct *)bpf_get_current_task();
     sample->header.kind = kind;
     sample->weight = 1;
-    sample->title_key = current_title_key(ref, entry, sample->time_ns);
+    sample->title_key = current_title_key(ref, walk, entry, sample->time_ns);
 
     /* Before the VM is set up and after it is torn down, all is native code. */
     if (!walk_open(ref)) {

@@ -187,6 +187,23 @@ struct task_struct___old {
     long state;
 };
 
+typedef struct {
+    unsigned int val;
+} kuid_t;
+
+struct cred {
+    kuid_t uid;
+    kuid_t euid;
+};
+
+struct cgroup_root {
+    int hierarchy_id;
+};
+
+struct cgroup {
+    struct cgroup_root *root;
+};
+
 struct task_struct {
     void *stack;
     unsigned int __state;
@@ -196,6 +213,7 @@ struct task_struct {
     int pid;
     int tgid;
     struct mm_struct *mm;
+    const struct cred *cred;
     struct task_struct *real_parent;
     struct task_struct *group_leader;
     struct pid *thread_pid;

@@ -11,6 +11,7 @@ struct roster *roster_new(struct notices *notices); /* borrows them */
 void roster_free(struct roster *roster);
 
 void roster_configure(struct roster *roster, const struct agent_settings *settings); /* borrows them, until the next */
+void roster_set_rules(struct roster *roster, const struct agent_settings *settings); /* only those */
 void roster_set_capacity(struct roster *roster, uint32_t processes);
 uint32_t roster_count(const struct roster *roster); /* of those that are being profiled */
 

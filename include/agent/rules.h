@@ -1,15 +1,14 @@
 /* Rules that choose processes by their command line, user and cgroup. */
 #pragma once
 
+#include "shared/identity.h"
 #include "util/errors.h"
 
 #include <sys/types.h>
 
-#define NO_USER ((uid_t)-1)
-
 /* What is known of a process. What is NULL or NO_USER matches nothing. */
 struct candidate {
-    const char *first_title; /* a process cannot slip out of a rule by retitling itself */
+    char *const *earlier_titles; /* a process cannot slip out of a rule by retitling itself */
     const char *title;
     uid_t user;
     const char *membership; /* the text of /proc/PID/cgroup */
@@ -28,3 +27,7 @@ bool rule_is_empty(const struct rule *rule);
 
 /* With no rule to include, all are included. Exclusion wins. */
 bool rules_admit(const GPtrArray *include, const GPtrArray *exclude, const struct candidate *candidate);
+bool rules_match(const GPtrArray *rules, const struct candidate *candidate);
+
+/* Whether some rule's `command` matches its title and none of its earlier ones. */
+bool rules_hinge_on_title(const GPtrArray *rules, const struct candidate *candidate);

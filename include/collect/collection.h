@@ -14,7 +14,7 @@
 /* For a caller that chooses among the processes, and keeps its own records of them. */
 struct recorder_observer {
     void *context;
-    bool (*admits)(void *context, const struct tracked *process);
+    struct tracker_filter filter;
     void (*began)(void *context, struct tracked *process, uint64_t time_ns); /* it may set the alias */
     void (*ended)(void *context, const struct tracked *process, uint64_t time_ns);
 };
@@ -28,6 +28,7 @@ struct recorder_options {
     bool exact;
     bool heap_sizes;
     bool native;
+    bool command_lines;     /* `process name` is the whole title */
     uint32_t heap_every;    /* one sampled object in this many is tracked; 0 without the live heap */
     double overhead_target; /* a share of one core for each process; 0 is off */
     double host_overhead;   /* in cores, for all of them and the profiler together; 0 is off */

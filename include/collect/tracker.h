@@ -4,8 +4,9 @@
  * program is examined a moment after its exec, when its libraries are mapped, and again until its VM is up. */
 #pragma once
 
+#include "collect/naming.h"
 #include "probe/probes.h"
-#include "ruby/process.h"
+#include "shared/identity.h"
 #include "target/scope.h"
 
 struct tracked {
@@ -16,10 +17,10 @@ struct tracked {
     bool just_executed;
     bool sampled;           /* it has had a sample, or was no fork */
     struct image_id parent; /* if it was seen to be forked */
-    char *title;            /* the latest seen; these four may be NULL */
-    char *first_title;
-    char *alias; /* which its samples then carry in place of the title */
-    char *container_id;
+    struct naming naming;
+    char *alias;         /* which its samples then carry in place of its name; may be NULL */
+    char *container_id;  /* may be NULL */
+    bool withheld;       /* by the filter, so its death is not reported */
     uint32_t ticks_left; /* once it has ended: those that the governor passed over after its last sample */
 
     /* The tracker's own. */
@@ -36,13 +37,21 @@ struct tracked {
 
 static inline const char *tracked_name(const struct tracked *process)
 {
-    return process->alias ? process->alias : process->title;
+    return process->alias ? process->alias : naming_name(&process->naming);
 }
+
+/* Chooses among the Rubies in the scope. */
+struct tracker_filter {
+    void *context;
+    bool (*admits)(void *context, struct tracked *process);
+    /* While `watching`, is told of a Ruby's user, title and cgroup, before the samples that were taken with them. */
+    void (*changed)(void *context, struct tracked *process, const struct identity_record *record);
+    bool watching; /* read by tracker_new and tracker_reconsider */
+};
 
 struct tracker_listener {
     void *context;
-    bool (*admits)(void *context, const struct tracked *process); /* a Ruby in the scope; NULL admits all */
-    void (*began)(void *context, struct tracked *process);        /* to be walked */
+    void (*began)(void *context, struct tracked *process); /* to be walked */
     void (*ended)(void *context, struct tracked *process, uint64_t time_ns);
     void (*refused)(void *context, const struct tracked *process, const char *reason);
     /* Samples from before it began. With `booting`, it is known to have had no Ruby frame. */
@@ -51,14 +60,16 @@ struct tracker_listener {
 
 struct tracker;
 
-/* Borrows all four. */
+/* Borrows all. `filter` may be NULL. With `command_lines` a process is named by its whole title. */
 struct tracker *tracker_new(struct probes *probes, struct ruby_catalog *catalog, const struct scope *scope,
-                            const struct tracker_listener *listener);
+                            const struct tracker_listener *listener, const struct tracker_filter *filter,
+                            bool command_lines);
 void tracker_free(struct tracker *tracker);
 
 void tracker_scan(struct tracker *tracker);                                /* takes in the processes that exist now */
 void tracker_retarget(struct tracker *tracker, const struct scope *scope); /* forgets the old ones, and scans */
 void tracker_handle(struct tracker *tracker, const struct process_record *record);
+void tracker_handle_identity(struct tracker *tracker, const struct identity_record *record);
 
 /* Asks again whether each process is admitted. One that no longer is ends, and may begin again later. */
 void tracker_reconsider(struct tracker *tracker, uint64_t now_ns);

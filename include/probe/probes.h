@@ -62,10 +62,12 @@ void probes_drain(struct probes *probes);           /* hands the waiting records
 struct probe_state *probes_state(struct probes *probes);
 
 bool probes_get_process(const struct probes *probes, uint32_t pid, struct process_entry *entry);
-bool probes_add_process(struct probes *probes, const struct process_entry *entry);    /* unless its pid has one */
-bool probes_update_process(struct probes *probes, const struct process_entry *entry); /* if its pid has one */
+bool probes_add_process(struct probes *probes, const struct process_entry *entry); /* unless its pid has one */
+/* Sets `state`, `followed`, `build` and `bias` in place. False if the image has ended. */
+bool probes_update_process(struct probes *probes, const struct process_entry *entry);
 void probes_remove_process(struct probes *probes, uint32_t pid);
 
+void probes_report_identity(struct probes *probes, bool wanted); /* see bpf/identity.h */
 void probes_set_pace(struct probes *probes, const struct image_id *image, const struct pace *pace);
 
 /* Of struct thread_entry: all there are, or one image's, which are removed. */

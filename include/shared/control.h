@@ -16,6 +16,7 @@ enum process_state {
     PROCESS_STRANGER, /* not examined yet: its samples are counted, but not walked */
     PROCESS_IGNORED,  /* not Ruby, not supported, or not a target */
     PROCESS_RUBY,
+    PROCESS_EXCLUDED, /* a Ruby that the agent leaves out: it is not sampled, but its forks are reported */
 };
 
 enum {
@@ -54,7 +55,8 @@ struct process_notes {
     uint32_t lacks_clocks; /* a thread found no room in the `threads` map */
 };
 
-/* The value of the `processes` map, whose key is a pid in the profiler's PID namespace. */
+/* The value of the `processes` map, whose key is a pid in the profiler's PID namespace. bpf/updates.c says who
+ * may write each field. */
 struct process_entry {
     struct image_id image;
     uint64_t bias;           /* of the Ruby binary */

@@ -19,6 +19,7 @@ enum record_kind {
     RECORD_CLASS,
     RECORD_ENDPOINT,
     RECORD_TITLE,
+    RECORD_IDENTITY, /* struct identity_record */
     /* struct process_record */
     RECORD_STRANGER, /* a CPU sample of a process that has not been recognised */
     RECORD_FORK,     /* about the child */

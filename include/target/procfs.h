@@ -10,7 +10,9 @@ struct process_status {
     pid_t parent;
     char state; /* as ps(1) shows it */
     bool kernel_thread;
+    bool forked; /* and has executed no program since */
     uint32_t threads;
+    uint64_t stack_start;
     uint64_t age_ns;
 };
 
@@ -27,9 +29,12 @@ GString *procfs_read(pid_t pid, const char *name, size_t limit);
 bool procfs_fail(pid_t pid, GError **error);
 
 bool procfs_status(pid_t pid, struct process_status *status); /* false for a zombie too */
+pid_t procfs_forked_from(pid_t pid);                          /* its parent, if both still run the same program; or 0 */
 pid_t procfs_process_of(pid_t tid);                           /* the process that a thread belongs to, or 0 */
 pid_t procfs_inner_tid(pid_t pid, pid_t tid);                 /* a thread's id in its own PID namespace, or 0 */
 uid_t procfs_user(pid_t pid);                                 /* the effective one, or (uid_t)-1 */
+char *procfs_program(pid_t pid);                              /* the kernel's name for it, or NULL */
+GString *procfs_arguments(pid_t pid);                         /* each ends with a NUL; or NULL */
 char *procfs_title(pid_t pid);                                /* UTF-8, or NULL */
 char *procfs_variable(pid_t pid, const char *name);           /* from the environment that it started with, or NULL */
 

@@ -192,6 +192,8 @@ static bool take_settings(struct agent *agent, GError **error)
         return false;
     }
     if (sampler) {
+        /* As at any cut, the rules of the moment judge the whole period. */
+        roster_set_rules(agent->sampler->roster, settings);
         retire_sampler(agent);
         sampler_free(agent->sampler);
         agent->sampler = sampler;

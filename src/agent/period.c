@@ -19,14 +19,15 @@ static void free_participant(gpointer data)
 {
     struct participant *participant = data;
     json_decref(participant->tags);
-    g_free(participant->program);
+    g_free(participant->name);
     g_free(participant);
 }
 
 struct period *period_new(struct profile *profile, bool with_gems)
 {
     struct period *period = g_new(struct period, 1);
-    *period = (struct period){profile, g_ptr_array_new_with_free_func(free_participant), with_gems};
+    *period = (struct period){profile, g_ptr_array_new_with_free_func(free_participant), g_hash_table_new(NULL, NULL),
+                              with_gems};
     return period;
 }
 
@@ -36,6 +37,7 @@ void period_free(struct period *period)
         return;
     profile_free(period->profile);
     g_ptr_array_unref(period->participants);
+    g_hash_table_unref(period->withheld);
     g_free(period);
 }
 
@@ -44,20 +46,27 @@ void period_add(struct period *period, const struct participant *participant)
     g_ptr_array_add(period->participants, g_memdup2(participant, sizeof(*participant)));
 }
 
+void period_withhold(struct period *period, uint32_t pid)
+{
+    g_hash_table_add(period->withheld, GUINT_TO_POINTER(pid));
+}
+
 static const char *tag_of(const struct participant *participant, const char *key)
 {
     return json_text_at(participant->tags, key);
 }
 
 /* A sample that came after its process's end has only a pid. */
-static void deal_samples(const struct profile *profile, GArray *shares)
+static void deal_samples(const struct period *period, GArray *shares)
 {
+    const struct profile *profile = period->profile;
     g_autoptr(GHashTable) by_id = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) by_pid = g_hash_table_new(NULL, NULL);
     for (guint index = 0; index < shares->len; index++) {
         const struct share *share = &g_array_index(shares, struct share, index);
         g_hash_table_insert(by_id, (gpointer)tag_of(share->participant, TAG_RUNTIME_ID), share->samples);
-        g_hash_table_insert(by_pid, GUINT_TO_POINTER(share->participant->pid), share->samples);
+        if (!g_hash_table_contains(period->withheld, GUINT_TO_POINTER(share->participant->pid)))
+            g_hash_table_insert(by_pid, GUINT_TO_POINTER(share->participant->pid), share->samples);
     }
     for (uint32_t number = 0; number < profile_sample_count(profile); number++) {
         struct sample sample = profile_sample(profile, number);
@@ -112,7 +121,7 @@ static struct profile *profile_of(const struct profile *whole, const struct shar
         struct sample sample = profile_sample(whole, g_array_index(share->samples, uint32_t, index));
         const struct label *id = profile_find_label(whole, &sample, LABEL_PROCESS_NAME);
         if (id)
-            copier_replace_string(copier, id->text, participant->program);
+            copier_replace_string(copier, id->text, participant->name);
         copier_add(copier, &sample, NO_ROOT);
     }
     return profile;
@@ -139,7 +148,7 @@ struct batch *period_pack(const struct period *period)
         struct share share = {period->participants->pdata[index], g_array_new(FALSE, FALSE, sizeof(uint32_t))};
         g_array_append_val(shares, share);
     }
-    deal_samples(period->profile, shares);
+    deal_samples(period, shares);
     g_array_sort(shares, by_service_and_container);
 
     g_autoptr(GPtrArray) common = common_comments(period->profile);

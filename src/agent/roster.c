@@ -4,11 +4,8 @@
 #include "agent/rules.h"
 #include "target/cgroup.h"
 #include "target/procfs.h"
-#include "util/text.h"
 
-enum {
-    MAX_PROGRAM_BYTES = 64
-};
+#include <string.h>
 
 struct member {
     const struct tracked *process; /* NULL once it has ended */
@@ -18,13 +15,15 @@ struct member {
     uint64_t began_ns;
     uint64_t ended_ns;
     bool withheld; /* a rule has turned against it, so what it has gathered is not shipped either */
+    bool idle;     /* a child that was forked only to run another program, and is not worth a profile */
+    char *name;    /* once it has ended */
 
     /* As last seen. A forked child starts with its parent's. */
     json_t *place;
     json_t *declared;
     uint64_t declared_stamp;
-    char *program;
-    char *membership;
+    char *place_membership; /* that `place` was made from */
+    char *membership;       /* these two are for the rules */
     uid_t user;
 };
 
@@ -32,6 +31,8 @@ struct roster {
     struct recorder_observer observer;
     struct notices *notices;
     const struct agent_settings *settings;
+    const GPtrArray *include;
+    const GPtrArray *exclude;
     GPtrArray *members;  /* of this period, oldest first */
     GHashTable *running; /* pid → struct member */
     uint32_t capacity;
@@ -43,7 +44,8 @@ static void free_member(gpointer data)
     json_decref(member->place);
     json_decref(member->declared);
     g_free(member->runtime_id);
-    g_free(member->program);
+    g_free(member->name);
+    g_free(member->place_membership);
     g_free(member->membership);
     g_free(member);
 }
@@ -56,17 +58,38 @@ static struct member *running_with(const struct roster *roster, const struct ima
 
 static bool has_rules(const struct roster *roster)
 {
-    return roster->settings->include->len + roster->settings->exclude->len > 0;
+    return roster->include->len + roster->exclude->len > 0;
 }
 
-static bool rules_allow(const struct roster *roster, const struct tracked *process, const char *title, uid_t user,
-                        const char *membership)
+static struct candidate candidate_of(const struct tracked *process, uid_t user, const char *membership)
 {
-    return rules_admit(roster->settings->include, roster->settings->exclude,
-                       &(struct candidate){process->first_title, title, user, membership});
+    return (struct candidate){process->naming.earlier_titles, process->naming.title, user, membership};
 }
 
-static bool admits(void *context, const struct tracked *process)
+static bool rules_allow(const struct roster *roster, const struct tracked *process, uid_t user, const char *membership)
+{
+    struct candidate candidate = candidate_of(process, user, membership);
+    return rules_admit(roster->include, roster->exclude, &candidate);
+}
+
+/* A title that an exclusion names stays with the process and its forks. */
+static void note_title(const struct roster *roster, struct tracked *process, const char *title)
+{
+    naming_retitle(&process->naming, title);
+    struct candidate candidate = candidate_of(process, NO_USER, NULL);
+    if (rules_hinge_on_title(roster->exclude, &candidate))
+        naming_keep_title(&process->naming, candidate.title);
+}
+
+/* An exclusion that has held for a moment withholds the whole period. An inclusion has to hold only at its end. */
+static void judge(const struct roster *roster, struct member *member, struct tracked *process)
+{
+    struct candidate candidate = candidate_of(process, member->user, member->membership);
+    member->withheld |= rules_match(roster->exclude, &candidate);
+    process->withheld = member->withheld || !rules_allow(roster, process, member->user, member->membership);
+}
+
+static bool admits(void *context, struct tracked *process)
 {
     struct roster *roster = context;
     struct member *member = running_with(roster, &process->image);
@@ -78,21 +101,50 @@ static bool admits(void *context, const struct tracked *process)
         /* A member that is just ending is judged then. */
         if (!title || !title[0] || !membership || user == NO_USER)
             return member != NULL;
-        bool allowed = rules_allow(roster, process, title, user, membership);
+        note_title(roster, process, title);
         if (member) {
             member->user = user;
-            member->withheld = !allowed;
-        }
-        if (!allowed)
+            g_free(member->membership);
+            member->membership = g_strdup(membership);
+            judge(roster, member, process);
+        } else if (!rules_allow(roster, process, user, membership)) {
             return false;
+        }
     }
-    return roster_count(roster) + !member <= roster->capacity;
+    /* One that is withheld ends here, and begins anew if no rule is against it any more. */
+    return !(member && process->withheld) && roster_count(roster) + !member <= roster->capacity;
 }
 
-static char *program_of(pid_t pid)
+/* The text of /proc/PID/cgroup after a move. */
+static char *membership_after(const char *before, const struct identity_record *move)
 {
-    g_autoptr(GString) name = procfs_read(pid, "comm", MAX_PROGRAM_BYTES);
-    return name && name->len > 1 ? text_from_bytes(name->str, name->len - 1) : g_strdup("ruby");
+    g_autofree char *prefix = g_strdup_printf("%d:", move->hierarchy);
+    g_auto(GStrv) lines = g_strsplit(before ? before : "", "\n", -1);
+    GString *after = g_string_new(NULL);
+    for (char **line = lines; *line; line++)
+        if (**line && !g_str_has_prefix(*line, prefix))
+            g_string_append_printf(after, "%s\n", *line);
+    g_string_append_printf(after, "%s:%.*s\n", prefix, (int)move->length, move->text);
+    return g_string_free(after, FALSE);
+}
+
+static void changed(void *context, struct tracked *process, const struct identity_record *record)
+{
+    const struct roster *roster = context;
+    if (record->hierarchy == NO_HIERARCHY) {
+        g_autofree char *title = title_from_arguments(record->text, record->length, record->length);
+        note_title(roster, process, title);
+    }
+    struct member *member = running_with(roster, &process->image);
+    if (!member)
+        return;
+    if (record->hierarchy != NO_HIERARCHY) {
+        g_autofree char *before = member->membership;
+        member->membership = membership_after(before, record);
+    }
+    if (record->user != NO_USER)
+        member->user = record->user;
+    judge(roster, member, process);
 }
 
 /* One that is ending still has its files in /proc, but they no longer say where it ran. */
@@ -108,12 +160,12 @@ static void refresh(struct roster *roster, struct member *member)
     json_t *declared = identity_declared(ruby, &member->declared_stamp, roster->notices);
     /* The files that name a container may appear a moment after its first process. */
     bool unnamed = json_object_get(member->place, TAG_CONTAINER_ID) && member->sequence == 0;
-    bool moved = membership && (unnamed || g_strcmp0(membership, member->membership) != 0);
+    bool moved = membership && (unnamed || g_strcmp0(membership, member->place_membership) != 0);
     if (!member->place || (moved && has_memory(member))) {
         json_decref(member->place);
         member->place = identity_of_place(ruby, membership, roster->notices);
-        g_free(member->membership);
-        member->membership = g_steal_pointer(&membership);
+        g_free(member->place_membership);
+        member->place_membership = g_steal_pointer(&membership);
     }
     if (declared) {
         json_decref(member->declared);
@@ -143,10 +195,11 @@ static void began(void *context, struct tracked *process, uint64_t time_ns)
         .place = parent ? json_incref(parent->place) : NULL,
         .declared = parent ? json_incref(parent->declared) : NULL,
         .declared_stamp = parent ? parent->declared_stamp : 0,
-        .program = parent ? g_strdup(parent->program) : program_of((pid_t)process->image.pid),
-        .membership = parent ? g_strdup(parent->membership) : NULL,
+        .place_membership = parent ? g_strdup(parent->place_membership) : NULL,
+        .membership = parent ? g_strdup(parent->membership) : cgroup_membership((pid_t)process->image.pid),
         .user = parent ? parent->user : procfs_user((pid_t)process->image.pid),
     };
+    judge(roster, member, process);
     refresh(roster, member);
     g_free(process->alias);
     process->alias = g_strdup(member->runtime_id);
@@ -158,9 +211,9 @@ static void ended(void *context, const struct tracked *process, uint64_t time_ns
 {
     struct roster *roster = context;
     struct member *member = running_with(roster, &process->image);
-    /* A child that was forked only to run another program is not worth a profile. */
-    member->withheld |= !process->sampled && member->sequence == 0;
-    member->withheld |= !rules_allow(roster, process, process->title, member->user, member->membership);
+    member->idle = !process->sampled && member->sequence == 0;
+    member->withheld |= !rules_allow(roster, process, member->user, member->membership);
+    member->name = g_strdup(naming_name(&process->naming));
     member->ended_ns = time_ns;
     member->process = NULL;
     g_hash_table_remove(roster->running, GUINT_TO_POINTER(member->pid));
@@ -170,7 +223,7 @@ struct roster *roster_new(struct notices *notices)
 {
     struct roster *roster = g_new(struct roster, 1);
     *roster = (struct roster){
-        .observer = {roster, admits, began, ended},
+        .observer = {roster, {roster, admits, changed, false}, began, ended},
         .notices = notices,
         .members = g_ptr_array_new_with_free_func(free_member),
         .running = g_hash_table_new(NULL, NULL),
@@ -188,9 +241,17 @@ void roster_free(struct roster *roster)
     g_free(roster);
 }
 
+void roster_set_rules(struct roster *roster, const struct agent_settings *settings)
+{
+    roster->include = settings->include;
+    roster->exclude = settings->exclude;
+    roster->observer.filter.watching = has_rules(roster);
+}
+
 void roster_configure(struct roster *roster, const struct agent_settings *settings)
 {
     roster->settings = settings;
+    roster_set_rules(roster, settings);
 }
 
 void roster_set_capacity(struct roster *roster, uint32_t processes)
@@ -229,15 +290,18 @@ struct period *roster_close_period(struct roster *roster, struct profile *profil
 
     for (guint index = 0; index < members->len; index++) {
         struct member *member = members->pdata[index];
-        if (!member->withheld)
-            period_add(period, &(struct participant){
-                                   .tags = tags_of(roster, member),
-                                   .program = g_strdup(member->program),
-                                   .pid = member->pid,
-                                   .sequence = member->sequence++,
-                                   .late_ns = member->began_ns - MIN(start_ns, member->began_ns),
-                                   .early_ns = member->process ? 0 : end_ns - MIN(member->ended_ns, end_ns),
-                               });
+        if (member->withheld)
+            period_withhold(period, member->pid);
+        else if (!member->idle)
+            period_add(period,
+                       &(struct participant){
+                           .tags = tags_of(roster, member),
+                           .name = g_strdup(member->process ? naming_name(&member->process->naming) : member->name),
+                           .pid = member->pid,
+                           .sequence = member->sequence++,
+                           .late_ns = member->began_ns - MIN(start_ns, member->began_ns),
+                           .early_ns = member->process ? 0 : end_ns - MIN(member->ended_ns, end_ns),
+                       });
         member->began_ns = 0;
         if (member->process)
             g_ptr_array_add(roster->members, member);

@@ -92,13 +92,31 @@ static bool title_matches(const GRegex *command, const char *title)
     return title && g_regex_match(command, title, 0, NULL);
 }
 
-static bool any_matches(const GPtrArray *rules, const struct candidate *candidate)
+static bool earlier_title_matches(const GRegex *command, const struct candidate *candidate)
+{
+    for (char *const *title = candidate->earlier_titles; title && *title; title++)
+        if (title_matches(command, *title))
+            return true;
+    return false;
+}
+
+bool rules_hinge_on_title(const GPtrArray *rules, const struct candidate *candidate)
+{
+    for (guint index = 0; index < rules->len; index++) {
+        const GRegex *command = ((const struct rule *)rules->pdata[index])->command;
+        if (command && title_matches(command, candidate->title) && !earlier_title_matches(command, candidate))
+            return true;
+    }
+    return false;
+}
+
+bool rules_match(const GPtrArray *rules, const struct candidate *candidate)
 {
     for (guint index = 0; index < rules->len; index++) {
         const struct rule *rule = rules->pdata[index];
         if ((rule->user == NO_USER || rule->user == candidate->user) &&
             (!rule->command || title_matches(rule->command, candidate->title) ||
-             title_matches(rule->command, candidate->first_title)) &&
+             earlier_title_matches(rule->command, candidate)) &&
             (!rule->cgroup || (candidate->membership && is_in_group(rule->cgroup, candidate->membership))))
             return true;
     }
@@ -107,5 +125,5 @@ static bool any_matches(const GPtrArray *rules, const struct candidate *candidat
 
 bool rules_admit(const GPtrArray *include, const GPtrArray *exclude, const struct candidate *candidate)
 {
-    return (include->len == 0 || any_matches(include, candidate)) && !any_matches(exclude, candidate);
+    return (include->len == 0 || rules_match(include, candidate)) && !rules_match(exclude, candidate);
 }

@@ -42,6 +42,7 @@ enum {
     OPTION_NATIVE,
     OPTION_TRACE_CONTEXT,
     OPTION_NO_ENDPOINTS,
+    OPTION_COMMAND_LINES,
 };
 
 static const struct flag FLAGS[] = {
@@ -70,6 +71,8 @@ static const struct flag FLAGS[] = {
     {"trace-context", OPTION_TRACE_CONTEXT, OPTIONS_SAMPLING, "MODE",
      "whose trace ids to read: datadog, otel, auto or off (auto)"},
     {"no-endpoints", OPTION_NO_ENDPOINTS, OPTIONS_SAMPLING, NULL, "leave out the names of traced requests"},
+    {"command-lines", OPTION_COMMAND_LINES, OPTIONS_SAMPLING, NULL,
+     "name processes by their whole title, with arguments"},
     {"user", OPTION_USER, OPTIONS_RECORD, "USER", "who runs the command (under sudo, the invoking user)"},
     {"stats", OPTION_STATS, OPTIONS_RECORD, "FILE", "write samples, losses and cost as JSON"},
     {"quiet", 'q', OPTIONS_RECORD, NULL, "print only warnings and errors"},
@@ -196,6 +199,9 @@ static bool apply(void *target, const struct flag *option, char *value, GError *
         break;
     case OPTION_NO_ENDPOINTS:
         recorder->tracers &= ~(uint32_t)TRACE_ENDPOINTS;
+        break;
+    case OPTION_COMMAND_LINES:
+        recorder->command_lines = true;
         break;
     case 'q':
         options->quiet = true;

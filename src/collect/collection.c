@@ -78,11 +78,8 @@ struct observed collection_observe_sample(struct collection *collection, struct 
                                           const struct sample_record *sample)
 {
     static const uint64_t UNREADABLE[] = {KEY_UNKNOWN};
-    const char *title = names_title(collection->names, sample->title_key);
-    if (process && title && title[0] && g_strcmp0(title, process->title) != 0) {
-        g_free(process->title);
-        process->title = g_strdup(title);
-    }
+    if (process)
+        naming_retitle(&process->naming, names_title(collection->names, sample->title_key));
 
     const struct ruby_process *ruby = process ? process->ruby : NULL;
     bool collecting = sample->gc.phase != GC_IDLE || sample->header.kind == RECORD_GC;

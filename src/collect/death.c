@@ -100,7 +100,7 @@ static enum death_cause cause_of(int32_t signal)
 
 void death_report(const struct death *death, struct collection *collection, const struct tracked *process)
 {
-    if (!death->signal)
+    if (!death->signal || process->withheld)
         return;
     enum death_cause cause =
         death->out_of_memory ? DEATH_OUT_OF_MEMORY : cause_of(death->fault ? death->fault : death->signal);
@@ -109,7 +109,7 @@ void death_report(const struct death *death, struct collection *collection, cons
     json_t *report =
         json_pack("{si ss sI}", "version", REPORT_VERSION, "time", time, "pid", (json_int_t)process->image.pid);
     json_object_update_new(report,
-                           json_pack("{ss? ss? ss}", "process", tracked_name(process), "container_id",
+                           json_pack("{ss? ss? ss}", "process", naming_name(&process->naming), "container_id",
                                      process->container_id, "ruby", ruby_process_binary(process->ruby)->release));
     json_object_set_new(report, "signal", json_string(death_cause_name(cause_of(death->signal))));
     json_object_set_new(report, "cause", json_string(death_cause_name(cause)));

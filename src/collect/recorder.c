@@ -58,6 +58,10 @@ static void handle_record(void *context, const struct record_header *record, siz
     struct collection *collection = &recorder->collection;
     if (record->kind == RECORD_EXIT)
         subject_handle(collection, subject_of(recorder, tracker_find(recorder->tracker, &record->image)), record);
+    if (record->kind == RECORD_IDENTITY) {
+        tracker_handle_identity(recorder->tracker, (const struct identity_record *)record);
+        return;
+    }
     if (record->kind >= RECORD_STRANGER && record->kind <= RECORD_EXIT) {
         tracker_handle(recorder->tracker, (const struct process_record *)record);
         return;
@@ -69,12 +73,6 @@ static void handle_record(void *context, const struct record_header *record, siz
         names_learn(collection->names, process ? process->ruby : NULL, (const struct description *)record, size);
     else
         subject_handle(collection, subject_of(recorder, process), record);
-}
-
-static bool on_admits(void *context, const struct tracked *process)
-{
-    const struct recorder_observer *observer = ((struct recorder *)context)->collection.options.observer;
-    return observer->admits(observer->context, process);
 }
 
 static void on_began(void *context, struct tracked *process)
@@ -447,14 +445,14 @@ struct recorder *recorder_new(const struct recorder_options *options, struct rub
     }
     recorder->subjects = g_hash_table_new_full(NULL, NULL, NULL, free_subject);
     recorder->catalog = catalog;
-    recorder->listener = (struct tracker_listener){
-        recorder, options->observer ? on_admits : NULL, on_began, on_ended, on_refused, on_missed};
+    recorder->listener = (struct tracker_listener){recorder, on_began, on_ended, on_refused, on_missed};
     budget_init(&collection->budget, options->overhead_target, options->host_overhead);
 
     collection->probes = probes_new(&probes_options, handle_record, recorder, error);
     if (!collection->probes)
         return NULL;
-    recorder->tracker = tracker_new(collection->probes, catalog, scope, &recorder->listener);
+    recorder->tracker = tracker_new(collection->probes, catalog, scope, &recorder->listener,
+                                    options->observer ? &options->observer->filter : NULL, options->command_lines);
     tracker_scan(recorder->tracker);
     begin(recorder);
     return probes_start_sampling(collection->probes, error) ? g_steal_pointer(&recorder) : NULL;

@@ -26,6 +26,8 @@ struct tracker {
     struct ruby_catalog *catalog;
     const struct scope *scope;
     const struct tracker_listener *listener;
+    const struct tracker_filter *filter;
+    bool command_lines;
     GHashTable *processes; /* pid → struct tracked */
     GHashTable *due;       /* the set of those with an examination ahead */
     bool had_targets;
@@ -37,8 +39,7 @@ static void free_tracked(gpointer data)
 {
     struct tracked *process = data;
     ruby_process_free(process->ruby);
-    g_free(process->title);
-    g_free(process->first_title);
+    naming_clear(&process->naming);
     g_free(process->alias);
     g_free(process->container_id);
     g_free(process->objection);
@@ -46,7 +47,8 @@ static void free_tracked(gpointer data)
 }
 
 struct tracker *tracker_new(struct probes *probes, struct ruby_catalog *catalog, const struct scope *scope,
-                            const struct tracker_listener *listener)
+                            const struct tracker_listener *listener, const struct tracker_filter *filter,
+                            bool command_lines)
 {
     struct tracker *tracker = g_new(struct tracker, 1);
     *tracker = (struct tracker){
@@ -54,9 +56,12 @@ struct tracker *tracker_new(struct probes *probes, struct ruby_catalog *catalog,
         .catalog = catalog,
         .scope = scope,
         .listener = listener,
+        .filter = filter,
+        .command_lines = command_lines,
         .processes = g_hash_table_new_full(NULL, NULL, NULL, free_tracked),
         .due = g_hash_table_new(NULL, NULL),
     };
+    probes_report_identity(probes, filter && filter->watching);
     return tracker;
 }
 
@@ -139,6 +144,7 @@ static struct tracked *add(struct tracker *tracker, const struct image_id *image
         end(tracker, earlier, image->born_ns);
     struct tracked *process = g_new0(struct tracked, 1);
     process->image = *image;
+    process->naming.named_by_title = tracker->command_lines;
     process->next_exam_ns = NEVER_NS;
     g_hash_table_insert(tracker->processes, GUINT_TO_POINTER(image->pid), process);
     return process;
@@ -152,8 +158,8 @@ static void begin(struct tracker *tracker, struct tracked *process)
         g_free(process->container_id);
         process->container_id = container_id;
     }
-    if (!process->title)
-        process->title = procfs_title(pid_of(process));
+    g_autofree char *title = process->forked ? NULL : procfs_title(pid_of(process));
+    naming_retitle(&process->naming, title);
     g_clear_pointer(&process->objection, g_free);
 
     process->walked = true;
@@ -181,9 +187,9 @@ static bool publish(struct tracker *tracker, struct tracked *process, enum proce
     return published;
 }
 
-static void set_aside(struct tracker *tracker, struct tracked *process, uint64_t next_exam_ns)
+static void set_aside(struct tracker *tracker, struct tracked *process, enum process_state state, uint64_t next_exam_ns)
 {
-    publish(tracker, process, PROCESS_IGNORED, 0);
+    publish(tracker, process, state, 0);
     process->unwalked = process->while_booting = 0;
     schedule(tracker, process, next_exam_ns);
 }
@@ -209,7 +215,7 @@ static uint64_t linking_retry_time(const struct tracked *process, uint64_t now_n
 static void count_ticks_again(struct tracker *tracker, struct tracked *process)
 {
     struct process_entry entry;
-    if (get_entry(tracker, &process->image, &entry) && entry.state == PROCESS_IGNORED)
+    if (get_entry(tracker, &process->image, &entry) && entry.state != PROCESS_STRANGER)
         publish(tracker, process, PROCESS_STRANGER, 0);
 }
 
@@ -219,7 +225,7 @@ static void handle_failed_check(struct tracker *tracker, struct tracked *process
     if (!ruby_error_may_pass(problem)) {
         if (!error_is(problem, ERROR_GONE))
             refuse(tracker, process, problem->message);
-        set_aside(tracker, process, NEVER_NS);
+        set_aside(tracker, process, PROCESS_IGNORED, NEVER_NS);
         return;
     }
 
@@ -246,10 +252,7 @@ static void decide_scope(struct tracker *tracker, struct tracked *process)
 
 static bool is_admitted(const struct tracker *tracker, struct tracked *process)
 {
-    const struct tracker_listener *listener = tracker->listener;
-    if (listener->admits && !process->first_title)
-        process->first_title = procfs_title(pid_of(process));
-    return !listener->admits || listener->admits(listener->context, process);
+    return !tracker->filter || tracker->filter->admits(tracker->filter->context, process);
 }
 
 static bool is_wanted(const struct tracker *tracker, const struct tracked *process)
@@ -269,12 +272,19 @@ static bool classify(struct tracker *tracker, struct tracked *process, uint64_t 
     if (!process->ruby) {
         if (wanted && (error_is(problem, ERROR_DENIED) || error_is(problem, ERROR_FAILED)))
             refuse(tracker, process, problem->message);
-        set_aside(tracker, process, error_is(problem, ERROR_NOT_RUBY) ? linking_retry_time(process, now_ns) : NEVER_NS);
+        set_aside(tracker, process, PROCESS_IGNORED,
+                  error_is(problem, ERROR_NOT_RUBY) ? linking_retry_time(process, now_ns) : NEVER_NS);
         return true;
+    }
+    if (!process->naming.earlier_titles) {
+        naming_read(&process->naming, pid_of(process));
+        if (tracker->filter)
+            naming_read_ancestors(&process->naming, pid_of(process));
     }
     /* It may yet change its title, or be moved to another cgroup. */
     if (!wanted || !is_admitted(tracker, process)) {
-        set_aside(tracker, process, retry_time(process->image.born_ns, now_ns));
+        set_aside(tracker, process, wanted ? PROCESS_EXCLUDED : PROCESS_IGNORED,
+                  retry_time(process->image.born_ns, now_ns));
         return true;
     }
 
@@ -285,6 +295,10 @@ static bool classify(struct tracker *tracker, struct tracked *process, uint64_t 
         if (error_is(problem, ERROR_PENDING))
             return false;
         handle_failed_check(tracker, process, problem, now_ns);
+        return true;
+    }
+    if (naming_recover(&process->naming, process->ruby) && !is_admitted(tracker, process)) {
+        set_aside(tracker, process, PROCESS_EXCLUDED, retry_time(process->image.born_ns, now_ns));
         return true;
     }
     if (publish(tracker, process, PROCESS_RUBY, build))
@@ -387,8 +401,7 @@ static void handle_fork(struct tracker *tracker, const struct process_record *re
     child->followed = parent->followed;
     child->ruby = parent->ruby ? ruby_process_fork(parent->ruby, pid_of(child)) : NULL;
     child->parent = parent->image;
-    child->title = g_strdup(parent->title);
-    child->first_title = g_strdup(parent->first_title);
+    naming_inherit(&child->naming, &parent->naming);
     child->container_id = g_strdup(parent->container_id);
 
     /* What counts is the entry that the child inherited, which may be from before the parent was examined. */
@@ -440,6 +453,13 @@ void tracker_handle(struct tracker *tracker, const struct process_record *record
         handle_exec(tracker, record);
 }
 
+void tracker_handle_identity(struct tracker *tracker, const struct identity_record *record)
+{
+    struct tracked *process = tracker_find(tracker, &record->header.image);
+    if (process)
+        tracker->filter->changed(tracker->filter->context, process, record);
+}
+
 static GPtrArray *all_in(GHashTable *table)
 {
     GPtrArray *all = g_ptr_array_sized_new(g_hash_table_size(table));
@@ -466,12 +486,13 @@ static void reconcile(struct tracker *tracker, uint64_t now_ns)
 
 void tracker_reconsider(struct tracker *tracker, uint64_t now_ns)
 {
+    probes_report_identity(tracker->probes, tracker->filter && tracker->filter->watching);
     g_autoptr(GPtrArray) all = all_in(tracker->processes);
     for (guint index = 0; index < all->len; index++) {
         struct tracked *process = all->pdata[index];
         if (!process->walked || is_admitted(tracker, process))
             continue;
-        set_aside(tracker, process, now_ns + LATEST_RETRY_NS);
+        set_aside(tracker, process, PROCESS_EXCLUDED, now_ns + LATEST_RETRY_NS);
         tracker->listener->ended(tracker->listener->context, process, now_ns);
         process->walked = process->forked = process->just_executed = false;
     }

@@ -102,6 +102,11 @@ static bool same_image(const struct image_id *a, const struct image_id *b)
     return a->pid == b->pid && a->born_ns == b->born_ns;
 }
 
+void probes_report_identity(struct probes *probes, bool wanted)
+{
+    probes->programs->bss->reports_identity = wanted;
+}
+
 void probes_set_pace(struct probes *probes, const struct image_id *image, const struct pace *pace)
 {
     run_update(probes, &(struct process_entry){.image = *image, .pace = *pace}, true);

@@ -13,6 +13,8 @@ enum {
     SMALL_FILE_BYTES = 16 * 1024,
     MAX_TITLE_BYTES = 32 * 1024,
     MAX_ENVIRONMENT_BYTES = 2 * 1024 * 1024,
+    MAX_PROGRAM_BYTES = 64,
+    FORKED_WITHOUT_EXEC_FLAG = 0x40,
     KERNEL_THREAD_FLAG = 0x200000,
     /* Fields of /proc/PID/stat, counted from the one after the name. */
     STAT_STATE = 0,
@@ -20,6 +22,7 @@ enum {
     STAT_FLAGS = 6,
     STAT_THREADS = 17,
     STAT_START = 19,
+    STAT_STACK = 25,
 };
 
 bool procfs_check(GError **error)
@@ -83,20 +86,33 @@ bool procfs_status(pid_t pid, struct process_status *status)
     const char *after_name = line ? strrchr(line->str, ')') : NULL;
     if (!after_name || !after_name[1])
         return false;
-    g_auto(GStrv) fields = g_strsplit(after_name + 2, " ", STAT_START + 2);
-    if (g_strv_length(fields) <= STAT_START)
+    g_auto(GStrv) fields = g_strsplit(after_name + 2, " ", STAT_STACK + 2);
+    if (g_strv_length(fields) <= STAT_STACK)
         return false;
 
     uint64_t start_ns = g_ascii_strtoull(fields[STAT_START], NULL, 10) * (SECOND_NS / (uint64_t)sysconf(_SC_CLK_TCK));
     uint64_t now_ns = clock_ns(CLOCK_BOOTTIME);
+    uint64_t flags = g_ascii_strtoull(fields[STAT_FLAGS], NULL, 10);
     *status = (struct process_status){
         .parent = (pid_t)g_ascii_strtoll(fields[STAT_PARENT], NULL, 10),
         .state = fields[STAT_STATE][0],
-        .kernel_thread = (g_ascii_strtoull(fields[STAT_FLAGS], NULL, 10) & KERNEL_THREAD_FLAG) != 0,
+        .kernel_thread = (flags & KERNEL_THREAD_FLAG) != 0,
+        .forked = (flags & FORKED_WITHOUT_EXEC_FLAG) != 0,
+        .stack_start = g_ascii_strtoull(fields[STAT_STACK], NULL, 10),
         .threads = (uint32_t)g_ascii_strtoull(fields[STAT_THREADS], NULL, 10),
         .age_ns = now_ns > start_ns ? now_ns - start_ns : 0,
     };
     return (status->state != 'Z' && status->state != 'X') || status->threads > 1;
+}
+
+pid_t procfs_forked_from(pid_t pid)
+{
+    struct process_status child;
+    struct process_status parent;
+    /* An orphan's new parent has its stack at another address. */
+    bool is_copy = procfs_status(pid, &child) && child.forked && procfs_status(child.parent, &parent) &&
+                   child.stack_start && child.stack_start == parent.stack_start;
+    return is_copy ? child.parent : 0;
 }
 
 /* The last number on the line of a status file that starts with `key`. */
@@ -168,9 +184,20 @@ char *title_from_arguments(const char *bytes, size_t available, size_t length)
     return text_from_bytes(spaced, length);
 }
 
+char *procfs_program(pid_t pid)
+{
+    g_autoptr(GString) name = procfs_read(pid, "comm", MAX_PROGRAM_BYTES);
+    return name && name->len > 1 ? text_from_bytes(name->str, name->len - 1) : NULL;
+}
+
+GString *procfs_arguments(pid_t pid)
+{
+    return procfs_read(pid, "cmdline", MAX_TITLE_BYTES);
+}
+
 char *procfs_title(pid_t pid)
 {
-    g_autoptr(GString) arguments = procfs_read(pid, "cmdline", MAX_TITLE_BYTES);
+    g_autoptr(GString) arguments = procfs_arguments(pid);
     return arguments ? title_from_arguments(arguments->str, arguments->len, arguments->len + 1) : NULL;
 }
 

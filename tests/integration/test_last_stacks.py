@@ -89,7 +89,7 @@ def test_other_endings_and_a_fault_that_ruby_recovers_from_are_not_reported(lab,
 
 def test_of_many_deaths_the_first_are_shown_and_the_rest_are_counted(lab):
     puppet = Puppet(lab)
-    recording = Recording(lab, "-p", puppet.pid)
+    recording = Recording(lab, "--command-lines", "-p", puppet.pid)
 
     puppet.ask("Process.setproctitle(\"evil\\e[2J\"); 25.times { Process.wait(fork { Process.kill(:KILL, $$) }) }")
     recording.stop()

@@ -1,8 +1,8 @@
 """Processes that fork, exec, rename themselves, end early or live in a container."""
 import json
 import os
-import re
 import shutil
+import re
 import signal
 import time
 import urllib.request
@@ -75,14 +75,13 @@ def test_every_worker_of_a_puma_cluster_is_recorded_even_one_that_replaces_anoth
 
     assert len(truth) == 3
     assert_seconds(seconds_by(profile, "pid", "Storefront#call"), dict(truth))
-    titles = profile.by("process name", under="Storefront#call")
-    assert all(re.match(rf"puma: cluster worker [01]: {master.pid}", title) for title in titles), titles
+    assert profile.by("process name", under="Storefront#call").keys() == {"puma: cluster worker"}
 
 
 @pytest.mark.parametrize("title", ["idle", "wörker " + "x" * 150], ids=["short", "long"])
-def test_a_new_title_is_on_the_samples_within_50_ms(lab, title):
+def test_with_command_lines_a_new_title_is_on_the_samples_within_50_ms(lab, title):
     puppet = Puppet(lab)
-    recording = Recording(lab, "-p", puppet.pid)
+    recording = Recording(lab, "--command-lines", "-p", puppet.pid)
     puppet.ask("first_job(0.1)")
     puppet.ask(f"Process.setproctitle('{title}'); sleep {TITLE_LAG}")
     puppet.ask("second_job(0.1)")
@@ -102,8 +101,7 @@ def test_a_ruby_that_execs_another_is_recorded_as_each(lab, code):
     _, after = puppet.hear()
     profile = recording.finish()
     assert_seconds(seconds_by(profile, "pid", FIRST), {puppet.pid: before})
-    title = " ".join(lab.ruby("brief.rb 0.3"))
-    assert_seconds(seconds_by(profile, "process name", "Object#brief_job"), {title: after})
+    assert_seconds(seconds_by(profile, "process name", "Object#brief_job"), {"ruby brief.rb": after})
 
 
 @pytest.mark.statistical
@@ -118,7 +116,7 @@ def test_what_a_ruby_execs_is_not_recorded_unless_it_is_ruby(lab):
 @pytest.mark.statistical
 def test_a_reused_pid_is_a_new_process(lab, sandbox):
     keeper, target = Puppet(lab, sandbox.prefix), Puppet(lab, sandbox.prefix)
-    recording = Recording(lab, "-p", f"{keeper.pid},{target.pid}", prefix=sandbox.prefix)
+    recording = Recording(lab, "--command-lines", "-p", f"{keeper.pid},{target.pid}", prefix=sandbox.prefix)
     reuse = f"File.write('/proc/sys/kernel/ns_last_pid', {target.pid - 1})"
     first = target.ask(f"$0 = 'target'; sleep {TITLE_LAG}; first_job")
     target.end()

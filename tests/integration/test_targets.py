@@ -116,7 +116,7 @@ def test_a_pattern_takes_in_what_matches_now_and_what_takes_a_matching_title_lat
     truth = {now.pid: now.ask("first_job")}
     profile = recording.stop()
     assert_jobs(profile, truth)
-    assert seconds_by(profile, "process name", "Object#second_job").keys() == {"sidekiq 6"}
+    assert seconds_by(profile, "process name", "Object#second_job").keys() == {"sidekiq"}
 
 
 def test_a_pattern_does_not_match_the_shell_that_was_given_it(lab, sandbox):

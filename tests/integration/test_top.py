@@ -56,8 +56,8 @@ def test_keys_change_the_type_the_order_and_the_view_and_q_gives_the_terminal_ba
     terminal.press("t", "cpu-samples:")
     assert any("IO#" in line for line in terminal.press("t", "wall-time:"))
     assert not any("IO#" in line for line in terminal.press("i", "without idle threads"))
-    assert terminal.press("v", "hottest method")[3].split()[2:4] == [str(target.pid), "burner"]
-    assert any("burner" in line for line in terminal.press("q", "status 0", "restored"))
+    assert terminal.press("v", "hottest method")[3].split()[2:5] == [str(target.pid), "ruby", "puppet.rb"]
+    assert any("puppet.rb" in line for line in terminal.press("q", "status 0", "restored"))
 
 
 def test_a_pause_holds_the_table_while_the_recording_goes_on(lab, terminal):
@@ -86,7 +86,7 @@ def test_it_follows_the_size_of_the_window_and_scrolls(lab, terminal):
 
 
 def test_an_escape_sequence_in_a_title_stays_text(lab, terminal):
-    terminal.start("-p", burner(lab, r"a\e[2J\e]0;x\ab").pid, "--by", "process")
+    terminal.start("-p", burner(lab, r"a\e[2J\e]0;x\ab").pid, "--command-lines", "--by", "process")
     assert terminal.shows(r"a\x1B[2J\x1B]0;x")[1].startswith("cpu-time:")
 
 

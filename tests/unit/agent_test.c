@@ -38,9 +38,10 @@ Test(agent, a_rule_needs_all_its_conditions_and_exclusion_wins)
     struct rule *rule = rules_add(exclude);
     cr_assert(rule_set(rule, "command", "^irb", NULL) && rule_set(rule, "user", "0", NULL));
     cr_assert(rules_add_text(include, "command=irb|puma", NULL));
-    cr_expect(rules_admit(include, exclude, &(struct candidate){"irb", "irb", 1000, NULL}));
-    cr_expect(!rules_admit(include, exclude, &(struct candidate){"irb", "puma", 0, NULL}));
-    cr_expect(!rules_admit(include, exclude, &(struct candidate){"rake", "rake", 1000, NULL}));
+    cr_expect(rules_admit(include, exclude, &(struct candidate){(char *[]){(char[]){"irb"}, NULL}, "irb", 1000, NULL}));
+    cr_expect(!rules_admit(include, exclude, &(struct candidate){(char *[]){(char[]){"irb"}, NULL}, "puma", 0, NULL}));
+    cr_expect(
+        !rules_admit(include, exclude, &(struct candidate){(char *[]){(char[]){"rake"}, NULL}, "rake", 1000, NULL}));
 }
 
 Test(agent, an_app_is_named_for_its_folder_above_any_release)
