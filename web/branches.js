@@ -6,6 +6,7 @@
  * @typedef {import('./stacks.js').Weights} Weights
  * @typedef {{value: number, base: number}} Amounts
  * @typedef {(amounts: Amounts) => number} Measure what a width stands for
+ * @typedef {{part: 'self' | 'total', nodes: number[]}} Source the nodes whose values make up a branch's
  * @typedef {Amounts & {leaves: number[], nodes: number[]}} Bundle stacks, and how far up each has been followed
  */
 
@@ -13,7 +14,7 @@ export class Branch {
   /**
    * @param {Branch | null} parent
    * @param {number} frame
-   * @param {Amounts & {self: number | null}} amounts
+   * @param {Amounts & {self: number | null, source: Source}} amounts
    * @param {Measure} measure
    * @param {(branch: Branch) => Branch[]} grow
    */
@@ -25,6 +26,7 @@ export class Branch {
     this.value = amounts.value;
     this.base = amounts.base;
     this.self = amounts.self;
+    this.source = amounts.source;
     this.size = measure(amounts);
     /** @type {Branch[] | ((branch: Branch) => Branch[])} */
     this.offspring = grow;
@@ -72,7 +74,9 @@ export class Branch {
 export function calleeTree(stacks, { value, base }, measure) {
   /** @type {(parent: Branch | null, node: number) => Branch} */
   const branchAt = (parent, node) => {
-    const amounts = { value: value.total[node], base: base.total[node], self: value.self[node] };
+    /** @type {Source} */
+    const source = { part: 'total', nodes: [node] };
+    const amounts = { value: value.total[node], base: base.total[node], self: value.self[node], source };
     return new Branch(parent, stacks.frame[node], amounts, measure, (branch) => {
       const children = [];
       for (let child = stacks.firstChild[node]; child; child = stacks.nextSibling[child]) {
@@ -118,11 +122,13 @@ function bundleByFrame(stacks, weights, leaves, nodes) {
  */
 export function callerTree(stacks, weights, measure) {
   /** @type {(parent: Branch | null, frame: number, bundle: Bundle) => Branch} */
-  const branchOf = (parent, frame, { value, base, leaves, nodes }) => (
-    new Branch(parent, frame, { value, base, self: null }, measure, (branch) => (
+  const branchOf = (parent, frame, { value, base, leaves, nodes }) => {
+    /** @type {Source} */
+    const source = { part: 'self', nodes: leaves };
+    return new Branch(parent, frame, { value, base, self: null, source }, measure, (branch) => (
       [...bundleByFrame(stacks, weights, leaves, nodes)].map(([caller, bundle]) => branchOf(branch, caller, bundle))
-    ))
-  );
+    ));
+  };
   const leaves = [];
   for (let node = 1; node < stacks.frame.length; node++) {
     if (weights.value.self[node] || weights.base.self[node]) leaves.push(node);

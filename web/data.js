@@ -13,6 +13,8 @@
  * @property {string} nodes for each: how far back its parent is, and its frame
  * @property {number} rowCount
  * @property {string} rows for each: its node, its group, and a value for each type
+ * @property {boolean} hasErrors each value but 0 is followed by the two parts of its standard error
+ * @property {string} filter what the profile was filtered by; empty if it is whole
  *
  * @typedef {Record<'name' | 'base' | 'new' | 'change' | 'noise' | 'finding' | 'trend', string>} FindingCells
  *

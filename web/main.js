@@ -40,6 +40,7 @@ function start() {
   const data = JSON.parse(byId('data', HTMLScriptElement).text);
   const viewer = new Viewer(data);
   byId('facts', HTMLElement).textContent = data.facts.join(' · ');
+  Object.assign(byId('filter', HTMLElement), { textContent: data.stacks.filter, hidden: !data.stacks.filter });
   if (data.verdict) showVerdict(data.verdict, (name) => viewer.reveal(name));
   followTheme(() => viewer.graph.draw());
   document.addEventListener('keydown', (event) => pressAnywhere(viewer, event));

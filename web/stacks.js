@@ -8,6 +8,8 @@ import { numberReader } from './data.js';
  * @typedef {{value: Tally, base: Tally}} Weights outside a comparison the base is all zero
  */
 
+const STEPS_AN_OCTAVE = 16;
+
 /**
  * @param {number} length
  * @returns {Tally}
@@ -31,7 +33,9 @@ export class Stacks {
     this.nextSibling = new Uint32Array(packed.nodeCount);
     this.rowNode = new Uint32Array(packed.rowCount);
     this.rowGroup = new Uint32Array(packed.rowCount);
-    this.rowValues = Array.from({ length: typeCount }, () => new Float64Array(packed.rowCount));
+    const columns = () => Array.from({ length: typeCount }, () => new Float64Array(packed.rowCount));
+    this.rowValues = columns();
+    this.rowErrors = packed.hasErrors ? { independent: columns(), correlated: columns() } : null;
     /** @type {Uint8Array | null} */
     this.outermost = null;
     this.readNodes(numberReader(packed.nodes));
@@ -51,10 +55,16 @@ export class Stacks {
 
   /** @param {() => number} next */
   readRows(next) {
+    const deviation = () => 2 ** (next() / STEPS_AN_OCTAVE) - 1;
     for (let row = 0; row < this.rowNode.length; row++) {
       this.rowNode[row] = next();
       this.rowGroup[row] = next();
-      for (const values of this.rowValues) values[row] = next();
+      this.rowValues.forEach((values, type) => {
+        values[row] = next();
+        if (!this.rowErrors || values[row] === 0) return;
+        this.rowErrors.independent[type][row] = deviation() ** 2;
+        this.rowErrors.correlated[type][row] = deviation();
+      });
     }
   }
 
@@ -69,15 +79,14 @@ export class Stacks {
   }
 
   /**
-   * @param {number} type
+   * @param {Float64Array} values by row
    * @param {(group: import('./data.js').Group) => boolean} counts
    * @returns {Tally} by node
    */
-  tally(type, counts) {
+  tally(values, counts) {
     const { self, total } = emptyTally(this.parent.length);
     const scales = this.groups.map((group) => (counts(group) ? group.scale : 0));
     if (scales.every((scale) => scale === 0)) return { self, total };
-    const values = this.rowValues[type];
     for (let row = 0; row < values.length; row++) self[this.rowNode[row]] += values[row] * scales[this.rowGroup[row]];
     total.set(self);
     for (let node = total.length - 1; node > 0; node--) total[this.parent[node]] += total[node];
@@ -117,21 +126,20 @@ export class Stacks {
   }
 
   /**
-   * @param {Tally} byNode
    * @param {Uint8Array} wanted by frame
-   * @returns {number} the value of the stacks that hold any of those frames
+   * @returns {number[]} the nodes of those frames that are under no other such node
    */
-  valueUnder(byNode, wanted) {
+  outermostOf(wanted) {
     const inside = new Uint8Array(this.frame.length);
-    let sum = 0;
+    const nodes = [];
     for (let node = 1; node < inside.length; node++) {
       if (inside[this.parent[node]]) {
         inside[node] = 1;
       } else if (wanted[this.frame[node]]) {
         inside[node] = 1;
-        sum += byNode.total[node];
+        nodes.push(node);
       }
     }
-    return sum;
+    return nodes;
   }
 }

@@ -1,6 +1,7 @@
 // The table of methods, which sorts by any column and shows its rows a batch at a time.
 import { byId, element, linkButton, swatch } from './dom.js';
-import { amountText, changeText, differenceText, placeText, shareText } from './words.js';
+import { estimateOf, estimateText, estimatedShareText } from './estimates.js';
+import { amountText, changeText, differenceText, placeText } from './words.js';
 
 /**
  * @typedef {object} Column
@@ -24,26 +25,27 @@ function numberColumn(title, key, text) {
 
 /**
  * @param {import('./stacks.js').Tally} tally by frame
- * @param {number} whole
+ * @param {import('./estimates.js').Errors | null} errors by frame
+ * @param {import('./estimates.js').Estimate} whole
  * @param {string} unit
  * @returns {Column[]}
  */
-export function profileColumns(tally, whole, unit) {
-  /** @type {(title: string, values: Float64Array) => Column[]} */
-  const pair = (title, values) => [
-    numberColumn(title, (frame) => values[frame], (frame) => amountText(values[frame], unit)),
-    {
-      title: `${title} %`,
-      key: (frame) => values[frame],
-      numeric: true,
-      cell: (frame) => {
-        const cell = element('td', 'number share', shareText(values[frame], whole));
-        cell.style.setProperty('--share', `${100 * values[frame] / whole}%`);
-        return cell;
-      },
-    },
-  ];
-  return [...pair('Self', tally.self), ...pair('Total', tally.total)];
+export function profileColumns(tally, errors, whole, unit) {
+  /** @type {(title: string, part: 'self' | 'total') => Column[]} */
+  const pair = (title, part) => {
+    const key = (/** @type {number} */ frame) => tally[part][frame];
+    const estimate = (/** @type {number} */ frame) => estimateOf(tally, errors, part, [frame]);
+    const cell = (/** @type {number} */ frame) => {
+      const share = element('td', 'number share', estimatedShareText(estimate(frame), whole));
+      share.style.setProperty('--share', `${100 * key(frame) / whole.value}%`);
+      return share;
+    };
+    return [
+      numberColumn(title, key, (frame) => estimateText(estimate(frame), unit)),
+      { title: `${title} %`, key, cell, numeric: true },
+    ];
+  };
+  return [...pair('Self', 'self'), ...pair('Total', 'total')];
 }
 
 /**

@@ -1,7 +1,8 @@
 // What a box says of itself.
 import { byId, element, swatch } from './dom.js';
 import { amountsOf } from './paint.js';
-import { KIND_NAMES, amountText, changeText, differenceText, placeText, shareText } from './words.js';
+import { KIND_NAMES, amountText, changeText, differenceText, placeText } from './words.js';
+import { estimateText, estimatedShareText } from './estimates.js';
 
 const TOOLTIP_MARGIN_PX = 8;
 
@@ -23,22 +24,33 @@ function headingOf({ branch, crowd }, scene) {
 /**
  * @param {import('./layout.js').Box} box
  * @param {import('./paint.js').Scene} scene
- * @param {{whole: number, focus: import('./branches.js').Branch, unit: string}} context
+ * @param {object} context
+ * @param {(source: import('./branches.js').Source) => import('./estimates.js').Estimate} context.estimate
+ * @param {import('./branches.js').Branch} context.focus
+ * @param {string} context.unit
  * @returns {Node[]}
  */
-export function describeBox(box, scene, { whole, focus, unit }) {
+export function describeBox(box, scene, { estimate, focus, unit }) {
   const { value, base } = amountsOf(box);
-  const withShare = (/** @type {number} */ part) => `${amountText(part, unit)} (${shareText(part, whole)})`;
+  const whole = estimate({ part: 'total', nodes: [0] });
+  const withShare = (/** @type {import('./estimates.js').Estimate} */ part) => (
+    `${estimateText(part, unit)} (${estimatedShareText(part, whole)})`
+  );
   const figures = [];
   if (scene.comparing) {
     figures.push(['Base', amountText(base, unit)], ['New', amountText(value, unit)],
       ['Change', `${differenceText(value - base, unit)} (${changeText({ value, base })})`]);
   } else {
-    const { self, depth } = box.branch;
+    const { self, depth, source } = box.branch;
+    const own = estimate({ ...source, nodes: (box.crowd || [box.branch]).flatMap((branch) => branch.source.nodes) });
     const invertedTerm = box.row === 1 ? 'Self' : 'Through here';
-    figures.push([self === null && box.row > 0 ? invertedTerm : 'Total', withShare(value)]);
-    if (self !== null && depth > 0 && !box.crowd) figures.push(['Self', withShare(self)]);
-    if (focus.depth > 0 && box.row > focus.depth) figures.push(['Of the zoom', shareText(value, focus.value)]);
+    figures.push([self === null && box.row > 0 ? invertedTerm : 'Total', withShare(own)]);
+    if (self !== null && depth > 0 && !box.crowd) {
+      figures.push(['Self', withShare(estimate({ ...source, part: 'self' }))]);
+    }
+    if (focus.depth > 0 && box.row > focus.depth) {
+      figures.push(['Of the zoom', estimatedShareText(own, estimate(focus.source))]);
+    }
   }
   const list = figures.flatMap(([term, figure]) => [element('dt', '', term), element('dd', '', figure)]);
   return [...headingOf(box, scene), element('dl', '', ...list)];

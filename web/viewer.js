@@ -2,6 +2,7 @@
 // the view.
 import { calleeTree, callerTree } from './branches.js';
 import { byId, showLabelled } from './dom.js';
+import { estimateOf, estimateText, estimatedShareText } from './estimates.js';
 import { Filters } from './filters.js';
 import { Graph } from './graph.js';
 import { showChangeLegend, showKindLegend } from './legend.js';
@@ -9,7 +10,7 @@ import { findFrames } from './search.js';
 import { Stacks } from './stacks.js';
 import { Table, comparisonColumns, profileColumns } from './table.js';
 import { describeBox } from './tooltip.js';
-import { amountText, shareText } from './words.js';
+import { amountText } from './words.js';
 
 export const VIEWS = ['flame', 'inverted', 'table'];
 
@@ -36,7 +37,7 @@ export class Viewer {
     this.filters = new Filters(this.stacks.groups, () => this.reweigh());
     this.table = new Table(this.stacks.frames, (name) => this.reveal(name));
     this.graph = new Graph(this.scene, (box, focus) => (
-      describeBox(box, this.scene, { whole: this.weights.value.total[0], focus, unit: this.type().unit })
+      describeBox(box, this.scene, { estimate: (source) => this.estimate(source), focus, unit: this.type().unit })
     ));
 
     data.types.forEach(({ name }) => this.typeMenu.add(new Option(name)));
@@ -56,12 +57,21 @@ export class Viewer {
     return this.types[this.typeMenu.selectedIndex];
   }
 
-  /** @returns {import('./stacks.js').Weights} */
+  /** @returns {import('./stacks.js').Weights & {errors: import('./estimates.js').Errors | null}} */
   weigh() {
-    const side = (/** @type {boolean} */ base) => (
-      this.stacks.tally(this.typeMenu.selectedIndex, (group) => group.base === base && this.filters.passes(group))
-    );
-    return { value: side(false), base: side(true) };
+    const { rowValues, rowErrors } = this.stacks;
+    const tally = (/** @type {Float64Array[]} */ byType, base = false) => this.stacks.tally(
+      byType[this.typeMenu.selectedIndex], (group) => group.base === base && this.filters.passes(group));
+    const errors = rowErrors && { independent: tally(rowErrors.independent), correlated: tally(rowErrors.correlated) };
+    return { value: tally(rowValues), base: tally(rowValues, true), errors };
+  }
+
+  /**
+   * @param {import('./branches.js').Source} source
+   * @returns {import('./estimates.js').Estimate}
+   */
+  estimate({ part, nodes } = { part: 'total', nodes: [0] }) {
+    return estimateOf(this.weights.value, this.weights.errors, part, nodes);
   }
 
   reweigh() {
@@ -73,7 +83,8 @@ export class Viewer {
 
   showTotals() {
     const { name, unit } = this.type();
-    const [value, base] = [this.weights.value, this.weights.base].map(({ total }) => amountText(total[0], unit));
+    const value = estimateText(this.estimate(), unit);
+    const base = amountText(this.weights.base.total[0], unit);
     const text = this.scene.comparing ? `${name}: ${base} → ${value}` : `${name}: ${value}`;
     byId('total', HTMLElement).textContent = text;
     document.title = `${text} · rbprof-bpf`;
@@ -98,11 +109,12 @@ export class Viewer {
     if (matches && !matches.includes(1)) {
       text = 'no match';
     } else if (matches) {
-      const { value, base } = this.weights;
-      const amount = (/** @type {number} */ part) => amountText(part, this.type().unit);
-      const matched = this.stacks.valueUnder(value, matches);
-      text = comparing ? `${amount(this.stacks.valueUnder(base, matches))} → ${amount(matched)}`
-        : `${shareText(matched, value.total[0])} · ${amount(matched)}`;
+      const { unit } = this.type();
+      const nodes = this.stacks.outermostOf(matches);
+      const matched = this.estimate({ part: 'total', nodes });
+      const base = estimateOf(this.weights.base, null, 'total', nodes);
+      text = comparing ? `${estimateText(base, unit)} → ${estimateText(matched, unit)}`
+        : `${estimatedShareText(matched, this.estimate())} · ${estimateText(matched, unit)}`;
     }
     byId('matched', HTMLElement).textContent = text;
   }
@@ -153,7 +165,11 @@ export class Viewer {
     const base = comparing ? this.stacks.byFrame(this.weights.base) : value;
     const listed = [...value.total.keys()]
       .filter((frame) => (value.total[frame] || base.total[frame]) && (!matches || matches[frame]));
-    const whole = this.weights.value.total[0];
-    this.table.show(comparing ? comparisonColumns({ value, base }, unit) : profileColumns(value, whole, unit), listed);
+    const byNode = this.weights.errors;
+    const errors = byNode
+      && { independent: this.stacks.byFrame(byNode.independent), correlated: this.stacks.byFrame(byNode.correlated) };
+    const columns = comparing ? comparisonColumns({ value, base }, unit)
+      : profileColumns(value, errors, this.estimate(), unit);
+    this.table.show(columns, listed);
   }
 }

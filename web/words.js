@@ -17,29 +17,51 @@ const COUNTS = new Intl.NumberFormat('en', { maximumFractionDigits: 1 });
 export const KIND_NAMES = { app: 'App', gem: 'Gem', core: 'Ruby core', gc: 'GC', other: 'Other' };
 
 /**
+ * The margin keeps two digits if it begins with 1 or 2, and else one. The value ends at the same place.
+ * @param {number} value
+ * @param {number} margin
+ * @param {number} mostDecimals
+ * @returns {{decimals: number, step: number}}
+ */
+function precisionOf(value, margin, mostDecimals) {
+  const wanted = margin > 0 && value !== 0 ? Math.floor(Math.log10(Math.min(margin / 3, Math.abs(value)))) : -Infinity;
+  const power = Math.max(wanted, -mostDecimals);
+  return { decimals: Math.max(-power, 0), step: 10 ** power };
+}
+
+/**
  * @param {number} value
  * @param {string} unit
+ * @param {number} [margin]
  * @returns {string}
  */
-export function amountText(value, unit) {
+export function amountText(value, unit, margin = 0) {
   const scale = SCALES.get(unit);
-  if (!scale || value === 0) return COUNTS.format(value);
-  const [size, suffixes] = scale;
+  if (value === 0 || (!scale && margin === 0)) return COUNTS.format(value);
+  const [size, suffixes] = scale || [1, ['']];
   let scaled = Math.abs(value) * size;
-  let step = 0;
-  for (; scaled >= 1000 && step + 1 < suffixes.length; step++) scaled /= 1000;
-  const decimals = step === 0 || scaled >= 1000 ? 0 : scaled >= 100 ? 1 : 2;
-  return `${value < 0 ? '-' : ''}${scaled.toFixed(decimals)}${suffixes[step]}`;
+  let rank = 0;
+  for (; scaled >= 1000 && rank + 1 < suffixes.length; rank++) scaled /= 1000;
+  const scaledMargin = margin * scaled / Math.abs(value);
+  const mostDecimals = rank === 0 || scaled >= 1000 ? 0 : scaled >= 100 ? 1 : 2;
+  const { decimals, step } = precisionOf(scaled, scaledMargin, mostDecimals);
+  const text = (/** @type {number} */ number) => {
+    const rounded = Math.round(number / step) * step;
+    return scale ? `${rounded.toFixed(decimals)}${suffixes[rank]}` : COUNTS.format(rounded);
+  };
+  return `${value < 0 ? '-' : ''}${text(scaled)}${margin > 0 ? ` ±${text(Math.max(scaledMargin, step))}` : ''}`;
 }
 
 /**
  * @param {number} part
  * @param {number} whole
+ * @param {number} [margin] of the share
  * @returns {string}
  */
-export function shareText(part, whole) {
+export function shareText(part, whole, margin = 0) {
   const percent = whole ? 100 * part / whole : 0;
-  return percent > 0 && percent < 0.05 ? '<0.1%' : `${percent.toFixed(1)}%`;
+  const { decimals } = precisionOf(percent, 100 * margin, 1);
+  return percent > 0 && percent < 0.05 ? '<0.1%' : `${percent.toFixed(decimals)}%`;
 }
 
 /**

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "format/format.h"
+#include "profile/function_table.h"
 #include "profile/tracks.h"
 #include "util/interner.h"
 #include "util/json.h"
@@ -12,6 +13,9 @@ struct firefox_file {
     struct interner *strings;
     int64_t origin_ns;  /* its times are milliseconds from this */
     double interval_ms; /* between CPU samples */
+    struct function_table *functions;
+    uint32_t *function_strings; /* two for each function, its label and its file; 0, the empty one, until needed */
+    size_t bytes;               /* so far */
 };
 
 /* The first five are those of enum provenance. */
@@ -31,8 +35,17 @@ enum firefox_category {
 
 enum firefox_category firefox_category_of_state(const char *state); /* CATEGORY_APP unless it is a wait */
 
-json_t *firefox_table_new(const char *columns);     /* their names, with spaces between */
-void firefox_table_add(json_t *table, json_t *row); /* takes an array, with a value for each column */
+/* Its columns are kept as text: as Jansson's values they would take ten times the room. */
+struct firefox_table;
+
+struct firefox_table *firefox_table_new(struct firefox_file *file,
+                                        const char *columns);     /* their names, with spaces between */
+void firefox_table_add(struct firefox_table *table, json_t *row); /* takes an array, with a value for each column */
+
+/* Frees the table, and adds it to an object that already has a member. `members` are further ones of its own, or "". */
+void firefox_table_write(struct firefox_table *table, const char *name, const char *members, GString *text);
+
+bool firefox_is_full(const struct firefox_file *file); /* past format_limit */
 
 json_int_t firefox_string(const struct firefox_file *file, const char *text);
 double firefox_time(const struct firefox_file *file, int64_t time_ns);
@@ -40,8 +53,8 @@ double firefox_milliseconds(const struct firefox_file *file, uint32_t type, int6
 const char *firefox_label(const struct firefox_file *file, const struct sample *sample, const char *key); /* or NULL */
 
 /* Gives a thread its samples, and the tables that they refer to. */
-void firefox_add_samples(const struct firefox_file *file, const struct track *track, json_t *thread);
+void firefox_add_samples(struct firefox_file *file, const struct track *track, GString *thread);
 
 /* A thread's states and pauses for GC, whichever sample type is shown. */
-json_t *firefox_markers(const struct firefox_file *file, const struct track *track);
+struct firefox_table *firefox_markers(struct firefox_file *file, const struct track *track);
 json_t *firefox_marker_schema(void);

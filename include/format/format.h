@@ -28,6 +28,13 @@ const struct format *format_named(const char *name, GError **error);
 const struct format *format_for_path(const char *path); /* by its extension, in any case; NULL if none has it */
 char *format_extensions(void);                          /* all of them, as a list in words */
 
+/* The most bytes that a profile may be turned into, so that a small file cannot fill memory: 128 MiB, and 1,024 for
+ * each byte of its files, up to 1 GiB. A recording has no limit. */
+size_t format_limit(const struct profile *profile);
+
+GBytes *format_finish(GString *text, size_t limit); /* takes it; NULL if it is longer */
+
+/* Every encoder gives NULL past that limit. */
 GBytes *format_encode(const struct format *format, const struct view *view);
 
 GBytes *top_encode(const struct view *view);

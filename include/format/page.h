@@ -12,12 +12,13 @@ struct page_source {
     bool base;    /* of a comparison */
 };
 
-/* The sources' stacks as one tree, which web/stacks.js reads. Each source gives `type_count` types. With `comparing`,
- * frames and processes go by name alone, so that they match between runs. Negative values are left out. */
+/* The sources' stacks as one tree, which web/stacks.js reads. Each source gives `type_count` of the types that are
+ * shown. With `comparing`, processes go by name alone, so that they match between runs, and there are no errors.
+ * Negative values are left out. It is NULL if the tree has more nodes than format_limit allows at 32 bytes each. */
 json_t *page_stacks(const struct page_source *sources, size_t source_count, uint32_t type_count, bool comparing);
 
 json_t *page_text(const char *text); /* with controls written out, so that they can be seen */
 json_t *page_type(const char *name, const char *unit);
 
-/* Takes the data, whose form is PageData in web/data.js. */
+/* Takes the data, whose form is PageData in web/data.js. Gives NULL for NULL. */
 GBytes *page_encode(json_t *data);

@@ -7,4 +7,5 @@
 /* Adds `path`, or if it is a folder the profiles in it, in the order of their names. The array frees its strings. */
 bool profile_files_find(const char *path, GPtrArray *files, GError **error);
 
-struct profile *profile_file_read(const char *path, GError **error); /* "-" is stdin; an error names the file */
+/* "-" is stdin, and an error names the file. `spare_bytes` is as for pprof_decode_file. */
+struct profile *profile_file_read(const char *path, uint64_t *spare_bytes, GError **error);

@@ -8,7 +8,13 @@
 #define COMMENT_ALLOCATIONS "allocations"           /* "exact" or "sampled" */
 #define COMMENT_HEAP_WEIGHT "heap_objects_a_sample" /* on average */
 
-const char *comment_of(const struct profile *profile, const char *key); /* the first one's value, or NULL */
+#define COMMENT_FILTERED "filtered" /* by which options, and the time that is covered */
+
+const char *comment_of(const struct profile *profile,
+                       const char *key); /* the first one's value, or NULL; in profile.c */
+
+/* "filtered by --focus Cart", and so on, or NULL for a whole profile. Every format shows it. */
+char *profile_filter_note(const struct profile *profile);
 
 struct comments;
 

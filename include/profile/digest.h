@@ -20,7 +20,7 @@ void digest_add_labels(struct digest *digest, const struct profile *profile);
 void digest_add_methods(struct digest *digest, const struct profile *profile); /* by its first type */
 
 /* The caller frees these arrays, which borrow from the digest. Each has its largest first. */
-GArray *digest_methods(const struct digest *digest);   /* of struct ranked_method */
+GArray *digest_methods(struct digest *digest);         /* of struct ranked_method, until the next call */
 GArray *digest_gvl_waits(const struct digest *digest); /* of struct pid_total */
 
 int64_t digest_wall_in(const struct digest *digest, const char *state);

@@ -1,7 +1,7 @@
 /* Choosing samples: by their frames, their labels and their time. A sample must pass every condition. */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/coverage.h"
 #include "util/errors.h"
 
 struct filter;
@@ -18,9 +18,8 @@ void filter_drop_idle(struct filter *filter);                            /* thre
 void filter_set_slower_than(struct filter *filter, int64_t duration_ns); /* only traced requests that took longer */
 bool filter_needs_requests(const struct filter *filter);
 
-/* Since the epoch; the end is not included. A sample without a time counts as taken in the middle of its profile. */
-void filter_set_times(struct filter *filter, int64_t since_ns, int64_t until_ns);
-bool filter_cuts_through(const struct filter *filter, const struct profile *profile);
+void filter_set_times(struct filter *filter, struct coverage coverage); /* of the profile that it will be used on */
+struct time_span filter_span(const struct filter *filter);
 
 bool filter_is_empty(const struct filter *filter);
 const GPtrArray *filter_label_keys(const struct filter *filter); /* that its conditions name */
@@ -32,9 +31,10 @@ struct matcher *matcher_new(const struct filter *filter, const struct profile *p
 void matcher_free(struct matcher *matcher);
 bool matcher_passes(struct matcher *matcher, const struct sample *sample);
 
-/* Wall time that reaches across one of the filter's times is cut there. The result lasts until the next call. */
+/* Wall time that reaches across one of the filter's times is cut there, and a sample without a time keeps only the
+ * values that the coverage counts. The result lasts until the next call. */
 struct sample matcher_trim(struct matcher *matcher, struct sample sample);
-bool matcher_takes_untimed(const struct matcher *matcher);
+bool matcher_takes_untimed(const struct matcher *matcher, uint32_t type);
 
 typedef struct matcher Matcher;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Matcher, matcher_free)

@@ -5,13 +5,14 @@
  * still matches after a move. Top-level code never matches that of another file, but for `<main>` itself. */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/provenance.h"
 
 struct function_info {
     const char *name;
     const char *label; /* to show: the name, with its portable path if it is empty or another function's too */
     const char *file;  /* in full, as in the last profile that has it; "" for a C method of Ruby's */
     int32_t first_line;
+    enum provenance provenance;
 };
 
 struct function_table;

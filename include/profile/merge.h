@@ -1,4 +1,5 @@
-/* Merging profiles. Values add up, but a live heap is a state and no flow, so each process's latest stands alone. */
+/* Merging profiles. Values add up, but a live heap is a state and no flow: it is each process's latest, of the
+ * processes in the last period that has a heap on their host. */
 #pragma once
 
 #include "profile/filter.h"
@@ -14,5 +15,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Merger, merger_free)
 /* Adds the samples that pass `filter`, which may be NULL. It fails if a sample type comes in two units. */
 bool merger_add(struct merger *merger, const struct profile *profile, const struct filter *filter, GError **error);
 
-/* Once, after at least one has been added. The result spans them all, and has the default type of the first. */
+/* Once, after at least one has been added. The result spans their time within the filters, and has the default
+ * type of the first. */
 struct profile *merger_finish(struct merger *merger);

@@ -10,6 +10,7 @@ struct profile;
 
 /* What is read from files keeps the values of a type within this in all, so that no sum of them overflows. */
 #define PROFILE_MAX_TOTAL (UINT64_C(1) << 62)
+#define PROFILE_MAX_TYPES 64
 #define LABEL_DIGITS 24
 
 /* All three hold numbers of strings where they hold text. */
@@ -62,6 +63,7 @@ struct profile_header {
     int64_t start_ns; /* since the epoch */
     int64_t duration_ns;
     uint32_t default_type; /* its number */
+    uint64_t file_bytes;   /* of the files that it was read from, as stored; 0 for a recording */
 };
 
 struct profile *profile_new(void);
@@ -99,6 +101,7 @@ uint32_t profile_segment_count(const struct profile *profile);
 uint32_t profile_sample_count(const struct profile *profile);
 const char *profile_comment(const struct profile *profile, uint32_t number);
 const char *profile_string(const struct profile *profile, uint32_t number);
+size_t profile_string_length(const struct profile *profile, uint32_t number);
 const struct function *profile_function(const struct profile *profile, uint32_t number);
 const struct location *profile_location(const struct profile *profile, uint32_t number);
 const struct segment *profile_segment(const struct profile *profile, uint32_t number);

@@ -49,11 +49,18 @@ void board_add(struct board *board, struct profile *profile)
     show_recent(board);
 }
 
+static void step_type(struct board *board, bool back)
+{
+    uint32_t types = profile_types(board->shown)->len;
+    do
+        board->type = (board->type + (back ? types - 1 : 1)) % types;
+    while (!sampling_type_is_shown(profile_type_name(board->shown, board->type)));
+}
+
 void board_press(struct board *board, int key)
 {
-    uint32_t types = board->shown ? profile_types(board->shown)->len : 1;
-    if (key == 't' || key == '\t' || key == 'T')
-        board->type = (board->type + (key == 'T' ? types - 1 : 1)) % types;
+    if (board->shown && (key == 't' || key == '\t' || key == 'T'))
+        step_type(board, key == 'T');
     board->by_total ^= key == 's';
     board->by_process ^= key == 'v';
     board->hide_idle ^= key == 'i';
@@ -77,18 +84,18 @@ static guint last_row(struct board *board, guint count, uint32_t rows)
     return MIN(count, board->first_row + rows);
 }
 
-static void add_methods(GString *text, struct board *board, const struct profile *profile, uint32_t rows)
+static void add_methods(GString *text, struct board *board, const struct table_basis *basis, uint32_t rows)
 {
-    g_autoptr(GArray) ranking = profile_rank_methods(profile, board->type, NULL);
+    g_autoptr(GArray) ranking = ranker_methods(basis->ranker, NULL);
     if (board->by_total)
         g_array_sort(ranking, ranked_method_compare_totals);
-    table_add_line(text, "%10s %6s %10s %6s  %s", board->by_total ? "self" : "*self", "",
-                   board->by_total ? "*total" : "total", "", "method");
-    int64_t whole = profile_total(profile, board->type);
+    table_add_title(text, basis, board->by_total ? "self" : "*self");
+    table_add_title(text, basis, board->by_total ? "*total" : "total");
+    table_add_line(text, " %s", "method");
     guint end = last_row(board, ranking->len, rows);
     for (guint index = board->first_row; index < end; index++) {
         const struct ranked_method *method = &g_array_index(ranking, struct ranked_method, index);
-        table_add_ranked(text, method, profile_type_unit(profile, board->type), whole, method->name);
+        table_add_ranked(text, basis, method, method->label);
     }
 }
 
@@ -99,14 +106,14 @@ static gint compare_pids(gconstpointer left, gconstpointer right)
     return (a > b) - (a < b);
 }
 
-static void add_processes(GString *text, struct board *board, const struct profile *profile, uint32_t rows)
+static void add_processes(GString *text, struct board *board, const struct profile *profile,
+                          const struct table_basis *basis, uint32_t rows)
 {
     g_autoptr(GArray) groups = groups_of(profile, LABEL_PID, board->type);
     if (board->by_total)
         g_array_sort(groups, compare_pids);
-    table_add_line(text, "%10s %6s %8s  %-*s  %s", board->by_total ? "total" : "*total", "",
-                   board->by_total ? "*pid" : "pid", TITLE_BYTES, "process", "hottest method");
-    int64_t whole = profile_total(profile, board->type);
+    table_add_title(text, basis, board->by_total ? "total" : "*total");
+    table_add_line(text, "%8s  %-*s  %s", board->by_total ? "*pid" : "pid", TITLE_BYTES, "process", "hottest method");
     guint end = last_row(board, groups->len, rows);
     for (guint index = board->first_row; index < end; index++) {
         const struct group *group = &g_array_index(groups, struct group, index);
@@ -114,12 +121,10 @@ static void add_processes(GString *text, struct board *board, const struct profi
             profile_sample(profile, g_array_index(group->samples, uint32_t, group->samples->len - 1));
         const struct label *title = profile_find_label(profile, &latest, LABEL_PROCESS_NAME);
         g_autofree char *name = title ? g_strndup(profile_string(profile, title->text), TITLE_BYTES) : g_strdup("");
-        g_autoptr(GArray) ranking = profile_rank_methods(profile, board->type, group->samples);
-        char amount[AMOUNT_BYTES];
-        table_add_line(text, "%10s %5.1f%% %8s  %-*s  %s",
-                       amount_text((double)group->total, profile_type_unit(profile, board->type), amount),
-                       percent_of(group->total, whole), group->name, TITLE_BYTES, name,
-                       ranking->len ? g_array_index(ranking, struct ranked_method, 0).name : "");
+        g_autoptr(GArray) ranking = ranker_methods(basis->ranker, group->samples);
+        table_add_value(text, basis, ranker_sum(basis->ranker, group->samples));
+        table_add_line(text, "%8s  %-*s  %s", group->name, TITLE_BYTES, name,
+                       ranking->len ? g_array_index(ranking, struct ranked_method, 0).label : "");
     }
 }
 
@@ -154,14 +159,17 @@ GString *board_text(struct board *board, const struct stats *stats, uint32_t row
     g_autoptr(Profile) busy = board->hide_idle ? without_idle(board->shown) : NULL;
     const struct profile *profile = busy ? busy : board->shown;
     const char *type = profile_type_name(profile, board->type);
-    char total[AMOUNT_BYTES];
-    amount_text((double)profile_total(profile, board->type), profile_type_unit(profile, board->type), total);
+    g_auto(TableBasis) basis = table_basis_of(profile, board->type);
+    g_autofree char *total = estimate_phrase(basis.whole, basis.unit);
     if (g_str_has_prefix(type, HEAP_TYPES_PREFIX))
         table_add_line(text, "%s: %s after the last GC", type, total);
     else
         table_add_line(text, "%s: %s in the last %.1fs%s", type, total,
                        seconds_in((uint64_t)profile_get_header(profile)->duration_ns),
                        busy ? ", without idle threads" : "");
-    (board->by_process ? add_processes : add_methods)(text, board, profile, rows);
+    if (board->by_process)
+        add_processes(text, board, profile, &basis, rows);
+    else
+        add_methods(text, board, &basis, rows);
     return text;
 }

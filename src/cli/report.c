@@ -14,7 +14,7 @@
 static const struct command_syntax SYNTAX = {
     .usage = "[OPTIONS] FILE…",
     .description = "Merges pprof profiles, from this profiler or another, and shows or converts the result. A folder\n"
-                   "stands for the profiles in it. Values add up, but a live heap is each process's latest.",
+                   "stands for the profiles in it. Values add up, but a live heap is that of the last period.",
     .examples = "  rbprof-bpf report app.pb.gz\n"
                 "  rbprof-bpf report app.pb.gz --format lines --type heap-live-size\n"
                 "  rbprof-bpf report profiles --type wall-time --no-idle --group-by thread\n"
@@ -117,6 +117,12 @@ static bool report(struct request *request, struct selection *selection, char **
                       filter_is_empty(selection->filter) ? "" : " that pass the filters");
 
     g_autoptr(GBytes) encoded = format_encode(request->format, view);
+    if (!encoded)
+        return fail(error,
+                    "%s%s would pass the limit of %zu MiB in the format %s; narrow it with --focus or --label, or use "
+                    "--format top",
+                    (const char *)files->pdata[0], files->len > 1 ? " and the other profiles" : "",
+                    format_limit(profile) >> 20, request->format->name);
     return output_write(output, g_bytes_get_data(encoded, NULL), g_bytes_get_size(encoded), error);
 }
 

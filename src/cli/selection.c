@@ -2,10 +2,15 @@
 
 #include "cli/terminal.h"
 #include "cli/values.h"
+#include "format/pprof.h"
 #include "format/profile_files.h"
+#include "profile/comments.h"
 #include "profile/labels.h"
 #include "profile/merge.h"
+#include "profile/sampling_error.h"
 #include "profile/tracks.h"
+#include "util/clock.h"
+#include "util/text.h"
 
 #include <string.h>
 
@@ -57,9 +62,20 @@ static bool name_option(const struct flag *flag, GError **error)
     return false;
 }
 
+static void note_option(GString *options, const char *name, const char *value)
+{
+    g_string_append_printf(options, " --%s", name);
+    g_autofree char *text = value ? text_from_bytes(value, strlen(value)) : NULL;
+    g_autofree char *quoted = text && (!text[0] || strpbrk(text, " \\'\"|&;<>()[]*?$#")) ? g_shell_quote(text) : NULL;
+    if (text)
+        g_string_append_printf(options, " %s", quoted ? quoted : text);
+}
+
 static bool apply(void *target, const struct flag *flag, char *value, GError **error)
 {
     struct selection *selection = target;
+    if (flag->code != FLAG_TYPE)
+        note_option(selection->options, flag->name, value);
     switch (flag->code) {
     case FLAG_SINCE:
         return set_moment(&selection->since, flag->name, value, error);
@@ -83,32 +99,53 @@ static bool apply(void *target, const struct flag *flag, char *value, GError **e
 
 struct flag_table selection_init(struct selection *selection)
 {
-    *selection = (struct selection){.filter = filter_new()};
+    *selection =
+        (struct selection){.filter = filter_new(), .options = g_string_new(NULL), .spare_bytes = PPROF_SPARE_BYTES};
     return (struct flag_table){FLAGS, G_N_ELEMENTS(FLAGS), apply, selection};
 }
 
 void selection_clear(struct selection *selection)
 {
     g_clear_pointer(&selection->filter, filter_free);
+    if (selection->options)
+        g_string_free(g_steal_pointer(&selection->options), TRUE);
 }
 
+/* One merging of profiles, and what its filters found in them. Without what they need, they would silently give all or
+ * nothing. */
+struct loader {
+    struct selection *selection;
+    struct time_span asked;
+    char *type; /* by which a span is widened */
+    GHashTable *labels_found;
+    GHashTable *partial_types; /* their names */
+    bool has_requests;
+    bool widened;
+    bool covers_time;
+};
+
 /* Several files are read twice for this, so that they need not all be held at once. */
-static bool set_times(struct selection *selection, const struct profile *first, char *const *files, size_t count,
+static bool find_span(struct loader *loader, const struct profile *first, char *const *files, size_t count,
                       GError **error)
 {
+    const struct moment *since = &loader->selection->since;
+    const struct moment *until = &loader->selection->until;
     int64_t start_ns = profile_get_header(first)->start_ns;
-    for (size_t index = 1; index < count && (selection->since.relative || selection->until.relative); index++) {
-        g_autoptr(Profile) other = profile_file_read(files[index], error);
+    uint64_t spare_bytes = loader->selection->spare_bytes;
+    for (size_t index = 1; index < count && (since->relative || until->relative); index++) {
+        g_autoptr(Profile) other = profile_file_read(files[index], &spare_bytes, error);
         if (!other)
             return false;
         start_ns = MIN(start_ns, profile_get_header(other)->start_ns);
     }
-    const struct moment *since = &selection->since;
-    const struct moment *until = &selection->until;
-    int64_t since_ns = since->given ? since->ns + (since->relative ? start_ns : 0) : INT64_MIN;
-    int64_t until_ns = until->given ? until->ns + (until->relative ? start_ns : 0) : INT64_MAX;
-    filter_set_times(selection->filter, since_ns, until_ns);
-    return since_ns < until_ns || fail(error, "--until must come after --since");
+    loader->asked.start_ns = since->given ? since->ns + (since->relative ? start_ns : 0) : INT64_MIN;
+    loader->asked.end_ns = until->given ? until->ns + (until->relative ? start_ns : 0) : INT64_MAX;
+    return loader->asked.start_ns < loader->asked.end_ns || fail(error, "--until must come after --since");
+}
+
+static bool has_span(const struct selection *selection)
+{
+    return selection->since.given || selection->until.given;
 }
 
 static bool has_label(const struct profile *profile, const char *key)
@@ -121,70 +158,137 @@ static bool has_label(const struct profile *profile, const char *key)
     return false;
 }
 
-/* What a filter needs of the profiles. Without it, it would silently give all or nothing. */
-struct needs {
-    GHashTable *labels_found;
-    const char *untimed; /* a file that a time cuts through, though its samples have none */
-    bool has_requests;
-};
-
-static void note_needs(const struct selection *selection, const struct profile *profile, const char *path,
-                       struct needs *needs)
+static void note_labels(struct loader *loader, const struct profile *profile)
 {
-    const struct filter *filter = selection->filter;
+    const struct filter *filter = loader->selection->filter;
     const GPtrArray *keys = filter_label_keys(filter);
     for (guint index = 0; index < keys->len; index++)
-        if (!g_hash_table_contains(needs->labels_found, keys->pdata[index]) &&
+        if (!g_hash_table_contains(loader->labels_found, keys->pdata[index]) &&
             (has_label(profile, keys->pdata[index]) || has_label(profile, label_in_full(keys->pdata[index]))))
-            g_hash_table_add(needs->labels_found, keys->pdata[index]);
-    uint32_t type;
-    if (filter_cuts_through(filter, profile) && parse_sample_type(selection->type, profile, &type, NULL) &&
-        profile_magnitude(profile, type) > 0 && !tracks_have_times(profile, type))
-        needs->untimed = path;
-    if (filter_needs_requests(filter) && !needs->has_requests)
-        needs->has_requests = profile_find_type(profile, TYPE_WALL_TIME) >= 0 && has_label(profile, LABEL_ROOT_SPAN_ID);
+            g_hash_table_add(loader->labels_found, keys->pdata[index]);
+    if (filter_needs_requests(filter) && !loader->has_requests)
+        loader->has_requests =
+            profile_find_type(profile, TYPE_WALL_TIME) >= 0 && has_label(profile, LABEL_ROOT_SPAN_ID);
 }
 
-static bool check_needs(const struct filter *filter, const struct needs *needs, size_t count, GError **error)
+static bool check_labels(const struct loader *loader, GError **error)
 {
+    const struct filter *filter = loader->selection->filter;
     const GPtrArray *keys = filter_label_keys(filter);
     for (guint index = 0; index < keys->len; index++)
-        if (!g_hash_table_contains(needs->labels_found, keys->pdata[index]))
+        if (!g_hash_table_contains(loader->labels_found, keys->pdata[index]))
             print_warning("no sample has the label \"%s\"", (const char *)keys->pdata[index]);
-    if (filter_needs_requests(filter) && !needs->has_requests)
-        return fail(error, "--slower-than needs wall-time samples with the label \"" LABEL_ROOT_SPAN_ID
-                           "\", and there are none; record the wall time of a traced app");
-    if (needs->untimed && count == 1)
+    return !filter_needs_requests(filter) || loader->has_requests ||
+           fail(error, "--slower-than needs wall-time samples with the label \"" LABEL_ROOT_SPAN_ID
+                       "\", and there are none; record the wall time of a traced app");
+}
+
+/* A profile that is `alone`, and has no times, would come out just as it went in. */
+static bool set_times(struct loader *loader, const struct profile *profile, const char *name, bool alone,
+                      GError **error)
+{
+    uint32_t type;
+    bool has_type = parse_sample_type(loader->type, profile, &type, NULL);
+    struct coverage coverage = coverage_of(profile, has_type ? (int)type : -1, loader->asked);
+    if (alone && coverage.widened && profile_magnitude(profile, type) > 0 && !tracks_have_times(profile, type))
         return fail(error,
                     "the samples of %s have no times for --since or --until; record with --period, or for CPU and wall "
                     "time with --timeline",
-                    needs->untimed);
-    if (needs->untimed)
-        print_warning("the samples of %s have no times, so it counts whole or not at all", needs->untimed);
+                    name);
+    filter_set_times(loader->selection->filter, coverage);
+    loader->widened |= coverage.widened;
+    loader->covers_time |= time_span_within(profile, coverage.span, &(struct time_span){0});
+    for (type = 0; type < profile_types(profile)->len; type++)
+        if (coverage.partial_types >> type & 1 && sampling_type_is_shown(profile_type_name(profile, type)))
+            g_hash_table_add(loader->partial_types, g_strdup(profile_type_name(profile, type)));
     return true;
 }
 
-struct profile *selection_load(struct selection *selection, char *const *files, size_t count, GError **error)
+/* Local, to a tenth of a second. */
+static void add_time(GString *text, int64_t time_ns, const char *before, const char *after)
 {
-    g_autoptr(Profile) profile = profile_file_read(files[0], error);
-    if (!profile || !set_times(selection, profile, files, count, error))
-        return NULL;
-    if (count == 1 && filter_is_empty(selection->filter))
-        return g_steal_pointer(&profile);
+    time_ns += 50 * (int64_t)MILLISECOND_NS;
+    g_autoptr(GDateTime) time = g_date_time_new_from_unix_local(time_ns / (int64_t)SECOND_NS);
+    g_autofree char *format =
+        g_strdup_printf("%s%%F %%T.%d%s", before, (int)(time_ns / (100 * (int64_t)MILLISECOND_NS) % 10), after);
+    g_autofree char *formatted = g_date_time_format(time, format);
+    g_string_append(text, formatted);
+}
 
+static char *coverage_text(const struct loader *loader, const struct profile *profile)
+{
+    const struct profile_header *header = profile_get_header(profile);
+    if (!loader->covers_time)
+        return g_strdup("covers no time, as nothing was recorded then");
+    GString *text = g_string_new(NULL);
+    add_time(text, header->start_ns, "covers ", " to ");
+    add_time(text, header->start_ns + header->duration_ns, "", " %Z");
+    if (loader->widened)
+        g_string_append(text, ", which is more than was asked for, as samples without a time cannot be split");
+    const char *lead = ", but leaves out the samples without a time of ";
+    for (uint32_t type = 0; type < profile_types(profile)->len; type++) {
+        if (g_hash_table_contains(loader->partial_types, profile_type_name(profile, type))) {
+            g_string_append_printf(text, "%s%s", lead, profile_type_name(profile, type));
+            lead = ", ";
+        }
+    }
+    return g_string_free(text, FALSE);
+}
+
+static void note_filters(const struct loader *loader, struct profile *profile)
+{
+    const struct selection *selection = loader->selection;
+    g_autofree char *coverage = has_span(selection) ? coverage_text(loader, profile) : NULL;
+    if (selection->options->len > 0)
+        profile_add_comment(profile, COMMENT_FILTERED "=by%s%s%s", selection->options->str, coverage ? "; " : "",
+                            coverage ? coverage : "");
+    uint32_t type;
+    bool partial = parse_sample_type(loader->type, profile, &type, NULL) &&
+                   g_hash_table_contains(loader->partial_types, profile_type_name(profile, type));
+    if (coverage && (loader->widened || partial || !loader->covers_time))
+        print_warning("the result %s", coverage);
+}
+
+/* Takes `first`, which is that of files[0]. */
+static struct profile *merge(struct selection *selection, struct profile *first, char *const *files, size_t count,
+                             GError **error)
+{
+    if (count == 1 && selection->options->len == 0)
+        return first;
+    g_autoptr(Profile) profile = first;
     g_autoptr(Merger) merger = merger_new();
+    g_autofree char *type =
+        g_strdup(selection->type ? selection->type : profile_type_name(first, profile_get_header(first)->default_type));
     g_autoptr(GHashTable) labels_found = g_hash_table_new(NULL, NULL);
-    struct needs needs = {labels_found, NULL, false};
+    g_autoptr(GHashTable) partial_types = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    struct loader loader = {
+        .selection = selection, .type = type, .labels_found = labels_found, .partial_types = partial_types};
+    if (!find_span(&loader, first, files, count, error))
+        return NULL;
     for (size_t index = 0; index < count; index++) {
-        profile = profile ? profile : profile_file_read(files[index], error);
-        if (!profile)
+        profile = profile ? profile : profile_file_read(files[index], &selection->spare_bytes, error);
+        if (!profile || (has_span(selection) && !set_times(&loader, profile, files[index], count == 1, error)))
             return NULL;
         if (!merger_add(merger, profile, selection->filter, error)) {
             g_prefix_error(error, "cannot merge %s: ", files[index]);
             return NULL;
         }
-        note_needs(selection, profile, files[index], &needs);
+        note_labels(&loader, profile);
         g_clear_pointer(&profile, profile_free);
     }
-    return check_needs(selection->filter, &needs, count, error) ? merger_finish(merger) : NULL;
+    struct profile *merged = check_labels(&loader, error) ? merger_finish(merger) : NULL;
+    if (merged)
+        note_filters(&loader, merged);
+    return merged;
+}
+
+struct profile *selection_load(struct selection *selection, char *const *files, size_t count, GError **error)
+{
+    struct profile *first = profile_file_read(files[0], &selection->spare_bytes, error);
+    return first ? merge(selection, first, files, count, error) : NULL;
+}
+
+struct profile *selection_apply(struct selection *selection, struct profile *profile, GError **error)
+{
+    return merge(selection, profile, (char *[]){(char[]){"the run"}}, 1, error);
 }

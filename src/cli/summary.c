@@ -1,6 +1,7 @@
 #include "cli/summary.h"
 
 #include "cli/terminal.h"
+#include "format/table.h"
 #include "profile/labels.h"
 #include "util/clock.h"
 #include "util/text.h"
@@ -60,22 +61,33 @@ static double percent(uint64_t part, uint64_t whole)
     return whole ? 100.0 * (double)part / (double)whole : 0;
 }
 
-static void print_hottest(const struct digest *digest, const struct recorder_options *options)
+/* As wide with a margin as without, though "±" takes two bytes. */
+static char *share_text(struct sampled_sum part, struct sampled_sum whole)
+{
+    struct estimate_text text = estimate_text(part, whole, "");
+    return g_strdup_printf("%6s %-*s", text.share, text.share_margin[0] ? 6 : 5, text.share_margin);
+}
+
+static void print_hottest(struct digest *digest, const struct recorder_options *options)
 {
     g_autoptr(GArray) ranking = digest_methods(digest);
-    uint64_t total = 0;
-    for (guint index = 0; index < ranking->len; index++)
-        total += (uint64_t)g_array_index(ranking, struct ranked_method, index).self;
-    if (total > 0 && (options->cpu || options->wall))
-        print_heading(stderr, "    self   total  hottest methods, of %.2fs of %s", seconds_in(total),
+    struct sampled_sum whole = {0};
+    for (guint index = 0; index < ranking->len; index++) {
+        whole.value += g_array_index(ranking, struct ranked_method, index).self;
+        sampling_error_add(&whole.error, g_array_index(ranking, struct ranked_method, index).self_error);
+    }
+    g_autofree char *time = estimate_phrase(whole, "nanoseconds");
+    if (whole.value > 0 && (options->cpu || options->wall))
+        print_heading(stderr, "    self         total        hottest methods, of %s of %s", time,
                       options->cpu ? TYPE_CPU_TIME : TYPE_WALL_TIME);
-    else if (total > 0)
-        print_heading(stderr, "    self   total  hottest methods, of %" PRIu64 " allocations", total);
+    else if (whole.value > 0)
+        print_heading(stderr, "    self         total        hottest methods, of %" PRId64 " allocations", whole.value);
     for (guint index = 0; index < MIN(ranking->len, HOTTEST_METHODS); index++) {
         const struct ranked_method *method = &g_array_index(ranking, struct ranked_method, index);
+        g_autofree char *self = share_text((struct sampled_sum){method->self, method->self_error}, whole);
+        g_autofree char *total = share_text((struct sampled_sum){method->total, method->total_error}, whole);
         if (method->self > 0)
-            print_line(stderr, "  %5.1f%%  %5.1f%%  %s", percent((uint64_t)method->self, total),
-                       percent((uint64_t)method->total, total), method->name);
+            print_line(stderr, "  %s  %s  %s", self, total, method->label);
     }
 }
 

@@ -1,6 +1,7 @@
 #include "cli/values.h"
 
 #include "profile/labels.h"
+#include "profile/sampling_error.h"
 #include "util/clock.h"
 
 #include <math.h>
@@ -144,6 +145,7 @@ bool parse_sample_type(const char *text, const struct profile *profile, uint32_t
         return true;
     g_autoptr(GString) names = g_string_new(NULL);
     for (uint32_t other = 0; other < profile_types(profile)->len; other++)
-        g_string_append_printf(names, "%s%s", other ? ", " : "", profile_type_name(profile, other));
+        if (sampling_type_is_shown(profile_type_name(profile, other)))
+            g_string_append_printf(names, "%s%s", other ? ", " : "", profile_type_name(profile, other));
     return fail(error, "there is no sample type \"%s\"; there are %s", text, names->str);
 }

@@ -41,8 +41,10 @@ static bool pour(struct outlet *outlet, size_t length, GError **error)
     outlet->size += length;
     if (outlet->size <= outlet->kept)
         g_byte_array_append(outlet->bytes, outlet->block, (guint)length);
-    return outlet->size <= outlet->limit ||
-           fail(error, "it inflates past the limit of %zu MiB; record shorter periods", outlet->limit >> 20);
+    return outlet->size <= outlet->limit || fail(error,
+                                                 "it inflates past the limit of %zu MiB for a file of its size; "
+                                                 "decompress it first, or record shorter periods",
+                                                 outlet->limit >> 20);
 }
 
 /* As gzip(1) does, it reads members that are laid end to end. */

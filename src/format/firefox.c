@@ -49,25 +49,51 @@ enum firefox_category firefox_category_of_state(const char *state)
     return CATEGORY_APP;
 }
 
-json_t *firefox_table_new(const char *columns)
+struct firefox_table {
+    struct firefox_file *file;
+    GPtrArray *columns; /* of GString */
+    size_t length;
+};
+
+struct firefox_table *firefox_table_new(struct firefox_file *file, const char *columns)
 {
-    json_t *table = json_object();
+    struct firefox_table *table = g_new(struct firefox_table, 1);
+    *table = (struct firefox_table){file, g_ptr_array_new(), 0};
     g_auto(GStrv) names = g_strsplit(columns, " ", -1);
     for (char **name = names; *name; name++)
-        json_object_set_new(table, *name, json_array());
-    json_object_set_new(table, "length", json_integer(0));
+        g_ptr_array_add(table->columns, g_string_append(g_string_append(g_string_new("\""), *name), "\":["));
     return table;
 }
 
-/* Jansson keeps an object's keys in the order in which they were set. */
-void firefox_table_add(json_t *table, json_t *row)
+void firefox_table_add(struct firefox_table *table, json_t *row)
 {
-    void *column = json_object_iter(table);
-    for (size_t index = 0; index < json_array_size(row); index++, column = json_object_iter_next(table, column))
-        json_array_append(json_object_iter_value(column), json_array_get(row, index));
-    json_t *length = json_object_iter_value(column);
-    json_integer_set(length, json_integer_value(length) + 1);
+    for (guint index = 0; index < table->columns->len; index++) {
+        GString *column = table->columns->pdata[index];
+        size_t before = column->len;
+        json_append(g_string_append(column, table->length ? "," : ""), json_incref(json_array_get(row, index)));
+        table->file->bytes += column->len - before;
+    }
+    table->length++;
     json_decref(row);
+}
+
+void firefox_table_write(struct firefox_table *table, const char *name, const char *members, GString *text)
+{
+    g_string_append_printf(text, ",\"%s\":{", name);
+    for (guint index = 0; index < table->columns->len; index++) {
+        GString *column = table->columns->pdata[index];
+        if (!firefox_is_full(table->file))
+            g_string_append(g_string_append_len(text, column->str, (gssize)column->len), "],");
+        g_string_free(column, TRUE);
+    }
+    g_string_append_printf(text, "\"length\":%zu%s}", table->length, members);
+    g_ptr_array_unref(table->columns);
+    g_free(table);
+}
+
+bool firefox_is_full(const struct firefox_file *file)
+{
+    return file->bytes > format_limit(file->view->profile);
 }
 
 json_int_t firefox_string(const struct firefox_file *file, const char *text)
@@ -91,7 +117,7 @@ const char *firefox_label(const struct firefox_file *file, const struct sample *
     return label && label->text ? profile_string(file->view->profile, label->text) : NULL;
 }
 
-static json_t *thread_of(const struct firefox_file *file, const struct track *track, guint index)
+static void add_thread(struct firefox_file *file, const struct track *track, guint index, GString *text)
 {
     json_t *thread = json_pack("{ss sb ss ss so ss si sn si sn s[] sb}", "name", track_title(track), "isMainThread",
                                strcmp(track->thread_name, "main") == 0, "processName", track->process_name, "pid",
@@ -99,18 +125,22 @@ static json_t *thread_of(const struct firefox_file *file, const struct track *tr
                                track->thread_id[0] ? json_string(track->thread_id) : json_integer(index), "processType",
                                "default", "processStartupTime", 0, "processShutdownTime", "registerTime", 0,
                                "unregisterTime", "pausedRanges", "showMarkersInTimeline", true);
-    firefox_add_samples(file, track, thread);
-    json_object_set_new(thread, "markers", firefox_markers(file, track));
-    json_object_set_new(thread, "resourceTable", firefox_table_new("lib name host type"));
-    json_object_set_new(thread, "nativeSymbols", firefox_table_new("libIndex address name functionSize"));
-    return thread;
+    json_append(text, thread);
+    firefox_add_samples(file, track, g_string_truncate(text, text->len - strlen("}")));
+    firefox_table_write(firefox_markers(file, track), "markers", "", text);
+    firefox_table_write(firefox_table_new(file, "lib name host type"), "resourceTable", "", text);
+    firefox_table_write(firefox_table_new(file, "libIndex address name functionSize"), "nativeSymbols", "", text);
+    g_string_append_c(text, '}');
+    file->bytes = MAX(file->bytes, text->len);
 }
 
 static json_t *meta_of(const struct firefox_file *file)
 {
     const struct view *view = file->view;
-    json_t *title = json_sprintf("rbprof-bpf: %s%s", profile_type_name(view->profile, view->type),
-                                 tracks_have_times(view->profile, view->type) ? "" : ", not in order of time");
+    g_autofree char *filter = profile_filter_note(view->profile);
+    json_t *title = json_sprintf("rbprof-bpf: %s%s%s%s", profile_type_name(view->profile, view->type),
+                                 tracks_have_times(view->profile, view->type) ? "" : ", not in order of time",
+                                 filter ? ", " : "", filter ? filter : "");
     return json_pack("{si si so ss* sf sf si si sb sb sb sb so so}", "preprocessedProfileVersion", PROCESSED_VERSION,
                      "version", GECKO_VERSION, "product", title, "device", comment_of(view->profile, "host"),
                      "startTime", (double)file->origin_ns / MILLISECOND_NS, "interval", file->interval_ms,
@@ -137,22 +167,25 @@ static double interval_of(const struct profile *profile)
     return period_ns > 1 ? period_ns / MILLISECOND_NS : 1;
 }
 
-/* A thread at a time, so that only one is held as Jansson's values. */
 GBytes *firefox_encode(const struct view *view)
 {
     g_autoptr(GArray) tracks = tracks_of(view->profile);
-    struct firefox_file file = {view, interner_new(), origin_of(view->profile, tracks), interval_of(view->profile)};
+    g_autoptr(FunctionTable) functions = function_table_new(&view->profile, 1);
+    g_autofree uint32_t *function_strings = g_new0(uint32_t, 2 * (size_t)function_table_count(functions));
+    struct firefox_file file = {
+        view, interner_new(), origin_of(view->profile, tracks), interval_of(view->profile), functions, function_strings,
+        0};
+    firefox_string(&file, "");
     GString *text = g_string_new("{\"meta\":");
     json_append(text, meta_of(&file));
     g_string_append(text, ",\"libs\":[],\"threads\":[");
-    for (guint index = 0; index < tracks->len; index++)
-        json_append(g_string_append(text, index ? "," : ""),
-                    thread_of(&file, &g_array_index(tracks, struct track, index), index));
+    for (guint index = 0; index < tracks->len && !firefox_is_full(&file); index++)
+        add_thread(&file, &g_array_index(tracks, struct track, index), index, g_string_append(text, index ? "," : ""));
 
     json_t *strings = json_array();
     for (uint32_t number = 0; number < interner_count(file.strings); number++)
         json_array_append_new(strings, json_string(interner_get(file.strings, number, NULL)));
     interner_free(file.strings);
     json_append(g_string_append(text, "],\"shared\":"), json_pack("{so}", "stringArray", strings));
-    return g_string_free_to_bytes(g_string_append(text, "}\n"));
+    return format_finish(g_string_append(text, "}\n"), firefox_is_full(&file) ? 0 : SIZE_MAX);
 }

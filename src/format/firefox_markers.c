@@ -31,7 +31,7 @@ json_t *firefox_marker_schema(void)
                      field("trigger", "Cause"), field("reason", "Reason"));
 }
 
-static void add_marker(const struct firefox_file *file, json_t *markers, struct marker marker)
+static void add_marker(const struct firefox_file *file, struct firefox_table *markers, struct marker marker)
 {
     if (marker.name)
         firefox_table_add(markers, json_pack("[I f f i i o]", firefox_string(file, marker.name), marker.start_ms,
@@ -44,10 +44,9 @@ static double start_of(const struct firefox_file *file, const struct sample *sam
 }
 
 /* Each wait has a marker, and the samples of one stretch on the CPU share `running`. */
-static void add_state(const struct firefox_file *file, json_t *markers, const struct sample *sample,
+static void add_state(const struct firefox_file *file, struct firefox_table *markers, const struct sample *sample,
                       struct marker marker, struct marker *running)
 {
-    const struct profile *profile = file->view->profile;
     bool runs = marker.category == CATEGORY_APP;
     if (runs && g_strcmp0(running->name, marker.name) == 0 &&
         marker.start_ms - running->end_ms < file->interval_ms / 2) {
@@ -56,9 +55,11 @@ static void add_state(const struct firefox_file *file, json_t *markers, const st
     }
     add_marker(file, markers, *running);
     *running = (struct marker){0};
-    const char *method = !runs && sample->location_count > 0
-                             ? profile_string(profile, profile_function_at(profile, sample->locations[0])->name)
-                             : NULL;
+    const char *method =
+        !runs && sample->location_count > 0
+            ? function_table_get(file->functions, function_table_numbers(file->functions, 0)[sample->locations[0]])
+                  ->label
+            : NULL;
     marker.data = json_pack("{ss ss* ss*}", "type", STATE_MARKER, "method", method, "holder",
                             firefox_label(file, sample, LABEL_GVL_HOLDER));
     if (runs)
@@ -74,14 +75,14 @@ static json_t *gc_data(const struct firefox_file *file, const struct sample *sam
                      firefox_label(file, sample, LABEL_GC_REASON));
 }
 
-json_t *firefox_markers(const struct firefox_file *file, const struct track *track)
+struct firefox_table *firefox_markers(struct firefox_file *file, const struct track *track)
 {
     const struct profile *profile = file->view->profile;
     int wall = profile_find_type(profile, TYPE_WALL_TIME);
     int pauses = profile_find_type(profile, TYPE_TIMELINE);
-    json_t *markers = firefox_table_new("name startTime endTime phase category data");
+    struct firefox_table *markers = firefox_table_new(file, "name startTime endTime phase category data");
     struct marker running = {0};
-    for (guint index = 0; index < track->samples->len; index++) {
+    for (guint index = 0; index < track->samples->len && !firefox_is_full(file); index++) {
         const struct track_sample *timed = &g_array_index(track->samples, struct track_sample, index);
         if (timed->end_ns == NO_TIME)
             break;

@@ -1,21 +1,24 @@
 /* Folded stacks, for flame graph tools: a line for each stack of names, root first, and then its value. */
 #include "format/format.h"
+#include "profile/comments.h"
+#include "profile/function_table.h"
 #include "util/interner.h"
 #include "util/text.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 /* A name must not end its frame or its line. */
 static char *escaped(const char *name)
 {
-    g_autofree char *safe = text_for_terminal(name[0] ? name : "(unnamed)");
+    g_autofree char *safe = text_for_terminal(name);
     GString *text = g_string_new(safe);
     g_string_replace(text, ";", "\\x3b", 0);
     return g_string_free(text, FALSE);
 }
 
 /* Samples that differ only in their lines or labels become one stack. Gives each one's value. */
-static GArray *fold(const struct view *view, struct interner *stacks)
+static GArray *fold(const struct view *view, const uint32_t *functions, struct interner *stacks)
 {
     GArray *values = g_array_new(FALSE, TRUE, sizeof(int64_t));
     g_autoptr(GArray) names = g_array_new(FALSE, FALSE, sizeof(uint32_t));
@@ -25,8 +28,7 @@ static GArray *fold(const struct view *view, struct interner *stacks)
             continue;
         g_array_set_size(names, (guint)sample.location_count);
         for (guint depth = 0; depth < names->len; depth++)
-            g_array_index(names, uint32_t, names->len - 1 - depth) =
-                profile_function_at(view->profile, sample.locations[depth])->name;
+            g_array_index(names, uint32_t, names->len - 1 - depth) = functions[sample.locations[depth]];
         uint32_t stack = interner_add(stacks, names->data, names->len * sizeof(uint32_t));
         g_array_set_size(values, interner_count(stacks));
         g_array_index(values, int64_t, stack) += sample.values[view->type];
@@ -34,27 +36,54 @@ static GArray *fold(const struct view *view, struct interner *stacks)
     return values;
 }
 
-GBytes *folded_encode(const struct view *view)
+static size_t bytes_of_names(const struct interner *stacks, const GPtrArray *texts)
 {
-    struct interner *stacks = interner_new();
-    g_autoptr(GArray) values = fold(view, stacks);
-    g_autoptr(GPtrArray) texts = g_ptr_array_new_with_free_func(g_free);
-    g_ptr_array_set_size(texts, (gint)profile_string_count(view->profile));
+    g_autofree size_t *lengths = g_new(size_t, texts->len);
+    for (guint function = 0; function < texts->len; function++)
+        lengths[function] = strlen(texts->pdata[function]) + 1;
+    size_t bytes = 0;
+    for (uint32_t stack = 0; stack < interner_count(stacks); stack++) {
+        size_t length;
+        const uint32_t *functions = interner_get(stacks, stack, &length);
+        for (size_t depth = 0; depth < length / sizeof(*functions); depth++)
+            bytes += lengths[functions[depth]];
+    }
+    return bytes;
+}
 
+static GBytes *write_stacks(const struct view *view, const struct interner *stacks, const GArray *values,
+                            const GPtrArray *texts)
+{
     GString *folded = g_string_new(NULL);
+    /* The format has no comments, so to a tool that does not skip this line it is a stack that weighs nothing. */
+    g_autofree char *filter = profile_filter_note(view->profile);
+    g_autofree char *note = filter ? escaped(g_strdelimit(filter, ";", ',')) : NULL;
+    if (note)
+        g_string_append_printf(folded, "# %s 0\n", note);
     for (uint32_t stack = 0; stack < values->len; stack++) {
         size_t length;
-        const uint32_t *names = interner_get(stacks, stack, &length);
-        for (size_t depth = 0; depth < length / sizeof(*names); depth++) {
-            if (!texts->pdata[names[depth]])
-                texts->pdata[names[depth]] = escaped(profile_string(view->profile, names[depth]));
+        const uint32_t *functions = interner_get(stacks, stack, &length);
+        for (size_t depth = 0; depth < length / sizeof(*functions); depth++) {
             if (depth > 0)
                 g_string_append_c(folded, ';');
-            g_string_append(folded, texts->pdata[names[depth]]);
+            g_string_append(folded, texts->pdata[functions[depth]]);
         }
         g_string_append_printf(folded, "%s %" PRId64 "\n", length ? "" : FRAME_NO_STACK,
                                g_array_index(values, int64_t, stack));
     }
-    interner_free(stacks);
     return g_string_free_to_bytes(folded);
+}
+
+GBytes *folded_encode(const struct view *view)
+{
+    g_autoptr(FunctionTable) functions = function_table_new(&view->profile, 1);
+    g_autoptr(GPtrArray) texts = g_ptr_array_new_with_free_func(g_free);
+    for (uint32_t function = 0; function < function_table_count(functions); function++)
+        g_ptr_array_add(texts, escaped(function_table_get(functions, function)->label));
+    struct interner *stacks = interner_new();
+    g_autoptr(GArray) values = fold(view, function_table_numbers(functions, 0), stacks);
+    bool fits = bytes_of_names(stacks, texts) <= format_limit(view->profile);
+    GBytes *folded = fits ? write_stacks(view, stacks, values, texts) : NULL;
+    interner_free(stacks);
+    return folded;
 }

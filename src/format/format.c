@@ -3,6 +3,10 @@
 #include "format/pprof.h"
 #include "profile/groups.h"
 
+#define SPARE_BYTES (UINT64_C(128) << 20)
+#define BYTES_A_FILE_BYTE 1024
+#define MOST_BYTES (UINT64_C(1) << 30)
+
 static GBytes *encode_pprof(const struct view *view)
 {
     return pprof_encode(view->profile);
@@ -49,6 +53,20 @@ char *format_extensions(void)
         for (size_t index = 0; index < G_N_ELEMENTS(format->extensions) && format->extensions[index]; index++)
             g_string_append_printf(list, "%s%s", list->len ? ", " : "", format->extensions[index]);
     return g_string_free(list, FALSE);
+}
+
+size_t format_limit(const struct profile *profile)
+{
+    uint64_t file_bytes = profile_get_header(profile)->file_bytes;
+    return file_bytes ? MIN(SPARE_BYTES + file_bytes * BYTES_A_FILE_BYTE, MOST_BYTES) : SIZE_MAX;
+}
+
+GBytes *format_finish(GString *text, size_t limit)
+{
+    if (text->len <= limit)
+        return g_string_free_to_bytes(text);
+    g_string_free(text, TRUE);
+    return NULL;
 }
 
 GBytes *format_encode(const struct format *format, const struct view *view)

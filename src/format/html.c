@@ -40,14 +40,19 @@ static bool has_negative_values(const struct profile *profile)
 GBytes *html_encode(const struct view *view)
 {
     const struct profile *profile = view->profile;
-    uint32_t type_count = profile_types(profile)->len;
     json_t *types = json_array();
-    for (uint32_t type = 0; type < type_count; type++)
+    size_t first = 0; /* to be shown */
+    for (uint32_t type = 0; type < profile_types(profile)->len; type++) {
+        if (!sampling_type_is_shown(profile_type_name(profile, type)))
+            continue;
+        first = type == view->type ? json_array_size(types) : first;
         json_array_append_new(types, page_type(profile_type_name(profile, type), profile_type_unit(profile, type)));
+    }
     json_t *facts = facts_of(profile);
     if (has_negative_values(profile))
         json_array_append_new(facts, json_string("negative values are left out"));
-    json_t *stacks = page_stacks(&(struct page_source){.profile = profile, .scale = 1}, 1, type_count, false);
-    return page_encode(json_pack("{so so sI so sn}", "facts", facts, "types", types, "type", (json_int_t)view->type,
+    json_t *stacks =
+        page_stacks(&(struct page_source){.profile = profile, .scale = 1}, 1, (uint32_t)json_array_size(types), false);
+    return page_encode(json_pack("{so so sI so sn}", "facts", facts, "types", types, "type", (json_int_t)first,
                                  "stacks", stacks, "verdict"));
 }

@@ -2,53 +2,70 @@
 #include "util/json.h"
 
 #include "format/format.h"
+#include "profile/comments.h"
 #include "profile/groups.h"
 
+#include <math.h>
 #include <string.h>
 
 enum {
     JSON_VERSION = 1
 };
 
-/* Takes the ranking. */
-static json_t *ranking_to_json(const struct view *view, GArray *ranking, bool with_lines)
+static const char *const SAMPLINGS[] = {
+    [SAMPLING_EXACT] = "exact", [SAMPLING_KNOWN] = "sampled", [SAMPLING_UNKNOWN] = "unknown"};
+
+/* To two digits. */
+static json_t *standard_error(enum sampling_kind kind, struct sampling_error sum)
 {
+    double error = sqrt(sampling_variance_of(sum));
+    double step = error > 0 ? pow(10, floor(log10(error)) - 1) : 1;
+    return kind == SAMPLING_UNKNOWN ? json_null() : json_real(round(error / step) * step);
+}
+
+static json_t *ranking_to_json(const struct view *view, struct ranker *ranker, const GArray *samples, bool by_line)
+{
+    g_autoptr(GArray) ranking = (by_line ? ranker_lines : ranker_methods)(ranker, samples);
     if (view->by_total)
         g_array_sort(ranking, ranked_method_compare_totals);
     json_t *rows = json_array();
     for (guint index = 0; index < ranking->len && (!view->rows || index < view->rows); index++) {
         const struct ranked_method *method = &g_array_index(ranking, struct ranked_method, index);
-        json_t *row = json_pack("{ss ss sI sI}", "function", method->name, "file", method->file, "self",
-                                (json_int_t)method->self, "total", (json_int_t)method->total);
-        if (with_lines)
-            json_object_set_new(row, "line", json_integer(method->line));
-        json_array_append_new(rows, row);
+        json_array_append_new(
+            rows, json_pack("{ss ss sI sI so so so*}", "function", method->name[0] ? method->name : method->label,
+                            "file", method->file, "self", (json_int_t)method->self, "total", (json_int_t)method->total,
+                            "self_standard_error", standard_error(ranker_sampling(ranker), method->self_error),
+                            "total_standard_error", standard_error(ranker_sampling(ranker), method->total_error),
+                            "line", by_line ? json_integer(method->line) : NULL));
     }
-    g_array_unref(ranking);
     return rows;
 }
 
-static json_t *groups_to_json(const struct view *view)
+/* A group at a time, since each may have every function. It goes in before the last brace of `text`. */
+static void add_groups(GString *text, const struct view *view, struct ranker *ranker)
 {
-    json_t *list = json_array();
+    g_string_append(g_string_truncate(text, text->len - strlen("\n}\n")), ",\n  \"groups\": [");
     g_autoptr(GArray) groups = groups_of(view->profile, view->group_by, view->type);
-    for (guint index = 0; index < groups->len && (!view->rows || index < view->rows); index++) {
+    guint shown = view->rows ? MIN(groups->len, view->rows) : groups->len;
+    for (guint index = 0; index < shown && text->len <= format_limit(view->profile); index++) {
         const struct group *group = &g_array_index(groups, struct group, index);
-        json_array_append_new(
-            list,
-            json_pack("{ss sI so}", "name", group->name, "total", (json_int_t)group->total, "functions",
-                      ranking_to_json(view, profile_rank_methods(view->profile, view->type, group->samples), false)));
+        json_append(g_string_append(text, index ? ",\n    " : "\n    "),
+                    json_pack("{ss sI so so}", "name", group->name, "total", (json_int_t)group->total,
+                              "total_standard_error",
+                              standard_error(ranker_sampling(ranker), ranker_sum(ranker, group->samples).error),
+                              "functions", ranking_to_json(view, ranker, group->samples, false)));
     }
-    return list;
+    g_string_append(text, "\n  ]\n}\n");
 }
 
 static json_t *types_to_json(const struct profile *profile)
 {
     json_t *types = json_array();
     for (uint32_t type = 0; type < profile_types(profile)->len; type++)
-        json_array_append_new(types, json_pack("{ss ss sI}", "type", profile_type_name(profile, type), "unit",
-                                               profile_type_unit(profile, type), "total",
-                                               (json_int_t)profile_total(profile, type)));
+        if (sampling_type_is_shown(profile_type_name(profile, type)))
+            json_array_append_new(types, json_pack("{ss ss sI}", "type", profile_type_name(profile, type), "unit",
+                                                   profile_type_unit(profile, type), "total",
+                                                   (json_int_t)profile_total(profile, type)));
     return types;
 }
 
@@ -64,19 +81,23 @@ GBytes *json_encode(const struct view *view)
 {
     const struct profile *profile = view->profile;
     const struct profile_header *header = profile_get_header(profile);
-    json_t *root = json_pack("{si ss ss sI sI sI}", "version", JSON_VERSION, "type",
-                             profile_type_name(profile, view->type), "unit", profile_type_unit(profile, view->type),
-                             "total", (json_int_t)profile_total(profile, view->type), "start_ns",
-                             (json_int_t)header->start_ns, "duration_ns", (json_int_t)header->duration_ns);
+    g_autoptr(Ranker) ranker = ranker_new(profile, view->type);
+    struct sampled_sum whole = ranker_sum(ranker, NULL);
+    g_autofree char *filter = profile_filter_note(profile);
+    json_t *root = json_pack(
+        "{si ss ss sI so ss sI sI ss?}", "version", JSON_VERSION, "type", profile_type_name(profile, view->type),
+        "unit", profile_type_unit(profile, view->type), "total", (json_int_t)whole.value, "total_standard_error",
+        standard_error(ranker_sampling(ranker), whole.error), "sampling", SAMPLINGS[ranker_sampling(ranker)],
+        "start_ns", (json_int_t)header->start_ns, "duration_ns", (json_int_t)header->duration_ns, "filter", filter);
     json_object_set_new(root, "types", types_to_json(profile));
     json_object_set_new(root, "comments", comments_to_json(profile));
-    json_object_set_new(root, "functions",
-                        ranking_to_json(view, profile_rank_methods(profile, view->type, NULL), false));
-    json_object_set_new(root, "lines", ranking_to_json(view, profile_rank_lines(profile, view->type, NULL), true));
-    if (view->group_by) {
+    json_object_set_new(root, "functions", ranking_to_json(view, ranker, NULL, false));
+    json_object_set_new(root, "lines", ranking_to_json(view, ranker, NULL, true));
+    if (view->group_by)
         json_object_set_new(root, "group_by", json_string(view->group_by));
-        json_object_set_new(root, "groups", groups_to_json(view));
-    }
-    char *text = json_finish(root);
-    return g_bytes_new_take(text, strlen(text));
+    g_autofree char *start = json_finish(root);
+    GString *text = g_string_new(start);
+    if (view->group_by)
+        add_groups(text, view, ranker);
+    return format_finish(text, format_limit(profile));
 }

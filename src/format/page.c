@@ -71,6 +71,8 @@ static const char *add_until(GString *page, const char *markup, const char *mark
 
 GBytes *page_encode(json_t *data)
 {
+    if (!data)
+        return NULL;
     g_autofree char *policy = security_policy();
     GString *page = g_string_new(NULL);
     const char *rest = add_until(page, (const char *)MARKUP, "@POLICY@");

@@ -12,6 +12,9 @@
 
 #define NOT_PPROF "it is truncated, corrupt or not a pprof profile; give a file such as `record` writes to a .pb.gz"
 
+#define UNFOLDS_TOO_FAR \
+    "it unfolds past the limit of 1,024 times its size plus 64 MiB; if you trust it, decompress it first"
+
 /* Of the message Profile. */
 enum field {
     FIELD_TYPES = 1,
@@ -30,12 +33,21 @@ enum field {
 
 enum {
     ARENA_BYTES = 256 * 1024,
-    MAX_ELEMENT_BYTES = 4 * 1024 * 1024, /* of one string, sample or location */
-    MAX_PARTS = 1 << 24,                 /* of any one kind */
+    MAX_ELEMENT_BYTES = 1024 * 1024, /* of one string, sample or location */
+    MAX_PARTS = 1 << 24,             /* of any one kind */
     MAX_COMMENTS = 1 << 20,
     /* A location's inlined calls multiply its frames, so a small file could fill memory. */
     SPARE_FRAMES = 1 << 22,
     FRAMES_A_BYTE = 8,
+    MAX_NAME_BYTES = 128 * 1024, /* of a function or its file */
+
+    /* What a file unfolds to is counted in bytes: these, and each text as often as it is referred to. At gzip's fastest
+     * level, which this profiler uses, a byte stands for at most 230 bytes or frames. */
+    UNFOLDED_A_BYTE = 1024,
+    FRAME_BYTES = 4, /* in a stack; an inflated byte counts the same */
+    VALUE_BYTES = 8,
+    LABEL_BYTES = 16,
+    LOCATION_BYTES = 256, /* with its rows in a report */
 };
 
 /* The profile's locations for one of the file's: several, where calls were inlined. */
@@ -55,8 +67,9 @@ struct decoder {
     GArray *frames;        /* that the spans refer to */
     GArray *stack;
     GArray *labels;
-    uint64_t magnitudes[PPROF_MAX_TYPES]; /* so that no sum of values can overflow */
+    uint64_t magnitudes[PROFILE_MAX_TYPES]; /* so that no sum of values can overflow */
     uint64_t frames_left;
+    uint64_t bytes_left; /* to unfold to */
     const char *problem;
 
     ProtobufCAllocator allocator;
@@ -88,11 +101,20 @@ static bool reject(struct decoder *decoder, const char *problem)
     return false;
 }
 
+static bool unfold(struct decoder *decoder, uint64_t bytes)
+{
+    if (bytes > decoder->bytes_left)
+        return reject(decoder, UNFOLDS_TOO_FAR);
+    decoder->bytes_left -= bytes;
+    return true;
+}
+
 static uint32_t string_at(struct decoder *decoder, int64_t index)
 {
     if (index < 0 || index >= decoder->strings->len)
         return reject(decoder, "it refers to a string that it lacks, so it is damaged" ASK_FOR_ANOTHER);
-    return g_array_index(decoder->strings, uint32_t, index);
+    uint32_t string = g_array_index(decoder->strings, uint32_t, index);
+    return unfold(decoder, profile_string_length(decoder->profile, string)) ? string : 0;
 }
 
 static int32_t line_number(int64_t line)
@@ -103,8 +125,8 @@ static int32_t line_number(int64_t line)
 static void take_type(struct decoder *decoder, const ProtobufCMessage *message)
 {
     const Pprof__ValueType *type = (const Pprof__ValueType *)message;
-    if (profile_types(decoder->profile)->len >= PPROF_MAX_TYPES)
-        reject(decoder, "it has over " G_STRINGIFY(PPROF_MAX_TYPES) " sample types");
+    if (profile_types(decoder->profile)->len >= PROFILE_MAX_TYPES)
+        reject(decoder, "it has over " G_STRINGIFY(PROFILE_MAX_TYPES) " sample types");
     else
         profile_add_type(decoder->profile, profile_string(decoder->profile, string_at(decoder, type->name)),
                          profile_string(decoder->profile, string_at(decoder, type->unit)));
@@ -144,6 +166,11 @@ static void take_function(struct decoder *decoder, const ProtobufCMessage *messa
 static void add_frame(struct decoder *decoder, const Pprof__Location *location, const struct function *function,
                       int64_t line)
 {
+    size_t name_bytes = profile_string_length(decoder->profile, function->name);
+    size_t file_bytes = profile_string_length(decoder->profile, function->file);
+    if (MAX(name_bytes, file_bytes) > MAX_NAME_BYTES)
+        reject(decoder, "it has a function whose name or file is over 128 KiB");
+    unfold(decoder, LOCATION_BYTES + name_bytes + file_bytes);
     const struct segment *mapping = g_hash_table_lookup(decoder->mappings, GSIZE_TO_POINTER(location->mapping));
     bool has_address = mapping && mapping->file && location->address && location->n_lines <= 1 && line == 0;
     uint32_t frame = has_address ? profile_add_code_location(decoder->profile, function, mapping, location->address)
@@ -195,7 +222,7 @@ static bool build_stack(struct decoder *decoder, const Pprof__Sample *sample, si
     if (*depth > decoder->frames_left)
         return reject(decoder, "its stacks unfold to over 8 frames for each of its bytes, or 2^30 in all");
     decoder->frames_left -= *depth;
-    return true;
+    return unfold(decoder, *depth * FRAME_BYTES + sample->n_values * VALUE_BYTES + sample->n_labels * LABEL_BYTES);
 }
 
 static bool check_values(struct decoder *decoder, const Pprof__Sample *sample)
@@ -253,7 +280,7 @@ static void check_framing(struct decoder *decoder)
     struct wire wire = decoder->file;
     for (struct wire_field field; !decoder->problem && wire_next(&wire, &field);) {
         if (field.length > MAX_ELEMENT_BYTES)
-            reject(decoder, "it has a string or a sample of over 4 MiB");
+            reject(decoder, "it has a string or a sample of over 1 MiB");
         if (++counts[field.number < G_N_ELEMENTS(counts) ? field.number : 0] > MAX_PARTS)
             reject(decoder, "it has over 2^24 samples, strings or other parts; record shorter periods");
     }
@@ -323,7 +350,7 @@ static uint32_t choose_default_type(const struct profile *profile, const char *n
     return type;
 }
 
-static const char *decode(struct profile *profile, const uint8_t *data, size_t size)
+static const char *decode(struct profile *profile, const uint8_t *data, size_t size, uint64_t *bytes_left)
 {
     g_autoptr(GArray) strings = g_array_new(FALSE, FALSE, sizeof(uint32_t));
     g_autoptr(GHashTable) mappings = g_hash_table_new_full(NULL, NULL, NULL, g_free);
@@ -337,6 +364,7 @@ static const char *decode(struct profile *profile, const uint8_t *data, size_t s
     decoder->profile = profile;
     decoder->file = (struct wire){data, data + size};
     decoder->frames_left = MIN(SPARE_FRAMES + (uint64_t)size * FRAMES_A_BYTE, PPROF_MAX_BYTES);
+    decoder->bytes_left = *bytes_left;
     decoder->strings = strings;
     decoder->mappings = mappings;
     decoder->functions = functions;
@@ -357,20 +385,36 @@ static const char *decode(struct profile *profile, const uint8_t *data, size_t s
     take_all(decoder, FIELD_LOCATIONS, &pprof__location__descriptor, take_location);
     take_all(decoder, FIELD_SAMPLES, &pprof__sample__descriptor, take_sample);
     profile_header(profile)->default_type = choose_default_type(profile, default_type);
+    *bytes_left = decoder->bytes_left;
     return decoder->problem;
 }
 
-struct profile *pprof_decode(GBytes *bytes, GError **error)
+static struct profile *decode_within(GBytes *bytes, uint64_t *bytes_left, GError **error)
 {
-    g_autoptr(GBytes) plain = decompress(bytes, PPROF_MAX_BYTES, error);
+    g_autoptr(GBytes) plain = decompress(bytes, MIN(PPROF_MAX_BYTES, *bytes_left / FRAME_BYTES), error);
     if (!plain)
         return NULL;
     gsize size;
     const uint8_t *data = g_bytes_get_data(plain, &size);
     g_autoptr(Profile) profile = profile_new();
-    const char *problem = size == 0 ? "it is empty" ASK_FOR_ANOTHER : decode(profile, data, size);
+    const char *problem = size == 0 ? "it is empty" ASK_FOR_ANOTHER : decode(profile, data, size, bytes_left);
     if (!problem)
         return g_steal_pointer(&profile);
     fail(error, "%s", problem);
     return NULL;
+}
+
+struct profile *pprof_decode(GBytes *bytes, GError **error)
+{
+    return decode_within(bytes, &(uint64_t){UINT64_MAX}, error);
+}
+
+struct profile *pprof_decode_file(GBytes *bytes, uint64_t *spare_bytes, GError **error)
+{
+    uint64_t bytes_left = *spare_bytes + (uint64_t)g_bytes_get_size(bytes) * UNFOLDED_A_BYTE;
+    struct profile *profile = decode_within(bytes, &bytes_left, error);
+    *spare_bytes = MIN(*spare_bytes, bytes_left);
+    if (profile)
+        profile_header(profile)->file_bytes = g_bytes_get_size(bytes);
+    return profile;
 }

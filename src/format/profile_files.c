@@ -37,11 +37,11 @@ bool profile_files_find(const char *path, GPtrArray *files, GError **error)
     return any || fail(error, "the folder %s has no profiles; their names end in .pb.gz or .pprof", path);
 }
 
-struct profile *profile_file_read(const char *path, GError **error)
+struct profile *profile_file_read(const char *path, uint64_t *spare_bytes, GError **error)
 {
     GString *text = file_read_named(strcmp(path, "-") == 0 ? "/dev/stdin" : path, PPROF_MAX_BYTES, error);
     g_autoptr(GBytes) bytes = text ? g_string_free_to_bytes(text) : NULL;
-    struct profile *profile = bytes ? pprof_decode(bytes, error) : NULL;
+    struct profile *profile = bytes ? pprof_decode_file(bytes, spare_bytes, error) : NULL;
     if (bytes && !profile)
         g_prefix_error(error, "cannot read %s: ", path);
     return profile;

@@ -27,7 +27,7 @@ static int open_source(const char *path, const char *folder)
 
 char *source_line(const char *path, int32_t line, const char *folder)
 {
-    g_auto(descriptor) file = line > 0 && path[0] ? open_source(path, folder) : -1;
+    g_auto(descriptor) file = line > 0 && path[0] && strlen(path) < PATH_MAX ? open_source(path, folder) : -1;
     struct stat status;
     bool has_text = file >= 0 && fstat(file, &status) == 0 && status.st_size > 0;
     g_autoptr(GString) source = has_text ? file_read(file, MAX_SOURCE_BYTES) : NULL;

@@ -3,7 +3,8 @@
  * room. */
 #include "format/format.h"
 #include "format/table.h"
-#include "profile/provenance.h"
+#include "profile/comments.h"
+#include "profile/function_table.h"
 #include "profile/tracks.h"
 #include "util/json.h"
 
@@ -16,37 +17,26 @@ struct writer {
     const struct view *view;
     GString *text;
     json_t *frames;
-    GHashTable *by_name;  /* a name and a file → the frame's number, as text */
-    const char **numbers; /* those, by location; NULL until it is needed */
-    GString *weights;     /* these two are of the profile that is being written */
+    struct function_table *functions;
+    char **numbers;   /* by function, and last for no stack: the frame's number as text, or NULL until it is needed */
+    GString *weights; /* these two are of the profile that is being written */
     int64_t total;
     uint32_t profiles;
 };
 
-static const char *frame_number(struct writer *writer, const char *name, const char *file, int32_t line)
+static const char *frame_number(struct writer *writer, uint32_t number)
 {
-    char *key = g_strdup_printf("%zu %s%s", strlen(name), name, file);
-    char *number = g_hash_table_lookup(writer->by_name, key);
-    if (number) {
-        g_free(key);
-        return number;
-    }
-    number = g_strdup_printf("%zu", json_array_size(writer->frames));
-    g_hash_table_insert(writer->by_name, key, number);
-    json_array_append_new(writer->frames, json_pack("{ss ss* so*}", "name", name, "file", file[0] ? file : NULL, "line",
-                                                    line > 0 ? json_integer(line) : NULL));
-    return number;
-}
-
-static const char *frame_at(struct writer *writer, uint32_t location)
-{
-    const struct profile *profile = writer->view->profile;
-    if (!writer->numbers[location]) {
-        const struct function *function = profile_function_at(profile, location);
-        writer->numbers[location] = frame_number(writer, profile_string(profile, function->name),
-                                                 provenance_own_file(profile, function), function->first_line);
-    }
-    return writer->numbers[location];
+    static const struct function_info NO_STACK = {.label = FRAME_NO_STACK, .file = ""};
+    if (writer->numbers[number])
+        return writer->numbers[number];
+    const struct function_info *function =
+        number < function_table_count(writer->functions) ? function_table_get(writer->functions, number) : &NO_STACK;
+    writer->numbers[number] = g_strdup_printf("%zu", json_array_size(writer->frames));
+    json_array_append_new(writer->frames,
+                          json_pack("{ss ss* so*}", "name", function->label, "file",
+                                    function->file[0] ? function->file : NULL, "line",
+                                    function->first_line > 0 ? json_integer(function->first_line) : NULL));
+    return writer->numbers[number];
 }
 
 static void open_profile(struct writer *writer)
@@ -65,9 +55,10 @@ static void add_sample(struct writer *writer, uint32_t number)
         open_profile(writer);
     g_string_append(writer->text, writer->total ? ",[" : "[");
     if (sample.location_count == 0)
-        g_string_append(writer->text, frame_number(writer, FRAME_NO_STACK, "", 0));
+        g_string_append(writer->text, frame_number(writer, function_table_count(writer->functions)));
+    const uint32_t *functions = function_table_numbers(writer->functions, 0);
     for (size_t depth = sample.location_count; depth-- > 0;) {
-        g_string_append(writer->text, frame_at(writer, sample.locations[depth]));
+        g_string_append(writer->text, frame_number(writer, functions[sample.locations[depth]]));
         if (depth > 0)
             g_string_append_c(writer->text, ',');
     }
@@ -113,11 +104,12 @@ static uint32_t add_threads(struct writer *writer)
 GBytes *speedscope_encode(const struct view *view)
 {
     const char *type = profile_type_name(view->profile, view->type);
-    g_autoptr(GHashTable) by_name = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    g_autofree const char **numbers = g_new0(const char *, profile_location_count(view->profile));
+    g_autoptr(FunctionTable) functions = function_table_new(&view->profile, 1);
+    g_autoptr(GPtrArray) numbers = g_ptr_array_new_with_free_func(g_free);
+    g_ptr_array_set_size(numbers, (gint)function_table_count(functions) + 1);
     g_autoptr(GString) weights = g_string_new(NULL);
     GString *text = g_string_new("{\"$schema\":\"" SCHEMA "\",\"exporter\":\"rbprof-bpf\",\"profiles\":[");
-    struct writer writer = {view, text, json_array(), by_name, numbers, weights, 0, 0};
+    struct writer writer = {view, text, json_array(), functions, (char **)numbers->pdata, weights, 0, 0};
 
     uint32_t active = tracks_have_times(view->profile, view->type) ? add_threads(&writer) : 0;
     if (writer.profiles == 0) {
@@ -128,7 +120,8 @@ GBytes *speedscope_encode(const struct view *view)
         close_profile(&writer, type);
     }
     g_string_append_printf(text, "],\"activeProfileIndex\":%u,\"name\":", active);
-    json_append(text, json_string(type));
+    g_autofree char *filter = profile_filter_note(view->profile);
+    json_append(text, json_sprintf("%s%s%s", type, filter ? ", " : "", filter ? filter : ""));
     json_append(g_string_append(text, ",\"shared\":"), json_pack("{so}", "frames", writer.frames));
     return g_string_free_to_bytes(g_string_append(text, "}\n"));
 }

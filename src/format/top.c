@@ -6,12 +6,14 @@ enum {
     USUAL_ROWS = 25
 };
 
-static void add_method(GString *table, const struct view *view, const struct ranked_method *method, int64_t whole)
+static void add_method(GString *table, const struct view *view, const struct table_basis *basis,
+                       const struct ranked_method *method)
 {
-    table_add_ranked(table, method, profile_type_unit(view->profile, view->type), whole, method->name);
+    (void)view;
+    table_add_ranked(table, basis, method, method->label);
 }
 
 GBytes *top_encode(const struct view *view)
 {
-    return table_encode(view, &(struct table_kind){"method", USUAL_ROWS, profile_rank_methods, add_method});
+    return table_encode(view, &(struct table_kind){"method", USUAL_ROWS, ranker_methods, add_method});
 }

@@ -12,14 +12,14 @@ struct comments {
     GArray *counts;         /* for each text; -1 if it is no count */
 };
 
-const char *comment_of(const struct profile *profile, const char *key)
+char *profile_filter_note(const struct profile *profile)
 {
-    for (uint32_t index = 0; index < profile_comment_count(profile); index++) {
-        const char *comment = profile_comment(profile, index);
-        if (g_str_has_prefix(comment, key) && comment[strlen(key)] == '=')
-            return comment + strlen(key) + 1;
-    }
-    return NULL;
+    GString *note = g_string_new(NULL);
+    for (uint32_t index = 0; index < profile_comment_count(profile); index++)
+        if (g_str_has_prefix(profile_comment(profile, index), COMMENT_FILTERED "="))
+            g_string_append_printf(note, "%sfiltered %s", note->len ? "; " : "",
+                                   profile_comment(profile, index) + strlen(COMMENT_FILTERED "="));
+    return g_string_free(note, note->len == 0);
 }
 
 struct comments *comments_new(void)

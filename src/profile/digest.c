@@ -1,20 +1,24 @@
 #include "profile/digest.h"
 
+#include "profile/function_table.h"
 #include "profile/labels.h"
 
 #include <string.h>
 
 struct digest {
-    GHashTable *methods;   /* name → struct ranked_method */
-    GHashTable *states;    /* name → int64_t */
-    GHashTable *gvl_waits; /* pid → struct pid_total */
+    struct profile *methods;          /* with no samples, and a location for each */
+    GArray *sums;                     /* of struct ranked_method, by those locations */
+    struct function_table *functions; /* of `methods`; NULL until they are ranked */
+    GHashTable *states;               /* name → int64_t */
+    GHashTable *gvl_waits;            /* pid → struct pid_total */
     int64_t gc_ns;
 };
 
 struct digest *digest_new(void)
 {
     struct digest *digest = g_new0(struct digest, 1);
-    digest->methods = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    digest->methods = profile_new();
+    digest->sums = g_array_new(FALSE, TRUE, sizeof(struct ranked_method));
     digest->states = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     digest->gvl_waits = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
     return digest;
@@ -24,26 +28,31 @@ void digest_free(struct digest *digest)
 {
     if (!digest)
         return;
-    g_hash_table_unref(digest->methods);
+    profile_free(digest->methods);
+    g_array_unref(digest->sums);
+    function_table_free(digest->functions);
     g_hash_table_unref(digest->states);
     g_hash_table_unref(digest->gvl_waits);
     g_free(digest);
 }
 
+static void add_costs(struct ranked_method *sum, const struct ranked_method *part)
+{
+    sum->self += part->self;
+    sum->total += part->total;
+    sampling_error_add(&sum->self_error, part->self_error);
+    sampling_error_add(&sum->total_error, part->total_error);
+}
+
 void digest_add_methods(struct digest *digest, const struct profile *profile)
 {
-    g_autoptr(GArray) ranking = profile_rank_methods(profile, 0, NULL);
+    g_autoptr(Ranker) ranker = ranker_new(profile, 0);
+    g_autoptr(GArray) ranking = ranker_methods(ranker, NULL);
     for (guint index = 0; index < ranking->len; index++) {
         const struct ranked_method *method = &g_array_index(ranking, struct ranked_method, index);
-        struct ranked_method *sum = g_hash_table_lookup(digest->methods, method->name);
-        if (!sum) {
-            char *name = g_strdup(method->name);
-            sum = g_new0(struct ranked_method, 1);
-            sum->name = name;
-            g_hash_table_insert(digest->methods, name, sum);
-        }
-        sum->self += method->self;
-        sum->total += method->total;
+        uint32_t location = profile_add_location(digest->methods, method->name, method->file, 0, 0);
+        g_array_set_size(digest->sums, profile_location_count(digest->methods));
+        add_costs(&g_array_index(digest->sums, struct ranked_method, location), method);
     }
 }
 
@@ -94,9 +103,23 @@ static GArray *sorted_values(GHashTable *table, guint size, GCompareFunc compare
     return values;
 }
 
-GArray *digest_methods(const struct digest *digest)
+GArray *digest_methods(struct digest *digest)
 {
-    return sorted_values(digest->methods, sizeof(struct ranked_method), ranked_method_compare);
+    function_table_free(digest->functions);
+    digest->functions = function_table_new(&(const struct profile *){digest->methods}, 1);
+    GArray *methods = g_array_new(FALSE, TRUE, sizeof(struct ranked_method));
+    g_array_set_size(methods, function_table_count(digest->functions));
+    for (uint32_t location = 0; location < digest->sums->len; location++) {
+        uint32_t number = function_table_numbers(digest->functions, 0)[location];
+        const struct function_info *function = function_table_get(digest->functions, number);
+        struct ranked_method *method = &g_array_index(methods, struct ranked_method, number);
+        method->name = function->name;
+        method->label = function->label;
+        method->file = function->file;
+        add_costs(method, &g_array_index(digest->sums, struct ranked_method, location));
+    }
+    g_array_sort(methods, ranked_method_compare);
+    return methods;
 }
 
 static gint compare_totals(gconstpointer left, gconstpointer right)

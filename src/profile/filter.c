@@ -38,14 +38,14 @@ struct filter {
     GPtrArray *keys;
     int64_t since_ns;
     int64_t until_ns;
+    uint64_t untimed_types;
     int64_t slower_than_ns; /* 0 for any sample */
 };
 
 struct matcher {
     const struct filter *filter;
     const struct profile *profile;
-    uint64_t *matches; /* by location */
-    bool takes_untimed;
+    uint64_t *matches;           /* by location */
     struct latencies *latencies; /* NULL unless they are needed */
     int wall_type;
     int64_t *trimmed_values;
@@ -74,6 +74,7 @@ struct filter *filter_new(void)
         .keys = g_ptr_array_new(),
         .since_ns = INT64_MIN,
         .until_ns = INT64_MAX,
+        .untimed_types = UINT64_MAX,
     };
     g_array_set_clear_func(filter->conditions, clear_condition);
     return filter;
@@ -166,18 +167,16 @@ bool filter_needs_requests(const struct filter *filter)
     return filter->slower_than_ns > 0;
 }
 
-void filter_set_times(struct filter *filter, int64_t since_ns, int64_t until_ns)
+void filter_set_times(struct filter *filter, struct coverage coverage)
 {
-    filter->since_ns = since_ns;
-    filter->until_ns = until_ns;
+    filter->since_ns = coverage.span.start_ns;
+    filter->until_ns = coverage.span.end_ns;
+    filter->untimed_types = coverage.untimed_types;
 }
 
-bool filter_cuts_through(const struct filter *filter, const struct profile *profile)
+struct time_span filter_span(const struct filter *filter)
 {
-    int64_t start_ns = profile_get_header(profile)->start_ns;
-    int64_t end_ns = start_ns + profile_get_header(profile)->duration_ns;
-    return (filter->since_ns > start_ns && filter->since_ns < end_ns) ||
-           (filter->until_ns > start_ns && filter->until_ns < end_ns);
+    return (struct time_span){filter->since_ns, filter->until_ns};
 }
 
 static bool has_times(const struct filter *filter)
@@ -203,13 +202,11 @@ static bool is_in_time(const struct filter *filter, int64_t time_ns)
 
 struct matcher *matcher_new(const struct filter *filter, const struct profile *profile)
 {
-    const struct profile_header *header = profile_get_header(profile);
     struct matcher *matcher = g_new(struct matcher, 1);
     *matcher = (struct matcher){
         .filter = filter,
         .profile = profile,
         .matches = g_new0(uint64_t, profile_location_count(profile)),
-        .takes_untimed = is_in_time(filter, header->start_ns + header->duration_ns / 2),
         .latencies = filter_needs_requests(filter) ? latencies_new(profile) : NULL,
         .wall_type = profile_find_type(profile, TYPE_WALL_TIME),
         .trimmed_values = g_new(int64_t, profile_types(profile)->len),
@@ -229,9 +226,9 @@ void matcher_free(struct matcher *matcher)
     g_free(matcher);
 }
 
-bool matcher_takes_untimed(const struct matcher *matcher)
+bool matcher_takes_untimed(const struct matcher *matcher, uint32_t type)
 {
-    return matcher->takes_untimed;
+    return matcher->filter->untimed_types >> type & 1;
 }
 
 static uint64_t matches_of(struct matcher *matcher, uint32_t location)
@@ -271,9 +268,17 @@ static bool holds(const struct condition *condition, const struct profile *profi
 struct sample matcher_trim(struct matcher *matcher, struct sample sample)
 {
     const struct filter *filter = matcher->filter;
-    int64_t wall_ns = matcher->wall_type >= 0 && has_times(filter) ? sample.values[matcher->wall_type] : 0;
-    const struct label *time = wall_ns > 0 ? profile_find_label(matcher->profile, &sample, LABEL_END_TIMESTAMP) : NULL;
-    if (!time || time->number < 0)
+    if (!has_times(filter))
+        return sample;
+    const struct label *time = profile_find_label(matcher->profile, &sample, LABEL_END_TIMESTAMP);
+    if (!time) {
+        for (guint type = 0; type < profile_types(matcher->profile)->len; type++)
+            matcher->trimmed_values[type] = matcher_takes_untimed(matcher, type) ? sample.values[type] : 0;
+        sample.values = matcher->trimmed_values;
+        return sample;
+    }
+    int64_t wall_ns = matcher->wall_type >= 0 ? sample.values[matcher->wall_type] : 0;
+    if (wall_ns <= 0 || time->number < 0)
         return sample;
     int64_t start_ns = MAX(time->number - wall_ns, filter->since_ns);
     int64_t end_ns = MIN(time->number, filter->until_ns);
@@ -297,7 +302,8 @@ bool matcher_passes(struct matcher *matcher, const struct sample *sample)
     const struct filter *filter = matcher->filter;
     const struct label *time =
         has_times(filter) ? profile_find_label(matcher->profile, sample, LABEL_END_TIMESTAMP) : NULL;
-    if (!(time ? is_in_time(filter, time->number) : matcher->takes_untimed))
+    if (time ? !is_in_time(filter, time->number)
+             : has_times(filter) && profile_sample_is_empty(matcher->profile, sample))
         return false;
     if (matcher->latencies && latency_of(matcher->latencies, sample) <= filter->slower_than_ns)
         return false;

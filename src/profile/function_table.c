@@ -1,7 +1,6 @@
 #include "profile/function_table.h"
 
 #include "profile/portable_paths.h"
-#include "profile/provenance.h"
 #include "util/interner.h"
 
 #include <string.h>
@@ -82,6 +81,7 @@ static uint32_t *add_functions(struct function_table *table, struct builder *bui
             .name = g_string_chunk_insert_const(table->texts, profile_string(profile, function->name)),
             .file = g_string_chunk_insert_const(table->texts, provenance_own_file(profile, function)),
             .first_line = function->first_line,
+            .provenance = provenance_of(profile, function, NULL),
         };
     }
     uint32_t *numbers = g_new(uint32_t, profile_location_count(profile));

@@ -1,5 +1,6 @@
 #include "profile/profile.h"
 
+#include "profile/comments.h"
 #include "profile/labels.h"
 #include "util/interner.h"
 
@@ -16,6 +17,7 @@ struct profile {
     struct profile_header header;
     GArray *types;
     GArray *comments;
+    GHashTable *comment_values; /* key → the first one's value */
     struct interner *strings;
     struct interner *functions;
     struct interner *locations;
@@ -31,6 +33,7 @@ struct profile *profile_new(void)
     struct profile *profile = g_new0(struct profile, 1);
     profile->types = g_array_new(FALSE, FALSE, sizeof(struct value_type));
     profile->comments = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+    profile->comment_values = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     profile->values = g_array_new(FALSE, TRUE, sizeof(int64_t));
     profile->strings = interner_new();
     profile->functions = interner_new();
@@ -49,6 +52,7 @@ void profile_free(struct profile *profile)
         return;
     g_array_unref(profile->types);
     g_array_unref(profile->comments);
+    g_hash_table_unref(profile->comment_values);
     g_array_unref(profile->values);
     interner_free(profile->strings);
     interner_free(profile->functions);
@@ -92,6 +96,16 @@ void profile_add_comment(struct profile *profile, const char *format, ...)
 void profile_add_numbered_comment(struct profile *profile, uint32_t string)
 {
     g_array_append_val(profile->comments, string);
+    const char *text = profile_string(profile, string);
+    const char *equals = strchr(text, '=');
+    g_autofree char *key = equals ? g_strndup(text, (size_t)(equals - text)) : NULL;
+    if (key && !comment_of(profile, key))
+        g_hash_table_insert(profile->comment_values, g_steal_pointer(&key), (gpointer)(equals + 1));
+}
+
+const char *comment_of(const struct profile *profile, const char *key)
+{
+    return g_hash_table_lookup(profile->comment_values, key);
 }
 
 uint32_t profile_add_string(struct profile *profile, const char *text)
@@ -207,6 +221,13 @@ const char *profile_comment(const struct profile *profile, uint32_t number)
 const char *profile_string(const struct profile *profile, uint32_t number)
 {
     return interner_get(profile->strings, number, NULL);
+}
+
+size_t profile_string_length(const struct profile *profile, uint32_t number)
+{
+    size_t length;
+    interner_get(profile->strings, number, &length);
+    return length;
 }
 
 const struct function *profile_function(const struct profile *profile, uint32_t number)

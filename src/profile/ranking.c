@@ -1,10 +1,10 @@
 #include "profile/ranking.h"
 
-#include <string.h>
+#include "profile/function_table.h"
+#include "profile/provenance.h"
+#include "util/interner.h"
 
-enum {
-    LOCATIONS_A_SAMPLE = 64
-};
+#include <string.h>
 
 gint ranked_method_compare(gconstpointer left, gconstpointer right)
 {
@@ -14,7 +14,7 @@ gint ranked_method_compare(gconstpointer left, gconstpointer right)
         return a->self > b->self ? -1 : 1;
     if (a->total != b->total)
         return a->total > b->total ? -1 : 1;
-    int names = strcmp(a->name, b->name);
+    int names = strcmp(a->label, b->label);
     return names ? names : (a->line > b->line) - (a->line < b->line);
 }
 
@@ -27,99 +27,156 @@ gint ranked_method_compare_totals(gconstpointer left, gconstpointer right)
 
 struct row {
     struct ranked_method method;
-    uint32_t counted_in; /* the last sample that it was in, from 1 */
+    uint32_t counted_in; /* the last sample that it was in, from 1; 0 between rankings */
 };
 
 struct ranker {
     const struct profile *profile;
-    bool by_line;
-    GArray *rows;
-    GHashTable *by_key;    /* these two give a row's number, from 1 */
-    uint32_t *by_location; /* may be NULL */
+    struct sampling_model model;
+    struct function_table *functions;
+    GArray *rows;    /* one for each function, and then one for each line */
+    uint32_t *lines; /* by location: its line's row, or its function's if it has no line; NULL until it is needed */
 };
 
-static guint hash_key(gconstpointer key)
+struct ranker *ranker_new(const struct profile *profile, uint32_t type)
 {
-    return (guint)(GPOINTER_TO_SIZE(key) * UINT64_C(0x9e3779b97f4a7c15) >> 32);
-}
-
-static uint32_t find_row(struct ranker *ranker, uint32_t location)
-{
-    const struct function *function = profile_function_at(ranker->profile, location);
-    int32_t line = ranker->by_line ? MAX(profile_location(ranker->profile, location)->line, 0) : 0;
-    gpointer key = GSIZE_TO_POINTER(line ? (gsize)line << 32 | function->file : function->name);
-    uint32_t number = GPOINTER_TO_UINT(g_hash_table_lookup(ranker->by_key, key));
-    if (!number) {
-        number = g_array_set_size(ranker->rows, ranker->rows->len + 1)->len;
-        g_hash_table_insert(ranker->by_key, key, GUINT_TO_POINTER(number));
+    struct ranker *ranker = g_new(struct ranker, 1);
+    *ranker = (struct ranker){profile, sampling_model_of(profile, type), function_table_new(&profile, 1),
+                              g_array_new(FALSE, TRUE, sizeof(struct row)), NULL};
+    g_array_set_size(ranker->rows, function_table_count(ranker->functions));
+    for (uint32_t number = 0; number < ranker->rows->len; number++) {
+        const struct function_info *function = function_table_get(ranker->functions, number);
+        g_array_index(ranker->rows, struct row, number).method =
+            (struct ranked_method){.name = function->name,
+                                   .label = function->label,
+                                   .file = function->file,
+                                   .first_line = function->first_line};
     }
-    /* A C method may stand at its caller's line. The line's own has a first line, or is like <main>. */
-    struct ranked_method *method = &g_array_index(ranker->rows, struct row, number - 1).method;
-    const char *name = profile_string(ranker->profile, function->name);
-    if (!method->name || function->first_line > 0 || name[0] == '<') {
-        method->name = name;
-        method->file = profile_string(ranker->profile, function->file);
-        method->line = line;
-    }
-    return number;
+    return ranker;
 }
 
-static struct row *row_at(struct ranker *ranker, uint32_t location)
+void ranker_free(struct ranker *ranker)
 {
-    uint32_t number = ranker->by_location ? ranker->by_location[location] : 0;
-    if (!number)
-        number = find_row(ranker, location);
-    if (ranker->by_location)
-        ranker->by_location[location] = number;
-    return &g_array_index(ranker->rows, struct row, number - 1);
+    if (!ranker)
+        return;
+    function_table_free(ranker->functions);
+    g_array_unref(ranker->rows);
+    g_free(ranker->lines);
+    g_free(ranker);
 }
 
-static void count_sample(struct ranker *ranker, uint32_t number, uint32_t type)
+enum sampling_kind ranker_sampling(const struct ranker *ranker)
+{
+    return ranker->model.kind;
+}
+
+static struct sampling_error error_of(const struct ranker *ranker, const struct sample *sample)
+{
+    bool known = ranker->model.kind == SAMPLING_KNOWN && sample->values[ranker->model.type] != 0;
+    return known ? sampling_error_of(&ranker->model, sample) : (struct sampling_error){0};
+}
+
+struct sampled_sum ranker_sum(const struct ranker *ranker, const GArray *samples)
+{
+    struct sampled_sum sum = {0};
+    for (uint32_t index = 0; index < (samples ? samples->len : profile_sample_count(ranker->profile)); index++) {
+        struct sample sample =
+            profile_sample(ranker->profile, samples ? g_array_index(samples, uint32_t, index) : index);
+        sum.value += sample.values[ranker->model.type];
+        sampling_error_add(&sum.error, error_of(ranker, &sample));
+    }
+    return sum;
+}
+
+static struct row *row_at(const struct ranker *ranker, uint32_t number)
+{
+    return &g_array_index(ranker->rows, struct row, number);
+}
+
+static void add_lines(struct ranker *ranker)
+{
+    const struct profile *profile = ranker->profile;
+    uint32_t first = ranker->rows->len;
+    struct interner *keys = interner_new();
+    ranker->lines =
+        g_memdup2(function_table_numbers(ranker->functions, 0), profile_location_count(profile) * sizeof(uint32_t));
+    for (uint32_t location = 0; location < profile_location_count(profile); location++) {
+        const struct function *function = profile_function_at(profile, location);
+        int32_t line = profile_location(profile, location)->line;
+        if (line <= 0)
+            continue;
+        struct ranked_method own = row_at(ranker, ranker->lines[location])->method;
+        own.file = profile_string(profile, function->file);
+        own.line = line;
+        ranker->lines[location] =
+            first + interner_add(keys, (uint32_t[]){function->file, (uint32_t)line}, 2 * sizeof(uint32_t));
+        g_array_set_size(ranker->rows, first + interner_count(keys));
+        /* A C method may stand at its caller's line, which is named for the caller. */
+        struct ranked_method *method = &row_at(ranker, ranker->lines[location])->method;
+        if (!method->name || function->first_line > 0 || (method->first_line <= 0 && provenance_is_top_level(own.name)))
+            *method = own;
+    }
+    interner_free(keys);
+}
+
+/* Adds to `seen` the rows that it is the first to count in. */
+static void count_sample(struct ranker *ranker, uint32_t number, const uint32_t *rows, GPtrArray *seen)
 {
     struct sample sample = profile_sample(ranker->profile, number);
-    int64_t value = sample.values[type];
-    bool placed = false;
-    for (size_t depth = 0; value != 0 && depth < sample.location_count; depth++) {
-        struct row *row = row_at(ranker, sample.locations[depth]);
-        if (ranker->by_line && !row->method.line)
+    int64_t value = sample.values[ranker->model.type];
+    if (value == 0)
+        return;
+    struct sampling_error error = error_of(ranker, &sample);
+    size_t leaf = 0;
+    while (rows == ranker->lines && leaf < sample.location_count &&
+           !row_at(ranker, rows[sample.locations[leaf]])->method.line)
+        leaf++;
+    bool has_line = rows == ranker->lines && leaf < sample.location_count;
+    size_t end = rows == ranker->lines && !has_line ? MIN(sample.location_count, 1) : sample.location_count;
+    leaf = has_line ? leaf : 0;
+    for (size_t depth = leaf; depth < end; depth++) {
+        struct row *row = row_at(ranker, rows[sample.locations[depth]]);
+        if (row->counted_in == number + 1 || (has_line && !row->method.line))
             continue;
-        row->method.self += placed ? 0 : value;
-        row->method.total += row->counted_in == number + 1 ? 0 : value;
+        if (!row->counted_in)
+            g_ptr_array_add(seen, row);
         row->counted_in = number + 1;
-        placed = true;
-    }
-    if (!placed && value != 0 && sample.location_count > 0) {
-        row_at(ranker, sample.locations[0])->method.self += value;
-        row_at(ranker, sample.locations[0])->method.total += value;
+        row->method.total += value;
+        sampling_error_add(&row->method.total_error, error);
+        if (depth == leaf) {
+            row->method.self += value;
+            sampling_error_add(&row->method.self_error, error);
+        }
     }
 }
 
-static GArray *rank(const struct profile *profile, uint32_t type, const GArray *samples, bool by_line)
+/* `rows` gives the row of each location. */
+static GArray *rank(struct ranker *ranker, const GArray *samples, const uint32_t *rows)
 {
-    /* A table of every location would make many small groups cost as much as many whole profiles. */
-    uint32_t count = samples ? samples->len : profile_sample_count(profile);
-    bool large = (uint64_t)count * LOCATIONS_A_SAMPLE >= profile_location_count(profile);
-    g_autofree uint32_t *by_location = large ? g_new0(uint32_t, profile_location_count(profile)) : NULL;
-    g_autoptr(GArray) rows = g_array_new(FALSE, TRUE, sizeof(struct row));
-    g_autoptr(GHashTable) by_key = g_hash_table_new(hash_key, NULL);
-    struct ranker ranker = {profile, by_line, rows, by_key, by_location};
-    for (uint32_t index = 0; index < count; index++)
-        count_sample(&ranker, samples ? g_array_index(samples, uint32_t, index) : index, type);
+    g_autoptr(GPtrArray) seen = g_ptr_array_new();
+    for (uint32_t index = 0; index < (samples ? samples->len : profile_sample_count(ranker->profile)); index++)
+        count_sample(ranker, samples ? g_array_index(samples, uint32_t, index) : index, rows, seen);
 
     GArray *ranking = g_array_new(FALSE, FALSE, sizeof(struct ranked_method));
-    for (guint index = 0; index < rows->len; index++)
-        if (g_array_index(rows, struct row, index).method.total != 0)
-            g_array_append_val(ranking, g_array_index(rows, struct row, index).method);
+    for (guint index = 0; index < seen->len; index++) {
+        struct row *row = seen->pdata[index];
+        if (row->method.total != 0)
+            g_array_append_val(ranking, row->method);
+        row->method.self = row->method.total = row->counted_in = 0;
+        row->method.self_error = row->method.total_error = (struct sampling_error){0};
+    }
     g_array_sort(ranking, ranked_method_compare);
     return ranking;
 }
 
-GArray *profile_rank_methods(const struct profile *profile, uint32_t type, const GArray *samples)
+GArray *ranker_methods(struct ranker *ranker, const GArray *samples)
 {
-    return rank(profile, type, samples, false);
+    return rank(ranker, samples, function_table_numbers(ranker->functions, 0));
 }
 
-GArray *profile_rank_lines(const struct profile *profile, uint32_t type, const GArray *samples)
+GArray *ranker_lines(struct ranker *ranker, const GArray *samples)
 {
-    return rank(profile, type, samples, true);
+    if (!ranker->lines)
+        add_lines(ranker);
+    return rank(ranker, samples, ranker->lines);
 }

@@ -41,7 +41,8 @@ static void merge_with_itself(const struct profile *profile)
     struct filter *filter = filter_new();
     filter_add_frames(filter, "^a", false, NULL);
     filter_drop_idle(filter);
-    filter_set_times(filter, header->start_ns, header->start_ns + header->duration_ns / 2 + 1);
+    struct time_span half = {header->start_ns, header->start_ns + header->duration_ns / 2 + 1};
+    filter_set_times(filter, coverage_of(profile, 0, half));
     g_autoptr(Merger) merger = merger_new();
     bool added = merger_add(merger, profile, filter, NULL);
     filter_set_slower_than(filter, 1);

@@ -43,7 +43,7 @@ def document(lab: Lab, *arguments: object, kind: str = "json") -> Any:
 
 def folded(lab: Lab, *arguments: object) -> dict[str, int]:
     lines = lab.run("report", "--format", "folded", *arguments).stdout.splitlines()
-    return {stack: int(value) for stack, _, value in (line.rpartition(" ") for line in lines)}
+    return {stack: int(value) for stack, _, value in (line.rpartition(" ") for line in lines if line[0] != "#")}
 
 
 def refusal(lab: Lab, *arguments: object, **options: Any) -> str:

@@ -1,6 +1,7 @@
 """The HTML page, in headless Chromium. The profiles are made up, so every figure is known."""
 import pytest
 
+from reports import write
 from support import sketch
 from support.browser import Browser
 from support.profiles import Frame
@@ -199,6 +200,28 @@ def test_a_profile_without_samples_says_so(report):
 def test_negative_values_are_left_out_with_a_note(report):
     page = report([([CART], [5, 1], {}), ([RACK], [-3, 1], {})], units=sketch.CPU)
     assert (page.text("#total"), page.text("#facts")) == ("cpu-time: 5ns", "negative values are left out")
+
+
+def test_a_filtered_page_says_so(report):
+    assert not report(SHOP).find("#filter").is_displayed()
+    assert report(SHOP, "--focus", "Cart").text("#filter").lower() == "filtered by --focus cart"
+
+
+def test_estimates_have_their_margins_in_every_view(unprivileged_lab, browser):
+    lab = unprivileged_lab
+    stacks = [([MAIN, caller, SET], [ticks * 10 * MS, ticks], {}) for caller, ticks in ((CART, 64), (RACK, 36))]
+    write(lab.output, stacks, sketch.CPU, comments=["profiler=rbprof-bpf 1.0"])
+    lab.run("report", lab.output, "-o", "page.html")
+    browser.open(lab.folder / "page.html")
+    assert browser.text("#total") == "cpu-time: 1.00s ±0.20s"
+    assert browser.hover(2, 0.1).endswith("Total 640ms ±160ms (64%) Self 0 (0.0%)")
+    browser.find("#search").send_keys("Rack")
+    assert browser.text("#matched") == "36% · 360ms ±120ms"
+    browser.press(ESCAPE)
+    browser.press("2")
+    assert browser.hover(2, 0.9).endswith("Through here 360ms ±120ms (36%)")
+    browser.press("3")
+    assert browser.cells("#table")[0][:2] == ["1.00s ±0.20s", "100.0%"]
 
 
 def test_names_stay_text(report):

@@ -96,8 +96,9 @@ def test_protoc_decodes_the_profile_with_googles_schema(lab):
 
 def test_the_summary_names_the_hottest_methods_the_ruby_and_the_file(lab):
     lines = lab.run("record", "-o", "out.pb.gz", *DENSE, "--", *lab.ruby("brief.rb 0.5")).stderr.splitlines()
-    methods = [line.split(maxsplit=2) for line in lines if re.match(r" +[\d.]+% +[\d.]+%  ", line)]
-    assert methods[0][2] == "Object#burn" and len(methods) <= 10
+    methods = [row[1] for line in lines if (row := re.match(r"(?: +[\d.]+%(?: ±[\d.]+%)?){2} +(.+)", line))]
+    assert methods[0] == "Object#burn" and len(methods) <= 10
+    assert any(re.search(r"hottest methods, of [\d.]+m?s ±[\d.]+m?s of cpu-time", line) for line in lines)
     assert any(re.match(r"Ruby \d\.\d\.\d+ \(/.*\): 1 process$", line) for line in lines)
     assert lines[-1] == "Wrote out.pb.gz"
 

@@ -126,16 +126,19 @@ def test_merging_adds_up_values_and_losses_by_the_name_of_their_type(lab):
     assert folded(lab, first, second, "--type", "wall-time") == {"a;b": 30, "c": 5}
 
 
-def test_merging_takes_each_processes_latest_heap_in_any_order(lab):
+def test_merging_takes_the_heaps_of_each_hosts_last_period_in_any_order(lab):
     def period(number, heaps, *comments):
         stacks = [(frames(name), (1, size), {"pid": pid}) for name, size, pid in heaps]
         return write(lab.folder / f"{number}.pb.gz", stacks, HEAP, START + number * 10 * SECOND, comments)
 
     files = [period(0, [("grows", 100, 1), ("freed", 50, 1), ("ended", 7, 2), ("emptied", 9, 3)], "host=a"),
              period(1, [("other host", 11, 1)], "host=b"),
-             period(2, [("grows", 300, 1)], "host=a", "ruby.3=3.4.8")]
+             period(2, [("grows", 300, 1)], "host=a", "ruby.3=3.4.8"),
+             write(lab.folder / "2b.pb.gz", [(frames("sibling"), (1, 5), {"pid": 4})], HEAP, START + 20 * SECOND,
+                   ["host=a"]),
+             period(3, [], "host=a")]
     for order in (files, files[::-1]):
-        assert folded(lab, *order, "--type", "heap") == {"grows": 300, "ended": 7, "other host": 11}
+        assert folded(lab, *order, "--type", "heap") == {"grows": 300, "sibling": 5, "other host": 11}
         assert folded(lab, *order, "--type", "heap", "--focus", "freed") == {}
         assert folded(lab, *order, "--type", "alloc")["grows"] == 2
     assert folded(lab, *files, "--type", "heap", "--until", "10s")["grows"] == 100

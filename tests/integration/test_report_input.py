@@ -1,5 +1,6 @@
 """`report` reads other tools' pprof files, and refuses damaged ones by name."""
 import gzip
+import re
 import subprocess
 from collections import Counter
 from pathlib import Path
@@ -41,7 +42,10 @@ def test_another_tools_profile_reads_as_googles_library_reads_it(lab, name, defa
     truth = Profile(lab.output)
 
     for kind in truth.units:
-        assert Counter(folded(lab, path, "--type", kind)) == truth.by(lambda sample: ";".join(sample.names[::-1]), kind)
+        bare = Counter()
+        for stack, value in folded(lab, path, "--type", kind).items():
+            bare[re.sub(r" \([^ ;]+\.\w+\)", "", stack)] += value
+        assert bare == truth.by(lambda sample: ";".join(sample.names[::-1]), kind)
     table = document(lab, path)
     assert table["type"] == default and table["total"] > 0
     assert hottest in (None, table["functions"][0]["function"])
@@ -81,8 +85,8 @@ def flip(data, at):
     (lambda data: b"main;work 12\n", "not a pprof profile"),
     (lambda data: b'{"version": 1}\n', "not a pprof profile"),
     (lambda data: b"\x04\x22\x4d\x18" + data, "lz4 -d"),
-    (lambda data: zstd(bytes(2**24)) * 65, "limit of 1024 MiB"),
-    (lambda data: zstd(data) + zstd(b"\x32\x00" * 2**20) * 17, "over 2^24"),
+    (lambda data: zstd(bytes(2**24)) * 65, "inflates past the limit"),
+    (lambda data: data + b"\x32\x00" * 2**24, "over 2^24"),
 ])
 def test_a_damaged_file_is_refused_by_name_in_little_memory_and_nothing_is_replaced(lab, damage, words):
     (lab.folder / "bad.pb.gz").write_bytes(damage(plain(lab.output)))

@@ -106,7 +106,8 @@ Test(profile, methods_rank_by_their_own_time_and_recursion_counts_once)
     add(profile, "fib fib fib main", "one", 10);
     add(profile, "sort fib main", "one", 30);
     add(profile, "add main", "two", 30);
-    g_autoptr(GArray) ranking = profile_rank_methods(profile, 0, NULL);
+    g_autoptr(Ranker) ranker = ranker_new(profile, 0);
+    g_autoptr(GArray) ranking = ranker_methods(ranker, NULL);
     GString *text = g_string_new(NULL);
     for (guint index = 0; index < ranking->len; index++) {
         const struct ranked_method *method = &g_array_index(ranking, struct ranked_method, index);

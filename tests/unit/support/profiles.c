@@ -12,8 +12,8 @@ struct profile *empty_profile(void)
     profile_add_type(profile, TYPE_WALL_TIME, "nanoseconds");
     profile_add_type(profile, TYPE_ALLOCATIONS, "count");
     profile_add_type(profile, TYPE_LIVE_BYTES, "bytes");
-    *profile_header(profile) = (struct profile_header){g_array_index(profile_types(profile), struct value_type, 0),
-                                                       10000000, TEST_START_NS, TEST_PERIOD_NS, 0};
+    *profile_header(profile) = (struct profile_header){
+        g_array_index(profile_types(profile), struct value_type, 0), 10000000, TEST_START_NS, TEST_PERIOD_NS, 0, 0};
     return profile;
 }
 

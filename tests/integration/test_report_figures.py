@@ -1,0 +1,134 @@
+"""What `report` says of its own figures: whose they are, which time and samples they cover, and their error."""
+import json
+import re
+
+import pytest
+
+from reports import MS, SECOND, START, document, firefox_threads, folded, frames, speedscope_stacks, write
+from support.profiles import Frame, Profile
+
+OURS = ["profiler=rbprof-bpf 1.0"]
+TOP = "<top (required)>"
+
+
+@pytest.fixture
+def lab(unprivileged_lab):
+    return unprivileged_lab
+
+
+def boot(lab, checkout, pid):
+    main = Frame("<main>", f"/{checkout}/app.rb", 0)
+    stacks = [([main, Frame(name, f"/{checkout}/{file}", 0)], (cost * MS, 0), {"pid": pid})
+              for name, file, cost in ((TOP, "a/init.rb", 1), (TOP, "b/init.rb", 20), ("", "slow.rb", 300),
+                                       ("Array#each", "a/init.rb", 2000), ("Array#each", "view.erb", 2000))]
+    return write(lab.folder / f"{checkout}.pb.gz", stacks, comments=OURS)
+
+
+def test_each_files_top_level_has_its_own_row_in_every_format_and_checkouts_add_up(lab):
+    files = boot(lab, "old", 1), boot(lab, "new", 2)
+    expected = {f"<main>;{TOP} (a/init.rb)": 2, f"<main>;{TOP} (b/init.rb)": 40,
+                "<main>;slow.rb": 600, "<main>;Array#each": 8000}
+
+    assert [(row["function"], row["file"], row["self"] // MS) for row in document(lab, *files)["functions"]] == [
+        ("Array#each", "", 8000), ("slow.rb", "/new/slow.rb", 600), (TOP, "/new/b/init.rb", 40),
+        (TOP, "/new/a/init.rb", 2), ("<main>", "/new/app.rb", 0)]
+    assert folded(lab, *files) == {stack: cost * MS for stack, cost in expected.items()}
+    speedscope = document(lab, *files, kind="speedscope")
+    assert {stack for stack, _ in speedscope_stacks(speedscope, speedscope["profiles"][0])} == set(expected)
+    for thread in firefox_threads(document(lab, *files, kind="firefox")).values():
+        assert set(thread.weights()) == set(expected)
+    for kind in ("top", "html"):
+        assert lab.run("report", *files, "--format", kind).stdout.count("(required)> (b/init.rb)") == 1
+
+
+@pytest.mark.parametrize("kind", ["top", "lines", "folded", "html", "json", "speedscope", "firefox"])
+def test_a_filtered_result_says_so_even_after_it_was_saved(lab, kind):
+    write(lab.output, [(frames("pay"), (1, 1), {}), (frames("nap"), (1, 1), {})])
+    lab.run("report", lab.output, "--focus", "pay", "--no-idle", "-o", "part.pb.gz")
+    assert "filtered by --" not in lab.run("report", lab.output, "--type", "wall", "--format", kind).stdout
+    assert "filtered by --focus pay --no-idle" in lab.run("report", "part.pb.gz", "--format", kind).stdout
+
+
+@pytest.fixture
+def periods(lab):
+    (lab.folder / "periods").mkdir()
+    for number, name in enumerate(("first", "spike", "third")):
+        write(lab.folder / f"periods/{name}.pb.gz", [(frames(name), (MS, MS), {})],
+              start=START + number * 10_001 * MS, comments=["lost.buffer_full=1"])
+    return lab
+
+
+def test_a_time_inside_a_period_gets_all_of_that_period_and_says_which_time_that_is(periods):
+    result = periods.run("report", "periods", "--since", "11s", "--until", "12s", prefix=["env", "TZ=UTC"])
+    heading, note, _, row = result.stdout.splitlines()
+    assert heading.startswith("cpu-time: 1.00ms in 10.00s") and row.endswith(" spike")
+    covers = "covers 2027-01-15 08:00:10.0 to 2027-01-15 08:00:20.0 UTC, which is more than was asked for"
+    assert note.startswith(f"filtered by --since 11s --until 12s; {covers}") and covers in result.stderr
+
+
+def test_periods_outside_the_time_add_neither_their_length_nor_their_losses(periods):
+    result = periods.run("report", "periods", "--since", "10s", "--until", "20s", "--format", "json")
+    part = json.loads(result.stdout)
+    assert (part["start_ns"], part["duration_ns"], part["total"]) == (START + 10_001 * MS, 10 * SECOND, MS)
+    assert "lost.buffer_full=1" in part["comments"] and result.stderr == ""
+    assert "covers no time" in document(periods, "periods", "--since", "1h")["filter"]
+
+
+def test_a_cut_of_a_timeline_has_the_length_of_the_cut_and_names_the_types_that_it_cannot_cut(lab):
+    write(lab.output, [(frames("run"), (MS, 0), {"end_timestamp_ns": START + 5 * SECOND}), (frames("new"), (0, 9), {})],
+          {"cpu-time": "nanoseconds", "alloc-samples": "count"})
+    lab.run("report", lab.output, "--since", "4s", "--until", "6s", "-o", "cut.pb.gz")
+    cut = Profile(lab.folder / "cut.pb.gz")
+    assert (cut.seconds, cut.total("cpu-time"), cut.total("alloc-samples")) == (2, MS, 0)
+    assert document(lab, "cut.pb.gz")["filter"].endswith("leaves out the samples without a time of alloc-samples")
+
+
+@pytest.mark.parametrize("flags, names, seconds, words", [
+    ("--until 2s", "early", 2, ""),
+    ("--since 8s --until 9s", "last overflow", 6, "more than was asked for"),
+    ("--since 3s --until 5s", "last overflow", 7, "more than was asked for"),
+    ("--since 3s", "last overflow", 7, ""),
+    ("--type wall --since 8s", "early last overflow", 10, "more than was asked for"),
+    ("--type wall --until 2s", "early", 2, "leaves out the samples without a time of wall-time"),
+])
+def test_what_overflowed_a_timeline_counts_for_any_time_after_it_was_full(lab, flags, names, seconds, words):
+    write(lab.output, [(frames("early"), (MS, MS), {"end_timestamp_ns": START + SECOND}),
+                       (frames("last"), (MS, MS), {"end_timestamp_ns": START + 4 * SECOND}),
+                       (frames("overflow"), (SECOND, SECOND), {})], comments=["lost.timestamps=100"])
+    result = lab.run("report", lab.output, "--format", "json", *flags.split())
+    part = json.loads(result.stdout)
+    assert sorted(row["function"] for row in part["functions"]) == names.split()
+    assert part["duration_ns"] == seconds * SECOND
+    assert words in part["filter"] and words in result.stderr and bool(words) == bool(result.stderr)
+
+
+def allocations(lab, *comments):
+    """34 and 10,000 samples of one weight."""
+    stacks = [(frames(f"main;{name}"), (690_300 * count, 1000 * count, count), {"pid": pid})
+              for pid, (name, count) in enumerate((("rare", 34), ("common", 10_000)))]
+    units = {"alloc-size": "bytes", "alloc-samples": "count", "alloc-samples-unscaled": "count"}
+    return write(lab.output, stacks, units, comments=comments)
+
+
+def test_an_estimate_has_a_margin_of_two_standard_errors_and_no_digit_beyond_it(lab):
+    allocations(lab, *OURS)
+    whole = document(lab, lab.output, "--group-by", "pid")
+    rare = whole["functions"][1]
+    assert whole["sampling"] == "sampled" and rare["self"] == 23_470_200
+    assert rare["self_standard_error"] == pytest.approx(rare["self"] / 34**0.5, rel=0.2)
+    assert rare["total_standard_error"] == rare["self_standard_error"] == whole["groups"][1]["total_standard_error"]
+    assert whole["total_standard_error"] > whole["functions"][0]["self_standard_error"] * 0.99
+
+    for flags in ((), ("--group-by", "pid"), ("--format", "lines", "--focus", "rare")):
+        table = lab.run("report", lab.output, *flags).stdout
+        assert re.search(r"^ +23MB ±[789]MB ", table, re.MULTILINE) and re.match(r"alloc-size: \S+ ±", table)
+
+
+@pytest.mark.parametrize("comments, sampling, error",
+                         [([*OURS, "allocations=exact"], "exact", 0), ([], "unknown", None)])
+def test_an_exact_count_and_another_profilers_estimate_get_no_margin(lab, comments, sampling, error):
+    allocations(lab, *comments)
+    table = lab.run("report", lab.output).stdout
+    assert "23.47MB" in table and "±" not in table
+    whole = document(lab, lab.output)
+    assert (whole["sampling"], whole["functions"][0]["self_standard_error"]) == (sampling, error)
