@@ -13,6 +13,21 @@ enum {
     MAX_LINKS = 40, /* as in the kernel */
 };
 
+/* A link that must lead into a folder of the user who can change it. */
+struct link_check {
+    char *path;
+    uid_t keeper;
+    size_t rest_length; /* of what comes after it: when only that is left, its target has been resolved */
+};
+
+struct resolution {
+    GString *path; /* so far */
+    GString *rest;
+    uint32_t links;
+    uint32_t check_count;
+    struct link_check checks[MAX_LINKS];
+};
+
 static bool is_other_user(uid_t uid)
 {
     return uid != 0 && uid != geteuid();
@@ -32,12 +47,15 @@ bool folder_is_in_proc(int folder)
 /* Of the nearest folder that exists. A user's folder in /proc holds links to files that are not that user's. */
 static uid_t folder_owner(const char *path)
 {
-    g_auto(descriptor) folder = folder_open_resolved(path, 0);
+    g_autofree char *above = g_strdup(path);
+    g_auto(descriptor) folder = folder_open_resolved(above, 0);
+    while (folder < 0 && strcmp(above, ".") != 0 && strcmp(above, "/") != 0) {
+        g_autofree char *below = above;
+        above = g_path_get_dirname(below);
+        folder = folder_open_resolved(above, 0);
+    }
     struct stat status;
-    if (fstat(folder, &status) == 0)
-        return folder_is_in_proc(folder) ? 0 : status.st_uid;
-    g_autofree char *parent = g_path_get_dirname(path);
-    return strcmp(parent, path) == 0 ? 0 : folder_owner(parent);
+    return fstat(folder, &status) == 0 && !folder_is_in_proc(folder) ? status.st_uid : 0;
 }
 
 /* ".." is taken out, since its meaning changes when a folder is moved. */
@@ -50,60 +68,79 @@ static char *path_step(const char *folder, const char *name)
     return g_path_get_dirname(current ? current : folder);
 }
 
-static char *resolve_from(const char *start, const char *name, bool ends_path, uint32_t *links, GError **error);
-
-static char *resolve_entry(const char *folder, const char *name, bool ends_path, uint32_t *links, GError **error)
+static bool refuse_link(const char *path, uid_t keeper, GError **error)
 {
-    g_autofree char *path = path_step(folder, name);
-    struct stat link;
-    if (lstat(path, &link) != 0 || !S_ISLNK(link.st_mode))
-        return g_steal_pointer(&path);
-    g_auto(descriptor) above = folder_open_resolved(folder, 0);
-    if (ends_path && folder_is_in_proc(above))
-        return g_steal_pointer(&path);
-
-    struct stat parent;
-    errno = ELOOP;
-    g_autofree char *target = ++*links <= MAX_LINKS && fstat(above, &parent) == 0 ? g_file_read_link(path, NULL) : NULL;
-    if (!target) {
-        fail(error, "%s; check the link %s", g_strerror(errno), path);
-        return NULL;
-    }
-    g_autofree char *resolved = resolve_from(folder, target, ends_path, links, error);
-    if (!resolved)
-        return NULL;
-    uid_t keeper = is_other_user(link.st_uid) ? link.st_uid : parent.st_uid;
-    if (!file_may_be_planted(&link, &parent) &&
-        (getuid() != 0 || !is_other_user(keeper) || folder_owner(resolved) == keeper))
-        return g_steal_pointer(&resolved);
-    fail(error, "the user with uid %u may have planted the link %s; remove it, or give the real path", keeper, path);
-    return NULL;
+    return fail(error, "the user with uid %u may have planted the link %s; remove it, or give the real path", keeper,
+                path);
 }
 
-static char *resolve_from(const char *start, const char *name, bool ends_path, uint32_t *links, GError **error)
+static bool follow_link(struct resolution *resolution, const char *path, const struct stat *link, int folder,
+                        GError **error)
 {
-    char *path = g_strdup(g_path_is_absolute(name) ? "/" : start);
-    g_auto(GStrv) parts = g_strsplit(name, "/", -1);
-    for (char **part = parts; path && *part; part++) {
-        if (!**part || strcmp(*part, ".") == 0)
-            continue;
-        g_autofree char *folder = path;
-        path = resolve_entry(folder, *part, ends_path && !part[1], links, error);
+    struct stat parent;
+    errno = ELOOP;
+    g_autofree char *target =
+        ++resolution->links <= MAX_LINKS && fstat(folder, &parent) == 0 ? g_file_read_link(path, NULL) : NULL;
+    if (!target)
+        return fail(error, "%s; check the link %s", g_strerror(errno), path);
+    uid_t keeper = is_other_user(link->st_uid) ? link->st_uid : parent.st_uid;
+    if (file_may_be_planted(link, &parent))
+        return refuse_link(path, keeper, error);
+    if (getuid() == 0 && is_other_user(keeper))
+        resolution->checks[resolution->check_count++] =
+            (struct link_check){g_strdup(path), keeper, resolution->rest->len};
+    g_string_prepend(resolution->rest, target);
+    if (g_path_is_absolute(target))
+        g_string_assign(resolution->path, "/");
+    return true;
+}
+
+static bool take_next_name(struct resolution *resolution, GError **error)
+{
+    GString *rest = resolution->rest;
+    size_t slashes = strspn(rest->str, "/");
+    size_t length = strcspn(rest->str + slashes, "/");
+    g_autofree char *name = g_strndup(rest->str + slashes, length);
+    g_string_erase(rest, 0, (gssize)(slashes + length));
+    if (length == 0 || strcmp(name, ".") == 0)
+        return true;
+
+    g_autofree char *path = path_step(resolution->path->str, name);
+    struct stat link;
+    if (lstat(path, &link) == 0 && S_ISLNK(link.st_mode)) {
+        g_auto(descriptor) folder = folder_open_resolved(resolution->path->str, 0);
+        if (rest->len > 0 || !folder_is_in_proc(folder))
+            return follow_link(resolution, path, &link, folder, error);
     }
-    return path;
+    g_string_assign(resolution->path, path);
+    return true;
 }
 
 char *path_resolve(const char *name, GError **error)
 {
-    uint32_t links = 0;
-    return resolve_from(".", name, true, &links, error);
+    g_autoptr(GString) path = g_string_new(g_path_is_absolute(name) ? "/" : ".");
+    g_autoptr(GString) rest = g_string_new(name);
+    struct resolution resolution = {.path = path, .rest = rest};
+    bool safe = true;
+    while ((safe && rest->len > 0) || resolution.check_count > 0) {
+        if (safe &&
+            (!resolution.check_count || resolution.checks[resolution.check_count - 1].rest_length < rest->len)) {
+            safe = take_next_name(&resolution, error);
+            continue;
+        }
+        const struct link_check *check = &resolution.checks[--resolution.check_count];
+        safe = safe && (folder_owner(path->str) == check->keeper || refuse_link(check->path, check->keeper, error));
+        g_free(check->path);
+    }
+    return safe ? g_strdup(path->str) : NULL;
 }
 
 static int open_subfolder(int parent, const char *name, mode_t new_mode)
 {
-    int folder = openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    int flags = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
+    int folder = openat(parent, name, flags);
     if (folder < 0 && errno == ENOENT && new_mode && (mkdirat(parent, name, new_mode) == 0 || errno == EEXIST))
-        return open_subfolder(parent, name, 0);
+        return openat(parent, name, flags);
     return folder;
 }
 
