@@ -8,7 +8,7 @@
 struct probes {
     struct programs *programs;
     struct ring_buffer *ring;
-    GPtrArray *samplers; /* of struct bpf_link */
+    struct cpu_clocks *clocks; /* NULL unless it is sampling */
     struct bpf_link *signal_hooks[2];
     struct bpf_link *hook;
     GThreadPool *detacher; /* made when first needed */

@@ -1,4 +1,5 @@
 /* Loading and attaching. */
+#include "probe/cpu_clocks.h"
 #include "probe/features.h"
 #include "probe/internal.h"
 #include "probe/verifying.h"
@@ -29,11 +30,6 @@ static int handle_record(void *context, void *record, size_t size)
     probes->handler(probes->context, record, size);
     probes->drain_budget -= MIN(size, probes->drain_budget);
     return probes->drain_budget > 0 ? 0 : -1;
-}
-
-static void destroy_link(gpointer link)
-{
-    bpf_link__destroy(link);
 }
 
 static uint32_t ring_bytes(const struct probes *probes)
@@ -151,7 +147,7 @@ static bool attach_signals(struct probes *probes)
 
 unsigned int probes_descriptors_to_come(const struct probes *probes)
 {
-    return probes->samplers->len ? 0 : 2 * (unsigned int)probes->cpus;
+    return probes->clocks ? 0 : 2 * (unsigned int)probes->cpus;
 }
 
 static bool load(struct probes *probes, const struct probes_options *options, GError **error)
@@ -189,7 +185,6 @@ static bool load(struct probes *probes, const struct probes_options *options, GE
 struct probes *probes_new(const struct probes_options *options, record_handler handler, void *context, GError **error)
 {
     g_autoptr(Probes) probes = g_new0(struct probes, 1);
-    probes->samplers = g_ptr_array_new_with_free_func(destroy_link);
     probes->builds = g_ptr_array_new();
     probes->wall = options->wall;
     probes->exact = options->exact;
@@ -211,7 +206,7 @@ void probes_free(struct probes *probes)
     bpf_link__destroy(probes->hook);
     for (size_t index = 0; index < G_N_ELEMENTS(probes->signal_hooks); index++)
         bpf_link__destroy(probes->signal_hooks[index]);
-    g_ptr_array_unref(probes->samplers);
+    cpu_clocks_free(probes->clocks);
     g_ptr_array_unref(probes->builds);
     ring_buffer__free(probes->ring);
     programs__destroy(probes->programs);
@@ -220,26 +215,13 @@ void probes_free(struct probes *probes)
 
 bool probes_start_sampling(struct probes *probes, GError **error)
 {
-    for (int cpu = 0; cpu < probes->cpus; cpu++) {
-        int event = cpu_clock_open(cpu, SECOND_NS / probes->rate_hz);
-        if (event < 0 && errno == ENODEV)
-            continue; /* offline */
-        if (event < 0)
-            return features_explain("open a CPU-clock perf event", error);
-        struct bpf_link *link = bpf_program__attach_perf_event(probes->programs->progs.on_cpu_clock, event);
-        if (!link) {
-            features_explain("attach to a CPU-clock perf event", error);
-            close(event);
-            return false;
-        }
-        g_ptr_array_add(probes->samplers, link);
-    }
-    return true;
+    probes->clocks = cpu_clocks_new(probes->programs->progs.on_cpu_clock, probes->cpus, probes->rate_hz, error);
+    return probes->clocks != NULL;
 }
 
 void probes_stop_sampling(struct probes *probes)
 {
-    g_ptr_array_set_size(probes->samplers, 0);
+    g_clear_pointer(&probes->clocks, cpu_clocks_free);
     probes_set_hooked(probes, false);
 }
 

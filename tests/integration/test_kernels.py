@@ -57,6 +57,11 @@ mkdir /sys/fs/cgroup/small
 echo 40M > /sys/fs/cgroup/small/memory.max
 record oom -c heap --stats /out/oom.stats -- ruby /workloads/doomed.rb hoard /sys/fs/cgroup/small || [ $? = 137 ]
 """,
+    # The first job is on a CPU that was offline at the start, and the second after it has gone and come back.
+    "hotplug": """
+echo 0 > /sys/devices/system/cpu/cpu1/online
+record hotplug -c cpu --overhead-target off -- ruby /workloads/hotplug.rb
+""",
     # A sample is dated when the profiler reads it, so the clock steps only once the profiler has caught up and is idle.
     "timeline": f"""
 (
@@ -170,6 +175,14 @@ def test_each_kind_of_wait_has_its_state(results):
 
 def test_time_lost_to_a_cpu_quota_is_waiting_for_cpu(results):
     assert_held_up(*recorded(results, "quota"))
+
+
+def test_a_cpu_that_comes_online_or_comes_back_is_sampled(results):
+    profile, truth = recorded(results, "hotplug")
+
+    for job, seconds in truth.items():
+        assert profile.total(under=f"Object#{job}") > 0
+        assert_near(profile.total(under=f"Object#{job}") / 1e9, seconds, rel=0.5)
 
 
 def test_timestamps_are_right_on_both_sides_of_a_step_of_the_system_clock(results):
