@@ -78,6 +78,7 @@ __noinline int allocation_report(walk_ref ref, uint32_t index)
     record->header.kind = RECORD_OBJECT;
     record->stack_key = pending->stack_key;
     record->weight = pending->weight;
+    record->place = pending->place;
     record->slot_bytes = (uint16_t)slot_bytes_in(walk, page_of(walk, address));
     record->type = (uint8_t)(flags & layout->type_mask);
     record->imemo = has_type(layout, flags, layout->type_imemo)
@@ -195,6 +196,8 @@ static __always_inline void follow_sweep(walk_ref ref, struct walk *walk, struct
     allocation_update(ref, REPORT_ALL);
     __builtin_memset(heap->claims, 0, sizeof(heap->claims));
     compare_counts(ref, walk, heap);
+    heap->collected_allocated = heap->objects.allocated;
+    heap->collected_ns = now_ns;
     refill_end_pages(ref);
     census_after_marking(ref, heap, major, now_ns);
     heap->seen = walk->collections;
@@ -219,6 +222,7 @@ static __always_inline void finish(walk_ref ref, const struct walk *walk, struct
     if (settings.heap_sizes)
         census_pass(ref, PASS_MEASURE, 0);
     heap->last_rss_bytes = resident_bytes((struct task_struct *)bpf_get_current_task());
+    heap->finished_ns = clock_now();
     heap->finished = 1;
 }
 
@@ -262,18 +266,20 @@ static __always_inline void handle_site(walk_ref ref, struct walk *walk, struct 
     charge(heap, now_ns, weight == ONLY_A_LOOK ? 0 : OWN_SAMPLE_NS);
 }
 
-SEC("uprobe")
-int on_heap_site(struct sampled_registers *registers)
+static __always_inline int handle_trap(const struct sampled_registers *registers, uint64_t address, bool inherited)
 {
-    uint64_t now_ns = clock_now();
     uint32_t pid = visible_pid((struct task_struct *)bpf_get_current_task());
     const struct process_entry *process = bpf_map_lookup_elem(&processes, &pid);
-    if (!process || process->state != PROCESS_RUBY)
+    if (!process || process->state != PROCESS_RUBY || (inherited && process->pace.allocations.probed_pid == pid))
         return 0;
-    uint64_t key = site_key(process->build, registers->ip - process->bias);
+    uint64_t now_ns = clock_now();
+    uint64_t key = site_key(process->build, address - process->bias);
     const struct site *site = bpf_map_lookup_elem(&sites, &key);
     struct heap_state *heap = bpf_map_lookup_elem(&heaps, &process->image);
     if (!site || !heap || heap->finished)
+        return 0;
+    /* Samples need windows of the child's own. */
+    if (inherited && !settings.exact && (site->kind == SITE_REFILL || site->kind == SITE_ALLOCATION))
         return 0;
 
     walk_ref ref = walk_claim();
@@ -287,6 +293,25 @@ int on_heap_site(struct sampled_registers *registers)
         handle_site(ref, walk, heap, site, registers, now_ns);
     walk_release(walk);
     return 0;
+}
+
+SEC("uprobe")
+int on_heap_site(struct sampled_registers *registers)
+{
+    return handle_trap(registers, registers->ip, false);
+}
+
+/* A forked child has its parent's breakpoints, but the parent's uprobes pass it by. Until it has its own, its traps are
+ * seen at the tracepoint notifier_run: on x86 an int3 runs the kernel's die notifiers, with the ip one byte past the
+ * site. So a trap may come here several times, and then to a uprobe too. Only the first changes anything. */
+SEC("raw_tp")
+int on_inherited_site(const void *arguments)
+{
+    (void)arguments;
+    const struct sampled_registers *registers = user_registers();
+    uint64_t ip = 0;
+    bpf_probe_read_kernel(&ip, sizeof(ip), &registers->ip);
+    return handle_trap(registers, ip - 1, true);
 }
 
 /* For a process that ends without tearing its VM down. It runs before the process loses its entry; on older kernels
@@ -311,6 +336,7 @@ int on_heap_exit(uint64_t *arguments)
         finish(ref, walk, heap);
     if (walk)
         walk_release(walk);
+    heap->finished_ns = clock_now();
     heap->finished = 1;
     return 0;
 }

@@ -200,6 +200,7 @@ __noinline int census_catch_up(walk_ref ref)
     __sync_fetch_and_add(&state.lost_objects, heap->count - certain);
     heap->count = heap->old_count = certain;
     heap->seen = walk->marked;
+    heap->collected_allocated = heap->objects.allocated;
     __sync_fetch_and_add(&heap->version, 2);
     return 1;
 }

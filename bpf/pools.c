@@ -4,6 +4,7 @@
 
 uint32_t refill_hear_witnesses(walk_ref ref, uint64_t pool);
 int refill_call_witnesses(walk_ref ref, uint64_t pool, uint64_t page);
+int refill_end_page(walk_ref ref, uint64_t pool);
 
 /* Some Rubies have several pools and only one counter. There a few slots of each page, drawn at random, bear witness:
  * the share of them that went from free to filled estimates that of the page. */
@@ -42,13 +43,23 @@ __noinline uint32_t refill_hear_witnesses(walk_ref ref, uint64_t pool)
     return (uint32_t)(notes->allocated / POOL_WITNESSES);
 }
 
+__noinline int refill_end_page(walk_ref ref, uint64_t pool)
+{
+    const struct walk *walk = walk_of(ref);
+    struct pool_notes *notes = notes_of(walk, pool);
+    if (!walk || !notes)
+        return 0;
+    notes->cycle_start = walk_pool_allocations(ref, pool);
+    return needs_witnesses(&walk->build.layout) && refill_hear_witnesses(ref, pool);
+}
+
 __noinline int refill_end_pages(walk_ref ref)
 {
     const struct walk *walk = walk_of(ref);
-    if (!walk || !needs_witnesses(&walk->build.layout))
+    if (!walk)
         return 0;
     for (uint32_t pool = 0, pools = pool_count(&walk->build.layout); pool < pools; pool++)
-        refill_hear_witnesses(ref, pool);
+        refill_end_page(ref, pool);
     return 1;
 }
 

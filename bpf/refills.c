@@ -113,6 +113,7 @@ static __always_inline struct pending_object *place(const struct walk *walk, str
     uint64_t number = layout_has(walk->build.layout.gc_allocated) ? 0 : pool;
     pending->balance = number < BALANCED_POOLS ? (uint32_t)number : BALANCED_POOLS;
     pending->turn = (uint32_t)(index % PATTERN_LAP);
+    pending->place = index;
     return pending;
 }
 
@@ -155,12 +156,15 @@ __noinline uint32_t refill_balance(walk_ref ref, uint64_t pool, uint64_t count, 
     struct heap_state *heap = heap_of(walk);
     if (!walk || !heap)
         return 0;
-    const struct pending_object *pending = pending_at(heap, walk->pending_index);
+    struct pending_object *pending = pending_at(heap, walk->pending_index);
     struct balance *balance = balance_at(heap, pending->balance);
     struct pool_notes *notes = notes_of(walk, pool);
     if (!balance || !notes)
         return refill_draw(ref, count, interval);
 
+    /* A known pattern's sites get their shares whatever their places, so each sample keeps a place of its own. */
+    if (!balance->pattern.modulus)
+        pending->place -= notes->cycle_start;
     uint32_t turn = pending->turn;
     uint64_t claim = balance_earn(balance, turn, count, interval, notes->owed);
     uint32_t weight = refill_draw(ref, claim < heaviest_at(interval) ? claim : heaviest_at(interval), interval);

@@ -50,6 +50,8 @@ struct collection {
     struct native *native; /* NULL without --native */
     struct ledger *ledger;
     struct origins *origins;
+    struct heap_moment *heap_moment;
+    struct parked_probes *parked_probes;
     GRand *random;
     struct stats stats;
     uint64_t losses_entered;    /* under Lost Samples */

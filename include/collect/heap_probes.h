@@ -5,6 +5,7 @@
 #include "collect/collection.h"
 
 struct heap_probes;
+struct parked_probes;
 
 enum heap_probes_result {
     HEAP_PROBES_SET,
@@ -17,6 +18,10 @@ struct heap_probes *heap_probes_new(struct collection *collection, const struct 
 void heap_probes_free(struct heap_probes *probes);
 
 enum heap_probes_result heap_probes_set(struct heap_probes *probes, bool in_allocator);
+
+/* The probes of forked processes that have ended. Removing a uprobe also takes its breakpoint out of any new child that
+ * has only its parent's so far, so they wait for a pause in the forks. Free them before the probes. */
+void parked_probes_free(struct parked_probes *parked);
 
 /* Those on every allocation, beside the ones on refills. Tells whether they are in. */
 bool heap_probes_set_burst(struct heap_probes *probes, bool wanted);

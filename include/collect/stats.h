@@ -67,6 +67,10 @@ struct growth {
     uint64_t last_slots;
     uint64_t tracked_objects;
     uint64_t tracked_bytes;
+    double objects_variance; /* of those two */
+    double bytes_variance;
+    uint64_t uncollected_bytes; /* allocated since the last GC, dead or alive, and not in tracked_bytes */
+    bool has_garbage;           /* it has not collected lately, so what it has allocated since is tracked too */
 };
 
 /* Totals since the start. A period's are the difference. */

@@ -25,6 +25,5 @@ void weights_add_lost(struct weights *weights, row_id row, uint64_t weight); /* 
 void weights_add_unpaid(struct weights *weights, uint64_t weight);           /* of sites that got no sample */
 
 /* Credits the rows, so that they come to `counted` or less, and starts afresh. UINT64_MAX keeps the weights as they
- * are.
- */
-struct weights_entered weights_enter(struct weights *weights, struct ledger *ledger, uint64_t counted);
+ * are. A row's variance is the sum of w × (w - 1 + grain) over its samples' weights: see collect/repeats.h. */
+struct weights_entered weights_enter(struct weights *weights, struct ledger *ledger, uint64_t counted, double grain);

@@ -87,6 +87,7 @@ uint64_t probes_losses_of(struct probes *probes, const struct image_id *image, b
 
 bool probes_add_site(struct probes *probes, const struct ruby_build *build, const struct site *site);
 
+bool probes_follow_forks(const struct probes *probes); /* a child is seen at the heap's breakpoints that it inherits */
 bool probes_add_heap(struct probes *probes, const struct image_id *image, const struct heap_state *heap);
 bool probes_get_heap(const struct probes *probes, const struct image_id *image, struct heap_state *heap);
 void probes_drop_heap(struct probes *probes, const struct image_id *image);

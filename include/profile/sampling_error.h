@@ -26,6 +26,9 @@ struct sampling_model {
     uint32_t type;
     int count_column; /* a row's number of samples is its value there times count_factor; with -1, it is 1 */
     double count_factor;
+    int variance_column; /* or -1; a row's is its value there times variance_factor, unless that is 0 */
+    double variance_factor;
+    int scaled_column; /* if not -1, the variance is this column's, and is scaled by (value / that)² */
     bool of_memory;
     bool of_wall_time;
 };

@@ -28,11 +28,12 @@ struct allocation_pace {
     uint64_t window_end_ns;
     uint32_t window; /* numbers them */
     uint16_t duty;
-    uint16_t earned;    /* the part of the share that it is given now, of FULL_DUTY */
-    uint32_t scale;     /* how many allocations FULL_DUTY of those in the window stand for */
-    uint16_t bursts;    /* can be had now: see collect/bursts.h */
-    uint16_t young;     /* a program that has just started, whose whole profile may be these few seconds */
-    uint64_t share_ppm; /* of one core, for the samples; 0 for no limit */
+    uint16_t earned;     /* the part of the share that it is given now, of FULL_DUTY */
+    uint32_t scale;      /* how many allocations FULL_DUTY of those in the window stand for */
+    uint16_t bursts;     /* can be had now: see collect/bursts.h */
+    uint16_t young;      /* a program that has just started, whose whole profile may be these few seconds */
+    uint64_t share_ppm;  /* of one core, for the samples; 0 for no limit */
+    uint64_t probed_pid; /* the process's own once it has uprobes; a forked child starts with its parent's */
 };
 
 struct tracked_object {
@@ -58,6 +59,7 @@ struct pending_object {
     uint32_t turn : 21; /* these three are for shared/balance.h */
     uint32_t balance : 3;
     uint32_t site : 8;
+    uint64_t place; /* as in struct object_record */
 };
 
 /* A thread that runs in parallel must not report another's object, whose slot may not be filled yet. */
@@ -76,6 +78,7 @@ struct pool_notes {
     uint32_t counter_window; /* these three are in the first of the pools that share a counter: */
     uint64_t counter;        /* as it stood at their last refill, */
     uint64_t unseen;         /* and the allocations between windows that no refill has answered for yet */
+    uint64_t cycle_start;    /* its counter at the last collection */
     uint64_t witnesses[POOL_WITNESSES];
 };
 
@@ -114,8 +117,12 @@ struct heap_state {
     uint64_t debt_ns; /* what samples have cost beyond their share; the more, the rarer they become */
     uint64_t debt_at_ns;
     int64_t until_sample;
-    uint64_t caller;         /* one more than the balance that awaits a burst, or 0 */
-    uint64_t measured_ns;    /* when the old objects last were */
+    uint64_t caller;              /* one more than the balance that awaits a burst, or 0 */
+    uint64_t measured_ns;         /* when the old objects last were */
+    uint64_t first_allocated;     /* the VM's count when tracking began, in this process or an ancestor */
+    uint64_t collected_allocated; /* and at the last collection since, or 0 */
+    uint64_t collected_ns;
+    uint64_t finished_ns;
     uint64_t last_rss_bytes; /* as it finished */
     uint32_t finished;       /* the VM is being torn down, or is gone */
     uint32_t exits;

@@ -238,6 +238,7 @@ struct object_record {
     uint64_t stack_key;
     uint64_t class_key; /* KEY_NONE if the class is anonymous or hidden */
     uint64_t origin;    /* a key for the stack, the class and the type together */
+    uint64_t place;     /* the allocations of its size that came before it in its GC cycle */
     uint32_t weight;
     uint16_t slot_bytes;
     uint8_t type;

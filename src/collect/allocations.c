@@ -4,6 +4,7 @@
 #include "collect/duty.h"
 #include "collect/heap.h"
 #include "collect/heap_probes.h"
+#include "collect/repeats.h"
 #include "collect/vm_view.h"
 #include "collect/weights.h"
 #include "ruby/object_labels.h"
@@ -24,6 +25,7 @@ struct allocations {
     struct heap_probes *probes; /* NULL if they cannot be had */
     bool lacks_heap;            /* the kernel had no room for its state, so only the VM's counts are known */
     struct weights *weights;
+    struct repeats *repeats;
     struct duty duty;
     struct cycle cycle;
     struct bursts bursts;
@@ -39,6 +41,8 @@ struct allocations {
     uint64_t unpaid;
     uint64_t counted_in_all; /* these two give the heap's correction */
     uint64_t raw_in_all;
+    double grain_in_all; /* of the repeats, since this many collections: */
+    uint64_t first_collections;
     bool heap_entered;
     struct growth growth;
 };
@@ -46,6 +50,15 @@ struct allocations {
 static uint64_t live_slots(struct object_counts objects)
 {
     return objects.allocated - MIN(objects.freed, objects.allocated);
+}
+
+/* The allocations that the kernel has seen, which in a forked child it does from the start. */
+static uint64_t heap_counted(const struct heap_state *heap)
+{
+    uint64_t counted = heap->tally.reported;
+    for (size_t index = 0; index < MAX_PENDING; index++)
+        counted += heap->pending[index].address != 0;
+    return counted;
 }
 
 static void give_up(struct allocations *allocations, const char *reason)
@@ -69,6 +82,7 @@ static void start_heap(const struct tracked *process, const struct vm_view *view
     if (view) {
         heap->tally.allocated_at = process->just_executed ? 0 : view->walk->objects.allocated;
         heap->objects = view->walk->objects;
+        heap->first_allocated = view->walk->objects.allocated;
         heap->seen = view->walk->marked;
     }
 }
@@ -108,10 +122,12 @@ struct allocations *allocations_new(struct collection *collection, struct tracke
         .probes = has_heap ? heap_probes_new(collection, process, &problem) : NULL,
         .lacks_heap = !has_heap,
         .weights = weights_new(),
+        .repeats = repeats_new(),
+        .first_collections = heap.seen.all,
         .allocated = heap.objects.allocated,
         .entered_until = heap.tally.allocated_at,
         .unpaid = heap_unpaid(&heap),
-        .blind_until = alive ? view.walk->objects.allocated : 0,
+        .blind_until = alive ? view.walk->objects.allocated - heap_counted(&heap) : 0,
         .growth = {.image = process->image,
                    .first_slots = from_nothing ? 0 : live_slots(heap.objects),
                    .first_rss_bytes = from_nothing ? 0 : first_rss(process, &heap)},
@@ -129,6 +145,7 @@ void allocations_free(struct allocations *allocations)
     heap_probes_free(allocations->probes);
     probes_drop_heap(allocations->collection->probes, &allocations->process->image);
     weights_free(allocations->weights);
+    repeats_free(allocations->repeats);
     g_free(allocations);
 }
 
@@ -158,8 +175,13 @@ void allocations_handle_object(struct allocations *allocations, const struct obj
         allocations->bursts.signalled = true;
         return;
     }
-    weights_add(allocations->weights, row_of_origin(allocations, record), record->weight, record->slot_bytes);
-    allocations->collection->stats.counts.allocation_samples++;
+    struct collection *collection = allocations->collection;
+    row_id row = row_of_origin(allocations, record);
+    weights_add(allocations->weights, row, record->weight, record->slot_bytes);
+    if (!collection->options.exact)
+        repeats_add(allocations->repeats, repeats_site_of(ledger_profile(collection->ledger), row) + record->type,
+                    record->place << 16 | record->slot_bytes, MIN(record->weight, MOST_ALLOCATIONS_A_SAMPLE));
+    collection->stats.counts.allocation_samples++;
 }
 
 static void charge(struct allocations *allocations, const struct heap_state *heap)
@@ -239,6 +261,8 @@ uint64_t allocations_set_probes(struct allocations *allocations, uint64_t now_ns
         allocations->cycle.hindered = true;
         return now_ns + RETRY_NS;
     }
+    if (result == HEAP_PROBES_SET)
+        allocations->duty.pace.probed_pid = allocations->process->image.pid;
     if (result == HEAP_PROBES_FAILED) {
         g_auto(VmView) view = {0};
         if (vm_view_open(&view, allocations->collection, allocations->process))
@@ -265,7 +289,8 @@ static void enter_skipped(struct allocations *allocations, uint64_t count, const
 /* The kernel compares its count with the VM's at each collection, when neither is moving. */
 static void enter_exact(struct allocations *allocations, const struct heap_state *heap)
 {
-    struct weights_entered entered = weights_enter(allocations->weights, allocations->collection->ledger, UINT64_MAX);
+    struct weights_entered entered =
+        weights_enter(allocations->weights, allocations->collection->ledger, UINT64_MAX, 0);
     uint64_t blind = allocations->blind_until - MIN(allocations->blind_until, heap->tally.allocated_at);
     uint64_t missed = MAX(MAX(heap->tally.missed, blind), allocations->missed);
     enter_skipped(allocations, missed - allocations->missed, &entered);
@@ -277,14 +302,16 @@ static void enter_sampled(struct allocations *allocations, uint64_t allocated)
     uint64_t from = allocations->entered_until;
     uint64_t until = MAX(allocated, from);
     uint64_t seen = until - CLAMP(allocations->blind_until, from, until);
-    struct weights_entered entered = weights_enter(allocations->weights, allocations->collection->ledger, seen);
+    double grain = repeats_take(allocations->repeats);
+    allocations->grain_in_all += grain;
+    struct weights_entered entered = weights_enter(allocations->weights, allocations->collection->ledger, seen, grain);
     enter_skipped(allocations, until - from - MIN(entered.allocations, until - from), &entered);
     allocations->entered_until = until;
     allocations->counted_in_all += seen;
     allocations->raw_in_all += entered.raw;
 }
 
-static void enter_heap(struct allocations *allocations, struct object_counts objects)
+static void enter_heap(struct allocations *allocations, struct object_counts objects, uint64_t collections)
 {
     double correction = (double)(allocations->counted_in_all + PRIOR_ALLOCATIONS) /
                         (double)(allocations->raw_in_all + PRIOR_ALLOCATIONS);
@@ -292,13 +319,11 @@ static void enter_heap(struct allocations *allocations, struct object_counts obj
      * came before. */
     if (allocations->duty.pace.young)
         correction = 1;
-    struct heap_total total =
-        heap_enter(allocations->collection, allocations->process, MIN(correction, LARGEST_CORRECTION));
     allocations->heap_entered = true;
     allocations->growth.last_slots = live_slots(objects);
-    allocations->growth.tracked_objects = total.objects;
-    allocations->growth.tracked_bytes = total.bytes;
-    stats_note_growth(&allocations->collection->stats, &allocations->growth);
+    struct heap_sampling sampling = {MIN(correction, LARGEST_CORRECTION),
+                                     allocations->grain_in_all / (double)MAX(collections, 1)};
+    heap_enter(allocations->collection, allocations->process, sampling, objects.allocated, allocations->growth);
 }
 
 void allocations_settle(struct allocations *allocations)
@@ -327,13 +352,13 @@ void allocations_settle(struct allocations *allocations)
     else if (heap.last_rss_bytes)
         allocations->growth.last_rss_bytes = heap.last_rss_bytes;
 
-    if (collection->options.exact && allocations->probes)
+    if (collection->options.exact && (allocations->probes || heap.tally.reported > 0))
         enter_exact(allocations, &heap);
     else
         enter_sampled(allocations, objects.allocated);
     /* A program that an exec has replaced, as in every child of Kernel#system, leaves no heap to speak of. */
     if (collection->options.heap_every && !allocations->heap_entered && (alive || heap.finished))
-        enter_heap(allocations, objects);
+        enter_heap(allocations, objects, heap.seen.all - allocations->first_collections);
 }
 
 void allocations_start_period(struct allocations *allocations)

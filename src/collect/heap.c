@@ -1,19 +1,21 @@
 #include "collect/heap.h"
 
+#include "collect/heap_moment.h"
+#include "collect/repeats.h"
 #include "collect/vm_view.h"
+#include "profile/labels.h"
 
 enum {
     PROBE_GRACE_US = 5000
 };
 
 /* Address → struct tracked_object, with the size that it has now. */
-static GHashTable *measure_again(struct walk *walk, GArray *objects, uint32_t collections)
+static GHashTable *measure_again(struct walk *walk, GArray *objects)
 {
     GHashTable *measured = g_hash_table_new(NULL, NULL);
     for (guint index = 0; index < objects->len; index++) {
         struct tracked_object *object = &g_array_index(objects, struct tracked_object, index);
-        bool due =
-            !object->frozen && object->birth != collections && walk_object_type(walk, object->address) == object->type;
+        bool due = !object->frozen && walk_object_type(walk, object->address) == object->type;
         object->bytes = due ? (uint32_t)walk_object_bytes(walk, object->address) : 0;
         if (object->bytes)
             g_hash_table_insert(measured, GSIZE_TO_POINTER(object->address), object);
@@ -29,7 +31,7 @@ static GArray *read_with_fresh_sizes(struct collection *collection, const struct
     g_autoptr(GArray) before = probes_read_objects(collection->probes, image, heap);
     if (!before)
         return NULL;
-    g_autoptr(GHashTable) measured = measure_again(walk, before, (uint32_t)heap->seen.all);
+    g_autoptr(GHashTable) measured = measure_again(walk, before);
     GArray *objects = probes_read_objects(collection->probes, image, heap);
     for (guint index = 0; objects && !heap->finished && index < objects->len; index++) {
         struct tracked_object *object = &g_array_index(objects, struct tracked_object, index);
@@ -70,32 +72,83 @@ static GArray *certain_objects(struct collection *collection, const struct track
     return g_array_set_size(objects, certain);
 }
 
-struct heap_total heap_enter(struct collection *collection, const struct tracked *process, double correction)
+static row_id origin_of(struct collection *collection, const struct tracked *process,
+                        const struct tracked_object *object)
 {
-    struct heap_total total = {0};
-    struct heap_state heap;
+    row_id row = origins_use(collection->origins, object->origin);
+    return row != ROW_NONE ? row : collection_placeholder(collection, process, 0, PLACEHOLDER_LOST);
+}
+
+struct births {
+    uint32_t first;
+    uint32_t last;
+};
+
+/* Repeats add up over the GC cycles in which a site's live objects were born. Gives their number, less one, for each
+ * object. */
+static uint32_t *cycles_of_sites(struct collection *collection, const struct tracked *process, const GArray *objects)
+{
+    g_autoptr(GHashTable) sites = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    g_autofree struct births **of_objects = g_new(struct births *, objects->len);
+    for (guint index = 0; index < objects->len; index++) {
+        const struct tracked_object *object = &g_array_index(objects, struct tracked_object, index);
+        row_id row = origin_of(collection, process, object);
+        gpointer site = GSIZE_TO_POINTER(repeats_site_of(ledger_profile(collection->ledger), row));
+        struct births *births = g_hash_table_lookup(sites, site);
+        if (!births) {
+            births = g_memdup2(&(struct births){UINT32_MAX, 0}, sizeof(*births));
+            g_hash_table_insert(sites, site, births);
+        }
+        *births = (struct births){MIN(births->first, object->birth), MAX(births->last, object->birth)};
+        of_objects[index] = births;
+    }
+    uint32_t *cycles = g_new(uint32_t, objects->len);
+    for (guint index = 0; index < objects->len; index++)
+        cycles[index] = of_objects[index]->last - of_objects[index]->first;
+    return cycles;
+}
+
+static bool is_inherited(struct collection *collection, const struct tracked *process, row_id origin)
+{
+    const struct profile *profile = ledger_profile(collection->ledger);
+    struct sample sample = profile_sample(profile, origin);
+    const struct label *pid = process->forked ? profile_find_label(profile, &sample, LABEL_PID) : NULL;
+    return pid && pid->number != process->image.pid;
+}
+
+void heap_enter(struct collection *collection, const struct tracked *process, struct heap_sampling sampling,
+                uint64_t allocated, struct growth growth)
+{
+    struct heap_state heap = {0};
     g_autoptr(GArray) objects = certain_objects(collection, process, &heap);
+    g_autofree uint32_t *cycles =
+        objects && sampling.cycle_grain > 0 ? cycles_of_sites(collection, process, objects) : NULL;
+    bool stale = 2 * heap.collected_allocated < heap.first_allocated + allocated;
+    GArray *samples = g_array_new(FALSE, FALSE, sizeof(struct live_sample));
     for (guint index = 0; objects && index < objects->len; index++) {
         const struct tracked_object *object = &g_array_index(objects, struct tracked_object, index);
-        uint32_t age = (uint32_t)heap.seen.all - object->birth;
-        if (age == 0)
-            continue;
-        row_id row = origins_use(collection->origins, object->origin);
-        if (row == ROW_NONE)
-            row = collection_placeholder(collection, process, 0, PLACEHOLDER_LOST);
-        row = ledger_survivor(collection->ledger, row, process->image.pid, tracked_name(process), age);
-
         uint64_t most = (uint64_t)MOST_ALLOCATIONS_A_SAMPLE * collection->options.heap_every
                         << (object->thinnings % 32);
-        uint64_t weight = MIN((uint64_t)(object->weight * correction + 0.5), most);
-        ledger_credit(collection->ledger, row, VALUE_LIVE_OBJECTS, weight);
-        ledger_credit(collection->ledger, row, VALUE_LIVE_BYTES, weight * object->bytes);
-        collection->stats.counts.live_samples++;
-        collection->stats.counts.live_objects += weight;
-        total.objects += weight;
-        total.bytes += weight * object->bytes;
+        uint64_t weight = MIN((uint64_t)(object->weight * sampling.correction + 0.5), most);
+        uint32_t age = (uint32_t)heap.seen.all - object->birth;
+        if (age == 0 && !stale) {
+            growth.uncollected_bytes += weight * object->bytes;
+            continue;
+        }
+        growth.has_garbage |= age == 0;
+        row_id origin = origin_of(collection, process, object);
+        struct live_sample sample = {
+            .row = ledger_survivor(collection->ledger, origin, process->image.pid, tracked_name(process), age),
+            .inherited = is_inherited(collection, process, origin),
+            .bytes = object->bytes,
+            .weight = weight,
+            .variance = (double)weight * ((double)weight - 1 + (cycles ? cycles[index] * sampling.cycle_grain : 0)),
+        };
+        g_array_append_val(samples, sample);
     }
-    return total;
+    heap_moment_add(collection->heap_moment, collection->ledger,
+                    &(struct process_heap){growth, process->parent, heap.collected_ns,
+                                           heap.finished ? heap.finished_ns : NEVER_NS, samples});
 }
 
 void heap_keep_origins(struct collection *collection, const struct image_id *image)

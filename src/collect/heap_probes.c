@@ -3,6 +3,19 @@
 #include "ruby/heap_sites.h"
 #include "target/functions.h"
 
+#define FORKS_PAUSE_NS (500 * MILLISECOND_NS)
+
+enum {
+    RELEASED_AT_ONCE = 8,
+    MOST_PARKED = 256, /* each keeps a descriptor, and adds a little to every trap at its sites */
+};
+
+struct parked_probes {
+    struct probes *probes;
+    GQueue uprobes;
+    uint64_t changed_ns; /* when a forked process last began or ended */
+};
+
 struct group {
     GArray *offsets;
     struct uprobes *uprobes;
@@ -10,8 +23,9 @@ struct group {
 
 struct heap_probes {
     struct probes *probes;
+    struct parked_probes *parked;
     const struct tracked *process;
-    struct group collector;
+    struct group collector; /* in an exact count it has the allocator's sites too, since they also stay in */
     struct group allocator;
     struct group burst;
     bool lacks_room; /* for a site, in the kernel */
@@ -42,11 +56,30 @@ static bool add_sites(struct heap_probes *probes, struct group *group, enum site
     return group->offsets->len > before;
 }
 
+static void release_parked(struct parked_probes *parked, guint kept)
+{
+    while (parked->uprobes.length > kept)
+        probes_detach(parked->probes, g_queue_pop_head(&parked->uprobes));
+}
+
+void parked_probes_free(struct parked_probes *parked)
+{
+    if (parked)
+        release_parked(parked, 0);
+    g_free(parked);
+}
+
 struct heap_probes *heap_probes_new(struct collection *collection, const struct tracked *process, GError **error)
 {
+    if (!collection->parked_probes)
+        collection->parked_probes =
+            g_memdup2(&(struct parked_probes){.probes = collection->probes}, sizeof(struct parked_probes));
+    if (process->forked)
+        collection->parked_probes->changed_ns = monotonic_ns();
     struct heap_probes *probes = g_new(struct heap_probes, 1);
     *probes = (struct heap_probes){
         .probes = collection->probes,
+        .parked = collection->parked_probes,
         .process = process,
         .collector.offsets = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
         .allocator.offsets = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
@@ -55,9 +88,12 @@ struct heap_probes *heap_probes_new(struct collection *collection, const struct 
     /* Without these two, a compaction costs the tracked objects and an exit the last few allocations. */
     add_sites(probes, &probes->collector, SITE_COMPACTED);
     add_sites(probes, &probes->collector, SITE_FINISH);
-    bool recognised = add_sites(probes, &probes->collector, SITE_SWEEP) &&
-                      add_sites(probes, &probes->allocator, collection->options.exact ? SITE_ALLOCATION : SITE_REFILL);
-    add_sites(probes, &probes->burst, SITE_ALLOCATION);
+    bool exact = collection->options.exact;
+    bool recognised =
+        add_sites(probes, &probes->collector, SITE_SWEEP) &&
+        add_sites(probes, exact ? &probes->collector : &probes->allocator, exact ? SITE_ALLOCATION : SITE_REFILL);
+    if (!exact)
+        add_sites(probes, &probes->burst, SITE_ALLOCATION);
     /* With only some of its sites, the others' allocations would go to the wrong stacks. */
     if (recognised && !probes->lacks_room)
         return probes;
@@ -71,7 +107,7 @@ static enum heap_probes_result set_group(struct heap_probes *probes, struct grou
 {
     if (!wanted && group->uprobes)
         probes_detach(probes->probes, g_steal_pointer(&group->uprobes));
-    if (!wanted || group->uprobes)
+    if (!wanted || group->uprobes || group->offsets->len == 0)
         return HEAP_PROBES_SET;
     if (!probes_can_attach(probes->probes))
         return HEAP_PROBES_DELAYED;
@@ -87,6 +123,10 @@ void heap_probes_free(struct heap_probes *probes)
         return;
     set_group(probes, &probes->burst, false);
     set_group(probes, &probes->allocator, false);
+    if (probes->collector.uprobes && probes->process->forked && probes_follow_forks(probes->probes)) {
+        g_queue_push_tail(&probes->parked->uprobes, g_steal_pointer(&probes->collector.uprobes));
+        probes->parked->changed_ns = monotonic_ns();
+    }
     set_group(probes, &probes->collector, false);
     g_array_unref(probes->burst.offsets);
     g_array_unref(probes->allocator.offsets);
@@ -97,10 +137,14 @@ void heap_probes_free(struct heap_probes *probes)
 enum heap_probes_result heap_probes_set(struct heap_probes *probes, bool in_allocator)
 {
     enum heap_probes_result result = set_group(probes, &probes->collector, true);
+    /* Not all at once, since attaching waits while many are being removed. */
+    guint parked = probes->parked->uprobes.length;
+    if (parked > MOST_PARKED || (parked > 0 && monotonic_ns() > probes->parked->changed_ns + FORKS_PAUSE_NS))
+        release_parked(probes->parked, parked - MIN(parked, probes_can_attach(probes->probes) ? RELEASED_AT_ONCE : 0));
     return result == HEAP_PROBES_SET ? set_group(probes, &probes->allocator, in_allocator) : result;
 }
 
 bool heap_probes_set_burst(struct heap_probes *probes, bool wanted)
 {
-    return set_group(probes, &probes->burst, wanted) == HEAP_PROBES_SET && wanted;
+    return set_group(probes, &probes->burst, wanted) == HEAP_PROBES_SET && probes->burst.uprobes;
 }

@@ -1,6 +1,8 @@
 #include "collect/recorder.h"
 
 #include "collect/heap.h"
+#include "collect/heap_moment.h"
+#include "collect/heap_probes.h"
 #include "collect/subject.h"
 #include "profile/comments.h"
 #include "target/procfs.h"
@@ -295,6 +297,7 @@ static void settle(struct recorder *recorder, uint64_t now_ns)
 
 static struct profile *turn(struct recorder *recorder, uint64_t now_ns)
 {
+    heap_moment_close(recorder->collection.heap_moment, recorder->collection.ledger, &recorder->collection.stats);
     struct profile *profile = ledger_turn(recorder->collection.ledger);
     g_hash_table_foreach(recorder->subjects, carry_subject, profile);
     origins_carry(recorder->collection.origins, recorder->collection.ledger, profile);
@@ -382,6 +385,7 @@ void recorder_retarget(struct recorder *recorder, const struct scope *scope)
 void recorder_detach(struct recorder *recorder)
 {
     g_clear_pointer(&recorder->tracker, tracker_free);
+    g_clear_pointer(&recorder->collection.parked_probes, parked_probes_free);
     g_clear_pointer(&recorder->collection.probes, probes_free);
 }
 
@@ -437,6 +441,7 @@ struct recorder *recorder_new(const struct recorder_options *options, struct rub
         ledger_new(&(struct ledger_options){tick_ns, options->cpu, options->wall, options->timeline,
                                             options->allocations, options->heap_every > 0, options->heap_sizes});
     collection->origins = origins_new();
+    collection->heap_moment = heap_moment_new();
     collection->random = g_rand_new();
     stats_init(&collection->stats, options->rate_hz, options->overhead_target);
     if (options->native) {
@@ -464,11 +469,13 @@ void recorder_free(struct recorder *recorder)
         return;
     g_hash_table_unref(recorder->subjects);
     tracker_free(recorder->tracker);
+    parked_probes_free(recorder->collection.parked_probes);
     probes_free(recorder->collection.probes);
     ledger_free(recorder->collection.ledger);
     names_free(recorder->collection.names);
     native_free(recorder->collection.native);
     origins_free(recorder->collection.origins);
+    heap_moment_free(recorder->collection.heap_moment);
     g_rand_free(recorder->collection.random);
     stats_clear(&recorder->collection.stats);
     g_free(recorder);

@@ -2,11 +2,14 @@
 
 #include "shared/walk.h"
 
+#define LARGEST_VARIANCE 0x1p54 /* of a row; sums of them must fit in 62 bits */
+
 struct sum {
     uint64_t samples;
     uint64_t weight;
     uint64_t most; /* that it may be corrected to */
     uint64_t bytes;
+    double squares; /* of the weights */
 };
 
 struct weights {
@@ -45,6 +48,7 @@ void weights_add(struct weights *weights, row_id row, uint32_t weight, uint32_t 
     weights->raw += weight;
     sum->samples++;
     sum->weight += MIN(weight, MOST_ALLOCATIONS_A_SAMPLE);
+    sum->squares += (double)weight * MIN(weight, MOST_ALLOCATIONS_A_SAMPLE);
     sum->most += MOST_ALLOCATIONS_A_SAMPLE;
     sum->bytes += (uint64_t)MIN(weight, MOST_ALLOCATIONS_A_SAMPLE) * slot_bytes;
 }
@@ -63,7 +67,7 @@ void weights_add_unpaid(struct weights *weights, uint64_t weight)
     weights->raw += weight;
 }
 
-struct weights_entered weights_enter(struct weights *weights, struct ledger *ledger, uint64_t counted)
+struct weights_entered weights_enter(struct weights *weights, struct ledger *ledger, uint64_t counted, double grain)
 {
     struct weights_entered entered = {.raw = weights->raw};
     double factor = counted == UINT64_MAX || !entered.raw ? 1 : (double)counted / (double)entered.raw;
@@ -79,6 +83,10 @@ struct weights_entered weights_enter(struct weights *weights, struct ledger *led
         ledger_credit(ledger, GPOINTER_TO_UINT(row), VALUE_ALLOCATIONS, allocations);
         ledger_credit(ledger, GPOINTER_TO_UINT(row), VALUE_ALLOCATION_SAMPLES, sum->samples);
         ledger_credit(ledger, GPOINTER_TO_UINT(row), VALUE_ALLOCATED_BYTES, bytes);
+        double scale = (double)allocations / (double)MAX(sum->weight, 1);
+        double variance = scale * scale * (sum->squares + (double)sum->weight * (grain - 1));
+        ledger_credit(ledger, GPOINTER_TO_UINT(row), VALUE_ALLOCATION_VARIANCE,
+                      (uint64_t)CLAMP(variance, 0, LARGEST_VARIANCE));
         entered.allocations += allocations;
         entered.bytes += bytes;
     }

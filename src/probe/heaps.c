@@ -3,6 +3,12 @@
 
 #include <bpf/bpf.h>
 
+#ifdef __x86_64__
+#define TRAPS_RUN_NOTIFIERS true
+#else
+#define TRAPS_RUN_NOTIFIERS false
+#endif
+
 enum {
     STORE_CHUNKS = 1024, /* for all processes: 8 MiB of the kernel's memory */
     EXACT_STORE_CHUNKS = 4096,
@@ -26,6 +32,10 @@ void probes_size_heaps(struct probes *probes, const struct probes_options *optio
     bpf_map__set_max_entries(programs->maps.heaps, options->allocations ? MAX_HEAPS : 1);
     bpf_map__set_max_entries(programs->maps.heap_chunks, probes->store_chunks);
     bpf_map__set_max_entries(programs->maps.spare_chunks, probes->store_chunks);
+
+    /* Without multi-links, the kernel takes an inherited breakpoint out at its first trap. */
+    bpf_program__set_autoload(programs->progs.on_inherited_site, TRAPS_RUN_NOTIFIERS && probes->has_multi_links &&
+                                                                     (options->exact || options->heap_every));
 }
 
 static void release_chunk(struct probes *probes, uint32_t number)
@@ -37,6 +47,16 @@ void probes_stock_chunks(struct probes *probes)
 {
     for (uint32_t number = 0; number < probes->store_chunks; number++)
         release_chunk(probes, number);
+    /* If this fails, a child's blind start is counted as skipped. */
+    struct programs *programs = probes->programs;
+    if (bpf_program__autoload(programs->progs.on_inherited_site))
+        programs->links.on_inherited_site =
+            bpf_program__attach_raw_tracepoint(programs->progs.on_inherited_site, "notifier_run");
+}
+
+bool probes_follow_forks(const struct probes *probes)
+{
+    return probes->programs->links.on_inherited_site != NULL;
 }
 
 void probes_share_chunks(struct probes *probes, uint32_t heaps)

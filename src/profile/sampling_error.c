@@ -10,6 +10,8 @@
 /* Where no timer sets the interval: the usual one of other profilers, and ours for a thread that is polled. */
 #define USUAL_INTERVAL_NS (10.0 * MILLISECOND_NS)
 
+#define VARIANCE_SUFFIX "-variance"
+
 struct counting {
     int column;
     double factor;
@@ -114,12 +116,32 @@ static bool is_exact(const struct profile *profile, const char *type)
             (g_str_has_prefix(type, HEAP_TYPES_PREFIX) && range_in_comments(profile, COMMENT_HEAP_WEIGHT).most <= 1));
 }
 
+static void find_variances(struct sampling_model *model, const char *name)
+{
+    bool of_slots = strcmp(name, TYPE_ALLOCATED_BYTES) == 0;
+    g_autofree char *column = g_strconcat(of_slots ? TYPE_ALLOCATIONS : name, VARIANCE_SUFFIX, NULL);
+    model->variance_column = profile_find_type(model->profile, column);
+    model->variance_factor = strcmp(name, TYPE_LIVE_BYTES) == 0 ? BYTES_VARIANCE_UNIT : 1;
+    model->scaled_column = of_slots ? profile_find_type(model->profile, TYPE_ALLOCATIONS) : -1;
+}
+
+/* 0 if the row states none, as one from an earlier release does not. */
+static double stated_variance(const struct sampling_model *model, const struct sample *sample)
+{
+    if (model->variance_column < 0)
+        return 0;
+    double scale = model->scaled_column < 0
+                       ? 1
+                       : (double)sample->values[model->type] / (double)MAX(sample->values[model->scaled_column], 1);
+    return (double)MAX(sample->values[model->variance_column], 0) * model->variance_factor * scale * scale;
+}
+
 struct sampling_model sampling_model_of(const struct profile *profile, uint32_t type)
 {
     const char *name = profile_type_name(profile, type);
     struct counting counting = counting_of(profile, type);
     enum sampling_kind sampled = has_comment(profile, "profiler=rbprof-bpf") ? SAMPLING_KNOWN : SAMPLING_UNKNOWN;
-    return (struct sampling_model){
+    struct sampling_model model = {
         .kind = is_exact(profile, name) ? SAMPLING_EXACT : sampled,
         .profile = profile,
         .type = type,
@@ -128,6 +150,8 @@ struct sampling_model sampling_model_of(const struct profile *profile, uint32_t 
         .of_memory = g_str_has_prefix(name, HEAP_TYPES_PREFIX) || g_str_has_prefix(name, ALLOCATION_TYPES_PREFIX),
         .of_wall_time = strcmp(name, TYPE_WALL_TIME) == 0,
     };
+    find_variances(&model, name);
+    return model;
 }
 
 double sampling_count(const struct sampling_model *model, const struct sample *sample)
@@ -135,7 +159,8 @@ double sampling_count(const struct sampling_model *model, const struct sample *s
     return model->count_column >= 0 ? fabs((double)sample->values[model->count_column]) * model->count_factor : 1;
 }
 
-/* A row of n samples is taken for a Poisson count: variance = value² / n. A timer is steadier than that. */
+/* Unless it states its variance, a row of n samples is taken for a Poisson count: variance = value² / n. A timer is
+ * steadier than that. */
 struct sampling_error sampling_error_of(const struct sampling_model *model, const struct sample *sample)
 {
     double value = fabs((double)sample->values[model->type]);
@@ -143,6 +168,9 @@ struct sampling_error sampling_error_of(const struct sampling_model *model, cons
     /* Allocations without a sample are what is left of the VM's own count. */
     if (model->kind == SAMPLING_EXACT || (model->of_memory && samples == 0))
         return (struct sampling_error){0};
+    double stated = stated_variance(model, sample);
+    if (stated > 0)
+        return (struct sampling_error){.independent = stated};
     double grain = samples > 0 ? value / samples : value;
     /* A wait may have been drawn from many, or polled, so a high rate does nothing for it. */
     const struct label *state = model->of_wall_time ? profile_find_label(model->profile, sample, LABEL_STATE) : NULL;
@@ -153,5 +181,5 @@ struct sampling_error sampling_error_of(const struct sampling_model *model, cons
 
 bool sampling_type_is_shown(const char *name)
 {
-    return !g_str_has_suffix(name, "-variance");
+    return !g_str_has_suffix(name, VARIANCE_SUFFIX);
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import shutil
 import signal
 import subprocess
 from collections import Counter
@@ -36,6 +37,16 @@ def command(lab: Lab, workload: str, variant: str = rubies.SYSTEM) -> list[Any]:
     return lab.ruby(workload, rubies.eager(variant))
 
 
+def private_library(lab: Lab) -> list[str]:
+    """An environment in which the system's Ruby has a libruby of its own, whose breakpoints no other test removes."""
+    maps = subprocess.check_output([*rubies.command(rubies.SYSTEM), "--disable-gems", "-e",
+                                    "print File.read('/proc/self/maps')"], text=True)
+    library = Path(re.findall(r"/\S*libruby\S*", maps)[0])
+    for name in library.parent.glob("libruby*.so.*"):
+        shutil.copy(name, lab.folder, follow_symlinks=False)
+    return [f"LD_LIBRARY_PATH={lab.folder}"]
+
+
 def has_breakpoints(pid: int) -> bool:
     """The kernel writes a breakpoint into a private copy of the page of code."""
     smaps = Path(f"/proc/{pid}/smaps").read_text()
@@ -60,8 +71,9 @@ def record_held(lab: Lab, options: Sequence[object], ruby: Sequence[object], scr
 class Probed(Puppet):
     """workloads/memory.rb under `record`, which either launches it or attaches to it."""
 
-    def __init__(self, lab: Lab, *options: object, variant: str = rubies.SYSTEM, launched: bool = False) -> None:
-        ruby = command(lab, "memory.rb", variant)
+    def __init__(self, lab: Lab, *options: object, variant: str = rubies.SYSTEM, launched: bool = False,
+                 environment: Sequence[str] = ()) -> None:
+        ruby = [*(["env", *environment] if environment else []), *command(lab, "memory.rb", variant)]
         if launched:
             self.recording = Recording(lab, *options, "--", *ruby, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                                        bufsize=0)

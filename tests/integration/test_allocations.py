@@ -8,7 +8,7 @@ import pytest
 
 from estimates import assert_near
 from lab import WORKLOADS
-from memory import ALLOCATIONS, CLASS, DEBIAN_13, Probed, classes, has_breakpoints, matrix, record_held
+from memory import ALLOCATIONS, CLASS, DEBIAN_13, Probed, classes, has_breakpoints, matrix, private_library, record_held
 from stage import Puppet
 from support import rubies
 from support.profiles import Profile
@@ -150,6 +150,17 @@ def test_exact_counts_hold_in_threads_and_in_a_forked_worker_that_ends_abruptly(
     assert profile.by(lambda sample: (sample.labels["pid"], sample.labels.get(CLASS)), ALLOCATIONS, "Object#litter") \
         .items() >= {(ruby.pid, "Litter"): 20_000, (child, "Litter"): 7000}.items()
     assert len(profile.by("thread id", ALLOCATIONS, "Object#litter")) >= 2
+
+
+def test_forked_children_are_counted_from_their_first_allocation(lab):
+    ruby = Probed(lab, *EXACT, environment=private_library(lab))
+    ruby.ask("20.times { Process.wait(fork { litter(500); Process.wait(fork { litter(7); exit! }); exit! }) }")
+    with ruby.unwatched():
+        ruby.ask("Process.wait(fork { litter(1000); exit! })")
+    profile = ruby.finish()
+
+    assert classes(profile, ALLOCATIONS, "litter")["Litter"] == 20 * 507 + 1000
+    assert profile.by("pid", ALLOCATIONS, SKIPPED).keys() <= {ruby.pid}
 
 
 @matrix(rubies.SYSTEM, among=rubies.EVERY)

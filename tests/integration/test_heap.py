@@ -13,7 +13,7 @@ import pytest
 
 from estimates import assert_near, estimating
 from lab import PATIENCE, ROOT, WORKLOADS, wait_for
-from memory import ALLOCATIONS, CLASS, DEBIAN_13, LIVE, LIVE_BYTES, Probed, classes, matrix
+from memory import ALLOCATIONS, CLASS, DEBIAN_13, LIVE, LIVE_BYTES, Probed, classes, matrix, private_library
 from stage import Recording, children_of, is_waiting
 from support import rubies
 from support.profiles import Profile
@@ -105,8 +105,8 @@ def test_a_forked_child_has_its_parents_objects_and_frees_only_its_own_copies(la
     ruby.ask("keep(1000); keep_for_now(2000); GC.start")
     child = ruby.fork()
     ruby.ask("keep(500); let_go; GC.start")
+    profile = ruby.recording.stop()
     ruby.leave_child()
-    profile = ruby.finish()
 
     assert kept_by_pid(profile, "keep") == {ruby.pid: 1000, child: 1500}
     assert kept_by_pid(profile, "keep_for_now")[ruby.pid] == 2000
@@ -139,39 +139,59 @@ def test_what_a_child_allocates_before_its_probes_are_in_does_not_change_the_wei
     with ruby.unwatched():
         child = ruby.ask("hand_over { litter(300_000) }")
     ruby.ask("litter(10_000)")
+    profile = ruby.recording.stop()
     ruby.leave_child()
 
-    assert_near(kept_by_pid(ruby.finish(), "keep"), {ruby.pid: 200_000, child: 200_000}, rel=0.1)
+    assert_near(kept_by_pid(profile, "keep"), {ruby.pid: 200_000, child: 200_000}, rel=0.1)
 
 
-def test_a_child_that_collects_before_its_probes_are_in_says_what_it_lost(lab):
-    ruby = Probed(lab, *EXACT)
-    ruby.ask("keep_for_now(2000); GC.start")
+def test_a_child_that_collects_before_its_probes_are_in_keeps_what_it_inherited(lab):
+    ruby = Probed(lab, *EXACT, environment=private_library(lab))
+    ruby.ask("keep(1000); keep_for_now(2000); GC.start")
     with ruby.unwatched():
-        ruby.ask("hand_over { let_go; GC.start; keep(2000) }")
+        child = ruby.ask("hand_over { let_go; GC.start; keep(2000) }")
     ruby.ask("GC.start")
+    profile = ruby.recording.stop()
     ruby.leave_child()
 
-    assert kept_by_pid(ruby.finish(), "keep_for_now") == {ruby.pid: 2000}
-    assert lost_objects(lab) >= 2000
-    assert "the live heap is too small" in ruby.recording.log.read_text()
+    assert kept_by_pid(profile, "keep") == {ruby.pid: 1000, child: 3000}
+    assert kept_by_pid(profile, "keep_for_now").get(child, 0) <= STRAYS
+    assert lost_objects(lab) == 0
+
+
+def test_children_that_have_ended_hold_no_heap(lab):
+    ruby = Probed(lab, *EXACT)
+    ruby.ask("keep(3000); GC.start; 5.times { Process.wait(fork { keep(2000); GC.start; exit! }) }; GC.start")
+
+    assert kept_by_pid(ruby.finish(), "keep") == {ruby.pid: 3000}
+    assert [heap["pid"] for heap in lab.stats()["heaps"]] == [ruby.pid]
+
+
+def test_a_heap_that_is_large_enough_to_need_no_collection_has_all_that_was_allocated(lab):
+    ruby = Probed(lab, *EXACT, environment=["RUBY_GC_HEAP_INIT_SLOTS=1000000"])
+    collections = ruby.ask("GC.count")
+    size = ruby.ask("size_of(:frozen_strings, 2000)")
+    assert ruby.ask("GC.count") == collections
+    profile = ruby.recording.stop()
+
+    assert classes(profile, LIVE_BYTES, "frozen_strings")["String"] == pytest.approx(size, rel=0.1)
+    assert profile.by("gc gen age", LIVE).keys() == {0}
 
 
 @pytest.mark.statistical
-def test_the_workers_of_a_puma_cluster_have_what_was_preloaded_and_what_they_leak(lab):
+def test_a_puma_cluster_that_has_shut_down_leaves_what_was_preloaded_once_and_what_its_workers_leaked(lab):
     log = lab.folder / "puma.log"
     with log.open("w") as stream:
         recording = Recording(lab, *SAMPLED, "--", "/usr/bin/puma", "-w", 2, "-t", "1:1", "--preload",
                               "-b", "tcp://127.0.0.1:0", WORKLOADS / "memory_app.ru", stdout=stream)
     wait_for("two workers", lambda: log.read_text().count("booted") == 2 and is_waiting(recording.pid))
     [master] = children_of(recording.pid)
-    workers = children_of(master)
     url = re.search(r"http://127\.0\.0\.1:\d+", log.read_text())[0]
     busy = json.load(urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=PATIENCE))
     os.kill(master, signal.SIGINT)
     profile = recording.finish()
 
-    assert_near(kept_by_pid(profile, "keep_for_now"), dict.fromkeys([master, *workers], 150_000), rel=0.15)
+    assert_near(kept_by_pid(profile, "keep_for_now"), {master: 150_000}, rel=0.15)
     assert_near(kept_by_pid(profile, "keep"), {busy: 100_000}, rel=0.15)
 
 

@@ -48,7 +48,7 @@ Test(weights, one_factor_brings_the_total_to_the_vms_count)
     weights_add(weights, row_of("parse"), 100, SLOT);
     weights_add(weights, row_of("parse"), 200, SLOT);
     weights_add(weights, row_of("render"), 100, 4 * SLOT);
-    struct weights_entered entered = weights_enter(weights, ledger, 440);
+    struct weights_entered entered = weights_enter(weights, ledger, 440, 0);
 
     cr_expect_eq(allocations_in("parse"), 330);
     cr_expect_eq(allocations_in("render"), 110);
@@ -63,7 +63,7 @@ Test(weights, rounding_loses_nothing)
         g_autofree char *stack = g_strdup_printf("method%u", index);
         weights_add(weights, row_of(stack), 1, SLOT);
     }
-    weights_enter(weights, ledger, 1333);
+    weights_enter(weights, ledger, 1333, 0);
     cr_expect_eq(allocations_in(""), 1333);
 }
 
@@ -71,7 +71,7 @@ Test(weights, a_sample_stands_for_no_more_than_the_limit_and_others_do_not_get_i
 {
     weights_add(weights, row_of("burst"), 5 * MOST_ALLOCATIONS_A_SAMPLE, SLOT);
     weights_add(weights, row_of("steady"), 1000, SLOT);
-    weights_enter(weights, ledger, 5 * MOST_ALLOCATIONS_A_SAMPLE + 1000);
+    weights_enter(weights, ledger, 5 * MOST_ALLOCATIONS_A_SAMPLE + 1000, 0);
     cr_expect_eq(allocations_in("burst"), MOST_ALLOCATIONS_A_SAMPLE);
     cr_expect_eq(allocations_in("steady"), 1000);
 }
@@ -79,13 +79,13 @@ Test(weights, a_sample_stands_for_no_more_than_the_limit_and_others_do_not_get_i
 Test(weights, a_correction_does_not_take_a_sample_over_the_limit)
 {
     weights_add(weights, row_of("work"), 9000, SLOT);
-    cr_expect_eq(weights_enter(weights, ledger, 15000).allocations, MOST_ALLOCATIONS_A_SAMPLE);
+    cr_expect_eq(weights_enter(weights, ledger, 15000, 0).allocations, MOST_ALLOCATIONS_A_SAMPLE);
 }
 
 Test(weights, a_burst_that_no_sample_saw_is_not_blamed_on_those_that_were_taken)
 {
     weights_add(weights, row_of("work"), 100, SLOT);
-    weights_enter(weights, ledger, 1000000);
+    weights_enter(weights, ledger, 1000000, 0);
     cr_expect_eq(allocations_in("work"), (uint64_t)(100 * LARGEST_CORRECTION));
 }
 
@@ -93,7 +93,7 @@ Test(weights, lost_samples_keep_their_share_however_large)
 {
     weights_add(weights, row_of("work"), 1000, SLOT);
     weights_add_lost(weights, row_of("Lost Samples"), 99000);
-    weights_enter(weights, ledger, 110000);
+    weights_enter(weights, ledger, 110000, 0);
     cr_expect_eq(allocations_in("work"), 1100);
     cr_expect_eq(allocations_in("Lost Samples"), 108900);
 }
@@ -102,14 +102,14 @@ Test(weights, what_a_pattern_left_unpaid_is_not_blamed_on_other_stacks)
 {
     weights_add(weights, row_of("work"), 1000, SLOT);
     weights_add_unpaid(weights, 500);
-    cr_expect_eq(weights_enter(weights, ledger, 1500).allocations, 1000);
+    cr_expect_eq(weights_enter(weights, ledger, 1500, 0).allocations, 1000);
 }
 
 Test(weights, exact_counts_are_entered_as_they_are_and_only_once)
 {
     weights_add(weights, row_of("work"), 1, SLOT);
-    weights_enter(weights, ledger, UINT64_MAX);
-    cr_expect_eq(weights_enter(weights, ledger, 500).allocations, 0);
+    weights_enter(weights, ledger, UINT64_MAX, 0);
+    cr_expect_eq(weights_enter(weights, ledger, 500, 0).allocations, 0);
     cr_expect_eq(allocations_in("work"), 1);
 }
 

@@ -1,0 +1,196 @@
+#include "collect/heap_moment.h"
+
+#include "profile/sampling_error.h"
+#include "util/clock.h"
+
+#include <math.h>
+
+#define RELATIVE_SHARE 0.5 /* these two are in the header's rules 2 and 3 */
+#define NEWCOMERS_SHARE 0.1
+#define LARGEST_VARIANCE 0x1p44 /* of one sample, so that all those that the kernel can hold add up to under 2^62 */
+
+struct member {
+    struct process_heap heap;
+    double size; /* in bytes, or without sizes in objects */
+    double inherited_size;
+    bool keeps_inherited;
+    bool left_out;
+};
+
+struct heap_moment {
+    GHashTable *members; /* its image → struct member */
+};
+
+static guint hash_image(gconstpointer key)
+{
+    const struct image_id *image = key;
+    return image->pid ^ (guint)image->born_ns;
+}
+
+static gboolean is_same_image(gconstpointer left, gconstpointer right)
+{
+    const struct image_id *one = left;
+    const struct image_id *other = right;
+    return one->pid == other->pid && one->born_ns == other->born_ns;
+}
+
+static void free_member(gpointer member)
+{
+    g_array_unref(((struct member *)member)->heap.samples);
+    g_free(member);
+}
+
+struct heap_moment *heap_moment_new(void)
+{
+    struct heap_moment *moment = g_new(struct heap_moment, 1);
+    moment->members = g_hash_table_new_full(hash_image, is_same_image, NULL, free_member);
+    return moment;
+}
+
+void heap_moment_free(struct heap_moment *moment)
+{
+    if (!moment)
+        return;
+    g_hash_table_unref(moment->members);
+    g_free(moment);
+}
+
+static double variance_of_bytes(const struct live_sample *sample)
+{
+    return sample->variance * sample->bytes * sample->bytes;
+}
+
+/* A sign of -1 takes it back. */
+static void credit(struct ledger *ledger, const struct live_sample *sample, int64_t sign)
+{
+    const struct {
+        enum value_kind kind;
+        double value;
+    } parts[] = {
+        {VALUE_LIVE_OBJECTS, (double)sample->weight},
+        {VALUE_LIVE_BYTES, (double)sample->weight * sample->bytes},
+        {VALUE_LIVE_OBJECTS_VARIANCE, MIN(sample->variance, LARGEST_VARIANCE)},
+        {VALUE_LIVE_BYTES_VARIANCE, MIN(variance_of_bytes(sample) / BYTES_VARIANCE_UNIT, LARGEST_VARIANCE)},
+    };
+    for (size_t index = 0; index < G_N_ELEMENTS(parts); index++)
+        ledger_credit(ledger, sample->row, parts[index].kind, (uint64_t)(sign * llround(parts[index].value)));
+}
+
+void heap_moment_add(struct heap_moment *moment, struct ledger *ledger, const struct process_heap *heap)
+{
+    struct member *member = g_memdup2(&(struct member){.heap = *heap, .keeps_inherited = true}, sizeof(*member));
+    for (guint index = 0; index < heap->samples->len; index++) {
+        const struct live_sample *sample = &g_array_index(heap->samples, struct live_sample, index);
+        double size = (double)sample->weight * MAX(sample->bytes, 1);
+        member->size += size;
+        member->inherited_size += sample->inherited ? size : 0;
+        credit(ledger, sample, 1);
+    }
+    g_hash_table_replace(moment->members, &member->heap.growth.image, member);
+}
+
+static bool runs(const struct member *member)
+{
+    return member->heap.ended_ns == NEVER_NS;
+}
+
+static double counted_size(const struct member *member)
+{
+    return member->size - (member->keeps_inherited ? 0 : member->inherited_size);
+}
+
+static void compare_with_ancestors(const struct heap_moment *moment, struct member *member)
+{
+    struct member *ancestor = member;
+    while ((ancestor = g_hash_table_lookup(moment->members, &ancestor->heap.parent))) {
+        if (ancestor->heap.ended_ns < member->heap.ended_ns) {
+            ancestor->left_out |= member->size > 0 && member->size >= RELATIVE_SHARE * ancestor->size;
+        } else if (!runs(member)) {
+            member->keeps_inherited = false;
+            bool went_on = runs(ancestor) || ancestor->heap.collected_ns > member->heap.ended_ns;
+            member->left_out |=
+                counted_size(member) == 0 || (went_on && ancestor->size >= RELATIVE_SHARE * counted_size(member));
+        }
+    }
+}
+
+struct change {
+    uint64_t time_ns;
+    double size;
+};
+
+static gint by_time(gconstpointer left, gconstpointer right)
+{
+    const struct change *one = left;
+    const struct change *other = right;
+    return (one->time_ns > other->time_ns) - (one->time_ns < other->time_ns);
+}
+
+/* The moment at which the ended processes held the most, or NEVER_NS if running ones have taken their place. */
+static uint64_t fullest_moment(const GList *members)
+{
+    g_autoptr(GArray) changes = g_array_new(FALSE, FALSE, sizeof(struct change));
+    for (const GList *link = members; link; link = link->next) {
+        const struct member *member = link->data;
+        const struct change life[] = {{member->heap.growth.image.born_ns, counted_size(member)},
+                                      {member->heap.ended_ns, -counted_size(member)}};
+        if (!runs(member) && !member->left_out)
+            g_array_append_vals(changes, life, G_N_ELEMENTS(life));
+    }
+    g_array_sort(changes, by_time);
+    struct change fullest = {NEVER_NS, 0};
+    double held = 0;
+    for (guint index = 0; index < changes->len; index++) {
+        const struct change *change = &g_array_index(changes, struct change, index);
+        if (change->size < 0 && held >= fullest.size)
+            fullest = (struct change){change->time_ns, held};
+        held += change->size;
+    }
+    double newcomers = 0;
+    for (const GList *link = members; link; link = link->next) {
+        const struct member *member = link->data;
+        newcomers += runs(member) && member->heap.growth.image.born_ns > fullest.time_ns ? member->size : 0;
+    }
+    return newcomers > NEWCOMERS_SHARE * fullest.size ? NEVER_NS : fullest.time_ns;
+}
+
+static void settle(struct member *member, struct ledger *ledger, struct stats *stats)
+{
+    struct growth *growth = &member->heap.growth;
+    for (guint index = 0; index < member->heap.samples->len; index++) {
+        const struct live_sample *sample = &g_array_index(member->heap.samples, struct live_sample, index);
+        if (member->left_out || (sample->inherited && !member->keeps_inherited)) {
+            credit(ledger, sample, -1);
+            continue;
+        }
+        growth->tracked_objects += sample->weight;
+        growth->tracked_bytes += sample->weight * sample->bytes;
+        growth->objects_variance += sample->variance;
+        growth->bytes_variance += variance_of_bytes(sample);
+        stats->counts.live_samples++;
+        stats->counts.live_objects += sample->weight;
+    }
+    if (!member->left_out)
+        stats_note_growth(stats, growth);
+}
+
+void heap_moment_close(struct heap_moment *moment, struct ledger *ledger, struct stats *stats)
+{
+    g_autoptr(GList) members = g_hash_table_get_values(moment->members);
+    double size = 0;
+    for (GList *link = members; link; link = link->next) {
+        compare_with_ancestors(moment, link->data);
+        size += ((const struct member *)link->data)->size;
+    }
+    uint64_t time_ns = fullest_moment(members);
+    if (size > 0)
+        g_array_set_size(stats->growths, 0);
+    for (GList *link = members; link; link = link->next) {
+        struct member *member = link->data;
+        bool absent = member->heap.ended_ns < time_ns || member->heap.growth.image.born_ns > time_ns;
+        /* An empty heap adds nothing to any total, and its growth in RSS is still worth a row. */
+        member->left_out |= !runs(member) && absent && member->size > 0;
+        settle(member, ledger, stats);
+    }
+    g_hash_table_remove_all(moment->members);
+}
