@@ -52,6 +52,7 @@ enum placeholder {
     PLACEHOLDER_LOST,
     PLACEHOLDER_GC,
     PLACEHOLDER_SKIPPED,
+    PLACEHOLDER_STARTING, /* the interpreter's start-up, before its stacks could be read */
     PLACEHOLDER_COUNT
 };
 
