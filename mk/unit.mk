@@ -18,7 +18,7 @@ MOCK := tests/unit/fixtures/mock_ruby.c
 MOCK_FLAGS := -O2 -fPIC -shared -nostdlib -fno-eliminate-unused-debug-types -fno-asynchronous-unwind-tables \
 	-Wl,--build-id,-z,noseparate-code,-z,norelro
 FIXTURES := $(addprefix $(BUILD)/fixtures/,dwarf2.so dwarf4.so dwarf5.so macros.so compressed.so stripped.so linked.so \
-	allocator.so unwound.so)
+	allocator.so unwound.so padded.so)
 
 .PHONY: test-unit test-unit-plain test-unit-sanitized unit-fixtures
 
@@ -72,8 +72,13 @@ $(BUILD)/fixtures/stripped.so: $(BUILD)/fixtures/dwarf5.so
 	$(call show,GEN,$@)$(OBJCOPY) --only-keep-debug $< $(@:.so=.debug) && \
 		$(OBJCOPY) --strip-all --add-gnu-debuglink=$(@:.so=.debug) $< $@
 
+# As large as a Ruby, since the catalog passes over small files.
+$(BUILD)/fixtures/padded.so: $(BUILD)/fixtures/dwarf5.so
+	$(call show,GEN,$@)cp $< $@ && truncate -s 2M $@
+
 $(BUILD)/fixtures/linked.so: $(BUILD)/fixtures/dwarf5.so
-	$(call show,GEN,$@)printf '/mock/common.debug\0%020d' 0 > $@.link && \
+	$(call show,GEN,$@)$(OBJCOPY) -O binary --only-section=.note.gnu.build-id $< $@.note && \
+		{ printf '../common.debug\0'; tail -c +17 $@.note; } > $@.link && \
 		$(OBJCOPY) --add-section .gnu_debugaltlink=$@.link $< $@
 
 -include $(wildcard $(UNIT_SOURCES:%.c=$(BUILD)/unit/%.d) $(SANITIZED_OBJECTS:.o=.d))

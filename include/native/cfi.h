@@ -51,9 +51,13 @@ struct cfi_rule;
 
 struct cfi *cfi_new(const struct elf_file *file); /* borrows it; NULL if it has no tables */
 void cfi_free(struct cfi *cfi);
-size_t cfi_bytes(const struct cfi *cfi);
 
-/* For one of the file's addresses. NULL if there is none, or it is beyond what a rule can say. Free it with g_free. */
-struct cfi_rule *cfi_rule_at(struct cfi *cfi, uint64_t address);
+/* For one of the file's addresses. NULL if there is none, or it is beyond what a rule can say. Free it with g_free.
+ * `span` is set to addresses around it that have the same rule. */
+struct cfi_rule *cfi_rule_at(struct cfi *cfi, uint64_t address, struct address_range *span);
+
+/* For passing one from a parser. The second gives a copy, or NULL if the bytes are no valid rule. */
+size_t cfi_rule_bytes(const struct cfi_rule *rule);
+struct cfi_rule *cfi_rule_from_bytes(const void *bytes, size_t size);
 
 enum step cfi_step(const struct cfi_rule *rule, const struct stack_copy *stack, struct registers *registers);

@@ -1,9 +1,10 @@
-/* Files of machine code, each opened once however many processes map it, and what has been learnt of their addresses.
- * Addresses are the file's own. A file's tables are read when a sample first lands in it. */
+/* Files of machine code, each opened once for all the processes of one owner, and what has been learnt of their
+ * addresses. Addresses are the file's own. A file's tables are read when a sample first lands in it. */
 #pragma once
 
 #include "native/cfi.h"
 #include "ruby/names.h"
+#include "target/mapped_file.h"
 
 /* What a function is to the VM. It counts only in the Ruby binary. */
 enum role {
@@ -23,7 +24,7 @@ struct native_function {
 
 /* An address at which a frame has been seen: for a caller, the last byte of its call. */
 struct code_site {
-    struct cfi_rule *rule; /* may be NULL */
+    const struct cfi_rule *rule; /* may be NULL */
     struct native_function *function;
     bool starts_program; /* in an old C library this code has no rule, which would say that it has no caller */
     bool calls_indirectly;
@@ -35,11 +36,12 @@ struct code_site {
 struct module;
 struct modules;
 
-struct modules *modules_new(void);
-void modules_free(struct modules *modules); /* after every module has been released */
+struct modules *modules_new(struct sandbox *sandbox); /* borrows it */
+void modules_free(struct modules *modules);           /* after every module has been released */
 
-/* These give a reference. NULL if the file cannot be had, or is not for this machine. */
-struct module *modules_open(struct modules *modules, const struct mapping *mapping, pid_t pid);
+/* These give a reference. NULL if the file cannot be had. */
+struct module *modules_open(struct modules *modules, const struct mapping *mapping, pid_t pid,
+                            const struct process_owner *owner);
 struct module *modules_vdso(struct modules *modules);
 struct module *module_acquire(struct module *module);
 void module_release(struct module *module);
@@ -47,10 +49,9 @@ void module_release(struct module *module);
 /* Keeps memory and descriptors bounded. Sites and functions are borrowed until the next call. */
 void modules_trim(struct modules *modules);
 
-const struct elf_file *module_file(const struct module *module);
-
-/* `pid` is a process that maps it, under whose root its debug file is sought. `is_call` is false for an interrupted
- * instruction. */
+/* In these, `pid` is a process that maps it, under whose root its debug file is sought. They give nothing while its
+ * parser has not answered, and for a file that it cannot read. `is_call` is false for an interrupted instruction. */
+const struct elf_file *module_file(struct module *module, pid_t pid);
 struct code_site *module_site(struct module *module, uint64_t address, bool is_call, pid_t pid);
 
 bool module_is_compiled_ruby(const struct module *module);                    /* MJIT made it */

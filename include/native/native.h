@@ -6,7 +6,7 @@
 
 struct native;
 
-struct native *native_new(void);
+struct native *native_new(struct sandbox *sandbox); /* borrows it */
 void native_free(struct native *native);
 
 bool native_lacks_kernel_names(const struct native *native);

@@ -6,7 +6,6 @@
 struct region {
     uint64_t start;
     uint64_t end;
-    uint64_t bias;
     uint64_t offset;
     uint64_t inode;
     struct module *module; /* NULL if the file could not be had */
@@ -25,4 +24,6 @@ pid_t space_pid(const struct space *space);
 bool space_refresh(struct space *space, uint64_t code_pages, uint64_t sampled_ns, bool lost);
 
 const struct region *space_find(const struct space *space, uint64_t address); /* borrowed until the next refresh */
-bool space_is_generated(const struct space *space, uint64_t address);         /* a JIT's code, say */
+/* What to add to its file's addresses. False until the file has been parsed. */
+bool region_bias(const struct region *region, pid_t pid, uint64_t *bias);
+bool space_is_generated(const struct space *space, uint64_t address); /* a JIT's code, say */

@@ -12,7 +12,6 @@ struct symbols *symbols_of_file(const struct elf_file *file);
 struct symbols *symbols_of_kernel(const char *path);
 
 void symbols_free(struct symbols *symbols);
-size_t symbols_bytes(const struct symbols *symbols);
 
 /* The one that covers an address, as it stands in the table, and its start; or NULL. One that states no size covers
  * only its own address. `symbols` may be NULL. */

@@ -11,6 +11,7 @@ enum {
 struct machine_frame {
     struct code_site *site; /* these two are NULL in the code of a JIT */
     const struct region *region;
+    uint64_t bias;
     bool in_vm;
     bool runs_ruby; /* it is the interpreter, or a JIT's code */
 };

@@ -6,8 +6,11 @@
 #include "shared/sites.h"
 
 /* Of struct site, each the start of an instruction. A kind that was not found is missing, and there are none if the
- * layout does not describe the heap. Borrowed from the binary, which must have its layout. */
-const GArray *heap_sites_of(struct ruby_binary *binary);
+ * layout does not describe the heap. The search is a parser's job, and the profiler borrows its result from the
+ * binary. */
+GArray *heap_sites_find(struct ruby_binary *binary, const struct ruby_layout *layout);
 
-/* The same before any process has confirmed a layout. If that turns out to be this one, the search is not repeated. */
-const GArray *heap_sites_with(struct ruby_binary *binary, const struct ruby_layout *layout);
+static inline const GArray *heap_sites_of(const struct ruby_binary *binary)
+{
+    return binary->heap_sites;
+}

@@ -2,6 +2,7 @@
  * `rbprof-bpf layout` wrote, and from the tables built in, which are such files. */
 #pragma once
 
+#include "sandbox/root.h"
 #include "shared/layout.h"
 #include "target/elf_file.h"
 
@@ -52,9 +53,15 @@ bool layout_knows_heap(const struct ruby_layout *fields);
 bool ruby_version_parse(const char *text, struct ruby_version *version);
 bool ruby_version_same_series(struct ruby_version a, struct ruby_version b);
 
-/* layout_dwarf.c. `root` is where to look for files that the DWARF names, or NULL. If the layout's version is not
- * set, it is taken from the DWARF too. */
-bool layout_from_dwarf(const struct elf_file *file, const char *root, struct layout *layout, GError **error);
+struct dwarf_source {
+    const struct elf_file *file;
+    const char *path;
+    const struct file_opener *opener; /* for the files that it names */
+    uint64_t max_bytes;               /* of DWARF, once inflated */
+};
+
+/* layout_dwarf.c. If the layout's version is not set, it is taken from the DWARF too. */
+bool layout_from_dwarf(const struct dwarf_source *source, struct layout *layout, GError **error);
 
 /* layout_json.c */
 char *layout_to_json(const struct layout *layout);

@@ -6,7 +6,8 @@
 
 struct ruby_process;
 
-/* Fails with ERROR_NOT_RUBY, ERROR_GONE or ERROR_DENIED. The catalog must outlive the result. */
+/* Fails with ERROR_NOT_RUBY, ERROR_GONE, ERROR_DENIED or ERROR_PENDING, or if a file cannot be parsed. The catalog must
+ * outlive the result. */
 struct ruby_process *ruby_process_find(struct ruby_catalog *catalog, pid_t pid, GError **error);
 struct ruby_process *ruby_process_fork(const struct ruby_process *parent, pid_t pid);
 void ruby_process_free(struct ruby_process *process);
@@ -18,7 +19,8 @@ pid_t ruby_process_pid(const struct ruby_process *process);
 struct ruby_binary *ruby_process_binary(const struct ruby_process *process);
 uint64_t ruby_process_bias(const struct ruby_process *process);
 
-/* Makes sure that its binary has a layout that passed the live check. One attempt: see ruby_calibrate. */
+/* Makes sure that its binary has a layout that passed the live check, and the sites that the catalog wants. One
+ * attempt: see ruby_calibrate. */
 bool ruby_process_check(struct ruby_process *process, GError **error);
 bool ruby_error_may_pass(const GError *error);
 

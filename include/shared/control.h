@@ -7,9 +7,9 @@
 enum {
     MAX_PROCESSES = 32768,
     MAX_THREADS = 32768,
-    MAX_BUILDS = 256, /* distinct Ruby binaries in one recording */
-    MAX_SITES = 8192, /* in all of them */
-    WALKS_A_CPU = 4,  /* one for the programs that run with interrupts off, and three for those that can be preempted */
+    MAX_BUILDS = 1024, /* Ruby binaries in use, each counted once for each user and container */
+    MAX_SITES = 8192,  /* in all of them */
+    WALKS_A_CPU = 4, /* one for the programs that run with interrupts off, and three for those that can be preempted */
 };
 
 enum process_state {

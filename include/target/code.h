@@ -2,6 +2,7 @@
  * and arm64. Nothing here runs the code. */
 #pragma once
 
+#include "sandbox/sandbox.h"
 #include "shared/records.h"
 #include "target/elf_file.h"
 
@@ -64,15 +65,18 @@ struct machine {
 
 struct code;
 
-struct code *code_new(const struct elf_file *file); /* borrows the file */
+/* Borrows both. The parser disassembles; within a parser it is NULL. */
+struct code *code_new(const struct elf_file *file, struct parser *parser);
 void code_free(struct code *code);
 
-/* False where there is no valid instruction. Results are cached. */
+/* False where there is no valid instruction, or the parser has not answered. Results are cached. */
 bool code_decode(struct code *code, uint64_t address, struct instruction *instruction);
 
-/* The same for code that is not in the file, and not cached. `address` is where the bytes are. */
+/* The same for code that is not in the file. `address` is where the bytes are. */
 bool code_decode_bytes(struct code *code, const uint8_t *bytes, size_t size, uint64_t address,
                        struct instruction *instruction);
+
+bool code_went_unanswered(const struct code *code); /* whether that is why the last of those failed */
 
 /* Whether it has this effect on a struct's byte at an offset: one that neither the stack nor the file holds. */
 bool instruction_accesses(const struct instruction *instruction, enum effect effect, uint32_t offset);

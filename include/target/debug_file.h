@@ -1,8 +1,16 @@
-/* Finding the separate file that holds a binary's DWARF, as a debugger would. */
+/* Finding the separate files that hold a binary's DWARF, as a debugger would. Paths are as the target knows them. */
 #pragma once
 
+#include "sandbox/root.h"
 #include "target/elf_file.h"
 
-/* Looks by build id and by .gnu_debuglink, first under `root` (the target's "/", or NULL) and then under ours.
- * `path` is the binary's, as the target knows it. Gives NULL if no file matches the binary. */
-struct elf_file *debug_file_find(const struct elf_file *binary, const char *path, const char *root);
+#define COMMON_DEBUG_LINK ".gnu_debugaltlink"
+
+/* Looks by build id and by .gnu_debuglink. Gives NULL if no file matches the binary; else `found_path` is set, unless
+ * it is NULL. */
+struct elf_file *debug_file_find(const struct elf_file *binary, const char *path, const struct file_opener *opener,
+                                 char **found_path);
+
+/* Distributions move what their debug files have in common into one more. This finds the one that `file` links to. */
+struct elf_file *debug_file_find_common(const struct elf_file *file, const char *path, const struct file_opener *opener,
+                                        GError **error);

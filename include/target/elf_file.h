@@ -1,8 +1,14 @@
 /* An ELF file from a target. It is read, never mapped, so that cutting it short cannot crash the profiler, and no
- * size that it states is believed beyond the file's own. Addresses are the file's, before any load bias. */
+ * size that it states is believed beyond the file's own. Addresses are the file's, before any load bias.
+ *
+ * Only a parser (sandbox/sandbox.h) calls elf_file_new. The profiler makes its own from the outline that it is sent. */
 #pragma once
 
 #include "target/maps.h"
+
+enum {
+    MAX_BUILD_ID_BYTES = 64
+};
 
 struct elf_file;
 
@@ -15,14 +21,23 @@ struct elf_segment {
     bool executable;
 };
 
+/* All that it takes to read the file's bytes by address. */
+struct elf_outline {
+    uint32_t machine;
+    uint32_t segment_count;
+    struct elf_segment segments[32];
+};
+
 /* Takes the descriptor, also when it fails. Accepts 64-bit little-endian files only. */
 struct elf_file *elf_file_new(int fd, GError **error);
 struct elf_file *elf_file_open(const char *path, GError **error);
+struct elf_file *elf_file_from_outline(int fd, const struct elf_outline *outline); /* it has no sections or symbols */
 void elf_file_free(struct elf_file *file);
 
 typedef struct elf_file ElfFile;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(ElfFile, elf_file_free)
 
+struct elf_outline elf_file_outline(const struct elf_file *file);
 int elf_file_descriptor(const struct elf_file *file);
 const char *elf_file_architecture(const struct elf_file *file); /* as uname(1) has it, or NULL if not supported */
 const GArray *elf_file_segments(const struct elf_file *file);   /* the loadable ones, of struct elf_segment */
@@ -41,6 +56,8 @@ GPtrArray *elf_file_dynamic_strings(struct elf_file *file, int64_t tag);
 bool elf_file_read(const struct elf_file *file, uint64_t address, void *buffer, size_t size);
 size_t elf_file_read_some(const struct elf_file *file, uint64_t address, void *buffer, size_t size); /* how much */
 char *elf_file_string(const struct elf_file *file, uint64_t address); /* a short one, as UTF-8, or NULL */
+
+char *hex_of_build_id(const uint8_t *bytes, size_t size); /* NULL unless the size is plausible */
 
 /* What to add to the file's addresses in a process that has this mapping of it. */
 bool elf_file_bias(const struct elf_file *file, const struct mapping *mapping, uint64_t *bias);

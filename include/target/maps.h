@@ -10,6 +10,7 @@ struct mapping {
     uint64_t start;
     uint64_t end;
     uint64_t offset;
+    uint64_t device;
     uint64_t inode;
     char *path; /* as the kernel gives it, less any " (deleted)" */
 };
@@ -35,6 +36,5 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Maps, maps_unref)
 
 const struct mapping *maps_find(const struct maps *maps, uint64_t address);
 
-/* A path by which this process can open the very file that is mapped, though it be deleted, replaced or in another
- * mount namespace. NULL if there is none. */
-char *mapping_locate(const struct mapping *mapping, pid_t pid);
+/* Reads one line of such a list, whatever its permissions. False unless it maps a file. Free the path. */
+bool mapping_parse(const char *line, struct mapping *mapping);

@@ -80,7 +80,7 @@ spec:
               cpu: 50m
               memory: 128Mi
             limits:
-              memory: 512Mi # twice the agent's own cap, since the kernel also counts BPF maps
+              memory: 640Mi # the agent's own cap, as much again for the parsers of binaries, and the BPF maps
           securityContext:
             runAsUser: 0
             allowPrivilegeEscalation: false

@@ -25,7 +25,7 @@ static void count_in(struct census *census, struct ruby_catalog *catalog, pid_t 
 {
     g_autoptr(GError) problem = NULL;
     g_autoptr(RubyProcess) process = ruby_process_find(catalog, pid, &problem);
-    if (error_is(problem, ERROR_DENIED) && census->unreadable++ == 0)
+    if ((error_is(problem, ERROR_DENIED) || error_is(problem, ERROR_FAILED)) && census->unreadable++ == 0)
         census->denial = g_strdup(problem->message);
     if (!process || (!ruby_process_check_patiently(process, &problem) && error_is(problem, ERROR_GONE)))
         return;

@@ -139,7 +139,11 @@ static void examine_memory(json_t *checks, struct ruby_binary *binary, struct ab
 static void examine_process(json_t *sections, const struct census_entry *entry, struct abilities kernel)
 {
     struct ruby_binary *binary = ruby_process_binary(entry->process);
-    json_t *checks = add_section(sections, "Process %d: %s", ruby_process_pid(entry->process), entry->title);
+    /* People paste this into bug reports, so it has no arguments. */
+    struct naming naming = {0};
+    naming_read(&naming, ruby_process_pid(entry->process));
+    json_t *checks = add_section(sections, "Process %d: %s", ruby_process_pid(entry->process), naming_name(&naming));
+    naming_clear(&naming);
     g_autofree char *identity = g_strdup_printf("Ruby %s in %s", binary->release, binary->path);
     add_check(checks, "CRuby", true, identity);
     if (entry->problem) {
@@ -173,6 +177,7 @@ static bool examine_processes(json_t *sections, const struct options *options, s
     g_autoptr(Scope) scope = options_scope(options, error);
     if (!scope)
         return false;
+    ruby_catalog_want_sites(catalog, RUBY_GC_SITES | RUBY_HEAP_SITES);
     g_autoptr(Census) census = census_take(catalog, scope);
     for (guint index = 0; index < census->entries->len; index++)
         examine_process(sections, census->entries->pdata[index], kernel);

@@ -2,10 +2,14 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "export/output.h"
+#include "ruby/binary_parser.h"
 #include "target/program.h"
+#include "util/files.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+#define MAX_DWARF_BYTES (1024 * MEBIBYTE)
 
 static const struct command_syntax SYNTAX = {
     .usage = "[OPTIONS] FILE",
@@ -18,37 +22,41 @@ static const struct command_syntax SYNTAX = {
     .takes_operands = true,
 };
 
-/* `path` itself if it holds the VM, or else the libruby that it links. */
-static struct ruby_binary *find_ruby(struct elf_file *file, const char *path)
+static bool read_dwarf(struct sandbox *sandbox, int fd, const char *path, const struct target_root *root,
+                       struct layout *layout, GError **error)
 {
-    struct ruby_binary *binary = ruby_binary_new(file, path);
-    g_autoptr(GPtrArray) files = program_files(path, "ruby");
-    for (guint index = 1; index < files->len && !binary; index++) {
-        file = elf_file_open(files->pdata[index], NULL);
-        binary = file ? ruby_binary_new(file, files->pdata[index]) : NULL;
-    }
-    return binary;
+    g_autoptr(Parser) parser = parser_new_slow(sandbox, 2 * MAX_DWARF_BYTES);
+    return ruby_parse_dwarf(parser, &(struct dwarf_request){fd, path, root, MAX_DWARF_BYTES}, layout, error);
 }
 
+/* Reads the first that holds the VM: the file itself, or else the libruby that it links. A debug file has no code to
+ * say that it is Ruby, so it is tried last. */
 static bool make_layout(const char *path, struct layout *layout, GError **error)
 {
-    g_autoptr(ElfFile) file = elf_file_open(path, error);
-    if (!file)
-        return false;
-    /* A debug file, which has no code. */
-    g_autoptr(GError) problem = NULL;
-    if (!elf_file_has_section(file, ".text"))
-        return layout_from_dwarf(file, NULL, layout, &problem) ||
-               fail(error, "cannot make a layout of %s: %s; name the binary that it belongs to", path,
-                    problem->message);
+    g_auto(descriptor) named = file_open_regular(path);
+    g_autofree char *real_path = named < 0 ? NULL : realpath(path, NULL);
+    if (!real_path)
+        return fail_errno(error, "cannot read %s", path);
+    g_autoptr(Sandbox) sandbox = sandbox_new();
+    struct target_root root = target_root_at("/", geteuid());
+    g_autoptr(GPtrArray) files = program_ruby_files(sandbox, real_path, &root);
 
-    g_autofree char *real_path = realpath(path, NULL);
-    g_autoptr(RubyBinary) binary = find_ruby(g_steal_pointer(&file), real_path ? real_path : path);
-    if (!binary)
-        return fail(error, "%s does not hold the Ruby VM; name a ruby or a libruby", path);
-    return ruby_binary_read_dwarf(binary, NULL, layout, &problem) ||
-           fail(error, "cannot make a layout of %s: %s; install its debug symbols, or use a build made with -g",
-                binary->path, problem->message);
+    g_autoptr(GError) problem = NULL;
+    for (guint index = 0; index < files->len; index++) {
+        g_auto(descriptor) fd = file_open_regular(files->pdata[index]);
+        g_autoptr(Parser) parser = parser_new(sandbox, PARSER_MAX_BYTES);
+        struct ruby_identity identity;
+        if (fd < 0 || !ruby_parse_identity(parser, fd, &identity, NULL))
+            continue;
+        g_autofree char *release = g_strndup(identity.release, sizeof(identity.release));
+        if (ruby_version_parse(release, &layout->version))
+            return read_dwarf(sandbox, fd, files->pdata[index], &root, layout, &problem) ||
+                   fail(error, "cannot make a layout of %s: %s; install its debug symbols, or use a build made with -g",
+                        (const char *)files->pdata[index], problem->message);
+    }
+    return read_dwarf(sandbox, named, real_path, &root, layout, &problem) ||
+           fail(error, "%s does not hold the Ruby VM, nor its debug symbols: %s; name a ruby or a libruby", path,
+                problem->message);
 }
 
 static bool print_layout(const struct options *options, GError **error)

@@ -1,6 +1,7 @@
 /* Chooses the command. docs/architecture.md follows `record` down from here. */
 #include "cli/commands.h"
 #include "cli/terminal.h"
+#include "sandbox/sandbox.h"
 #include "version.h"
 
 #include <fcntl.h>
@@ -64,6 +65,7 @@ static int run_command(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    sandbox_serve_if_started_to();
     fill_closed_streams();
     if (argc < 2) {
         print_usage(stderr);

@@ -130,6 +130,11 @@ static void on_missed(void *context, struct tracked *process, uint32_t tid, uint
     collection->stats.counts.losses[LOSS_UNRECOGNISED] += booting ? 0 : count;
 }
 
+static uint64_t own_cpu_ns(const struct recorder *recorder)
+{
+    return clock_ns(CLOCK_PROCESS_CPUTIME_ID) + sandbox_cpu_ns(ruby_catalog_sandbox(recorder->catalog));
+}
+
 static int64_t epoch_offset_ns(void)
 {
     return (int64_t)(clock_ns(CLOCK_REALTIME) - monotonic_ns());
@@ -262,7 +267,8 @@ uint64_t recorder_step(struct recorder *recorder)
         age_origins(recorder, now_ns);
     struct budget *budget = &recorder->collection.budget;
     if (budget_is_due(budget, now_ns))
-        budget_update(budget, recorder->collection.stats.counts.bpf_ns + clock_ns(CLOCK_PROCESS_CPUTIME_ID), now_ns);
+        budget_update(budget, recorder->collection.stats.counts.bpf_ns + own_cpu_ns(recorder), now_ns);
+    sandbox_end_idle(ruby_catalog_sandbox(recorder->catalog), now_ns);
     uint64_t next_exam_ns = tracker_examine(recorder->tracker, now_ns);
     uint64_t next_poll_ns = step_subjects(recorder, monotonic_ns());
     return MIN(MIN(next_exam_ns, next_poll_ns), recorder->next_visit_ns);
@@ -319,7 +325,7 @@ static struct profile *close_period(struct recorder *recorder, uint64_t now_ns)
     count_losses(&recorder->collection);
     stats->duration_ns = now_ns - recorder->start_ns;
     stats->peak_rss_bytes = procfs_own_peak_rss();
-    stats->counts.own_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - recorder->start_cpu_ns;
+    stats->counts.own_cpu_ns = own_cpu_ns(recorder) - recorder->start_cpu_ns;
     stats->counts.losses[LOSS_TRACE_IDS] = ledger_untraced(recorder->collection.ledger);
     stats->counts.losses[LOSS_TIMESTAMPS] = ledger_untimed(recorder->collection.ledger);
 
@@ -420,7 +426,7 @@ static void begin(struct recorder *recorder)
     settle(recorder, now_ns);
     profile_free(turn(recorder, now_ns));
     recorder->start_ns = now_ns;
-    recorder->start_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    recorder->start_cpu_ns = own_cpu_ns(recorder);
     recorder->collection.stats.counts = (struct counts){0};
 }
 
@@ -445,7 +451,7 @@ struct recorder *recorder_new(const struct recorder_options *options, struct rub
     collection->random = g_rand_new();
     stats_init(&collection->stats, options->rate_hz, options->overhead_target);
     if (options->native) {
-        collection->native = native_new();
+        collection->native = native_new(ruby_catalog_sandbox(catalog));
         collection->stats.kernel_names_hidden = native_lacks_kernel_names(collection->native);
     }
     recorder->subjects = g_hash_table_new_full(NULL, NULL, NULL, free_subject);
@@ -458,6 +464,9 @@ struct recorder *recorder_new(const struct recorder_options *options, struct rub
         return NULL;
     recorder->tracker = tracker_new(collection->probes, catalog, scope, &recorder->listener,
                                     options->observer ? &options->observer->filter : NULL, options->command_lines);
+    ruby_catalog_want_sites(catalog,
+                            (options->timeline ? RUBY_GC_SITES : 0U) | (options->allocations ? RUBY_HEAP_SITES : 0U));
+    sandbox_limit_waits(ruby_catalog_sandbox(catalog));
     tracker_scan(recorder->tracker);
     begin(recorder);
     return probes_start_sampling(collection->probes, error) ? g_steal_pointer(&recorder) : NULL;

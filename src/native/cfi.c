@@ -35,7 +35,6 @@ struct cfi_rule {
 struct cfi {
     Elf *elf;
     Dwarf_CFI *tables;
-    size_t bytes;
 };
 
 bool stack_copy_read(const struct stack_copy *stack, uint64_t address, uint64_t *word)
@@ -55,7 +54,6 @@ struct cfi *cfi_new(const struct elf_file *file)
     if (frames == 0 || frames > MAX_TABLE_BYTES || index > MAX_TABLE_BYTES)
         return NULL;
     struct cfi *cfi = g_new(struct cfi, 1);
-    cfi->bytes = frames + index;
     cfi->elf = elf_begin(elf_file_descriptor(file), ELF_C_READ, NULL);
     cfi->tables = cfi->elf ? dwarf_getcfi_elf(cfi->elf) : NULL;
     if (!cfi->tables)
@@ -70,11 +68,6 @@ void cfi_free(struct cfi *cfi)
     dwarf_cfi_end(cfi->tables);
     elf_end(cfi->elf);
     g_free(cfi);
-}
-
-size_t cfi_bytes(const struct cfi *cfi)
-{
-    return cfi ? cfi->bytes : 0;
 }
 
 static bool add_to(struct term *term, uint64_t number)
@@ -182,6 +175,7 @@ static bool find_return(Dwarf_Frame *frame, uint64_t address, struct cfi_rule *r
     int number = dwarf_frame_info(frame, NULL, NULL, &rule->signal);
     enum saving saving = number < 0 ? OBSCURE : saving_of(frame, number, address, &rule->return_address);
     rule->outermost = saving == UNDEFINED;
+    rule->return_address.target = 0;
     if (saving == UNTOUCHED)
         rule->return_address = (struct term){.base = (uint8_t)number};
     return saving != OBSCURE && (saving != UNTOUCHED || number < DWARF_REGISTERS);
@@ -211,14 +205,61 @@ static struct cfi_rule *rule_of(Dwarf_Frame *frame, uint64_t address)
     return rule;
 }
 
-struct cfi_rule *cfi_rule_at(struct cfi *cfi, uint64_t address)
+static uint64_t end_of_row_at(struct cfi *cfi, uint64_t address)
 {
     Dwarf_Frame *frame;
+    Dwarf_Addr end = 0;
+    if (dwarf_cfi_addrframe(cfi->tables, address, &frame) == 0) {
+        dwarf_frame_info(frame, NULL, &end, NULL);
+        free(frame);
+    }
+    return end;
+}
+
+/* A PLT's rule, which comes to several operations, depends on the address. After DW_CFA_restore_state libdw gives the
+ * start of the row that was remembered, so a start counts only if its row has the same end. */
+static void find_span(struct cfi *cfi, Dwarf_Frame *frame, struct address_range *span)
+{
+    Dwarf_Op *ops;
+    size_t count;
+    Dwarf_Addr start;
+    if (dwarf_frame_cfa(frame, &ops, &count) != 0 || count != 1 ||
+        dwarf_frame_info(frame, &start, &span->end, NULL) < 0)
+        return;
+    if (end_of_row_at(cfi, start) == span->end)
+        span->start = start;
+}
+
+struct cfi_rule *cfi_rule_at(struct cfi *cfi, uint64_t address, struct address_range *span)
+{
+    Dwarf_Frame *frame;
+    *span = (struct address_range){address, address + 1};
     if (!cfi || dwarf_cfi_addrframe(cfi->tables, address, &frame) != 0)
         return NULL;
     struct cfi_rule *rule = rule_of(frame, address);
+    find_span(cfi, frame, span);
     free(frame);
     return rule;
+}
+
+size_t cfi_rule_bytes(const struct cfi_rule *rule)
+{
+    return sizeof(*rule) + rule->count * sizeof(*rule->saved);
+}
+
+static bool is_valid(const struct term *term)
+{
+    return (term->base < DWARF_REGISTERS || term->base == BASE_CFA) && term->target < DWARF_REGISTERS;
+}
+
+struct cfi_rule *cfi_rule_from_bytes(const void *bytes, size_t size)
+{
+    g_autofree struct cfi_rule *rule = size < sizeof(*rule) ? NULL : g_memdup2(bytes, size);
+    bool valid = rule && rule->count <= DWARF_REGISTERS && size == cfi_rule_bytes(rule) && is_valid(&rule->cfa) &&
+                 is_valid(&rule->return_address);
+    for (uint32_t index = 0; valid && index < rule->count; index++)
+        valid = is_valid(&rule->saved[index]);
+    return valid ? g_steal_pointer(&rule) : NULL;
 }
 
 static enum step evaluate(const struct term *term, const struct stack_copy *stack, const struct registers *registers,

@@ -1,9 +1,7 @@
 #include "native/module.h"
 
-#include "native/symbols.h"
+#include "native/module_parser.h"
 #include "profile/labels.h"
-#include "target/debug_file.h"
-#include "target/functions.h"
 #include "util/clock.h"
 #include "util/files.h"
 #include "util/text.h"
@@ -14,9 +12,10 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 #define TURNOVER_GAP_NS (60 * SECOND_NS)
+#define RETRY_NS (60 * SECOND_NS)           /* for a file whose parser has failed */
+#define DEBUG_SYMBOLS_BYTES (16 * MEBIBYTE) /* room for the symbols of its debug file */
 #if defined(__x86_64__)
 #define ARCHITECTURE "x86_64"
 #else
@@ -28,32 +27,42 @@ enum {
     START_CODE_BYTES = 64,
     MAX_IDLE_MODULES = 256, /* that no process maps: the next of a row of short-lived ones will */
     MAX_TABLE_BYTES = 128 * 1024 * 1024,
-    SITE_BYTES = 512,           /* about: with its rule, its frame, and what libdw keeps of its function */
+    SITE_BYTES = 512,           /* about: with its rule and its frame */
     SMALLEST_LOOP_BYTES = 8192, /* Ruby's are three times that, and a part that was split off is less */
 };
 
 struct module {
     struct modules *modules;
     uint32_t references;
-    struct elf_file *file;
-    char *path;     /* as its first process knew it */
-    uint64_t entry; /* of a program; else beyond any address */
+    int fd;
+    uid_t user;
+    struct parser *parser;
+    uint64_t retry_ns;
+    char *path;      /* as its first process knew it */
+    char *text_path; /* the same as UTF-8, in a GRefString */
     bool compiled_ruby;
 
-    /* Its tables. `sites` is NULL until they are read. */
+    struct elf_file *file; /* NULL until it has been parsed, and then the owner of `fd` */
+    uint64_t entry;
+    char *build_id;
+
     GHashTable *sites;     /* by address */
     GHashTable *functions; /* by start */
-    struct cfi *cfi;
-    struct functions *ranges;
-    struct symbols *symbols;
-    char *text_path; /* a GRefString */
-    char *build_id;
+    GTree *spans;
     size_t bytes;
     bool knows_loop;
 };
 
+/* Addresses with one function and one rule. Most of a function's are in one, so its parser is seldom asked. */
+struct span {
+    struct address_range range;
+    struct native_function *function;
+    struct cfi_rule *rule; /* may be NULL */
+};
+
 struct modules {
-    GHashTable *by_identity;
+    struct sandbox *sandbox;
+    GHashTable *by_identity; /* the bytes of an owned_file */
     struct module *vdso;
     uint32_t idle;
     uint64_t next_turnover_ns;
@@ -77,11 +86,20 @@ static const struct {
     {"mjit_exec", ROLE_DISPATCH},       {"CALLER_SETUP_ARG", ROLE_DISPATCH},
 };
 
-static void free_site(gpointer data)
+static void free_span(gpointer data)
 {
-    struct code_site *site = data;
-    g_free(site->rule);
-    g_free(site);
+    struct span *span = data;
+    g_free(span->rule);
+    g_free(span);
+}
+
+/* Two that overlap are equal, so a search for one address finds the span that holds it. */
+static gint compare_spans(gconstpointer left, gconstpointer right, gpointer unused)
+{
+    (void)unused;
+    const struct address_range *a = &((const struct span *)left)->range;
+    const struct address_range *b = &((const struct span *)right)->range;
+    return (a->start >= b->end) - (b->start >= a->end);
 }
 
 static void free_function(gpointer data)
@@ -93,13 +111,9 @@ static void free_function(gpointer data)
 
 static void drop_tables(struct module *module)
 {
-    g_clear_pointer(&module->sites, g_hash_table_unref);
-    g_clear_pointer(&module->functions, g_hash_table_unref);
-    g_clear_pointer(&module->cfi, cfi_free);
-    g_clear_pointer(&module->ranges, functions_free);
-    g_clear_pointer(&module->symbols, symbols_free);
-    g_clear_pointer(&module->text_path, g_ref_string_release);
-    g_clear_pointer(&module->build_id, g_free);
+    g_hash_table_remove_all(module->sites);
+    g_hash_table_remove_all(module->functions);
+    g_tree_destroy(g_tree_ref(module->spans));
     module->modules->bytes -= module->bytes;
     module->bytes = 0;
     module->knows_loop = false;
@@ -109,15 +123,25 @@ static void free_module(gpointer data)
 {
     struct module *module = data;
     drop_tables(module);
+    g_hash_table_unref(module->sites);
+    g_hash_table_unref(module->functions);
+    g_tree_unref(module->spans);
+    parser_free(module->parser);
+    if (!module->file)
+        close(module->fd);
     elf_file_free(module->file);
+    g_free(module->build_id);
+    g_ref_string_release(module->text_path);
     g_free(module->path);
     g_free(module);
 }
 
-struct modules *modules_new(void)
+struct modules *modules_new(struct sandbox *sandbox)
 {
     struct modules *modules = g_new0(struct modules, 1);
-    modules->by_identity = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_module);
+    modules->sandbox = sandbox;
+    modules->by_identity =
+        g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, free_module);
     return modules;
 }
 
@@ -129,50 +153,42 @@ void modules_free(struct modules *modules)
     g_free(modules);
 }
 
-/* Old linkers give a library an entry too, at the start of its code. */
-static uint64_t entry_of(const struct elf_file *file)
+/* Takes the descriptor. */
+static struct module *add(struct modules *modules, const struct owned_file *owned, int fd, const char *path)
 {
-    Elf64_Ehdr header;
-    bool known = elf_file_has_section(file, ".interp") &&
-                 pread(elf_file_descriptor(file), &header, sizeof(header), 0) == sizeof(header);
-    return known ? header.e_entry : (uint64_t)INT64_MAX;
-}
-
-static struct module *add(struct modules *modules, const char *identity, int fd, const char *path)
-{
-    int own_fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    g_autoptr(ElfFile) file = own_fd < 0 ? NULL : elf_file_new(own_fd, NULL);
-    if (!file || g_strcmp0(elf_file_architecture(file), ARCHITECTURE) != 0 ||
-        g_hash_table_size(modules->by_identity) >= MAX_MODULES)
-        return NULL;
+    g_autofree char *text_path = text_from_bytes(path, strlen(path));
     struct module *module = g_new(struct module, 1);
-    *module = (struct module){.modules = modules, .file = g_steal_pointer(&file), .path = g_strdup(path)};
-    module->entry = entry_of(module->file);
-    module->compiled_ruby = strstr(path, "/_ruby_mjit_") != NULL;
-    g_hash_table_insert(modules->by_identity, g_strdup(identity), module);
+    *module = (struct module){
+        .modules = modules,
+        .fd = fd,
+        .user = (uid_t)owned->owner.user,
+        .parser = parser_new(modules->sandbox, owned->file.size + DEBUG_SYMBOLS_BYTES),
+        .path = g_strdup(path),
+        .text_path = g_ref_string_new_intern(text_path),
+        .compiled_ruby = strstr(path, "/_ruby_mjit_") != NULL,
+        .sites = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+        .spans = g_tree_new_full(compare_spans, NULL, NULL, free_span),
+        .functions = g_hash_table_new_full(NULL, NULL, NULL, free_function),
+    };
+    g_hash_table_insert(modules->by_identity, g_bytes_new(owned, sizeof(*owned)), module);
     modules->idle++;
     return module;
 }
 
-struct module *modules_open(struct modules *modules, const struct mapping *mapping, pid_t pid)
+struct module *modules_open(struct modules *modules, const struct mapping *mapping, pid_t pid,
+                            const struct process_owner *owner)
 {
-    g_autofree char *place = mapping_locate(mapping, pid);
-    struct stat status;
-    if (!place || stat(place, &status) != 0)
+    struct owned_file owned = {.owner = *owner};
+    g_auto(descriptor) handle = mapping_open(mapping, pid, &owned.file);
+    if (handle < 0)
         return NULL;
-    g_autofree char *identity =
-        g_strdup_printf("%jx %jx %jx %jx.%lx", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino,
-                        (uintmax_t)status.st_size, (uintmax_t)status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
-    struct module *module = g_hash_table_lookup(modules->by_identity, identity);
+    g_autoptr(GBytes) key = g_bytes_new(&owned, sizeof(owned));
+    struct module *module = g_hash_table_lookup(modules->by_identity, key);
     if (module)
         return module_acquire(module);
-
-    /* Other processes will trust the identity, so it must be that of the file that was opened. */
-    g_auto(descriptor) fd = descriptors_can_be_kept(1) ? file_open_regular(place) : -1;
-    struct stat opened;
-    if (fd < 0 || fstat(fd, &opened) != 0 || opened.st_dev != status.st_dev || opened.st_ino != status.st_ino)
-        return NULL;
-    return module_acquire(add(modules, identity, fd, mapping->path));
+    bool has_room = g_hash_table_size(modules->by_identity) < MAX_MODULES && descriptors_can_be_kept(1);
+    int fd = has_room ? path_handle_read(handle) : -1;
+    return fd < 0 ? NULL : module_acquire(add(modules, &owned, fd, mapping->path));
 }
 
 /* Every process has the same one, so ours will do. */
@@ -184,7 +200,8 @@ struct module *modules_vdso(struct modules *modules)
     g_auto(descriptor) fd = image ? memfd_create("vdso", MFD_CLOEXEC) : -1;
     if (fd < 0 || !file_write_all(fd, image, image->e_shoff + (size_t)image->e_shnum * image->e_shentsize))
         return NULL;
-    modules->vdso = module_acquire(add(modules, FILE_VDSO, fd, FILE_VDSO));
+    modules->vdso = module_acquire(add(modules, &(struct owned_file){.file = {0}}, fd, FILE_VDSO));
+    fd = -1;
     return module_acquire(modules->vdso);
 }
 
@@ -220,8 +237,29 @@ void modules_trim(struct modules *modules)
         modules->next_turnover_ns = monotonic_ns() + TURNOVER_GAP_NS;
 }
 
-const struct elf_file *module_file(const struct module *module)
+/* A failure may have been for want of memory on the host, so it is not final. */
+static bool note_outcome(struct module *module, const GError *problem)
 {
+    if (problem && !error_is(problem, ERROR_PENDING))
+        module->retry_ns = monotonic_ns() + RETRY_NS;
+    return !problem;
+}
+
+const struct elf_file *module_file(struct module *module, pid_t pid)
+{
+    if (module->file || monotonic_ns() < module->retry_ns)
+        return module->file;
+    struct target_root root = target_root_of(pid, module->user);
+    struct module_facts facts;
+    g_autoptr(GError) problem = NULL;
+    module_parse(&(struct module_source){module->parser, module->fd, module->path, &root}, &facts, &problem);
+    if (!note_outcome(module, problem))
+        return NULL;
+    module->file = elf_file_from_outline(module->fd, &facts.outline);
+    module->entry = facts.entry;
+    module->build_id = g_strdup(facts.build_id);
+    if (g_strcmp0(elf_file_architecture(module->file), ARCHITECTURE) != 0)
+        module->retry_ns = NEVER_NS;
     return module->file;
 }
 
@@ -229,32 +267,6 @@ static void charge(struct module *module, size_t bytes)
 {
     module->bytes += bytes;
     module->modules->bytes += bytes;
-}
-
-static struct symbols *read_symbols(const struct module *module, pid_t pid)
-{
-    g_autofree char *root = g_strdup_printf("/proc/%d/root", pid);
-    g_autoptr(ElfFile) debug =
-        elf_file_has_section(module->file, ".symtab") ? NULL : debug_file_find(module->file, module->path, root);
-    return symbols_of_file(debug && elf_file_has_section(debug, ".symtab") ? debug : module->file);
-}
-
-/* While there is no room, a file is taken to have none. */
-static void read_tables(struct module *module, pid_t pid)
-{
-    g_autofree char *path = text_from_bytes(module->path, strlen(module->path));
-    module->sites = g_hash_table_new_full(NULL, NULL, NULL, free_site);
-    module->functions = g_hash_table_new_full(NULL, NULL, NULL, free_function);
-    module->text_path = g_ref_string_new_intern(path);
-    module->build_id = elf_file_build_id(module->file);
-    if (module->modules->bytes > MAX_TABLE_BYTES)
-        return;
-    module->cfi = cfi_new(module->file);
-    module->ranges = module->cfi ? functions_new(module->file) : NULL;
-    module->symbols = read_symbols(module, pid);
-    /* The ranges are a second copy of the index. */
-    size_t index_bytes = module->cfi ? elf_file_section_bytes(module->file, ".eh_frame_hdr") : 0;
-    charge(module, cfi_bytes(module->cfi) + index_bytes + symbols_bytes(module->symbols));
 }
 
 static enum role role_of(const char *name)
@@ -266,20 +278,14 @@ static enum role role_of(const char *name)
 }
 
 /* One without a symbol is called after its file and its start, so that its samples still add up. */
-static struct native_function *function_at(struct module *module, uint64_t address)
+static struct native_function *function_of(struct module *module, struct function_range range, const char *symbol)
 {
-    struct function_range range;
-    if (!module->ranges || !functions_find(module->ranges, address, &range))
-        range = (struct function_range){address, 0};
-    const char *symbol = symbols_find(module->symbols, address, &range.address);
-    if (!symbol)
-        symbol = symbols_find(module->symbols, range.address, &range.address);
     struct native_function *function = g_hash_table_lookup(module->functions, GSIZE_TO_POINTER(range.address));
     if (function)
         return function;
 
     g_autofree char *file = g_path_get_basename(module->text_path);
-    g_autofree char *name = symbol ? symbol_to_name(symbol) : g_strdup_printf("%s+0x%" PRIx64, file, range.address);
+    g_autofree char *name = symbol ? g_strdup(symbol) : g_strdup_printf("%s+0x%" PRIx64, file, range.address);
     function = g_new(struct native_function, 1);
     *function = (struct native_function){
         .start = range.address,
@@ -296,8 +302,7 @@ static struct native_function *function_at(struct module *module, uint64_t addre
 
 static struct code_address code_at(const struct module *module, uint64_t address, bool named)
 {
-    struct code_address code = {
-        .address = address, .build_id = module->build_id ? module->build_id : "", .named = named};
+    struct code_address code = {.address = address, .build_id = module->build_id, .named = named};
     const GArray *segments = elf_file_segments(module->file);
     for (guint index = 0; index < segments->len; index++) {
         const struct elf_segment *segment = &g_array_index(segments, struct elf_segment, index);
@@ -335,18 +340,39 @@ static bool ends_indirect_call(const struct elf_file *file, uint64_t address)
 #endif
 }
 
+static const struct span *span_at(struct module *module, uint64_t address, pid_t pid)
+{
+    struct span alone = {.range = {address, address + 1}};
+    struct span *span = g_tree_lookup(module->spans, &alone);
+    if (span || !module_file(module, pid) || monotonic_ns() < module->retry_ns || address == UINT64_MAX)
+        return span;
+    struct target_root root = target_root_of(pid, module->user);
+    struct address_facts facts;
+    g_autoptr(GError) problem = NULL;
+    module_parse_address(&(struct module_source){module->parser, module->fd, module->path, &root}, address, &facts,
+                         &problem);
+    if (!note_outcome(module, problem))
+        return NULL;
+
+    g_autofree char *symbol = facts.name;
+    span = g_new(struct span, 1);
+    *span = (struct span){facts.span, function_of(module, facts.function, symbol), facts.rule};
+    if (g_tree_lookup(module->spans, span))
+        span->range = alone.range;
+    g_tree_insert(module->spans, span, span);
+    return span;
+}
+
 struct code_site *module_site(struct module *module, uint64_t address, bool is_call, pid_t pid)
 {
-    if (!module->sites)
-        read_tables(module, pid);
     struct code_site *site = g_hash_table_lookup(module->sites, GSIZE_TO_POINTER(address));
-    if (site)
+    const struct span *span = site ? NULL : span_at(module, address, pid);
+    if (!span)
         return site;
-
-    struct native_function *function = function_at(module, address);
+    struct native_function *function = span->function;
     site = g_new(struct code_site, 1);
     *site = (struct code_site){
-        .rule = cfi_rule_at(module->cfi, address),
+        .rule = span->rule,
         .function = function,
         .frame = function->frame,
         .code = code_at(module, address, function->named),
@@ -372,8 +398,9 @@ bool module_knows_loop(const struct module *module)
 
 void module_note_handler(struct module *module, uint64_t address, pid_t pid)
 {
-    struct native_function *function = module_site(module, address, false, pid)->function;
-    if (!function->named && function->size >= SMALLEST_LOOP_BYTES) {
+    const struct code_site *site = module_site(module, address, false, pid);
+    struct native_function *function = site ? site->function : NULL;
+    if (function && !function->named && function->size >= SMALLEST_LOOP_BYTES) {
         function->role = ROLE_LOOP;
         module->knows_loop = true;
     }

@@ -32,7 +32,8 @@ static GArray *new_regions(void)
     return regions;
 }
 
-static void add_region(const struct space *space, GArray *regions, const struct mapping *mapping)
+static void add_region(const struct space *space, GArray *regions, const struct mapping *mapping,
+                       const struct process_owner *owner)
 {
     struct region region = {mapping->start, mapping->end, .offset = mapping->offset, .inode = mapping->inode};
     const struct region *known = space_find(space, mapping->start);
@@ -41,9 +42,7 @@ static void add_region(const struct space *space, GArray *regions, const struct 
         region.module = module_acquire(known->module);
     else
         region.module =
-            mapping->path ? modules_open(space->modules, mapping, space->pid) : modules_vdso(space->modules);
-    if (region.module && !elf_file_bias(module_file(region.module), mapping, &region.bias))
-        g_clear_pointer(&region.module, module_release);
+            mapping->path ? modules_open(space->modules, mapping, space->pid, owner) : modules_vdso(space->modules);
     g_array_append_val(regions, region);
 }
 
@@ -59,15 +58,16 @@ static void read_mappings(struct space *space)
     space->read_ns = monotonic_ns();
     g_autoptr(Maps) maps = maps_read(space->pid, NULL);
     /* A process that has ended shows none. One that has become another program has its vDSO elsewhere. */
-    if (!maps || maps->mappings->len == 0 ||
+    struct process_owner owner;
+    if (!maps || maps->mappings->len == 0 || !process_owner_of(space->pid, &owner) ||
         (space->regions->len > 0 && maps->vdso.start && !space_find(space, maps->vdso.start)))
         return;
 
     GArray *regions = new_regions();
     for (guint index = 0; index < MIN(maps->mappings->len, MAX_REGIONS); index++)
-        add_region(space, regions, &g_array_index(maps->mappings, struct mapping, index));
+        add_region(space, regions, &g_array_index(maps->mappings, struct mapping, index), &owner);
     if (maps->vdso.start)
-        add_region(space, regions, &(struct mapping){.start = maps->vdso.start, .end = maps->vdso.end});
+        add_region(space, regions, &(struct mapping){.start = maps->vdso.start, .end = maps->vdso.end}, &owner);
     g_array_sort(regions, compare_regions);
     g_array_unref(space->regions);
     space->regions = regions;
@@ -134,6 +134,12 @@ const struct region *space_find(const struct space *space, uint64_t address)
             return region;
     }
     return NULL;
+}
+
+bool region_bias(const struct region *region, pid_t pid, uint64_t *bias)
+{
+    const struct elf_file *file = region->module ? module_file(region->module, pid) : NULL;
+    return file && elf_file_bias(file, &(struct mapping){region->start, region->end, .offset = region->offset}, bias);
 }
 
 bool space_is_generated(const struct space *space, uint64_t address)

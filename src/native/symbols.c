@@ -128,11 +128,6 @@ void symbols_free(struct symbols *symbols)
     g_free(symbols);
 }
 
-size_t symbols_bytes(const struct symbols *symbols)
-{
-    return symbols->sorted->len * sizeof(struct symbol) + (symbols->strings ? g_bytes_get_size(symbols->strings) : 0);
-}
-
 const char *symbols_find(const struct symbols *symbols, uint64_t address, uint64_t *start)
 {
     guint low = 0;

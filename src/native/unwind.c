@@ -12,6 +12,8 @@ struct unwinding {
     struct stack_copy copy;
     struct registers registers;
     const struct region *region; /* of the last frame, and so most often of the next */
+    uint64_t bias;               /* of that, if `has_bias` */
+    bool has_bias;
 };
 
 static struct registers registers_of(const struct native_capture *capture)
@@ -36,13 +38,20 @@ static bool is_in_vm(const struct unwinding *unwinding, uint64_t address)
     return address >= unwinding->vm_code.start && address < unwinding->vm_code.end;
 }
 
-static struct code_site *site_at(struct unwinding *unwinding, uint64_t address, bool is_call)
+static bool enter_region(struct unwinding *unwinding, uint64_t address)
 {
     const struct region *region = unwinding->region;
-    if (!region || address < region->start || address >= region->end)
+    if (!region || address < region->start || address >= region->end) {
         region = unwinding->region = space_find(unwinding->space, address);
-    return region && region->module
-               ? module_site(region->module, address - region->bias, is_call, space_pid(unwinding->space))
+        unwinding->has_bias = region && region_bias(region, space_pid(unwinding->space), &unwinding->bias);
+    }
+    return unwinding->has_bias;
+}
+
+static struct code_site *site_at(struct unwinding *unwinding, uint64_t address, bool is_call)
+{
+    return enter_region(unwinding, address)
+               ? module_site(unwinding->region->module, address - unwinding->bias, is_call, space_pid(unwinding->space))
                : NULL;
 }
 
@@ -90,10 +99,12 @@ static enum step leave_generated_code(struct unwinding *unwinding)
 
 static bool find_loop(struct unwinding *unwinding, uint64_t handler)
 {
-    const struct region *region = is_in_vm(unwinding, handler) ? space_find(unwinding->space, handler) : NULL;
-    if (region && region->module && !module_knows_loop(region->module))
-        module_note_handler(region->module, handler - region->bias, space_pid(unwinding->space));
-    return region && region->module && module_knows_loop(region->module);
+    if (!is_in_vm(unwinding, handler) || !enter_region(unwinding, handler))
+        return false;
+    struct module *module = unwinding->region->module;
+    if (!module_knows_loop(module))
+        module_note_handler(module, handler - unwinding->bias, space_pid(unwinding->space));
+    return module_knows_loop(module);
 }
 
 static void add_frame(struct machine_stack *stack, const struct unwinding *unwinding, struct code_site *site,
@@ -111,7 +122,7 @@ static void add_frame(struct machine_stack *stack, const struct unwinding *unwin
     if (in_vm && callee && callee->function->role == ROLE_LOOP && !function->named && function->role != ROLE_LOOP)
         function->role = ROLE_RUNNER;
     bool runs_ruby = in_vm ? function->role >= ROLE_RUNNER : module_is_compiled_ruby(unwinding->region->module);
-    *frame = (struct machine_frame){site, unwinding->region, in_vm || runs_ruby, runs_ruby};
+    *frame = (struct machine_frame){site, unwinding->region, unwinding->bias, in_vm || runs_ruby, runs_ruby};
 }
 
 /* Generated code counts as Ruby's only once the VM has been found to be its caller. */

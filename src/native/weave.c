@@ -79,7 +79,7 @@ static enum likeness likeness_of(const struct machine_frame *frame, const struct
 {
     if (method->function < frame->region->start || method->function >= frame->region->end)
         return UNLIKE;
-    if (method->function - frame->region->bias == frame->site->function->start)
+    if (method->function - frame->bias == frame->site->function->start)
         return SAME_FUNCTION;
     return frame->in_vm ? UNLIKE : SAME_FILE;
 }

@@ -1,11 +1,12 @@
 #include "ruby/binary.h"
 
-#include "target/debug_file.h"
+#include "util/text.h"
 
 #include <string.h>
 
 enum {
     LAST_TO_PUSH_EARLY = 2,
+    LAST_MINOR_WITH_MJIT = 2, /* of Ruby 3 */
     FIRST_TO_HIDE_BUILTINS = 4,
     MAX_DESCRIPTION_BYTES = 200,
 };
@@ -55,17 +56,34 @@ static char *release_of(struct elf_file *file, bool is_static)
     return release;
 }
 
-struct ruby_binary *ruby_binary_new(struct elf_file *file, const char *path)
+struct ruby_identity ruby_identity_of(struct elf_file *file)
 {
-    g_autoptr(RubyBinary) binary = g_new0(struct ruby_binary, 1);
-    binary->file = file;
+    struct ruby_identity identity = {.outline = elf_file_outline(file)};
     /* A fully static program has no imports to go by. */
-    binary->release = release_of(file, !elf_file_has_section(file, ".dynsym") && elf_file_has_section(file, ".tbss"));
-    if (!binary->release || !ruby_version_parse(binary->release, &binary->version) || !elf_file_architecture(file))
-        return NULL;
-    binary->path = g_strdup(path);
-    binary->code = code_new(file);
-    return g_steal_pointer(&binary);
+    g_autofree char *release =
+        release_of(file, !elf_file_has_section(file, ".dynsym") && elf_file_has_section(file, ".tbss"));
+    if (!release || !ruby_version_parse(release, &(struct ruby_version){0}) || !elf_file_architecture(file))
+        return identity;
+    g_strlcpy(identity.release, release, sizeof(identity.release));
+    identity.environ_variable = elf_file_symbol(file, "environ");
+    identity.environ_slot = elf_file_slot_of(file, "environ");
+    return identity;
+}
+
+struct ruby_binary *ruby_binary_new(const struct ruby_identity *identity, struct elf_file *file, struct parser *parser,
+                                    const char *path)
+{
+    g_autoptr(RubyBinary) binary = g_new(struct ruby_binary, 1);
+    *binary = (struct ruby_binary){
+        .file = file,
+        .parser = parser,
+        .code = code_new(file, parser),
+        .path = g_strdup(path),
+        .release = text_from_bytes(identity->release, strnlen(identity->release, sizeof(identity->release))),
+        .environ_variable = identity->environ_variable,
+        .environ_slot = identity->environ_slot,
+    };
+    return ruby_version_parse(binary->release, &binary->version) ? g_steal_pointer(&binary) : NULL;
 }
 
 void ruby_binary_free(struct ruby_binary *binary)
@@ -73,6 +91,8 @@ void ruby_binary_free(struct ruby_binary *binary)
     if (!binary)
         return;
     code_free(binary->code);
+    parser_free(binary->parser);
+    parser_free(binary->dwarf_parser);
     elf_file_free(binary->file);
     g_free(binary->path);
     g_free(binary->release);
@@ -80,15 +100,9 @@ void ruby_binary_free(struct ruby_binary *binary)
     g_clear_pointer(&binary->gc_sites, g_array_unref);
     g_clear_pointer(&binary->heap_sites, g_array_unref);
     g_clear_pointer(&binary->candidates, g_array_unref);
+    g_clear_pointer(&binary->candidate_sources, g_ptr_array_unref);
     g_clear_pointer(&binary->encodings, g_ptr_array_unref);
     g_free(binary);
-}
-
-bool ruby_binary_read_dwarf(const struct ruby_binary *binary, const char *root, struct layout *layout, GError **error)
-{
-    *layout = (struct layout){.version = binary->version};
-    g_autoptr(ElfFile) debug_file = debug_file_find(binary->file, binary->path, root);
-    return layout_from_dwarf(debug_file ? debug_file : binary->file, root, layout, error);
 }
 
 bool ruby_binary_hides_builtins(const struct ruby_binary *binary)
@@ -99,4 +113,9 @@ bool ruby_binary_hides_builtins(const struct ruby_binary *binary)
 bool ruby_binary_pushes_early(const struct ruby_binary *binary)
 {
     return binary->version.major <= LAST_TO_PUSH_EARLY;
+}
+
+bool ruby_binary_jit_pushes_early(const struct ruby_binary *binary)
+{
+    return binary->version.major < 3 || (binary->version.major == 3 && binary->version.minor <= LAST_MINOR_WITH_MJIT);
 }

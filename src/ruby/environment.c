@@ -16,12 +16,7 @@ enum {
 /* The list that libc's `environ` points to. A program has the variable itself, and a library a slot for its address. */
 static uint64_t list_of(const struct ruby_process *process, const struct memory *memory)
 {
-    struct ruby_binary *binary = ruby_process_binary(process);
-    if (!binary->environ_sought) {
-        binary->environ_variable = elf_file_symbol(binary->file, "environ");
-        binary->environ_slot = elf_file_slot_of(binary->file, "environ");
-        binary->environ_sought = true;
-    }
+    const struct ruby_binary *binary = ruby_process_binary(process);
     uint64_t bias = ruby_process_bias(process);
     if (binary->environ_slot)
         return memory_word(memory, memory_word(memory, bias + binary->environ_slot));

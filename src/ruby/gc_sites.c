@@ -20,9 +20,9 @@ static bool writes_flags(const struct instruction *instruction, enum effect effe
            instruction->width <= sizeof(uint32_t);
 }
 
-static void search_function(const struct ruby_binary *binary, const struct listing *function)
+static void search_function(const struct elf_file *file, const struct listing *function, uint32_t flag_bit,
+                            GArray *sites)
 {
-    uint32_t flag_bit = binary->build.layout.gc_running;
     uint32_t until_store = 0;
     bool sets_flag = false;
     for (uint32_t line = 0; line < function->count; line++) {
@@ -35,36 +35,33 @@ static void search_function(const struct ruby_binary *binary, const struct listi
             /* A pause begins with a call to the event hooks, which is indirect in a build without a PLT. */
             uint64_t address = listing_probe_after(function, line, sets_flag);
             uint64_t offset;
-            if (address && elf_file_offset_of(binary->file, address, &offset) &&
-                !sieve_is_among(binary->gc_sites, offset))
-                g_array_append_val(binary->gc_sites, offset);
+            if (address && elf_file_offset_of(file, address, &offset) && !sieve_is_among(sites, offset))
+                g_array_append_val(sites, offset);
         }
         if (changes && instruction->effect != EFFECT_UPDATE)
             until_store = MAX_UNTIL_STORE;
         else if (until_store > 0)
             until_store--;
-        if (binary->gc_sites->len > MAX_SITES)
+        if (sites->len > MAX_SITES)
             return;
     }
 }
 
-const GArray *gc_sites_of(struct ruby_binary *binary)
+GArray *gc_sites_find(struct ruby_binary *binary, const struct ruby_layout *layout)
 {
-    if (binary->gc_sites)
-        return binary->gc_sites;
-    binary->gc_sites = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    GArray *sites = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     g_autoptr(GcCode) code = gc_code_new(binary);
     if (!code)
-        return binary->gc_sites;
+        return sites;
 
-    uint32_t offset = binary->build.layout.gc_running / 8;
+    uint32_t offset = layout->gc_running / 8;
     g_autoptr(GArray) guesses = sieve_guesses_new();
     sieve_fields(gc_code_bytes(code), ACCESS_UPDATE, offset, guesses);
     sieve_fields(gc_code_bytes(code), ACCESS_NARROW_STORE, offset, guesses);
     g_autoptr(GPtrArray) functions = gc_code_functions(code, guesses);
     for (guint index = 0; index < functions->len; index++)
-        search_function(binary, functions->pdata[index]);
-    if (binary->gc_sites->len > MAX_SITES)
-        g_array_set_size(binary->gc_sites, 0);
-    return binary->gc_sites;
+        search_function(binary->file, functions->pdata[index], layout->gc_running, sites);
+    if (sites->len > MAX_SITES)
+        g_array_set_size(sites, 0);
+    return sites;
 }

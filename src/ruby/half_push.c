@@ -96,9 +96,10 @@ static bool follow(struct search *search, struct path path)
             path.ip = (uint64_t)instruction.offset;
         else if (instruction.effect != EFFECT_BRANCH || !direct ||
                  !note_branch(search, &path, (uint64_t)instruction.offset))
-            break;
+            return false;
     }
-    return false;
+    /* Without the code, the frame cannot be trusted. */
+    return code_went_unanswered(search->binary->code);
 }
 
 /* Code that is pushing a frame holds its address, or its caller's. Most other code does not. */
@@ -112,7 +113,8 @@ static bool holds_top_frame(const struct ruby_binary *binary, const struct inter
 
 bool top_frame_is_half_pushed(const struct ruby_binary *binary, uint64_t bias, const struct interruption *interruption)
 {
-    if (!interruption->ip || !holds_top_frame(binary, interruption))
+    if (!interruption->ip || (interruption->outside_binary && !ruby_binary_jit_pushes_early(binary)) ||
+        !holds_top_frame(binary, interruption))
         return false;
 
     struct search search = {.binary = binary, .interruption = interruption, .waiting_count = 1};

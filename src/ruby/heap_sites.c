@@ -204,18 +204,14 @@ static bool describes_heap(const struct ruby_layout *layout)
            layout_has(layout->gc_pooled_slots);
 }
 
-const GArray *heap_sites_with(struct ruby_binary *binary, const struct ruby_layout *layout)
+GArray *heap_sites_find(struct ruby_binary *binary, const struct ruby_layout *layout)
 {
-    if (binary->heap_sites && memcmp(&binary->heap_sites_layout, layout, sizeof(*layout)) == 0)
-        return binary->heap_sites;
-    g_clear_pointer(&binary->heap_sites, g_array_unref);
-    binary->heap_sites = g_array_new(FALSE, FALSE, sizeof(struct site));
-    binary->heap_sites_layout = *layout;
+    GArray *sites = g_array_new(FALSE, FALSE, sizeof(struct site));
     g_autoptr(GcCode) code = describes_heap(layout) ? gc_code_new(binary) : NULL;
     if (!code)
-        return binary->heap_sites;
+        return sites;
 
-    struct search search = {code, layout, binary->heap_sites};
+    struct search search = {code, layout, sites};
     search_allocator(&search);
     search_sweep(&search);
     /* Before Ractors a compaction is counted as it starts. It clears this cache once references have been updated. */
@@ -227,10 +223,5 @@ const GArray *heap_sites_with(struct ruby_binary *binary, const struct ruby_layo
     drop_repeats(search.sites);
     if (search.sites->len > MAX_SITES)
         g_array_set_size(search.sites, 0);
-    return binary->heap_sites;
-}
-
-const GArray *heap_sites_of(struct ruby_binary *binary)
-{
-    return heap_sites_with(binary, &binary->build.layout);
+    return sites;
 }

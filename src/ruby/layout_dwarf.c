@@ -1,14 +1,11 @@
 /* The layout generator: looks up each field's source in a binary's DWARF. */
 #include "ruby/layout.h"
 
-#include "util/files.h"
+#include "target/debug_file.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 #include <string.h>
-
-#define COMMON_LINK ".gnu_debugaltlink"
-#define MAX_DEBUG_BYTES (UINT64_C(1) << 30) /* Ruby's is under 100 MiB */
 
 /* Each maps a name that some field wants to its DIE, or to NULL until that is found. */
 struct index {
@@ -155,10 +152,13 @@ struct debug_info {
     Dwarf *dwarf;
 };
 
-static bool open_debug_info(struct debug_info *info, const struct elf_file *file, GError **error)
+/* libdw would go on without a section that it has no memory for. `room` is what is left of the limit. */
+static bool open_debug_info(struct debug_info *info, const struct elf_file *file, uint64_t *room, GError **error)
 {
-    if (elf_file_debug_bytes(file) > MAX_DEBUG_BYTES)
-        return fail(error, "its DWARF is over the limit of 1 GiB");
+    uint64_t bytes = elf_file_debug_bytes(file);
+    if (bytes > *room)
+        return fail(error, "its DWARF is over the limit of %u MiB", (unsigned int)(*room >> 20));
+    *room -= bytes;
     info->elf = elf_begin(elf_file_descriptor(file), ELF_C_READ, NULL);
     info->dwarf = dwarf_begin_elf(info->elf, DWARF_C_READ, NULL);
     return info->dwarf || fail(error, "it has no DWARF that can be read");
@@ -170,28 +170,14 @@ static void close_debug_info(struct debug_info *info)
     elf_end(info->elf);
 }
 
-/* Distributions move what their debug files have in common into one more, which libdw would open unguarded. */
-static bool open_common_file(const struct elf_file *file, const char *root, struct elf_file **common, GError **error)
+/* libdw would look for that file itself, unless it is given it. */
+static bool open_common_file(const struct dwarf_source *source, struct elf_file **common, GError **error)
 {
-    if (!elf_file_has_section(file, COMMON_LINK))
+    if (!elf_file_has_section(source->file, COMMON_DEBUG_LINK))
         return true;
-    g_autoptr(GBytes) link = elf_file_section(file, COMMON_LINK);
-    if (!link)
-        return fail(error, "its " COMMON_LINK " cannot be read");
-    g_autofree char *name = g_strndup(g_bytes_get_data(link, NULL), g_bytes_get_size(link));
-    g_autofree char *self = g_strdup_printf("/proc/self/fd/%d", elf_file_descriptor(file));
-    g_autofree char *own_path = g_file_read_link(self, NULL);
-    g_autofree char *folder = g_path_get_dirname(own_path ? own_path : "/");
-    g_autofree char *path = g_canonicalize_filename(name ? name : "", folder[0] == '/' ? folder : "/");
-
-    int fd = root ? file_open_in_root(root, path) : -1;
-    if (fd < 0)
-        fd = file_open_regular(path);
-    if (fd < 0)
-        return fail_errno(error, "its DWARF continues in %s", path);
-    *common = elf_file_new(fd, error);
-    return *common && (!elf_file_has_section(*common, COMMON_LINK) ||
-                       fail(error, "its DWARF continues in %s, and from there in yet another file", path));
+    *common = debug_file_find_common(source->file, source->path, source->opener, error);
+    return *common && (!elf_file_has_section(*common, COMMON_DEBUG_LINK) ||
+                       fail(error, "its DWARF continues in a second file, and from there in yet another"));
 }
 
 static bool generate(const struct debug_info *own, const struct debug_info *common, struct ruby_layout *fields,
@@ -241,9 +227,9 @@ static bool read_version(Dwarf *dwarf, struct ruby_version *version, GError **er
            fail(error, "it does not say which release of Ruby it is for");
 }
 
-bool layout_from_dwarf(const struct elf_file *file, const char *root, struct layout *layout, GError **error)
+bool layout_from_dwarf(const struct dwarf_source *source, struct layout *layout, GError **error)
 {
-    const char *architecture = elf_file_architecture(file);
+    const char *architecture = elf_file_architecture(source->file);
     if (!architecture)
         return fail(error, "it is for neither x86-64 nor arm64");
     g_strlcpy(layout->architecture, architecture, sizeof(layout->architecture));
@@ -251,8 +237,9 @@ bool layout_from_dwarf(const struct elf_file *file, const char *root, struct lay
     g_autoptr(ElfFile) common_file = NULL;
     struct debug_info own = {0};
     struct debug_info common = {0};
-    bool made = open_debug_info(&own, file, error) && open_common_file(file, root, &common_file, error) &&
-                (!common_file || open_debug_info(&common, common_file, error)) &&
+    uint64_t room = source->max_bytes;
+    bool made = open_debug_info(&own, source->file, &room, error) && open_common_file(source, &common_file, error) &&
+                (!common_file || open_debug_info(&common, common_file, &room, error)) &&
                 generate(&own, &common, &layout->fields, error) &&
                 (layout->version.major > 0 || read_version(own.dwarf, &layout->version, error));
     close_debug_info(&own);

@@ -1,6 +1,5 @@
 #include "ruby/process.h"
 
-#include "ruby/calibrate.h"
 #include "ruby/check.h"
 #include "ruby/encodings.h"
 #include "target/procfs.h"
@@ -16,6 +15,8 @@ struct ruby_process {
     struct ruby_binary *binary;
     uint64_t bias;
     struct maps *maps;
+    uid_t user;
+    struct calibration *calibration; /* from its first attempt to its binary's success */
 };
 
 struct ruby_process *ruby_process_find(struct ruby_catalog *catalog, pid_t pid, GError **error)
@@ -24,10 +25,12 @@ struct ruby_process *ruby_process_find(struct ruby_catalog *catalog, pid_t pid, 
     process->pid = pid;
     process->catalog = catalog;
     process->maps = maps_read(pid, error);
-    if (process->maps)
-        process->binary = ruby_catalog_find(catalog, pid, process->maps, &process->bias, error);
-    if (!process->binary)
+    struct ruby_mapping found;
+    if (!process->maps || !ruby_catalog_find(catalog, pid, process->maps, &found, error))
         return NULL;
+    process->binary = found.binary;
+    process->bias = found.bias;
+    process->user = found.user;
     process->binary->processes++;
     return g_steal_pointer(&process);
 }
@@ -36,6 +39,7 @@ struct ruby_process *ruby_process_fork(const struct ruby_process *parent, pid_t 
 {
     struct ruby_process *child = g_memdup2(parent, sizeof(*parent));
     child->pid = pid;
+    child->calibration = NULL;
     child->binary->processes++;
     maps_ref(child->maps);
     return child;
@@ -50,6 +54,7 @@ void ruby_process_free(struct ruby_process *process)
         process->binary->used_ns = monotonic_ns();
     }
     maps_unref(process->maps);
+    g_free(process->calibration);
     g_free(process);
 }
 
@@ -68,14 +73,24 @@ uint64_t ruby_process_bias(const struct ruby_process *process)
     return process->bias;
 }
 
+static bool calibrate(struct ruby_process *process, GError **error)
+{
+    if (!process->calibration) {
+        process->calibration = g_new(struct calibration, 1);
+        *process->calibration = ruby_catalog_calibration(process->catalog, target_root_of(process->pid, process->user));
+    }
+    g_autoptr(Memory) memory = memory_open(process->pid, error);
+    struct ruby_image image = {.binary = process->binary, .memory = memory, .bias = process->bias};
+    return memory && ruby_calibrate(&image, process->pid, process->calibration, error);
+}
+
 bool ruby_process_check(struct ruby_process *process, GError **error)
 {
-    if (process->binary->source)
-        return true;
-    g_autoptr(Memory) memory = memory_open(process->pid, error);
-    g_autofree char *root = g_strdup_printf("/proc/%d/root", process->pid);
-    struct ruby_image image = {.binary = process->binary, .memory = memory, .bias = process->bias};
-    return memory && ruby_calibrate(&image, ruby_catalog_layouts(process->catalog), root, error);
+    struct ruby_binary *binary = process->binary;
+    if (!binary->source && !calibrate(process, error))
+        return false;
+    g_clear_pointer(&process->calibration, g_free);
+    return ruby_parse_sites(binary, &binary->build.layout, ruby_catalog_wanted_sites(process->catalog), error);
 }
 
 bool ruby_error_may_pass(const GError *error)

@@ -1,29 +1,41 @@
+/* Decoding, with its caches. Capstone runs only in a parser, so the profiler sends it the bytes. */
 #include "target/decoder.h"
+
+#include <string.h>
 
 enum {
     LONGEST_INSTRUCTION = 15,
     MAX_CACHED = 65536,
-    WINDOW_BYTES = 512,
+    RUN_BYTES = 128,
+};
+
+/* Straight-line code, as far as one question to the parser covers. */
+struct run {
+    uint64_t address;
+    uint64_t size;
+    uint8_t bytes[RUN_BYTES];
 };
 
 struct code {
     const struct elf_file *file;
+    struct parser *parser;
     csh handle;
-    cs_insn *decoded;  /* NULL if the disassembler is not available */
-    GHashTable *cache; /* address → struct instruction, whose length is 0 if there is none */
+    cs_insn *decoded; /* NULL with a parser, or if the disassembler is not available */
 
-    /* The last bytes that were read from the file, since an instruction is most often followed by the next. */
-    uint64_t window_start;
-    size_t window_size;
-    uint8_t window[WINDOW_BYTES];
+    /* Each holds a struct instruction, whose length is 0 if there is none. */
+    GHashTable *by_address;
+    GHashTable *by_bytes; /* the key is a run of up to LONGEST_INSTRUCTION bytes */
+    bool unanswered;
 };
 
-struct code *code_new(const struct elf_file *file)
+struct code *code_new(const struct elf_file *file, struct parser *parser)
 {
     struct code *code = g_new0(struct code, 1);
     code->file = file;
-    code->cache = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    if (decoder_open(&code->handle)) {
+    code->parser = parser;
+    code->by_address = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    code->by_bytes = g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, g_free);
+    if (!parser && decoder_open(&code->handle)) {
         cs_option(code->handle, CS_OPT_DETAIL, CS_OPT_ON);
         code->decoded = cs_malloc(code->handle);
     }
@@ -38,7 +50,8 @@ void code_free(struct code *code)
         cs_free(code->decoded, 1);
         cs_close(&code->handle);
     }
-    g_hash_table_unref(code->cache);
+    g_hash_table_unref(code->by_address);
+    g_hash_table_unref(code->by_bytes);
     g_free(code);
 }
 
@@ -60,8 +73,8 @@ static uint32_t registers_written(const struct code *code)
     return mask;
 }
 
-bool code_decode_bytes(struct code *code, const uint8_t *bytes, size_t size, uint64_t address,
-                       struct instruction *instruction)
+static bool disassemble(struct code *code, const uint8_t *bytes, size_t size, uint64_t address,
+                        struct instruction *instruction)
 {
     if (!code->decoded || !cs_disasm_iter(code->handle, &bytes, &size, &address, code->decoded))
         return false;
@@ -79,96 +92,104 @@ bool code_decode_bytes(struct code *code, const uint8_t *bytes, size_t size, uin
     return true;
 }
 
-static bool is_in_window(const struct code *code, uint64_t address)
+/* Appends instructions up to the first that may go elsewhere. */
+static void disassemble_run(struct code *code, const struct run *run, GByteArray *instructions)
 {
-    uint64_t offset = address - code->window_start;
-    return offset < code->window_size && code->window_size - offset >= LONGEST_INSTRUCTION;
+    struct instruction instruction = {.effect = EFFECT_NONE};
+    for (size_t at = 0; instruction.effect < EFFECT_CALL &&
+                        disassemble(code, run->bytes + at, run->size - at, run->address + at, &instruction);
+         at += instruction.length)
+        g_byte_array_append(instructions, (const guint8 *)&instruction, sizeof(instruction));
 }
 
-static struct instruction *decode(struct code *code, uint64_t address)
+static bool answer_with_run(struct job *job, GError **error)
 {
-    if (!is_in_window(code, address)) {
-        code->window_start = address;
-        code->window_size = elf_file_read_some(code->file, address, code->window, sizeof(code->window));
+    (void)error;
+    static struct code *code; /* for the life of the parser's process */
+    if (!code)
+        code = code_new(NULL, NULL);
+    disassemble_run(code, job->question, job->answer);
+    return true;
+}
+
+static GBytes *instructions_of(struct code *code, const struct run *run)
+{
+    if (!code->parser) {
+        GByteArray *instructions = g_byte_array_new();
+        disassemble_run(code, run, instructions);
+        return g_byte_array_free_to_bytes(instructions);
     }
-    struct instruction *instruction = g_new0(struct instruction, 1);
-    if (is_in_window(code, address))
-        code_decode_bytes(code, code->window + (address - code->window_start), LONGEST_INSTRUCTION, address,
-                          instruction);
-    return instruction;
+    return parser_ask(
+        code->parser,
+        &(struct parser_request){answer_with_run, elf_file_descriptor(code->file), run, .size = sizeof(*run)}, NULL);
+}
+
+static GBytes *key_at(const struct run *run, size_t at)
+{
+    struct run key = {run->address + at, .size = MIN(run->size - at, LONGEST_INSTRUCTION)};
+    memcpy(key.bytes, run->bytes + at, key.size);
+    return g_bytes_new(&key, offsetof(struct run, bytes) + key.size);
+}
+
+/* Gives the first of its instructions, or NULL if the parser has not answered. */
+static const struct instruction *cache_run(struct code *code, GHashTable *cache, const struct run *run)
+{
+    g_autoptr(GBytes) answer = instructions_of(code, run);
+    if (!answer)
+        return NULL;
+    if (g_hash_table_size(cache) >= MAX_CACHED)
+        g_hash_table_remove_all(cache);
+
+    gsize size;
+    const struct instruction *instructions = g_bytes_get_data(answer, &size);
+    size_t count = size / sizeof(*instructions);
+    const struct instruction *first = NULL;
+    size_t index = 0;
+    size_t at = 0;
+    do {
+        struct instruction *copy = g_new0(struct instruction, 1);
+        if (index < count && instructions[index].length <= run->size - at)
+            *copy = instructions[index];
+        g_hash_table_replace(cache, cache == code->by_bytes ? key_at(run, at) : GSIZE_TO_POINTER(run->address + at),
+                             copy);
+        first = first ? first : copy;
+        at += copy->length ? copy->length : RUN_BYTES;
+    } while (++index < count && at < run->size);
+    return first;
+}
+
+static bool give(struct code *code, const struct instruction *cached, struct instruction *instruction)
+{
+    code->unanswered = !cached;
+    if (cached)
+        *instruction = *cached;
+    return cached && cached->length > 0;
 }
 
 bool code_decode(struct code *code, uint64_t address, struct instruction *instruction)
 {
-    struct instruction *cached = g_hash_table_lookup(code->cache, GSIZE_TO_POINTER(address));
+    const struct instruction *cached = g_hash_table_lookup(code->by_address, GSIZE_TO_POINTER(address));
     if (!cached) {
-        if (g_hash_table_size(code->cache) >= MAX_CACHED)
-            g_hash_table_remove_all(code->cache);
-        cached = decode(code, address);
-        g_hash_table_insert(code->cache, GSIZE_TO_POINTER(address), cached);
+        struct run run = {.address = address};
+        run.size = elf_file_read_some(code->file, address, run.bytes, sizeof(run.bytes));
+        cached = cache_run(code, code->by_address, &run);
     }
-    *instruction = *cached;
-    return instruction->length > 0;
+    return give(code, cached, instruction);
 }
 
-bool instruction_accesses(const struct instruction *instruction, enum effect effect, uint32_t offset)
+bool code_decode_bytes(struct code *code, const uint8_t *bytes, size_t size, uint64_t address,
+                       struct instruction *instruction)
 {
-    return instruction->effect == effect && register_mask(instruction->base) && instruction->index == REGISTER_NONE &&
-           instruction->offset <= offset && offset - instruction->offset < instruction->width;
+    if (!code->parser)
+        return disassemble(code, bytes, size, address, instruction);
+    struct run run = {address, .size = MIN(size, RUN_BYTES)};
+    memcpy(run.bytes, bytes, run.size);
+    g_autoptr(GBytes) key = key_at(&run, 0);
+    const struct instruction *cached = g_hash_table_lookup(code->by_bytes, key);
+    return give(code, cached ? cached : cache_run(code, code->by_bytes, &run), instruction);
 }
 
-uint8_t instruction_word_at(const struct instruction *instruction, uint32_t offset)
+bool code_went_unanswered(const struct code *code)
 {
-    if (instruction->offset == offset && instruction->width >= sizeof(uint64_t))
-        return instruction->value;
-    bool is_second = instruction->offset == (int64_t)offset - (int64_t)sizeof(uint64_t);
-    return is_second ? instruction->second_value : REGISTER_NONE;
-}
-
-uint32_t instruction_carries(const struct instruction *instruction, uint32_t holders)
-{
-    bool copies = instruction->effect == EFFECT_ADDRESS && (holders & register_mask(instruction->base)) &&
-                  instruction->index == REGISTER_NONE && instruction->offset == 0;
-    holders &= instruction->effect == EFFECT_CALL ? decoder_kept_by_calls() : ~instruction->clobbers;
-    return holders | (copies ? register_mask(instruction->value) : 0);
-}
-
-static bool value_of(const struct machine *machine, uint8_t number, uint64_t *value)
-{
-    if (number == REGISTER_NONE)
-        *value = 0;
-    else if (number == REGISTER_BIAS)
-        *value = machine->bias;
-    else if (number < REGISTER_COUNT && (machine->known >> number & 1))
-        *value = machine->values[number];
-    else
-        return false;
-    return true;
-}
-
-bool machine_operand(const struct machine *machine, const struct instruction *instruction, uint64_t *address)
-{
-    uint64_t base;
-    uint64_t index;
-    if (!value_of(machine, instruction->base, &base) || !value_of(machine, instruction->index, &index))
-        return false;
-    *address = base + index * instruction->scale + (uint64_t)instruction->offset;
-    return true;
-}
-
-void machine_set(struct machine *machine, uint8_t number, uint64_t value)
-{
-    if (number >= REGISTER_COUNT)
-        return;
-    machine->values[number] = value;
-    machine->known |= 1U << number;
-}
-
-void machine_step(struct machine *machine, const struct instruction *instruction)
-{
-    uint64_t address;
-    bool computes = instruction->effect == EFFECT_ADDRESS && machine_operand(machine, instruction, &address);
-    machine->known &= ~instruction->clobbers;
-    if (computes)
-        machine_set(machine, instruction->value, address);
+    return code->unanswered;
 }

@@ -1,11 +1,7 @@
 #include "target/debug_file.h"
 
-#include "util/files.h"
-
 #include <string.h>
 #include <zlib.h>
-
-#define DEBUG_FOLDER "/usr/lib/debug"
 
 enum {
     MAX_CHECKSUMMED_BYTES = 1024 * 1024 * 1024
@@ -40,9 +36,10 @@ static bool has_checksum(int fd, uint32_t checksum)
     return sum == checksum;
 }
 
-static struct elf_file *open_if_matching(const char *root, const char *path, const struct sought *sought)
+static struct elf_file *open_if_matching(const struct file_opener *opener, const char *path,
+                                         const struct sought *sought)
 {
-    int fd = root ? file_open_in_root(root, path) : file_open_regular(path);
+    int fd = opener->open(opener, path);
     g_autoptr(ElfFile) file = fd < 0 ? NULL : elf_file_new(fd, NULL);
     /* A link may bear the binary's own name, and the binary has the right build id. */
     if (!file || !(elf_file_has_section(file, ".debug_info") || elf_file_has_section(file, ".zdebug_info")))
@@ -52,12 +49,16 @@ static struct elf_file *open_if_matching(const char *root, const char *path, con
     return matches ? g_steal_pointer(&file) : NULL;
 }
 
+static char *place_by_build_id(const char *build_id)
+{
+    return g_strdup_printf(DEBUG_FOLDER "/.build-id/%.2s/%s.debug", build_id, build_id + 2);
+}
+
 static GPtrArray *places_for(const struct sought *sought, const char *path)
 {
     GPtrArray *places = g_ptr_array_new_with_free_func(g_free);
     if (sought->build_id)
-        g_ptr_array_add(
-            places, g_strdup_printf(DEBUG_FOLDER "/.build-id/%.2s/%s.debug", sought->build_id, sought->build_id + 2));
+        g_ptr_array_add(places, place_by_build_id(sought->build_id));
     if (sought->link && !strchr(sought->link, '/')) {
         g_autofree char *folder = g_path_get_dirname(path);
         g_ptr_array_add(places, g_build_filename(folder, sought->link, NULL));
@@ -67,7 +68,8 @@ static GPtrArray *places_for(const struct sought *sought, const char *path)
     return places;
 }
 
-struct elf_file *debug_file_find(const struct elf_file *binary, const char *path, const char *root)
+struct elf_file *debug_file_find(const struct elf_file *binary, const char *path, const struct file_opener *opener,
+                                 char **found_path)
 {
     struct sought sought = {.build_id = elf_file_build_id(binary)};
     read_link(binary, &sought);
@@ -75,12 +77,41 @@ struct elf_file *debug_file_find(const struct elf_file *binary, const char *path
 
     struct elf_file *found = NULL;
     for (guint index = 0; index < places->len && !found; index++) {
-        if (root)
-            found = open_if_matching(root, places->pdata[index], &sought);
-        if (!found)
-            found = open_if_matching(NULL, places->pdata[index], &sought);
+        found = open_if_matching(opener, places->pdata[index], &sought);
+        if (found && found_path)
+            *found_path = g_strdup(places->pdata[index]);
     }
     g_free(sought.build_id);
     g_free(sought.link);
     return found;
+}
+
+/* The section holds a path, which may be relative to the file's own, and then a build id. */
+struct elf_file *debug_file_find_common(const struct elf_file *file, const char *path, const struct file_opener *opener,
+                                        GError **error)
+{
+    g_autoptr(GBytes) link = elf_file_section(file, COMMON_DEBUG_LINK);
+    gsize size = 0;
+    const char *bytes = link ? g_bytes_get_data(link, &size) : NULL;
+    size_t length = bytes ? strnlen(bytes, size) : 0;
+    g_autofree char *build_id =
+        length < size ? hex_of_build_id((const uint8_t *)bytes + length + 1, size - length - 1) : NULL;
+    if (!build_id) {
+        fail(error, "its " COMMON_DEBUG_LINK " cannot be read");
+        return NULL;
+    }
+
+    g_autofree char *folder = g_path_get_dirname(path);
+    g_autofree char *named = g_canonicalize_filename(bytes, folder[0] == '/' ? folder : "/");
+    g_autofree char *by_id = place_by_build_id(build_id);
+    const char *const places[] = {named, by_id};
+    for (size_t index = 0; index < G_N_ELEMENTS(places); index++) {
+        int fd = opener->open(opener, places[index]);
+        g_autoptr(ElfFile) common = fd < 0 ? NULL : elf_file_new(fd, NULL);
+        g_autofree char *found_id = common ? elf_file_build_id(common) : NULL;
+        if (g_strcmp0(found_id, build_id) == 0)
+            return g_steal_pointer(&common);
+    }
+    fail(error, "its DWARF continues in %s, which is missing, unreadable or of another build", named);
+    return NULL;
 }

@@ -19,7 +19,7 @@ enum {
 struct elf_file {
     int fd;
     Elf *elf;
-    uint16_t machine;
+    uint32_t machine;
     size_t section_names;
     GArray *segments;
 };
@@ -88,6 +88,24 @@ struct elf_file *elf_file_open(const char *path, GError **error)
     if (!file)
         g_prefix_error(error, "%s is ", path);
     return file;
+}
+
+struct elf_file *elf_file_from_outline(int fd, const struct elf_outline *outline)
+{
+    struct elf_file *file = g_new(struct elf_file, 1);
+    *file = (struct elf_file){.fd = fd, .machine = outline->machine};
+    file->segments = g_array_append_vals(g_array_new(FALSE, FALSE, sizeof(struct elf_segment)), outline->segments,
+                                         MIN(outline->segment_count, G_N_ELEMENTS(outline->segments)));
+    return file;
+}
+
+struct elf_outline elf_file_outline(const struct elf_file *file)
+{
+    struct elf_outline outline = {.machine = file->machine};
+    outline.segment_count = MIN(file->segments->len, G_N_ELEMENTS(outline.segments));
+    for (uint32_t index = 0; index < outline.segment_count; index++)
+        outline.segments[index] = g_array_index(file->segments, struct elf_segment, index);
+    return outline;
 }
 
 void elf_file_free(struct elf_file *file)
@@ -319,20 +337,21 @@ uint64_t elf_file_debug_bytes(const struct elf_file *file)
     return total;
 }
 
+char *hex_of_build_id(const uint8_t *bytes, size_t size)
+{
+    if (size < 2 || size > MAX_BUILD_ID_BYTES)
+        return NULL;
+    GString *hex = g_string_new(NULL);
+    for (size_t at = 0; at < size; at++)
+        g_string_append_printf(hex, "%02x", bytes[at]);
+    return g_string_free(hex, FALSE);
+}
+
 char *elf_file_build_id(const struct elf_file *file)
 {
-    enum {
-        ID_START = sizeof(Elf64_Nhdr) + sizeof("GNU"),
-        MAX_ID_BYTES = 64
-    };
+    const size_t start = sizeof(Elf64_Nhdr) + sizeof("GNU");
     g_autoptr(GBytes) note = elf_file_section(file, ".note.gnu.build-id");
     gsize size = 0;
     const uint8_t *bytes = note ? g_bytes_get_data(note, &size) : NULL;
-    if (size < ID_START + 2 || size > ID_START + MAX_ID_BYTES)
-        return NULL;
-
-    GString *hex = g_string_new(NULL);
-    for (gsize at = ID_START; at < size; at++)
-        g_string_append_printf(hex, "%02x", bytes[at]);
-    return g_string_free(hex, FALSE);
+    return size > start ? hex_of_build_id(bytes + start, size - start) : NULL;
 }

@@ -2,9 +2,8 @@
 
 #include "target/procfs.h"
 
-#include <inttypes.h>
 #include <string.h>
-#include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #define DELETED " (deleted)"
 #define VDSO "[vdso]"
@@ -26,14 +25,10 @@ static void clear_maps(gpointer maps)
     g_array_unref(((struct maps *)maps)->generated);
 }
 
-/* A line is "START-END rwxp OFFSET MAJOR:MINOR INODE   PATH". False unless it maps a file's code. */
-static bool parse_line(const char *line, const char *end, struct mapping *mapping)
+/* A line is "START-END rwxp OFFSET MAJOR:MINOR INODE   PATH". */
+bool mapping_parse(const char *line, struct mapping *mapping)
 {
-    const char *permissions = memchr(line, ' ', (size_t)(end - line));
-    if (!permissions || end - permissions < 6 || permissions[3] != 'x')
-        return false;
-
-    g_autofree char *copy = g_strndup(line, (gsize)(end - line));
+    g_autofree char *copy = g_strndup(line, strcspn(line, "\n"));
     g_auto(GStrv) fields = g_strsplit(copy, " ", 6);
     if (g_strv_length(fields) < 6)
         return false;
@@ -41,6 +36,9 @@ static bool parse_line(const char *line, const char *end, struct mapping *mappin
     mapping->start = g_ascii_strtoull(fields[0], &dash, 16);
     mapping->end = *dash ? g_ascii_strtoull(dash + 1, NULL, 16) : 0;
     mapping->offset = g_ascii_strtoull(fields[2], NULL, 16);
+    char *colon;
+    unsigned int major = (unsigned int)g_ascii_strtoull(fields[3], &colon, 16);
+    mapping->device = makedev(major, *colon ? (unsigned int)g_ascii_strtoull(colon + 1, NULL, 16) : 0);
     mapping->inode = g_ascii_strtoull(fields[4], NULL, 10);
 
     const char *path = g_strchug(fields[5]);
@@ -51,12 +49,8 @@ static bool parse_line(const char *line, const char *end, struct mapping *mappin
 }
 
 /* For the lines that map no file's code. */
-static void parse_other_line(const char *line, const char *end, struct maps *maps)
+static void parse_other_line(const char *line, size_t length, const char *permissions, struct maps *maps)
 {
-    size_t length = (size_t)(end - line);
-    const char *permissions = memchr(line, ' ', length);
-    if (!permissions || end - permissions < 6)
-        return;
     bool reserved = memcmp(permissions, " ---", 4) == 0;
     if ((permissions[3] != 'x' && !(reserved && maps->generated->len > 0)) || memchr(line, '/', length))
         return;
@@ -84,11 +78,13 @@ struct maps *maps_parse(const char *text)
 
     for (const char *line = text; *line;) {
         const char *end = strchrnul(line, '\n');
+        const char *permissions = memchr(line, ' ', (size_t)(end - line));
+        bool is_whole = permissions && end - permissions >= 6;
         struct mapping mapping;
-        if (parse_line(line, end, &mapping))
+        if (is_whole && permissions[3] == 'x' && mapping_parse(line, &mapping))
             g_array_append_val(maps->mappings, mapping);
-        else
-            parse_other_line(line, end, maps);
+        else if (is_whole)
+            parse_other_line(line, (size_t)(end - line), permissions, maps);
         line = *end ? end + 1 : end;
     }
     return maps;
@@ -123,25 +119,4 @@ const struct mapping *maps_find(const struct maps *maps, uint64_t address)
             return mapping;
     }
     return NULL;
-}
-
-char *mapping_locate(const struct mapping *mapping, pid_t pid)
-{
-    /* The first is the mapped file itself, but takes CAP_SYS_ADMIN. The rest are names, which may have moved on. */
-    char *candidates[] = {
-        g_strdup_printf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start, mapping->end),
-        g_strdup_printf("/proc/%d/root%s", pid, mapping->path),
-        g_strdup(mapping->path),
-        g_strdup_printf("/proc/%d/exe", pid),
-    };
-    char *found = NULL;
-    for (size_t index = 0; index < G_N_ELEMENTS(candidates); index++) {
-        struct stat status;
-        if (!found && stat(candidates[index], &status) == 0 && S_ISREG(status.st_mode) &&
-            (index == 0 || status.st_ino == mapping->inode))
-            found = candidates[index];
-        else
-            g_free(candidates[index]);
-    }
-    return found;
 }

@@ -15,6 +15,11 @@ static bool read_process(const struct memory *memory, uint64_t address, void *bu
     return address <= INT64_MAX && pread(memory->fd, buffer, size, (off_t)address) == (ssize_t)size;
 }
 
+struct memory memory_of_descriptor(int fd)
+{
+    return (struct memory){.read = read_process, .fd = fd};
+}
+
 struct memory *memory_open(pid_t pid, GError **error)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d/mem", pid);
@@ -24,7 +29,7 @@ struct memory *memory_open(pid_t pid, GError **error)
         return NULL;
     }
     struct memory *memory = g_new(struct memory, 1);
-    *memory = (struct memory){.read = read_process, .fd = fd};
+    *memory = memory_of_descriptor(fd);
     return memory;
 }
 

@@ -8,8 +8,10 @@
 #include "ruby/gc_sites.h"
 #include "ruby/half_push.h"
 #include "ruby/heap_sites.h"
+#include "target/debug_file.h"
 
 #include <elf.h>
+#include <unistd.h>
 
 static void exercise_file(struct elf_file *file)
 {
@@ -20,7 +22,8 @@ static void exercise_file(struct elf_file *file)
 
     struct layout layout = {0};
     g_autoptr(GError) error = NULL;
-    g_assert(layout_from_dwarf(file, NULL, &layout, &error) ? layout_validate(&layout.fields, NULL) : error != NULL);
+    g_assert(layout_of_file(file, "/nonexistent", &layout, &error) ? layout_validate(&layout.fields, NULL)
+                                                                   : error != NULL);
 }
 
 static void exercise_unwinding(const struct elf_file *file)
@@ -33,7 +36,7 @@ static void exercise_unwinding(const struct elf_file *file)
     struct cfi *cfi = cfi_new(file);
     struct symbols *symbols = symbols_of_file(file);
     for (uint64_t address = 0; address < CODE_BYTES; address += STRIDE) {
-        g_autofree struct cfi_rule *rule = cfi_rule_at(cfi, address);
+        g_autofree struct cfi_rule *rule = cfi_rule_at(cfi, address, &(struct address_range){0});
         cfi_step(rule, &(struct stack_copy){0, sizeof(BYTES), BYTES}, &(struct registers){.known = UINT32_MAX});
         uint64_t start;
         const char *symbol = symbols_find(symbols, address, &start);
@@ -61,12 +64,11 @@ static void exercise_binary(struct ruby_binary *binary)
 
     struct interruption at = {.ip = VM_BIAS + elf_file_symbol(binary->file, "stores_on_a_branch")};
     top_frame_is_half_pushed(binary, VM_BIAS, &at);
-    gc_sites_of(binary);
-    heap_sites_of(binary);
+    g_array_unref(gc_sites_find(binary, &vm->build.layout));
+    g_array_unref(heap_sites_find(binary, &vm->build.layout));
 
-    struct layout layout;
-    if (elf_file_has_section(binary->file, ".gnu_debuglink"))
-        ruby_binary_read_dwarf(binary, NULL, &layout, NULL);
+    struct target_root root = target_root_at("/", geteuid());
+    elf_file_free(debug_file_find(binary->file, binary->path, &root.opener, NULL));
 }
 
 int fuzz_elf(const uint8_t *data, size_t size)
@@ -77,7 +79,7 @@ int fuzz_elf(const uint8_t *data, size_t size)
     exercise_file(file);
     exercise_unwinding(file);
     g_autofree char *path = fixture_path("stripped.so");
-    g_autoptr(RubyBinary) binary = ruby_binary_new(file, path);
+    g_autoptr(RubyBinary) binary = binary_of_file(file, path);
     if (binary)
         exercise_binary(binary);
     return 0;

@@ -38,19 +38,21 @@ def assert_seconds(measured: Any, truth: Any) -> None:
     assert_near(measured, truth, rel=TOLERANCE)
 
 
-def children_of(pid: int) -> list[int]:
+def children_of(pid: int, parsers: bool = False) -> list[int]:
+    """Either the processes of the profiler's sandbox, or all others."""
     children = []
     for status in Path("/proc").glob("[0-9]*/status"):
         with contextlib.suppress(OSError):
-            if f"\nPPid:\t{pid}\n".encode() in status.read_bytes():
+            if f"\nPPid:\t{pid}\n".encode() in status.read_bytes() and \
+                    status.with_name("cmdline").read_bytes().startswith(b"rbprof-bpf-parser") == parsers:
                 children.append(int(status.parent.name))
     return children
 
 
 def is_waiting(profiler: int) -> bool:
-    """The profiler polls only once it samples, and has dealt with all that it was told."""
+    """The profiler polls two descriptors only once it samples, and has dealt with all that it was told."""
     try:
-        return Path(f"/proc/{profiler}/syscall").read_text().split()[0] == PPOLL
+        return Path(f"/proc/{profiler}/syscall").read_text().split()[:3:2] == [PPOLL, "0x2"]
     except OSError:
         return False
 

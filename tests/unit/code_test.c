@@ -13,7 +13,9 @@ Test(code, the_collector_is_found_by_following_rb_gc_count)
     struct ruby_process *process = own_process();
     g_autoptr(Memory) memory = memory_open(ruby_process_pid(process), NULL);
     cr_assert(memory);
-    struct ruby_image image = {ruby_process_binary(process), memory, ruby_process_bias(process)};
+    g_autofree char *file = fixture_path("padded.so");
+    g_autoptr(RubyBinary) binary = binary_of_file(elf_file_open(file, NULL), file);
+    struct ruby_image image = {binary, memory, ruby_process_bias(process)};
     struct collector_path path;
     g_autoptr(GError) error = NULL;
     cr_expect_not(anchors_trace_collector(&image, &path, &error));
@@ -93,6 +95,10 @@ static bool half_pushed_in_jit_at(const char *place)
 
 Test(code, a_frame_is_half_pushed_by_jit_code_that_reloads_its_address)
 {
+    struct ruby_binary *binary = ruby_process_binary(own_process());
+    ruby_version_parse("3.3.0", &binary->version);
+    cr_expect_not(half_pushed_in_jit_at("reloads_the_frame"));
+    ruby_version_parse("3.1.2", &binary->version);
     cr_expect(half_pushed_in_jit_at("reloads_the_frame"));
     cr_expect_not(half_pushed_in_jit_at("stores_pc"));
     cr_expect_not(half_pushed_in_jit_at("spins"));

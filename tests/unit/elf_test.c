@@ -83,10 +83,10 @@ Test(elf, symbols_and_strings_are_read)
 
 Test(elf, ruby_is_known_by_its_contents_and_not_by_its_name)
 {
-    g_autoptr(RubyBinary) binary = ruby_binary_new(open_fixture("stripped.so"), "/bin/anything");
+    g_autoptr(RubyBinary) binary = binary_of_file(open_fixture("stripped.so"), "/bin/anything");
     cr_assert(binary);
     cr_expect_str_eq(binary->release, "3.4.77");
-    cr_expect_null(ruby_binary_new(elf_file_open("/proc/self/exe", NULL), "/bin/ruby"));
+    cr_expect_null(binary_of_file(elf_file_open("/proc/self/exe", NULL), "/bin/ruby"));
 }
 
 Test(elf, a_fifo_a_folder_and_a_script_are_refused_without_waiting)
@@ -116,7 +116,7 @@ Test(elf, a_file_cut_short_while_it_is_open_gives_nothing)
     g_autoptr(ElfFile) file = elf_file_open(path, NULL);
     cr_assert_eq(truncate(path, 0), 0);
     cr_expect_eq(elf_file_symbol(file, "ruby_version"), 0);
-    cr_expect_not(layout_from_dwarf(file, NULL, &(struct layout){0}, NULL));
+    cr_expect_not(layout_of_file(file, root, &(struct layout){0}, NULL));
 }
 
 Test(elf, any_word_of_a_section_header_may_be_huge)
@@ -142,7 +142,7 @@ Test(elf, dwarf_that_claims_to_inflate_to_gigabytes_is_refused)
            sizeof(size));
     g_autoptr(ElfFile) file = elf_file_of_bytes(bytes->data, bytes->len);
     GError *error = NULL;
-    cr_expect_not(layout_from_dwarf(file, NULL, &(struct layout){0}, &error));
+    cr_expect_not(layout_of_file(file, root, &(struct layout){0}, &error));
     expect_error(error, "over the limit");
 }
 
@@ -164,7 +164,7 @@ Test(elf, a_layout_from_any_form_of_dwarf_agrees_with_the_compiler)
         g_autoptr(ElfFile) file = open_fixture(FORMS[index]);
         g_autoptr(GError) error = NULL;
         struct layout layout = {.version = {3, 4, 77}};
-        cr_assert(layout_from_dwarf(file, NULL, &layout, &error), "%s: %s", FORMS[index], error->message);
+        cr_assert(layout_of_file(file, root, &layout, &error), "%s: %s", FORMS[index], error->message);
 
         const struct ruby_layout *fields = &layout.fields;
         cr_expect_eq(fields->env_magic_mask, VM_FRAME_MAGIC_MASK);
@@ -185,17 +185,26 @@ Test(elf, a_debug_file_alone_gives_its_release_by_its_macros)
     g_autoptr(ElfFile) without = open_fixture("dwarf5.so");
     struct layout layout = {0};
     GError *error = NULL;
-    cr_expect_not(layout_from_dwarf(without, NULL, &layout, &error));
+    cr_expect_not(layout_of_file(without, root, &layout, &error));
     expect_error(error, "which release");
-    cr_assert(layout_from_dwarf(with, NULL, &layout, NULL));
+    cr_assert(layout_of_file(with, root, &layout, NULL));
     cr_expect(layout.version.major == 3 && layout.version.minor == 4 && layout.version.patch == 77);
+}
+
+/* In the sandbox, which asks this process for each file. */
+static bool finds_dwarf_as(uid_t user, const char *path, GError **error)
+{
+    g_autoptr(Sandbox) sandbox = sandbox_new();
+    g_autoptr(Parser) parser = parser_new_slow(sandbox, PARSER_MAX_BYTES);
+    g_autoptr(ElfFile) file = open_fixture("stripped.so");
+    struct target_root target = target_root_at(root, user);
+    return ruby_parse_dwarf(parser, &(struct dwarf_request){elf_file_descriptor(file), path, &target, MEBIBYTE},
+                            &(struct layout){.version = {3, 4, 77}}, error);
 }
 
 static bool finds_dwarf(GError **error)
 {
-    struct layout layout;
-    g_autoptr(RubyBinary) binary = ruby_binary_new(open_fixture("stripped.so"), "/mock/lib/libruby.so");
-    return ruby_binary_read_dwarf(binary, root, &layout, error);
+    return finds_dwarf_as(geteuid(), "/mock/lib/libruby.so", error);
 }
 
 Test(elf, a_debug_file_is_found_in_each_place_that_a_debugger_looks)
@@ -236,11 +245,28 @@ Test(elf, a_link_to_a_debug_file_does_not_lead_out_of_the_root)
     cr_expect_not(finds_dwarf(NULL));
 }
 
-/* linked.so says that its DWARF continues in /mock/common.debug. */
+Test(elf, a_debug_file_is_not_sought_beside_the_same_path_on_the_host)
+{
+    g_autofree char *beside_its_debug_file = fixture_path("stripped.so");
+    cr_expect_not(finds_dwarf_as(geteuid(), beside_its_debug_file, NULL));
+}
+
+Test(elf, a_debug_file_that_the_target_may_not_read_is_not_used)
+{
+    const uid_t stranger = geteuid() + 12345;
+    g_autofree char *path = prepare("/stripped.debug");
+    install("stripped.debug", "/stripped.debug");
+    cr_assert(chmod(root, 0755) == 0 && chmod(path, 0644) == 0);
+    cr_expect(finds_dwarf_as(stranger, "/libruby.so", NULL));
+    cr_assert_eq(chmod(path, 0600), 0);
+    cr_expect_not(finds_dwarf_as(stranger, "/libruby.so", NULL));
+}
+
+/* linked.so says that its DWARF continues in ../common.debug, which has the build id of dwarf5.so. */
 static bool reads_linked_dwarf(GError **error)
 {
     g_autoptr(ElfFile) file = open_fixture("linked.so");
-    return layout_from_dwarf(file, root, &(struct layout){.version = {3, 4, 77}}, error);
+    return layout_of_file(file, root, &(struct layout){.version = {3, 4, 77}}, error);
 }
 
 Test(elf, dwarf_may_continue_in_one_regular_file)
@@ -250,6 +276,9 @@ Test(elf, dwarf_may_continue_in_one_regular_file)
     cr_assert_eq(mkfifo(path, 0600), 0);
     cr_expect_not(reads_linked_dwarf(&error));
     expect_error(error, "continues in /mock/common.debug");
+    install("dwarf4.so", "/mock/common.debug");
+    cr_expect_not(reads_linked_dwarf(&error));
+    expect_error(error, "of another build");
     install("linked.so", "/mock/common.debug");
     cr_expect_not(reads_linked_dwarf(&error));
     expect_error(error, "in yet another");

@@ -23,7 +23,7 @@ struct expected {
 static struct ruby_binary *mock_allocator(void)
 {
     g_autofree char *path = fixture_path("allocator.so");
-    struct ruby_binary *binary = ruby_binary_new(elf_file_open(path, NULL), path);
+    struct ruby_binary *binary = binary_of_file(elf_file_open(path, NULL), path);
     cr_assert(binary);
     binary->build.layout = (struct ruby_layout){.free_next = 8,
                                                 .page_free_slots = 4,
@@ -38,7 +38,7 @@ static struct ruby_binary *mock_allocator(void)
 /* `expected` is in the order of the code, and ends with an empty one. */
 static void expect_sites(struct ruby_binary *binary, enum site_kind kind, const struct expected *expected)
 {
-    const GArray *sites = heap_sites_of(binary);
+    g_autoptr(GArray) sites = heap_sites_find(binary, &binary->build.layout);
     for (guint index = 0; index < sites->len; index++) {
         const struct site *site = &g_array_index(sites, struct site, index);
         if (site->kind != kind)
@@ -81,7 +81,6 @@ Test(sites, a_sweep_starts_where_the_pooled_slots_are_cleared_and_not_where_they
 Test(sites, a_sweep_may_start_in_a_function_whose_caller_changes_the_mode)
 {
     g_autoptr(RubyBinary) binary = mock_allocator();
-    cr_expect_gt(heap_sites_of(binary)->len, 0);
     binary->build.layout.gc_pooled_slots = 2000;
     expect_sites(binary, SITE_SWEEP, (struct expected[]){{"after_part", 0}, {0}});
 }
@@ -111,14 +110,15 @@ Test(sites, there_are_none_if_the_layout_does_not_describe_the_heap)
 {
     g_autoptr(RubyBinary) binary = mock_allocator();
     binary->build.layout.page_freelist = LAYOUT_ABSENT;
-    cr_expect_eq(heap_sites_of(binary)->len, 0);
+    g_autoptr(GArray) sites = heap_sites_find(binary, &binary->build.layout);
+    cr_expect_eq(sites->len, 0);
 }
 
 Test(sites, a_pause_is_probed_at_the_branches_after_its_flag_changes)
 {
     static const char *const LABELS[] = {"pause_begun", "pause_ended"};
     g_autoptr(RubyBinary) binary = mock_allocator();
-    const GArray *sites = gc_sites_of(binary);
+    g_autoptr(GArray) sites = gc_sites_find(binary, &binary->build.layout);
     cr_assert_eq(sites->len, G_N_ELEMENTS(LABELS));
     for (guint index = 0; index < sites->len; index++) {
         uint64_t offset;

@@ -113,9 +113,9 @@ Test(symbolizer, only_a_template_loses_its_generated_suffix)
 Test(symbolizer, a_c_method_is_in_its_library_unless_it_is_a_leaf_of_ruby_itself)
 {
     expect_text(STACK(true, CORE, EXTENSION, CORE, METHOD),
-                "each app.rb:10; parse run:0; each dwarf5.so:0; run app.rb:10");
+                "each app.rb:10; parse run:0; each padded.so:0; run app.rb:10");
     expect_text(STACK(true, EXTENSION, METHOD), "parse run:0; run app.rb:10");
-    expect_text(STACK(true, CORE), "each dwarf5.so:0");
+    expect_text(STACK(true, CORE), "each padded.so:0");
 }
 
 Test(symbolizer, without_native_filenames_a_c_method_stands_where_its_caller_does)

@@ -18,6 +18,7 @@ enum {
     COPY_BYTES = 32 * 1024
 };
 
+static struct sandbox *sandbox;
 static struct modules *modules;
 static struct space *space;
 static struct native_capture *capture;
@@ -26,7 +27,8 @@ static struct machine_stack stack;
 static void set_up(void)
 {
     scratch_enter();
-    modules = modules_new();
+    sandbox = sandbox_new();
+    modules = modules_new(sandbox);
     space = space_new(modules, getpid(), NULL);
     capture = g_malloc0(sizeof(*capture) + COPY_BYTES);
 }
@@ -36,6 +38,7 @@ static void tear_down(void)
     g_free(capture);
     space_free(space);
     modules_free(modules);
+    sandbox_free(sandbox);
     scratch_leave();
 }
 
@@ -173,9 +176,9 @@ Test(unwind, the_vdso_has_tables_too)
 {
     const struct region *region = space_find(space, getauxval(AT_SYSINFO_EHDR));
     cr_assert(region && region->module);
+    g_autoptr(ElfFile) vdso = elf_file_new(dup(elf_file_descriptor(module_file(region->module, getpid()))), NULL);
     uint64_t address =
-        elf_file_exported((struct elf_file *)module_file(region->module),
-                          G_N_ELEMENTS(capture->general) == 15 ? "__vdso_time" : "__kernel_clock_getres");
+        elf_file_exported(vdso, G_N_ELEMENTS(capture->general) == 15 ? "__vdso_time" : "__kernel_clock_getres");
     const struct code_site *site = module_site(region->module, address, false, getpid());
     cr_expect(site->rule && site->function->named);
     cr_expect_str_eq(site->frame.file, "[vdso]");

@@ -67,7 +67,7 @@ static struct machine_frame frame_called(const char *word)
             .function = g_memdup2(&function, sizeof(function)), .frame = function.frame, .calls_indirectly = dispatch};
         g_hash_table_insert(sites, key, site);
     }
-    return (struct machine_frame){site, &regions[file], file == VM, loop};
+    return (struct machine_frame){site, &regions[file], 0, file == VM, loop};
 }
 
 /* A machine stack that begins with "…" was not unwound to its root. */

@@ -5,6 +5,12 @@
 #include <dlfcn.h>
 #include <sys/mman.h>
 
+/* The sandbox starts the running program again, and here main is Criterion's or libFuzzer's. */
+__attribute__((constructor)) static void serve_sandbox(void)
+{
+    sandbox_serve_if_started_to();
+}
+
 char *fixture_path(const char *name)
 {
     g_autofree char *program = g_file_read_link("/proc/self/exe", NULL);
@@ -33,7 +39,7 @@ struct elf_file *elf_file_of_bytes(const void *bytes, size_t size)
 
 static void *own_library(void)
 {
-    g_autofree char *path = fixture_path("dwarf5.so");
+    g_autofree char *path = fixture_path("padded.so");
     void *library = dlopen(path, RTLD_NOW);
     if (!library)
         g_error("%s", dlerror());
@@ -59,7 +65,20 @@ struct ruby_process *own_process(void)
     struct ruby_binary *binary = ruby_process_binary(process);
     g_autoptr(GArray) tables = layout_builtins_for(binary->version);
     binary->build.layout = g_array_index(tables, struct layout, 0).fields;
-    binary->build.anchors.constant_start = elf_file_symbol(binary->file, "rb_gc_count");
+    binary->build.anchors.constant_start = own_symbol("rb_gc_count") - ruby_process_bias(process);
     binary->build.anchors.constant_end = binary->build.anchors.constant_start + 1;
     return process;
+}
+
+bool layout_of_file(const struct elf_file *file, const char *root, struct layout *layout, GError **error)
+{
+    struct target_root target = target_root_at(root, geteuid());
+    return layout_from_dwarf(&(struct dwarf_source){file, "/mock/lib/libruby.so", &target.opener, 16 * MEBIBYTE},
+                             layout, error);
+}
+
+struct ruby_binary *binary_of_file(struct elf_file *file, const char *path)
+{
+    struct ruby_identity identity = ruby_identity_of(file);
+    return ruby_binary_new(&identity, file, NULL, path);
 }

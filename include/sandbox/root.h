@@ -1,0 +1,26 @@
+/* Opening a file that a target names, such as its debug file, with no more reach than the target has. */
+#pragma once
+
+#include <sys/types.h>
+
+#define DEBUG_FOLDER "/usr/lib/debug"
+
+/* Gives a descriptor for reading, or -1 and errno. */
+struct file_opener {
+    int (*open)(const struct file_opener *opener, const char *path);
+};
+
+/* Its opener takes only regular files that `user` may read. It resolves a path as if `folder` were "/", and failing
+ * that, one below DEBUG_FOLDER in the profiler's own. */
+struct target_root {
+    struct file_opener opener;
+    char folder[256];
+    uid_t user;
+};
+
+struct target_root target_root_at(const char *folder, uid_t user);
+struct target_root target_root_of(pid_t pid, uid_t user);
+
+/* An O_PATH descriptor for `path` under `folder`, or -1 and errno. `resolve` has further flags of openat2(2). */
+int path_handle_in_root(const char *folder, const char *path, unsigned int resolve);
+int path_handle_read(int handle); /* opens it for reading, if it is a regular file */
