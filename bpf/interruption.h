@@ -1,4 +1,5 @@
-/* For a sample that is taken at any instruction, and so may have landed while a frame was half pushed. */
+/* For a sample that is taken at any instruction, and so may have landed while a frame was half pushed, or in a
+ * JIT's code. */
 #pragma once
 
 #include "tasks.h"
@@ -19,4 +20,5 @@ static __always_inline void note_interruption(walk_ref ref)
         interruption->outside_binary = 1;
         bpf_probe_read_user(interruption->code, sizeof(interruption->code), (const void *)interruption->ip);
     }
+    walk_place_jit_frame(ref, BPF_CORE_READ((const struct pt_regs *)(const void *)registers, sp));
 }

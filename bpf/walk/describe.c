@@ -14,14 +14,12 @@ enum climb {
     CLIMB_DONE
 };
 
-int walk_load_body(walk_ref ref, uint64_t iseq);
 int walk_describe_place(walk_ref ref);
 int walk_describe_owner(walk_ref ref);
 int walk_describe_c_method(walk_ref ref);
 int walk_climb_scope(walk_ref ref);
 int walk_describe_label(walk_ref ref);
 
-/* Copies an iseq's body into body_copy. */
 WALK_STEP int walk_load_body(walk_ref ref, uint64_t iseq)
 {
     struct walk *walk = walk_of(ref);

@@ -11,7 +11,11 @@ enum {
     BLOCK_POSITIONS = 512,
     WORD_RANK_BITS = 9,
     SEARCH_STEPS = 32,
+    MAX_RANKS_BETWEEN = 24,
+    MANY_LINES = 3,
 };
+
+uint64_t walk_line_rank(walk_ref ref, uint64_t pc);
 
 WALK_INLINE uint64_t low_bits(uint64_t value, uint32_t count)
 {
@@ -55,17 +59,17 @@ WALK_INLINE uint64_t rank_by_search(struct walk *walk, uint64_t position, uint64
     return *rank ? *rank : 1;
 }
 
-WALK_STEP int walk_line(walk_ref ref, uint64_t pc)
+/* Gives 0 for a pc that is not in the iseq. JIT code leaves a frame's pc as some earlier frame had it. */
+WALK_STEP uint64_t walk_line_rank(walk_ref ref, uint64_t pc)
 {
     struct walk *walk = walk_of(ref);
     if (!walk)
         return 0;
     const struct ruby_layout *layout = &walk->build.layout;
 
-    /* JIT code leaves the running frame's pc as some earlier frame had it, so it may be in another iseq. */
     uint64_t position = (pc - body_word(walk, layout->body_code)) / WORD;
     if (position > body_int(walk, layout->body_code_size))
-        return walk->description.first_line;
+        return 0;
 
     /* The pc is already past the instruction that is running. */
     if (position > 0)
@@ -76,8 +80,38 @@ WALK_STEP int walk_line(walk_ref ref, uint64_t pc)
     if (count > 1)
         rank =
             layout_has(layout->body_line_index) ? rank_in_index(walk, position) : rank_by_search(walk, position, count);
-    if (rank == 0 || rank > count)
-        return 0;
+    return rank > count ? 0 : rank;
+}
+
+WALK_INLINE int line_of_rank(struct walk *walk, uint64_t rank)
+{
+    const struct ruby_layout *layout = &walk->build.layout;
     uint64_t entry = body_word(walk, layout->body_lines) + (rank - 1) * layout->line_size;
-    return (int)peek32(walk, entry + layout->line_number);
+    return rank ? (int)peek32(walk, entry + layout->line_number) : 0;
+}
+
+WALK_STEP int walk_line(walk_ref ref, uint64_t pc)
+{
+    struct walk *walk = walk_of(ref);
+    return walk ? line_of_rank(walk, walk_line_rank(ref, pc)) : 0;
+}
+
+/* Going backward is the jump from a loop's condition to its body, which comes after code on the condition's line. */
+WALK_STEP int walk_count_lines(walk_ref ref, uint64_t first_pc, uint64_t last_pc)
+{
+    struct walk *walk = walk_of(ref);
+    if (!walk)
+        return MANY_LINES;
+    uint64_t rank = walk_line_rank(ref, first_pc), last_rank = walk_line_rank(ref, last_pc);
+    int first = line_of_rank(walk, rank), last = line_of_rank(walk, last_rank);
+
+    bool backward = rank > last_rank;
+    for (uint32_t step = 0; step < MAX_RANKS_BETWEEN; step++) {
+        int line = last_rank == rank ? first : line_of_rank(walk, last_rank);
+        if (last_rank-- == rank || (backward && line == first))
+            return first == last ? 1 : 2;
+        if (line != first && line != last)
+            break;
+    }
+    return MANY_LINES;
 }

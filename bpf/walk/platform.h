@@ -81,4 +81,10 @@ static inline bool platform_emit(struct walk *walk, uint64_t size, bool urgent)
 }
 #endif
 
+#if defined(__aarch64__) || defined(__TARGET_ARCH_arm64)
+#define WALK_ON_ARM64 1
+#else
+#define WALK_ON_ARM64 0
+#endif
+
 #define WALK_INLINE static inline __attribute__((always_inline))

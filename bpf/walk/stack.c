@@ -74,6 +74,17 @@ WALK_INLINE uint64_t announce_frame(walk_ref ref, struct walk *walk, uint64_t ke
     return walk_send_description(ref, key, epoch, walk->method.stamp) ? key : KEY_UNKNOWN;
 }
 
+/* The key of `frame`, whose environment is loaded. */
+WALK_INLINE uint64_t key_of_frame(walk_ref ref, struct walk *walk)
+{
+    uint64_t key = KEY_NONE;
+    for (uint32_t depth = 0; depth < WALK_MAX_NESTING && key == KEY_NONE; depth++)
+        key = walk_search_environment(ref);
+    if (walk->undescribed)
+        key = announce_frame(ref, walk, key);
+    return key == KEY_NONE ? KEY_UNKNOWN : key;
+}
+
 WALK_INLINE void take_frame(walk_ref ref, struct walk *walk)
 {
     const struct ruby_layout *layout = &walk->build.layout;
@@ -91,17 +102,16 @@ WALK_INLINE void take_frame(walk_ref ref, struct walk *walk)
             return;
         if (walk->environment.flags & layout->env_c_frame)
             walk->frame.iseq = walk->frame.pc = 0;
-        key = KEY_NONE;
-        for (uint32_t depth = 0; depth < WALK_MAX_NESTING && key == KEY_NONE; depth++)
-            key = walk_search_environment(ref);
-        if (walk->undescribed)
-            key = announce_frame(ref, walk, key);
+        key = key_of_frame(ref, walk);
     }
     if (is_top) {
         walk->sample.flags |= SAMPLE_TOP_IS_VISIBLE;
         walk->sample.interruption.top_ep = ep;
+        walk->top.iseq = key == KEY_UNKNOWN ? 0 : walk->frame.iseq;
+        walk->top.pc = walk->frame.pc;
+        walk->top.method_entry = walk->environment.method_entry;
     }
-    push_key(walk, key == KEY_NONE ? KEY_UNKNOWN : key);
+    push_key(walk, key);
 }
 
 /* Once the leaf's share of max_frames is taken, passes over all but the frames near the root. Some frames are
@@ -216,7 +226,7 @@ WALK_STEP int walk_stack(walk_ref ref)
         return 0;
 
     walk->sample.key_count = walk->failures = walk->reads = 0;
-    walk->window_start = walk->window_end = walk->chunk_end = 0;
+    walk->window_start = walk->window_end = walk->chunk_end = walk->top.iseq = 0;
     if (find_frames(walk)) {
         for (uint32_t call = 0; call < MAX_CONTROL_FRAMES / RUNS_A_CALL; call++)
             if (!walk_some_frames(ref))
@@ -226,4 +236,17 @@ WALK_STEP int walk_stack(walk_ref ref)
     }
     push_key(walk, KEY_UNKNOWN);
     return 0;
+}
+
+WALK_STEP int walk_move_top_frame(walk_ref ref, uint64_t pc)
+{
+    struct walk *walk = walk_of(ref);
+    if (!walk || !walk->top.iseq || pc == walk->top.pc)
+        return 0;
+    walk->frame = walk->top;
+    walk->frame.pc = pc;
+    walk->environment.method_entry = walk->top.method_entry;
+    walk->environment.flags = walk->build.layout.env_local;
+    walk->sample.keys[0] = key_of_frame(ref, walk);
+    return 1;
 }

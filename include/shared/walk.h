@@ -29,6 +29,12 @@ enum {
     WALK_RECENT_FRAMES = 256,
     WALK_HOT_SETS = 2048,
     WALK_HOT_TABLES = 32,
+    WALK_JIT_CODE_BYTES = 256,  /* of a JIT's machine code in one read */
+    WALK_JIT_STACK_BYTES = 256, /* of the machine stack, searched for a return address in that code */
+    WALK_JIT_RECORD_BYTES = 64,
+    WALK_JIT_EVENTS = 16,
+    WALK_JIT_PROCESSES = 256,
+    PC_UNKNOWN = 1, /* in no iseq, so a frame with it has no line */
 };
 
 /* One cache line of the memo, which maps a key to the epoch in which it was described, or to a thread. */
@@ -70,6 +76,68 @@ struct name_search {
     uint64_t next;
     uint64_t end;
     uint64_t value;
+};
+
+/* A place in a JIT's machine code: see bpf/walk/jit_code.h. */
+struct jit_cursor {
+    uint64_t address;
+    uint64_t limit;
+    uint64_t start;    /* of the last instruction */
+    uint64_t operand;  /* the last instruction's target, or the pc that it stores */
+    uint64_t constant; /* the last that was loaded into a register */
+    uint64_t argument; /* the last that was loaded as a first argument */
+    uint32_t kind;     /* of the last instruction */
+    uint64_t copy_start;
+    uint8_t copy[WALK_JIT_CODE_BYTES + 8];
+};
+
+/* A call, a branch, a jump or a store of the pc. */
+struct jit_event {
+    uint64_t operand;
+    uint32_t kind;
+    uint32_t distance; /* bytes from its end to the address that is being resolved */
+};
+
+enum jit_side {
+    JIT_BEHIND,
+    JIT_AHEAD,
+    JIT_SIDES
+};
+
+/* What shows that a mark belongs to another Ruby operation than the address does. */
+enum jit_cut {
+    CUT_BY_CONDITION = 1 << 0,
+    CUT_BY_ARITHMETIC = 1 << 1,
+    CUT_BY_GUARD = 1 << 2, /* one whose position could not be read */
+};
+
+/* The nearest place, on one side of an address, where the code names a pc: see bpf/walk/jit_lines.c. */
+struct jit_mark {
+    uint64_t pc;       /* 0 if there is none in this iseq */
+    uint64_t distance; /* in bytes of machine code */
+    uint64_t stub;     /* YJIT's record of the nearest guard that has no side exit, if that comes first */
+    uint64_t stub_distance;
+    uint32_t cuts; /* enum jit_cut */
+    uint32_t stub_cuts;
+    uint32_t has_call; /* between it and the address */
+    uint32_t foreign;  /* it names a pc of another iseq */
+};
+
+struct jit_search {
+    struct jit_cursor cursor;
+    struct jit_mark marks[JIT_SIDES];
+    struct jit_event events[WALK_JIT_EVENTS]; /* the last ones before the address, as a ring */
+    uint32_t event_count;
+    uint32_t follows_call;
+    uint64_t stub_pc;
+    uint8_t record[WALK_JIT_RECORD_BYTES + 8];
+    uint8_t stack[WALK_JIT_STACK_BYTES + 8];
+};
+
+/* Whether a process has been seen to run a JIT's code: see bpf/walk/jit.c. */
+struct jit_use {
+    uint16_t tag;
+    uint16_t samples;
 };
 
 struct walk_host;
@@ -127,9 +195,10 @@ struct walk {
     uint64_t window_end;
     struct environment environment;
     struct frame_identity frame;
-    struct method method; /* of `frame`, once it has missed the hot table */
-    uint32_t in_eval;     /* the code that was just described is no part of its method's */
-    uint32_t undescribed; /* user space does not know the key that was just made */
+    struct frame_identity top; /* of keys[0]; its iseq is 0 unless that is the top control frame, and Ruby code */
+    struct method method;      /* of `frame`, once it has missed the hot table */
+    uint32_t in_eval;          /* the code that was just described is no part of its method's */
+    uint32_t undescribed;      /* user space does not know the key that was just made */
 
     uint32_t failures; /* these two are counted for each stack */
     uint32_t reads;
@@ -157,11 +226,14 @@ struct walk {
     uint32_t recent[WALK_RECENT_FRAMES];
     uint32_t depth; /* of `frame`, from the root */
 
+    struct jit_use jit_uses[WALK_JIT_PROCESSES];
+
     /* Each buffer has a word to spare, so that a masked offset is always within it. */
     _Alignas(uint64_t) uint8_t thread_copy[WALK_STRUCT_BYTES + 8];
     uint8_t body_copy[WALK_STRUCT_BYTES + 8];
     uint8_t window[WALK_WINDOW_BYTES + sizeof(struct environment)];
     uint8_t frames[WALK_CHUNK_FRAMES * WALK_MAX_FRAME_SIZE + 8];
+    struct jit_search jit;
     struct sample_record sample;
     struct description description;
     struct queue_record queue;
@@ -218,6 +290,11 @@ int walk_holds_gvl(walk_ref ref); /* the loaded thread */
 
 /* stack.c: fills sample.keys from the loaded thread. */
 int walk_stack(walk_ref ref);
+int walk_move_top_frame(walk_ref ref, uint64_t pc); /* after that: makes keys[0] anew, for another pc */
+
+/* jit.c: after walk_stack, and with sample.interruption filled: corrects the top frame's line if a JIT is running it.
+ */
+int walk_place_jit_frame(walk_ref ref, uint64_t sp);
 
 /* trace.c: fills sample.trace for the loaded thread, and gives whether it is in a request. */
 int walk_trace(walk_ref ref);
@@ -228,12 +305,15 @@ uint64_t walk_search_environment(walk_ref ref); /* the key of `frame`, or KEY_NO
 /* methods.c */
 int walk_load_method(walk_ref ref, uint64_t method_entry); /* false if it is none */
 
-/* describe.c: fill `description`. */
+/* describe.c: the first copies an iseq's body into body_copy, and the others fill `description`. */
+int walk_load_body(walk_ref ref, uint64_t iseq);
 uint64_t walk_describe_frame(walk_ref ref); /* of `frame` and `method`; gives the epoch that it holds for, or 0 */
 int walk_describe_block(walk_ref ref, uint64_t proc); /* where a thread's block stands */
 
 /* lines.c: the line of `pc` in the iseq whose body is in body_copy. */
 int walk_line(walk_ref ref, uint64_t pc);
+int walk_count_lines(walk_ref ref, uint64_t first_pc,
+                     uint64_t last_pc); /* from one to the other: 1, 2, or 3 for more */
 
 /* literals.c: moves the pc of the first of `frames` into the instruction that is allocating, if it is not there yet. */
 int walk_enter_literal(walk_ref ref);

@@ -83,7 +83,7 @@ ON_EVERY_RELEASE(a_frame_without_a_pc_is_shown_only_on_top)
 {
     vm_call(vm, 0, "compiled");
     vm_put(vm, vm->main.frame + LAYOUT->frame_pc, 0);
-    expect_stack("compiled /app.rb:10");
+    expect_stack("compiled /app.rb:0");
     vm_call(vm, 0, "leaf");
     expect_stack("leaf /app.rb:11");
 }

@@ -1,0 +1,92 @@
+/* The line of a frame that is running in a JIT's code.
+ *
+ * YJIT and ZJIT store the pc only before a call that needs it, so the top frame's may be that of an earlier line or of
+ * an earlier frame. Its true place is the interrupted address or, in a C function that the JIT's code called, the
+ * return address. jit_lines.c finds the pc for such an address. */
+#include "jit_arm64.h"
+#include "jit_x86.h"
+
+enum {
+    CFP_REGISTER = WALK_ON_ARM64 ? ARM64_CFP : X86_CFP,
+    EC_REGISTER = WALK_ON_ARM64 ? ARM64_EC : X86_EC,
+    LINK_REGISTER = WALK_ON_ARM64 ? ARM64_LINK : 0,
+    STACK_ALIGNMENT = 16, /* a return address is in the upper half of such a unit */
+    /* A process whose first samples show no JIT has its stack searched only now and then, until one does. */
+    EAGER_SEARCHES = 64,
+    SEARCH_INTERVAL = 16,
+    USES_JIT = 0xff,
+};
+
+#define REACH_BYTES (1ULL << 32)
+
+int walk_jit_is_return_address(walk_ref ref, uint64_t word);
+
+/* The JITs put their code within a direct call's reach of Ruby's. */
+WALK_STEP int walk_jit_is_return_address(walk_ref ref, uint64_t word)
+{
+    struct walk *walk = walk_of(ref);
+    if (!walk || word < NULL_PAGE_END || walk_in_binary(walk, word) ||
+        word - (walk->bias + walk->build.anchors.constant_start) + REACH_BYTES >= 2 * REACH_BYTES)
+        return 0;
+    uint64_t before = peek(walk, word - WORD);
+    return WALK_ON_ARM64 ? arm64_is_call((uint32_t)(before >> 32)) : x86_follows_call(walk, word, before);
+}
+
+/* The functions that are called without a stored pc are leaves with small frames. The interpreter's frames are larger
+ * than the part of the stack that is searched, so a JIT's frame below those is not seen. */
+WALK_INLINE uint64_t caller_pc(walk_ref ref, struct walk *walk, uint64_t sp)
+{
+    if (!read_into(walk, sp | WORD, walk->jit.stack, WALK_JIT_STACK_BYTES))
+        return JIT_NO_MARKS;
+    /* On arm64 a leaf function keeps its return address in a register, which is tried first. */
+    for (uint32_t place = !WALK_ON_ARM64; place <= WALK_JIT_STACK_BYTES / STACK_ALIGNMENT; place++) {
+        uint64_t word = place ? word_in(walk->jit.stack, (uint64_t)(place - 1) * STACK_ALIGNMENT, WALK_JIT_STACK_BYTES)
+                              : walk->sample.interruption.registers[LINK_REGISTER];
+        uint64_t pc = walk_jit_is_return_address(ref, word) ? walk_jit_pc(ref, word) : JIT_NO_MARKS;
+        if (pc != JIT_NO_MARKS && pc != JIT_ELSEWHERE)
+            return pc;
+    }
+    return JIT_NO_MARKS;
+}
+
+WALK_INLINE struct jit_use *use_of_process(struct walk *walk)
+{
+    uint64_t index = walk->salt >> 32;
+    OPAQUE(index);
+    struct jit_use *use = &walk->jit_uses[index % WALK_JIT_PROCESSES];
+    if (use->tag != (uint16_t)walk->salt)
+        *use = (struct jit_use){.tag = (uint16_t)walk->salt};
+    return use;
+}
+
+WALK_INLINE bool search_is_due(struct jit_use *use)
+{
+    if (use->samples == USES_JIT)
+        return true;
+    if (++use->samples == EAGER_SEARCHES + SEARCH_INTERVAL)
+        use->samples = EAGER_SEARCHES;
+    return use->samples <= EAGER_SEARCHES;
+}
+
+WALK_STEP int walk_place_jit_frame(walk_ref ref, uint64_t sp)
+{
+    struct walk *walk = walk_of(ref);
+    if (!walk || !walk->top.iseq)
+        return 0;
+    const struct interruption *at = &walk->sample.interruption;
+    struct jit_use *use = use_of_process(walk);
+
+    /* While a frame is pushed or popped, the register and the VM differ by that frame. */
+    uint64_t frame_size = walk->build.layout.frame_size;
+    bool in_jit = at->outside_binary && at->registers[EC_REGISTER] == walk->ec &&
+                  at->registers[CFP_REGISTER] - walk->top_frame + frame_size <= 2 * frame_size;
+    uint64_t pc = in_jit ? walk_jit_pc(ref, at->ip) : JIT_NO_MARKS;
+    if (pc == JIT_NO_MARKS && search_is_due(use))
+        pc = caller_pc(ref, walk, sp);
+    if (pc == JIT_NO_MARKS && !(in_jit && use->samples == USES_JIT))
+        return 0;
+
+    use->samples = USES_JIT;
+    /* A callee's last instructions run with its caller on top, whose pc was stored for the call. */
+    return pc != JIT_ELSEWHERE && walk_move_top_frame(ref, pc == JIT_NO_MARKS ? PC_UNKNOWN : pc);
+}

@@ -1,0 +1,29 @@
+"""The lines of frames that a JIT is running."""
+import pytest
+
+from cue import record_on_cue
+from estimates import estimating
+from oracle import UNTHROTTLED
+from support import rubies
+
+SECONDS_A_METHOD = 0.08
+
+
+def shares_by_line(profile, method):
+    """Of the samples in a method and its blocks, by the line of their innermost frame there."""
+    names = (f"Lines#{method}", f"block in Lines#{method}")
+    lines = profile.by(lambda sample: next(frame.line for frame in sample.stack if frame.name in names), under=names[0])
+    return {line: value / lines.total() for line, value in lines.items()}
+
+
+@pytest.mark.parametrize("variant", ("3.4.8", *rubies.JITS, "3.4.8 --yjit --yjit-call-threshold=1"))
+@pytest.mark.statistical
+def test_time_lands_on_the_lines_that_take_it(lab, variant):
+    profile = record_on_cue(lab, *UNTHROTTLED, "--rate", 5000, "--",
+                            *lab.ruby(f"jit_lines.rb {SECONDS_A_METHOD}", variant))
+
+    assert len(lab.truth()) == 8
+    for method, truth in lab.truth().items():
+        shares = shares_by_line(profile, method)
+        with estimating():
+            assert {line: shares.get(int(line), 0) for line in truth} == pytest.approx(truth, abs=0.1), (method, shares)
