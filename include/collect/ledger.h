@@ -35,6 +35,7 @@ struct ledger_options {
     bool allocations;
     bool heap;
     bool heap_sizes;
+    bool split_by_process; /* the profile will be, so every sample keeps the labels of its process */
 };
 
 struct ledger_entry {
@@ -60,7 +61,12 @@ void ledger_free(struct ledger *ledger);
 /* What to add to a monotonic time for the time since the epoch. */
 void ledger_set_clock(struct ledger *ledger, int64_t epoch_offset_ns);
 
+/* A profile takes only so many processes, threads and names: see label_quota.h. A row may go without those labels. */
 row_id ledger_row(struct ledger *ledger, const struct ledger_entry *entry);
+uint64_t ledger_unlabelled(const struct ledger *ledger); /* samples that did, in all */
+
+/* Adds the comment with a process's Ruby version. False while the profile has no place for that process. */
+bool ledger_note_ruby(struct ledger *ledger, uint32_t pid, const char *release);
 
 /* The same thread and stack in another state, and outside the collector. `gvl_holder` may be NULL. */
 row_id ledger_restate(struct ledger *ledger, row_id row, enum thread_state state, const char *gvl_holder);

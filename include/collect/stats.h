@@ -19,6 +19,7 @@ enum loss {
     LOSS_OBJECTS,
     LOSS_NATIVE_FRAMES,
     LOSS_TRACE_IDS,
+    LOSS_LABELS,
     LOSS_CAUSES
 };
 
@@ -54,8 +55,9 @@ struct ruby_seen {
 
 struct refusal {
     char *reason;
-    GHashTable *pids;
+    GHashTable *pids; /* the latest, so that none is counted twice */
     uint32_t first_pid;
+    uint32_t processes;
 };
 
 /* A process's memory when it was first and last seen, and what the heap recorder has of it. */

@@ -1,5 +1,7 @@
 #include "collect/ledger.h"
 
+#include "collect/label_quota.h"
+#include "profile/comments.h"
 #include "profile/labels.h"
 #include "profile/sampling_error.h"
 
@@ -8,8 +10,10 @@
 
 enum {
     MAX_LABELS = 24,
-    MAX_TIMED_ROWS = 250 * 1000,  /* in one profile: some 70 MB */
-    MAX_TRACED_ROWS = 150 * 1000, /* likewise */
+    MAX_TIMED_ROWS = 250 * 1000,   /* in one profile: some 70 MB */
+    MAX_TRACED_ROWS = 150 * 1000,  /* likewise */
+    MAX_LABELLED_PROCESSES = 4096, /* each takes about 1 KB, and 300 bytes for each further stack */
+    MAX_LABELLED_THREADS = 16384,
     NO_COLUMN = -1,
 };
 
@@ -28,6 +32,28 @@ static const char *const VALUE_TYPES[VALUE_KINDS][2] = {
     [VALUE_LIVE_BYTES_VARIANCE] = {TYPE_LIVE_BYTES_VARIANCE, "kilobytes_squared"},
 };
 
+enum quota_kind {
+    QUOTA_PID,
+    QUOTA_PROCESS_NAME,
+    QUOTA_CONTAINER_ID,
+    QUOTA_THREAD_ID,
+    QUOTA_THREAD_NAME,
+    QUOTA_GVL_HOLDER,
+    QUOTA_KINDS
+};
+
+static const struct {
+    const char *key;
+    uint32_t free_places;
+} QUOTAS[QUOTA_KINDS] = {
+    [QUOTA_PID] = {LABEL_PID, MAX_LABELLED_PROCESSES},
+    [QUOTA_PROCESS_NAME] = {LABEL_PROCESS_NAME, MAX_LABELLED_PROCESSES},
+    [QUOTA_CONTAINER_ID] = {LABEL_CONTAINER_ID, MAX_LABELLED_PROCESSES},
+    [QUOTA_THREAD_ID] = {LABEL_THREAD_ID, MAX_LABELLED_THREADS},
+    [QUOTA_THREAD_NAME] = {LABEL_THREAD_NAME, MAX_LABELLED_THREADS},
+    [QUOTA_GVL_HOLDER] = {LABEL_GVL_HOLDER, MAX_LABELLED_THREADS},
+};
+
 struct ledger {
     struct ledger_options options;
     struct profile *profile;
@@ -38,6 +64,8 @@ struct ledger {
     uint64_t untimed;
     struct endpoints *endpoints;
     uint64_t untraced;
+    struct label_quota *quotas[QUOTA_KINDS];
+    uint64_t unlabelled;
     uint32_t locations[SAMPLE_MAX_KEYS];
 };
 
@@ -61,6 +89,11 @@ static void start_profile(struct ledger *ledger)
     ledger->profile = profile_new();
     ledger->serial++;
     ledger->timed_rows = 0;
+    for (size_t kind = 0; kind < QUOTA_KINDS; kind++) {
+        bool unlimited = options->split_by_process && kind < QUOTA_THREAD_ID;
+        label_quota_free(ledger->quotas[kind]);
+        ledger->quotas[kind] = label_quota_new(unlimited ? UINT32_MAX : QUOTAS[kind].free_places);
+    }
     for (size_t kind = 0; kind < VALUE_KINDS; kind++)
         ledger->columns[kind] = wanted[kind]
                                     ? (int)profile_add_type(ledger->profile, VALUE_TYPES[kind][0], VALUE_TYPES[kind][1])
@@ -84,6 +117,8 @@ void ledger_free(struct ledger *ledger)
         return;
     profile_free(ledger->profile);
     endpoints_free(ledger->endpoints);
+    for (size_t kind = 0; kind < QUOTA_KINDS; kind++)
+        label_quota_free(ledger->quotas[kind]);
     g_free(ledger);
 }
 
@@ -130,6 +165,36 @@ static void add_text(struct draft *draft, const char *key, const char *text)
 {
     if (text && text[0])
         draft->labels[draft->label_count++] = profile_text_label(draft->profile, key, text);
+}
+
+/* False if the label had to be left out. */
+static bool add_within_quota(struct ledger *ledger, struct draft *draft, enum quota_kind kind, const char *text)
+{
+    if (text && text[0] && !label_quota_request(ledger->quotas[kind], text))
+        return false;
+    add_text(draft, QUOTAS[kind].key, text);
+    return true;
+}
+
+static const char *pid_text(uint32_t pid, char digits[LABEL_DIGITS])
+{
+    char *first = &digits[LABEL_DIGITS - 1];
+    for (*first = '\0'; pid > 0; pid /= 10)
+        *--first = (char)('0' + pid % 10);
+    return first;
+}
+
+static void add_process_and_thread(struct ledger *ledger, struct draft *draft, const struct ledger_entry *entry)
+{
+    char digits[LABEL_DIGITS];
+    bool has_process = !entry->pid || label_quota_request(ledger->quotas[QUOTA_PID], pid_text(entry->pid, digits));
+    if (entry->pid && has_process)
+        draft->labels[draft->label_count++] = profile_number_label(ledger->profile, LABEL_PID, entry->pid);
+    bool whole = add_within_quota(ledger, draft, QUOTA_PROCESS_NAME, entry->title);
+    whole &= add_within_quota(ledger, draft, QUOTA_CONTAINER_ID, entry->container_id);
+    whole &= has_process && add_within_quota(ledger, draft, QUOTA_THREAD_ID, entry->thread_id);
+    whole &= add_within_quota(ledger, draft, QUOTA_THREAD_NAME, entry->thread_name);
+    ledger->unlabelled += !whole;
 }
 
 /* Gives whether it was there. */
@@ -208,12 +273,7 @@ row_id ledger_row(struct ledger *ledger, const struct ledger_entry *entry)
         ledger->locations[index] = location_of(ledger, &entry->backtrace->entries[index]);
 
     struct draft draft = {ledger->profile, ledger->locations, entry->backtrace->count, .label_count = 0};
-    if (entry->pid)
-        draft.labels[draft.label_count++] = profile_number_label(ledger->profile, LABEL_PID, entry->pid);
-    add_text(&draft, LABEL_PROCESS_NAME, entry->title);
-    add_text(&draft, LABEL_CONTAINER_ID, entry->container_id);
-    add_text(&draft, LABEL_THREAD_ID, entry->thread_id);
-    add_text(&draft, LABEL_THREAD_NAME, entry->thread_name);
+    add_process_and_thread(ledger, &draft, entry);
     add_text(&draft, LABEL_STATE, thread_state_name(entry->state));
     if (entry->trace)
         add_trace(ledger, &draft, entry->trace);
@@ -225,6 +285,24 @@ row_id ledger_row(struct ledger *ledger, const struct ledger_entry *entry)
         add_text(&draft, LABEL_GC_TYPE, entry->gc->type);
     }
     return enter(&draft);
+}
+
+uint64_t ledger_unlabelled(const struct ledger *ledger)
+{
+    return ledger->unlabelled;
+}
+
+bool ledger_note_ruby(struct ledger *ledger, uint32_t pid, const char *release)
+{
+    char digits[LABEL_DIGITS];
+    if (!label_quota_has_place(ledger->quotas[QUOTA_PID], pid_text(pid, digits)))
+        return false;
+    /* Pids are used again, and a text that the profile has already is that of an earlier comment. */
+    g_autofree char *comment = g_strdup_printf(COMMENT_RUBY "%" PRIu32 "=%s", pid, release);
+    uint32_t known = profile_string_count(ledger->profile);
+    if (profile_add_string(ledger->profile, comment) == known)
+        profile_add_numbered_comment(ledger->profile, known);
+    return true;
 }
 
 row_id ledger_restate(struct ledger *ledger, row_id row, enum thread_state state, const char *gvl_holder)
@@ -240,7 +318,7 @@ row_id ledger_restate(struct ledger *ledger, row_id row, enum thread_state state
     for (size_t index = 0; index < G_N_ELEMENTS(replaced); index++)
         remove_label(&draft, replaced[index]);
     add_text(&draft, LABEL_STATE, thread_state_name(state));
-    add_text(&draft, LABEL_GVL_HOLDER, gvl_holder);
+    ledger->unlabelled += !add_within_quota(ledger, &draft, QUOTA_GVL_HOLDER, gvl_holder);
     return enter(&draft);
 }
 
@@ -360,6 +438,9 @@ static struct draft draft_from_earlier(struct ledger *ledger, const struct profi
         draft.labels[index] = profile_text_label(ledger->profile, profile_string(earlier, label->key),
                                                  profile_string(earlier, label->text));
         draft.labels[index].number = label->number;
+        /* A thread that lives on keeps its place. */
+        if (strcmp(profile_string(earlier, label->key), LABEL_THREAD_ID) == 0)
+            label_quota_has_place(ledger->quotas[QUOTA_THREAD_ID], profile_string(earlier, label->text));
     }
     update_endpoint(ledger, &draft);
     return draft;

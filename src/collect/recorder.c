@@ -327,6 +327,7 @@ static struct profile *close_period(struct recorder *recorder, uint64_t now_ns)
     stats->peak_rss_bytes = procfs_own_peak_rss();
     stats->counts.own_cpu_ns = own_cpu_ns(recorder) - recorder->start_cpu_ns;
     stats->counts.losses[LOSS_TRACE_IDS] = ledger_untraced(recorder->collection.ledger);
+    stats->counts.losses[LOSS_LABELS] = ledger_unlabelled(recorder->collection.ledger);
     stats->counts.losses[LOSS_TIMESTAMPS] = ledger_untimed(recorder->collection.ledger);
 
     struct profile *profile = turn(recorder, now_ns);
@@ -443,9 +444,9 @@ struct recorder *recorder_new(const struct recorder_options *options, struct rub
     collection->tick_ns = tick_ns;
     collection->account_options = (struct account_options){tick_ns, probes_options.gvl_adoption_ns, VISIT_INTERVAL_NS};
     collection->names = names_new();
-    collection->ledger =
-        ledger_new(&(struct ledger_options){tick_ns, options->cpu, options->wall, options->timeline,
-                                            options->allocations, options->heap_every > 0, options->heap_sizes});
+    collection->ledger = ledger_new(&(struct ledger_options){tick_ns, options->cpu, options->wall, options->timeline,
+                                                             options->allocations, options->heap_every > 0,
+                                                             options->heap_sizes, options->endless});
     collection->origins = origins_new();
     collection->heap_moment = heap_moment_new();
     collection->random = g_rand_new();

@@ -10,6 +10,7 @@
 enum {
     MAX_GROWTHS = 1024,
     MAX_REFUSALS = 64,
+    MAX_REFUSED_PIDS = 32768,
     MAX_DEATHS = 20,
 };
 
@@ -27,6 +28,8 @@ static const struct loss_cause CAUSES[LOSS_CAUSES] = {
     [LOSS_OBJECTS] = {"tracked_objects", "sampled object", "could not be followed, so the live heap is too small"},
     [LOSS_NATIVE_FRAMES] = {"native_frames", "stack", "may lack some C frames (Unknown Native Frames)"},
     [LOSS_TRACE_IDS] = {"trace_ids", "sample", "found the profile full, and went without trace ids; use --period"},
+    [LOSS_LABELS] = {"process_and_thread_labels", "sample",
+                     "found the profile full, and went without a process or thread label; use --period"},
 };
 
 const struct loss_cause *loss_cause(enum loss loss)
@@ -114,10 +117,12 @@ static void note_reason(GPtrArray *refusals, uint32_t pid, const char *reason)
     }
     if (!refusal) {
         refusal = g_new(struct refusal, 1);
-        *refusal = (struct refusal){g_steal_pointer(&text), g_hash_table_new(NULL, NULL), pid};
+        *refusal = (struct refusal){g_steal_pointer(&text), g_hash_table_new(NULL, NULL), pid, 0};
         g_ptr_array_add(refusals, refusal);
     }
-    g_hash_table_add(refusal->pids, GUINT_TO_POINTER(pid));
+    if (g_hash_table_size(refusal->pids) == MAX_REFUSED_PIDS)
+        g_hash_table_remove_all(refusal->pids);
+    refusal->processes += g_hash_table_add(refusal->pids, GUINT_TO_POINTER(pid)) ? 1 : 0;
 }
 
 void stats_note_refusal(struct stats *stats, uint32_t pid, const char *reason)

@@ -43,9 +43,9 @@ static json_t *refusals_to_json(const GPtrArray *reasons)
     json_t *refusals = json_array();
     for (guint index = 0; index < reasons->len; index++) {
         const struct refusal *refusal = reasons->pdata[index];
-        json_array_append_new(refusals, json_pack("{ss sI sI}", "reason", refusal->reason, "first_pid",
-                                                  (json_int_t)refusal->first_pid, "processes",
-                                                  (json_int_t)g_hash_table_size(refusal->pids)));
+        json_array_append_new(refusals,
+                              json_pack("{ss sI sI}", "reason", refusal->reason, "first_pid",
+                                        (json_int_t)refusal->first_pid, "processes", (json_int_t)refusal->processes));
     }
     return refusals;
 }

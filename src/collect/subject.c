@@ -3,7 +3,6 @@
 #include "collect/allocations.h"
 #include "collect/death.h"
 #include "collect/pauses.h"
-#include "profile/comments.h"
 
 #include <string.h>
 
@@ -38,9 +37,9 @@ static void announce(struct subject *subject)
     if (!subject->process->sampled)
         stats_note_ruby(&subject->collection->stats, binary->release, binary->path, binary->source);
     if (!subject->announced)
-        profile_add_comment(ledger_profile(subject->collection->ledger), COMMENT_RUBY "%u=%s",
-                            subject->process->image.pid, binary->release);
-    subject->process->sampled = subject->announced = true;
+        subject->announced =
+            ledger_note_ruby(subject->collection->ledger, subject->process->image.pid, binary->release);
+    subject->process->sampled = true;
 }
 
 static void publish_pace(struct subject *subject)
