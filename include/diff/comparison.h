@@ -2,9 +2,11 @@
 #pragma once
 
 #include "diff/noise.h"
+#include "profile/function_table.h"
 #include "util/errors.h"
 
 #define TOTAL_NAME "(total)"
+#define TOTAL_FUNCTION UINT32_MAX
 #define FEWEST_SAMPLES 100     /* on a side */
 #define FALSE_ALARM_RATE 0.005 /* of a whole comparison, however many functions it has */
 
@@ -14,28 +16,40 @@ enum side {
     SIDES
 };
 
+/* How the two sides' runs were made. */
+enum schedule {
+    SCHEDULE_UNKNOWN,
+    SCHEDULE_TURNS, /* in pairs, one run after the other */
+    SCHEDULE_TWINS, /* in pairs, both at once on one core */
+};
+
 struct criteria {
     bool gated;        /* without it nothing fails */
     double fail_above; /* these two are fractions */
     double min_share;
     bool normalize;
     bool filtered; /* the profiles have been */
+    enum schedule schedule;
 };
 
 enum verdict {
     VERDICT_PASS,
     VERDICT_REGRESSION,
+    VERDICT_UNDECIDED, /* something grew beyond the limit, and may or may not be a regression */
     VERDICT_TOO_FEW_SAMPLES,
 };
 
 struct change {
     const char *name;
-    uint32_t function;
+    const char *label; /* the name, made unique */
+    uint32_t function; /* or TOTAL_FUNCTION */
     struct difference values;
     double chance;    /* that noise alone did it, corrected for the number of functions */
     bool significant; /* beyond noise, and at least the least share */
     bool regressed;
     bool doubtful;    /* large enough to fail, but noise may explain it */
+    bool suspect;     /* doubtful, and too unlikely as noise to pass */
+    bool settled;     /* it is clear which side of the limit it is on */
     double inherited; /* of a function that the base lacks, what its caller had before under other names */
     bool origin;      /* the growth starts here, and is not passed on from another that comes earlier in the list */
     uint32_t rank;    /* among the origins, from 0 */
@@ -47,15 +61,20 @@ struct change {
 struct comparison {
     struct criteria criteria;
     GPtrArray *runs[SIDES]; /* of struct run */
-    struct interner *names;
-
-    /* Set by comparison_judge. */
-    enum verdict verdict;
-    char *reason; /* why there is no verdict on the functions, or NULL */
     const char *type;
     const char *unit;
     bool exact;
     double samples[SIDES];
+
+    /* Set by comparison_judge. */
+    struct function_table *functions;
+    struct design design;
+    double tests; /* among which the false alarms are divided */
+    double speed; /* with --normalize, the factor by which the new side's machine is taken to be slower; else 1 */
+    enum verdict verdict;
+    char *reason;                 /* why there are too few samples, or NULL */
+    const struct change *suspect; /* what leaves it undecided, or NULL */
+    bool settled; /* more runs would not change the verdict; of a pass, nothing can have grown beyond the limit */
     struct change total;
     GArray *changes; /* regressions, from where the growth starts; then the other changes, from the largest */
 };
@@ -70,8 +89,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Comparison, comparison_free)
 bool comparison_add(struct comparison *comparison, enum side side, struct profile *profile, uint32_t type,
                     GError **error);
 
-/* Once each side has a run. It fails if too much of a side has no stack. */
-bool comparison_judge(struct comparison *comparison, GError **error);
+/* Once each side has a run, and again after more are added. It spends `share` of FALSE_ALARM_RATE, so the shares of all
+ * the calls must add up to at most 1. It fails if too much of a side has no stack. */
+bool comparison_judge(struct comparison *comparison, double share, GError **error);
+
+const char *comparison_advice(const struct comparison *comparison); /* how to get more samples */
 
 static inline double change_amount(const struct change *change)
 {

@@ -19,12 +19,15 @@ GBytes *verdict_markdown(const struct comparison *comparison);
 GBytes *verdict_junit(const struct comparison *comparison);
 GBytes *verdict_html(const struct comparison *comparison);
 
-const struct change *verdict_lead(const struct comparison *comparison); /* of a regression, where it starts */
+const struct change *verdict_lead(const struct comparison *comparison);    /* of a regression, where it starts */
+const struct change *verdict_typical(const struct comparison *comparison); /* nearest to a tenth of the base, or NULL */
 
 /* Words that the formats share. The caller frees them. */
 char *verdict_headline(const struct comparison *comparison);
-char *verdict_growth(const struct comparison *comparison); /* how the lead grew */
-char *verdict_method(const struct comparison *comparison); /* what was compared, and how */
+char *verdict_growth(const struct comparison *comparison, const struct change *change);
+char *verdict_reason(const struct comparison *comparison); /* why there is no decision, or NULL */
+char *verdict_filter(const struct comparison *comparison); /* "filtered by …", or NULL */
+char *verdict_method(const struct comparison *comparison); /* what was compared and how, and what growth would show */
 
 /* A change as the cells of a table. */
 struct cells {

@@ -1,36 +1,45 @@
 /* One profile as the gate sees it: each function's cumulative value, and how far sampling alone may have moved it. */
 #pragma once
 
-#include "profile/profile.h"
-#include "util/interner.h"
+#include "profile/sampling_error.h"
 
 struct estimate {
     double value;
     double variance;
-    double grain; /* what one sample of its run stands for, on average; 0 if the run is exact */
+    double grain;    /* what one sample of its run stands for, on average; 0 if the run is exact */
+    double unsteady; /* the part of an exact value that depends on when the GC runs */
 };
 
 struct run {
     struct profile *profile;
     uint32_t type;
+    struct sampling_model model;
     bool exact;          /* it counted, and did not sample */
     double samples;      /* that were really taken */
     double lost;         /* the value of those that should have had a stack, and have none */
     double unattributed; /* that, and the allocations of Ruby's boot; no function's estimate has any of it */
+    double left_out;     /* of an exact count, the VM's caches and the loader's strings; not in the total either */
     double scale;        /* by which its values are multiplied when they are compared; 1 at first */
     struct estimate total;
-    bool negative; /* a sample's value is */
-    bool of_memory;
-    uint32_t *functions; /* for each location, the number of its name */
-    GArray *estimates;   /* of struct estimate, by that number; later names are 0 */
+    bool negative;  /* a sample's value is */
+    uint8_t *roles; /* for each sample, an enum role */
+
+    /* Set by run_tally. */
+    const uint32_t *functions;  /* for each location, the number of its function */
+    struct estimate *estimates; /* by that number */
 };
 
-/* Takes the profile. Functions go by name alone, so they match across folders and moved lines; `names` numbers them. */
-struct run *run_new(struct profile *profile, uint32_t type, bool filtered, struct interner *names);
+struct run *run_new(struct profile *profile, uint32_t type, bool filtered); /* takes the profile */
 void run_free(struct run *run);
 
-struct estimate run_estimate(const struct run *run, uint32_t function);
-bool run_attributes(const struct run *run, const struct sample *sample); /* it counts toward its frames' estimates */
+/* Adds up each of `count` functions. It borrows `functions`, and replaces any earlier tally. */
+void run_tally(struct run *run, const uint32_t *functions, uint32_t count);
+
+/* Gives a sample as functions are charged with it, or false if none is. */
+bool run_charged_sample(const struct run *run, uint32_t number, struct sample *sample);
+
+/* A sample in the collector loses the frames that set it off: any allocation might have been the one. */
+struct sample sample_without_gc_callers(const struct profile *profile, struct sample sample);
 
 /* A frame that stands for missing stacks or frames, and is no one's fault. */
 bool is_placeholder(const char *name);

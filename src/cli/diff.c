@@ -1,9 +1,9 @@
 /* `diff`: compares profiles, and is the gate for CI. */
+#include "cli/diff.h"
+
 #include "cli/commands.h"
-#include "cli/selection.h"
 #include "cli/terminal.h"
 #include "cli/values.h"
-#include "diff/formats.h"
 #include "export/output.h"
 #include "format/profile_files.h"
 
@@ -17,7 +17,7 @@ static const struct command_syntax SYNTAX = {
     .usage = "[OPTIONS] BASE NEW",
     .description =
         "Compares two profiles, or two folders of repeated runs, and says where any growth starts. Its status is\n"
-        "0 for no regression, 1 for a regression, 2 for trouble, and 3 for too few samples to decide.",
+        "0 for no regression, 1 for a regression, 2 for trouble, and 3 if it cannot decide.",
     .examples = "  rbprof-bpf diff before.pb.gz after.pb.gz -o diff.html\n"
                 "  rbprof-bpf diff base head --fail-above 10% -o gate.md -o gate.xml\n"
                 "  rbprof-bpf diff base.pb.gz head.pb.gz --type alloc-samples --fail-above 0 --min-share 0.1%\n",
@@ -34,15 +34,9 @@ enum {
 static const struct flag FLAGS[] = {
     {"fail-above", FLAG_FAIL_ABOVE, 0, "PCT", "fail if a function or the total grows by more, beyond noise"},
     {"min-share", FLAG_MIN_SHARE, 0, "PCT", "of the base's total, that growth must be to count (1)"},
-    {"normalize", FLAG_NORMALIZE, 0, NULL, "compare shares of the total, for machines of unequal speed"},
+    {"normalize", FLAG_NORMALIZE, 0, NULL, "judge functions apart from the machine's speed"},
     {"format", FLAG_FORMAT, 0, "FORMAT", "text, json, markdown, junit or html (text)"},
     {"output", 'o', 0, "FILE", "also write .txt, .json, .md, .xml or .html; may be repeated"},
-};
-
-struct request {
-    struct criteria criteria;
-    const struct verdict_format *format;
-    GPtrArray *paths;
 };
 
 struct report {
@@ -52,7 +46,7 @@ struct report {
 
 static bool apply(void *target, const struct flag *flag, char *value, GError **error)
 {
-    struct request *request = target;
+    struct gate_request *request = target;
     switch (flag->code) {
     case FLAG_FAIL_ABOVE:
         request->criteria.gated = true;
@@ -75,6 +69,26 @@ static void clear_report(gpointer report)
     output_free(((struct report *)report)->output);
 }
 
+void gate_request_init(struct gate_request *request, struct flag_table tables[GATE_FLAG_TABLES])
+{
+    *request = (struct gate_request){
+        .criteria.min_share = DEFAULT_MIN_SHARE,
+        .paths = g_ptr_array_new(),
+        .reports = g_array_new(FALSE, FALSE, sizeof(struct report)),
+    };
+    g_array_set_clear_func(request->reports, clear_report);
+    tables[0] = (struct flag_table){FLAGS, G_N_ELEMENTS(FLAGS), apply, request};
+    tables[1] = selection_init(&request->selection);
+}
+
+void gate_request_clear(struct gate_request *request)
+{
+    g_array_unref(request->reports);
+    account_free(request->invoker);
+    g_ptr_array_unref(request->paths);
+    selection_clear(&request->selection);
+}
+
 static bool add_report(GArray *reports, const char *path, const struct verdict_format *format,
                        const struct account *owner, GError **error)
 {
@@ -90,7 +104,7 @@ static bool add_report(GArray *reports, const char *path, const struct verdict_f
 
 /* A file's extension says its format, and --format is for those that have none. Any of the formats is text, so .txt
  * does not overrule --format. */
-static const struct verdict_format *format_of(const struct request *request, const char *path, GError **error)
+static const struct verdict_format *format_of(const struct gate_request *request, const char *path, GError **error)
 {
     const struct verdict_format *text = verdict_format_named("text", NULL);
     if (!request->format)
@@ -100,20 +114,55 @@ static const struct verdict_format *format_of(const struct request *request, con
 }
 
 /* Stdout gets a report too, in --format if no file has that. */
-static bool open_reports(const struct request *request, const struct account *owner, GArray *reports, GError **error)
+bool gate_open_reports(struct gate_request *request, GError **error)
 {
+    const struct selection *selection = &request->selection;
+    request->criteria.filtered =
+        !filter_is_empty(selection->filter) || selection->since.given || selection->until.given;
+    request->invoker = account_behind_sudo();
     const struct verdict_format *unused = request->format;
     bool stdout_is_used = false;
     for (guint index = 0; index < request->paths->len; index++) {
         const char *path = request->paths->pdata[index];
         const struct verdict_format *format = format_of(request, path, error);
-        if (!format || !add_report(reports, path, format, owner, error))
+        if (!format || !add_report(request->reports, path, format, request->invoker, error))
             return false;
         unused = format == request->format ? NULL : unused;
         stdout_is_used |= strcmp(path, "-") == 0;
     }
-    return stdout_is_used ||
-           add_report(reports, "-", unused ? unused : verdict_format_named("text", NULL), owner, error);
+    return stdout_is_used || add_report(request->reports, "-", unused ? unused : verdict_format_named("text", NULL),
+                                        request->invoker, error);
+}
+
+bool gate_add_run(struct gate_request *request, struct comparison *comparison, enum side side, struct profile *profile,
+                  GError **error)
+{
+    uint32_t type;
+    if (parse_sample_type(comparison->type ? comparison->type : request->selection.type, profile, &type, error))
+        return comparison_add(comparison, side, profile, type, error);
+    profile_free(profile);
+    return false;
+}
+
+int gate_report(const struct gate_request *request, const struct comparison *comparison, GError **error)
+{
+    for (guint index = 0; index < request->reports->len; index++) {
+        const struct report *report = &g_array_index(request->reports, struct report, index);
+        g_autoptr(GBytes) encoded = report->format->encode(comparison);
+        if (!encoded) {
+            fail(error,
+                 "the page for %s would be too large; narrow it with --focus or --label, or choose another format",
+                 output_name(report->output));
+            return STATUS_TROUBLE;
+        }
+        if (!output_write(report->output, g_bytes_get_data(encoded, NULL), g_bytes_get_size(encoded), error))
+            return STATUS_TROUBLE;
+    }
+    g_autofree char *reason = verdict_reason(comparison);
+    if (!reason)
+        return comparison->verdict == VERDICT_REGRESSION ? STATUS_REGRESSION : 0;
+    print_line(stderr, "rbprof-bpf: cannot decide: %s", reason);
+    return STATUS_TOO_FEW_SAMPLES;
 }
 
 static bool check_not_an_output(const char *file, const GPtrArray *outputs, GError **error)
@@ -128,67 +177,49 @@ static bool check_not_an_output(const char *file, const GPtrArray *outputs, GErr
     return true;
 }
 
-static bool add_side(struct comparison *comparison, enum side side, struct selection *selection, const char *path,
-                     const GPtrArray *outputs, GError **error)
+static bool add_side(struct gate_request *request, struct comparison *comparison, enum side side, const char *path,
+                     GError **error)
 {
     g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(g_free);
     if (!profile_files_find(path, files, error))
         return false;
     for (guint index = 0; index < files->len; index++) {
         char *file = files->pdata[index];
-        if (!check_not_an_output(file, outputs, error))
+        if (!check_not_an_output(file, request->paths, error))
             return false;
-        g_autoptr(Profile) profile = selection_load(selection, &file, 1, error);
-        uint32_t type;
+        struct profile *profile = selection_load(&request->selection, &file, 1, error);
         if (!profile)
             return false;
-        if (!parse_sample_type(selection->type, profile, &type, error) ||
-            !comparison_add(comparison, side, g_steal_pointer(&profile), type, error)) {
+        if (!gate_add_run(request, comparison, side, profile, error)) {
             g_prefix_error(error, "cannot compare %s: ", file);
             return false;
         }
-        selection->type = comparison->type;
     }
     return true;
 }
 
-static int diff(const struct request *request, struct selection *selection, char **operands, GError **error)
+static int diff(struct gate_request *request, char **operands, GError **error)
 {
     if (g_strv_length(operands) != SIDES) {
         fail(error, "diff takes two profiles or folders, the base and the new; see `rbprof-bpf diff --help`");
         return STATUS_TROUBLE;
     }
-    g_autoptr(Account) invoker = account_behind_sudo();
-    g_autoptr(GArray) reports = g_array_new(FALSE, FALSE, sizeof(struct report));
-    g_array_set_clear_func(reports, clear_report);
-    g_autoptr(Comparison) comparison = comparison_new(&request->criteria);
-    if (!open_reports(request, invoker, reports, error) ||
-        !add_side(comparison, SIDE_BASE, selection, operands[SIDE_BASE], request->paths, error) ||
-        !add_side(comparison, SIDE_NEW, selection, operands[SIDE_NEW], request->paths, error) ||
-        !comparison_judge(comparison, error))
+    if (!gate_open_reports(request, error))
         return STATUS_TROUBLE;
-
-    for (guint index = 0; index < reports->len; index++) {
-        const struct report *report = &g_array_index(reports, struct report, index);
-        g_autoptr(GBytes) encoded = report->format->encode(comparison);
-        if (!output_write(report->output, g_bytes_get_data(encoded, NULL), g_bytes_get_size(encoded), error))
-            return STATUS_TROUBLE;
-    }
-    if (comparison->verdict != VERDICT_TOO_FEW_SAMPLES)
-        return comparison->verdict == VERDICT_REGRESSION ? STATUS_REGRESSION : 0;
-    print_line(stderr, "rbprof-bpf: cannot decide: %s", comparison->reason);
-    return STATUS_TOO_FEW_SAMPLES;
+    g_autoptr(Comparison) comparison = comparison_new(&request->criteria);
+    if (!add_side(request, comparison, SIDE_BASE, operands[SIDE_BASE], error) ||
+        !add_side(request, comparison, SIDE_NEW, operands[SIDE_NEW], error) || !comparison_judge(comparison, 1, error))
+        return STATUS_TROUBLE;
+    return gate_report(request, comparison, error);
 }
 
 int diff_main(int argc, char **argv)
 {
     g_autoptr(GError) error = NULL;
-    g_auto(Selection) selection = {0};
-    g_autoptr(GPtrArray) paths = g_ptr_array_new();
-    struct request request = {.criteria.min_share = DEFAULT_MIN_SHARE, .paths = paths};
-    const struct flag_table tables[] = {{FLAGS, G_N_ELEMENTS(FLAGS), apply, &request}, selection_init(&selection)};
+    struct flag_table tables[GATE_FLAG_TABLES];
+    g_auto(GateRequest) request;
+    gate_request_init(&request, tables);
     char **operands = flags_parse(&SYNTAX, tables, G_N_ELEMENTS(tables), argc, argv, &error);
-    request.criteria.filtered = !filter_is_empty(selection.filter) || selection.since.given || selection.until.given;
-    int status = operands ? diff(&request, &selection, operands, &error) : 0;
+    int status = operands ? diff(&request, operands, &error) : 0;
     return error ? print_failure(error, STATUS_TROUBLE) : finish_stdout(status);
 }

@@ -39,7 +39,7 @@ static void add_edges(const struct comparison *comparison, const struct run *run
         /* Ruby's own methods have callers all over, so their totals say little of this one. */
         if (change->values.base != 0 && !change->core && !is_placeholder(change->name))
             caller = function;
-        if (change->values.base != 0 || !change->significant)
+        if (change->values.base != 0 || !(change->significant || change->doubtful))
             continue;
         uint64_t key = (uint64_t)function << 32 | caller;
         struct edge *edge = g_hash_table_lookup(edges, &key);
@@ -56,8 +56,9 @@ static void locate(const struct comparison *comparison, const struct run *run)
         const struct function *function = profile_function_at(run->profile, location);
         if (change->file)
             continue;
-        change->core = provenance_of(run->profile, function, NULL) >= PROVENANCE_CORE;
-        change->file = change->core ? NULL : profile_string(run->profile, function->file);
+        enum provenance provenance = provenance_of(run->profile, function, NULL);
+        change->core = provenance >= PROVENANCE_CORE && provenance != PROVENANCE_GC;
+        change->file = provenance >= PROVENANCE_CORE ? NULL : profile_string(run->profile, function->file);
         change->line = function->first_line;
     }
 }
@@ -69,8 +70,8 @@ uint32_t *blame_known_callers(const struct comparison *comparison)
         const struct run *run = comparison->runs[SIDE_NEW]->pdata[index];
         locate(comparison, run);
         for (uint32_t number = 0; number < profile_sample_count(run->profile); number++) {
-            struct sample sample = profile_sample(run->profile, number);
-            if (run_attributes(run, &sample))
+            struct sample sample;
+            if (run_charged_sample(run, number, &sample))
                 add_edges(comparison, run, &sample, edges);
         }
     }
@@ -116,8 +117,8 @@ static void visit_rest(struct search *search, stack_visitor visit)
         for (guint index = 0; index < runs->len; index++) {
             const struct run *run = runs->pdata[index];
             for (uint32_t number = 0; number < profile_sample_count(run->profile); number++) {
-                struct sample sample = profile_sample(run->profile, number);
-                bool counts = run_attributes(run, &sample);
+                struct sample sample;
+                bool counts = run_charged_sample(run, number, &sample);
                 for (size_t depth = 0; counts && depth < sample.location_count; depth++)
                     counts = !change_at(search->comparison, run->functions[sample.locations[depth]])->origin;
                 search->mark++;
@@ -184,7 +185,7 @@ static void find_candidates(struct search *search, bool among_regressed)
                           growth_of(rest) >= UNEXPLAINED_SHARE * (change_amount(change) - change->inherited);
         /* A root is one too, though the VM's boot or other threads have a share beside it. */
         rest->trunk = rest->depth == 1 || (change->values.base >= TRUNK_SHARE * total->base &&
-                                           change->values.new >= TRUNK_SHARE * total->new);
+                                           change->values.new >= TRUNK_SHARE * total->new / search->comparison->speed);
         rest->rate = rest->values[SIDE_BASE] > 0 ? growth_of(rest) / rest->values[SIDE_BASE] : INFINITY;
     }
 }
@@ -225,7 +226,7 @@ static struct change *next_origin(const struct comparison *comparison, bool amon
 static double prominence_of(const struct change *change)
 {
     const struct difference *values = &change->values;
-    if (!change->significant)
+    if (!change->significant && !change->suspect)
         return fabs(change_amount(change));
     return concentration(MIN(values->base, values->new), MAX(values->base, values->new), change->core);
 }
@@ -242,9 +243,11 @@ static gint compare_changes(gconstpointer left, gconstpointer right)
         return (int)a->rank - (int)b->rank;
     if (a->significant != b->significant)
         return a->significant ? -1 : 1;
+    if (a->suspect != b->suspect)
+        return a->suspect ? -1 : 1;
     double first = prominence_of(a);
     double second = prominence_of(b);
-    return first != second ? (first > second ? -1 : 1) : strcmp(a->name, b->name);
+    return first != second ? (first > second ? -1 : 1) : strcmp(a->label, b->label);
 }
 
 void blame_order(struct comparison *comparison)

@@ -1,15 +1,27 @@
 #include "diff/comparison.h"
 
 #include "diff/blame.h"
+#include "diff/measure.h"
+#include "diff/normalize.h"
 #include "profile/labels.h"
+#include "util/interner.h"
 
 #include <math.h>
 #include <string.h>
 
-#define TOTAL UINT32_MAX
-#define MOST_LOST 0.25 /* of a side */
-#define ROUNDING 1e-12
+#define MOST_LOST 0.25    /* of a side */
 #define BOOT_JITTER 0.001 /* of its allocations: RubyGems makes an object or two more in some runs */
+
+/* These three are one-sided chances, and not corrected for the number of functions. */
+#define SUSPECT_CHANCE 0.025
+#define SETTLED_CHANCE 0.01
+#define FASTER_CHANCE 0.05
+#define SUSPECT_TOTAL 0.25 /* beyond the limit: growth of the total that never passes, whatever the noise */
+
+/* Standard deviations of the logarithm of a run's value. On a shared machine, one run can take twice as long as the
+ * next; a twin shares its partner's machine, and the number of allocations does not depend on it. */
+#define MACHINE_SPREAD 0.2
+#define SMALL_SPREAD 0.05
 
 static const char *const SIDE_NAMES[SIDES] = {"the base", "the new side"};
 
@@ -24,7 +36,6 @@ struct comparison *comparison_new(const struct criteria *criteria)
     *comparison = (struct comparison){
         .criteria = *criteria,
         .runs = {g_ptr_array_new_with_free_func(free_run), g_ptr_array_new_with_free_func(free_run)},
-        .names = interner_new(),
         .exact = true,
         .changes = g_array_new(FALSE, FALSE, sizeof(struct change)),
     };
@@ -37,7 +48,7 @@ void comparison_free(struct comparison *comparison)
         return;
     g_ptr_array_unref(comparison->runs[SIDE_BASE]);
     g_ptr_array_unref(comparison->runs[SIDE_NEW]);
-    interner_free(comparison->names);
+    function_table_free(comparison->functions);
     g_free(comparison->reason);
     g_array_unref(comparison->changes);
     g_free(comparison);
@@ -68,7 +79,7 @@ static bool check_alike(const struct comparison *comparison, const struct run *f
 bool comparison_add(struct comparison *comparison, enum side side, struct profile *profile, uint32_t type,
                     GError **error)
 {
-    struct run *run = run_new(profile, type, comparison->criteria.filtered, comparison->names);
+    struct run *run = run_new(profile, type, comparison->criteria.filtered);
     g_ptr_array_add(comparison->runs[side], run);
     if (!comparison->type) {
         comparison->type = profile_type_name(profile, type);
@@ -80,46 +91,12 @@ bool comparison_add(struct comparison *comparison, enum side side, struct profil
     return check_alike(comparison, bases->len > 0 ? bases->pdata[0] : run, run, error);
 }
 
-/* A share is as uncertain as what is inside it and what is outside, each by how much it moves the share. */
-static struct estimate estimate_in(const struct run *run, uint32_t function, bool normalize)
-{
-    struct estimate estimate = function == TOTAL ? run->total : run_estimate(run, function);
-    if (normalize && run->total.value != 0) {
-        double share = estimate.value / run->total.value;
-        estimate.variance =
-            pow(1 - share, 2) * estimate.variance + pow(share, 2) * MAX(run->total.variance - estimate.variance, 0);
-    }
-    return (struct estimate){estimate.value * run->scale, estimate.variance * run->scale * run->scale,
-                             estimate.grain * run->scale};
-}
-
-/* `unseen` is added to the base, or if it is negative, to the new side. */
-static struct change change_of(const struct comparison *comparison, uint32_t function, double unseen)
-{
-    guint bases = comparison->runs[SIDE_BASE]->len;
-    guint news = comparison->runs[SIDE_NEW]->len;
-    g_autofree struct estimate *estimates = g_new(struct estimate, bases + news);
-    for (guint index = 0; index < bases + news; index++) {
-        const struct run *run = index < bases ? comparison->runs[SIDE_BASE]->pdata[index]
-                                              : comparison->runs[SIDE_NEW]->pdata[index - bases];
-        estimates[index] = estimate_in(run, function, comparison->criteria.normalize);
-        estimates[index].value += MAX(index < bases ? unseen : -unseen, 0);
-    }
-    struct change change = {
-        .name = function == TOTAL ? TOTAL_NAME : interner_get(comparison->names, function, NULL),
-        .function = function,
-        .values = difference_of(estimates, bases, estimates + bases, news),
-    };
-    if (fabs(change_amount(&change)) <= ROUNDING * change.values.base && comparison->criteria.normalize)
-        change.values = (struct difference){change.values.base, change.values.base, change.values.error, 1};
-    return change;
-}
-
 /* Over a side's runs, as they are scaled. */
 struct means {
     double total;
     double lost;
     double unattributed;
+    double left_out;
 };
 
 static struct means means_of(const struct comparison *comparison, enum side side)
@@ -131,19 +108,77 @@ static struct means means_of(const struct comparison *comparison, enum side side
         sums.total += run->total.value * run->scale;
         sums.lost += run->lost * run->scale;
         sums.unattributed += run->unattributed * run->scale;
+        sums.left_out += run->left_out * run->scale;
     }
-    return (struct means){sums.total / runs->len, sums.lost / runs->len, sums.unattributed / runs->len};
+    return (struct means){sums.total / runs->len, sums.lost / runs->len, sums.unattributed / runs->len,
+                          sums.left_out / runs->len};
 }
 
-static void normalize(struct comparison *comparison)
+/* Whether every run of one side began before any of the other. */
+static bool is_in_blocks(const struct comparison *comparison)
 {
-    double total = means_of(comparison, SIDE_BASE).total;
+    int64_t first[SIDES] = {INT64_MAX, INT64_MAX};
+    int64_t last[SIDES] = {INT64_MIN, INT64_MIN};
     for (size_t side = 0; side < SIDES; side++) {
         for (guint index = 0; index < comparison->runs[side]->len; index++) {
-            struct run *run = comparison->runs[side]->pdata[index];
-            run->scale = run->total.value != 0 ? total / run->total.value : 1;
+            const struct run *run = comparison->runs[side]->pdata[index];
+            first[side] = MIN(first[side], profile_get_header(run->profile)->start_ns);
+            last[side] = MAX(last[side], profile_get_header(run->profile)->start_ns);
         }
     }
+    return last[SIDE_BASE] < first[SIDE_NEW] || last[SIDE_NEW] < first[SIDE_BASE];
+}
+
+static struct design design_of(const struct comparison *comparison)
+{
+    bool of_allocations = g_str_has_prefix(comparison->type, "alloc");
+    bool steady = of_allocations || comparison->criteria.schedule == SCHEDULE_TWINS;
+    return (struct design){
+        .paired = comparison->criteria.schedule != SCHEDULE_UNKNOWN,
+        .in_blocks = !of_allocations && is_in_blocks(comparison),
+        .assumed_spread = comparison->exact ? 0
+                          : steady          ? SMALL_SPREAD
+                                            : MACHINE_SPREAD,
+    };
+}
+
+/* Forgets any earlier verdict, and numbers and adds up the functions of all the runs. */
+static void start_over(struct comparison *comparison)
+{
+    g_autoptr(GPtrArray) runs = g_ptr_array_new();
+    g_autoptr(GPtrArray) profiles = g_ptr_array_new();
+    for (size_t side = 0; side < SIDES; side++)
+        g_ptr_array_extend(runs, comparison->runs[side], NULL, NULL);
+    for (guint index = 0; index < runs->len; index++)
+        g_ptr_array_add(profiles, ((struct run *)runs->pdata[index])->profile);
+    function_table_free(comparison->functions);
+    comparison->functions = function_table_new((const struct profile *const *)profiles->pdata, profiles->len);
+    for (guint index = 0; index < runs->len; index++) {
+        struct run *run = runs->pdata[index];
+        run->scale = 1;
+        run_tally(run, function_table_numbers(comparison->functions, index),
+                  function_table_count(comparison->functions));
+    }
+    g_clear_pointer(&comparison->reason, g_free);
+    g_array_set_size(comparison->changes, 0);
+    comparison->design = design_of(comparison);
+    comparison->speed = 1;
+    comparison->settled = false;
+    comparison->suspect = NULL;
+}
+
+static struct change change_of(const struct comparison *comparison, uint32_t function)
+{
+    static const struct function_info TOTAL = {.name = TOTAL_NAME, .label = TOTAL_NAME};
+    const struct function_info *info =
+        function == TOTAL_FUNCTION ? &TOTAL : function_table_get(comparison->functions, function);
+    return (struct change){
+        .name = info->name,
+        .label = info->label,
+        .function = function,
+        .values = measure(comparison, function, 0),
+        .chance = 1,
+    };
 }
 
 /* Those that are large enough to fail. A chain of callers with the same values is one test, and not one each. */
@@ -165,19 +200,47 @@ static bool is_above_limit(const struct criteria *criteria, double amount, doubl
     return criteria->gated && amount > criteria->fail_above * base * (1 + ROUNDING);
 }
 
+static double least_growth(const struct comparison *comparison)
+{
+    return comparison->criteria.min_share * comparison->total.values.base * (1 - ROUNDING);
+}
+
+/* Whether the change is clearly below `growth`, or with `above`, clearly beyond it. */
+static bool is_clear_of(const struct comparison *comparison, const struct change *change, double growth, bool above)
+{
+    if (comparison->exact && change->values.error == 0)
+        return above || change_amount(change) <= growth * (1 + ROUNDING);
+    double factor = 1 + comparison->criteria.fail_above;
+    struct difference rest =
+        measure_against(comparison, change->function, factor, MAX(growth - (factor - 1) * change->values.base, 0));
+    return (rest.new > rest.base) == above && rest.chance < SETTLED_CHANCE;
+}
+
 /* `unseen` is how much more the base has than the new side without a stack. All of that may have been this function's,
  * so only what it leaves of a change counts. */
-static void weigh(const struct comparison *comparison, struct change *change, double tests, double least, double unseen)
+static void weigh(const struct comparison *comparison, struct change *change, double unseen)
 {
+    const struct criteria *criteria = &comparison->criteria;
+    double least = least_growth(comparison);
     double amount = change_amount(change);
     bool large = fabs(amount) >= least && !is_placeholder(change->name);
-    struct change sure = large && amount * unseen > 0 ? change_of(comparison, change->function, unseen) : *change;
-    change->chance = change_amount(&sure) * amount > 0 ? MIN(sure.values.chance * tests, 1) : 1;
-    change->significant = large && change->chance < FALSE_ALARM_RATE && fabs(change_amount(&sure)) >= least;
-    change->regressed =
-        change->significant && is_above_limit(&comparison->criteria, change_amount(&sure), sure.values.base);
-    change->doubtful =
-        large && !change->significant && is_above_limit(&comparison->criteria, amount, change->values.base);
+    struct difference sure =
+        large && amount * unseen > 0 ? measure(comparison, change->function, unseen) : change->values;
+    double sure_amount = sure.new - sure.base;
+    double chance = sure_amount * amount > 0 ? sure.chance : 1;
+    change->chance = MIN(chance * comparison->tests, 1);
+    change->significant = large && change->chance < FALSE_ALARM_RATE && fabs(sure_amount) >= least;
+    change->regressed = change->significant && is_above_limit(criteria, sure_amount, sure.base);
+    change->doubtful = large && !change->significant && is_above_limit(criteria, amount, change->values.base);
+    change->suspect = change->doubtful && chance < SUSPECT_CHANCE && sure_amount >= least &&
+                      is_above_limit(criteria, sure_amount, sure.base);
+
+    double limit = MAX(criteria->fail_above * change->values.base, least);
+    bool above = criteria->gated ? change->regressed : change->significant && amount > limit;
+    /* Without a gate, what shrank is as much of an answer as what grew. */
+    bool may_have_shrunk = !criteria->gated && amount < -limit && !change->significant;
+    change->settled =
+        is_placeholder(change->name) || (!may_have_shrunk && is_clear_of(comparison, change, limit, above));
 }
 
 /* A function that the base lacks may only have been renamed, or split from its caller. It has grown by no more than
@@ -188,28 +251,42 @@ static void pardon_renames(struct comparison *comparison)
     g_autofree uint32_t *callers = blame_known_callers(comparison);
     for (guint function = 0; function < comparison->changes->len; function++) {
         struct change *change = &changes[function];
-        if (change->values.base != 0)
+        /* The collector has no caller, and no other name. */
+        if (change->values.base != 0 || strcmp(change->name, FRAME_GARBAGE_COLLECTION) == 0)
             continue;
         const struct change *caller = callers[function] == NO_CALLER ? &comparison->total : &changes[callers[function]];
-        double growth = caller->significant ? CLAMP(change_amount(caller), 0, change->values.new) : 0;
+        double growth = CLAMP(change_amount(caller), 0, change->values.new);
+        change->suspect &= growth >= change->values.new / 2;
+        growth = caller->significant ? growth : 0;
         change->inherited = change->values.new - growth;
         change->regressed &= is_above_limit(&comparison->criteria, growth, change->inherited);
+        if (change->significant && !change->regressed)
+            change->settled =
+                caller->significant ||
+                is_clear_of(comparison, caller, MAX(change->values.new / 2, least_growth(comparison)), false);
     }
+}
+
+const char *comparison_advice(const struct comparison *comparison)
+{
+    return comparison->design.paired ? "give a longer --max-time"
+                                     : "record more runs or at a higher --rate, or use `rbprof-bpf compare`";
 }
 
 static bool has_enough_samples(struct comparison *comparison)
 {
     for (size_t side = 0; side < SIDES; side++) {
         bool empty_run = false;
-        for (guint index = 0; index < comparison->runs[side]->len; index++)
+        /* A paired run is known to have succeeded, and may only have been short. */
+        for (guint index = 0; index < comparison->runs[side]->len && !comparison->design.paired; index++)
             empty_run |= ((const struct run *)comparison->runs[side]->pdata[index])->samples == 0;
         if (comparison->samples[side] == 0 && comparison->criteria.filtered)
             comparison->reason = g_strdup_printf("the filters leave no samples of %s in %s; check that they match",
                                                  comparison->type, SIDE_NAMES[side]);
         else if (comparison->samples[side] < FEWEST_SAMPLES * (1 - ROUNDING))
-            comparison->reason = g_strdup_printf(
-                "%s has %.0f samples of %s, and %d are needed; record for longer, or at a higher --rate",
-                SIDE_NAMES[side], floor(comparison->samples[side]), comparison->type, FEWEST_SAMPLES);
+            comparison->reason = g_strdup_printf("%s has %.0f samples of %s, and %d are needed; %s", SIDE_NAMES[side],
+                                                 floor(comparison->samples[side]), comparison->type, FEWEST_SAMPLES,
+                                                 comparison_advice(comparison));
         else if (empty_run)
             comparison->reason = g_strdup_printf("a run of %s has no samples of %s; record it again", SIDE_NAMES[side],
                                                  comparison->type);
@@ -232,12 +309,53 @@ static bool check_losses(const struct comparison *comparison, GError **error)
     return true;
 }
 
-bool comparison_judge(struct comparison *comparison, GError **error)
+static void weigh_all(struct comparison *comparison)
 {
-    if (comparison->criteria.normalize)
-        normalize(comparison);
-    comparison->total = change_of(comparison, TOTAL, 0);
-    comparison->total.chance = 1;
+    struct means base = means_of(comparison, SIDE_BASE);
+    struct means new = means_of(comparison, SIDE_NEW);
+    double unseen = base.unattributed - new.unattributed;
+    double jitter = comparison->exact ? BOOT_JITTER * base.unattributed : 0;
+    /* Where a blind start outlasted the boot, it has caches and loader's strings that the other side leaves out. */
+    double hidden = fabs(unseen) > jitter ? MIN(fabs(base.left_out - new.left_out), fabs(unseen)) : 0;
+    weigh(comparison, &comparison->total, copysign(jitter + hidden, change_amount(&comparison->total)));
+    comparison->total.settled |= fabs(change_amount(&comparison->total)) <= jitter && comparison->exact;
+    comparison->total.doubtful &= !comparison->total.settled;
+    for (guint index = 0; index < comparison->changes->len; index++)
+        weigh(comparison, &g_array_index(comparison->changes, struct change, index),
+              fabs(unseen) > jitter ? unseen : 0);
+    if (comparison->changes->len > 0)
+        pardon_renames(comparison);
+}
+
+static void conclude(struct comparison *comparison)
+{
+    const struct change *suspect = NULL;
+    struct change *total = &comparison->total;
+    bool regressed = total->regressed;
+    bool surely_regressed = total->regressed && total->settled;
+    bool all_settled = total->settled;
+    for (guint index = 0; index < comparison->changes->len; index++) {
+        const struct change *change = &g_array_index(comparison->changes, struct change, index);
+        regressed |= change->regressed;
+        surely_regressed |= change->regressed && change->settled;
+        all_settled &= change->settled;
+        suspect = !suspect && change->suspect ? change : suspect;
+    }
+    total->suspect |= total->doubtful &&
+                      change_amount(total) > (comparison->criteria.fail_above + SUSPECT_TOTAL) * total->values.base;
+    /* Pairs could have gone on until it was settled, so they do not pass with less. */
+    total->suspect |= comparison->design.paired && comparison->criteria.gated && !total->settled && !regressed;
+    suspect = total->suspect && (!suspect || comparison->criteria.normalize) ? total : suspect;
+    comparison->verdict = regressed ? VERDICT_REGRESSION : suspect ? VERDICT_UNDECIDED : VERDICT_PASS;
+    comparison->settled = surely_regressed || all_settled;
+    comparison->suspect = regressed ? NULL : suspect;
+}
+
+bool comparison_judge(struct comparison *comparison, double share, GError **error)
+{
+    start_over(comparison);
+    struct change *total = &comparison->total;
+    *total = change_of(comparison, TOTAL_FUNCTION);
     if (!has_enough_samples(comparison)) {
         comparison->verdict = VERDICT_TOO_FEW_SAMPLES;
         return true;
@@ -245,24 +363,20 @@ bool comparison_judge(struct comparison *comparison, GError **error)
     if (!check_losses(comparison, error))
         return false;
 
-    for (uint32_t function = 0; function < interner_count(comparison->names); function++) {
-        struct change change = change_of(comparison, function, 0);
+    if (comparison->criteria.normalize)
+        comparison->speed = normalize(comparison, change_amount(total) < 0 && total->values.chance < FASTER_CHANCE);
+    for (uint32_t function = 0; function < function_table_count(comparison->functions); function++) {
+        struct change change = change_of(comparison, function);
         g_array_append_val(comparison->changes, change);
     }
-    double least = comparison->criteria.min_share * comparison->total.values.base * (1 - ROUNDING);
-    double tests = count_tests(comparison, least);
-    double unattributed = means_of(comparison, SIDE_BASE).unattributed;
-    double unseen = unattributed - means_of(comparison, SIDE_NEW).unattributed;
-    double jitter = comparison->exact ? BOOT_JITTER * unattributed : 0;
-    weigh(comparison, &comparison->total, tests, least, copysign(jitter, change_amount(&comparison->total)));
-    for (guint index = 0; index < comparison->changes->len; index++)
-        weigh(comparison, &g_array_index(comparison->changes, struct change, index), tests, least, unseen);
-    if (comparison->changes->len > 0)
-        pardon_renames(comparison);
+    comparison->tests = count_tests(comparison, least_growth(comparison)) / share;
+    weigh_all(comparison);
+    /* The total is never scaled, so it is the one row that a slower machine shows in. */
+    if (comparison->criteria.normalize && total->regressed) {
+        total->regressed = false;
+        total->doubtful = total->suspect = true;
+    }
     blame_order(comparison);
-
-    bool regressed = comparison->total.regressed ||
-                     (comparison->changes->len > 0 && g_array_index(comparison->changes, struct change, 0).regressed);
-    comparison->verdict = regressed ? VERDICT_REGRESSION : VERDICT_PASS;
+    conclude(comparison);
     return true;
 }

@@ -1,10 +1,12 @@
 /* A comparison as an interactive page: the verdict, over a flame graph of both sides. */
 #include "diff/formats.h"
 #include "format/page.h"
+#include "profile/copy.h"
 
 static const char *const OUTCOMES[] = {
     [VERDICT_PASS] = "pass",
     [VERDICT_REGRESSION] = "regression",
+    [VERDICT_UNDECIDED] = "undecided",
     [VERDICT_TOO_FEW_SAMPLES] = "undecided",
 };
 
@@ -12,7 +14,7 @@ static json_t *row_to_json(const struct comparison *comparison, const struct cha
 {
     struct cells cells = verdict_cells(comparison, change);
     const char *trend = !change->significant ? "same" : change_amount(change) > 0 ? "grew" : "shrank";
-    return json_pack("{so sb ss ss ss ss ss ss}", "name", page_text(change->name), "total",
+    return json_pack("{so sb ss ss ss ss ss ss}", "name", page_text(change->label), "total",
                      change == &comparison->total, "base", cells.base, "new", cells.new, "change", cells.change,
                      "noise", cells.noise, "finding", cells.finding, "trend", trend);
 }
@@ -33,15 +35,36 @@ static json_t *verdict_to_json(const struct comparison *comparison)
                      page_text(headline), "method", page_text(method), "rows", rows, "omitted", (json_int_t)omitted);
 }
 
-/* As in the verdict, a side is the mean of its scaled runs. */
+static void free_profile(gpointer profile)
+{
+    profile_free(profile);
+}
+
+static struct profile *with_gc_apart(const struct profile *profile)
+{
+    struct profile *copy = profile_new();
+    g_autoptr(Copier) copier = copier_new(copy, profile);
+    copier_take_header(copier);
+    copier_take_comments(copier);
+    for (uint32_t number = 0; number < profile_sample_count(profile); number++) {
+        struct sample sample = sample_without_gc_callers(profile, profile_sample(profile, number));
+        copier_add(copier, &sample, NO_ROOT);
+    }
+    return copy;
+}
+
+/* As in the verdict, a side is the mean of its scaled runs, and the collector has no caller. */
 static json_t *stacks_to_json(const struct comparison *comparison)
 {
     g_autoptr(GArray) sources = g_array_new(FALSE, FALSE, sizeof(struct page_source));
+    g_autoptr(GPtrArray) copies = g_ptr_array_new_with_free_func(free_profile);
     for (size_t side = SIDES; side-- > 0;) { /* the new side first, so that a frame has its present file and line */
         const GPtrArray *runs = comparison->runs[side];
         for (guint index = 0; index < runs->len; index++) {
             const struct run *run = runs->pdata[index];
-            struct page_source source = {run->profile, run->type, run->scale / runs->len, side == SIDE_BASE};
+            struct profile *copy = with_gc_apart(run->profile);
+            g_ptr_array_add(copies, copy);
+            struct page_source source = {copy, run->type, run->scale / runs->len, side == SIDE_BASE};
             g_array_append_val(sources, source);
         }
     }

@@ -31,7 +31,8 @@ GBytes *verdict_junit(const struct comparison *comparison)
 {
     uint32_t omitted;
     uint32_t failures = 0;
-    bool undecided = comparison->verdict == VERDICT_TOO_FEW_SAMPLES;
+    uint32_t errors = 0;
+    g_autofree char *reason = verdict_reason(comparison);
     g_autoptr(GPtrArray) rows = verdict_rows(comparison, &omitted);
     g_autoptr(GString) cases = g_string_new(NULL);
     for (guint index = 0; index < rows->len; index++) {
@@ -40,16 +41,23 @@ GBytes *verdict_junit(const struct comparison *comparison)
         g_autofree char *message =
             g_strdup_printf("from %s to %s (%s, with noise of %s)%s%s", cells.base, cells.new, cells.change,
                             cells.noise, cells.finding[0] ? ": " : "", cells.finding);
+        bool undecided = comparison->verdict == VERDICT_TOO_FEW_SAMPLES || (reason && change->suspect);
         if (undecided)
-            add_case(cases, comparison, change->name, "error", comparison->reason);
+            add_case(cases, comparison, change->label, "error", reason);
         else
-            add_case(cases, comparison, change->name, change->regressed ? "failure" : NULL, message);
+            add_case(cases, comparison, change->label, change->regressed ? "failure" : NULL, message);
         failures += change->regressed;
+        errors += undecided;
     }
+    g_autofree char *headline = verdict_headline(comparison);
+    g_autofree char *method = verdict_method(comparison);
+    g_autofree char *summary = g_strdup_printf("%s. %s", headline, method);
+    g_autofree char *shown = escaped(summary);
+    g_string_append_printf(cases, "    <system-out>%s</system-out>\n", shown);
     GString *document = g_string_new("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n");
     g_string_append_printf(document,
-                           "  <testsuite name=\"rbprof-bpf\" tests=\"%u\" failures=\"%u\" errors=\"%d\">\n%s  "
+                           "  <testsuite name=\"rbprof-bpf\" tests=\"%u\" failures=\"%u\" errors=\"%u\">\n%s  "
                            "</testsuite>\n</testsuites>\n",
-                           rows->len, failures, undecided, cases->str);
+                           rows->len, failures, errors, cases->str);
     return g_string_free_to_bytes(document);
 }

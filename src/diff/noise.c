@@ -7,6 +7,7 @@ enum {
 };
 
 #define NORMAL_FREEDOM 1000 /* from here, Student's distribution is taken for the normal one */
+#define RUNS_IN_A_BLOCK 4   /* the most independent runs that a side's count for, if they were made in a row */
 
 /* The regularized incomplete beta function, for an x of at most a half, by its hypergeometric series. */
 static double beta_below(double x, double a, double b)
@@ -44,7 +45,7 @@ static struct estimate mean_of(const struct estimate *estimates, size_t count)
         sum.grain += estimates[index].grain;
     }
     double runs = (double)count;
-    return (struct estimate){sum.value / runs, sum.variance / (runs * runs), sum.grain / (runs * runs)};
+    return (struct estimate){sum.value / runs, sum.variance / (runs * runs), sum.grain / (runs * runs), 0};
 }
 
 /* A side that was sampled coarsely and saw little looks more certain than it is. So the variance is at least what it
@@ -56,49 +57,80 @@ static double sampling_variance(struct estimate a, struct estimate b)
     return MAX(a.variance + b.variance, a.value * grain_b + b.value * grain_a);
 }
 
-struct spread {
+struct moments {
     double mean;
     double squares; /* of the distances from it, added up */
-    double runs;
+    double count;
 };
 
+static void add_value(struct moments *moments, double value)
+{
+    double step = value - moments->mean;
+    moments->mean += step / ++moments->count;
+    moments->squares += step * (value - moments->mean);
+}
+
+/* What the spread between runs says of a change. */
+struct spread {
+    double change;
+    double variance;     /* of the change */
+    double run_variance; /* of one run's value */
+    double freedom;
+};
+
+static double scaled(const struct estimate *estimate, double offset)
+{
+    return offset > 0 ? log(estimate->value + offset) : estimate->value;
+}
+
 /* With an offset, of the logarithms of the values plus that. */
-static struct spread spread_of(const struct estimate *estimates, size_t count, double offset)
+static struct spread spread_of(const struct design *design, const struct estimate *base, size_t base_runs,
+                               const struct estimate *new, size_t new_runs, double offset)
 {
-    struct spread spread = {0};
-    for (size_t index = 0; index < count; index++) {
-        double value = offset > 0 ? log(estimates[index].value + offset) : estimates[index].value;
-        double step = value - spread.mean;
-        spread.mean += step / ++spread.runs;
-        spread.squares += step * (value - spread.mean);
+    struct moments a = {0};
+    struct moments b = {0};
+    for (size_t index = 0; index < new_runs; index++)
+        add_value(&b, scaled(&new[index], offset) - (design->paired ? scaled(&base[index], offset) : 0));
+    if (design->paired) {
+        double variance = b.squares / (b.count - 1);
+        return (struct spread){b.mean, variance / b.count, variance / 2, b.count - 1};
     }
-    return spread;
+    for (size_t index = 0; index < base_runs; index++)
+        add_value(&a, scaled(&base[index], offset));
+    double freedom = a.count + b.count - 2;
+    double pooled = (a.squares + b.squares) / freedom;
+    double most = design->in_blocks ? RUNS_IN_A_BLOCK : INFINITY;
+    double variance = pooled * (1 / fmin(a.count, most) + 1 / fmin(b.count, most));
+    /* Welch's if that is more, as when the side with fewer runs is the noisier. */
+    if (a.count > 1 && b.count > 1)
+        variance = fmax(variance, a.squares / (a.count - 1) / a.count + b.squares / (b.count - 1) / b.count);
+    return (struct spread){b.mean - a.mean, variance, pooled, freedom};
 }
 
-/* Pooled, as befits unchanged code; but Welch's if that is more, as when the side with fewer runs is the noisier. */
-static double spread_variance(struct spread a, struct spread b)
-{
-    double pooled = (a.squares + b.squares) / (a.runs + b.runs - 2) * (1 / a.runs + 1 / b.runs);
-    if (a.runs < 2 || b.runs < 2)
-        return pooled;
-    return MAX(pooled, a.squares / (a.runs - 1) / a.runs + b.squares / (b.runs - 1) / b.runs);
-}
-
-struct difference difference_of(const struct estimate *base, size_t base_runs, const struct estimate *new,
-                                size_t new_runs)
+struct difference difference_of(const struct design *design, const struct estimate *base, size_t base_runs,
+                                const struct estimate *new, size_t new_runs)
 {
     struct estimate a = mean_of(base, base_runs);
     struct estimate b = mean_of(new, new_runs);
-    double variance = sampling_variance(a, b);
-    double chance = chance_of(b.value - a.value, variance, INFINITY);
-    if (base_runs + new_runs > 2) {
-        /* A machine's speed multiplies, so on a plain scale a large growth would hide in its own spread. */
-        double one_sample = MAX(MAX(base[0].grain, new[0].grain), 1);
-        struct spread log_a = spread_of(base, base_runs, one_sample);
-        struct spread log_b = spread_of(new, new_runs, one_sample);
-        double change = (log_b.mean > log_a.mean) == (b.value > a.value) ? log_b.mean - log_a.mean : 0;
-        chance = fmax(chance, chance_of(change, spread_variance(log_a, log_b), log_a.runs + log_b.runs - 2));
-        variance = fmax(variance, spread_variance(spread_of(base, base_runs, 0), spread_of(new, new_runs, 0)));
+    double change = b.value - a.value;
+    double sampling = sampling_variance(a, b);
+    double assumed = pow(design->assumed_spread, 2);
+    if (base_runs + new_runs == 2) {
+        double variance = sampling + 2 * assumed * a.value * b.value;
+        return (struct difference){a.value, b.value, sqrt(variance), chance_of(change, variance, INFINITY)};
     }
+
+    /* A machine's speed multiplies, so on a plain scale a large growth would hide in its own spread. */
+    double one_sample = MAX(MAX(base[0].grain, new[0].grain), 1);
+    struct spread logs = spread_of(design, base, base_runs, new, new_runs, one_sample);
+    double chance = fmax(chance_of(change, sampling, INFINITY),
+                         chance_of(logs.change * change > 0 ? logs.change : 0, logs.variance, logs.freedom));
+    /* Student's t is weak with two or three runs, which must still show whatever one run would. */
+    if (assumed > 0 && logs.change * change > 0) {
+        double of_one_run = 2 * fmax(assumed, logs.run_variance) * a.value * b.value;
+        chance = fmin(chance, fmax(chance_of(change, sampling + of_one_run, INFINITY),
+                                   chance_of(logs.change, 2 * logs.run_variance, INFINITY)));
+    }
+    double variance = fmax(sampling, spread_of(design, base, base_runs, new, new_runs, 0).variance);
     return (struct difference){a.value, b.value, sqrt(variance), chance};
 }

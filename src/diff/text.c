@@ -9,8 +9,11 @@ GBytes *verdict_text(const struct comparison *comparison)
     const struct change *lead = verdict_lead(comparison);
     if (comparison->verdict == VERDICT_REGRESSION && lead->file && lead->line > 0)
         table_add_line(text, "It is defined at %s:%d", lead->file, lead->line);
-    if (comparison->verdict == VERDICT_TOO_FEW_SAMPLES)
+    g_autofree char *method = verdict_method(comparison);
+    if (comparison->verdict == VERDICT_TOO_FEW_SAMPLES) {
+        table_add_line(text, "%s", method);
         return g_string_free_to_bytes(text);
+    }
 
     uint32_t omitted;
     g_autoptr(GPtrArray) rows = verdict_rows(comparison, &omitted);
@@ -20,11 +23,10 @@ GBytes *verdict_text(const struct comparison *comparison)
         const struct change *change = rows->pdata[index];
         struct cells cells = verdict_cells(comparison, change);
         table_add_line(text, "%10s %10s %9s %10s  %s%s%s", cells.base, cells.new, cells.change, cells.noise,
-                       change->name, cells.finding[0] ? "  <- " : "", cells.finding);
+                       change->label, cells.finding[0] ? "  <- " : "", cells.finding);
     }
     if (omitted > 0)
         table_add_line(text, "%u more regressed with these; --format json lists them", omitted);
-    g_autofree char *method = verdict_method(comparison);
     table_add_line(text, "%s", "");
     table_add_line(text, "%s", method);
     return g_string_free_to_bytes(text);

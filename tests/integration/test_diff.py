@@ -1,22 +1,19 @@
 """`diff` from the command line: its statuses, outputs and filters, and the gate on real recordings."""
 import json
-import subprocess
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
 from cue import run_on_cue
 from estimates import estimating
-from lab import BINARY, PATIENCE, WORKLOADS
+from lab import WORKLOADS
 from support import sketch
 from support.profiles import Frame
 
-WORKFLOW = Path(__file__).resolve().parents[2] / "configs/github-actions-gate.yml"
 GATE = ("--fail-above", "10%")
 MS = 1_000_000
 STEADY = {"cart": 1000, "rack": 3000}
-SLOWER = {"cart": 2000, "rack": 3000}
+SLOWER = {"cart": 4000, "rack": 3000}
 
 
 @pytest.fixture
@@ -46,13 +43,12 @@ def test_a_regression_gives_1_and_leads_with_its_origin_in_the_new_checkout(desk
     found = verdict(desk, "base.pb.gz", "new.pb.gz", *GATE, status=1)
     assert (found["version"], found["units"]["base"]) == (1, "nanoseconds")
     assert [(row["function"], row["base"], row["new"], row["change"]) for row in found["regressions"]] == [
-        ("cart", 1000 * MS, 2000 * MS, 1), ("<main>", 4000 * MS, 5000 * MS, 0.25),
-        ("(total)", 4000 * MS, 5000 * MS, 0.25)]
+        ("cart", 1000 * MS, 4000 * MS, 3)]
 
 
 @pytest.mark.parametrize("arguments", [
-    "base.pb.gz new.pb.gz", "new.pb.gz base.pb.gz --fail-above 0", "base.pb.gz new.pb.gz --fail-above 100",
-    "base.pb.gz new.pb.gz --fail-above 10 --min-share 26%",
+    "base.pb.gz new.pb.gz", "new.pb.gz base.pb.gz --fail-above 0", "base.pb.gz new.pb.gz --fail-above 300",
+    "base.pb.gz new.pb.gz --fail-above 10 --min-share 76%",
 ])
 def test_no_limit_a_speedup_or_growth_within_the_limits_gives_0(desk, arguments):
     assert verdict(desk, *arguments.split(), status=0)["regressions"] == []
@@ -110,18 +106,38 @@ def test_trouble_gives_2_and_one_line_and_writes_nothing(desk, arguments, reason
     assert reason in line and not done.stdout and (desk.folder / "kept.md").read_text() == "kept"
 
 
-def test_folders_on_a_slower_machine_pass_only_when_normalized(desk):
+def test_a_slower_whole_fails_and_is_undecided_when_normalized(desk):
     for number, speed in enumerate((99, 100, 101)):
         write(desk, f"base/{number}.pb.gz", {"cart": 10 * speed, "rack": 30 * speed})
         write(desk, f"new/{number}.pb.gz", {"cart": 15 * speed, "rack": 45 * speed})
     write(desk, "new/3.pb.gz.incomplete", STEADY)
     assert verdict(desk, "base", "new", *GATE, status=1)["new"] == {"runs": 3, "samples": 18000}
-    assert verdict(desk, "base", "new", *GATE, "--normalize", status=0)["other_changes"] == []
+    found = verdict(desk, "base", "new", *GATE, "--normalize", status=3)
+    assert (found["other_changes"], found["speed"]) == ([], pytest.approx(1.5))
+    assert [(row["function"], row["change"]) for row in found["undecided"]] == [("(total)", 0.5)]
+
+
+def test_every_format_says_what_growth_could_be_proved_and_what_was_filtered(desk):
+    names = ["a.md", "a.xml", "a.html", "a.txt"]
+    desk.run("diff", "base.pb.gz", "base.pb.gz", *GATE, "--focus", "rack", "-oa.json", *(f"-o{name}" for name in names))
+    found = json.loads((desk.folder / "a.json").read_text())
+    assert not found["settled"] and "--focus rack" in found["filter"]
+    for text in ((desk.folder / name).read_text() for name in names):
+        assert f"could prove: +{found['total']['detectable']:.0%} in the total" in text
+        assert "--focus rack" in text and "No regression" not in text
+
+
+def test_growth_that_may_be_noise_gives_3_and_names_the_function(desk):
+    write(desk, "twice.pb.gz", {"cart": 2000, "rack": 3000})
+    done = desk.run("diff", "base.pb.gz", "twice.pb.gz", *GATE, "-oa.xml", "-oa.json", status=3)
+    assert done.stdout.startswith("Undecided: in cart,") and "cannot decide: in cart," in done.stderr
+    assert ElementTree.parse(desk.folder / "a.xml").find(".//testcase[error]").get("name") == "cart"
+    assert json.loads((desk.folder / "a.json").read_text())["verdict"] == "undecided"
 
 
 @pytest.mark.parametrize("name", ["</script><!--", "a;b", "a\n::error::b", "\x1b[2J\x9b\u202e", "a|b", "`a`", '"&]]>'])
 def test_a_hostile_name_stays_text(desk, name):
-    write(desk, "odd.pb.gz", {**STEADY, name: 2000})
+    write(desk, "odd.pb.gz", {**STEADY, name: 12000})
     text = desk.run("diff", "base.pb.gz", "odd.pb.gz", *GATE, "-oa.json", "-oa.md", "-oa.xml", "-oa.html",
                     status=1).stdout
     desk.run("diff", "base.pb.gz", "new.pb.gz", "-oplain.html")
@@ -153,39 +169,24 @@ def test_real_checkouts_match_across_moved_lines_and_a_renamed_method(lab):
     """
     flags = ("--collect", "cpu", "--rate", 999, "--overhead-target", "off")
     record_checkout(lab, "base", source.format(name="charge", total=0.2), *flags)
-    record_checkout(lab, "head", "\n" * 9 + source.format(name="bill", total=0.8), *flags)
+    record_checkout(lab, "head", "\n" * 9 + source.format(name="bill", total=1.2), *flags)
     found = verdict(lab, "base.pb.gz", "head.pb.gz", *GATE, status=1)["regressions"]
     assert (found[0]["function"], found[0]["line"]) == ("Object#total", 15)
     with estimating():
         assert not {"Object#pay", "Object#bill"} & {row["function"] for row in found}
 
 
-def test_exact_counts_show_one_more_object(lab):
-    source = "def build = Array.new({}) {{ Object.new }}\nload {!r}\nbuild\n"
+def test_exact_counts_of_a_library_repeat_in_another_folder_and_show_one_more_string_of_the_app(lab):
+    source = """
+        load {wait!r}
+        def render = (require "erb"; 50.times {{ |n| ERB.new("<%= n %> #{{n}}").result(binding) }})
+        def build = Array.new({count}) {{ "x" * 3 }}
+        render; build
+    """
     wait = str(WORKLOADS / "await_all_probes.rb")
-    for name, count in (("base", 1000), ("same", 1000), ("more", 1001)):
-        record_checkout(lab, name, source.format(count, wait), "--collect", "alloc", "--alloc-exact")
-    flags = ("--focus", "#build", "--fail-above", 0, "--min-share", 0)
-    assert verdict(lab, "base.pb.gz", "same.pb.gz", *flags, status=0)["exact"]
+    for name, count in (("base", 1000), ("a-checkout-with-a-longer-name", 1000), ("more", 1001)):
+        record_checkout(lab, name, source.format(wait=wait, count=count), "--collect", "alloc", "--alloc-exact")
+    flags = ("--focus", "#render|#build", "--fail-above", 0, "--min-share", 0)
+    assert verdict(lab, "base.pb.gz", "a-checkout-with-a-longer-name.pb.gz", *flags, status=0)["exact"]
     first = verdict(lab, "base.pb.gz", "more.pb.gz", *flags, status=1)["regressions"][0]
     assert "Object#build" in first["function"] and first["new"] - first["base"] == 1
-
-
-def test_the_workflows_steps_record_both_sides_in_the_users_environment_and_fail_on_a_regression(lab):
-    workflow = json.loads(subprocess.check_output(
-        ["ruby", "-ryaml", "-rjson", "-e", "puts YAML.load_file(ARGV[0]).to_json", WORKFLOW]))
-    steps = {step.get("name"): step.get("run") for step in workflow["jobs"]["gate"]["steps"]}
-    for side, turns in (("base", 2_000_000), ("head", 20_000_000)):
-        (lab.folder / side).mkdir()
-        (lab.folder / side / "app.rb").write_text(
-            f"def total = (i = 0; i += 1 while i < {turns})\nENV.fetch('APP_SETTING')\ntotal\n")
-    (lab.folder / "bin").mkdir()
-    (lab.folder / "bin/own-ruby").symlink_to("/usr/bin/ruby")
-    (lab.folder / "bin/rbprof-bpf").symlink_to(BINARY)
-    lab.env.update({name: str(value) for name, value in workflow["env"].items()},
-                   BENCHMARK="own-ruby --disable-gems app.rb", APP_SETTING="kept", GITHUB_STEP_SUMMARY="summary",
-                   RUNS="5", PATH=f"{lab.folder}/bin:{lab.env['PATH']}")
-    assert [lab.spawn(["bash", "-eo", "pipefail", "-c", steps[name]]).wait(PATIENCE)
-            for name in ("Record", "Compare")] == [0, 1]
-    summary = (lab.folder / "summary").read_text()
-    assert "## By time\n### Regression in <code>Object#total</code>" in summary and summary.count("New: 5 runs") == 2

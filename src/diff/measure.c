@@ -1,0 +1,105 @@
+#include "diff/measure.h"
+
+#include "diff/repeatability.h"
+
+#include <math.h>
+
+#define LEAST_DETECTABLE 1e-6
+#define MOST_DETECTABLE 1e4
+
+enum {
+    BISECTIONS = 14 /* leave 0.14% of the answer */
+};
+
+struct shift {
+    double factor;
+    double offset;
+};
+
+static struct estimate estimate_in(const struct run *run, uint32_t function, bool normalize)
+{
+    if (function == TOTAL_FUNCTION)
+        return run->total;
+    struct estimate estimate = run->estimates[function];
+    /* A share is as uncertain as what is inside it and what is outside, each by how much it moves the share. */
+    if (normalize && run->total.value != 0) {
+        double share = estimate.value / run->total.value;
+        estimate.variance =
+            pow(1 - share, 2) * estimate.variance + pow(share, 2) * MAX(run->total.variance - estimate.variance, 0);
+    }
+    return (struct estimate){estimate.value * run->scale, estimate.variance * run->scale * run->scale,
+                             estimate.grain * run->scale, estimate.unsteady * run->scale};
+}
+
+/* If the sides' unsteady parts differ by no more than they may, every run gets the base's. The steady part of an exact
+ * count is then compared to the object. */
+static void level_unsteady(struct estimate *estimates, guint bases, guint news)
+{
+    double sums[SIDES] = {0};
+    for (guint index = 0; index < bases + news; index++)
+        sums[index < bases ? SIDE_BASE : SIDE_NEW] += estimates[index].unsteady;
+    double base = sums[SIDE_BASE] / bases;
+    if (fabs(sums[SIDE_NEW] / news - base) > repeatability_allowance(base))
+        return;
+    for (guint index = 0; index < bases + news; index++)
+        estimates[index].value += round(base) - estimates[index].unsteady;
+}
+
+static struct difference measure_shifted(const struct comparison *comparison, uint32_t function, struct shift base,
+                                         struct shift new)
+{
+    guint bases = comparison->runs[SIDE_BASE]->len;
+    guint news = comparison->runs[SIDE_NEW]->len;
+    bool scaled = comparison->criteria.normalize && function != TOTAL_FUNCTION;
+    g_autofree struct estimate *estimates = g_new(struct estimate, bases + news);
+    for (guint index = 0; index < bases + news; index++) {
+        const struct run *run = index < bases ? comparison->runs[SIDE_BASE]->pdata[index]
+                                              : comparison->runs[SIDE_NEW]->pdata[index - bases];
+        estimates[index] = estimate_in(run, function, scaled);
+    }
+    if (comparison->exact)
+        level_unsteady(estimates, bases, news);
+    for (guint index = 0; index < bases + news; index++) {
+        struct shift shift = index < bases ? base : new;
+        estimates[index].value = estimates[index].value * shift.factor + shift.offset;
+        estimates[index].variance = estimates[index].variance * shift.factor + shift.offset * estimates[index].grain;
+    }
+    struct design design = comparison->design;
+    design.in_blocks &= !scaled;
+    struct difference values = difference_of(&design, estimates, bases, estimates + bases, news);
+    if (scaled && fabs(values.new - values.base) <= ROUNDING * values.base)
+        return (struct difference){values.base, values.base, values.error, 1};
+    return values;
+}
+
+struct difference measure(const struct comparison *comparison, uint32_t function, double unseen)
+{
+    return measure_shifted(comparison, function, (struct shift){1, MAX(unseen, 0)}, (struct shift){1, MAX(-unseen, 0)});
+}
+
+struct difference measure_against(const struct comparison *comparison, uint32_t function, double factor, double offset)
+{
+    return measure_shifted(comparison, function, (struct shift){factor, offset}, (struct shift){1, 0});
+}
+
+static bool would_show(const struct comparison *comparison, const struct change *change, double growth)
+{
+    struct shift grown = {change->values.base * (1 + growth) / change->values.new, 0};
+    double chance = measure_shifted(comparison, change->function, (struct shift){1, 0}, grown).chance;
+    return chance * comparison->tests < FALSE_ALARM_RATE;
+}
+
+double measure_detectable(const struct comparison *comparison, const struct change *change)
+{
+    if (change->values.base == 0 || change->values.new == 0 || !would_show(comparison, change, MOST_DETECTABLE))
+        return INFINITY;
+    if (comparison->exact && change->values.error == 0)
+        return 1 / change->values.base;
+    double low = LEAST_DETECTABLE;
+    double high = MOST_DETECTABLE;
+    for (int step = 0; step < BISECTIONS; step++) {
+        double middle = sqrt(low * high);
+        *(would_show(comparison, change, middle) ? &high : &low) = middle;
+    }
+    return high;
+}

@@ -1,0 +1,107 @@
+#include "diff/repeatability.h"
+
+#include "profile/labels.h"
+#include "profile/provenance.h"
+
+#include <math.h>
+#include <string.h>
+
+/* A site interns a string again at most once in a GC cycle, so the difference grows as a random walk. */
+#define LEAST_ALLOWANCE 8
+#define ALLOWANCE_PER_ROOT 0.25
+
+static const char *const VM_CACHES[] = {"(VM Internal, T_IMEMO, callcache)", "(VM Internal, T_IMEMO, callinfo)",
+                                        "(VM Internal, T_IMEMO, constcache)", "(VM Internal, T_IMEMO, ment)", NULL};
+static const char *const LOADERS[] = {"Kernel#require",
+                                      "Kernel.require",
+                                      "Kernel#require_relative",
+                                      "Kernel.require_relative",
+                                      "Kernel#load",
+                                      "Kernel.load",
+                                      NULL};
+static const char *const INTERNERS[] = {"String#-@",
+                                        "String#dedup",
+                                        "String#to_sym",
+                                        "String#intern",
+                                        "Encoding#name",
+                                        "Encoding#to_s",
+                                        "Regexp#initialize",
+                                        "Regexp.union",
+                                        "Kernel#eval",
+                                        "Binding#eval",
+                                        "Module#class_eval",
+                                        "Module#module_eval",
+                                        "BasicObject#instance_eval",
+                                        NULL};
+
+/* What is known of a location. */
+struct site {
+    bool built_in; /* one of Ruby's own methods, which allocates for its caller */
+    bool of_app;
+    bool loads;
+    bool interns;
+};
+
+static const char *label_text(const struct profile *profile, const struct sample *sample, const char *key)
+{
+    const struct label *label = profile_find_label(profile, sample, key);
+    return label ? profile_string(profile, label->text) : "";
+}
+
+static struct site *sites_of(const struct profile *profile)
+{
+    struct site *sites = g_new0(struct site, profile_location_count(profile));
+    for (uint32_t location = 0; location < profile_location_count(profile); location++) {
+        const struct function *function = profile_function_at(profile, location);
+        const char *name = profile_string(profile, function->name);
+        const char *file = provenance_own_file(profile, function);
+        sites[location] = (struct site){
+            .built_in = !file[0] || g_str_has_prefix(file, "<internal:"),
+            .of_app = provenance_of(profile, function, NULL) == PROVENANCE_APP,
+            .loads = g_strv_contains(LOADERS, name),
+            .interns = g_strv_contains(INTERNERS, name),
+        };
+    }
+    /* A regular expression with #{} in it interns its source. */
+    for (uint32_t number = 0; number < profile_sample_count(profile); number++) {
+        struct sample sample = profile_sample(profile, number);
+        if (sample.location_count > 0 && strcmp(label_text(profile, &sample, LABEL_VM_TYPE), "T_REGEXP") == 0)
+            sites[sample.locations[0]].interns = true;
+    }
+    return sites;
+}
+
+static enum repeatability repeatability_of(const struct profile *profile, const struct site *sites,
+                                           const struct sample *sample)
+{
+    if (sample->location_count == 0)
+        return REPEATS_EXACTLY;
+    const struct site *leaf = &sites[sample->locations[0]];
+    const char *type = label_text(profile, sample, LABEL_VM_TYPE);
+    bool string = strcmp(type, "T_STRING") == 0;
+    if ((string && leaf->loads) || g_strv_contains(VM_CACHES, label_text(profile, sample, LABEL_CLASS)))
+        return REPEATS_NEVER;
+    if (leaf->loads || strcmp(type, "T_SYMBOL") == 0)
+        return REPEATS_NEARLY;
+    size_t depth = 0;
+    while (depth + 1 < sample->location_count && sites[sample->locations[depth]].built_in)
+        depth++;
+    /* Any of a library's strings may be interned, as a hash's key for one. */
+    return string && (leaf->interns || !sites[sample->locations[depth]].of_app) ? REPEATS_NEARLY : REPEATS_EXACTLY;
+}
+
+uint8_t *repeatability_of_samples(const struct profile *profile)
+{
+    g_autofree struct site *sites = sites_of(profile);
+    uint8_t *kinds = g_new(uint8_t, profile_sample_count(profile));
+    for (uint32_t number = 0; number < profile_sample_count(profile); number++) {
+        struct sample sample = profile_sample(profile, number);
+        kinds[number] = (uint8_t)repeatability_of(profile, sites, &sample);
+    }
+    return kinds;
+}
+
+double repeatability_allowance(double objects)
+{
+    return LEAST_ALLOWANCE + ALLOWANCE_PER_ROOT * sqrt(objects);
+}
