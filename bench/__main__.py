@@ -32,6 +32,9 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help=f"of {', '.join(_NAMES)}; default: all")
     parser.add_argument("--rounds", type=int, default=8, help="of a comparison of twins; default: %(default)s")
     parser.add_argument("--seconds", type=float, default=2, help="of each turn in a round; default: %(default)s")
+    parser.add_argument("--trials", type=int, default=20,
+                        help="of each change that the gate must catch; unchanged code gets five times as many; "
+                             "default: %(default)s")
     group = parser.add_argument_group(_PEERS)
     group.add_argument("--minutes", type=float, default=14,
                        help="to spend, though each workload gets two rounds; default: %(default)s")
@@ -43,6 +46,8 @@ def _parse_arguments() -> argparse.Namespace:
         parser.error(f"no scenario {', '.join(sorted(unknown))}: choose from {', '.join(_NAMES)}")
     if options.rounds < 2 or options.seconds <= 0:
         parser.error("a standard error takes at least 2 rounds, of more than 0 seconds")
+    if options.trials < 1:
+        parser.error("--trials must be at least 1")
     if not 0 < options.minutes < math.inf:
         parser.error("--minutes must be more than 0")
     if os.geteuid() != 0:
@@ -88,7 +93,7 @@ def main() -> None:
     print(f"{machine}; load average {os.getloadavg()[0]:.1f} at the start", flush=True)
     with meters.bpf_accounting():
         if others := [name for name in names if name != _PEERS]:
-            _print_scenarios(others, Effort(options.rounds, options.seconds))
+            _print_scenarios(others, Effort(options.rounds, options.seconds, options.trials))
         if _PEERS in names:
             _print_peers(peers.Choice(options.workloads, options.profilers, options.minutes))
 

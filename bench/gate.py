@@ -1,78 +1,50 @@
-"""How often the gate is wrong: a pool of real recordings of one job, compared in many combinations."""
+"""How often `compare` is wrong, and how long it takes, on a job in the liquid gem."""
 import json
-import random
 import subprocess
-import tempfile
-from collections.abc import Sequence
-from pathlib import Path
-from statistics import mean, stdev
+import time
+from statistics import median
+from typing import NamedTuple
 
 from lab import BINARY, Lab
-from support.profiles import Profile
 
 from .targets import WORKLOADS
 
-_RATE_HZ = 9999
-_ROUNDS = 120
-_SLOWED_RUNS = 20  # and twice as many unchanged
-_SUSPECT = "Stages#suspect"
-_COMPARISONS = 200
-_WAYS = [(10, "--normalize"), (10, ""), (5, "--normalize"), (1, "--normalize")]  # runs on a side, and a flag
+_SLOWED = "Storefront#receipt"
+_UNCHANGED_PER_TRIAL = 5
 
 
-def _record(lab: Lab, name: str, percent: int) -> Path:
-    lab.run("record", "--collect", "cpu", "--rate", _RATE_HZ, "--overhead-target", "off", "-o", name, "--",
-            "/usr/bin/ruby", WORKLOADS / "stages.rb", _ROUNDS, percent)
-    return lab.folder / name
+class _Trial(NamedTuple):
+    status: int
+    blamed: str  # the function that a regression leads with
+    seconds: float
 
 
-def _blamed(base: Sequence[Path], new: Sequence[Path], flag: str) -> str | None:
-    """The function that a failed gate leads with."""
-    with tempfile.TemporaryDirectory() as folder:
-        sides = [Path(folder, "base"), Path(folder, "new")]
-        for side, runs in zip(sides, (base, new)):
-            side.mkdir()
-            for run in runs:
-                (side / run.name).symlink_to(run)
-        done = subprocess.run([BINARY, "diff", *sides, "--fail-above", "10%", "--format", "json", *flag.split()],
-                              capture_output=True, text=True)
-    if done.returncode > 1:
-        raise RuntimeError(done.stderr)
-    return str(json.loads(done.stdout)["regressions"][0]["function"]) if done.returncode else None
+def _compare(lab: Lab, scales: str) -> _Trial:
+    for side, text in (("base", "1 1"), ("new", scales)):
+        (lab.folder / side).mkdir(exist_ok=True)
+        (lab.folder / side / "scales").write_text(text)
+    start = time.monotonic()
+    child = lab.spawn([BINARY, "compare", "base", "new", "--fail-above", "10%", "--max-time", "2m", "--format", "json",
+                       "--", "/usr/bin/ruby", WORKLOADS / "storefront.rb"],
+                      stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    stdout, stderr = child.communicate()
+    if not stdout:
+        raise RuntimeError(stderr)
+    regressions = json.loads(stdout)["regressions"]
+    return _Trial(child.returncode, regressions[0]["function"] if regressions else "", time.monotonic() - start)
 
 
-def _describe(unchanged: list[Path], slowed: list[Path]) -> list[tuple[str, str, str]]:
-    before, after = ([Profile(path) for path in pool] for pool in (unchanged, slowed))
-    seconds = [profile.total("cpu-time") / 1e9 for profile in before]
-    shares = [mean(profile.total("cpu-time", _SUSPECT) / profile.total("cpu-time") for profile in pool)
-              for pool in (before, after)]
-    samples = mean(profile.total("cpu-samples") for profile in before)
-    return [("a run", f"{mean(seconds):.2f} s ± {stdev(seconds) / mean(seconds):.1%}, {samples:,.0f} samples", ""),
-            ("the method's share, unchanged and slowed", f"{shares[0]:.1%} and {shares[1]:.1%}", "")]
+def _rows(name: str, trials: list[_Trial], outcome: str, count: int, goal: str) -> list[tuple[str, str, str]]:
+    seconds = [trial.seconds for trial in trials]
+    return [(f"{name}: {outcome}", f"{count} of {len(trials)}", goal),
+            (f"{name}: undecided", f"{sum(trial.status == 3 for trial in trials)} of {len(trials)}", ""),
+            (f"{name}: median and longest time", f"{median(seconds):.0f} s and {max(seconds):.0f} s", "≤ 120 s")]
 
 
-def judge(unchanged: list[Path], slowed: list[Path]) -> list[tuple[str, str, str]]:
-    """Each figure's name, value and goal. No run is on both sides of a comparison."""
-    chance = random.Random(1)
-    rows = _describe(unchanged, slowed)
-    for runs, flag in _WAYS:
-        alarms = caught = 0
-        for _ in range(_COMPARISONS):
-            drawn = chance.sample(unchanged, 2 * runs)
-            alarms += _blamed(drawn[:runs], drawn[runs:], flag) is not None
-            caught += _blamed(drawn[:runs], chance.sample(slowed, runs), flag) == _SUSPECT
-        # As two calls of `record --repeat` make them, where drift falls between the sides.
-        blocks = [unchanged[start:start + runs] for start in range(len(unchanged) - runs + 1)]
-        in_a_row = [_blamed(*sides, flag) is not None for first, second in zip(blocks, blocks[runs:])
-                    for sides in ((first, second), (second, first))]
-        way = f"{runs} against {runs} {flag}".strip()
-        rows += [(f"false alarms, {way}", f"{alarms} of {_COMPARISONS}", "≤ 1%"),
-                 (f"false alarms, {way}, in a row", f"{sum(in_a_row)} of {len(in_a_row)}", "≤ 1%"),
-                 (f"caught and blamed, {way}", f"{caught} of {_COMPARISONS}", "≥ 95%")]
-    return rows
-
-
-def figures(lab: Lab) -> list[tuple[str, str, str]]:
-    """The two kinds of run take turns, so that the machine's drift is in both pools."""
-    runs = [_record(lab, f"{number:02}.pb.gz", 20 if number % 3 == 1 else 0) for number in range(3 * _SLOWED_RUNS)]
-    return judge(sorted(runs[0::3] + runs[2::3]), runs[1::3])
+def figures(lab: Lab, trials: int) -> list[tuple[str, str, str]]:
+    """Each figure's name, value and goal."""
+    same = [_compare(lab, "1 1") for _ in range(_UNCHANGED_PER_TRIAL * trials)]
+    one, every = ([_compare(lab, scales) for _ in range(trials)] for scales in ("1 1.2", "1.15 1"))
+    return [*_rows("unchanged", same, "false alarms", sum(trial.status == 1 for trial in same), "≤ 1%"),
+            *_rows("20% in a tenth", one, "caught and blamed", sum(_SLOWED in trial.blamed for trial in one), "≥ 95%"),
+            *_rows("15% in every method", every, "caught", sum(trial.status == 1 for trial in every), "≥ 95%")]

@@ -130,8 +130,8 @@ def html_page(lab: Lab, effort: Effort) -> list[Row]:
     return [Row(*figure) for figure in page.figures(lab, effort.rounds)]
 
 
-def gate_errors(lab: Lab, _: Effort) -> list[Row]:
-    return [Row(*figure) for figure in gate.figures(lab)]
+def gate_errors(lab: Lab, effort: Effort) -> list[Row]:
+    return [Row(*figure) for figure in gate.figures(lab, effort.trials)]
 
 
 def native_frames(lab: Lab, effort: Effort) -> list[Row]:

@@ -24,6 +24,7 @@ SETTLING_SECONDS = 1.0
 class Effort(NamedTuple):
     rounds: int
     seconds: float
+    trials: int = 20  # of the gate
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,6 @@ permissions:
 
 env:
   BENCHMARK: bundle exec ruby bench/run.rb # a fixed amount of work, which both commits can run
-  RUNS: 10
-  RATE: 9999
   FAIL_ABOVE: 10%
 
 defaults:
@@ -56,29 +54,14 @@ jobs:
       - name: Install the gems of both sides
         run: for side in base head; do (cd "$side" && bundle install); done
 
-      # The sides take turns, so that a runner whose speed drifts slows both. sudo would reset the environment and PATH;
-      # the benchmark itself runs as the runner's user.
-      - name: Record
-        run: |
-          mkdir -p gate/base gate/head
-          for run in $(seq "$RUNS"); do
-            for side in base head; do
-              (cd "$side" && sudo -E env "PATH=$PATH" rbprof-bpf record --quiet --collect cpu --rate "$RATE" \
-                --overhead-target off -o "../gate/$side/$run.pb.gz" -- bash -c "$BENCHMARK")
-            done
-          done
-
-      # Shares show a small change through a runner's noise. Times show one that is everywhere, or in most of the job.
+      # sudo would reset the environment and PATH. The benchmark itself runs as the runner's user.
       - name: Compare
         run: |
+          mkdir -p gate
           status=0
-          compare() {
-            rbprof-bpf diff gate/base gate/head --fail-above "$FAIL_ABOVE" "${@:2}" \
-              -o "gate/$1.md" -o "gate/$1.html" -o "gate/$1.xml" || status=$?
-            if [ -f "gate/$1.md" ]; then { echo "## By $1"; cat "gate/$1.md"; } >> "$GITHUB_STEP_SUMMARY"; fi
-          }
-          compare share --normalize
-          compare time
+          sudo -E env "PATH=$PATH" rbprof-bpf compare base head --fail-above "$FAIL_ABOVE" \
+            -o gate/gate.md -o gate/gate.html -o gate/gate.xml -- bash -c "$BENCHMARK" || status=$?
+          if [ -f gate/gate.md ]; then cat gate/gate.md >> "$GITHUB_STEP_SUMMARY"; fi
           exit "$status"
 
       - uses: actions/upload-artifact@v4

@@ -12,6 +12,7 @@ int record_main(int argc, char **argv);
 int top_main(int argc, char **argv);
 int report_main(int argc, char **argv);
 int diff_main(int argc, char **argv);
+int compare_main(int argc, char **argv);
 int agent_main(int argc, char **argv);
 int ps_main(int argc, char **argv);
 int snapshot_main(int argc, char **argv);

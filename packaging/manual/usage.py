@@ -46,7 +46,7 @@ class Command:
 
     @property
     def takes_files(self) -> bool:
-        return re.search(r"\b(FILE|BASE)\b", self.operands) is not None
+        return re.search(r"\b(FILE|BASE|BASE_DIR)\b", self.operands) is not None
 
 
 @dataclass(frozen=True)
