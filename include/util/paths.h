@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 /* The path without symbolic links, even if its end does not exist yet. It is relative if it can be, since the folders
- * above the current one may be closed. A last link in /proc, which stands for an open file, is left as it is.
+ * above the current one may be closed. Links in /proc stay, since their text does not say where they lead.
  *
  * Another user's link in a folder that everyone may write to is refused. Root also refuses a link that another user
  * owns or can move, unless it leads into a folder of that user. The error is only the reason, for the caller to prefix.

@@ -7,7 +7,6 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -107,9 +106,8 @@ static bool use_descriptor(struct output *output, int number)
 /* A device, a pipe or a file in /proc cannot be replaced, and must not be. */
 static bool prepare_named(struct output *output)
 {
-    g_autofree char *own_descriptors = realpath("/proc/self/fd", NULL);
     guint64 number;
-    if (g_strcmp0(output->folder, own_descriptors) == 0 &&
+    if (strcmp(output->folder, "/proc/self/fd") == 0 &&
         g_ascii_string_to_unsigned(output->file, 10, 0, INT_MAX, &number, NULL))
         return use_descriptor(output, (int)number);
 

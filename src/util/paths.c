@@ -44,7 +44,7 @@ bool folder_is_in_proc(int folder)
     return fstatfs(folder, &filesystem) == 0 && filesystem.f_type == PROC_SUPER_MAGIC;
 }
 
-/* Of the nearest folder that exists. A user's folder in /proc holds links to files that are not that user's. */
+/* Of the nearest folder that exists. A process's folder in /proc does not count as its user's. */
 static uid_t folder_owner(const char *path)
 {
     g_autofree char *above = g_strdup(path);
@@ -109,8 +109,13 @@ static bool take_next_name(struct resolution *resolution, GError **error)
     struct stat link;
     if (lstat(path, &link) == 0 && S_ISLNK(link.st_mode)) {
         g_auto(descriptor) folder = folder_open_resolved(resolution->path->str, 0);
-        if (rest->len > 0 || !folder_is_in_proc(folder))
+        if (!folder_is_in_proc(folder))
             return follow_link(resolution, path, &link, folder, error);
+        /* It stays in the path, and its process can point it elsewhere at any time. */
+        if (resolution->check_count > 0)
+            return refuse_link(resolution->checks[0].path, resolution->checks[0].keeper, error);
+        if (getuid() == 0 && is_other_user(link.st_uid))
+            return refuse_link(path, link.st_uid, error);
     }
     g_string_assign(resolution->path, path);
     return true;
@@ -141,6 +146,8 @@ static int open_subfolder(int parent, const char *name, mode_t new_mode)
     int folder = openat(parent, name, flags);
     if (folder < 0 && errno == ENOENT && new_mode && (mkdirat(parent, name, new_mode) == 0 || errno == EEXIST))
         return openat(parent, name, flags);
+    if (folder < 0 && errno == ENOTDIR && folder_is_in_proc(parent))
+        return openat(parent, name, flags & ~O_NOFOLLOW);
     return folder;
 }
 

@@ -9,6 +9,8 @@ from lab import BINARY
 from reports import SECOND, frames, write
 from support.profiles import Profile
 
+pytest_plugins = ["stage"]
+
 USER, STRANGER = 65534, 65533
 TRUE = ("--", "true")
 WRITERS = {
@@ -147,7 +149,15 @@ def test_a_link_to_a_file_that_a_users_process_holds_open_is_refused(host):
     with (host.folder / "system/config.json").open() as config:
         holder = host.spawn(["sleep", "600"], stdin=config, user=USER, group=USER)
     plant(host, "home/out", f"/proc/{holder.pid}/fd/0")
-    assert "may have planted" in refusal(host, "report", "home/out")
+    for path in "home/out", f"/proc/{holder.pid}/fd/0", f"/proc/{holder.pid}/cwd/system/new.txt":
+        assert "may have planted" in refusal(host, "report", path)
+
+
+def test_a_path_through_the_root_of_roots_own_process_leads_into_its_mounts(host, sandbox):
+    sandbox.shell("mount -t tmpfs tmpfs system")
+    inside = sandbox.path(host.folder / "system/report.txt")
+    host.run("report", "old.pb.gz", "-o", inside)
+    assert inside.read_text()
 
 
 def test_a_strangers_link_or_pipe_in_a_shared_folder_and_a_hard_link_to_a_pipe_are_refused(host):
