@@ -86,13 +86,9 @@ WALK_INLINE uint64_t hidden_ivar(walk_ref ref, struct walk *walk, uint64_t class
     return 0;
 }
 
-WALK_STEP uint64_t walk_class_path(walk_ref ref, uint64_t class)
+WALK_INLINE uint64_t permanent_path(walk_ref ref, struct walk *walk, uint64_t class)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
     const struct ruby_layout *layout = &walk->build.layout;
-
     uint64_t flags = flags_of(walk, class);
     if (!has_type(layout, flags, layout->type_class) && !has_type(layout, flags, layout->type_module))
         return 0;
@@ -104,6 +100,16 @@ WALK_STEP uint64_t walk_class_path(walk_ref ref, uint64_t class)
                                                                         : 0;
 }
 
+WALK_STEP uint64_t walk_class_path(walk_ref ref, uint64_t class)
+{
+    struct walk *walk = walk_of(ref);
+    if (!walk)
+        return 0;
+    uint64_t path = permanent_path(ref, walk, class);
+    check_in_place(walk, class);
+    return path;
+}
+
 WALK_STEP uint64_t walk_attached_object(walk_ref ref, uint64_t singleton_class)
 {
     struct walk *walk = walk_of(ref);
@@ -111,7 +117,9 @@ WALK_STEP uint64_t walk_attached_object(walk_ref ref, uint64_t singleton_class)
         return 0;
     const struct ruby_layout *layout = &walk->build.layout;
 
-    if (!layout_has(layout->class_attached))
-        return hidden_ivar(ref, walk, singleton_class, walk->build.anchors.attached_serial);
-    return peek(walk, extension_of(walk, singleton_class) + layout->class_attached);
+    uint64_t object = layout_has(layout->class_attached)
+                          ? peek(walk, extension_of(walk, singleton_class) + layout->class_attached)
+                          : hidden_ivar(ref, walk, singleton_class, walk->build.anchors.attached_serial);
+    check_in_place(walk, singleton_class);
+    return object;
 }

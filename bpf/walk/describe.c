@@ -15,10 +15,26 @@ enum climb {
 };
 
 int walk_describe_place(walk_ref ref);
-int walk_describe_owner(walk_ref ref);
+int walk_copy_name(walk_ref ref, uint64_t string, uint32_t slot);
 int walk_describe_c_method(walk_ref ref);
 int walk_climb_scope(walk_ref ref);
 int walk_describe_label(walk_ref ref);
+
+/* A string may share the bytes in another's slot, and those are cleared when that one moves. No name ends with NUL. */
+WALK_STEP int walk_copy_name(walk_ref ref, uint64_t string, uint32_t slot)
+{
+    struct walk *walk = walk_of(ref);
+    if (!walk)
+        return 0;
+    uint32_t start = walk->description.byte_count;
+    if (!walk_copy_string(ref, follow_move(walk, string), slot))
+        return 0;
+    uint64_t last = (uint64_t)walk->description.byte_count - 1;
+    OPAQUE(last);
+    if (last >= start && last < sizeof(walk->description.bytes) && !walk->description.bytes[last])
+        walk->faults = 1;
+    return 1;
+}
 
 WALK_STEP int walk_load_body(walk_ref ref, uint64_t iseq)
 {
@@ -28,8 +44,7 @@ WALK_STEP int walk_load_body(walk_ref ref, uint64_t iseq)
     const struct ruby_layout *layout = &walk->build.layout;
 
     uint8_t *copy = walk->body_copy;
-    if (!is_pointer(iseq) || !read_into(walk, iseq, copy, WALK_SLOT_BYTES) ||
-        !is_imemo(layout, body_word(walk, 0), layout->imemo_iseq))
+    if (!is_imemo(layout, load_slot(walk, iseq), layout->imemo_iseq))
         return 0;
     uint64_t last = layout_has(layout->body_attributes) ? layout->body_attributes : layout->body_line_count;
     if (last < layout->body_local)
@@ -50,11 +65,11 @@ WALK_STEP int walk_describe_place(walk_ref ref)
                                        : (int32_t)body_int(walk, layout->body_first_line);
 
     /* One string when the path is the real path, else both in an array. */
-    uint64_t path = body_word(walk, layout->body_path);
-    if (walk_copy_string(ref, path, TEXT_PATH))
+    uint64_t path = follow_move(walk, body_word(walk, layout->body_path));
+    if (walk_copy_name(ref, path, TEXT_PATH))
         return 1;
-    walk_copy_string(ref, walk_array_entry(ref, path, REAL_PATH_INDEX), TEXT_REAL_PATH);
-    return walk_copy_string(ref, walk_array_entry(ref, path, PATH_INDEX), TEXT_PATH);
+    walk_copy_name(ref, walk_array_entry(ref, path, REAL_PATH_INDEX), TEXT_REAL_PATH);
+    return walk_copy_name(ref, walk_array_entry(ref, path, PATH_INDEX), TEXT_PATH);
 }
 
 WALK_STEP int walk_describe_owner(walk_ref ref)
@@ -64,14 +79,17 @@ WALK_STEP int walk_describe_owner(walk_ref ref)
         return 0;
     const struct ruby_layout *layout = &walk->build.layout;
 
-    uint64_t owner = walk->method.owner;
+    uint64_t owner = follow_move(walk, walk->method.owner);
     uint64_t flags = flags_of(walk, owner);
     if (has_type(layout, flags, layout->type_class) && (flags & layout->flag_singleton)) {
         walk->description.flags |= FRAME_SINGLETON;
-        owner = walk_attached_object(ref, owner);
+        owner = follow_move(walk, walk_attached_object(ref, owner));
+        flags = flags_of(walk, owner);
     }
     uint64_t path = walk_class_path(ref, owner);
-    return !path || walk_copy_string(ref, path, TEXT_OWNER);
+    walk->may_get_name =
+        !path && (has_type(layout, flags, layout->type_class) || has_type(layout, flags, layout->type_module));
+    return !path || walk_copy_name(ref, path, TEXT_OWNER);
 }
 
 WALK_STEP int walk_describe_c_method(walk_ref ref)
@@ -87,7 +105,7 @@ WALK_STEP int walk_describe_c_method(walk_ref ref)
     /* An operator's ID is its serial number; any other has its scope in the low bits. */
     uint64_t id = walk->method.id;
     uint64_t serial = id > layout->id_last_operator ? id >> (layout->id_scope_shift % 64) : id;
-    return walk_copy_string(ref, walk_symbol_name(ref, serial), TEXT_NAME);
+    return walk_copy_name(ref, walk_symbol_name(ref, serial), TEXT_NAME);
 }
 
 /* One step from the loaded body toward the scope that gives it its name. */
@@ -125,7 +143,7 @@ WALK_STEP int walk_describe_label(walk_ref ref)
     int climb = CLIMB_ON;
     for (uint32_t depth = 0; depth < WALK_MAX_NESTING && climb == CLIMB_ON; depth++)
         climb = walk_climb_scope(ref);
-    return climb == CLIMB_DONE && walk_copy_string(ref, body_word(walk, layout->body_label), TEXT_NAME);
+    return climb == CLIMB_DONE && walk_copy_name(ref, body_word(walk, layout->body_label), TEXT_NAME);
 }
 
 WALK_INLINE bool describe_ruby_frame(walk_ref ref, struct walk *walk)
@@ -147,16 +165,12 @@ WALK_INLINE bool describe_ruby_frame(walk_ref ref, struct walk *walk)
 }
 
 /* Gives the epoch that the description holds for, and withdraws the method's stamp unless that vouches for it too. */
-WALK_INLINE uint64_t lifetime(struct walk *walk, bool owned)
+WALK_INLINE uint64_t lifetime(struct walk *walk)
 {
     const struct ruby_layout *layout = &walk->build.layout;
-    bool anonymous = owned && !walk->description.texts[TEXT_OWNER].present;
     bool old = !walk->frame.method_entry || is_old(layout, walk->method.flags);
 
-    /* A class without a name may get one, most likely while it is new. */
-    if (anonymous)
-        old = old && is_old(layout, peek(walk, walk->method.owner));
-    if (anonymous || walk->in_eval)
+    if (walk->in_eval)
         walk->method.stamp = 0;
     if (!walk->method.stamp && walk->frame.iseq)
         old = old && is_old(layout, peek(walk, walk->frame.iseq));
@@ -182,7 +196,7 @@ WALK_STEP uint64_t walk_describe_frame(walk_ref ref)
     if (owned && !walk_describe_owner(ref))
         return 0;
 
-    uint64_t epoch = lifetime(walk, owned);
+    uint64_t epoch = lifetime(walk);
     return walk->faults ? 0 : epoch;
 }
 

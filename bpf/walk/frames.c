@@ -8,7 +8,7 @@ WALK_INLINE bool look_behind(struct walk *walk, uint64_t candidate)
 {
     const struct ruby_layout *layout = &walk->build.layout;
     bool is_svar = is_imemo(layout, walk->method.flags, layout->imemo_svar);
-    walk->environment.method_entry = is_svar ? peek(walk, candidate + layout->svar_method_entry) : 0;
+    walk->environment.method_entry = is_svar ? peek(walk, follow_move(walk, candidate) + layout->svar_method_entry) : 0;
     return (is_svar || is_imemo(layout, walk->method.flags, layout->imemo_cref)) && !walk->faults;
 }
 
@@ -38,6 +38,6 @@ WALK_STEP uint64_t walk_search_environment(walk_ref ref)
         walk->method.unread = 1;
     }
     walk->frame.method_entry = candidate;
-    walk->undescribed = !walk_is_described(ref, key, walk->method.stamp);
+    walk->need = (uint32_t)walk_need_of(ref, key, walk->method.stamp);
     return key;
 }

@@ -59,15 +59,18 @@ WALK_STEP int walk_make_hot(walk_ref ref, uint64_t key, uint64_t epoch)
     return 1;
 }
 
-WALK_STEP int walk_is_described(walk_ref ref, uint64_t key, uint64_t stamp)
+WALK_STEP int walk_need_of(walk_ref ref, uint64_t key, uint64_t stamp)
 {
     struct walk *walk = walk_of(ref);
     uint64_t held = walk_recall(ref, key);
     if (!walk || !held)
-        return 0;
+        return NEED_DESCRIPTION;
+    if (~held == stamp || ~held == walk->old_epoch || ~held == walk->young_epoch)
+        return NEED_OWNER_CHECK;
     if (held == stamp)
         held = is_old(&walk->build.layout, walk->method.flags) ? walk->old_epoch : walk->young_epoch;
-    return (held == walk->old_epoch || held == walk->young_epoch) && walk_make_hot(ref, key, held);
+    bool current = held == walk->old_epoch || held == walk->young_epoch;
+    return current && walk_make_hot(ref, key, held) ? NEED_NOTHING : NEED_DESCRIPTION;
 }
 
 WALK_STEP int walk_begin_description(walk_ref ref, uint32_t kind)
@@ -78,7 +81,7 @@ WALK_STEP int walk_begin_description(walk_ref ref, uint32_t kind)
     __builtin_memset(&walk->description, 0, offsetof(struct description, bytes));
     walk->description.header = walk->sample.header;
     walk->description.header.kind = kind;
-    walk->faults = 0;
+    walk->faults = walk->may_get_name = 0;
     return 1;
 }
 
@@ -111,5 +114,10 @@ WALK_STEP int walk_send_description(walk_ref ref, uint64_t key, uint64_t epoch, 
         walk->dropped = 1;
         return 0;
     }
-    return !epoch || (walk_make_hot(ref, key, epoch) && walk_remember(ref, key, stamp ? stamp : epoch));
+    uint64_t held = stamp ? stamp : epoch;
+    /* Nothing shows that a class has been named but the class itself. Such a key is never hot, and has the complement.
+     */
+    if (epoch && walk->may_get_name)
+        return walk_remember(ref, key, ~held);
+    return !epoch || (walk_make_hot(ref, key, epoch) && walk_remember(ref, key, held));
 }

@@ -18,10 +18,8 @@ WALK_STEP int walk_load_method(walk_ref ref, uint64_t method_entry)
     struct method *method = &walk->method;
     uint8_t *copy = walk->body_copy;
 
-    method->flags = method->unread = 0;
-    if (!is_pointer(method_entry) || !read_into(walk, method_entry, copy, WALK_SLOT_BYTES))
-        return 0;
-    method->flags = word_in(copy, 0, WALK_STRUCT_BYTES);
+    method->unread = 0;
+    method->flags = load_slot(walk, method_entry);
     method->owner = word_in(copy, layout->method_owner, WALK_STRUCT_BYTES);
     if (!is_imemo(layout, method->flags, layout->imemo_method_entry))
         return 0;

@@ -127,6 +127,40 @@ WALK_INLINE bool is_imemo(const struct ruby_layout *layout, uint64_t flags, uint
            ((flags >> (layout->flag_user_shift % 64)) & IMEMO_TYPE_MASK) == kind;
 }
 
+/* Compaction clears a slot and then leaves a forwarding address in it, until all references have been updated. */
+WALK_INLINE bool is_vacated(const struct ruby_layout *layout, uint64_t flags)
+{
+    return !flags || has_type(layout, flags, layout->type_moved);
+}
+
+/* Where an object is now. */
+WALK_INLINE uint64_t follow_move(struct walk *walk, uint64_t value)
+{
+    const struct ruby_layout *layout = &walk->build.layout;
+    if (!layout_has(layout->moved_destination) || !has_type(layout, flags_of(walk, value), layout->type_moved))
+        return value;
+    uint64_t destination = peek(walk, value + layout->moved_destination);
+    return destination ? destination : value;
+}
+
+/* Copies the start of an object into body_copy, from where it is now, and gives its flags; 0 if that fails. */
+WALK_INLINE uint64_t load_slot(struct walk *walk, uint64_t object)
+{
+    if (!is_pointer(object) || !read_into(walk, object, walk->body_copy, WALK_SLOT_BYTES))
+        return 0;
+    if (is_vacated(&walk->build.layout, body_word(walk, 0)))
+        read_into(walk, follow_move(walk, object), walk->body_copy, WALK_SLOT_BYTES);
+    walk->faults |= is_vacated(&walk->build.layout, body_word(walk, 0));
+    return body_word(walk, 0);
+}
+
+/* Comes after the reading of an object: one that has moved meanwhile was not read. */
+WALK_INLINE void check_in_place(struct walk *walk, uint64_t value)
+{
+    if (is_pointer(value) && is_vacated(&walk->build.layout, peek(walk, value)))
+        walk->faults = 1;
+}
+
 WALK_INLINE bool is_old(const struct ruby_layout *layout, uint64_t flags)
 {
     return (flags & layout->flag_promoted) == layout->flag_promoted;

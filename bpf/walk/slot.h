@@ -7,12 +7,12 @@ struct object_copy {
     uint64_t words[WALK_SLOT_BYTES / WORD];
 };
 
-/* Copies an object to the stack, and gives its flags. */
+/* Copies an object to the stack, and gives its flags. One that has moved counts as a failed read. */
 WALK_INLINE uint64_t copy_object(struct walk *walk, uint64_t value, struct object_copy *copy)
 {
     __builtin_memset(copy, 0, sizeof(*copy));
-    if (is_pointer(value))
-        read_into(walk, value, copy, WALK_SLOT_BYTES);
+    if (is_pointer(value) && read_into(walk, value, copy, WALK_SLOT_BYTES))
+        walk->faults |= is_vacated(&walk->build.layout, copy->words[0]);
     return copy->words[0];
 }
 

@@ -56,7 +56,11 @@ WALK_INLINE bool is_visible(const struct walk *walk, bool is_top)
 /* Gives the key, or KEY_UNKNOWN if user space will not be able to name it. */
 WALK_INLINE uint64_t announce_frame(walk_ref ref, struct walk *walk, uint64_t key)
 {
-    walk->undescribed = 0;
+    bool was_anonymous = walk->need == NEED_OWNER_CHECK;
+    walk->need = NEED_NOTHING;
+    if (was_anonymous && walk_begin_description(ref, RECORD_FRAME) && walk_describe_owner(ref) &&
+        !walk->description.texts[TEXT_OWNER].present)
+        return key;
     if (walk->failures >= MAX_FAILURES || walk->reads >= MAX_READS)
         return KEY_UNKNOWN;
     uint64_t epoch = walk_describe_frame(ref);
@@ -80,7 +84,7 @@ WALK_INLINE uint64_t key_of_frame(walk_ref ref, struct walk *walk)
     uint64_t key = KEY_NONE;
     for (uint32_t depth = 0; depth < WALK_MAX_NESTING && key == KEY_NONE; depth++)
         key = walk_search_environment(ref);
-    if (walk->undescribed)
+    if (walk->need != NEED_NOTHING)
         key = announce_frame(ref, walk, key);
     return key == KEY_NONE ? KEY_UNKNOWN : key;
 }

@@ -42,6 +42,7 @@ struct ruby_thread {
     char *block; /* "file:line", or NULL */
     bool main;
     bool shared; /* M:N */
+    bool unread; /* its name and block could not be read yet */
     uint64_t address;
 };
 

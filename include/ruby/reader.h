@@ -29,3 +29,7 @@ bool ruby_reader_string_is(struct ruby_reader *reader, uint64_t value, const cha
 uint64_t ruby_reader_pthread(const struct ruby_reader *reader);
 pid_t ruby_reader_tid(const struct ruby_reader *reader);
 bool ruby_reader_is_shared(const struct ruby_reader *reader); /* the loaded thread is an M:N thread */
+
+/* After walk_stack. A running frame's line is known only from its registers if a JIT may be running it, so in a
+ * process that has generated code it gets none. */
+void ruby_reader_drop_jit_line(struct ruby_reader *reader, pid_t pid);

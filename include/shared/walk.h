@@ -69,6 +69,13 @@ struct method {
     uint64_t stamp;    /* 0 if there is none: see bpf/walk/methods.c */
 };
 
+/* What must be done before user space can name a key. */
+enum key_need {
+    NEED_NOTHING,
+    NEED_DESCRIPTION,
+    NEED_OWNER_CHECK, /* a description, if its anonymous owner has been named since */
+};
+
 /* A search through the names of a shape or a table. */
 struct name_search {
     uint64_t kind;
@@ -198,7 +205,8 @@ struct walk {
     struct frame_identity top; /* of keys[0]; its iseq is 0 unless that is the top control frame, and Ruby code */
     struct method method;      /* of `frame`, once it has missed the hot table */
     uint32_t in_eval;          /* the code that was just described is no part of its method's */
-    uint32_t undescribed;      /* user space does not know the key that was just made */
+    uint32_t may_get_name;     /* its owner is a class or a module without a name */
+    uint32_t need;             /* enum key_need, of the key that was just made */
 
     uint32_t failures; /* these two are counted for each stack */
     uint32_t reads;
@@ -308,6 +316,7 @@ int walk_load_method(walk_ref ref, uint64_t method_entry); /* false if it is non
 /* describe.c: the first copies an iseq's body into body_copy, and the others fill `description`. */
 int walk_load_body(walk_ref ref, uint64_t iseq);
 uint64_t walk_describe_frame(walk_ref ref); /* of `frame` and `method`; gives the epoch that it holds for, or 0 */
+int walk_describe_owner(walk_ref ref);      /* of `method` */
 int walk_describe_block(walk_ref ref, uint64_t proc); /* where a thread's block stands */
 
 /* lines.c: the line of `pc` in the iseq whose body is in body_copy. */
@@ -341,7 +350,7 @@ uint64_t walk_class_key(walk_ref ref, uint64_t object);    /* as in struct objec
 uint64_t walk_object_bytes(walk_ref ref, uint64_t object); /* with its slot; 0 if it cannot be read */
 
 /* memo.c */
-int walk_is_described(walk_ref ref, uint64_t key, uint64_t stamp); /* in this epoch, or with this stamp */
+int walk_need_of(walk_ref ref, uint64_t key, uint64_t stamp); /* enum key_need: by its epoch, or by this stamp */
 int walk_make_hot(walk_ref ref, uint64_t key, uint64_t epoch);
 uint64_t walk_recall(walk_ref ref, uint64_t key);
 int walk_remember(walk_ref ref, uint64_t key, uint64_t value);

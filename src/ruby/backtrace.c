@@ -5,6 +5,7 @@
 #include <string.h>
 
 #define LOGGING_WRAPPER "logging/diagnostic_context.rb"
+#define UNKNOWN_THREAD_NAME "(Unknown thread)"
 
 static bool is_in_c(const struct ruby_frame *frame)
 {
@@ -112,6 +113,8 @@ char *backtrace_thread_name(const struct backtrace *backtrace, const struct ruby
 {
     if (thread && thread->name && thread->name[0])
         return g_strdup(thread->name);
+    if (thread && thread->unread)
+        return g_strdup(UNKNOWN_THREAD_NAME);
     if (thread && thread->main)
         return g_strdup("main");
     if (!thread || !thread->block)

@@ -204,6 +204,7 @@ static void learn_thread(struct ruby_thread *thread, struct ruby_process *proces
         .block = file ? g_strdup_printf("%s:%d", file, description->first_line) : NULL,
         .main = description->flags & THREAD_MAIN,
         .shared = description->flags & THREAD_SHARED,
+        .unread = description->flags & FRAME_PAGED_OUT,
         .address = description->address,
     };
 }
@@ -212,6 +213,10 @@ void names_learn(struct names *names, struct ruby_process *process, const struct
 {
     size_t fixed = offsetof(struct description, bytes);
     if (size < fixed || description->byte_count > MIN(size - fixed, sizeof(description->bytes)))
+        return;
+    /* A thread's key covers its name and its block, so what was read earlier still holds. */
+    if (description->header.kind == RECORD_THREAD && (description->flags & FRAME_PAGED_OUT) &&
+        names_thread(names, description->key))
         return;
 
     struct entry *entry = g_new0(struct entry, 1);

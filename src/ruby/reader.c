@@ -1,6 +1,11 @@
 #include "ruby/reader.h"
 
+#include "target/maps.h"
+#include "util/clock.h"
+
 #include <string.h>
+
+#define JIT_RECHECK_NS (2 * SECOND_NS) /* a large process's mappings take a millisecond to read */
 
 enum {
     MEMO_BUCKETS = 1024
@@ -12,6 +17,8 @@ struct ruby_reader {
     const struct memory *memory;
     description_handler handler;
     void *context;
+    bool has_jit;
+    uint64_t jit_recheck_ns;
     struct hot_table hot;
     struct memo_bucket memo[MEMO_BUCKETS];
 };
@@ -121,4 +128,17 @@ bool ruby_reader_is_shared(const struct ruby_reader *reader)
 {
     uint32_t bit = reader->walk.build.layout.thread_dedicated;
     return layout_has(bit) && !(reader->walk.thread_copy[bit / 8] >> (bit % 8) & 1);
+}
+
+void ruby_reader_drop_jit_line(struct ruby_reader *reader, pid_t pid)
+{
+    if (!reader->walk.top.iseq || !walk_holds_gvl(&reader->walk))
+        return;
+    if (!reader->has_jit && monotonic_ns() >= reader->jit_recheck_ns) {
+        g_autoptr(Maps) maps = maps_read(pid, NULL);
+        reader->has_jit = maps && maps->generated->len > 0;
+        reader->jit_recheck_ns = monotonic_ns() + JIT_RECHECK_NS;
+    }
+    if (reader->has_jit)
+        walk_move_top_frame(&reader->walk, PC_UNKNOWN);
 }

@@ -159,16 +159,6 @@ ON_EVERY_RELEASE(an_eval_is_described_again_though_the_method_around_it_survives
     expect_stack("A#run second:2; A#run /app.rb:11");
 }
 
-ON_EVERY_RELEASE(a_class_that_gets_a_name_shows_it_after_a_collection)
-{
-    uint64_t class = vm_class(vm, NULL, 0);
-    vm_call(vm, class, "run");
-    expect_stack("run /app.rb:11");
-    vm_name_class(vm, class, "Late", 0);
-    vm_collect(vm, false);
-    expect_stack("Late#run /app.rb:11");
-}
-
 ON_EVERY_RELEASE(old_code_is_described_again_only_after_a_major_collection)
 {
     uint64_t iseq = vm_call(vm, vm_class(vm, "A", 0), "first");
@@ -203,6 +193,57 @@ ON_EVERY_RELEASE(moved_code_is_described_again_after_a_compaction)
     vm_put(vm, vm->objspace + LAYOUT->gc_compact_count, 1);
     relabel(vm, iseq, "second");
     expect_stack("A#second /app.rb:11");
+}
+
+/* As compaction does it, in two steps. Gives the object's new address. */
+static uint64_t vacate(struct vm *vm, uint64_t object, size_t size)
+{
+    uint64_t copy = vm_allocate(vm, size);
+    for (size_t offset = 0; offset < size; offset += sizeof(uint64_t)) {
+        vm_put(vm, copy + offset, vm_get(vm, object + offset));
+        vm_put(vm, object + offset, 0);
+    }
+    return copy;
+}
+
+static void forward(struct vm *vm, uint64_t object, uint64_t destination)
+{
+    vm_put(vm, object, LAYOUT->type_moved);
+    vm_put(vm, object + LAYOUT->moved_destination, destination);
+}
+
+ON_EVERY_RELEASE(each_part_of_a_name_is_unknown_while_it_moves_and_right_once_it_has)
+{
+    for (uint32_t part = 0; layout_has(LAYOUT->moved_destination) && part < 7; part++) {
+        uint64_t class = vm_class(vm, "A", 0), singleton = vm_singleton_class(vm, class);
+        uint64_t iseq = vm_call(vm, singleton, "run"), body = vm_body(vm, iseq);
+        walk_open(observer->walk);
+        uint64_t parts[] = {class,
+                            singleton,
+                            iseq,
+                            top_method_entry(vm),
+                            walk_class_path(observer->walk, class),
+                            vm_get(vm, body + LAYOUT->body_label),
+                            vm_get(vm, body + LAYOUT->body_path)};
+
+        uint64_t copy = vacate(vm, parts[part], part < 2 ? LAYOUT->class_size + 256 : WALK_SLOT_BYTES);
+        cr_expect_str_eq(observer_sample(observer, vm->main.address)->entries[0].frame->name, "Unknown Frame");
+        forward(vm, parts[part], copy);
+        g_autofree char *stack = backtrace_text(observer_sample(observer, vm->main.address));
+        cr_expect(g_str_has_prefix(stack, "A.run /app.rb:11"), "part %u: %s", part, stack);
+    }
+}
+
+ON_EVERY_RELEASE(a_class_has_its_name_in_the_next_sample_after_it_gets_it)
+{
+    uint64_t class = vm_class(vm, NULL, 0);
+    make_old(vm, class);
+    vm_call(vm, class, "run");
+    expect_stack("run /app.rb:11");
+    expect_stack("run /app.rb:11");
+    cr_expect_eq(observer->described, 1);
+    vm_name_class(vm, class, "Late", 0);
+    expect_stack("Late#run /app.rb:11");
 }
 
 ON_EVERY_RELEASE(a_paged_out_name_is_unknown_until_it_is_back)
