@@ -75,8 +75,11 @@ const char *names_class(const struct names *names, uint64_t key);
 const char *names_endpoint(const struct names *names, uint64_t key);
 const char *names_title(const struct names *names, uint64_t key);
 
-/* When the table is full, forgets the older generation and returns true. The caller must then have the walker make
- * new keys; samples already on their way still find theirs, in the generation that has just become the older. */
+void names_end_process(struct names *names, uint32_t pid); /* its keys are stale from now on */
+
+/* When the table is full or mostly stale, forgets the older generation and returns true. The caller must then have the
+ * walker make new keys; samples already on their way still find theirs, in the generation that has just become the
+ * older. */
 bool names_turn_over(struct names *names);
 
 /* At the end of each period of an endless recording: has the table count as full at twice what a period needs, so that

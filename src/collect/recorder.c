@@ -104,6 +104,7 @@ static void on_ended(void *context, struct tracked *process, uint64_t time_ns)
     struct recorder *recorder = context;
     subject_end(subject_of(recorder, process), time_ns);
     g_hash_table_remove(recorder->subjects, GUINT_TO_POINTER(process->image.pid));
+    names_end_process(recorder->collection.names, process->image.pid);
     if (recorder->collection.native)
         native_end_process(recorder->collection.native, process->image.pid);
     probes_share_chunks(recorder->collection.probes, g_hash_table_size(recorder->subjects));

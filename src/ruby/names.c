@@ -14,6 +14,7 @@
 enum {
     GENERATION_KEYS = 400 * 1000,
     FEWEST_GENERATION_KEYS = 10 * 1000,
+    MOST_STALE_KEYS = 40 * 1000, /* some 5 MB, and more than the threads that can be followed at once */
     SHORTCUTS = 2048,
 };
 
@@ -44,6 +45,8 @@ struct names {
     uint32_t periods;  /* that have ended in it */
     GHashTable *newer; /* key → struct entry */
     GHashTable *older;
+    GHashTable *key_counts; /* pid → how many it has added to the newer generation, apart from threads */
+    guint stale_keys;       /* there, of ended processes; and of threads, whose ends are not known */
     struct ruby_frame placeholders[PLACEHOLDER_COUNT];
     struct shortcut shortcuts[SHORTCUTS];
 };
@@ -90,6 +93,7 @@ struct names *names_new(void)
     names->capacity = GENERATION_KEYS;
     names->newer = new_generation();
     names->older = new_generation();
+    names->key_counts = g_hash_table_new(NULL, NULL);
     for (size_t which = 0; which < PLACEHOLDER_COUNT; which++)
         set_frame(&names->placeholders[which], PLACEHOLDER_NAMES[which], "", FRAME_KIND_PLACEHOLDER);
     return names;
@@ -101,6 +105,7 @@ void names_free(struct names *names)
         return;
     g_hash_table_unref(names->newer);
     g_hash_table_unref(names->older);
+    g_hash_table_unref(names->key_counts);
     for (size_t which = 0; which < PLACEHOLDER_COUNT; which++)
         clear_frame(&names->placeholders[which]);
     g_free(names);
@@ -209,6 +214,11 @@ static void learn_thread(struct ruby_thread *thread, struct ruby_process *proces
     };
 }
 
+static guint key_count_of(const struct names *names, gconstpointer pid)
+{
+    return GPOINTER_TO_UINT(g_hash_table_lookup(names->key_counts, pid));
+}
+
 void names_learn(struct names *names, struct ruby_process *process, const struct description *description, size_t size)
 {
     size_t fixed = offsetof(struct description, bytes);
@@ -231,7 +241,19 @@ void names_learn(struct names *names, struct ruby_process *process, const struct
         entry->text = title_from_arguments((const char *)description->bytes, description->byte_count,
                                            description->texts[TEXT_NAME].length);
     shortcut_for(names, description->key)->frame = NULL;
-    g_hash_table_insert(names->newer, GSIZE_TO_POINTER(description->key), entry);
+    if (!g_hash_table_insert(names->newer, GSIZE_TO_POINTER(description->key), entry))
+        return;
+    gpointer pid = GUINT_TO_POINTER(description->header.image.pid);
+    if (description->header.kind == RECORD_THREAD)
+        names->stale_keys++;
+    else
+        g_hash_table_insert(names->key_counts, pid, GUINT_TO_POINTER(key_count_of(names, pid) + 1));
+}
+
+void names_end_process(struct names *names, uint32_t pid)
+{
+    names->stale_keys += key_count_of(names, GUINT_TO_POINTER(pid));
+    g_hash_table_remove(names->key_counts, GUINT_TO_POINTER(pid));
 }
 
 static struct entry *find(const struct names *names, uint64_t key, enum record_kind kind)
@@ -288,8 +310,11 @@ const char *names_title(const struct names *names, uint64_t key)
 
 bool names_turn_over(struct names *names)
 {
-    if (g_hash_table_size(names->newer) < names->capacity)
+    guint size = g_hash_table_size(names->newer);
+    if (size < names->capacity && names->stale_keys < MAX(MOST_STALE_KEYS, size / 2))
         return false;
+    names->stale_keys = 0;
+    g_hash_table_remove_all(names->key_counts);
     names->capacity = GENERATION_KEYS;
     names->periods = 0;
     memset(names->shortcuts, 0, sizeof(names->shortcuts));

@@ -217,7 +217,7 @@ static uint64_t fill_generation(void)
     static uint64_t next_key = OTHER;
     uint64_t first = next_key;
     describe(0, NULL, NULL, 0);
-    description.header.kind = RECORD_THREAD;
+    description.header.kind = RECORD_CLASS;
     while (!names_turn_over(names)) {
         description.key = next_key++;
         learn(NULL);
@@ -231,6 +231,18 @@ Test(symbolizer, a_name_outlives_one_turn_over_and_not_two)
     cr_expect_str_eq(names_frame(names, METHOD)->name, "run");
     fill_generation();
     cr_expect_str_eq(names_frame(names, METHOD)->name, "Unknown Frame");
+}
+
+Test(symbolizer, the_keys_of_processes_that_have_ended_make_it_turn_over_long_before_it_is_full)
+{
+    describe(OTHER, "job", "/jobs.rb", 0);
+    for (uint32_t pid = 1; !names_turn_over(names); pid++) {
+        cr_assert_lt(pid, 50000);
+        description.header.image.pid = pid;
+        description.key++;
+        learn(NULL);
+        names_end_process(names, pid);
+    }
 }
 
 Test(symbolizer, a_thread_is_not_named_after_the_wrapper_of_the_logging_gem)
