@@ -27,7 +27,7 @@
  *
  * @typedef {object} PageData
  * @property {string[]} facts
- * @property {{name: string, unit: string}[]} types
+ * @property {{name: string, unit: string, counted?: boolean}[]} types the whole of one that is counted has no error
  * @property {number} type the one to start on
  * @property {PackedStacks} stacks
  * @property {Verdict | null} verdict null unless this is a comparison

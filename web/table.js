@@ -9,6 +9,7 @@ import { amountText, changeText, differenceText, placeText } from './words.js';
  * @property {(frame: number) => number | string} key
  * @property {(frame: number) => HTMLElement} cell
  * @property {boolean} numeric
+ * @property {boolean} [wide] for a margin
  */
 
 const ROWS_A_BATCH = 200;
@@ -41,7 +42,7 @@ export function profileColumns(tally, errors, whole, unit) {
       return share;
     };
     return [
-      numberColumn(title, key, (frame) => estimateText(estimate(frame), unit)),
+      { ...numberColumn(title, key, (frame) => estimateText(estimate(frame), unit)), wide: errors !== null },
       { title: `${title} %`, key, cell, numeric: true },
     ];
   };
@@ -125,8 +126,9 @@ export class Table {
 
   /** @returns {HTMLElement} */
   heading() {
-    return element('tr', '', ...this.columns.map(({ title, numeric }, index) => {
+    return element('tr', '', ...this.columns.map(({ title, numeric, wide }, index) => {
       const cell = element('th', numeric ? 'number' : '', linkButton(title, () => this.sortBy(index)));
+      cell.classList.toggle('wide', wide === true);
       if (index === this.sortedBy) cell.setAttribute('aria-sort', this.descending ? 'descending' : 'ascending');
       return cell;
     }));

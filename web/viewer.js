@@ -52,7 +52,7 @@ export class Viewer {
     this.showTotals();
   }
 
-  /** @returns {{name: string, unit: string}} */
+  /** @returns {import('./data.js').PageData['types'][number]} */
   type() {
     return this.types[this.typeMenu.selectedIndex];
   }
@@ -82,8 +82,9 @@ export class Viewer {
   }
 
   showTotals() {
-    const { name, unit } = this.type();
-    const value = estimateText(this.estimate(), unit);
+    const { name, unit, counted } = this.type();
+    const whole = this.estimate();
+    const value = counted && this.filters.chosen.size === 0 ? amountText(whole.value, unit) : estimateText(whole, unit);
     const base = amountText(this.weights.base.total[0], unit);
     const text = this.scene.comparing ? `${name}: ${base} → ${value}` : `${name}: ${value}`;
     byId('total', HTMLElement).textContent = text;

@@ -14,6 +14,9 @@ struct time_span {
 
 #define ALL_TIME ((struct time_span){INT64_MIN, INT64_MAX})
 
+/* Periods do not end on the dot. An overlap or a gap up to this share of the time is passed over. */
+#define TIME_SLACK 0.02
+
 struct coverage {
     struct time_span span;  /* of the samples with a time that count */
     uint64_t untimed_types; /* a bit for each type whose samples without a time count */
@@ -23,6 +26,8 @@ struct coverage {
 
 /* The span is widened for `type` alone, and for none with -1. */
 struct coverage coverage_of(const struct profile *profile, int type, struct time_span asked);
+
+int64_t time_spans_length(GArray *spans); /* of their union; it sorts them */
 
 /* The part of the profile's time that is in the span. False if there is none. */
 bool time_span_within(const struct profile *profile, struct time_span span, struct time_span *part);

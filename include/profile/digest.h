@@ -4,7 +4,7 @@
 #include "profile/ranking.h"
 
 struct pid_total {
-    int64_t pid;
+    int64_t pid; /* 0 for samples without one, and for processes beyond a limit */
     int64_t value;
 };
 

@@ -18,6 +18,9 @@ void filter_drop_idle(struct filter *filter);                            /* thre
 void filter_set_slower_than(struct filter *filter, int64_t duration_ns); /* only traced requests that took longer */
 bool filter_needs_requests(const struct filter *filter);
 
+/* If it does, it must first be shown every profile that it will be used on. With `first` it forgets earlier ones. */
+void filter_learn_requests(struct filter *filter, const struct profile *profile, bool first);
+
 void filter_set_times(struct filter *filter, struct coverage coverage); /* of the profile that it will be used on */
 struct time_span filter_span(const struct filter *filter);
 

@@ -160,7 +160,7 @@ GString *board_text(struct board *board, const struct stats *stats, uint32_t row
     const struct profile *profile = busy ? busy : board->shown;
     const char *type = profile_type_name(profile, board->type);
     g_auto(TableBasis) basis = table_basis_of(profile, board->type);
-    g_autofree char *total = estimate_phrase(basis.whole, basis.unit);
+    g_autofree char *total = estimate_phrase(busy ? basis.whole : ranker_total(basis.ranker), basis.unit);
     if (g_str_has_prefix(type, HEAP_TYPES_PREFIX))
         table_add_line(text, "%s: %s after the last GC", type, total);
     else

@@ -4,6 +4,7 @@
 #include "cli/values.h"
 #include "format/pprof.h"
 #include "format/profile_files.h"
+#include "format/table.h"
 #include "profile/comments.h"
 #include "profile/labels.h"
 #include "profile/merge.h"
@@ -119,24 +120,29 @@ struct loader {
     char *type; /* by which a span is widened */
     GHashTable *labels_found;
     GHashTable *partial_types; /* their names */
+    GArray *covered;           /* a struct time_span for each profile that is in the time */
     bool has_requests;
     bool widened;
-    bool covers_time;
 };
 
-/* Several files are read twice for this, so that they need not all be held at once. */
-static bool find_span(struct loader *loader, const struct profile *first, char *const *files, size_t count,
-                      GError **error)
+/* Finds the earliest start and the lengths of requests. Several files are read twice for this, so that they need not
+ * all be held at once. */
+static bool prepare_filter(struct loader *loader, const struct profile *first, char *const *files, size_t count,
+                           GError **error)
 {
     const struct moment *since = &loader->selection->since;
     const struct moment *until = &loader->selection->until;
     int64_t start_ns = profile_get_header(first)->start_ns;
     uint64_t spare_bytes = loader->selection->spare_bytes;
-    for (size_t index = 1; index < count && (since->relative || until->relative); index++) {
+    struct filter *filter = loader->selection->filter;
+    filter_learn_requests(filter, first, true);
+    bool needs_all = since->relative || until->relative || filter_needs_requests(filter);
+    for (size_t index = 1; index < count && needs_all; index++) {
         g_autoptr(Profile) other = profile_file_read(files[index], &spare_bytes, error);
         if (!other)
             return false;
         start_ns = MIN(start_ns, profile_get_header(other)->start_ns);
+        filter_learn_requests(filter, other, false);
     }
     loader->asked.start_ns = since->given ? since->ns + (since->relative ? start_ns : 0) : INT64_MIN;
     loader->asked.end_ns = until->given ? until->ns + (until->relative ? start_ns : 0) : INT64_MAX;
@@ -197,7 +203,9 @@ static bool set_times(struct loader *loader, const struct profile *profile, cons
                     name);
     filter_set_times(loader->selection->filter, coverage);
     loader->widened |= coverage.widened;
-    loader->covers_time |= time_span_within(profile, coverage.span, &(struct time_span){0});
+    struct time_span covered;
+    if (time_span_within(profile, coverage.span, &covered))
+        g_array_append_val(loader->covered, covered);
     for (type = 0; type < profile_types(profile)->len; type++)
         if (coverage.partial_types >> type & 1 && sampling_type_is_shown(profile_type_name(profile, type)))
             g_hash_table_add(loader->partial_types, g_strdup(profile_type_name(profile, type)));
@@ -218,11 +226,15 @@ static void add_time(GString *text, int64_t time_ns, const char *before, const c
 static char *coverage_text(const struct loader *loader, const struct profile *profile)
 {
     const struct profile_header *header = profile_get_header(profile);
-    if (!loader->covers_time)
+    if (loader->covered->len == 0)
         return g_strdup("covers no time, as nothing was recorded then");
     GString *text = g_string_new(NULL);
     add_time(text, header->start_ns, "covers ", " to ");
     add_time(text, header->start_ns + header->duration_ns, "", " %Z");
+    double recorded_ns = (double)time_spans_length(loader->covered);
+    if (recorded_ns < (1 - TIME_SLACK) * (double)header->duration_ns)
+        g_string_append_printf(text, ", with gaps: %s of it was recorded",
+                               amount_text(recorded_ns, "nanoseconds", (char[AMOUNT_BYTES]){0}));
     if (loader->widened)
         g_string_append(text, ", which is more than was asked for, as samples without a time cannot be split");
     const char *lead = ", but leaves out the samples without a time of ";
@@ -245,7 +257,7 @@ static void note_filters(const struct loader *loader, struct profile *profile)
     uint32_t type;
     bool partial = parse_sample_type(loader->type, profile, &type, NULL) &&
                    g_hash_table_contains(loader->partial_types, profile_type_name(profile, type));
-    if (coverage && (loader->widened || partial || !loader->covers_time))
+    if (coverage && (loader->widened || partial || loader->covered->len == 0))
         print_warning("the result %s", coverage);
 }
 
@@ -261,9 +273,13 @@ static struct profile *merge(struct selection *selection, struct profile *first,
         g_strdup(selection->type ? selection->type : profile_type_name(first, profile_get_header(first)->default_type));
     g_autoptr(GHashTable) labels_found = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) partial_types = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    struct loader loader = {
-        .selection = selection, .type = type, .labels_found = labels_found, .partial_types = partial_types};
-    if (!find_span(&loader, first, files, count, error))
+    g_autoptr(GArray) covered = g_array_new(FALSE, FALSE, sizeof(struct time_span));
+    struct loader loader = {.selection = selection,
+                            .type = type,
+                            .labels_found = labels_found,
+                            .partial_types = partial_types,
+                            .covered = covered};
+    if (!prepare_filter(&loader, first, files, count, error))
         return NULL;
     for (size_t index = 0; index < count; index++) {
         profile = profile ? profile : profile_file_read(files[index], &selection->spare_bytes, error);

@@ -16,6 +16,8 @@ enum {
     HOTTEST_METHODS = 10,
     LONGEST_GVL_WAITS = 10,
     LARGEST_HEAPS = 10,
+    OBJECTS_COLUMNS = 18,
+    WORTH_SHOWING_BYTES = 1000 * 1000,
     USUAL_COLUMNS = 80,
     PROGRESS_COLUMNS = 52,
 };
@@ -76,7 +78,8 @@ static void print_hottest(struct digest *digest, const struct recorder_options *
         whole.value += g_array_index(ranking, struct ranked_method, index).self;
         sampling_error_add(&whole.error, g_array_index(ranking, struct ranked_method, index).self_error);
     }
-    g_autofree char *time = estimate_phrase(whole, "nanoseconds");
+    g_autofree char *time =
+        estimate_phrase(options->cpu ? whole : (struct sampled_sum){.value = whole.value}, "nanoseconds");
     if (whole.value > 0 && (options->cpu || options->wall))
         print_heading(stderr, "    self         total        hottest methods, of %s of %s", time,
                       options->cpu ? TYPE_CPU_TIME : TYPE_WALL_TIME);
@@ -106,9 +109,10 @@ static void print_waits(const struct digest *digest)
     g_autoptr(GArray) waits = digest_gvl_waits(digest);
     for (guint index = 0; index < MIN(waits->len, LONGEST_GVL_WAITS); index++) {
         const struct pid_total *total = &g_array_index(waits, struct pid_total, index);
+        g_autofree char *whose =
+            total->pid ? g_strdup_printf("process %" PRId64, total->pid) : g_strdup("other processes");
         if ((uint64_t)total->value >= WORTH_SHOWING_NS)
-            print_line(stderr, "GVL: the threads of process %" PRId64 " waited %.2fs", total->pid,
-                       seconds_in((uint64_t)total->value));
+            print_line(stderr, "GVL: the threads of %s waited %.2fs", whose, seconds_in((uint64_t)total->value));
     }
 }
 
@@ -124,23 +128,46 @@ static void print_allocations(const struct counts *counts, bool exact)
                    percent(counts->skipped_allocations, counts->allocations));
 }
 
+static void print_heap(const struct growth *growth, bool sizes)
+{
+    double rss_mb =
+        growth->last_rss_bytes ? ((double)growth->last_rss_bytes - (double)growth->first_rss_bytes) / 1e6 : 0;
+    g_autofree char *objects =
+        estimate_phrase((struct sampled_sum){(int64_t)growth->tracked_objects, {growth->objects_variance, 0}}, "count");
+    g_autofree char *size =
+        estimate_phrase((struct sampled_sum){(int64_t)growth->tracked_bytes, {growth->bytes_variance, 0}}, "bytes");
+    print_line(stderr, "  %7u  %+7.1f MB  %+10" PRId64 "  %*s%s%s%s", growth->image.pid, rss_mb,
+               (int64_t)(growth->last_slots - growth->first_slots),
+               (int)MAX(OBJECTS_COLUMNS - g_utf8_strlen(objects, -1), 0), "", objects, sizes ? "  " : "",
+               sizes ? size : "");
+}
+
+static void print_uncollected(const struct growth *growth)
+{
+    if (growth->has_garbage)
+        print_line(stderr, "Process %u has not collected lately, so its tracked objects include garbage (gc gen age 0)",
+                   growth->image.pid);
+    else if (growth->uncollected_bytes > MAX(growth->tracked_bytes / 10, WORTH_SHOWING_BYTES))
+        print_line(stderr, "Process %u has about %.0f MB more that no GC has looked at yet", growth->image.pid,
+                   (double)growth->uncollected_bytes / 1e6);
+}
+
 static void print_heaps(const struct stats *stats, bool sizes)
 {
-    if (stats->growths->len == 0)
+    guint shown = MIN(stats->growths->len, LARGEST_HEAPS);
+    if (shown == 0)
         return;
-    print_heading(stderr, "      pid  RSS growth  live slots  tracked objects%s", sizes ? "  tracked size" : "");
-    for (guint index = 0; index < MIN(stats->growths->len, LARGEST_HEAPS); index++) {
-        const struct growth *growth = &g_array_index(stats->growths, struct growth, index);
-        double rss_mb =
-            growth->last_rss_bytes ? ((double)growth->last_rss_bytes - (double)growth->first_rss_bytes) / 1e6 : 0;
-        g_autofree char *size = sizes ? g_strdup_printf("  %9.1f MB", (double)growth->tracked_bytes / 1e6) : NULL;
-        print_line(stderr, "  %7u  %+7.1f MB  %+10" PRId64 "  %15" PRIu64 "%s", growth->image.pid, rss_mb,
-                   (int64_t)(growth->last_slots - growth->first_slots), growth->tracked_objects, size ? size : "");
-    }
-    if (stats->growths->len > LARGEST_HEAPS)
-        print_line(stderr, "  and %u smaller, which --stats lists", stats->growths->len - LARGEST_HEAPS);
+    print_heading(stderr, "      pid  RSS growth  live slots  %*s%s", OBJECTS_COLUMNS, "tracked objects",
+                  sizes ? "  tracked size" : "");
+    for (guint index = 0; index < shown; index++)
+        print_heap(&g_array_index(stats->growths, struct growth, index), sizes);
+    if (stats->growths->len > shown)
+        print_line(stderr, "  and %u smaller, which --stats lists", stats->growths->len - shown);
+    for (guint index = 0; index < shown; index++)
+        print_uncollected(&g_array_index(stats->growths, struct growth, index));
     print_line(stderr,
-               "Objects older than the recording are not seen. RSS growth far beyond the tracked size is malloc's.");
+               "Objects older than the recording are not seen. RSS growth beyond these sizes is Ruby's free slots, "
+               "older objects that grew, or malloc's.");
     if (stats->counts.thinnings > 0)
         print_line(stderr, "A set of tracked objects was full, so it was thinned and reweighted");
 }
@@ -213,7 +240,7 @@ void summary_print_warnings(const struct stats *stats)
 
     for (guint index = 0; index < stats->unprobed->len; index++) {
         const struct refusal *unprobed = stats->unprobed->pdata[index];
-        guint others = g_hash_table_size(unprobed->pids) - 1;
+        guint others = unprobed->processes - 1;
         g_autofree char *more = others ? g_strdup_printf(" and %u more", others) : NULL;
         print_warning("the allocations of process %u%s have no stacks: %s", unprobed->first_pid, more ? more : "",
                       unprobed->reason);
@@ -221,7 +248,7 @@ void summary_print_warnings(const struct stats *stats)
 
     guint refused = 0;
     for (guint index = 0; index < stats->refusals->len; index++)
-        refused += g_hash_table_size(((const struct refusal *)stats->refusals->pdata[index])->pids);
+        refused += ((const struct refusal *)stats->refusals->pdata[index])->processes;
     if (refused > 0)
         print_warning("%u process%s could not be profiled", refused, plural(refused, "es"));
     else if (stats->processes == 0)

@@ -12,6 +12,7 @@
 enum {
     PROCESSED_VERSION = 56,
     GECKO_VERSION = 31,
+    VALUE_BYTES = 16, /* that a value of a table takes beside its text, while the table is built */
 };
 
 static const struct {
@@ -71,7 +72,7 @@ void firefox_table_add(struct firefox_table *table, json_t *row)
         GString *column = table->columns->pdata[index];
         size_t before = column->len;
         json_append(g_string_append(column, table->length ? "," : ""), json_incref(json_array_get(row, index)));
-        table->file->bytes += column->len - before;
+        table->file->bytes += column->len - before + VALUE_BYTES;
     }
     table->length++;
     json_decref(row);

@@ -46,7 +46,9 @@ GBytes *html_encode(const struct view *view)
         if (!sampling_type_is_shown(profile_type_name(profile, type)))
             continue;
         first = type == view->type ? json_array_size(types) : first;
-        json_array_append_new(types, page_type(profile_type_name(profile, type), profile_type_unit(profile, type)));
+        json_t *entry = page_type(profile_type_name(profile, type), profile_type_unit(profile, type));
+        json_object_set_new(entry, "counted", json_boolean(total_is_counted(profile, type)));
+        json_array_append_new(types, entry);
     }
     json_t *facts = facts_of(profile);
     if (has_negative_values(profile))

@@ -9,7 +9,8 @@
 #include <string.h>
 
 enum {
-    JSON_VERSION = 1
+    JSON_VERSION = 1,
+    ROW_BYTES = 100, /* at least, without its names */
 };
 
 static const char *const SAMPLINGS[] = {
@@ -41,13 +42,30 @@ static json_t *ranking_to_json(const struct view *view, struct ranker *ranker, c
     return rows;
 }
 
-/* A group at a time, since each may have every function. It goes in before the last brace of `text`. */
-static void add_groups(GString *text, const struct view *view, struct ranker *ranker)
+/* Each group may have every function, so their text is reckoned before any is written. */
+static bool groups_fit(const struct view *view, struct ranker *ranker, const GArray *groups)
+{
+    size_t bytes = 0;
+    for (guint index = 0; index < groups->len && bytes <= format_limit(view->profile); index++) {
+        g_autoptr(GArray) ranking = ranker_methods(ranker, g_array_index(groups, struct group, index).samples);
+        for (guint row = 0; row < ranking->len && (!view->rows || row < view->rows); row++) {
+            const struct ranked_method *method = &g_array_index(ranking, struct ranked_method, row);
+            bytes += ROW_BYTES + strlen(method->name) + strlen(method->file);
+        }
+    }
+    return bytes <= format_limit(view->profile);
+}
+
+/* A group at a time, before the last brace of `text`. False if they would pass the limit. */
+static bool add_groups(GString *text, const struct view *view, struct ranker *ranker)
 {
     g_string_append(g_string_truncate(text, text->len - strlen("\n}\n")), ",\n  \"groups\": [");
     g_autoptr(GArray) groups = groups_of(view->profile, view->group_by, view->type);
-    guint shown = view->rows ? MIN(groups->len, view->rows) : groups->len;
-    for (guint index = 0; index < shown && text->len <= format_limit(view->profile); index++) {
+    if (view->rows && view->rows < groups->len)
+        g_array_set_size(groups, view->rows);
+    if (!groups_fit(view, ranker, groups))
+        return false;
+    for (guint index = 0; index < groups->len && text->len <= format_limit(view->profile); index++) {
         const struct group *group = &g_array_index(groups, struct group, index);
         json_append(g_string_append(text, index ? ",\n    " : "\n    "),
                     json_pack("{ss sI so so}", "name", group->name, "total", (json_int_t)group->total,
@@ -56,6 +74,7 @@ static void add_groups(GString *text, const struct view *view, struct ranker *ra
                               "functions", ranking_to_json(view, ranker, group->samples, false)));
     }
     g_string_append(text, "\n  ]\n}\n");
+    return true;
 }
 
 static json_t *types_to_json(const struct profile *profile)
@@ -82,7 +101,7 @@ GBytes *json_encode(const struct view *view)
     const struct profile *profile = view->profile;
     const struct profile_header *header = profile_get_header(profile);
     g_autoptr(Ranker) ranker = ranker_new(profile, view->type);
-    struct sampled_sum whole = ranker_sum(ranker, NULL);
+    struct sampled_sum whole = ranker_total(ranker);
     g_autofree char *filter = profile_filter_note(profile);
     json_t *root = json_pack(
         "{si ss ss sI so ss sI sI ss?}", "version", JSON_VERSION, "type", profile_type_name(profile, view->type),
@@ -97,7 +116,6 @@ GBytes *json_encode(const struct view *view)
         json_object_set_new(root, "group_by", json_string(view->group_by));
     g_autofree char *start = json_finish(root);
     GString *text = g_string_new(start);
-    if (view->group_by)
-        add_groups(text, view, ranker);
-    return format_finish(text, format_limit(profile));
+    bool fits = !view->group_by || add_groups(text, view, ranker);
+    return format_finish(text, fits ? format_limit(profile) : 0);
 }

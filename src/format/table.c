@@ -160,7 +160,7 @@ static void add_heading(GString *table, const struct view *view, const struct ta
         if (type != view->type && sampling_type_is_shown(profile_type_name(view->profile, type)))
             g_string_append_printf(others, "%s%s",
                                    others->len ? ", " : "; other types: ", profile_type_name(view->profile, type));
-    g_autofree char *total = estimate_phrase(basis->whole, basis->unit);
+    g_autofree char *total = estimate_phrase(ranker_total(basis->ranker), basis->unit);
     char duration[AMOUNT_BYTES];
     int64_t duration_ns = profile_get_header(view->profile)->duration_ns;
     table_add_line(table, "%s: %s%s%s%s", profile_type_name(view->profile, view->type), total,

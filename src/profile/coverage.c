@@ -6,9 +6,6 @@
 #include <math.h>
 #include <string.h>
 
-/* Periods do not end on the dot. An overlap or an excess up to this share of the time is passed over. */
-#define SLACK 0.02
-
 /* Of a type's samples. So few without a time, such as Lost Samples, are left out and do not widen a span. */
 #define STRAY_SHARE 0.05
 
@@ -51,12 +48,12 @@ static struct time_span common(struct time_span a, struct time_span b)
 static bool holds(struct time_span span, struct time_span part)
 {
     return part.start_ns < span.end_ns && part.end_ns >= span.start_ns &&
-           length_of(common(span, part)) >= (1 - SLACK) * length_of(part);
+           length_of(common(span, part)) >= (1 - TIME_SLACK) * length_of(part);
 }
 
 static bool reaches(struct time_span span, struct time_span part)
 {
-    return holds(span, part) || length_of(common(span, part)) > SLACK * MIN(length_of(span), length_of(part));
+    return holds(span, part) || length_of(common(span, part)) > TIME_SLACK * MIN(length_of(span), length_of(part));
 }
 
 /* Where a type's samples without a time ended. */
@@ -113,4 +110,24 @@ bool time_span_within(const struct profile *profile, struct time_span span, stru
 {
     *part = common(span, span_of(profile));
     return length_of(*part) > 0 || holds(span, span_of(profile));
+}
+
+static gint compare_starts(gconstpointer left, gconstpointer right)
+{
+    const struct time_span *a = left;
+    const struct time_span *b = right;
+    return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
+}
+
+int64_t time_spans_length(GArray *spans)
+{
+    g_array_sort(spans, compare_starts);
+    int64_t length_ns = 0;
+    int64_t end_ns = 0;
+    for (guint index = 0; index < spans->len; index++) {
+        struct time_span span = g_array_index(spans, struct time_span, index);
+        length_ns += MAX(span.end_ns - MAX(span.start_ns, end_ns), 0);
+        end_ns = MAX(end_ns, span.end_ns);
+    }
+    return length_ns;
 }

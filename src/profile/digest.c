@@ -5,6 +5,10 @@
 
 #include <string.h>
 
+enum {
+    MOST_PROCESSES = 16384 /* that have GVL waits of their own */
+};
+
 struct digest {
     struct profile *methods;          /* with no samples, and a location for each */
     GArray *sums;                     /* of struct ranked_method, by those locations */
@@ -67,6 +71,8 @@ static void add_wall(struct digest *digest, const char *state, int64_t pid, int6
     if (strcmp(state, STATE_TEXT_WAITING_FOR_GVL) != 0)
         return;
 
+    if (g_hash_table_size(digest->gvl_waits) >= MOST_PROCESSES && !g_hash_table_contains(digest->gvl_waits, &pid))
+        pid = 0;
     struct pid_total *waits = g_hash_table_lookup(digest->gvl_waits, &pid);
     if (!waits) {
         waits = g_new0(struct pid_total, 1);

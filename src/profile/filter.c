@@ -39,14 +39,14 @@ struct filter {
     int64_t since_ns;
     int64_t until_ns;
     uint64_t untimed_types;
-    int64_t slower_than_ns; /* 0 for any sample */
+    int64_t slower_than_ns;      /* 0 for any sample */
+    struct latencies *latencies; /* NULL unless they are needed */
 };
 
 struct matcher {
     const struct filter *filter;
     const struct profile *profile;
-    uint64_t *matches;           /* by location */
-    struct latencies *latencies; /* NULL unless they are needed */
+    uint64_t *matches; /* by location */
     int wall_type;
     int64_t *trimmed_values;
     GArray *trimmed_labels;
@@ -87,6 +87,7 @@ void filter_free(struct filter *filter)
     g_ptr_array_unref(filter->patterns);
     g_array_unref(filter->conditions);
     g_ptr_array_unref(filter->keys);
+    latencies_free(filter->latencies);
     g_free(filter);
 }
 
@@ -167,6 +168,17 @@ bool filter_needs_requests(const struct filter *filter)
     return filter->slower_than_ns > 0;
 }
 
+void filter_learn_requests(struct filter *filter, const struct profile *profile, bool first)
+{
+    if (!filter_needs_requests(filter))
+        return;
+    if (first) {
+        latencies_free(filter->latencies);
+        filter->latencies = latencies_new();
+    }
+    latencies_add(filter->latencies, profile);
+}
+
 void filter_set_times(struct filter *filter, struct coverage coverage)
 {
     filter->since_ns = coverage.span.start_ns;
@@ -207,7 +219,6 @@ struct matcher *matcher_new(const struct filter *filter, const struct profile *p
         .filter = filter,
         .profile = profile,
         .matches = g_new0(uint64_t, profile_location_count(profile)),
-        .latencies = filter_needs_requests(filter) ? latencies_new(profile) : NULL,
         .wall_type = profile_find_type(profile, TYPE_WALL_TIME),
         .trimmed_values = g_new(int64_t, profile_types(profile)->len),
         .trimmed_labels = g_array_new(FALSE, FALSE, sizeof(struct label)),
@@ -220,7 +231,6 @@ void matcher_free(struct matcher *matcher)
     if (!matcher)
         return;
     g_free(matcher->matches);
-    latencies_free(matcher->latencies);
     g_free(matcher->trimmed_values);
     g_array_unref(matcher->trimmed_labels);
     g_free(matcher);
@@ -305,7 +315,7 @@ bool matcher_passes(struct matcher *matcher, const struct sample *sample)
     if (time ? !is_in_time(filter, time->number)
              : has_times(filter) && profile_sample_is_empty(matcher->profile, sample))
         return false;
-    if (matcher->latencies && latency_of(matcher->latencies, sample) <= filter->slower_than_ns)
+    if (filter->latencies && latency_of(filter->latencies, matcher->profile, sample) <= filter->slower_than_ns)
         return false;
     for (guint index = 0; index < filter->conditions->len; index++)
         if (!holds(&g_array_index(filter->conditions, struct condition, index), matcher->profile, sample))

@@ -129,7 +129,7 @@ static void find_heap_types(struct merger *merger, struct input *input, const st
 static bool is_present(const struct heap *heap)
 {
     const struct time_span *last = heap->last_period;
-    return !last || heap->end_ns >= last->start_ns + (last->end_ns - last->start_ns) / 50;
+    return !last || heap->end_ns >= last->start_ns + (int64_t)(TIME_SLACK * (double)(last->end_ns - last->start_ns));
 }
 
 /* A process's later profile replaces its heap, even with an empty one. */

@@ -1,6 +1,8 @@
 #include "profile/ranking.h"
 
+#include "profile/comments.h"
 #include "profile/function_table.h"
+#include "profile/labels.h"
 #include "profile/provenance.h"
 #include "util/interner.h"
 
@@ -28,6 +30,7 @@ gint ranked_method_compare_totals(gconstpointer left, gconstpointer right)
 struct row {
     struct ranked_method method;
     uint32_t counted_in; /* the last sample that it was in, from 1; 0 between rankings */
+    bool in_source;      /* it is a line, or Ruby code whose line is not known */
 };
 
 struct ranker {
@@ -88,6 +91,20 @@ struct sampled_sum ranker_sum(const struct ranker *ranker, const GArray *samples
     return sum;
 }
 
+bool total_is_counted(const struct profile *profile, uint32_t type)
+{
+    const char *name = profile_type_name(profile, type);
+    return (strcmp(name, TYPE_WALL_TIME) == 0 || strcmp(name, TYPE_ALLOCATIONS) == 0) &&
+           !comment_of(profile, COMMENT_FILTERED);
+}
+
+struct sampled_sum ranker_total(const struct ranker *ranker)
+{
+    if (total_is_counted(ranker->profile, ranker->model.type))
+        return (struct sampled_sum){.value = profile_total(ranker->profile, ranker->model.type)};
+    return ranker_sum(ranker, NULL);
+}
+
 static struct row *row_at(const struct ranker *ranker, uint32_t number)
 {
     return &g_array_index(ranker->rows, struct row, number);
@@ -103,14 +120,16 @@ static void add_lines(struct ranker *ranker)
     for (uint32_t location = 0; location < profile_location_count(profile); location++) {
         const struct function *function = profile_function_at(profile, location);
         int32_t line = profile_location(profile, location)->line;
+        struct ranked_method own = row_at(ranker, ranker->lines[location])->method;
+        row_at(ranker, ranker->lines[location])->in_source = own.first_line > 0 || provenance_is_top_level(own.name);
         if (line <= 0)
             continue;
-        struct ranked_method own = row_at(ranker, ranker->lines[location])->method;
         own.file = profile_string(profile, function->file);
         own.line = line;
         ranker->lines[location] =
             first + interner_add(keys, (uint32_t[]){function->file, (uint32_t)line}, 2 * sizeof(uint32_t));
         g_array_set_size(ranker->rows, first + interner_count(keys));
+        row_at(ranker, ranker->lines[location])->in_source = true;
         /* A C method may stand at its caller's line, which is named for the caller. */
         struct ranked_method *method = &row_at(ranker, ranker->lines[location])->method;
         if (!method->name || function->first_line > 0 || (method->first_line <= 0 && provenance_is_top_level(own.name)))
@@ -129,14 +148,14 @@ static void count_sample(struct ranker *ranker, uint32_t number, const uint32_t 
     struct sampling_error error = error_of(ranker, &sample);
     size_t leaf = 0;
     while (rows == ranker->lines && leaf < sample.location_count &&
-           !row_at(ranker, rows[sample.locations[leaf]])->method.line)
+           !row_at(ranker, rows[sample.locations[leaf]])->in_source)
         leaf++;
-    bool has_line = rows == ranker->lines && leaf < sample.location_count;
-    size_t end = rows == ranker->lines && !has_line ? MIN(sample.location_count, 1) : sample.location_count;
-    leaf = has_line ? leaf : 0;
+    bool in_source = rows == ranker->lines && leaf < sample.location_count;
+    size_t end = rows == ranker->lines && !in_source ? MIN(sample.location_count, 1) : sample.location_count;
+    leaf = in_source ? leaf : 0;
     for (size_t depth = leaf; depth < end; depth++) {
         struct row *row = row_at(ranker, rows[sample.locations[depth]]);
-        if (row->counted_in == number + 1 || (has_line && !row->method.line))
+        if (row->counted_in == number + 1 || (in_source && !row->in_source))
             continue;
         if (!row->counted_in)
             g_ptr_array_add(seen, row);

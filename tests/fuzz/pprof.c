@@ -46,6 +46,7 @@ static void merge_with_itself(const struct profile *profile)
     g_autoptr(Merger) merger = merger_new();
     bool added = merger_add(merger, profile, filter, NULL);
     filter_set_slower_than(filter, 1);
+    filter_learn_requests(filter, profile, true);
     if (added && merger_add(merger, profile, filter, NULL))
         profile_free(merger_finish(merger));
     filter_free(filter);

@@ -299,9 +299,9 @@ def test_a_diff_shows_its_verdict_with_growth_in_red_and_what_is_gone_in_blue(di
 
 def test_a_diff_draws_the_mean_of_runs_as_the_verdict_scales_them(diff, browser):
     moved = CART._replace(file="/ci/head/basket.rb", line=40)
-    diff([{CART: 600, RACK: 400}, {CART: 1800, RACK: 1200}], [{moved: 7000, RACK: 3000}], "--normalize")
-    assert browser.hover(2, 0.1).endswith("basket.rb:40 Base 1.20s New 1.40s Change +200.0ms (+16.7%)")
-    assert [CART.name, "1.20s", "1.40s"] in [row[:3] for row in browser.cells("#findings")]
+    diff([{CART: 400, RACK: 600}, {CART: 1200, RACK: 1800}], [{moved: 3000, RACK: 3000}], "--normalize")
+    assert browser.hover(2, 0.9).endswith("basket.rb:40 Base 800.0ms New 1.20s Change +400.0ms (+50.0%)")
+    assert [CART.name, "800.0ms", "1.20s"] in [row[:3] for row in browser.cells("#findings")]
 
 
 def test_a_diff_with_too_few_samples_gives_the_reason(diff, browser):

@@ -41,6 +41,15 @@ def test_each_files_top_level_has_its_own_row_in_every_format_and_checkouts_add_
         assert lab.run("report", *files, "--format", kind).stdout.count("(required)> (b/init.rb)") == 1
 
 
+def test_a_method_whose_line_is_not_known_is_not_charged_to_its_callers_line(lab):
+    write(lab.output, [([Frame("run", "/app/run.rb", 3), Frame("price", "/app/price.rb", 7)], (MS, MS), {})])
+    message = Profile(lab.output).message
+    message.location[1].line[0].line = 0
+    lab.output.write_bytes(message.SerializeToString())
+    assert [(row["function"], row["line"], row["self"]) for row in document(lab, lab.output)["lines"]] == [
+        ("price", 0, MS), ("run", 3, 0)]
+
+
 @pytest.mark.parametrize("kind", ["top", "lines", "folded", "html", "json", "speedscope", "firefox"])
 def test_a_filtered_result_says_so_even_after_it_was_saved(lab, kind):
     write(lab.output, [(frames("pay"), (1, 1), {}), (frames("nap"), (1, 1), {})])
@@ -74,6 +83,12 @@ def test_periods_outside_the_time_add_neither_their_length_nor_their_losses(peri
     assert "covers no time" in document(periods, "periods", "--since", "1h")["filter"]
 
 
+def test_a_time_with_a_period_missing_says_how_much_of_it_was_recorded(periods):
+    assert "recorded" not in document(periods, "periods", "--since", "0")["filter"]
+    (periods.folder / "periods/spike.pb.gz").unlink()
+    assert document(periods, "periods", "--since", "0")["filter"].endswith("with gaps: 20.00s of it was recorded")
+
+
 def test_a_cut_of_a_timeline_has_the_length_of_the_cut_and_names_the_types_that_it_cannot_cut(lab):
     write(lab.output, [(frames("run"), (MS, 0), {"end_timestamp_ns": START + 5 * SECOND}), (frames("new"), (0, 9), {})],
           {"cpu-time": "nanoseconds", "alloc-samples": "count"})
@@ -102,6 +117,12 @@ def test_what_overflowed_a_timeline_counts_for_any_time_after_it_was_full(lab, f
     assert words in part["filter"] and words in result.stderr and bool(words) == bool(result.stderr)
 
 
+def test_a_request_that_crosses_periods_is_as_slow_as_all_its_parts(lab):
+    files = [write(lab.folder / f"{name}.pb.gz", [(frames(name), (1, 80 * MS), {"local root span id": span})])
+             for name, span in (("begins", 7), ("ends", 7), ("quick", 8))]
+    assert set(folded(lab, *files, "--slower-than", "100ms")) == {"begins", "ends"}
+
+
 def allocations(lab, *comments):
     """34 and 10,000 samples of one weight."""
     stacks = [(frames(f"main;{name}"), (690_300 * count, 1000 * count, count), {"pid": pid})
@@ -122,6 +143,12 @@ def test_an_estimate_has_a_margin_of_two_standard_errors_and_no_digit_beyond_it(
     for flags in ((), ("--group-by", "pid"), ("--format", "lines", "--focus", "rare")):
         table = lab.run("report", lab.output, *flags).stdout
         assert re.search(r"^ +23MB ±[789]MB ", table, re.MULTILINE) and re.match(r"alloc-size: \S+ ±", table)
+
+
+def test_the_count_of_all_allocations_has_no_margin_but_a_part_of_it_has(lab):
+    allocations(lab, *OURS)
+    assert lab.run("report", lab.output, "--type", "alloc").stdout.startswith("alloc-samples: 10034000 in")
+    assert " ±" in lab.run("report", lab.output, "--type", "alloc", "--focus", "rare").stdout.splitlines()[0]
 
 
 @pytest.mark.parametrize("comments, sampling, error",

@@ -69,13 +69,23 @@ def test_merged_files_have_no_more_types_than_one_may(lab):
     assert "over 64 sample types" in refusal(lab, save(lab, profile([b""], types=64)), other)
 
 
+def threads(count, depth):
+    """Each has the same stack, of `depth` functions."""
+    stack = field(1, *(varint(2 + number) for number in range(depth))) + field(2, b"\x01")
+    return profile([b""] * depth) + b"".join(field(SAMPLE, stack, field(3, field(1, 3), field(3, 1 + number)))
+                                             for number in range(count))
+
+
 @pytest.mark.parametrize("kind, build", [
+    ("json", lambda: threads(1000, 3000)),
+    ("firefox", lambda: threads(1000, 1000)),
     ("html", lambda: profile([b"\x01" * 60_000] * 150)),
     ("folded", lambda: profile([b"\x01" * 60_000], name=b"n" * 60_000)),
 ])
 def test_a_format_that_would_pass_its_limit_is_refused_and_the_table_is_still_there(lab, kind, build):
     name = save(lab, build())
-    assert f"MiB in the format {kind}" in refusal(lab, name, "--format", kind, prefix=MEMORY)
+    line = refusal(lab, name, "--format", kind, "--group-by", "thread id", prefix=MEMORY)
+    assert f"MiB in the format {kind}" in line
     assert document(lab, name)["total"] > 0
 
 
