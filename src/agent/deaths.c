@@ -5,11 +5,10 @@
 #include "ruby/stack_json.h"
 #include "util/files.h"
 #include "util/log.h"
+#include "util/paths.h"
 #include "util/text.h"
 
-#include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #define FOLDER "last-stacks"
 #define ENDING ".json"
@@ -52,8 +51,7 @@ static bool keep(void *context, void *report, GError **error)
     const struct deaths *deaths = context;
     g_autofree char *name = file_name_of(report);
     g_autofree char *text = json_finish(report);
-    mkdir(deaths->folder, 0700);
-    g_auto(descriptor) folder = open(deaths->folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    g_auto(descriptor) folder = folder_open_resolved(deaths->folder, 0700);
     if (folder >= 0 && file_replace_at(folder, name, DRAFT, 0600, text, strlen(text)))
         remove_oldest(folder);
     else
@@ -64,8 +62,9 @@ static bool keep(void *context, void *report, GError **error)
 struct deaths *deaths_new(const char *state_folder)
 {
     struct deaths *deaths = g_new(struct deaths, 1);
-    *deaths =
-        (struct deaths){state_folder ? g_build_filename(state_folder, FOLDER, NULL) : NULL, writer_new(keep, deaths)};
+    /* If it is refused, so is the spool, which says why. */
+    g_autofree char *state = state_folder ? path_resolve(state_folder, NULL) : NULL;
+    *deaths = (struct deaths){state ? g_build_filename(state, FOLDER, NULL) : NULL, writer_new(keep, deaths)};
     return deaths;
 }
 

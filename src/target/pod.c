@@ -1,5 +1,6 @@
 #include "target/pod.h"
 
+#include "sandbox/root.h"
 #include "target/cgroup.h"
 #include "target/procfs.h"
 #include "util/files.h"
@@ -31,8 +32,8 @@ static bool ask_the_node(struct pod *pod)
 
 static char *name_in_file(pid_t pid, const char *path)
 {
-    g_autofree char *root = g_strdup_printf("/proc/%d/root", pid);
-    g_auto(descriptor) fd = file_open_in_root(root, path);
+    struct target_root root = target_root_of(pid, procfs_user(pid));
+    g_auto(descriptor) fd = root.opener.open(&root.opener, path);
     g_autoptr(GString) content = fd < 0 ? NULL : file_read(fd, MAX_NAME_BYTES);
     const char *name = content ? g_strstrip(content->str) : "";
     return *name ? text_from_bytes(name, strlen(name)) : NULL;
