@@ -20,5 +20,8 @@ const struct recorder_observer *roster_observer(struct roster *roster);
 /* Looks again at who each process is. */
 void roster_refresh(struct roster *roster);
 
+/* Reads the variables of those in their first period, which may set them as they boot and end before the cut. */
+void roster_refresh_new(struct roster *roster);
+
 /* Takes the profile that the recorder cut at `end_ns`, and forgets the processes that have ended. */
 struct period *roster_close_period(struct roster *roster, struct profile *profile, uint64_t end_ns);

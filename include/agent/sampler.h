@@ -15,8 +15,9 @@ struct sampler {
     guint unprobed_told;
 };
 
-/* Borrows both. When it returns, the sampling has begun. */
-struct sampler *sampler_new(const struct agent_settings *settings, struct notices *notices, GError **error);
+/* Borrows the first two; `predecessor` may be NULL. When it returns, the sampling has begun. */
+struct sampler *sampler_new(const struct agent_settings *settings, struct notices *notices,
+                            const struct sampler *predecessor, GError **error);
 void sampler_free(struct sampler *sampler); /* which can take a second or two */
 
 /* Logs what cannot be profiled, and gives how many new reasons there were. */

@@ -19,6 +19,8 @@ struct recorder_observer {
     void (*ended)(void *context, const struct tracked *process, uint64_t time_ns);
 };
 
+struct recorder;
+
 struct recorder_options {
     uint32_t rate_hz;
     bool cpu;
@@ -37,6 +39,7 @@ struct recorder_options {
     struct backtrace_options frames;
     bool endless; /* the stats keep nothing but counts beyond a period, and Rubies that are out of use are forgotten */
     const struct recorder_observer *observer; /* borrowed; may be NULL */
+    const struct recorder *predecessor;       /* that a reload replaces, or NULL; read only by recorder_new */
 };
 
 struct collection {

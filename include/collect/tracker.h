@@ -6,6 +6,7 @@
 
 #include "collect/naming.h"
 #include "probe/probes.h"
+#include "ruby/main_script.h"
 #include "shared/identity.h"
 #include "target/scope.h"
 
@@ -32,7 +33,8 @@ struct tracked {
     uint32_t unwalked;      /* samples since the last examination */
     uint32_t while_booting; /* samples from before its VM ran */
     uint32_t unwalked_tid;
-    char *objection; /* why its last check failed, if that may pass */
+    enum ruby_stage first_stage; /* how far it had come when it began to be walked */
+    char *objection;             /* why its last check failed, if that may pass */
 };
 
 static inline const char *tracked_name(const struct tracked *process)
@@ -54,8 +56,8 @@ struct tracker_listener {
     void (*began)(void *context, struct tracked *process); /* to be walked */
     void (*ended)(void *context, struct tracked *process, uint64_t time_ns);
     void (*refused)(void *context, const struct tracked *process, const char *reason);
-    /* Samples from before it began. With `booting`, it is known to have had no Ruby frame. */
-    void (*missed)(void *context, struct tracked *process, uint32_t tid, uint32_t count, bool booting);
+    /* Samples from before it began, when it was at `stage` or earlier. */
+    void (*missed)(void *context, struct tracked *process, uint32_t tid, uint32_t count, enum ruby_stage stage);
 };
 
 struct tracker;
@@ -66,7 +68,8 @@ struct tracker *tracker_new(struct probes *probes, struct ruby_catalog *catalog,
                             bool command_lines);
 void tracker_free(struct tracker *tracker);
 
-void tracker_scan(struct tracker *tracker);                                /* takes in the processes that exist now */
+/* Takes in the processes that exist now, with the names that `predecessor` has for them. That may be NULL. */
+void tracker_scan(struct tracker *tracker, const struct tracker *predecessor);
 void tracker_retarget(struct tracker *tracker, const struct scope *scope); /* forgets the old ones, and scans */
 void tracker_handle(struct tracker *tracker, const struct process_record *record);
 void tracker_handle_identity(struct tracker *tracker, const struct identity_record *record);

@@ -186,7 +186,7 @@ static bool take_settings(struct agent *agent, GError **error)
         settings->dry_run != agent->settings->dry_run)
         return fail(error, "state_dir and dry_run change only with a restart");
     bool resampling = strcmp(settings->sampling, agent->settings->sampling) != 0;
-    struct sampler *sampler = resampling ? sampler_new(settings, agent->notices, error) : NULL;
+    struct sampler *sampler = resampling ? sampler_new(settings, agent->notices, agent->sampler, error) : NULL;
     if ((resampling && !sampler) || !move_outlets(agent, settings, error)) {
         sampler_free(sampler);
         return false;
@@ -259,6 +259,7 @@ static void serve(struct agent *agent)
         uint64_t cut_ns = cut_if_due(agent, now_ns);
         if (now_ns >= agent->upkeep_ns) {
             keep_within_memory(agent, now_ns);
+            roster_refresh_new(sampler->roster);
             agent->upkeep_ns = now_ns + UPKEEP_INTERVAL_NS;
         }
         uint64_t next_ns = recorder_step(sampler->recorder);
@@ -291,7 +292,7 @@ static bool start(struct agent *agent, GError **error)
     agent->monitor = settings->metrics ? monitor_for(agent, settings, error) : NULL;
     if (settings->metrics && !agent->monitor)
         return false;
-    agent->sampler = sampler_new(settings, agent->notices, error);
+    agent->sampler = sampler_new(settings, agent->notices, NULL, error);
     if (!agent->sampler)
         return false;
     agent->period_start_ns = recorder_start_ns(agent->sampler->recorder);

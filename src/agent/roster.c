@@ -153,11 +153,20 @@ static bool has_memory(const struct member *member)
     return procfs_rss((pid_t)member->pid) > 0;
 }
 
+static void refresh_declared(struct roster *roster, struct member *member)
+{
+    json_t *declared = identity_declared(member->process->ruby, &member->declared_stamp, roster->notices);
+    if (declared) {
+        json_decref(member->declared);
+        member->declared = declared;
+    }
+}
+
 static void refresh(struct roster *roster, struct member *member)
 {
     const struct ruby_process *ruby = member->process->ruby;
     g_autofree char *membership = cgroup_membership((pid_t)member->pid);
-    json_t *declared = identity_declared(ruby, &member->declared_stamp, roster->notices);
+    refresh_declared(roster, member);
     /* The files that name a container may appear a moment after its first process. */
     bool unnamed = json_object_get(member->place, TAG_CONTAINER_ID) && member->sequence == 0;
     bool moved = membership && (unnamed || g_strcmp0(membership, member->place_membership) != 0);
@@ -167,9 +176,14 @@ static void refresh(struct roster *roster, struct member *member)
         g_free(member->place_membership);
         member->place_membership = g_steal_pointer(&membership);
     }
-    if (declared) {
-        json_decref(member->declared);
-        member->declared = declared;
+}
+
+void roster_refresh_new(struct roster *roster)
+{
+    for (guint index = 0; index < roster->members->len; index++) {
+        struct member *member = roster->members->pdata[index];
+        if (member->process && member->sequence == 0)
+            refresh_declared(roster, member);
     }
 }
 

@@ -2,7 +2,8 @@
 
 #include <inttypes.h>
 
-struct sampler *sampler_new(const struct agent_settings *settings, struct notices *notices, GError **error)
+struct sampler *sampler_new(const struct agent_settings *settings, struct notices *notices,
+                            const struct sampler *predecessor, GError **error)
 {
     const struct options *options = &settings->options;
     struct sampler *sampler = g_new0(struct sampler, 1);
@@ -11,6 +12,7 @@ struct sampler *sampler_new(const struct agent_settings *settings, struct notice
     roster_configure(sampler->roster, settings);
     struct recorder_options recording = options->recorder;
     recording.observer = roster_observer(sampler->roster);
+    recording.predecessor = predecessor ? predecessor->recorder : NULL;
 
     sampler->catalog = options_catalog(options, error);
     sampler->scope = sampler->catalog ? options_vetted_scope(options, sampler->catalog, error) : NULL;

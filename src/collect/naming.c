@@ -18,7 +18,7 @@ void naming_clear(struct naming *naming)
 void naming_inherit(struct naming *child, const struct naming *parent)
 {
     *child = (struct naming){g_strdup(parent->title), g_strdupv(parent->earlier_titles), g_strdup(parent->program),
-                             parent->role, parent->named_by_title};
+                             parent->role, child->named_by_title};
 }
 
 void naming_read(struct naming *naming, pid_t pid)

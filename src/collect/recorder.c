@@ -119,16 +119,19 @@ static void on_refused(void *context, const struct tracked *process, const char 
     stats_note_refusal(&recorder->collection.stats, process->image.pid, reason);
 }
 
-static void on_missed(void *context, struct tracked *process, uint32_t tid, uint32_t count, bool booting)
+static void on_missed(void *context, struct tracked *process, uint32_t tid, uint32_t count, enum ruby_stage stage)
 {
+    static const enum placeholder ROWS[] = {[RUBY_IN_PROGRAM] = PLACEHOLDER_UNKNOWN,
+                                            [RUBY_IN_PRELUDE] = PLACEHOLDER_STARTING,
+                                            [RUBY_IN_C] = PLACEHOLDER_NATIVE};
     struct collection *collection = &((struct recorder *)context)->collection;
     /* Without a profile of time, such a tick only served to find the process. */
     if (!collection->options.cpu && !collection->options.wall)
         return;
-    row_id row = collection_placeholder(collection, process, tid, booting ? PLACEHOLDER_NATIVE : PLACEHOLDER_UNKNOWN);
+    row_id row = collection_placeholder(collection, process, tid, ROWS[stage]);
     collection_credit_cpu(collection, row, count, monotonic_ns());
     collection->stats.counts.samples += count;
-    collection->stats.counts.losses[LOSS_UNRECOGNISED] += booting ? 0 : count;
+    collection->stats.counts.losses[LOSS_UNRECOGNISED] += stage == RUBY_IN_PROGRAM ? count : 0;
 }
 
 static uint64_t own_cpu_ns(const struct recorder *recorder)
@@ -469,7 +472,7 @@ struct recorder *recorder_new(const struct recorder_options *options, struct rub
     ruby_catalog_want_sites(catalog,
                             (options->timeline ? RUBY_GC_SITES : 0U) | (options->allocations ? RUBY_HEAP_SITES : 0U));
     sandbox_limit_waits(ruby_catalog_sandbox(catalog));
-    tracker_scan(recorder->tracker);
+    tracker_scan(recorder->tracker, options->predecessor ? options->predecessor->tracker : NULL);
     begin(recorder);
     return probes_start_sampling(collection->probes, error) ? g_steal_pointer(&recorder) : NULL;
 }

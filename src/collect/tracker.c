@@ -28,8 +28,9 @@ struct tracker {
     const struct tracker_listener *listener;
     const struct tracker_filter *filter;
     bool command_lines;
-    GHashTable *processes; /* pid → struct tracked */
-    GHashTable *due;       /* the set of those with an examination ahead */
+    const struct tracker *predecessor; /* during a scan */
+    GHashTable *processes;             /* pid → struct tracked */
+    GHashTable *due;                   /* the set of those with an examination ahead */
     bool had_targets;
     uint64_t last_needed_ns; /* when a target that keeps the recording going was last seen */
     uint64_t lost_events_seen;
@@ -153,6 +154,8 @@ static struct tracked *add(struct tracker *tracker, const struct image_id *image
 static void begin(struct tracker *tracker, struct tracked *process)
 {
     const struct tracker_listener *listener = tracker->listener;
+    if (process->just_executed && process->naming.title)
+        process->first_stage = ruby_stage_of(process->ruby, process->naming.title);
     char *container_id = container_id_of(pid_of(process));
     if (container_id) {
         g_free(process->container_id);
@@ -165,10 +168,10 @@ static void begin(struct tracker *tracker, struct tracked *process)
     process->walked = true;
     listener->began(listener->context, process);
     if (process->while_booting)
-        listener->missed(listener->context, process, process->unwalked_tid, process->while_booting, true);
+        listener->missed(listener->context, process, process->unwalked_tid, process->while_booting, RUBY_IN_C);
     if (process->unwalked)
-        listener->missed(listener->context, process, process->unwalked_tid, process->unwalked,
-                         ruby_process_is_booting(process->ruby));
+        listener->missed(listener->context, process, process->unwalked_tid, process->unwalked, process->first_stage);
+    process->unwalked = process->while_booting = 0;
 }
 
 /* Tells the kernel. False if the process has since ended or become another program. */
@@ -324,6 +327,15 @@ static void examine(struct tracker *tracker, struct tracked *process, uint64_t n
     schedule(tracker, process, retry_time(process->pending_since_ns, now_ns));
 }
 
+/* The titles that it has overwritten can be learnt nowhere else. */
+static void take_over_naming(const struct tracker *tracker, struct tracked *process)
+{
+    const struct tracked *earlier = tracker->predecessor ? by_pid(tracker->predecessor, process->image.pid) : NULL;
+    struct process_entry entry;
+    if (earlier && get_entry(tracker->predecessor, &earlier->image, &entry))
+        naming_inherit(&process->naming, &earlier->naming);
+}
+
 /* Starts tracking a process that the kernel has an entry for, and whose announcement we have not seen. */
 static struct tracked *adopt(struct tracker *tracker, const struct image_id *image)
 {
@@ -333,6 +345,7 @@ static struct tracked *adopt(struct tracker *tracker, const struct image_id *ima
     struct tracked *process = add(tracker, image);
     process->followed = entry.followed;
     process->just_executed = entry.executed;
+    take_over_naming(tracker, process);
     decide_scope(tracker, process);
     examine(tracker, process, monotonic_ns());
     return process;
@@ -374,8 +387,9 @@ static void await_answers(struct tracker *tracker)
     }
 }
 
-void tracker_scan(struct tracker *tracker)
+void tracker_scan(struct tracker *tracker, const struct tracker *predecessor)
 {
+    tracker->predecessor = predecessor;
     /* The kernel follows a process's forks once it has an entry; those from just before need another round. */
     bool followed = scope_kind(tracker->scope) != SCOPE_HOST;
     bool found = true;
@@ -386,6 +400,7 @@ void tracker_scan(struct tracker *tracker)
             found |= take_in(tracker, g_array_index(members, pid_t, index), followed);
     }
     tracker->had_targets |= scope_kind(tracker->scope) == SCOPE_PIDS;
+    tracker->predecessor = NULL;
     await_answers(tracker);
 }
 
@@ -426,7 +441,7 @@ static void handle_stranger(struct tracker *tracker, const struct process_record
 {
     struct tracked *process = tracker_find(tracker, &record->header.image);
     if (process && process->walked) {
-        tracker->listener->missed(tracker->listener->context, process, record->header.tid, 1, false);
+        tracker->listener->missed(tracker->listener->context, process, record->header.tid, 1, process->first_stage);
     } else if (process) {
         process->unwalked++;
         process->unwalked_tid = record->header.tid;
@@ -495,6 +510,7 @@ void tracker_reconsider(struct tracker *tracker, uint64_t now_ns)
         set_aside(tracker, process, PROCESS_EXCLUDED, now_ns + LATEST_RETRY_NS);
         tracker->listener->ended(tracker->listener->context, process, now_ns);
         process->walked = process->forked = process->just_executed = false;
+        process->first_stage = RUBY_IN_PROGRAM;
     }
 }
 
@@ -555,5 +571,5 @@ void tracker_retarget(struct tracker *tracker, const struct scope *scope)
         probes_remove_process(tracker->probes, ((const struct tracked *)all->pdata[index])->image.pid);
     tracker_finish(tracker, monotonic_ns());
     tracker->scope = scope;
-    tracker_scan(tracker);
+    tracker_scan(tracker, NULL);
 }

@@ -193,6 +193,16 @@ def test_a_reload_takes_a_good_config_without_a_gap_and_keeps_the_old_for_a_bad_
         assert later.message.time_nanos <= earlier.message.time_nanos + earlier.message.duration_nanos
 
 
+def test_a_service_that_a_process_sets_itself_is_found_though_it_ends_before_a_cut(fleet):
+    agent = fleet.agent("--metrics", "127.0.0.1:0")
+    ruby = fleet.ruby()
+    await_processes(agent, 1)
+    ruby.ask("ENV['DD_SERVICE'] = 'nightly'; sleep 3")
+    ruby.end()
+    agent.stop()
+    assert tags_by_pid(fleet.profiles())[ruby.pid]["service"] == "nightly"
+
+
 def test_a_reload_that_lifts_a_rule_picks_the_process_up(fleet):
     ruby = fleet.ruby()
     agent = fleet.agent("--config", fleet.config("exclude: command=puppet\n"), "--metrics", "127.0.0.1:0")

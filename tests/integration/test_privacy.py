@@ -130,11 +130,23 @@ def test_a_worker_that_leaves_its_masters_excluded_user_is_profiled(fleet):
     assert shipped_pids(fleet) == {worker}
 
 
-def test_a_reload_that_also_changes_the_sampling_withholds_what_its_new_rule_excludes(fleet):
+def test_a_reload_that_also_changes_the_sampling_excludes_by_a_title_from_before_it(fleet):
     secret, wanted = with_secret(fleet.lab, fleet.prefix), fleet.ruby()
     agent = fleet.agent("--config", fleet.config("rate: 997\n"))
-    secret.ask(JOB)
+    secret.ask(f"$0 = 'worker'; {JOB}")
     fleet.config(f"rate: 499\nexclude: command={SECRET}\n")
     assert agent.reload()
+    secret.ask(JOB)
     agent.stop()
     assert shipped_pids(fleet) == {wanted.pid}
+
+
+def test_a_pods_name_is_not_read_from_a_file_that_its_process_may_not_read(fleet):
+    fleet.shell("mount -t tmpfs tmpfs /var/log; mount -t tmpfs tmpfs /run; "
+                "D=/run/secrets/kubernetes.io/serviceaccount; mkdir -p $D; "
+                f"printf {SECRET} > $D/namespace; chmod 600 $D/namespace")
+    puppet = Puppet(fleet.lab, fleet.within(fleet.cgroup(2) / f"kubepods/pod{'1' * 32}/{'2' * 64}"))
+    puppet.ask("Process::UID.change_privilege(65534)")
+    fleet.agent().stop()
+    [profile] = fleet.profiles()
+    assert "tag.pod_uid" in profile.comments and "tag.kube_namespace" not in profile.comments

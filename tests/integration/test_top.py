@@ -56,7 +56,7 @@ def test_keys_change_the_type_the_order_and_the_view_and_q_gives_the_terminal_ba
     terminal.press("t", "cpu-samples:")
     assert any("IO#" in line for line in terminal.press("t", "wall-time:"))
     assert not any("IO#" in line for line in terminal.press("i", "without idle threads"))
-    assert terminal.press("v", "hottest method")[3].split()[2:5] == [str(target.pid), "ruby", "puppet.rb"]
+    assert terminal.press("v", "hottest method")[3].split()[3:6] == [str(target.pid), "ruby", "puppet.rb"]
     assert any("puppet.rb" in line for line in terminal.press("q", "status 0", "restored"))
 
 
