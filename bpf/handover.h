@@ -5,33 +5,28 @@
  *
  * To ask Ruby would take a read of its memory at every wait. The depth of the native stack costs nothing and tells
  * enough, since a wait between two Ruby threads is shallower than any under a Ruby frame. So a thread that was last
- * seen in Ruby is watched when it waits at a new least depth, and any other at a new greatest. One that stays as it is
- * soon has no new depths. */
+ * seen under one is watched when it waits at a new least depth, and then at every wait until it is under one again. One
+ * that has never been seen to serve a Ruby thread of its own is watched at each new greatest depth. */
 #pragma once
 
 #include "maps.h"
-
-enum {
-    /* In a process, in one window. Threads that come and go faster are left to the draw, which bounds the cost. */
-    MOST_HANDOVER_WAITS = 128
-};
 
 static __always_inline bool is_new_depth(const struct thread_entry *thread, uint64_t depth)
 {
     return thread->in_ruby ? depth < thread->watched_depth : depth > thread->watched_depth;
 }
 
-static __always_inline bool handover_is_due(const struct thread_entry *thread, struct process_notes *notes,
-                                            uint64_t depth)
+static __always_inline bool handover_is_due(const struct thread_entry *thread, uint64_t depth)
 {
-    bool is_first = thread->watched_depth == 0;
-    return is_first || (is_new_depth(thread, depth) && notes->handover_waits++ < MOST_HANDOVER_WAITS);
+    return (thread->serves_ruby && !thread->in_ruby) || is_new_depth(thread, depth);
 }
 
 static __always_inline void handover_note_wait(struct thread_entry *thread, uint64_t depth, bool in_ruby)
 {
     if (in_ruby != thread->in_ruby || is_new_depth(thread, depth))
         thread->watched_depth = depth;
+    if (in_ruby != thread->in_ruby)
+        thread->waits[0] = thread->waits[1] = 0;
     thread->in_ruby = in_ruby;
 }
 

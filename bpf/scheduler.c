@@ -4,7 +4,8 @@
  * which is not cheap, and nobody knows yet how long it will last. So a process that waits more often than its budget
  * allows has its waits sampled, at odds that user space is told. The odds are set for each stratum, a system call at
  * one depth of the native stack, so that a rare kind of wait is not drowned by a common one. A skipped wait that
- * turns out long has its stack taken later, by gvl.h or by user space, since a sleeping thread's stack holds still. */
+ * turns out long has its stack taken later, by gvl.h or by user space, since a sleeping thread's stack holds still.
+ * Each thread has a few waits watched beyond the budget. When those cost too much, the governor turns to polling. */
 #include "clocks.h"
 #include "gvl.h"
 #include "handover.h"
@@ -14,6 +15,7 @@
 
 enum {
     STRATA = 4096,
+    THREAD_WAITS = 8,    /* that are watched of each thread in THREAD_WINDOW_NS, at least */
     TIMED_SWITCHES = 16, /* the hook times itself once in this many */
     DISPATCH_NS = 100,   /* what it cannot time: the tracepoint's call, and the lookup of the process */
 };
@@ -93,7 +95,6 @@ static __always_inline uint32_t odds_of(struct process_entry *process, int32_t c
     if (window != notes->wait_window) {
         roll(notes->waits, window, notes->wait_window);
         roll(notes->strata, window, notes->wait_window);
-        notes->handover_waits = 0;
         notes->wait_window = window;
     }
     if (window != stratum->window) {
@@ -108,15 +109,32 @@ static __always_inline uint32_t odds_of(struct process_entry *process, int32_t c
     return (uint32_t)((uint64_t)larger(stratum->waits) * larger(notes->strata) / budget) + 1;
 }
 
-/* Gives whether the stack was sent. */
+/* The longest odds that the thread can bear. Its skipped time is shared among its own watched waits, so it needs some.
+ */
+static __always_inline uint32_t thread_odds(struct thread_entry *thread, uint64_t depth, uint64_t now_ns)
+{
+    uint32_t window = (uint32_t)(now_ns / THREAD_WINDOW_NS);
+    if (window != thread->wait_window)
+        roll(thread->waits, window, thread->wait_window);
+    thread->wait_window = window;
+    uint32_t odds = larger(thread->waits) / THREAD_WAITS + 1;
+    thread->waits[0]++;
+    return handover_is_due(thread, depth) ? 1 : odds;
+}
+
+/* Gives whether the stack was sent. A thread that ends wakes another, and is often preempted by it. That time is no
+ * part of the Ruby code that it ran, so a preemption outside any Ruby frame is watched as a wait. */
 static __always_inline bool watch_wait(void *context, struct process_entry *process, struct task_struct *task,
-                                       struct thread_entry *thread, uint64_t now_ns)
+                                       struct thread_entry *thread, bool preempted, uint64_t now_ns)
 {
     struct call call = current_call();
     uint64_t depth = thread_pointer_of(task) - call.stack_pointer;
-    uint32_t odds = odds_of(process, call.number, depth, now_ns);
-    if (odds > 1 && handover_is_due(thread, &process->notes, depth))
-        odds = 1;
+    if (preempted && !handover_is_due(thread, depth))
+        return false;
+    uint32_t budget_odds = preempted ? UINT32_MAX : odds_of(process, call.number, depth, now_ns);
+    uint32_t odds = preempted ? 1 : thread_odds(thread, depth, now_ns);
+    if (odds > budget_odds)
+        odds = budget_odds;
     if (odds > 1 && bpf_get_prandom_u32() % odds != 0)
         return false;
 
@@ -127,14 +145,23 @@ static __always_inline bool watch_wait(void *context, struct process_entry *proc
         return false;
     struct sample_record *sample = &walk->sample;
     if (begun == SAMPLE_OF_RUBY_THREAD) {
+        uint32_t dedicated = walk->build.layout.thread_dedicated;
+        thread->serves_ruby = !layout_has(dedicated) || (thread_bits(walk, dedicated) & 1);
+        walk_stack(ref);
+    }
+    handover_note_wait(thread, depth, sample->key_count > 0);
+    if (preempted && sample->key_count > 0)
+        return false;
+    if (begun == SAMPLE_OF_RUBY_THREAD) {
         walk_note_wait(ref, call.number, call.argument);
         sample->wait.descriptor_mode = descriptor_mode(task, sample->wait.descriptor);
         sample->wait.flags |= state_of(task) & TASK_UNINTERRUPTIBLE ? WAIT_UNINTERRUPTIBLE : 0;
-        sample_thread(ref);
+        walk_trace(ref);
         walk_remember(ref, gvl_tid_key(walk, walk->thread), thread->tid);
     }
-    handover_note_wait(thread, depth, sample->key_count > 0);
+    sample->wait.flags |= preempted ? WAIT_PREEMPTED : 0;
     sample->weight = odds;
+    sample->flags |= odds < budget_odds ? SAMPLE_BEYOND_BUDGET : 0;
     sample->clock = thread->clock;
     native_request(context, walk);
     return sample_send(ref);
@@ -182,16 +209,15 @@ static __always_inline void leave(void *context, struct process_entry *process, 
     end_phase(clock, clock->phase, now_ns);
     clock->switches++;
 
-    clock->phase = preempted || state_of(task) == TASK_RUNNING ? PHASE_PREEMPTED : PHASE_WATCHED;
-    if (clock->phase == PHASE_WATCHED && watch_wait(context, process, task, thread, now_ns)) {
+    preempted = preempted || state_of(task) == TASK_RUNNING;
+    clock->phase = PHASE_WATCHED;
+    if (watch_wait(context, process, task, thread, preempted, now_ns)) {
         thread->run_delay_ns = run_delay_of(task);
         return; /* the sample carries its own cost */
     }
-    if (clock->phase == PHASE_WATCHED) {
-        clock->phase = PHASE_SKIPPED;
-        if (!state.skipped_waits)
-            state.skipped_waits = 1;
-    }
+    clock->phase = preempted ? PHASE_PREEMPTED : PHASE_SKIPPED;
+    if (!preempted && !state.skipped_waits)
+        state.skipped_waits = 1;
     charge_hook(clock, now_ns);
 }
 
@@ -218,7 +244,7 @@ static __always_inline void arrive(struct process_entry *process, struct task_st
 
     uint64_t spent_ns = end_phase(clock, phase, now_ns);
     thread->last_wait_ns = watched ? spent_ns : 0;
-    if (phase == PHASE_WATCHED)
+    if (phase == PHASE_WATCHED || clock->switches == 0)
         clock->woken_ns = now_ns;
     clock->phase = PHASE_RUNNING;
     charge_hook(clock, now_ns);

@@ -46,7 +46,14 @@ WALK_STEP int walk_load_thread(walk_ref ref, uint64_t thread)
     return thread_word(walk, layout->thread_vm) == walk->vm && thread_status(walk) != layout->status_killed;
 }
 
-/* Loads the thread, and tells whether it is on the native thread sought. */
+/* Of a thread pointer or a pthread id. No two threads have theirs in one page. */
+WALK_INLINE uint64_t native_key(const struct walk *walk, uint64_t address)
+{
+    return mix(walk->salt, address / PTHREAD_MAX_BYTES);
+}
+
+/* Loads the thread, and tells whether it is on the native thread sought. If not, it is remembered for its own, so that
+ * one search of a long list spares the rest theirs. */
 WALK_STEP int walk_try_thread(walk_ref ref, uint64_t thread)
 {
     struct walk *walk = walk_of(ref);
@@ -61,7 +68,10 @@ WALK_STEP int walk_try_thread(walk_ref ref, uint64_t thread)
             return 0; /* a parked M:N thread */
         pthread = peek(walk, native + layout->thread_pthread);
     }
-    return walk->thread_pointer - pthread < PTHREAD_MAX_BYTES;
+    if (walk->thread_pointer - pthread < PTHREAD_MAX_BYTES)
+        return 1;
+    walk_remember(ref, mix(native_key(walk, pthread), MEMO_THREAD), thread);
+    return 0;
 }
 
 /* Goes backward from the node in `cursor`, since new threads are at the end. */
@@ -153,7 +163,7 @@ WALK_STEP int walk_find_thread(walk_ref ref, uint64_t thread_pointer, uint64_t n
         return walk_load_thread(ref, peek(walk, walk->vm + layout->vm_main_thread));
 
     walk->thread_pointer = thread_pointer;
-    uint64_t key = mix(walk->salt, thread_pointer);
+    uint64_t key = native_key(walk, thread_pointer);
     if (walk->last_thread_key == key && walk_try_thread(ref, walk->last_thread))
         return 1;
     uint64_t last = walk_recall(ref, mix(key, MEMO_THREAD));

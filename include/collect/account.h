@@ -2,10 +2,13 @@
  *
  * The thread's clock gives exact totals. Time on a CPU, and preempted, goes to the next CPU sample. A watched wait
  * gets its own length. The time of skipped waits goes to the watched waits that were drawn from among them, in
- * proportion to their lengths and their odds. */
+ * proportion to their lengths and their odds.
+ *
+ * A thread that lives for under a second may have no CPU sample, and too few drawn waits. It leaves that time to pools
+ * which it shares with other such threads. */
 #pragma once
 
-#include "collect/ledger.h"
+#include "collect/time_pool.h"
 
 struct wait_start {
     row_id row; /* ROW_NONE on a thread that is not Ruby's */
@@ -21,6 +24,14 @@ struct account_options {
     uint64_t visit_ns;       /* between user space's searches for long skipped waits */
 };
 
+struct short_threads {
+    struct time_pool skipped;
+    struct time_pool running;
+    struct time_pool preempted;
+};
+
+void short_threads_settle(struct short_threads *threads, struct ledger *ledger);
+
 struct wall_account;
 
 /* Borrows the ledger and the options. Its time counts from `since_ns`, unless its clock shows that it began later. */
@@ -31,10 +42,14 @@ void wall_account_free(struct wall_account *account);
 void wall_account_observe(struct wall_account *account, const struct thread_clock *clock, uint64_t now_ns);
 const struct thread_clock *wall_account_clock(const struct wall_account *account);
 
+/* How long a new thread waited for a CPU before it first ran, if that was long. It is given once, and is then the
+ * caller's to enter, since it belongs to no stack. */
+uint64_t wall_account_take_start_delay(struct wall_account *account);
+
 /* How long it has been kept off a CPU since its last CPU sample. */
 uint64_t wall_account_preempted_ns(const struct wall_account *account);
 
-void wall_account_ran(struct wall_account *account, row_id row, row_id timed_row, uint64_t now_ns);
+void wall_account_ran(struct wall_account *account, row_id row, row_id timed_row, uint32_t ticks, uint64_t now_ns);
 void wall_account_waits(struct wall_account *account, const struct wait_start *wait);
 
 /* The thread was in the GVL's queue at a sample of `holder` that stands for `weight_ns`. */
@@ -43,9 +58,10 @@ void wall_account_sighted(struct wall_account *account, uint32_t number, const c
 bool wall_account_is_watching(const struct wall_account *account, uint32_t number);
 bool wall_account_waits_for_gvl(const struct wall_account *account, uint32_t *number);
 
-/* Enters all its time up to `now_ns`, as at the end of a period or of the thread. */
+/* Enters all its time up to `now_ns`, at the end of a period or of the thread. */
 void wall_account_settle(struct wall_account *account, uint64_t now_ns);
+void wall_account_end(struct wall_account *account, struct short_threads *alike, uint64_t now_ns);
 void wall_account_carry(struct wall_account *account, const struct profile *earlier);
 
 /* Another Ruby thread, or none, takes over the native thread. */
-void wall_account_change_hands(struct wall_account *account, uint64_t now_ns);
+void wall_account_change_hands(struct wall_account *account, struct short_threads *alike, uint64_t now_ns);

@@ -1,9 +1,10 @@
 /* The overhead governor of one process. It is told what sampling has cost, and says how much to do next. It reads no
  * clock and no process.
  *
- * The target is shared out. Waits' stacks may take a sixth of it, GC probes a quarter, the scheduler hook two fifths,
- * and polling, in its place, about as much; CPU samples get what those leave, and at least a sixth.
- * Allocations pace themselves within a sixth to a little over half of it, reckoned on the time that the process runs.
+ * The target is shared out. Waits' stacks may take a sixth of it, GC probes a quarter, the scheduler hook two fifths
+ * with the stacks that it needs beyond that sixth, and polling, in its place, about as much; CPU samples get what those
+ * leave, and at least a sixth. Allocations pace themselves within a sixth to a little over half of it, reckoned on the
+ * time that the process runs.
  */
 #pragma once
 
@@ -17,12 +18,14 @@ struct costs {
     uint64_t busy_ns; /* the process's own CPU time */
     uint64_t cpu_ns;
     uint64_t wait_ns;
-    uint64_t waits; /* whose stacks were taken */
+    uint64_t waits;       /* whose stacks were taken */
+    uint64_t extra_waits; /* those of them that were beyond the budget */
     uint64_t hook_ns;
     uint64_t switches; /* hooked or not */
     uint64_t gc_ns;
     uint64_t poll_ns;
     uint64_t polls;
+    uint64_t adoption_ns;   /* the part of poll_ns that went on reading long waits that the hook had skipped */
     uint64_t allocation_ns; /* not in the total, and without the profiler's own time */
 };
 
@@ -35,6 +38,7 @@ struct allowance {
 struct governor {
     struct pace pace;
     uint64_t poll_interval_ns;
+    uint32_t poll_reads; /* threads that a poll reads */
     bool gc_probes;
     struct allowance allocations;
     bool lacks_clocks;
@@ -44,6 +48,7 @@ struct governor {
     uint64_t tick_ns;
     double switch_ns;      /* what the hook cost for each, when last known */
     double poll_ns;        /* what a poll cost, likewise */
+    double extra_debt_ns;  /* what extra waits and adoptions have cost beyond the hook's share */
     uint64_t hook_rest_ns; /* the calm that must yet pass before the hook is taken back */
     uint64_t gc_rest_ns;   /* until the GC probes are tried again */
     double gc_trial_cost;  /* of a failed trial, as a share of one core over it and its rest; else 0 */

@@ -20,6 +20,8 @@ enum loss {
     LOSS_NATIVE_FRAMES,
     LOSS_TRACE_IDS,
     LOSS_LABELS,
+    LOSS_SCHEDULER_HOOK,
+    LOSS_POLLED_STACKS,
     LOSS_CAUSES
 };
 
@@ -80,9 +82,10 @@ struct counts {
     uint64_t samples;
     uint64_t ticks; /* that those, and the lost ones, stand for */
     uint64_t truncated;
-    uint64_t half_pushed;    /* samples whose top frame was left out */
-    uint64_t waits;          /* whose stacks were taken */
-    uint64_t drawn_waits;    /* those of them that stand for others too */
+    uint64_t half_pushed; /* samples whose top frame was left out */
+    uint64_t waits;       /* whose stacks were taken */
+    uint64_t drawn_waits; /* those of them that stand for others too */
+    uint64_t polls;
     uint64_t sampled_pauses; /* CPU samples that stand for GC pauses on the timeline */
     uint64_t native_stacks;  /* that were to have native frames */
     uint64_t allocation_samples;

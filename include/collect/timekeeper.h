@@ -18,11 +18,12 @@ void timekeeper_handle_sample(struct timekeeper *keeper, const struct sample_rec
 void timekeeper_handle_record(struct timekeeper *keeper,
                               const struct record_header *record); /* a queue or a thread's end */
 
-/* Follows the governor, polls if that is due, and says when it next needs to. */
+/* Follows the governor, polls if that is due, and says when it next needs to. While the hook cannot be attached it
+ * polls, and each second tries again and counts the failure as a loss. */
 uint64_t timekeeper_step(struct timekeeper *keeper, const struct governor *governor, uint64_t now_ns);
 
 bool timekeeper_is_hooked(const struct timekeeper *keeper);
-uint64_t timekeeper_unhooked_switches(struct timekeeper *keeper); /* since it was last asked */
+uint64_t timekeeper_unhooked_switches(const struct timekeeper *keeper, uint64_t elapsed_ns); /* an estimate */
 
 /* These two take the kernel's entry of one of its threads, read before the ring was last drained. */
 void timekeeper_adopt_if_orphan(struct timekeeper *keeper, const struct thread_entry *entry, uint64_t now_ns);

@@ -10,6 +10,7 @@ struct thread_snapshot {
     pid_t tid;   /* 0 for a parked M:N thread */
     bool shared; /* M:N */
     bool running;
+    bool unwalked; /* it has no keys: see surveyor_take_thread */
     struct wait_facts wait;
     struct task_position position;
     uint64_t vm_stack; /* its lowest address */
@@ -19,7 +20,16 @@ struct thread_snapshot {
     uint64_t keys[];
 };
 
+struct listed_thread {
+    uint64_t address;
+    uint64_t proc; /* its block, which tells it from an earlier thread at the same address */
+    bool shared;
+};
+
 struct surveyor;
+
+/* Gives whether the thread was known already. */
+typedef bool (*thread_visitor)(void *context, struct surveyor *surveyor, const struct listed_thread *thread);
 
 /* Borrows both. The process must have passed its check, and `names` then knows the keys of its snapshots. */
 struct surveyor *surveyor_new(struct ruby_process *process, struct names *names, uint32_t max_frames, GError **error);
@@ -28,7 +38,16 @@ void surveyor_free(struct surveyor *surveyor);
 void surveyor_set_tracers(struct surveyor *surveyor, uint32_t tracers); /* none at first */
 
 /* Of struct thread_snapshot. */
-GPtrArray *surveyor_take_all(struct surveyor *surveyor, bool shared_only, GError **error);
+GPtrArray *surveyor_take_all(struct surveyor *surveyor, GError **error);
+
+/* Visits each Ractor's living threads from the newest, until `known_run` in a row were known. False if the VM is not
+ * running, or a list changed so that it could not be followed. */
+bool surveyor_list(struct surveyor *surveyor, uint32_t known_run, thread_visitor visit, void *context);
+uint64_t surveyor_block_of(struct surveyor *surveyor, const struct listed_thread *thread); /* its iseq, or 0 */
+bool surveyor_has_thread(struct surveyor *surveyor, uint64_t address);                     /* which is alive */
+
+/* NULL if it has ended. Without `walk_busy`, one that is running with the GVL is left `unwalked`. */
+struct thread_snapshot *surveyor_take_thread(struct surveyor *surveyor, uint64_t address, bool walk_busy);
 
 /* The Ruby thread that a native one runs, or NULL. `likely` is the address of the one to try first, or 0. */
 struct thread_snapshot *surveyor_take_task(struct surveyor *surveyor, pid_t tid, uint64_t likely);

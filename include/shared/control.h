@@ -20,9 +20,10 @@ enum process_state {
 };
 
 enum {
-    WAIT_WINDOW_NS = 250 * 1000 * 1000, /* in which waits are counted against their budget */
-    LONG_WAIT_NS = 50 * 1000 * 1000,    /* after which user space takes the stack of a wait that was skipped */
-    GC_MERGE_NS = 10 * 1000 * 1000,     /* steps that end within this of a first are one event */
+    WAIT_WINDOW_NS = 250 * 1000 * 1000,    /* in which waits are counted against their budget */
+    THREAD_WINDOW_NS = 2000 * 1000 * 1000, /* in which each thread has a few waits watched, whatever the budget */
+    LONG_WAIT_NS = 50 * 1000 * 1000,       /* after which user space takes the stack of a wait that was skipped */
+    GC_MERGE_NS = 10 * 1000 * 1000,        /* steps that end within this of a first are one event */
 };
 
 /* What the governor sets for a process. A forked child starts with its parent's. */
@@ -50,7 +51,6 @@ struct process_notes {
     uint32_t ticks_due;
     uint32_t waits[2]; /* in this window and the last */
     uint32_t strata[2];
-    uint32_t handover_waits; /* in this window */
     uint32_t has_shared_threads;
     uint32_t lacks_clocks; /* a thread found no room in the `threads` map */
 };
@@ -76,8 +76,11 @@ struct thread_entry {
     struct thread_clock clock;
     uint64_t run_delay_ns;  /* the kernel's count when it last left a CPU */
     uint64_t last_wait_ns;  /* the length of a watched wait whose delay is not known yet */
-    uint64_t watched_depth; /* these two are for bpf/handover.h */
+    uint64_t watched_depth; /* these three are for bpf/handover.h */
     uint32_t in_ruby;
+    uint32_t serves_ruby;
+    uint32_t wait_window; /* of THREAD_WINDOW_NS, with its waits in that one and the one before */
+    uint32_t waits[2];
     uint32_t tid;
 };
 

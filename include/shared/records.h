@@ -78,6 +78,7 @@ enum sample_flags {
     SAMPLE_GOT_SIGNAL = 1 << 4, /* RECORD_LAST: the signal was sent or delivered on this thread */
     SAMPLE_AFTER_SEGV = 1 << 5, /* and it was in its handler of that signal */
     SAMPLE_AFTER_BUS = 1 << 6,
+    SAMPLE_BEYOND_BUDGET = 1 << 7, /* RECORD_WAIT: its thread needed it, at better odds than the budget gave */
     SAMPLE_WANTS_NATIVE = 1 << 8,
 };
 
@@ -108,6 +109,7 @@ enum wait_flags {
     WAIT_PARKED = 1 << 5,          /* an M:N thread with no native thread */
     WAIT_UNINTERRUPTIBLE = 1 << 6, /* as the kernel sees it */
     WAIT_SEEN_IN_QUEUE = 1 << 7,   /* it is waiting for the GVL now, and how the wait began is not known */
+    WAIT_PREEMPTED = 1 << 8,       /* it is runnable, and has no Ruby frame */
 };
 
 enum {
@@ -151,7 +153,7 @@ struct thread_clock {
     uint64_t phase_start_ns;
     uint64_t spent_ns[PHASE_COUNT]; /* without the present phase */
     uint64_t delay_ns;              /* the part of the watched waits that was spent awake, waiting for a CPU */
-    uint64_t woken_ns;              /* when the last watched wait ended */
+    uint64_t woken_ns;              /* when the last watched wait ended, or else when it first ran */
     uint64_t hook_ns;               /* what the hook has cost it */
     uint32_t switches;              /* how often it has left a CPU, which also numbers its waits */
     uint8_t phase;

@@ -7,19 +7,25 @@
 
 struct tasks;
 
-struct tasks *tasks_read(pid_t pid);
-struct tasks *tasks_read_one(pid_t pid, pid_t tid); /* as if it had no others */
+struct tasks *tasks_new(pid_t pid);
 void tasks_free(struct tasks *tasks);
 
 /* The tid, as we see it, of the thread with this pthread id, or failing that with this id in its own PID namespace.
- * 0 if there is none. */
+ * 0 if there is none. It reads only as many threads as are newer than those that it knows. */
 pid_t tasks_find(struct tasks *tasks, uint64_t pthread, pid_t inner_tid);
 
-/* False if the thread with that tid has gone since, and its pthread id may be another's. */
-bool tasks_is_current(const struct tasks *tasks, pid_t tid);
+bool task_exists(pid_t pid, pid_t tid);
 
-uint64_t tasks_cpu_ns(pid_t pid);   /* used by all of a process's threads, past and present */
-uint64_t tasks_switches(pid_t pid); /* how often its present threads have been given a CPU */
+/* The scheduler's counts for a thread's whole life. `tid` is 0 if they cannot be read. */
+struct task_schedule {
+    pid_t tid;
+    uint64_t ran_ns;
+    uint64_t queued_ns;
+    uint64_t switches; /* how often it has been given a CPU */
+};
+
+struct task_schedule task_schedule_of(pid_t pid, pid_t tid);
+uint64_t tasks_switches(pid_t pid); /* of its present threads */
 
 /* Where a thread left user space. Both are 0 if that is not known. */
 struct task_position {

@@ -1,20 +1,20 @@
 #include "collect/account.h"
 
 #include "shared/control.h"
+#include "util/clock.h"
 
 #include <string.h>
 
 #define NO_WAIT UINT32_MAX /* as a number: none has been watched yet */
+#define LONG_START_DELAY_NS (MILLISECOND_NS / 2)
+#define SHORT_LIFE_NS SECOND_NS
+#define LAST_RESORT_WEIGHT 1e-6 /* for each nanosecond: a row with it counts only if the pool has no sampled one */
 
 /* Sharing out among few waits would favour short ones, so they are gathered first. */
 enum {
     POOL_WAITS = 256,
+    SHORT_THREADS_SHARES = 4096,
     MAX_OWED_TICKS = 2,
-};
-
-struct share {
-    row_id row;
-    double weight;
 };
 
 struct sighting {
@@ -33,8 +33,12 @@ struct wall_account {
     row_id cpu_row;      /* the latest */
     uint64_t running_ns; /* these three have no row yet */
     uint64_t preempted_ns;
-    uint64_t skipped_ns;
-    GArray *pool; /* of struct share */
+    struct time_pool skipped;
+    uint64_t start_delay_ns;
+
+    uint64_t taken_over_ns; /* by its present Ruby thread, which since then has run for this long, */
+    uint64_t ran_ns;
+    uint64_t ticks; /* and has had samples that stand for this many ticks */
 
     struct wait_start wait; /* the latest that was watched */
     char *first_holder;
@@ -56,7 +60,6 @@ struct wall_account *wall_account_new(struct ledger *ledger, const struct accoun
         .until_ns = since_ns,
         .cpu_row = ROW_NONE,
         .wait = {.row = ROW_NONE, .number = NO_WAIT},
-        .pool = g_array_new(FALSE, FALSE, sizeof(struct share)),
         .sightings = g_array_new(FALSE, FALSE, sizeof(struct sighting)),
     };
     g_array_set_clear_func(account->sightings, clear_sighting);
@@ -67,7 +70,7 @@ void wall_account_free(struct wall_account *account)
 {
     if (!account)
         return;
-    g_array_unref(account->pool);
+    time_pool_clear(&account->skipped);
     g_array_unref(account->sightings);
     g_free(account->first_holder);
     g_free(account);
@@ -106,9 +109,8 @@ struct parts {
 static void add_part(struct parts *parts, row_id row, uint64_t length_ns)
 {
     parts->at_ns += length_ns;
-    struct share share = {credit(parts->account, row, length_ns, parts->at_ns), (double)length_ns * parts->alike};
-    if (share.weight > 0)
-        g_array_append_val(parts->account->pool, share);
+    row = credit(parts->account, row, length_ns, parts->at_ns);
+    time_pool_add_share(&parts->account->skipped, row, (double)length_ns * parts->alike);
 }
 
 static void add_gvl_parts(struct parts *parts, uint64_t length_ns, uint64_t sighted_ns)
@@ -161,28 +163,19 @@ static void enter_wait(struct wall_account *account, uint64_t length_ns, uint64_
     g_array_set_size(account->sightings, 0);
 }
 
+/* For skipped time when no wait was drawn. The thread's latest wait is the nearest that there is. */
+static row_id nearest_wait(const struct wall_account *account)
+{
+    return account->wait.row != ROW_NONE ? account->wait.row
+                                         : ledger_restate(account->ledger, account->cpu_row, STATE_UNKNOWN, NULL);
+}
+
 static void share_out_skipped(struct wall_account *account, uint64_t now_ns)
 {
-    double weight_left = 0;
-    for (guint index = 0; index < account->pool->len; index++)
-        weight_left += g_array_index(account->pool, struct share, index).weight;
-    for (guint index = 0; index < account->pool->len; index++) {
-        const struct share *share = &g_array_index(account->pool, struct share, index);
-        double fraction =
-            index + 1 < account->pool->len && weight_left > share->weight ? share->weight / weight_left : 1;
-        uint64_t part_ns = MIN(account->skipped_ns, (uint64_t)((double)account->skipped_ns * fraction));
-        ledger_credit(account->ledger, share->row, VALUE_WALL_TIME, part_ns);
-        account->skipped_ns -= part_ns;
-        weight_left -= share->weight;
-    }
-    g_array_set_size(account->pool, 0);
-
-    /* None was drawn. The thread's latest wait is the nearest that there is. */
-    row_id row = account->wait.row;
-    if (row == ROW_NONE && account->skipped_ns)
-        row = ledger_restate(account->ledger, account->cpu_row, STATE_UNKNOWN, NULL);
-    credit(account, row, account->skipped_ns, now_ns);
-    account->skipped_ns = 0;
+    time_pool_settle(&account->skipped, account->ledger);
+    if (account->skipped.unplaced_ns)
+        credit(account, nearest_wait(account), account->skipped.unplaced_ns, now_ns);
+    account->skipped.unplaced_ns = 0;
 }
 
 /* The time before the clock began, or while there is none. */
@@ -195,7 +188,7 @@ static void enter_unclocked(struct wall_account *account, enum thread_phase phas
     else if (phase != PHASE_COUNT && account->wait.number == 0)
         enter_wait(account, length_ns, 0, until_ns);
     else if (phase != PHASE_COUNT)
-        account->skipped_ns += length_ns;
+        account->skipped.unplaced_ns += length_ns;
 }
 
 static uint64_t take_new(uint64_t *entered, uint64_t total)
@@ -218,6 +211,7 @@ void wall_account_observe(struct wall_account *account, const struct thread_cloc
 {
     if (!clock->born_ns || clock->born_ns < account->clock.born_ns)
         return;
+    bool is_new = !account->clock.born_ns && clock->phase_before == PHASE_COUNT;
     if (!account->clock.born_ns)
         enter_unclocked(account, clock->phase_before, clock->born_ns);
     if (clock->born_ns != account->clock.born_ns) {
@@ -238,22 +232,34 @@ void wall_account_observe(struct wall_account *account, const struct thread_cloc
     uint64_t fresh_ns[PHASE_COUNT];
     for (size_t phase = 0; phase < PHASE_COUNT; phase++)
         fresh_ns[phase] = take_new(&account->entered_ns[phase], total_ns[phase]);
+    if (is_new && clock->woken_ns >= clock->born_ns + LONG_START_DELAY_NS) {
+        account->start_delay_ns = MIN(clock->woken_ns - clock->born_ns, fresh_ns[PHASE_PREEMPTED]);
+        fresh_ns[PHASE_PREEMPTED] -= account->start_delay_ns;
+    }
     account->running_ns += fresh_ns[PHASE_RUNNING];
+    account->ran_ns += fresh_ns[PHASE_RUNNING];
     account->preempted_ns += fresh_ns[PHASE_PREEMPTED];
-    account->skipped_ns += fresh_ns[PHASE_SKIPPED];
+    account->skipped.unplaced_ns += fresh_ns[PHASE_SKIPPED];
 
     uint64_t delay_ns = take_new(&account->entered_delay_ns, clock->delay_ns);
     bool still_waiting = present == PHASE_WATCHED && account->wait.number == clock->switches;
     if (fresh_ns[PHASE_WATCHED])
         enter_wait(account, fresh_ns[PHASE_WATCHED], MIN(delay_ns, fresh_ns[PHASE_WATCHED]),
                    still_waiting ? now_ns : clock->woken_ns);
-    if (account->pool->len >= POOL_WAITS)
+    if (time_pool_share_count(&account->skipped) >= POOL_WAITS)
         share_out_skipped(account, now_ns);
 }
 
 const struct thread_clock *wall_account_clock(const struct wall_account *account)
 {
     return &account->clock;
+}
+
+uint64_t wall_account_take_start_delay(struct wall_account *account)
+{
+    uint64_t delay_ns = account->start_delay_ns;
+    account->start_delay_ns = 0;
+    return delay_ns;
 }
 
 uint64_t wall_account_preempted_ns(const struct wall_account *account)
@@ -269,8 +275,9 @@ static void enter_preempted(struct wall_account *account, row_id row, uint64_t n
     account->preempted_ns = 0;
 }
 
-void wall_account_ran(struct wall_account *account, row_id row, row_id timed_row, uint64_t now_ns)
+void wall_account_ran(struct wall_account *account, row_id row, row_id timed_row, uint32_t ticks, uint64_t now_ns)
 {
+    account->ticks += ticks;
     account->cpu_row = row;
     enter_preempted(account, row, now_ns - MIN(now_ns, account->running_ns));
     ledger_credit(account->ledger, timed_row, VALUE_WALL_TIME, account->running_ns);
@@ -331,14 +338,71 @@ static void enter_leftovers(struct wall_account *account, uint64_t now_ns)
     account->running_ns = 0;
 }
 
-void wall_account_settle(struct wall_account *account, uint64_t now_ns)
+static void catch_up(struct wall_account *account, uint64_t now_ns)
 {
     struct thread_clock clock = account->clock;
     if (clock.born_ns)
         wall_account_observe(account, &clock, now_ns);
     else
         enter_unclocked(account, account->wait.number == 0 ? PHASE_WATCHED : PHASE_RUNNING, now_ns);
+}
+
+void wall_account_settle(struct wall_account *account, uint64_t now_ns)
+{
+    catch_up(account, now_ns);
     enter_leftovers(account, now_ns);
+}
+
+void short_threads_settle(struct short_threads *threads, struct ledger *ledger)
+{
+    time_pool_settle(&threads->skipped, ledger);
+    time_pool_settle(&threads->running, ledger);
+    time_pool_settle(&threads->preempted, ledger);
+}
+
+static void add_restated(struct wall_account *account, struct time_pool *pool, row_id row, enum thread_state state,
+                         double weight, uint64_t now_ns)
+{
+    if (weight > 0)
+        time_pool_add_share(pool, ledger_at(account->ledger, ledger_restate(account->ledger, row, state, NULL), now_ns),
+                            weight);
+}
+
+/* Samples stand for ticks * tick_ns of running. What a sampled thread lacks of that was run by threads with none. */
+static void pool_running(struct wall_account *account, struct short_threads *alike, uint64_t now_ns)
+{
+    row_id row = account->cpu_row;
+    double weight = (double)excess(account->ticks * account->options->tick_ns, account->ran_ns);
+    if (row == ROW_NONE && !account->ticks) {
+        row = account->wait.row;
+        weight = (double)(account->running_ns + account->preempted_ns) * LAST_RESORT_WEIGHT;
+        alike->running.unplaced_ns += account->running_ns;
+        alike->preempted.unplaced_ns += account->preempted_ns;
+        account->running_ns = account->preempted_ns = 0;
+    }
+    add_restated(account, &alike->running, row, STATE_HAD_CPU, weight, now_ns);
+    add_restated(account, &alike->preempted, row, STATE_WAITING_FOR_CPU, weight, now_ns);
+}
+
+static void end_ruby_thread(struct wall_account *account, struct short_threads *alike, uint64_t now_ns)
+{
+    if (now_ns < MAX(account->clock.born_ns, account->taken_over_ns) + SHORT_LIFE_NS) {
+        if (account->skipped.unplaced_ns)
+            time_pool_add_share(&account->skipped, ledger_at(account->ledger, nearest_wait(account), now_ns),
+                                (double)account->skipped.unplaced_ns * LAST_RESORT_WEIGHT);
+        time_pool_move(&account->skipped, &alike->skipped);
+        pool_running(account, alike, now_ns);
+    }
+    if (time_pool_share_count(&alike->skipped) + time_pool_share_count(&alike->running) >= SHORT_THREADS_SHARES)
+        short_threads_settle(alike, account->ledger);
+    enter_leftovers(account, now_ns);
+    account->ran_ns = account->ticks = 0;
+}
+
+void wall_account_end(struct wall_account *account, struct short_threads *alike, uint64_t now_ns)
+{
+    catch_up(account, now_ns);
+    end_ruby_thread(account, alike, now_ns);
 }
 
 void wall_account_carry(struct wall_account *account, const struct profile *earlier)
@@ -347,12 +411,13 @@ void wall_account_carry(struct wall_account *account, const struct profile *earl
     account->wait.row = ledger_carry(account->ledger, earlier, account->wait.row);
 }
 
-void wall_account_change_hands(struct wall_account *account, uint64_t now_ns)
+void wall_account_change_hands(struct wall_account *account, struct short_threads *alike, uint64_t now_ns)
 {
     /* With no row, this is a thread's start, and its first moments go to its first sample. */
     if (account->cpu_row != ROW_NONE || account->wait.row != ROW_NONE)
-        enter_leftovers(account, now_ns);
+        end_ruby_thread(account, alike, now_ns);
     else if (account->wait.number != NO_WAIT)
         share_out_skipped(account, now_ns); /* which drops them: it waited for a Ruby thread to run */
     account->cpu_row = account->wait.row = ROW_NONE;
+    account->taken_over_ns = now_ns;
 }

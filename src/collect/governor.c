@@ -7,7 +7,9 @@
 
 #define LONGEST_PAUSE_NS (10 * SECOND_NS)
 #define SHORTEST_POLL_NS (10 * MILLISECOND_NS)
-#define HOOK_REST_NS (3 * SECOND_NS) /* each change of method surveys every thread, so a lull is not enough */
+#define HOOK_REST_NS (3 * SECOND_NS)  /* each change of method surveys every thread, so a lull is not enough */
+#define EXTRA_LOAN_NS (2 * SECOND_NS) /* a burst of new threads may spend the hook's share of this much time at once \
+                                       */
 
 /* Shares of the target. The aim is a little under it, since the next window's cost is only a forecast. */
 #define AIM 0.85
@@ -15,7 +17,7 @@
 #define GC_SHARE 0.25
 #define HOOK_SHARE 0.4
 #define HOOK_RETURN_SHARE 0.2 /* lower, so that a load near the limit does not flip back and forth */
-#define POLL_SHARE (1.0 / 3)
+#define POLL_SHARE 0.45
 #define CPU_LEAST_SHARE (1.0 / 6) /* with the waits, the GC probes and the hook, just under the whole */
 
 #define ALLOCATION_LEAST_SHARE (1.0 / 6)
@@ -26,12 +28,17 @@
 #define ALLOCATION_BPF_PART 0.75 /* the rest of what allocations cost is in traps and in the profiler */
 
 #define IDLE_POLLS_COST 0.0005 /* of a core, whatever the target: polling is no relief from a hook that costs less */
-#define MEAN_POLL_GAP 0.75     /* of the interval: polls come at between half of it and all of it */
+#define POLL_READS_PART 0.4    /* of what polls cost; the rest goes on finding the threads */
+#define POLL_READ_NS 60000.0   /* about what a poll costs for each thread that it reads */
 #define CHANCE 1.5             /* by this factor the cost of a few samples may differ from the next few */
 #define FIRST_GUESS_WAIT_NS 5000.0
 
 enum {
     MOST_WAITS_A_WINDOW = 5000,
+    FEWEST_POLL_READS = 4,
+    MOST_POLL_READS = 16,
+    UNGOVERNED_POLL_READS = 64,
+    SMOOTHED_POLLS = 8,
     GAPS_OF_EVIDENCE = 8, /* between CPU samples: with fewer, one sample more or less swings the stride */
 };
 
@@ -45,6 +52,7 @@ void governor_init(struct governor *governor, double target, uint32_t rate_hz)
     *governor = (struct governor){
         .pace = {.stride = 1, .wait_budget = target > 0 ? wait_budget_at(target, FIRST_GUESS_WAIT_NS) : 0},
         .poll_interval_ns = SHORTEST_POLL_NS,
+        .poll_reads = target > 0 ? FEWEST_POLL_READS : UNGOVERNED_POLL_READS,
         .gc_probes = true,
         .allocations = {.earned = FIRST_EARNED},
         .tick_ns = SECOND_NS / rate_hz,
@@ -81,23 +89,48 @@ static void pace_waits(struct governor *governor, const struct costs *costs, dou
         governor->pace.wait_budget = affordable;
 }
 
+static bool hook_is_too_dear(struct governor *governor, const struct costs *costs, double allowed_ns)
+{
+    double floor_ns = IDLE_POLLS_COST * (double)costs->elapsed_ns;
+    if (governor->pace.polled)
+        return governor->switch_ns * (double)costs->switches > MAX(allowed_ns * HOOK_RETURN_SHARE, floor_ns);
+
+    double extra_ns =
+        (double)costs->adoption_ns + (double)costs->wait_ns * (double)costs->extra_waits / (double)MAX(costs->waits, 1);
+    if (costs->switches > 0)
+        governor->switch_ns = ((double)costs->hook_ns + extra_ns) / (double)costs->switches;
+    double share_ns = MAX(allowed_ns * HOOK_SHARE, floor_ns);
+    governor->extra_debt_ns = MAX(governor->extra_debt_ns + extra_ns + (double)costs->hook_ns - share_ns, 0);
+    return (double)costs->hook_ns > share_ns ||
+           governor->extra_debt_ns > share_ns / (double)costs->elapsed_ns * EXTRA_LOAN_NS;
+}
+
 static void pace_hook(struct governor *governor, const struct costs *costs, double allowed_ns)
 {
-    if (!governor->pace.polled && costs->switches > 0)
-        governor->switch_ns = (double)costs->hook_ns / (double)costs->switches;
-    double share = governor->pace.polled ? HOOK_RETURN_SHARE : HOOK_SHARE;
-    if (governor->switch_ns * (double)costs->switches >
-        MAX(allowed_ns * share, IDLE_POLLS_COST * (double)costs->elapsed_ns))
+    if (hook_is_too_dear(governor, costs, allowed_ns)) {
         governor->hook_rest_ns = HOOK_REST_NS;
-    else
+        governor->extra_debt_ns = 0;
+    } else {
         governor->hook_rest_ns -= MIN(governor->hook_rest_ns, costs->elapsed_ns);
-    governor->pace.polled = governor->hook_rest_ns > 0 || governor->lacks_clocks;
-
-    if (costs->polls > 0) {
-        governor->poll_ns = (double)costs->poll_ns / (double)costs->polls;
-        double interval_ns = governor->poll_ns / (governor->target * POLL_SHARE);
-        governor->poll_interval_ns = (uint64_t)CLAMP(interval_ns, (double)SHORTEST_POLL_NS, (double)LONGEST_PAUSE_NS);
     }
+    governor->pace.polled = governor->hook_rest_ns > 0 || governor->lacks_clocks;
+}
+
+/* A few polls that meet a crowd of new threads say little of the next. So a rise in their cost is averaged over
+ * SMOOTHED_POLLS, and at most doubles the interval in a window. */
+static void pace_polls(struct governor *governor, const struct costs *costs)
+{
+    if (costs->polls == 0)
+        return;
+    double share = governor->target * POLL_SHARE;
+    double total_ns = (double)(costs->poll_ns - costs->adoption_ns);
+    double smoothed_ns = (total_ns + governor->poll_ns * SMOOTHED_POLLS) / (double)(costs->polls + SMOOTHED_POLLS);
+    governor->poll_ns =
+        MIN(MIN(total_ns / (double)costs->polls, smoothed_ns), 2 * share * (double)governor->poll_interval_ns);
+    governor->poll_interval_ns =
+        (uint64_t)CLAMP(governor->poll_ns / share, (double)SHORTEST_POLL_NS, (double)LONGEST_PAUSE_NS);
+    double reads = (double)governor->poll_interval_ns * share * POLL_READS_PART / POLL_READ_NS;
+    governor->poll_reads = (uint32_t)CLAMP(reads, FEWEST_POLL_READS, MOST_POLL_READS);
 }
 
 static void pace_gc(struct governor *governor, const struct costs *costs, double allowed_ns)
@@ -122,8 +155,7 @@ static double lasting_ns(const struct governor *governor, const struct costs *co
         gc_ns = MAX(governor->gc_trial_cost * (double)costs->elapsed_ns, allowed_ns * GC_SHARE);
     /* A window holds few polls, so their mean cost says more than its own. */
     if (governor->pace.polled)
-        return gc_ns +
-               governor->poll_ns * (double)costs->elapsed_ns / ((double)governor->poll_interval_ns * MEAN_POLL_GAP);
+        return gc_ns + governor->poll_ns * (double)costs->elapsed_ns / (double)governor->poll_interval_ns;
     return gc_ns + (double)(costs->poll_ns + costs->wait_ns + costs->hook_ns);
 }
 
@@ -169,6 +201,7 @@ void governor_update(struct governor *governor, const struct costs *costs)
     double allowed_ns = governor->target * (double)costs->elapsed_ns;
     pace_waits(governor, costs, allowed_ns);
     pace_hook(governor, costs, allowed_ns);
+    pace_polls(governor, costs);
     pace_gc(governor, costs, allowed_ns);
     pace_cpu(governor, costs, allowed_ns);
     pace_allocations(governor, costs, allowed_ns);

@@ -1,39 +1,82 @@
 #include "collect/poller.h"
 
+#include "collect/thread_draw.h"
 #include "collect/wall.h"
 
+#define IDLE_SLOT_NS (40 * MILLISECOND_NS)
+#define WAKE_NS 15000 /* of the profiler for a poll, which it cannot time itself */
+
+enum {
+    KNOWN_RUN = 4,          /* the search for new threads ends after this many known ones in a row */
+    LISTED_A_POLL = 16,     /* the whole list is read once in (threads / this) polls */
+    MOST_CLOCKED = 256,     /* a process's CPU clock costs a step for each thread; with more it is read with the list */
+    FEWEST_CPU_SAMPLES = 4, /* in a shorter run, the last sample lags by too much of the thread's life */
+    FEWEST_READS = 4,       /* for a thread's total to be corrected to its known life */
+};
+
 struct polled_thread {
-    row_id row; /* where it has been since `since_ns` */
-    row_id cpu_row;
-    uint64_t since_ns;
-    uint64_t seen_ns;
+    struct draw_entry entry;
+    uint64_t first_poll;
+    uint64_t seen_poll; /* the last in which it was known to be alive */
+    bool ended;
+    struct listed_thread listed;
     char *name;
+
+    uint64_t since_ns;    /* its birth, or the last settling */
+    uint64_t credited_ns; /* since then, with `pending_ns` */
+    double least_chance;
+    row_id row; /* at its last read */
+    uint64_t pending_ns;
+    uint64_t read_epoch;
+
+    row_id cpu_row;
+    uint32_t cpu_samples;
+    struct task_schedule schedule; /* when it was last found runnable */
 };
 
 struct poller {
     struct collection *collection;
     struct tracked *process;
-    GHashTable *threads; /* by address */
-    uint64_t looked_ns;
-    uint64_t settled_ns;
-    bool has_looked;
+    struct costs *costs;
+    bool shared_only;
+    GPtrArray *threads;     /* in the order of their finding */
+    GHashTable *by_address; /* borrows those that have not ended */
+    struct thread_draw *draw;
+    uint64_t births;
+
+    uint64_t slot_start_ns;
+    uint64_t slot_ns;
+    uint64_t due_ns;
+    uint64_t polls;
+    uint64_t listed_poll; /* the last that read the whole list; 0 for none */
+    uint64_t cpu_ns;      /* the process's, as last read */
+    bool idle;
+    uint64_t epoch; /* counts the polls before which the process may have run */
 };
 
 static void free_thread(gpointer data)
 {
     struct polled_thread *thread = data;
-    g_free(thread->name);
+    if (thread)
+        g_free(thread->name);
     g_free(thread);
 }
 
-struct poller *poller_new(struct collection *collection, struct tracked *process, uint64_t since_ns)
+struct poller *poller_new(struct collection *collection, struct tracked *process, struct costs *costs, bool shared_only,
+                          uint64_t since_ns)
 {
     struct poller *poller = g_new(struct poller, 1);
     *poller = (struct poller){
         .collection = collection,
         .process = process,
-        .threads = g_hash_table_new_full(NULL, NULL, NULL, free_thread),
-        .looked_ns = since_ns,
+        .costs = costs,
+        .shared_only = shared_only,
+        .threads = g_ptr_array_new_with_free_func(free_thread),
+        .by_address = g_hash_table_new(NULL, NULL),
+        .draw = thread_draw_new(g_rand_double(collection->random)),
+        .slot_start_ns = since_ns,
+        .due_ns = since_ns,
+        .cpu_ns = NEVER_NS,
     };
     return poller;
 }
@@ -42,91 +85,281 @@ void poller_free(struct poller *poller)
 {
     if (!poller)
         return;
-    g_hash_table_unref(poller->threads);
+    g_hash_table_unref(poller->by_address);
+    g_ptr_array_unref(poller->threads);
+    thread_draw_free(poller->draw);
     g_free(poller);
 }
 
-static void enter(const struct poller *poller, struct polled_thread *thread, uint64_t until_ns)
+uint64_t poller_due_ns(const struct poller *poller)
+{
+    return poller->due_ns;
+}
+
+uint32_t poller_thread_count(const struct poller *poller)
+{
+    return poller->threads->len;
+}
+
+uint64_t poller_births(const struct poller *poller)
+{
+    return poller->births;
+}
+
+static struct polled_thread *thread_at(const struct poller *poller, uint64_t address)
+{
+    return g_hash_table_lookup(poller->by_address, GSIZE_TO_POINTER(address));
+}
+
+static void enter_pending(const struct poller *poller, struct polled_thread *thread, uint64_t end_ns)
 {
     struct ledger *ledger = poller->collection->ledger;
-    if (until_ns <= thread->since_ns)
+    if (thread->pending_ns)
+        ledger_credit(ledger, ledger_at(ledger, thread->row, end_ns), VALUE_WALL_TIME, thread->pending_ns);
+    thread->pending_ns = 0;
+}
+
+static void end_thread(struct poller *poller, struct polled_thread *thread)
+{
+    if (thread->ended)
         return;
-    ledger_credit(ledger, ledger_at(ledger, thread->row, until_ns), VALUE_WALL_TIME, until_ns - thread->since_ns);
-    thread->since_ns = until_ns;
+    thread->ended = true;
+    enter_pending(poller, thread, MIN(poller->slot_start_ns, monotonic_ns()));
+    thread_draw_remove(poller->draw, &thread->entry);
+    g_hash_table_remove(poller->by_address, GSIZE_TO_POINTER(thread->listed.address));
+}
+
+static void drop_ended(struct poller *poller)
+{
+    gpointer *threads = poller->threads->pdata;
+    guint kept = 0;
+    for (guint index = 0; index < poller->threads->len; index++) {
+        struct polled_thread *thread = g_steal_pointer(&threads[index]);
+        if (thread->ended)
+            free_thread(thread);
+        else
+            threads[kept++] = thread;
+    }
+    g_ptr_array_set_size(poller->threads, (gint)kept);
+}
+
+static bool note_listed(void *context, struct surveyor *surveyor, const struct listed_thread *listed)
+{
+    struct poller *poller = context;
+    struct polled_thread *thread = thread_at(poller, listed->address);
+    bool known = thread && thread->listed.proc == listed->proc;
+    if (!known) {
+        if (thread)
+            end_thread(poller, thread);
+        thread = g_new(struct polled_thread, 1);
+        *thread = (struct polled_thread){
+            .first_poll = poller->polls,
+            .listed = *listed,
+            .since_ns = poller->slot_start_ns,
+            .least_chance = 1,
+            .row = ROW_NONE,
+            .cpu_row = ROW_NONE,
+        };
+        bool is_new = poller->listed_poll > 0;
+        poller->births += is_new;
+        if (listed->shared || !poller->shared_only)
+            thread_draw_add(poller->draw, &thread->entry, surveyor_block_of(surveyor, listed),
+                            is_new ? monotonic_ns() : 0);
+        g_ptr_array_add(poller->threads, thread);
+        g_hash_table_insert(poller->by_address, GSIZE_TO_POINTER(listed->address), thread);
+    }
+    thread->seen_poll = poller->polls;
+    return known;
+}
+
+/* Gives whether the list could be read. */
+static bool list_threads(struct poller *poller, struct surveyor *surveyor, bool whole)
+{
+    if (!surveyor_list(surveyor, whole ? UINT32_MAX : KNOWN_RUN, note_listed, poller))
+        return false;
+    for (guint index = 0; whole && index < poller->threads->len; index++) {
+        struct polled_thread *thread = poller->threads->pdata[index];
+        if (thread->seen_poll != poller->polls)
+            end_thread(poller, thread);
+    }
+    poller->listed_poll = whole ? poller->polls : poller->listed_poll;
+    return true;
+}
+
+/* /proc does not say whether a runnable thread is on a CPU, so that is drawn from its recent time on one and queued. */
+static bool waits_for_cpu(const struct poller *poller, struct polled_thread *thread, pid_t tid)
+{
+    struct task_schedule now = task_schedule_of((pid_t)poller->process->image.pid, tid);
+    struct task_schedule before = thread->schedule.tid == tid ? thread->schedule : (struct task_schedule){0};
+    thread->schedule = now;
+    double queued_ns = (double)now.queued_ns - (double)before.queued_ns;
+    double ran_ns = (double)now.ran_ns - (double)before.ran_ns;
+    return now.tid && g_rand_double(poller->collection->random) * (queued_ns + ran_ns) < queued_ns;
 }
 
 static row_id row_of(const struct poller *poller, struct polled_thread *thread, const struct thread_snapshot *snapshot)
 {
-    if (snapshot->running && thread->cpu_row != ROW_NONE)
-        return thread->cpu_row;
-    g_auto(Observed) observed = wall_observe_snapshot(poller->collection, poller->process, snapshot);
-    g_free(thread->name);
-    thread->name = g_steal_pointer(&observed.thread_name);
+    struct ledger *ledger = poller->collection->ledger;
+    g_auto(Observed) observed = {.row = thread->cpu_row, .state = STATE_HAD_CPU};
+    if (!snapshot->unwalked) {
+        observed = wall_observe_snapshot(poller->collection, poller->process, snapshot);
+        g_free(thread->name);
+        thread->name = g_steal_pointer(&observed.thread_name);
+    }
+    if (snapshot->running && waits_for_cpu(poller, thread, snapshot->tid))
+        return ledger_restate(ledger, observed.row, STATE_WAITING_FOR_CPU, NULL);
     if (observed.state != STATE_WAITING_FOR_GVL)
         return observed.row;
-    const struct polled_thread *holder =
-        g_hash_table_lookup(poller->threads, GSIZE_TO_POINTER(snapshot->wait.gvl_holder));
-    const char *holder_name = holder && holder != thread ? holder->name : NULL;
-    return ledger_restate(poller->collection->ledger, observed.row, observed.state, holder_name);
+    const struct polled_thread *holder = thread_at(poller, snapshot->wait.gvl_holder);
+    return ledger_restate(ledger, observed.row, observed.state, holder && holder != thread ? holder->name : NULL);
 }
 
-void poller_look(struct poller *poller, const GPtrArray *snapshots, uint64_t now_ns)
+static void credit_unread(const struct poller *poller, uint64_t length_ns, uint64_t end_ns)
 {
-    /* Whatever has changed did so, on average, halfway between the two looks. */
-    uint64_t change_ns = poller->looked_ns + (poller->has_looked ? (now_ns - poller->looked_ns) / 2 : 0);
-    change_ns = MAX(change_ns, poller->settled_ns);
-    poller->looked_ns = now_ns;
-    if (!snapshots)
-        return;
-    poller->has_looked = true;
+    struct collection *collection = poller->collection;
+    row_id row = collection_placeholder(collection, poller->process, 0, PLACEHOLDER_UNKNOWN);
+    row = ledger_restate(collection->ledger, row, STATE_UNKNOWN, NULL);
+    ledger_credit(collection->ledger, ledger_at(collection->ledger, row, end_ns), VALUE_WALL_TIME, length_ns);
+    collection->stats.counts.losses[LOSS_POLLED_STACKS]++;
+}
 
-    for (guint index = 0; index < snapshots->len; index++) {
-        const struct thread_snapshot *snapshot = snapshots->pdata[index];
-        struct polled_thread *thread = g_hash_table_lookup(poller->threads, GSIZE_TO_POINTER(snapshot->address));
-        if (!thread) {
-            thread = g_new(struct polled_thread, 1);
-            *thread = (struct polled_thread){.row = ROW_NONE, .cpu_row = ROW_NONE, .since_ns = change_ns};
-            g_hash_table_insert(poller->threads, GSIZE_TO_POINTER(snapshot->address), thread);
+/* Credits a thread that was drawn. Gives whether that took reading the process. */
+static bool read_thread(struct poller *poller, struct surveyor *surveyor, struct polled_thread *thread, uint64_t now_ns)
+{
+    uint64_t length_ns = (uint64_t)((double)poller->slot_ns / thread->entry.chance);
+    bool stale = thread->read_epoch != poller->epoch;
+    if (stale) {
+        g_autofree struct thread_snapshot *snapshot =
+            surveyor_take_thread(surveyor, thread->listed.address, thread->cpu_samples < FEWEST_CPU_SAMPLES);
+        if (!snapshot) {
+            if (thread->seen_poll == poller->polls)
+                credit_unread(poller, length_ns, now_ns);
+            end_thread(poller, thread);
+            return true;
+        }
+        /* Ruby lists a new thread before it marks it as having a native thread of its own. */
+        if (poller->shared_only && !snapshot->shared) {
+            thread_draw_remove(poller->draw, &thread->entry);
+            return true;
         }
         row_id row = row_of(poller, thread, snapshot);
         if (row != thread->row)
-            enter(poller, thread, change_ns);
+            enter_pending(poller, thread, poller->slot_start_ns);
         thread->row = row;
-        thread->seen_ns = now_ns;
+        thread->read_epoch = poller->epoch;
     }
+    thread->seen_poll = poller->polls;
+    thread->pending_ns += length_ns;
+    thread->credited_ns += length_ns;
+    return stale;
+}
 
-    GHashTableIter cursor;
-    gpointer thread;
-    for (g_hash_table_iter_init(&cursor, poller->threads); g_hash_table_iter_next(&cursor, NULL, &thread);) {
-        if (((struct polled_thread *)thread)->seen_ns != now_ns) {
-            enter(poller, thread, change_ns);
-            g_hash_table_iter_remove(&cursor);
-        }
+/* The newest go first, since they are the likeliest to end meanwhile. Gives whether any had to be read. */
+static bool read_threads(struct poller *poller, struct surveyor *surveyor, uint32_t reads, uint64_t now_ns)
+{
+    bool has_read = false;
+    bool any_ended = false;
+    thread_draw_begin(poller->draw, reads, monotonic_ns());
+    for (guint index = poller->threads->len; index-- > 0;) {
+        struct polled_thread *thread = poller->threads->pdata[index];
+        bool drawn = thread_draw_take(poller->draw, &thread->entry);
+        thread->least_chance = MIN(thread->least_chance, thread->entry.chance);
+        uint64_t age = poller->polls - thread->first_poll;
+        /* Threads that have ended take reads from the rest, so each is checked after 1, 2, 4 and more polls. */
+        if (drawn)
+            has_read |= read_thread(poller, surveyor, thread, now_ns);
+        else if ((age & (age - 1)) == 0 && thread->entry.born_ns && thread->seen_poll != poller->polls &&
+                 !surveyor_has_thread(surveyor, thread->listed.address))
+            end_thread(poller, thread);
+        any_ended |= thread->ended;
+    }
+    if (any_ended)
+        drop_ended(poller);
+    return has_read;
+}
+
+/* A process that has used no CPU has not changed. */
+static bool has_run(struct poller *poller, bool whole)
+{
+    if (poller->idle || whole || poller->threads->len <= MOST_CLOCKED) {
+        uint64_t cpu_ns = process_cpu_ns((pid_t)poller->process->image.pid);
+        poller->idle = cpu_ns == poller->cpu_ns;
+        poller->cpu_ns = cpu_ns;
+    }
+    poller->epoch += !poller->idle;
+    return !poller->idle;
+}
+
+static void plan_slot(struct poller *poller, uint64_t start_ns, uint64_t length_ns)
+{
+    poller->slot_start_ns = start_ns;
+    poller->slot_ns = length_ns;
+    poller->due_ns = start_ns + (uint64_t)(g_rand_double(poller->collection->random) * (double)length_ns);
+}
+
+void poller_poll(struct poller *poller, struct surveyor *surveyor, const struct governor *governor, uint64_t now_ns)
+{
+    uint64_t started_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    poller->polls++;
+    poller->collection->stats.counts.polls++;
+    poller->slot_ns = MAX(poller->slot_ns, now_ns - poller->slot_start_ns); /* a late poll stretches its slot */
+    bool whole = !poller->listed_poll || (poller->polls - poller->listed_poll) * LISTED_A_POLL >= poller->threads->len;
+    bool has_read = has_run(poller, whole);
+    if (!surveyor) {
+        credit_unread(poller, poller->slot_ns * MAX(poller->threads->len, 1), now_ns);
+    } else if (has_read && !list_threads(poller, surveyor, whole)) {
+        /* The VM is starting or ending, or the list changed as it was read. The slot goes on. */
+        poller->polls--;
+        poller->cpu_ns = NEVER_NS;
+        poller->due_ns = now_ns + governor->poll_interval_ns;
+        return;
+    } else {
+        has_read |= read_threads(poller, surveyor, governor->poll_reads, now_ns);
+    }
+    plan_slot(poller, poller->slot_start_ns + poller->slot_ns,
+              MAX(governor->poll_interval_ns, poller->idle ? IDLE_SLOT_NS : 0));
+    if (has_read) {
+        poller->costs->poll_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns + WAKE_NS;
+        poller->costs->polls++;
     }
 }
 
 void poller_note_cpu(struct poller *poller, const struct observed *observed)
 {
-    struct polled_thread *thread = g_hash_table_lookup(poller->threads, GSIZE_TO_POINTER(observed->thread));
-    if (thread)
-        thread->cpu_row = observed->row;
+    struct polled_thread *thread = thread_at(poller, observed->thread);
+    if (!thread)
+        return;
+    thread->cpu_row = observed->row;
+    thread->cpu_samples += thread->cpu_samples < FEWEST_CPU_SAMPLES;
+    if (!thread->name)
+        thread->name = g_strdup(observed->thread_name);
 }
 
-void poller_settle(struct poller *poller, uint64_t now_ns)
+/* The estimate of a life is off by less than a gap between reads. Where that is small, the last read makes up for it.
+ */
+void poller_settle(struct poller *poller, struct surveyor *surveyor, uint64_t now_ns)
 {
-    GHashTableIter cursor;
-    gpointer thread;
-    for (g_hash_table_iter_init(&cursor, poller->threads); g_hash_table_iter_next(&cursor, NULL, &thread);)
-        enter(poller, thread, now_ns);
-    poller->settled_ns = now_ns;
+    for (guint index = 0; index < poller->threads->len; index++) {
+        struct polled_thread *thread = poller->threads->pdata[index];
+        uint64_t life_ns = now_ns - MIN(thread->since_ns, now_ns);
+        uint64_t entered_ns = thread->credited_ns - thread->pending_ns;
+        bool read_often = thread->least_chance == 1 ||
+                          thread->least_chance * (double)life_ns >= FEWEST_READS * (double)poller->slot_ns;
+        if (thread->entry.group && read_often &&
+            (thread->seen_poll == poller->polls || (surveyor && surveyor_has_thread(surveyor, thread->listed.address))))
+            thread->pending_ns = life_ns - MIN(entered_ns, life_ns);
+        enter_pending(poller, thread, now_ns);
+        thread->since_ns = now_ns;
+        thread->credited_ns = 0;
+        thread->least_chance = thread->entry.chance;
+    }
+    plan_slot(poller, now_ns, poller->slot_ns);
 }
 
 void poller_carry(struct poller *poller, const struct profile *earlier)
 {
-    GHashTableIter cursor;
-    gpointer value;
-    for (g_hash_table_iter_init(&cursor, poller->threads); g_hash_table_iter_next(&cursor, NULL, &value);) {
-        struct polled_thread *thread = value;
+    for (guint index = 0; index < poller->threads->len; index++) {
+        struct polled_thread *thread = poller->threads->pdata[index];
         thread->row = ledger_carry(poller->collection->ledger, earlier, thread->row);
         thread->cpu_row = ledger_carry(poller->collection->ledger, earlier, thread->cpu_row);
     }

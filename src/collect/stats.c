@@ -30,6 +30,9 @@ static const struct loss_cause CAUSES[LOSS_CAUSES] = {
     [LOSS_TRACE_IDS] = {"trace_ids", "sample", "found the profile full, and went without trace ids; use --period"},
     [LOSS_LABELS] = {"process_and_thread_labels", "sample",
                      "found the profile full, and went without a process or thread label; use --period"},
+    [LOSS_SCHEDULER_HOOK] = {"scheduler_hook", "attempt",
+                             "to attach the scheduler hook failed, so wall time was polled; check ulimit -n"},
+    [LOSS_POLLED_STACKS] = {"polled_stacks", "poll", "could not read a thread, or came as it ended (Unknown Frame)"},
 };
 
 const struct loss_cause *loss_cause(enum loss loss)
@@ -175,6 +178,10 @@ void stats_close_period(const struct stats *stats, const struct counts *before, 
     profile_add_comment(profile, "effective_rate_hz=%.5g", stats_effective_rate(stats, before));
     for (size_t loss = 0; loss < LOSS_CAUSES; loss++)
         profile_add_comment(profile, "lost.%s=%" PRIu64, CAUSES[loss].key, counts->losses[loss] - before->losses[loss]);
+    if (profile_find_type(profile, TYPE_WALL_TIME) >= 0)
+        profile_add_comment(profile, "waits=%s",
+                            counts->drawn_waits > before->drawn_waits || counts->polls > before->polls ? "sampled"
+                                                                                                       : "exact");
     if (profile_find_type(profile, TYPE_ALLOCATIONS) >= 0)
         profile_add_comment(profile, "skipped_allocations=%" PRIu64,
                             counts->skipped_allocations - before->skipped_allocations);

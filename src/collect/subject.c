@@ -180,7 +180,7 @@ static void note_governing(struct subject *subject)
 static void govern(struct subject *subject, struct costs *costs, uint64_t now_ns)
 {
     if (subject->timekeeper)
-        costs->switches += timekeeper_unhooked_switches(subject->timekeeper);
+        costs->switches += timekeeper_unhooked_switches(subject->timekeeper, costs->elapsed_ns);
     if (subject->allocations) {
         uint64_t busy_ns = process_cpu_ns((pid_t)subject->process->image.pid);
         costs->busy_ns = busy_ns - MIN(subject->busy_ns, busy_ns);

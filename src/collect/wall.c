@@ -6,12 +6,14 @@ struct native_thread {
     struct wall_account *account;
     uint64_t ruby_thread; /* that it runs, or 0 */
     char *name;
+    char *waited_as;  /* its name at its last wait; NULL if the Ruby thread has had none */
     uint64_t hook_ns; /* of its clock, as last charged */
     uint32_t switches;
     uint64_t sampled_ns;   /* on a CPU, last */
     uint64_t preempted_ns; /* between that sample and the one before */
     uint64_t sighted_ns;   /* in the GVL's queue, last, and in which of its waits */
     uint32_t sighted_wait;
+    bool seeded_running;
 };
 
 struct wall {
@@ -19,6 +21,7 @@ struct wall {
     struct tracked *process;
     struct costs *costs;
     uint64_t since_ns;
+    GHashTable *short_threads; /* by `waited_as` */
     GHashTable *by_tid;
     GHashTable *by_ruby_thread; /* borrows from by_tid */
 };
@@ -28,7 +31,17 @@ static void free_thread(gpointer data)
     struct native_thread *thread = data;
     wall_account_free(thread->account);
     g_free(thread->name);
+    g_free(thread->waited_as);
     g_free(thread);
+}
+
+static void free_short_threads(gpointer data)
+{
+    struct short_threads *threads = data;
+    time_pool_clear(&threads->skipped);
+    time_pool_clear(&threads->running);
+    time_pool_clear(&threads->preempted);
+    g_free(threads);
 }
 
 struct wall *wall_new(struct collection *collection, struct tracked *process, struct costs *costs, uint64_t since_ns)
@@ -39,6 +52,7 @@ struct wall *wall_new(struct collection *collection, struct tracked *process, st
         .process = process,
         .costs = costs,
         .since_ns = since_ns,
+        .short_threads = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_short_threads),
         .by_tid = g_hash_table_new_full(NULL, NULL, NULL, free_thread),
         .by_ruby_thread = g_hash_table_new(NULL, NULL),
     };
@@ -51,6 +65,7 @@ void wall_free(struct wall *wall)
         return;
     g_hash_table_unref(wall->by_ruby_thread);
     g_hash_table_unref(wall->by_tid);
+    g_hash_table_unref(wall->short_threads);
     g_free(wall);
 }
 
@@ -77,12 +92,25 @@ static void disown(struct wall *wall, struct native_thread *thread)
         g_hash_table_remove(wall->by_ruby_thread, GSIZE_TO_POINTER(thread->ruby_thread));
 }
 
+/* Threads are alike if they waited under one name, which unlike a name in a CPU sample is known of them all. */
+static struct short_threads *threads_like(struct wall *wall, const struct native_thread *thread)
+{
+    const char *name = thread->waited_as ? thread->waited_as : "";
+    struct short_threads *alike = g_hash_table_lookup(wall->short_threads, name);
+    if (!alike) {
+        alike = g_new0(struct short_threads, 1);
+        g_hash_table_insert(wall->short_threads, g_strdup(name), alike);
+    }
+    return alike;
+}
+
 /* Ruby keeps native threads for reuse, and has some of its own. Gives whether this one's time counts now. */
 static bool identify(struct wall *wall, struct native_thread *thread, const struct observed *observed, uint64_t now_ns)
 {
     uint64_t ruby_thread = observed->shared ? 0 : observed->thread;
     if (ruby_thread != thread->ruby_thread) {
-        wall_account_change_hands(thread->account, now_ns);
+        wall_account_change_hands(thread->account, threads_like(wall, thread), now_ns);
+        g_clear_pointer(&thread->waited_as, g_free);
         disown(wall, thread);
         thread->ruby_thread = ruby_thread;
         if (ruby_thread)
@@ -115,6 +143,10 @@ static void start_wait(struct wall *wall, struct native_thread *thread, const st
     wait.state = observed->state;
     wait.gvl_holder = holder && holder != thread ? holder->name : NULL;
     wall_account_waits(thread->account, &wait);
+    if (thread->ruby_thread && g_strcmp0(thread->waited_as, thread->name) != 0) {
+        g_free(thread->waited_as);
+        thread->waited_as = g_strdup(thread->name);
+    }
 }
 
 struct observed wall_observe_snapshot(struct collection *collection, struct tracked *process,
@@ -152,8 +184,9 @@ void wall_seed(struct wall *wall, const GPtrArray *snapshots)
         struct native_thread *thread = observed.shared ? NULL : thread_with(wall, (uint32_t)snapshot->tid);
         if (!thread || !identify(wall, thread, &observed, wall->since_ns))
             continue;
+        thread->seeded_running = snapshot->running;
         if (snapshot->running)
-            wall_account_ran(thread->account, observed.row, observed.row, wall->since_ns);
+            wall_account_ran(thread->account, observed.row, observed.row, 0, wall->since_ns);
         else
             start_wait(wall, thread, &observed, &snapshot->wait, (struct wait_start){.odds = 1, .number = 0});
     }
@@ -172,6 +205,23 @@ static void sight_all_waiters(struct wall *wall, const struct native_thread *hol
     }
 }
 
+static void enter_start_delay(struct wall *wall, struct native_thread *thread, const struct sample_record *sample)
+{
+    uint64_t delay_ns = wall_account_take_start_delay(thread->account);
+    if (!delay_ns)
+        return;
+    struct observation frameless = {
+        .pid = sample->header.image.pid,
+        .tid = sample->header.tid,
+        .thread_key = sample->thread_key,
+        .wait = &(struct wait_facts){.flags = WAIT_PREEMPTED},
+        .trace = &(struct trace_facts){.span_id = 0},
+    };
+    g_auto(Observed) observed = collection_observe(wall->collection, wall->process, &frameless);
+    struct ledger *ledger = wall->collection->ledger;
+    ledger_credit(ledger, ledger_at(ledger, observed.row, sample->clock.born_ns + delay_ns), VALUE_WALL_TIME, delay_ns);
+}
+
 void wall_handle_sample(struct wall *wall, const struct sample_record *sample, const struct observed *observed,
                         row_id timed_row)
 {
@@ -182,14 +232,17 @@ void wall_handle_sample(struct wall *wall, const struct sample_record *sample, c
     struct native_thread *thread = thread_with(wall, sample->header.tid);
     take_clock(wall, thread, &sample->clock, waits ? sample->clock.phase_start_ns : sample->time_ns);
     bool counts = identify(wall, thread, observed, sample->time_ns);
+    if (counts)
+        enter_start_delay(wall, thread, sample);
 
     if (waits) {
+        wall->costs->extra_waits += (sample->flags & SAMPLE_BEYOND_BUDGET) != 0;
         start_wait(wall, thread, observed, &sample->wait,
                    (struct wait_start){.odds = sample->weight, .number = sample->clock.switches});
     } else if (counts) {
         thread->sampled_ns = sample->time_ns;
         thread->preempted_ns = wall_account_preempted_ns(thread->account);
-        wall_account_ran(thread->account, observed->row, timed_row, sample->time_ns);
+        wall_account_ran(thread->account, observed->row, timed_row, sample->weight, sample->time_ns);
         if ((sample->flags & SAMPLE_HOLDS_GVL) &&
             !layout_has(ruby_process_binary(wall->process->ruby)->build.layout.gvl_queue))
             sight_all_waiters(wall, thread, sample->weight * wall->collection->tick_ns);
@@ -221,9 +274,11 @@ void wall_handle_queue(struct wall *wall, const struct queue_record *queue)
 
 void wall_handle_thread_end(struct wall *wall, const struct thread_end_record *record)
 {
+    if (record->time_ns < wall->since_ns)
+        return;
     struct native_thread *thread = thread_with(wall, record->header.tid);
     take_clock(wall, thread, &record->clock, record->time_ns);
-    wall_account_settle(thread->account, record->time_ns);
+    wall_account_end(thread->account, threads_like(wall, thread), record->time_ns);
     disown(wall, thread);
     g_hash_table_remove(wall->by_tid, GUINT_TO_POINTER(record->header.tid));
 }
@@ -259,15 +314,36 @@ void wall_adopt(struct wall *wall, const struct thread_entry *entry, const struc
                (struct wait_start){.odds = 1, .number = entry->clock.switches});
 }
 
+/* A thread that was running when it was seeded can end before it gets a clock, and then its end is not reported. */
+static gboolean ended_unseen(gpointer tid, gpointer value, gpointer context)
+{
+    struct wall *wall = context;
+    struct native_thread *thread = value;
+    bool ended = thread->seeded_running && !wall_account_clock(thread->account)->born_ns &&
+                 !task_exists((pid_t)wall->process->image.pid, GPOINTER_TO_INT(tid));
+    if (ended)
+        disown(wall, thread);
+    return ended;
+}
+
 static void settle_thread(gpointer tid, gpointer thread, gpointer now_ns)
 {
     (void)tid;
     wall_account_settle(((struct native_thread *)thread)->account, *(const uint64_t *)now_ns);
 }
 
+static gboolean settle_short_threads(gpointer name, gpointer threads, gpointer ledger)
+{
+    (void)name;
+    short_threads_settle(threads, ledger);
+    return TRUE;
+}
+
 void wall_settle(struct wall *wall, uint64_t now_ns)
 {
+    g_hash_table_foreach_remove(wall->by_tid, ended_unseen, wall);
     g_hash_table_foreach(wall->by_tid, settle_thread, &now_ns);
+    g_hash_table_foreach_remove(wall->short_threads, settle_short_threads, wall->collection->ledger);
 }
 
 static void carry_thread(gpointer tid, gpointer thread, gpointer earlier)

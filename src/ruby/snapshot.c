@@ -9,6 +9,11 @@ enum {
     MAX_WALKS = 40
 };
 
+enum {
+    MAX_LISTED = 1 << 17,             /* steps along the lists of threads, in one visit */
+    LIST_PREVIOUS = sizeof(uint64_t), /* in a list node, after the pointer to the next */
+};
+
 struct surveyor {
     struct ruby_process *process;
     struct names *names;
@@ -16,7 +21,6 @@ struct surveyor {
     struct ruby_reader *reader;
     struct walk *walk;
     struct tasks *tasks;
-    bool tasks_are_fresh;
 };
 
 static void learn(void *context, const struct description *description)
@@ -97,24 +101,12 @@ static struct thread_snapshot *walk_until_steady(struct surveyor *surveyor, uint
     return g_steal_pointer(&best);
 }
 
-/* Of the loaded thread. The list of native threads is read again only when it turns out to lack one. */
-static pid_t find_tid(struct surveyor *surveyor)
-{
-    uint64_t pthread = ruby_reader_pthread(surveyor->reader);
-    pid_t inner_tid = ruby_reader_tid(surveyor->reader);
-    pid_t tid = pthread && surveyor->tasks ? tasks_find(surveyor->tasks, pthread, inner_tid) : 0;
-    if (!pthread || surveyor->tasks_are_fresh || (tid && tasks_is_current(surveyor->tasks, tid)))
-        return tid;
-    tasks_free(surveyor->tasks);
-    surveyor->tasks = tasks_read(ruby_process_pid(surveyor->process));
-    surveyor->tasks_are_fresh = true;
-    return tasks_find(surveyor->tasks, pthread, inner_tid);
-}
-
 static void note_activity(struct surveyor *surveyor, struct thread_snapshot *snapshot)
 {
     pid_t pid = ruby_process_pid(surveyor->process);
-    snapshot->tid = find_tid(surveyor);
+    uint64_t pthread = ruby_reader_pthread(surveyor->reader);
+    snapshot->shared = ruby_reader_is_shared(surveyor->reader);
+    snapshot->tid = pthread ? tasks_find(surveyor->tasks, pthread, ruby_reader_tid(surveyor->reader)) : 0;
     /* The main thread is the process's first, but for a program that embeds Ruby. */
     if (!snapshot->tid &&
         snapshot->address ==
@@ -139,6 +131,7 @@ struct surveyor *surveyor_new(struct ruby_process *process, struct names *names,
         return NULL;
     struct surveyor *surveyor = g_new(struct surveyor, 1);
     *surveyor = (struct surveyor){.process = process, .names = names, .memory = memory};
+    surveyor->tasks = tasks_new(ruby_process_pid(process));
     surveyor->reader =
         ruby_reader_new(&ruby_process_binary(process)->build, ruby_process_bias(process), memory, learn, surveyor);
     surveyor->walk = ruby_reader_walk(surveyor->reader);
@@ -161,46 +154,119 @@ void surveyor_set_tracers(struct surveyor *surveyor, uint32_t tracers)
     surveyor->walk->tracers = tracers;
 }
 
-static struct thread_snapshot *take(struct surveyor *surveyor, uint64_t thread)
+bool surveyor_has_thread(struct surveyor *surveyor, uint64_t address)
 {
-    struct thread_snapshot *snapshot = walk_until_steady(surveyor, thread);
-    if (snapshot) {
-        snapshot->shared = ruby_reader_is_shared(surveyor->reader);
-        note_activity(surveyor, snapshot);
+    return (surveyor->walk->vm || walk_open(surveyor->walk)) && walk_load_thread(surveyor->walk, address);
+}
+
+struct thread_snapshot *surveyor_take_thread(struct surveyor *surveyor, uint64_t address, bool walk_busy)
+{
+    if (!walk_busy && surveyor_has_thread(surveyor, address) && walk_holds_gvl(surveyor->walk)) {
+        struct thread_snapshot busy = {.address = address, .unwalked = true};
+        note_activity(surveyor, &busy);
+        if (busy.running)
+            return g_memdup2(&busy, sizeof(busy));
     }
+    struct thread_snapshot *snapshot = walk_until_steady(surveyor, address);
+    if (snapshot)
+        note_activity(surveyor, snapshot);
     return snapshot;
 }
 
-static bool runs_on(struct surveyor *surveyor, uint64_t thread, struct tasks *task)
+static uint64_t loaded_word(const struct walk *walk, uint32_t offset)
 {
-    uint64_t pthread = walk_load_thread(surveyor->walk, thread) ? ruby_reader_pthread(surveyor->reader) : 0;
-    return pthread && tasks_find(task, pthread, ruby_reader_tid(surveyor->reader));
+    uint64_t word;
+    memcpy(&word, walk->thread_copy + offset % WALK_STRUCT_BYTES, sizeof(word));
+    return word;
 }
 
-/* Backward, since new threads are at the end. */
-static uint64_t search_threads(struct surveyor *surveyor, struct tasks *task)
+struct listing {
+    uint32_t known_run;
+    thread_visitor visit;
+    void *context;
+    uint32_t steps_left;
+};
+
+/* A thread that leaves the list keeps its links, so the way on from it is sound until it is freed. */
+static bool follow_list(struct surveyor *surveyor, uint64_t head, struct listing *listing)
 {
-    g_autoptr(GArray) threads = ruby_reader_threads(surveyor->reader);
-    for (guint index = threads->len; index-- > 0;)
-        if (runs_on(surveyor, g_array_index(threads, uint64_t, index), task))
-            return g_array_index(threads, uint64_t, index);
-    return 0;
+    struct walk *walk = surveyor->walk;
+    const struct ruby_layout *layout = &walk->build.layout;
+    uint64_t node = memory_word(surveyor->memory, head + LIST_PREVIOUS);
+    for (uint32_t run = 0; node != head && run < listing->known_run; listing->steps_left--) {
+        if (!node || !listing->steps_left)
+            return false;
+        if (!walk_load_thread(walk, node - layout->thread_node)) {
+            node = memory_word(surveyor->memory, node + LIST_PREVIOUS);
+            continue;
+        }
+        struct listed_thread thread = {walk->thread, loaded_word(walk, layout->thread_proc),
+                                       ruby_reader_is_shared(surveyor->reader)};
+        node = loaded_word(walk, layout->thread_node + LIST_PREVIOUS);
+        run = listing->visit(listing->context, surveyor, &thread) ? run + 1 : 0;
+    }
+    return true;
+}
+
+bool surveyor_list(struct surveyor *surveyor, uint32_t known_run, thread_visitor visit, void *context)
+{
+    struct walk *walk = surveyor->walk;
+    const struct ruby_layout *layout = &walk->build.layout;
+    struct listing listing = {known_run, visit, context, MAX_LISTED};
+    if (!walk_open(walk))
+        return false;
+    if (!layout_has(layout->vm_ractors))
+        return follow_list(surveyor, walk->vm + layout->vm_threads, &listing);
+
+    uint64_t head = walk->vm + layout->vm_ractors;
+    for (uint64_t node = memory_word(surveyor->memory, head); node != head; node = memory_word(surveyor->memory, node))
+        if (!node || !listing.steps_left-- ||
+            !follow_list(surveyor, node - layout->ractor_node + layout->ractor_threads, &listing))
+            return false;
+    return true;
+}
+
+uint64_t surveyor_block_of(struct surveyor *surveyor, const struct listed_thread *thread)
+{
+    const struct ruby_layout *layout = &surveyor->walk->build.layout;
+    uint64_t data = thread->proc ? memory_word(surveyor->memory, thread->proc + layout->data_pointer) : 0;
+    return data ? memory_word(surveyor->memory, data + layout->proc_iseq) : 0;
+}
+
+struct task_search {
+    pid_t tid;
+    uint64_t thread; /* 0 until it is found */
+};
+
+/* Whether the native thread runs the loaded one. */
+static bool runs_loaded(struct surveyor *surveyor, pid_t tid)
+{
+    uint64_t pthread = ruby_reader_pthread(surveyor->reader);
+    return pthread && tasks_find(surveyor->tasks, pthread, ruby_reader_tid(surveyor->reader)) == tid;
+}
+
+static bool try_thread(void *context, struct surveyor *surveyor, const struct listed_thread *thread)
+{
+    struct task_search *search = context;
+    if (!search->thread && runs_loaded(surveyor, search->tid))
+        search->thread = thread->address;
+    return search->thread != 0;
 }
 
 struct thread_snapshot *surveyor_take_task(struct surveyor *surveyor, pid_t tid, uint64_t likely)
 {
     if (!walk_open(surveyor->walk))
         return NULL;
-    pid_t pid = ruby_process_pid(surveyor->process);
-    struct tasks *task = tasks_read_one(pid, tid);
-    bool as_expected = likely && (tid == pid || runs_on(surveyor, likely, task));
-    uint64_t thread = as_expected ? likely : search_threads(surveyor, task);
-    tasks_free(task);
-    surveyor->tasks_are_fresh = false;
-    return thread ? take(surveyor, thread) : NULL;
+    struct task_search search = {tid, likely};
+    if (!likely || (tid != ruby_process_pid(surveyor->process) &&
+                    !(surveyor_has_thread(surveyor, likely) && runs_loaded(surveyor, tid)))) {
+        search.thread = 0;
+        surveyor_list(surveyor, 1, try_thread, &search);
+    }
+    return search.thread ? surveyor_take_thread(surveyor, search.thread, true) : NULL;
 }
 
-GPtrArray *surveyor_take_all(struct surveyor *surveyor, bool shared_only, GError **error)
+GPtrArray *surveyor_take_all(struct surveyor *surveyor, GError **error)
 {
     if (!walk_open(surveyor->walk)) {
         fail_as(error, ERROR_NOT_READY, "the VM of process %d is not running", ruby_process_pid(surveyor->process));
@@ -208,12 +274,9 @@ GPtrArray *surveyor_take_all(struct surveyor *surveyor, bool shared_only, GError
     }
     GPtrArray *snapshots = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GArray) threads = ruby_reader_threads(surveyor->reader);
-    surveyor->tasks_are_fresh = false;
     for (guint index = 0; index < threads->len; index++) {
-        uint64_t thread = g_array_index(threads, uint64_t, index);
-        bool wanted =
-            !shared_only || (walk_load_thread(surveyor->walk, thread) && ruby_reader_is_shared(surveyor->reader));
-        struct thread_snapshot *snapshot = wanted ? take(surveyor, thread) : NULL;
+        struct thread_snapshot *snapshot =
+            surveyor_take_thread(surveyor, g_array_index(threads, uint64_t, index), true);
         if (snapshot)
             g_ptr_array_add(snapshots, snapshot);
     }
@@ -223,7 +286,7 @@ GPtrArray *surveyor_take_all(struct surveyor *surveyor, bool shared_only, GError
 GPtrArray *ruby_snapshot(struct ruby_process *process, struct names *names, uint32_t max_frames, GError **error)
 {
     struct surveyor *surveyor = surveyor_new(process, names, max_frames, error);
-    GPtrArray *snapshots = surveyor ? surveyor_take_all(surveyor, false, error) : NULL;
+    GPtrArray *snapshots = surveyor ? surveyor_take_all(surveyor, error) : NULL;
     surveyor_free(surveyor);
     return snapshots;
 }

@@ -64,6 +64,8 @@ enum thread_state thread_state_of(const struct wait_facts *wait, const struct ba
     enum syscall_kind kind = syscall_kind_of(wait->syscall);
     bool in_vm = kind == SYSCALL_FUTEX || (wait->flags & WAIT_PARKED);
 
+    if (wait->flags & WAIT_PREEMPTED)
+        return STATE_WAITING_FOR_CPU;
     if ((wait->flags & WAIT_SEEN_IN_QUEUE) || (in_vm && (wait->flags & WAIT_FOR_GVL)))
         return STATE_WAITING_FOR_GVL;
     if (wait->flags & WAIT_FOR_MUTEX)

@@ -1,8 +1,9 @@
 #include "target/tasks.h"
 
+#include "shared/syscalls.h"
 #include "target/procfs.h"
-#include "util/clock.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -12,13 +13,15 @@
 enum {
     PTHREAD_MAX_BYTES = 4096,
     LINE_BYTES = 1024,
+    FIRST_BATCH = 8, /* of the newest threads; each further batch is twice as large */
+    DOT_ENTRIES = 2,
 };
 
 struct tasks {
     pid_t pid;
-    GArray *tids;
     GTree *by_address;        /* an address inside a thread's struct pthread → its tid */
-    GHashTable *by_inner_tid; /* made when first needed */
+    GHashTable *by_inner_tid; /* for the threads that have no such address */
+    size_t unsearched;        /* threads that the failed searches since the last full one could have read */
 };
 
 static gint compare_addresses(gconstpointer left, gconstpointer right)
@@ -26,105 +29,137 @@ static gint compare_addresses(gconstpointer left, gconstpointer right)
     return GPOINTER_TO_SIZE(left) < GPOINTER_TO_SIZE(right) ? -1 : left != right;
 }
 
-/* Takes `tids`. */
-static struct tasks *tasks_new(pid_t pid, GArray *tids)
+struct tasks *tasks_new(pid_t pid)
 {
-    struct tasks *tasks = g_new0(struct tasks, 1);
-    tasks->pid = pid;
-    tasks->tids = tids;
-    tasks->by_address = g_tree_new(compare_addresses);
-
-    /* glibc tells the kernel of a list that it keeps in each thread's struct. That holds where Ruby's own note of
-     * the tid does not: before 3.1, and after a fork. */
-    for (guint index = 0; index < tasks->tids->len; index++) {
-        pid_t tid = g_array_index(tasks->tids, pid_t, index);
-        void *list = NULL;
-        size_t length;
-        if (syscall(SYS_get_robust_list, tid, &list, &length) == 0 && list)
-            g_tree_insert(tasks->by_address, list, GINT_TO_POINTER(tid));
-    }
+    struct tasks *tasks = g_new(struct tasks, 1);
+    *tasks = (struct tasks){pid, g_tree_new(compare_addresses), g_hash_table_new(NULL, NULL), 0};
     return tasks;
-}
-
-struct tasks *tasks_read(pid_t pid)
-{
-    return tasks_new(pid, procfs_tids(pid));
-}
-
-struct tasks *tasks_read_one(pid_t pid, pid_t tid)
-{
-    return tasks_new(pid, g_array_append_val(g_array_new(FALSE, FALSE, sizeof(pid_t)), tid));
 }
 
 void tasks_free(struct tasks *tasks)
 {
-    if (!tasks)
-        return;
-    g_array_unref(tasks->tids);
     g_tree_unref(tasks->by_address);
-    g_clear_pointer(&tasks->by_inner_tid, g_hash_table_unref);
+    g_hash_table_unref(tasks->by_inner_tid);
     g_free(tasks);
 }
 
-pid_t tasks_find(struct tasks *tasks, uint64_t pthread, pid_t inner_tid)
+/* glibc tells the kernel of a list that it keeps in each thread's struct. That holds where Ruby's own note of the tid
+ * does not: before 3.1, and after a fork. NULL with musl, and for a thread that has not begun or has gone. */
+static void *robust_list_of(pid_t tid)
 {
-    GTreeNode *node = pthread ? g_tree_lower_bound(tasks->by_address, GSIZE_TO_POINTER(pthread)) : NULL;
-    if (node && GPOINTER_TO_SIZE(g_tree_node_key(node)) - pthread < PTHREAD_MAX_BYTES)
-        return GPOINTER_TO_INT(g_tree_node_value(node));
-    if (!inner_tid)
-        return 0;
-
-    if (!tasks->by_inner_tid) {
-        tasks->by_inner_tid = g_hash_table_new(NULL, NULL);
-        for (guint index = 0; index < tasks->tids->len; index++) {
-            pid_t tid = g_array_index(tasks->tids, pid_t, index);
-            g_hash_table_insert(tasks->by_inner_tid, GINT_TO_POINTER(procfs_inner_tid(tasks->pid, tid)),
-                                GINT_TO_POINTER(tid));
-        }
-    }
-    return GPOINTER_TO_INT(g_hash_table_lookup(tasks->by_inner_tid, GINT_TO_POINTER(inner_tid)));
+    void *list = NULL;
+    size_t length;
+    return syscall(SYS_get_robust_list, tid, &list, &length) == 0 ? list : NULL;
 }
 
-bool tasks_is_current(const struct tasks *tasks, pid_t tid)
+/* Gives whether it was known. */
+static bool add_task(struct tasks *tasks, pid_t tid)
 {
-    g_autofree char *folder = g_strdup_printf("/proc/%d/task/%d", tasks->pid, tid);
+    void *list = robust_list_of(tid);
+    void *key = list ? list : GINT_TO_POINTER(procfs_inner_tid(tasks->pid, tid));
+    void *before = list ? g_tree_lookup(tasks->by_address, key) : g_hash_table_lookup(tasks->by_inner_tid, key);
+    if (list)
+        g_tree_insert(tasks->by_address, key, GINT_TO_POINTER(tid));
+    else if (key)
+        g_hash_table_insert(tasks->by_inner_tid, key, GINT_TO_POINTER(tid));
+    return GPOINTER_TO_INT(before) == tid;
+}
+
+static pid_t look_up(struct tasks *tasks, uint64_t pthread, pid_t inner_tid)
+{
+    GTreeNode *node = g_tree_lower_bound(tasks->by_address, GSIZE_TO_POINTER(pthread));
+    if (node && GPOINTER_TO_SIZE(g_tree_node_key(node)) - pthread < PTHREAD_MAX_BYTES) {
+        pid_t tid = GPOINTER_TO_INT(g_tree_node_value(node));
+        if (robust_list_of(tid) == g_tree_node_key(node))
+            return tid;
+        g_tree_remove(tasks->by_address, g_tree_node_key(node));
+    }
+    pid_t tid = GPOINTER_TO_INT(g_hash_table_lookup(tasks->by_inner_tid, GINT_TO_POINTER(inner_tid)));
+    return tid && task_exists(tasks->pid, tid) ? tid : 0;
+}
+
+/* Reads from a position to the end of the folder. Gives whether the first thread there was known. */
+static bool add_tasks_from(struct tasks *tasks, DIR *folder, size_t position)
+{
+    bool known = false;
+    seekdir(folder, (long)(DOT_ENTRIES + position));
+    const struct dirent *entry;
+    for (size_t index = 0; (entry = readdir(folder)); index++)
+        known |= add_task(tasks, (pid_t)g_ascii_strtoll(entry->d_name, NULL, 10)) && index == 0;
+    return known;
+}
+
+/* The kernel lists threads from the oldest, and counts them in the folder's links. A thread that had not begun when
+ * its neighbours were read is found by a full search, which the failed ones pay for. */
+pid_t tasks_find(struct tasks *tasks, uint64_t pthread, pid_t inner_tid)
+{
+    pid_t tid = look_up(tasks, pthread, inner_tid);
+    /* In our own PID namespace the two ids are the same. */
+    if (!tid && inner_tid && GPOINTER_TO_SIZE(robust_list_of(inner_tid)) - pthread < PTHREAD_MAX_BYTES &&
+        task_exists(tasks->pid, inner_tid))
+        return inner_tid;
+    g_autofree char *path = tid ? NULL : g_strdup_printf("/proc/%d/task", tasks->pid);
+    DIR *folder = path ? opendir(path) : NULL;
+    if (!folder)
+        return tid;
+    struct stat status;
+    size_t count = fstat(dirfd(folder), &status) == 0 ? status.st_nlink - MIN(status.st_nlink, DOT_ENTRIES) : 0;
+    size_t known = (size_t)g_tree_nnodes(tasks->by_address) + g_hash_table_size(tasks->by_inner_tid);
+    if (tasks->unsearched >= count || known > 2 * (count + FIRST_BATCH)) {
+        g_tree_remove_all(tasks->by_address);
+        g_hash_table_remove_all(tasks->by_inner_tid);
+        tasks->unsearched = 0;
+    }
+    bool done = false;
+    for (size_t batch = FIRST_BATCH; !tid && !done; batch *= 2) {
+        done = add_tasks_from(tasks, folder, count - MIN(batch, count)) || batch >= count;
+        tid = look_up(tasks, pthread, inner_tid);
+    }
+    closedir(folder);
+    tasks->unsearched += tid ? 0 : FIRST_BATCH;
+    return tid;
+}
+
+bool task_exists(pid_t pid, pid_t tid)
+{
+    g_autofree char *folder = g_strdup_printf("/proc/%d/task/%d", pid, tid);
     return access(folder, F_OK) == 0;
 }
 
-uint64_t tasks_cpu_ns(pid_t pid)
+struct task_schedule task_schedule_of(pid_t pid, pid_t tid)
 {
-    clockid_t clock;
-    struct timespec used;
-    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) != 0)
-        return 0;
-    return (uint64_t)used.tv_sec * SECOND_NS + (uint64_t)used.tv_nsec;
+    g_autofree char *file = g_strdup_printf("task/%d/schedstat", tid);
+    g_autoptr(GString) line = procfs_read(pid, file, LINE_BYTES);
+    if (!line)
+        return (struct task_schedule){0};
+    char *rest;
+    struct task_schedule schedule = {.tid = tid, .ran_ns = g_ascii_strtoull(line->str, &rest, 10)};
+    schedule.queued_ns = g_ascii_strtoull(rest, &rest, 10);
+    schedule.switches = g_ascii_strtoull(rest, NULL, 10);
+    return schedule;
 }
 
 uint64_t tasks_switches(pid_t pid)
 {
     uint64_t switches = 0;
     g_autoptr(GArray) tids = procfs_tids(pid);
-    for (guint index = 0; index < tids->len; index++) {
-        g_autofree char *file = g_strdup_printf("task/%d/schedstat", g_array_index(tids, pid_t, index));
-        g_autoptr(GString) line = procfs_read(pid, file, LINE_BYTES);
-        const char *last = line ? strrchr(line->str, ' ') : NULL;
-        switches += last ? g_ascii_strtoull(last, NULL, 10) : 0;
-    }
+    for (guint index = 0; index < tids->len; index++)
+        switches += task_schedule_of(pid, g_array_index(tids, pid_t, index)).switches;
     return switches;
+}
+
+/* As ps shows it. */
+static char state_of(pid_t pid, pid_t tid)
+{
+    g_autofree char *file = g_strdup_printf("task/%d/stat", tid);
+    g_autoptr(GString) status = procfs_read(pid, file, LINE_BYTES);
+    const char *after_name = status ? strrchr(status->str, ')') : NULL;
+    return (char)(after_name && after_name[1] ? after_name[2] : '?');
 }
 
 struct task_activity task_activity_of(pid_t pid, pid_t tid)
 {
     struct task_activity activity = {.syscall = -1};
-    g_autofree char *stat_file = g_strdup_printf("task/%d/stat", tid);
-    g_autoptr(GString) status = procfs_read(pid, stat_file, LINE_BYTES);
-    const char *after_name = status ? strrchr(status->str, ')') : NULL;
-    char state = (char)(after_name && after_name[1] ? after_name[2] : '?');
-    activity.running = state == 'R';
-    activity.uninterruptible = state == 'D';
-    if (activity.running)
-        return activity;
-
     /* "running", or "NUMBER 0xARGUMENT … 0xSP 0xPC" */
     g_autofree char *syscall_file = g_strdup_printf("task/%d/syscall", tid);
     g_autoptr(GString) call = procfs_read(pid, syscall_file, LINE_BYTES);
@@ -138,6 +173,12 @@ struct task_activity task_activity_of(pid_t pid, pid_t tid)
     const char *sp = pc ? memrchr(call->str, ' ', (size_t)(pc - call->str)) : NULL;
     if (sp)
         activity.position = (struct task_position){g_ascii_strtoull(sp, NULL, 16), g_ascii_strtoull(pc, NULL, 16)};
+    /* A call that is known to block says enough. */
+    if (!activity.running && syscall_kind_of(activity.syscall) == SYSCALL_OTHER) {
+        char state = state_of(pid, tid);
+        activity.running = state == 'R';
+        activity.uninterruptible = state == 'D';
+    }
     return activity;
 }
 

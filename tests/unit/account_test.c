@@ -18,6 +18,7 @@ static const struct account_options OPTIONS = {.tick_ns = 10 * MS, .gvl_adopted_
 static struct simulation {
     struct ledger *ledger;
     struct wall_account *account;
+    struct short_threads alike;
     GRand *random;
     struct thread_clock clock;
     uint64_t now_ns;
@@ -112,7 +113,7 @@ static void sample(const char *site)
     start_clock();
     row_id row = row_with(thread.ledger, site, (struct ledger_entry){.state = STATE_HAD_CPU});
     wall_account_observe(thread.account, &thread.clock, thread.now_ns);
-    wall_account_ran(thread.account, row, ledger_at(thread.ledger, row, thread.now_ns), thread.now_ns);
+    wall_account_ran(thread.account, row, ledger_at(thread.ledger, row, thread.now_ns), 1, thread.now_ns);
 }
 
 static void sight(const char *holder, uint64_t weight_ns)
@@ -124,6 +125,7 @@ static void settle(void)
 {
     wall_account_observe(thread.account, &thread.clock, thread.now_ns);
     wall_account_settle(thread.account, thread.now_ns);
+    short_threads_settle(&thread.alike, thread.ledger);
 }
 
 static void turn(void)
@@ -174,7 +176,7 @@ Test(account, the_total_is_the_life_of_the_thread_whatever_it_does_and_whenever_
     for (uint32_t seed = 0; seed < 100; seed++) {
         begin(seed % 2 ? PHASE_RUNNING : PHASE_SKIPPED, seed % 4 < 2, seed);
         if (seed % 2) {
-            wall_account_ran(thread.account, row_with(thread.ledger, "work", (struct ledger_entry){0}), ROW_NONE, 0);
+            wall_account_ran(thread.account, row_with(thread.ledger, "work", (struct ledger_entry){0}), ROW_NONE, 0, 0);
         } else {
             announce_wait("old", STATE_SLEEPING, 1, NULL);
             pass_some(SECOND_NS);
@@ -213,7 +215,7 @@ Test(account, a_new_thread_counts_from_its_birth)
     wake_after(2 * MS);
     pass(3 * MS);
     wall_account_observe(thread.account, &thread.clock, thread.now_ns);
-    wall_account_change_hands(thread.account, thread.now_ns);
+    wall_account_change_hands(thread.account, &thread.alike, thread.now_ns);
     sample("work");
     expect_wall("work state=waiting for cpu", 2 * MS);
     expect_wall("", 5 * MS);
@@ -383,7 +385,7 @@ static void wait_for_reuse(void)
 {
     change_phase(PHASE_WATCHED);
     wall_account_observe(thread.account, &thread.clock, thread.now_ns);
-    wall_account_change_hands(thread.account, thread.now_ns);
+    wall_account_change_hands(thread.account, &thread.alike, thread.now_ns);
     wall_account_waits(thread.account, &(struct wait_start){ROW_NONE, STATE_WAITING, 1, thread.clock.switches, NULL});
 }
 
@@ -396,7 +398,7 @@ Test(account, a_change_of_hands_leaves_each_ruby_thread_its_own_time_and_drops_t
     wake_after(SECOND_NS);
     pass(3 * MS);
     wall_account_observe(thread.account, &thread.clock, thread.now_ns);
-    wall_account_change_hands(thread.account, thread.now_ns);
+    wall_account_change_hands(thread.account, &thread.alike, thread.now_ns);
     sample("second");
     settle();
     expect_wall("first", 4 * MS);
@@ -414,8 +416,43 @@ Test(account, skipped_time_between_two_ruby_threads_goes_to_neither)
     wake_after(40 * MS);
     pass(3 * MS);
     wall_account_observe(thread.account, &thread.clock, thread.now_ns);
-    wall_account_change_hands(thread.account, thread.now_ns);
+    wall_account_change_hands(thread.account, &thread.alike, thread.now_ns);
     sample("second");
     settle();
     expect_wall("", 3 * MS);
+}
+
+static void start_next_thread(void)
+{
+    wall_account_free(thread.account);
+    thread.account = wall_account_new(thread.ledger, &OPTIONS, START_NS);
+    thread.clock = (struct thread_clock){.phase_before = PHASE_COUNT, .phase = PHASE_RUNNING};
+    start_clock();
+}
+
+Test(account, short_threads_share_the_time_that_none_of_their_own_samples_and_waits_stands_for)
+{
+    const uint64_t threads = 4000;
+    begin(PHASE_COUNT, false, 0);
+    for (uint64_t count = 0; count < threads; count++) {
+        start_next_thread();
+        watch("first", STATE_NETWORK, 1, NULL);
+        wake_after(MS);
+        pass(2 * MS);
+        if (one_in(5))
+            sample("compute");
+        wait_at(&(struct site){"brief", .mean_ns = 2 * MS, .odds = 4});
+        wait_at(&(struct site){"long", .mean_ns = 20 * MS, .odds = 4});
+        wall_account_observe(thread.account, &thread.clock, thread.now_ns);
+        wall_account_end(thread.account, &thread.alike, thread.now_ns);
+    }
+    short_threads_settle(&thread.alike, thread.ledger);
+
+    expect_wall("", thread.now_ns - START_NS);
+    const struct site truths[] = {
+        {"first", 0, MS, 0}, {"compute", 0, 2 * MS, 0}, {"brief", 0, 2 * MS, 0}, {"long", 0, 20 * MS, 0}};
+    for (size_t index = 0; index < G_N_ELEMENTS(truths); index++) {
+        double ratio = (double)wall_in(truths[index].name) / (double)(threads * truths[index].mean_ns);
+        cr_expect_float_eq(ratio, 1, 0.15, "%s has %g of its time", truths[index].name, ratio);
+    }
 }

@@ -18,10 +18,11 @@ struct load {
     double switches, switch_ns;
     double gc_steps, gc_step_ns;
     double poll_ns;
+    double extra_waits; /* that its threads need beyond the budget */
 };
 
-static const struct load LIGHT = {20e3, 100, 5e3, 1000, 200, 20, 10e3, 50e3};
-static const struct load PING_PONG = {20e3, 200e3, 5e3, 200e3, 200, 0, 0, 50e3};
+static const struct load LIGHT = {20e3, 100, 5e3, 1000, 200, 20, 10e3, 50e3, 0};
+static const struct load PING_PONG = {20e3, 200e3, 5e3, 200e3, 200, 0, 0, 50e3, 0};
 
 struct model {
     struct governor governor;
@@ -94,7 +95,10 @@ static void spend(struct model *model, const struct load *load, struct outcome *
     if (!governor->pace.polled) {
         uint64_t waits = about(model, load->waits * seconds);
         waits = governor->pace.wait_budget ? MIN(waits, governor->pace.wait_budget) : waits;
+        uint64_t extra_waits = about(model, load->extra_waits * seconds);
+        waits += extra_waits;
         window->waits += waits;
+        window->extra_waits += extra_waits;
         window->wait_ns += about(model, (double)waits * load->wait_ns);
         window->hook_ns += (uint64_t)((double)switches * load->switch_ns);
         model->next_poll_ns = model->now_ns;
@@ -102,8 +106,7 @@ static void spend(struct model *model, const struct load *load, struct outcome *
     while (model->next_poll_ns < model->now_ns) {
         window->polls++;
         window->poll_ns += about(model, load->poll_ns);
-        model->next_poll_ns +=
-            (uint64_t)((double)governor->poll_interval_ns * g_rand_double_range(model->random, 0.5, 1));
+        model->next_poll_ns += about(model, (double)governor->poll_interval_ns);
     }
 }
 
@@ -180,7 +183,7 @@ Test(governor, any_load_comes_within_the_target_and_stays_steady)
 
 Test(governor, the_target_holds_when_every_cost_is_just_under_its_share)
 {
-    const struct load load = {2e6, 5000, 5e3, 36.3e3, 200, 454, 10e3, 50e3};
+    const struct load load = {2e6, 5000, 5e3, 36.3e3, 200, 454, 10e3, 50e3, 0};
     g_auto(Model) model = model_of(TARGET, 99, 0);
     run(&model, &load, 10);
     double cost = run(&model, &load, 120).cost;
@@ -218,7 +221,7 @@ Test(governor, a_sudden_load_is_cut_within_a_second_and_no_further_than_need_be)
 
 Test(governor, every_measure_is_undone_when_the_load_falls)
 {
-    const struct load heavy = {2e6, 200e3, 100e3, 200e3, 200, 5000, 10e3, 1e6};
+    const struct load heavy = {2e6, 200e3, 100e3, 200e3, 200, 5000, 10e3, 1e6, 0};
     g_auto(Model) model = model_of(TARGET, 99, 0);
     run(&model, &heavy, 25);
     cr_assert(model.governor.pace.stride > 1 && model.governor.pace.polled && !model.governor.gc_probes);
@@ -229,7 +232,7 @@ Test(governor, every_measure_is_undone_when_the_load_falls)
 
 Test(governor, no_load_pauses_it_for_over_ten_seconds_at_any_rate)
 {
-    const struct load crushing = {1e9, 1e6, 1e6, 1e6, 1e3, 1e3, 1e6, 1e9};
+    const struct load crushing = {1e9, 1e6, 1e6, 1e6, 1e3, 1e3, 1e6, 1e9, 0};
     for (uint32_t rate_hz = 1; rate_hz <= 1000; rate_hz += 1 + rate_hz / 8) {
         g_auto(Model) model = model_of(0.001, rate_hz, rate_hz);
         cr_expect_leq(run(&model, &crushing, 300).longest_gap_ns, 10 * SECOND_NS, "at %u Hz", rate_hz);
@@ -247,6 +250,17 @@ Test(governor, the_hook_is_given_up_for_polling_and_taken_back)
     cr_expect(model.governor.pace.polled);
     cr_expect_eq(run(&model, &PING_PONG, 60).hook_changes, 0);
     cr_expect_eq(run(&model, &LIGHT, 5).hook_changes, 1);
+}
+
+Test(governor, the_waits_that_a_crowd_needs_beyond_the_budget_end_the_hook_unless_they_are_one_burst)
+{
+    struct load crowd = LIGHT;
+    crowd.extra_waits = 3500;
+    g_auto(Model) model = model_of(TARGET, 99, 0);
+    cr_expect_eq(run(&model, &crowd, 1).hook_changes + run(&model, &LIGHT, 10).hook_changes, 0);
+    struct outcome outcome = run(&model, &crowd, 60);
+    cr_expect(outcome.hook_changes == 1 && outcome.cost <= TARGET, "%u changes, %g", outcome.hook_changes,
+              outcome.cost);
 }
 
 Test(governor, the_hook_does_not_flap_near_its_limit)
@@ -286,7 +300,7 @@ Test(governor, dear_gc_probes_are_rested_and_retried_without_slowing_the_samples
 
 Test(governor, off_does_nothing)
 {
-    const struct load heavy = {2e6, 200e3, 100e3, 200e3, 200, 5000, 10e3, 1e6};
+    const struct load heavy = {2e6, 200e3, 100e3, 200e3, 200, 5000, 10e3, 1e6, 0};
     g_auto(Model) model = model_of(0, 99, 0);
     struct outcome outcome = run(&model, &heavy, 30);
     cr_expect(is_at_full_pace(&model.governor));
