@@ -5,9 +5,9 @@
 
 /* How the runs were made. */
 struct design {
-    bool paired;           /* each run of the base has one of the new side that was made beside it */
-    bool in_blocks;        /* all of one side's runs came first, so the machine's drift does not average out */
-    double assumed_spread; /* of the logarithm of one run's value, where there are too few runs to measure it */
+    bool paired;             /* each run of the base has one of the new side that was made beside it */
+    double independent_runs; /* the most that a side's runs count for, since drift does not average out */
+    double assumed_spread;   /* of the logarithm of one run's value, where there are too few runs to measure it */
 };
 
 struct difference {

@@ -9,6 +9,7 @@
 enum repeatability {
     REPEATS_EXACTLY,
     REPEATS_NEARLY, /* to within repeatability_allowance */
+    REPEATS_AT_ALL, /* the same, but the line that made it makes at least one in every run */
     REPEATS_NEVER,
 };
 

@@ -8,6 +8,7 @@ struct estimate {
     double variance;
     double grain;    /* what one sample of its run stands for, on average; 0 if the run is exact */
     double unsteady; /* the part of an exact value that depends on when the GC runs */
+    double lines;    /* its own that make such objects, at least one in every run */
 };
 
 struct run {

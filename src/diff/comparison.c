@@ -16,12 +16,13 @@
 #define SUSPECT_CHANCE 0.025
 #define SETTLED_CHANCE 0.01
 #define FASTER_CHANCE 0.05
-#define SUSPECT_TOTAL 0.25 /* beyond the limit: growth of the total that never passes, whatever the noise */
+#define FAR_ABOVE 0.25 /* of the base, beyond the limit: such growth of the total never passes, whatever the noise */
 
 /* Standard deviations of the logarithm of a run's value. On a shared machine, one run can take twice as long as the
  * next; a twin shares its partner's machine, and the number of allocations does not depend on it. */
 #define MACHINE_SPREAD 0.2
 #define SMALL_SPREAD 0.05
+#define RUNS_IN_A_BLOCK 2 /* independent ones, among any number that were recorded in a row */
 
 static const char *const SIDE_NAMES[SIDES] = {"the base", "the new side"};
 
@@ -135,7 +136,7 @@ static struct design design_of(const struct comparison *comparison)
     bool steady = of_allocations || comparison->criteria.schedule == SCHEDULE_TWINS;
     return (struct design){
         .paired = comparison->criteria.schedule != SCHEDULE_UNKNOWN,
-        .in_blocks = !of_allocations && is_in_blocks(comparison),
+        .independent_runs = !of_allocations && is_in_blocks(comparison) ? RUNS_IN_A_BLOCK : INFINITY,
         .assumed_spread = comparison->exact ? 0
                           : steady          ? SMALL_SPREAD
                                             : MACHINE_SPREAD,
@@ -200,6 +201,11 @@ static bool is_above_limit(const struct criteria *criteria, double amount, doubl
     return criteria->gated && amount > criteria->fail_above * base * (1 + ROUNDING);
 }
 
+static bool is_far_above_limit(const struct criteria *criteria, const struct change *change)
+{
+    return change_amount(change) > (criteria->fail_above + FAR_ABOVE) * change->values.base;
+}
+
 static double least_growth(const struct comparison *comparison)
 {
     return comparison->criteria.min_share * comparison->total.values.base * (1 - ROUNDING);
@@ -232,8 +238,10 @@ static void weigh(const struct comparison *comparison, struct change *change, do
     change->significant = large && change->chance < FALSE_ALARM_RATE && fabs(sure_amount) >= least;
     change->regressed = change->significant && is_above_limit(criteria, sure_amount, sure.base);
     change->doubtful = large && !change->significant && is_above_limit(criteria, amount, change->values.base);
-    change->suspect = change->doubtful && chance < SUSPECT_CHANCE && sure_amount >= least &&
-                      is_above_limit(criteria, sure_amount, sure.base);
+    /* Among many functions some always look a little slower, so those are held to the corrected chance. */
+    bool stands_out = comparison->design.paired || is_far_above_limit(criteria, change);
+    change->suspect = change->doubtful && (stands_out ? chance : change->chance) < SUSPECT_CHANCE &&
+                      sure_amount >= least && is_above_limit(criteria, sure_amount, sure.base);
 
     double limit = MAX(criteria->fail_above * change->values.base, least);
     bool above = criteria->gated ? change->regressed : change->significant && amount > limit;
@@ -341,8 +349,7 @@ static void conclude(struct comparison *comparison)
         all_settled &= change->settled;
         suspect = !suspect && change->suspect ? change : suspect;
     }
-    total->suspect |= total->doubtful &&
-                      change_amount(total) > (comparison->criteria.fail_above + SUSPECT_TOTAL) * total->values.base;
+    total->suspect |= total->doubtful && is_far_above_limit(&comparison->criteria, total);
     /* Pairs could have gone on until it was settled, so they do not pass with less. */
     total->suspect |= comparison->design.paired && comparison->criteria.gated && !total->settled && !regressed;
     suspect = total->suspect && (!suspect || comparison->criteria.normalize) ? total : suspect;

@@ -119,7 +119,7 @@ static void add_detectable(GString *text, const struct comparison *comparison, c
 {
     double growth = measure_detectable(comparison, change);
     if (isfinite(growth))
-        g_string_append_printf(text, "+%.*f%%", growth < 0.1, 100 * growth);
+        g_string_append_printf(text, growth < 0.1 ? "+%.2g%%" : "+%.0f%%", 100 * growth);
     else
         g_string_append(text, "none");
 }

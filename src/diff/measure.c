@@ -1,11 +1,14 @@
 #include "diff/measure.h"
 
 #include "diff/repeatability.h"
+#include "profile/labels.h"
 
 #include <math.h>
+#include <string.h>
 
 #define LEAST_DETECTABLE 1e-6
 #define MOST_DETECTABLE 1e4
+#define SHARES_STEADIER 2 /* a share drifts less than a time, so this many times as many runs count as independent */
 
 enum {
     BISECTIONS = 14 /* leave 0.14% of the answer */
@@ -28,21 +31,26 @@ static struct estimate estimate_in(const struct run *run, uint32_t function, boo
             pow(1 - share, 2) * estimate.variance + pow(share, 2) * MAX(run->total.variance - estimate.variance, 0);
     }
     return (struct estimate){estimate.value * run->scale, estimate.variance * run->scale * run->scale,
-                             estimate.grain * run->scale, estimate.unsteady * run->scale};
+                             estimate.grain * run->scale, estimate.unsteady * run->scale, estimate.lines};
 }
 
-/* If the sides' unsteady parts differ by no more than they may, every run gets the base's. The steady part of an exact
- * count is then compared to the object. */
+/* If the sides' unsteady parts differ by no more than they may, every run gets the base's, and one object more for each
+ * line that has begun to allocate. The steady part of an exact count is then compared to the object. */
 static void level_unsteady(struct estimate *estimates, guint bases, guint news)
 {
-    double sums[SIDES] = {0};
-    for (guint index = 0; index < bases + news; index++)
-        sums[index < bases ? SIDE_BASE : SIDE_NEW] += estimates[index].unsteady;
-    double base = sums[SIDE_BASE] / bases;
-    if (fabs(sums[SIDE_NEW] / news - base) > repeatability_allowance(base))
+    double objects[SIDES] = {0};
+    double lines[SIDES] = {0};
+    for (guint index = 0; index < bases + news; index++) {
+        objects[index < bases ? SIDE_BASE : SIDE_NEW] += estimates[index].unsteady;
+        lines[index < bases ? SIDE_BASE : SIDE_NEW] += estimates[index].lines;
+    }
+    double base = objects[SIDE_BASE] / bases;
+    double growth = objects[SIDE_NEW] / news - base;
+    if (fabs(growth) > repeatability_allowance(base))
         return;
+    double sure = floor(MAX(MIN(growth, lines[SIDE_NEW] / news - lines[SIDE_BASE] / bases), 0));
     for (guint index = 0; index < bases + news; index++)
-        estimates[index].value += round(base) - estimates[index].unsteady;
+        estimates[index].value += round(base) + (index < bases ? 0 : sure) - estimates[index].unsteady;
 }
 
 static struct difference measure_shifted(const struct comparison *comparison, uint32_t function, struct shift base,
@@ -65,7 +73,9 @@ static struct difference measure_shifted(const struct comparison *comparison, ui
         estimates[index].variance = estimates[index].variance * shift.factor + shift.offset * estimates[index].grain;
     }
     struct design design = comparison->design;
-    design.in_blocks &= !scaled;
+    /* The collector waits for memory, whose speed drifts apart from the core's. */
+    if (scaled && strcmp(function_table_get(comparison->functions, function)->name, FRAME_GARBAGE_COLLECTION) != 0)
+        design.independent_runs *= SHARES_STEADIER;
     struct difference values = difference_of(&design, estimates, bases, estimates + bases, news);
     if (scaled && fabs(values.new - values.base) <= ROUNDING * values.base)
         return (struct difference){values.base, values.base, values.error, 1};

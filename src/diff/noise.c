@@ -7,7 +7,6 @@ enum {
 };
 
 #define NORMAL_FREEDOM 1000 /* from here, Student's distribution is taken for the normal one */
-#define RUNS_IN_A_BLOCK 4   /* the most independent runs that a side's count for, if they were made in a row */
 
 /* The regularized incomplete beta function, for an x of at most a half, by its hypergeometric series. */
 static double beta_below(double x, double a, double b)
@@ -45,7 +44,8 @@ static struct estimate mean_of(const struct estimate *estimates, size_t count)
         sum.grain += estimates[index].grain;
     }
     double runs = (double)count;
-    return (struct estimate){sum.value / runs, sum.variance / (runs * runs), sum.grain / (runs * runs), 0};
+    return (struct estimate){
+        .value = sum.value / runs, .variance = sum.variance / (runs * runs), .grain = sum.grain / (runs * runs)};
 }
 
 /* A side that was sampled coarsely and saw little looks more certain than it is. So the variance is at least what it
@@ -99,7 +99,7 @@ static struct spread spread_of(const struct design *design, const struct estimat
         add_value(&a, scaled(&base[index], offset));
     double freedom = a.count + b.count - 2;
     double pooled = (a.squares + b.squares) / freedom;
-    double most = design->in_blocks ? RUNS_IN_A_BLOCK : INFINITY;
+    double most = design->independent_runs;
     double variance = pooled * (1 / fmin(a.count, most) + 1 / fmin(b.count, most));
     /* Welch's if that is more, as when the side with fewer runs is the noisier. */
     if (a.count > 1 && b.count > 1)

@@ -9,6 +9,9 @@
 /* A site interns a string again at most once in a GC cycle, so the difference grows as a random walk. */
 #define LEAST_ALLOWANCE 8
 #define ALLOWANCE_PER_ROOT 0.25
+/* `hash[key] = value` interns the key and has no frame. A line that makes no more strings than this may be doing that.
+ */
+#define FEW_STRINGS 100
 
 static const char *const VM_CACHES[] = {"(VM Internal, T_IMEMO, callcache)", "(VM Internal, T_IMEMO, callinfo)",
                                         "(VM Internal, T_IMEMO, constcache)", "(VM Internal, T_IMEMO, ment)", NULL};
@@ -27,6 +30,8 @@ static const char *const INTERNERS[] = {"String#-@",
                                         "Encoding#to_s",
                                         "Regexp#initialize",
                                         "Regexp.union",
+                                        "Hash#[]=",
+                                        "Hash#store",
                                         "Kernel#eval",
                                         "Binding#eval",
                                         "Module#class_eval",
@@ -40,6 +45,7 @@ struct site {
     bool of_app;
     bool loads;
     bool interns;
+    int64_t strings; /* that it made itself */
 };
 
 static const char *label_text(const struct profile *profile, const struct sample *sample, const char *key)
@@ -48,25 +54,30 @@ static const char *label_text(const struct profile *profile, const struct sample
     return label ? profile_string(profile, label->text) : "";
 }
 
-static struct site *sites_of(const struct profile *profile)
+static struct site *sites_of(const struct profile *profile, int objects)
 {
     struct site *sites = g_new0(struct site, profile_location_count(profile));
     for (uint32_t location = 0; location < profile_location_count(profile); location++) {
         const struct function *function = profile_function_at(profile, location);
         const char *name = profile_string(profile, function->name);
         const char *file = provenance_own_file(profile, function);
+        const char *method = strstr(name, " in "); /* of a block */
         sites[location] = (struct site){
             .built_in = !file[0] || g_str_has_prefix(file, "<internal:"),
             .of_app = provenance_of(profile, function, NULL) == PROVENANCE_APP,
-            .loads = g_strv_contains(LOADERS, name),
-            .interns = g_strv_contains(INTERNERS, name),
+            .loads = g_strv_contains(LOADERS, method ? method + strlen(" in ") : name),
+            /* Whether a path is copied or shared depends on its length. */
+            .interns = g_strv_contains(INTERNERS, name) || g_str_has_prefix(name, "File."),
         };
     }
-    /* A regular expression with #{} in it interns its source. */
     for (uint32_t number = 0; number < profile_sample_count(profile); number++) {
         struct sample sample = profile_sample(profile, number);
-        if (sample.location_count > 0 && strcmp(label_text(profile, &sample, LABEL_VM_TYPE), "T_REGEXP") == 0)
+        const char *type = sample.location_count > 0 ? label_text(profile, &sample, LABEL_VM_TYPE) : "";
+        /* A regular expression with #{} in it interns its source. */
+        if (strcmp(type, "T_REGEXP") == 0)
             sites[sample.locations[0]].interns = true;
+        if (strcmp(type, "T_STRING") == 0 && objects >= 0)
+            sites[sample.locations[0]].strings += sample.values[objects];
     }
     return sites;
 }
@@ -77,22 +88,24 @@ static enum repeatability repeatability_of(const struct profile *profile, const 
     if (sample->location_count == 0)
         return REPEATS_EXACTLY;
     const struct site *leaf = &sites[sample->locations[0]];
+    const struct site *owner = leaf; /* the first frame that is not built in */
+    bool loads = leaf->loads;
+    for (size_t depth = 1; depth < sample->location_count && owner->built_in; depth++) {
+        owner = &sites[sample->locations[depth]];
+        loads |= owner->loads;
+    }
     const char *type = label_text(profile, sample, LABEL_VM_TYPE);
     bool string = strcmp(type, "T_STRING") == 0;
-    if ((string && leaf->loads) || g_strv_contains(VM_CACHES, label_text(profile, sample, LABEL_CLASS)))
+    if ((string && loads) || g_strv_contains(VM_CACHES, label_text(profile, sample, LABEL_CLASS)))
         return REPEATS_NEVER;
-    if (leaf->loads || strcmp(type, "T_SYMBOL") == 0)
+    if (loads || strcmp(type, "T_SYMBOL") == 0 || (string && (leaf->interns || !owner->of_app)))
         return REPEATS_NEARLY;
-    size_t depth = 0;
-    while (depth + 1 < sample->location_count && sites[sample->locations[depth]].built_in)
-        depth++;
-    /* Any of a library's strings may be interned, as a hash's key for one. */
-    return string && (leaf->interns || !sites[sample->locations[depth]].of_app) ? REPEATS_NEARLY : REPEATS_EXACTLY;
+    return string && leaf == owner && leaf->strings <= FEW_STRINGS ? REPEATS_AT_ALL : REPEATS_EXACTLY;
 }
 
 uint8_t *repeatability_of_samples(const struct profile *profile)
 {
-    g_autofree struct site *sites = sites_of(profile);
+    g_autofree struct site *sites = sites_of(profile, profile_find_type(profile, TYPE_ALLOCATIONS));
     uint8_t *kinds = g_new(uint8_t, profile_sample_count(profile));
     for (uint32_t number = 0; number < profile_sample_count(profile); number++) {
         struct sample sample = profile_sample(profile, number);

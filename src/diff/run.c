@@ -9,6 +9,7 @@ enum role {
     ROLE_UNCHARGED,
     ROLE_STEADY,
     ROLE_UNSTEADY,
+    ROLE_UNSTEADY_ON_STEADY_LINE,
 };
 
 bool is_placeholder(const char *name)
@@ -58,8 +59,10 @@ static enum role enter_sample(struct run *run, const struct sample *sample, enum
         run->lost += of_boot ? 0 : value;
         return ROLE_UNCHARGED;
     }
-    run->total.unsteady += repeatability == REPEATS_NEARLY ? value : 0;
-    return repeatability == REPEATS_NEARLY ? ROLE_UNSTEADY : ROLE_STEADY;
+    if (repeatability == REPEATS_EXACTLY)
+        return ROLE_STEADY;
+    run->total.unsteady += value;
+    return repeatability == REPEATS_NEARLY ? ROLE_UNSTEADY : ROLE_UNSTEADY_ON_STEADY_LINE;
 }
 
 struct run *run_new(struct profile *profile, uint32_t type, bool filtered)
@@ -113,19 +116,24 @@ void run_tally(struct run *run, const uint32_t *functions, uint32_t count)
     run->functions = functions;
     g_autofree struct sampling_error *errors = g_new0(struct sampling_error, count);
     g_autofree uint32_t *counted_in = g_new0(uint32_t, count); /* so that recursion counts once */
+    g_autofree bool *line_is_counted = g_new0(bool, profile_location_count(run->profile));
     for (uint32_t number = 0; number < profile_sample_count(run->profile); number++) {
         struct sample sample;
         if (!run_charged_sample(run, number, &sample))
             continue;
         double value = (double)sample.values[run->type];
         struct sampling_error error = sampling_error_of(&run->model, &sample);
+        if (run->roles[number] == ROLE_UNSTEADY_ON_STEADY_LINE && !line_is_counted[sample.locations[0]]) {
+            line_is_counted[sample.locations[0]] = true;
+            run->estimates[functions[sample.locations[0]]].lines++;
+        }
         for (size_t depth = 0; depth < sample.location_count; depth++) {
             uint32_t function = functions[sample.locations[depth]];
             if (counted_in[function] == number + 1)
                 continue;
             counted_in[function] = number + 1;
             run->estimates[function].value += value;
-            run->estimates[function].unsteady += run->roles[number] == ROLE_UNSTEADY ? value : 0;
+            run->estimates[function].unsteady += run->roles[number] == ROLE_STEADY ? 0 : value;
             sampling_error_add(&errors[function], error);
         }
     }

@@ -245,13 +245,34 @@ Test(gate, an_object_or_two_more_in_the_boot_is_not_growth_but_a_heavier_boot_is
 
 Test(gate, exact_counts_pass_over_caches_and_interned_strings_but_not_one_string_of_the_app)
 {
-    expect_text(judge(EXACT, JOB("500", "900", "700", "100"), JOB("590", "990", "703", "100"), STRICT), "pass");
-    expect_text(judge(EXACT, JOB("500", "900", "700", "100"), JOB("410", "810", "697", "101"), STRICT), "a");
-    expect_text(judge(EXACT, JOB("500", "900", "700", "100"), JOB("500", "900", "720", "100"), STRICT), "Gem#parse");
+    expect_text(judge(EXACT, JOB("500", "900", "700", "1000"), JOB("590", "990", "703", "1000"), STRICT), "pass");
+    expect_text(judge(EXACT, JOB("500", "900", "700", "1000"), JOB("410", "810", "697", "1001"), STRICT), "a");
+    expect_text(judge(EXACT, JOB("500", "900", "700", "1000"), JOB("500", "900", "720", "1000"), STRICT), "Gem#parse");
     expect_text(judge(EXACT, "<internal:x> 5002,m;a 100", "<internal:x> 5000,m;a 101", STRICT), "a");
     expect_text(
-        judge(EXACT, "m;a=Regexp=T_REGEXP 50,m;a" STRING "100", "m;a=Regexp=T_REGEXP 50,m;a" STRING "102", STRICT),
+        judge(EXACT, "m;a=Regexp=T_REGEXP 50,m;a" STRING "1000", "m;a=Regexp=T_REGEXP 50,m;a" STRING "1002", STRICT),
         "pass");
+}
+
+Test(gate, a_line_may_intern_a_key_more_often_but_may_not_begin_to_make_strings)
+{
+    expect_text(judge(EXACT, "m 900,m;a" STRING "5", "m 900,m;a" STRING "9", STRICT), "pass");
+    expect_text(judge(EXACT, "m 900,m;a 7", "m 900,m;a 7,m;a" STRING "1", STRICT), "a");
+}
+
+Test(gate, sides_that_were_recorded_one_after_the_other_may_differ_by_drift)
+{
+    for (int64_t in_turns = 0; in_turns < 2; in_turns++) {
+        g_autoptr(Comparison) comparison = comparison_new(&(struct criteria){GATED});
+        for (int64_t run = 0; run < 20; run++) {
+            g_autofree char *stacks = g_strdup_printf("m %d", (run < 10 ? 10000 : 12000) + (run % 2 ? 800 : -800));
+            struct profile *profile = profile_of(&CPU, stacks, "/app.rb", 1);
+            profile_header(profile)->start_ns = in_turns ? run % 10 : run;
+            cr_assert(comparison_add(comparison, run < 10 ? SIDE_BASE : SIDE_NEW, profile, 0, NULL));
+        }
+        cr_assert(comparison_judge(comparison, 1, NULL));
+        cr_expect_eq(comparison->verdict == VERDICT_REGRESSION, in_turns);
+    }
 }
 
 Test(gate, what_the_base_lost_is_not_growth)
