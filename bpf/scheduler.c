@@ -150,8 +150,12 @@ static __always_inline bool watch_wait(void *context, struct process_entry *proc
         walk_stack(ref);
     }
     handover_note_wait(thread, depth, sample->key_count > 0);
-    if (preempted && sample->key_count > 0)
+    if (preempted && sample->key_count > 0) {
+        /* That news is given only once, so it is left to the next sample. */
+        if (sample->flags & SAMPLE_HAS_SHARED_THREADS)
+            process->notes.has_shared_threads = 0;
         return false;
+    }
     if (begun == SAMPLE_OF_RUBY_THREAD) {
         walk_note_wait(ref, call.number, call.argument);
         sample->wait.descriptor_mode = descriptor_mode(task, sample->wait.descriptor);
