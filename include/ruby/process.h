@@ -27,9 +27,6 @@ bool ruby_error_may_pass(const GError *error);
 /* The same, but it waits a little for a VM that is starting or busy. */
 bool ruby_process_check_patiently(struct ruby_process *process, GError **error);
 
-/* True if its VM is certainly not running Ruby code yet. After a successful check. */
-bool ruby_process_is_booting(const struct ruby_process *process);
-
 /* The file that holds an address of its code, or NULL. Borrowed until the next call. */
 const char *ruby_process_file_at(struct ruby_process *process, uint64_t address);
 

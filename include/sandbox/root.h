@@ -23,4 +23,3 @@ struct target_root target_root_of(pid_t pid, uid_t user);
 
 /* An O_PATH descriptor for `path` under `folder`, or -1 and errno. `resolve` has further flags of openat2(2). */
 int path_handle_in_root(const char *folder, const char *path, unsigned int resolve);
-int path_handle_read(int handle); /* opens it for reading, if it is a regular file */

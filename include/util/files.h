@@ -15,9 +15,7 @@ int file_reopen(int handle, int flags);
 
 /* Opens for reading, but only a regular file: opening a device or a FIFO can act or hang. Gives -1 and errno. */
 int file_open_regular(const char *path);
-
-/* The same, with `path` and its symbolic links resolved as if `root` were "/". */
-int file_open_in_root(const char *root, const char *path);
+int file_reopen_regular(int handle); /* the same for an O_PATH descriptor */
 
 /* Reads to the end, or to `limit` bytes. NULL, with errno, on failure. */
 GString *file_read(int fd, size_t limit);

@@ -187,7 +187,7 @@ struct module *modules_open(struct modules *modules, const struct mapping *mappi
     if (module)
         return module_acquire(module);
     bool has_room = g_hash_table_size(modules->by_identity) < MAX_MODULES && descriptors_can_be_kept(1);
-    int fd = has_room ? path_handle_read(handle) : -1;
+    int fd = has_room ? file_reopen_regular(handle) : -1;
     return fd < 0 ? NULL : module_acquire(add(modules, &owned, fd, mapping->path));
 }
 

@@ -151,7 +151,7 @@ static struct known_file *identify(struct ruby_catalog *catalog, int handle, con
         return NULL;
     struct known_file *file = known_file_with(catalog, identity);
     if (monotonic_ns() >= file->retry_ns) {
-        g_auto(descriptor) fd = path_handle_read(handle);
+        g_auto(descriptor) fd = file_reopen_regular(handle);
         if (fd < 0) {
             fail_as(error, ERROR_DENIED, "%s", g_strerror(errno));
             return NULL;
@@ -178,7 +178,7 @@ static struct ruby_binary *binary_for(struct ruby_catalog *catalog, const struct
     g_autoptr(GBytes) unowned = g_bytes_new(&(struct owned_file){owned->file, NO_OWNER}, sizeof(*owned));
     g_autoptr(GBytes) old_key = NULL;
     if (!g_hash_table_steal_extended(catalog->binaries, unowned, (gpointer *)&old_key, (gpointer *)&binary)) {
-        int fd = path_handle_read(handle);
+        int fd = file_reopen_regular(handle);
         if (fd < 0)
             return NULL;
         struct parser *parser =

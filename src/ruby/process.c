@@ -1,6 +1,5 @@
 #include "ruby/process.h"
 
-#include "ruby/check.h"
 #include "ruby/encodings.h"
 #include "target/procfs.h"
 #include "util/clock.h"
@@ -113,14 +112,6 @@ bool ruby_process_check_patiently(struct ruby_process *process, GError **error)
         }
         g_usleep(RETRY_NS / 1000);
     }
-}
-
-bool ruby_process_is_booting(const struct ruby_process *process)
-{
-    g_autoptr(Memory) memory = memory_open(process->pid, NULL);
-    uint64_t vm;
-    return memory && memory_read(memory, process->bias + process->binary->build.anchors.vm_pointer, &vm, sizeof(vm)) &&
-           !check_vm_has_booted(memory, vm);
 }
 
 const char *ruby_process_file_at(struct ruby_process *process, uint64_t address)

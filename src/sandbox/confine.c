@@ -56,7 +56,8 @@ bool drop_privilege(void)
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, 1), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW), DENY
 #define DENY BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM)
 
-/* A parser cannot open a file, make a socket, fork or signal. glibc calls newfstatat for fstat, and libelf fcntl. */
+/* A parser cannot open a file, make a socket, fork or signal. glibc calls newfstatat for fstat, libelf calls fcntl,
+ * and AddressSanitizer sigaltstack. */
 static bool filter_system_calls(void)
 {
     static struct sock_filter FILTER[] = {
@@ -77,6 +78,7 @@ static bool filter_system_calls(void)
         ALLOW(futex),
         ALLOW(clock_gettime),
         ALLOW(getrusage),
+        ALLOW(sigaltstack),
         ALLOW(exit_group),
         ALLOW_IF(fcntl, 1, F_GETFD),
         ALLOW_IF(newfstatat, 3, AT_EMPTY_PATH),

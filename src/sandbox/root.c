@@ -21,12 +21,6 @@ int path_handle_in_root(const char *folder, const char *path, unsigned int resol
     return resolve_in(root, path, resolve);
 }
 
-int path_handle_read(int handle)
-{
-    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", handle);
-    return file_open_regular(link);
-}
-
 /* setfsuid acts on this thread alone, and has the folders on the way searched as the user. It does nothing without
  * CAP_SETUID, so the file's own mode is checked too. */
 static int open_as(const char *folder, const char *path, uid_t user)
@@ -40,7 +34,7 @@ static int open_as(const char *folder, const char *path, uid_t user)
     if (handle < 0 || fstat(handle, &status) != 0)
         return -1;
     if (user == 0 || (status.st_mode & (status.st_uid == user ? S_IRUSR : S_IROTH)))
-        return path_handle_read(handle);
+        return file_reopen_regular(handle);
     errno = EACCES;
     return -1;
 }

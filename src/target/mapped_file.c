@@ -44,7 +44,7 @@ bool process_owner_of(pid_t pid, struct process_owner *owner)
  * with no access, to see how it is listed. */
 static bool is_listed_alike(int handle, const struct mapping *mapping)
 {
-    g_auto(descriptor) fd = path_handle_read(handle);
+    g_auto(descriptor) fd = file_reopen_regular(handle);
     void *address = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0);
     if (address == MAP_FAILED)
         return false;

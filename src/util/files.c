@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -20,7 +19,7 @@ int file_reopen(int handle, int flags)
     return open(link, flags | O_CLOEXEC);
 }
 
-static int reopen_if_regular(int handle)
+int file_reopen_regular(int handle)
 {
     struct stat status;
     if (handle < 0 || fstat(handle, &status) != 0)
@@ -35,17 +34,7 @@ static int reopen_if_regular(int handle)
 int file_open_regular(const char *path)
 {
     g_auto(descriptor) handle = open(path, O_PATH | O_CLOEXEC);
-    return reopen_if_regular(handle);
-}
-
-int file_open_in_root(const char *root, const char *path)
-{
-    g_auto(descriptor) folder = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (folder < 0)
-        return -1;
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
-    g_auto(descriptor) handle = (int)syscall(SYS_openat2, folder, path, &how, sizeof(how));
-    return reopen_if_regular(handle);
+    return file_reopen_regular(handle);
 }
 
 GString *file_read(int fd, size_t limit)
