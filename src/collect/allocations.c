@@ -178,6 +178,8 @@ void allocations_handle_object(struct allocations *allocations, const struct obj
     struct collection *collection = allocations->collection;
     row_id row = row_of_origin(allocations, record);
     weights_add(allocations->weights, row, record->weight, record->slot_bytes);
+    const struct allocation_pace *pace = &allocations->duty.pace;
+    repeats_set_window(allocations->repeats, pace->window, (double)pace->duty / FULL_DUTY);
     if (!collection->options.exact)
         repeats_add(allocations->repeats, repeats_site_of(ledger_profile(collection->ledger), row) + record->type,
                     record->place << 16 | record->slot_bytes, MIN(record->weight, MOST_ALLOCATIONS_A_SAMPLE));

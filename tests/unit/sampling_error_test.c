@@ -89,3 +89,25 @@ Test(sampling_error, sites_that_meet_at_a_place_by_chance_are_no_repeats)
     cr_expect_lt(repeated_share(INT32_MAX, 100) * CYCLES * PLACES, 0.5);
     cr_expect_lt(repeated_share(INT32_MAX, 3) * PLACES, 0.05);
 }
+
+/* Each window sees a tenth of its time, in a phase that is drawn from `phases`. Gives the same share. */
+static double share_by_windows(int32_t phases)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(TEST_SEED);
+    struct repeats *repeats = repeats_new();
+    for (uint32_t window = 0; window < CYCLES; window++) {
+        repeats_set_window(repeats, window, 0.1);
+        uint64_t phase = (uint64_t)g_rand_int_range(random, 0, phases);
+        for (uint32_t sample = 0; sample < PLACES; sample++)
+            repeats_add(repeats, phase * 10 + random_below(random, 10), g_rand_int(random), WEIGHT);
+    }
+    double grain = repeats_take(repeats);
+    repeats_free(repeats);
+    return grain / (CYCLES * PLACES * WEIGHT);
+}
+
+Test(sampling_error, windows_count_as_single_samples_only_if_the_work_changes_between_them)
+{
+    cr_expect_lt(share_by_windows(1) * CYCLES, 0.1);
+    cr_expect_float_eq(share_by_windows(3) * CYCLES, 1.2, 0.3);
+}
