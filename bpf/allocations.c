@@ -90,8 +90,8 @@ __noinline int allocation_report(walk_ref ref, uint32_t index)
         __sync_fetch_and_add(&heap->tally.unsent, record->weight);
         __sync_fetch_and_add(&state.lost_allocations, 1);
     }
-    uint32_t weight = record->weight < MOST_ALLOCATIONS_A_SAMPLE ? record->weight : MOST_ALLOCATIONS_A_SAMPLE;
-    return settings.heap_every && flags && census_track(ref, address, record->origin, weight);
+    /* The heap has no row for what was skipped, so here a sample keeps its whole weight. */
+    return settings.heap_every && flags && census_track(ref, address, record->origin, record->weight);
 }
 
 /* Reports one pending object, or all. After a sweep that was not seen, their slots may hold others. */

@@ -127,9 +127,7 @@ void heap_enter(struct collection *collection, const struct tracked *process, st
     GArray *samples = g_array_new(FALSE, FALSE, sizeof(struct live_sample));
     for (guint index = 0; objects && index < objects->len; index++) {
         const struct tracked_object *object = &g_array_index(objects, struct tracked_object, index);
-        uint64_t most = (uint64_t)MOST_ALLOCATIONS_A_SAMPLE * collection->options.heap_every
-                        << (object->thinnings % 32);
-        uint64_t weight = MIN((uint64_t)(object->weight * sampling.correction + 0.5), most);
+        uint64_t weight = (uint64_t)(object->weight * sampling.correction + 0.5);
         uint32_t age = (uint32_t)heap.seen.all - object->birth;
         if (age == 0 && !stale) {
             growth.uncollected_bytes += weight * object->bytes;

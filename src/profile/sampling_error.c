@@ -136,6 +136,16 @@ static double stated_variance(const struct sampling_model *model, const struct s
     return (double)MAX(sample->values[model->variance_column], 0) * model->variance_factor * scale * scale;
 }
 
+static double skipped_ratio(const struct sampling_model *model)
+{
+    double sums[2] = {0}; /* without samples, and with */
+    for (uint32_t number = 0; number < profile_sample_count(model->profile); number++) {
+        struct sample sample = profile_sample(model->profile, number);
+        sums[sampling_count(model, &sample) > 0] += fabs((double)sample.values[model->type]);
+    }
+    return sums[1] > 0 ? sums[0] / sums[1] : 0;
+}
+
 struct sampling_model sampling_model_of(const struct profile *profile, uint32_t type)
 {
     const char *name = profile_type_name(profile, type);
@@ -151,6 +161,8 @@ struct sampling_model sampling_model_of(const struct profile *profile, uint32_t 
         .of_wall_time = strcmp(name, TYPE_WALL_TIME) == 0,
     };
     find_variances(&model, name);
+    if (model.kind == SAMPLING_KNOWN && g_str_has_prefix(name, ALLOCATION_TYPES_PREFIX))
+        model.skipped_ratio = skipped_ratio(&model);
     return model;
 }
 
@@ -168,15 +180,17 @@ struct sampling_error sampling_error_of(const struct sampling_model *model, cons
     /* Allocations without a sample are what is left of the VM's own count. */
     if (model->kind == SAMPLING_EXACT || (model->of_memory && samples == 0))
         return (struct sampling_error){0};
+    /* Any row may lack its share of the skipped allocations: two standard errors reach that far. */
+    double lacking = value * model->skipped_ratio / 2;
     double stated = stated_variance(model, sample);
     if (stated > 0)
-        return (struct sampling_error){.independent = stated};
+        return (struct sampling_error){stated, lacking};
     double grain = samples > 0 ? value / samples : value;
     /* A wait may have been drawn from many, or polled, so a high rate does nothing for it. */
     const struct label *state = model->of_wall_time ? profile_find_label(model->profile, sample, LABEL_STATE) : NULL;
     if (state && strcmp(profile_string(model->profile, state->text), STATE_TEXT_HAD_CPU) != 0)
         grain = MAX(grain, USUAL_INTERVAL_NS);
-    return (struct sampling_error){.independent = value * grain};
+    return (struct sampling_error){value * grain, lacking};
 }
 
 bool sampling_type_is_shown(const char *name)

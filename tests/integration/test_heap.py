@@ -255,7 +255,7 @@ def test_a_killed_process_leaves_its_heap_and_its_growth_is_in_the_summary(lab):
     assert heap["last_live_slots"] - heap["first_live_slots"] == pytest.approx(300_000, rel=0.1)
     assert heap["last_rss_bytes"] - heap["first_rss_bytes"] > 0.9 * 300_000 * 40
     summary = ruby.recording.log.read_text()
-    assert re.search(rf"RSS growth.*\n +{ruby.pid} +\+[\d.]+ MB +\+\d+ +{heap['tracked_objects']} ", summary)
+    assert re.search(rf"RSS growth.*\n +{ruby.pid} +\+[\d.]+ MB +\+\d+ +\d+ ±\d+ ", summary)
     assert "Objects older than the recording are not seen" in summary
 
 

@@ -111,3 +111,18 @@ Test(sampling_error, windows_count_as_single_samples_only_if_the_work_changes_be
     cr_expect_lt(share_by_windows(1) * CYCLES, 0.1);
     cr_expect_float_eq(share_by_windows(3) * CYCLES, 1.2, 0.3);
 }
+
+Test(sampling_error, a_rows_error_reaches_its_share_of_what_was_skipped)
+{
+    struct ledger *ledger = ledger_new(&(struct ledger_options){.allocations = true});
+    struct profile *profile = ledger_profile(ledger);
+    profile_add_comment(profile, "profiler=rbprof-bpf 0.1.0");
+    row_id row = row_with(ledger, "parse", (struct ledger_entry){.pid = 7});
+    ledger_credit(ledger, row, VALUE_ALLOCATIONS, 6000);
+    ledger_credit(ledger, row, VALUE_ALLOCATION_SAMPLES, 6);
+    ledger_credit(ledger, row, VALUE_ALLOCATION_VARIANCE, 9);
+    ledger_credit(ledger, row_with(ledger, FRAME_SKIPPED, (struct ledger_entry){.pid = 7}), VALUE_ALLOCATIONS, 4000);
+
+    cr_expect_float_eq(variance_of_total(profile, TYPE_ALLOCATIONS), 9 + 2000.0 * 2000, 1);
+    ledger_free(ledger);
+}
