@@ -28,10 +28,11 @@ struct sampling_model {
     double count_factor;
     int variance_column; /* or -1; a row's is its value there times variance_factor, unless that is 0 */
     double variance_factor;
-    int scaled_column; /* if not -1, the variance is this column's, and is scaled by (value / that)² */
+    int scaled_column;    /* if not -1, the variance is this column's, and is scaled by (value / that)² */
     double skipped_ratio; /* allocations without a stack, to those with one */
     bool of_memory;
     bool of_wall_time;
+    bool has_every_wait; /* none was drawn or polled */
 };
 
 /* All zeros for an empty sum. Both fields add up over rows, and variance = independent + correlated². */

@@ -110,7 +110,8 @@ static void end_window(struct repeats *repeats)
     struct pairs across = pairs_of(window, &repeats->in_last_window);
     double within = share_alike(pairs_of(window, window));
     add_pairs(&repeats->across_windows, across);
-    add_pairs(&repeats->within_windows, (struct pairs){across.all * (within + repeats->within_last_window) / 2, across.all});
+    add_pairs(&repeats->within_windows,
+              (struct pairs){across.all * (within + repeats->within_last_window) / 2, across.all});
     repeats->unseen_squares += window->weight * window->weight * (1 - repeats->duty);
     repeats->within_last_window = within;
     repeats->in_last_window = *window;

@@ -159,6 +159,7 @@ struct sampling_model sampling_model_of(const struct profile *profile, uint32_t 
         .count_factor = counting.factor,
         .of_memory = g_str_has_prefix(name, HEAP_TYPES_PREFIX) || g_str_has_prefix(name, ALLOCATION_TYPES_PREFIX),
         .of_wall_time = strcmp(name, TYPE_WALL_TIME) == 0,
+        .has_every_wait = has_comment(profile, "waits=exact") && !has_comment(profile, "waits=sampled"),
     };
     find_variances(&model, name);
     if (model.kind == SAMPLING_KNOWN && g_str_has_prefix(name, ALLOCATION_TYPES_PREFIX))
@@ -186,9 +187,15 @@ struct sampling_error sampling_error_of(const struct sampling_model *model, cons
     if (stated > 0)
         return (struct sampling_error){stated, lacking};
     double grain = samples > 0 ? value / samples : value;
+    const struct label *label = model->of_wall_time ? profile_find_label(model->profile, sample, LABEL_STATE) : NULL;
+    const char *state = label ? profile_string(model->profile, label->text) : STATE_TEXT_HAD_CPU;
+    /* CPU samples place or delimit these three states. The scheduler times the others, to within a tick. */
+    bool on_cpu = strcmp(state, STATE_TEXT_HAD_CPU) == 0;
+    if (model->has_every_wait && !on_cpu && strcmp(state, STATE_TEXT_WAITING_FOR_CPU) != 0 &&
+        strcmp(state, STATE_TEXT_WAITING_FOR_GVL) != 0)
+        return (struct sampling_error){.independent = MIN(value, grain) * grain};
     /* A wait may have been drawn from many, or polled, so a high rate does nothing for it. */
-    const struct label *state = model->of_wall_time ? profile_find_label(model->profile, sample, LABEL_STATE) : NULL;
-    if (state && strcmp(profile_string(model->profile, state->text), STATE_TEXT_HAD_CPU) != 0)
+    if (!on_cpu)
         grain = MAX(grain, USUAL_INTERVAL_NS);
     return (struct sampling_error){value * grain, lacking};
 }

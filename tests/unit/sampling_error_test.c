@@ -126,3 +126,18 @@ Test(sampling_error, a_rows_error_reaches_its_share_of_what_was_skipped)
     cr_expect_float_eq(variance_of_total(profile, TYPE_ALLOCATIONS), 9 + 2000.0 * 2000, 1);
     ledger_free(ledger);
 }
+
+Test(sampling_error, a_sleep_is_known_to_a_tick_unless_waits_were_sampled)
+{
+    const double tick_ns = 1e7;
+    struct ledger *ledger = ledger_new(&(struct ledger_options){.period_ns = (uint64_t)tick_ns, .wall = true});
+    struct profile *profile = ledger_profile(ledger);
+    row_id row = row_with(ledger, "nap", (struct ledger_entry){.pid = 7, .state = STATE_SLEEPING});
+    ledger_credit(ledger, row, VALUE_WALL_TIME, 1000 * (uint64_t)tick_ns);
+
+    profile_add_comment(profile, "waits=exact");
+    cr_expect_float_eq(variance_of_total(profile, TYPE_WALL_TIME) / (tick_ns * tick_ns), 1, 1e-6);
+    profile_add_comment(profile, "waits=sampled");
+    cr_expect_float_eq(variance_of_total(profile, TYPE_WALL_TIME) / (tick_ns * tick_ns), 1000, 1e-6);
+    ledger_free(ledger);
+}
