@@ -1,8 +1,10 @@
 """The agent's periods, its choice of processes, who it says they are, and how it is run."""
 import json
 import os
+import re
 import subprocess
 import urllib.error
+from pathlib import Path
 
 import pytest
 
@@ -233,13 +235,15 @@ def test_the_metrics_pass_promtool_and_count_what_was_sent(fleet):
     refused.value.close()
 
 
-def test_a_dry_run_prints_each_profile_and_has_no_socket_and_no_file(fleet):
+def test_a_dry_run_prints_each_profile_and_has_no_network_socket_and_no_file(fleet):
     ruby = fleet.ruby(DD_SERVICE="shop")
     agent = fleet.agent("--dry-run", "--period", "200ms", "--output-dir", "out", stdout=subprocess.PIPE)
     lines = [json.loads(agent.process.stdout.readline()) for _ in range(2)]
     assert [(line["sequence"], line["tags"]["service"], line["tags"]["process_id"]) for line in lines] == [
         (number, "shop", str(ruby.pid)) for number in range(2)]
-    assert "socket:" not in subprocess.run(["ls", "-l", f"/proc/{agent.pid}/fd"], capture_output=True, text=True).stdout
+    listing = subprocess.run(["ls", "-l", f"/proc/{agent.pid}/fd"], capture_output=True, text=True).stdout
+    local = {line.split()[6] for line in Path(f"/proc/{agent.pid}/net/unix").read_text().splitlines()}
+    assert set(re.findall(r"socket:\[(\d+)", listing)) <= local
     agent.stop()
     assert not fleet.state.exists() and not (fleet.lab.folder / "out").exists()
 

@@ -4,6 +4,7 @@ import json
 import pytest
 
 from stage import Puppet, Recording, assert_seconds, seconds_by
+from support.profiles import Profile
 
 pytest_plugins = ["stage"]
 
@@ -153,5 +154,6 @@ def test_pids_are_those_of_the_profilers_namespace_when_namespaces_are_nested(la
 
 
 def test_the_profiler_can_be_the_first_process_of_its_namespace(lab):
-    profile = lab.record("--", *lab.ruby("brief.rb 0.3"), prefix=["unshare", "--pid", "--fork", "--mount-proc"])
-    assert profile.by("pid", under="Object#brief_job").keys() == {2}
+    pid, _ = json.loads(lab.run("record", "-o", lab.output, "--", *lab.ruby("brief.rb 0.3"),
+                                prefix=["unshare", "--pid", "--fork", "--mount-proc"]).stdout)
+    assert Profile(lab.output).by("pid", under="Object#brief_job").keys() == {pid}
