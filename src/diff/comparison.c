@@ -264,7 +264,11 @@ static void pardon_renames(struct comparison *comparison)
             continue;
         const struct change *caller = callers[function] == NO_CALLER ? &comparison->total : &changes[callers[function]];
         double growth = CLAMP(change_amount(caller), 0, change->values.new);
-        change->suspect &= growth >= change->values.new / 2;
+        /* With so few samples, the base may have had it and never sampled it. */
+        bool sparse = !comparison->exact && change->values.new * comparison->samples[SIDE_NEW] <
+                                                FEWEST_SAMPLES * comparison->total.values.new;
+        bool unproved = change->suspect || (change->regressed && sparse && !caller->significant);
+        change->doubtful = change->suspect = unproved && growth >= change->values.new / 2;
         growth = caller->significant ? growth : 0;
         change->inherited = change->values.new - growth;
         change->regressed &= is_above_limit(&comparison->criteria, growth, change->inherited);

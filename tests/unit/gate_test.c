@@ -164,6 +164,8 @@ Test(gate, a_method_nine_times_slower_on_a_few_samples_is_undecided)
 {
     expect_text(judge(CPU, "m;a 1,m;b 150", "m;a 9,m;b 150", GATED), "undecided");
     expect_text(judge(CPU, "m;b 150", "m;a 9,m;b 150", GATED), "undecided");
+    expect_text(judge(CPU, "m;b 150", "m;a 20,m;b 150", GATED), "undecided");
+    expect_text(judge(CPU, "m;old 20,m;b 150", "m;a 20,m;b 150", GATED), "pass");
 }
 
 Test(gate, the_collector_is_a_row_of_its_own)
