@@ -17,6 +17,7 @@ enum {
     STRATA = 4096,
     THREAD_WAITS = 8,    /* that are watched of each thread in THREAD_WINDOW_NS, at least */
     TIMED_SWITCHES = 16, /* the hook times itself once in this many */
+    LONGEST_SWITCH_NS = 20000, /* a longer timing is of a virtual CPU that stalled, which the others did not */
     DISPATCH_NS = 100,   /* what it cannot time: the tracepoint's call, and the lookup of the process */
 };
 
@@ -183,8 +184,10 @@ static __always_inline uint64_t end_phase(struct thread_clock *clock, uint8_t ph
 
 static __always_inline void charge_hook(struct thread_clock *clock, uint64_t since_ns)
 {
-    if (clock->switches % TIMED_SWITCHES == 0)
-        clock->hook_ns += (clock_now() - since_ns + DISPATCH_NS) * TIMED_SWITCHES;
+    if (clock->switches % TIMED_SWITCHES != 0)
+        return;
+    uint64_t spent_ns = clock_now() - since_ns + DISPATCH_NS;
+    clock->hook_ns += (spent_ns < LONGEST_SWITCH_NS ? spent_ns : LONGEST_SWITCH_NS) * TIMED_SWITCHES;
 }
 
 static __always_inline uint32_t tid_of(struct task_struct *task)

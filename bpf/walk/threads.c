@@ -202,8 +202,8 @@ WALK_STEP uint64_t walk_thread_key(walk_ref ref)
 
     bool named = name == layout->nil || walk_copy_string(ref, name, TEXT_NAME);
     walk_describe_block(ref, proc);
-    /* What cannot be read now, as during compaction, keeps the description that user space already has. */
-    if (!named || walk->faults)
-        return key;
-    return walk_send_description(ref, key, walk->young_epoch, 0) ? key : KEY_NONE;
+    /* For what cannot be read now, as during compaction, user space keeps the description that it already has. */
+    bool read = named && !walk->faults;
+    walk->description.flags |= read ? 0 : FRAME_PAGED_OUT;
+    return walk_send_description(ref, key, read ? walk->young_epoch : 0, 0) ? key : KEY_NONE;
 }

@@ -48,7 +48,7 @@ struct governor {
     uint64_t tick_ns;
     double switch_ns;      /* what the hook cost for each, when last known */
     double poll_ns;        /* what a poll cost, likewise */
-    double extra_debt_ns;  /* what extra waits and adoptions have cost beyond the hook's share */
+    double hook_debt_ns; /* what the hook, extra waits and adoptions have cost beyond its share */
     uint64_t hook_rest_ns; /* the calm that must yet pass before the hook is taken back */
     uint64_t gc_rest_ns;   /* until the GC probes are tried again */
     double gc_trial_cost;  /* of a failed trial, as a share of one core over it and its rest; else 0 */

@@ -8,7 +8,7 @@
 #define LONGEST_PAUSE_NS (10 * SECOND_NS)
 #define SHORTEST_POLL_NS (10 * MILLISECOND_NS)
 #define HOOK_REST_NS (3 * SECOND_NS)  /* each change of method surveys every thread, so a lull is not enough */
-#define EXTRA_LOAN_NS (2 * SECOND_NS) /* a burst of new threads may spend the hook's share of this much time at once \
+#define HOOK_LOAN_NS (2 * SECOND_NS) /* a burst may overspend by the hook's share of this much time \
                                        */
 
 /* Shares of the target. The aim is a little under it, since the next window's cost is only a forecast. */
@@ -100,16 +100,15 @@ static bool hook_is_too_dear(struct governor *governor, const struct costs *cost
     if (costs->switches > 0)
         governor->switch_ns = ((double)costs->hook_ns + extra_ns) / (double)costs->switches;
     double share_ns = MAX(allowed_ns * HOOK_SHARE, floor_ns);
-    governor->extra_debt_ns = MAX(governor->extra_debt_ns + extra_ns + (double)costs->hook_ns - share_ns, 0);
-    return (double)costs->hook_ns > share_ns ||
-           governor->extra_debt_ns > share_ns / (double)costs->elapsed_ns * EXTRA_LOAN_NS;
+    governor->hook_debt_ns = MAX(governor->hook_debt_ns + extra_ns + (double)costs->hook_ns - share_ns, 0);
+    return governor->hook_debt_ns > share_ns / (double)costs->elapsed_ns * HOOK_LOAN_NS;
 }
 
 static void pace_hook(struct governor *governor, const struct costs *costs, double allowed_ns)
 {
     if (hook_is_too_dear(governor, costs, allowed_ns)) {
         governor->hook_rest_ns = HOOK_REST_NS;
-        governor->extra_debt_ns = 0;
+        governor->hook_debt_ns = 0;
     } else {
         governor->hook_rest_ns -= MIN(governor->hook_rest_ns, costs->elapsed_ns);
     }

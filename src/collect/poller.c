@@ -11,6 +11,7 @@ enum {
     LISTED_A_POLL = 16,     /* the whole list is read once in (threads / this) polls */
     MOST_CLOCKED = 256,     /* a process's CPU clock costs a step for each thread; with more it is read with the list */
     FEWEST_CPU_SAMPLES = 4, /* in a shorter run, the last sample lags by too much of the thread's life */
+    FIRST_POLL_READS = 128, /* so that even a brief recording has every thread of a small process */
     FEWEST_READS = 4,       /* for a thread's total to be corrected to its known life */
 };
 
@@ -232,7 +233,7 @@ static bool read_thread(struct poller *poller, struct surveyor *surveyor, struct
         g_autofree struct thread_snapshot *snapshot =
             surveyor_take_thread(surveyor, thread->listed.address, thread->cpu_samples < FEWEST_CPU_SAMPLES);
         if (!snapshot) {
-            if (thread->seen_poll == poller->polls)
+            if (thread->first_poll == poller->polls)
                 credit_unread(poller, length_ns, now_ns);
             end_thread(poller, thread);
             return true;
@@ -290,6 +291,17 @@ static bool has_run(struct poller *poller, bool whole)
     return !poller->idle;
 }
 
+/* Threads that have been read since the process last ran cost nothing. */
+static uint32_t affordable_reads(const struct poller *poller, const struct governor *governor)
+{
+    bool all_known = poller->idle;
+    for (guint index = 0; all_known && index < poller->threads->len; index++) {
+        const struct polled_thread *thread = poller->threads->pdata[index];
+        all_known = !thread->entry.group || thread->read_epoch == poller->epoch;
+    }
+    return all_known ? UINT32_MAX : poller->polls == 1 ? FIRST_POLL_READS : governor->poll_reads;
+}
+
 static void plan_slot(struct poller *poller, uint64_t start_ns, uint64_t length_ns)
 {
     poller->slot_start_ns = start_ns;
@@ -314,7 +326,7 @@ void poller_poll(struct poller *poller, struct surveyor *surveyor, const struct 
         poller->due_ns = now_ns + governor->poll_interval_ns;
         return;
     } else {
-        has_read |= read_threads(poller, surveyor, governor->poll_reads, now_ns);
+        has_read |= read_threads(poller, surveyor, affordable_reads(poller, governor), now_ns);
     }
     plan_slot(poller, poller->slot_start_ns + poller->slot_ns,
               MAX(governor->poll_interval_ns, poller->idle ? IDLE_SLOT_NS : 0));

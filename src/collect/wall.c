@@ -14,6 +14,7 @@ struct native_thread {
     uint64_t sighted_ns;   /* in the GVL's queue, last, and in which of its waits */
     uint32_t sighted_wait;
     bool seeded_running;
+    bool has_entry; /* in the kernel, as seen since the last settling */
 };
 
 struct wall {
@@ -287,8 +288,10 @@ void wall_handle_thread_end(struct wall *wall, const struct thread_end_record *r
 void wall_observe(struct wall *wall, const struct thread_entry *entry, uint64_t now_ns)
 {
     struct native_thread *thread = g_hash_table_lookup(wall->by_tid, GUINT_TO_POINTER(entry->tid));
-    if (thread)
-        take_clock(wall, thread, &entry->clock, now_ns);
+    if (!thread)
+        return;
+    take_clock(wall, thread, &entry->clock, now_ns);
+    thread->has_entry = true;
 }
 
 bool wall_is_orphan(struct wall *wall, const struct thread_entry *entry, uint64_t now_ns, uint64_t *last_thread)
@@ -314,22 +317,16 @@ void wall_adopt(struct wall *wall, const struct thread_entry *entry, const struc
                (struct wait_start){.odds = 1, .number = entry->clock.switches});
 }
 
-/* A thread that was running when it was seeded can end before it gets a clock, and then its end is not reported. */
-static gboolean ended_unseen(gpointer tid, gpointer value, gpointer context)
+/* Gives whether it is still there. Its end is not reported if the ring was full, or if it was running when it was
+ * seeded and ended before it got a clock. */
+static bool settle_thread(const struct wall *wall, struct native_thread *thread, pid_t tid, uint64_t now_ns)
 {
-    struct wall *wall = context;
-    struct native_thread *thread = value;
-    bool ended = thread->seeded_running && !wall_account_clock(thread->account)->born_ns &&
-                 !task_exists((pid_t)wall->process->image.pid, GPOINTER_TO_INT(tid));
-    if (ended)
-        disown(wall, thread);
-    return ended;
-}
-
-static void settle_thread(gpointer tid, gpointer thread, gpointer now_ns)
-{
-    (void)tid;
-    wall_account_settle(((struct native_thread *)thread)->account, *(const uint64_t *)now_ns);
+    bool clocked = wall_account_clock(thread->account)->born_ns != 0;
+    bool gone = (clocked ? !thread->has_entry : thread->seeded_running) && !task_exists((pid_t)wall->process->image.pid, tid);
+    if (clocked || !gone)
+        wall_account_settle(thread->account, now_ns);
+    thread->has_entry = false;
+    return !gone;
 }
 
 static gboolean settle_short_threads(gpointer name, gpointer threads, gpointer ledger)
@@ -341,8 +338,15 @@ static gboolean settle_short_threads(gpointer name, gpointer threads, gpointer l
 
 void wall_settle(struct wall *wall, uint64_t now_ns)
 {
-    g_hash_table_foreach_remove(wall->by_tid, ended_unseen, wall);
-    g_hash_table_foreach(wall->by_tid, settle_thread, &now_ns);
+    GHashTableIter cursor;
+    gpointer tid;
+    gpointer thread;
+    for (g_hash_table_iter_init(&cursor, wall->by_tid); g_hash_table_iter_next(&cursor, &tid, &thread);) {
+        if (!settle_thread(wall, thread, GPOINTER_TO_INT(tid), now_ns)) {
+            disown(wall, thread);
+            g_hash_table_iter_remove(&cursor);
+        }
+    }
     g_hash_table_foreach_remove(wall->short_threads, settle_short_threads, wall->collection->ledger);
 }
 

@@ -36,6 +36,7 @@ static struct thread_snapshot *walk_once(struct surveyor *surveyor, uint64_t thr
         return NULL;
     uint64_t thread_key = walk_thread_key(walk);
     walk_stack(walk);
+    ruby_reader_drop_jit_line(surveyor->reader, ruby_process_pid(surveyor->process));
     walk_trace(walk);
 
     size_t key_bytes = walk->sample.key_count * sizeof(uint64_t);

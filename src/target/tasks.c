@@ -110,12 +110,11 @@ pid_t tasks_find(struct tasks *tasks, uint64_t pthread, pid_t inner_tid)
         g_hash_table_remove_all(tasks->by_inner_tid);
         tasks->unsearched = 0;
     }
-    bool done = false;
-    for (size_t batch = FIRST_BATCH; !tid && !done; batch *= 2) {
-        done = add_tasks_from(tasks, folder, count - MIN(batch, count)) || batch >= count;
-        tid = look_up(tasks, pthread, inner_tid);
-    }
+    size_t batch = FIRST_BATCH;
+    while (!add_tasks_from(tasks, folder, count - MIN(batch, count)) && batch < count)
+        batch *= 2;
     closedir(folder);
+    tid = look_up(tasks, pthread, inner_tid);
     tasks->unsearched += tid ? 0 : FIRST_BATCH;
     return tid;
 }

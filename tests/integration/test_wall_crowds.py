@@ -23,7 +23,7 @@ def assert_methods(profile, truth, methods, rel):
     assert_near(measured, sum(truth[method] for method in methods), rel=rel)
 
 
-@pytest.mark.parametrize(("variant", "m_to_n"), ((rubies.SYSTEM, "0"), ("3.4.8", "0"), ("4.0.6", "1")))
+@pytest.mark.parametrize(("variant", "m_to_n"), (("2.7.2", "0"), ("3.4.8", "0"), ("4.0.6", "1")))
 def test_short_threads_keep_their_time_beside_a_crowd_that_is_polled(lab, variant, m_to_n):
     lab.env["RUBY_MN_THREADS"] = m_to_n
     profile = record_on_cue(lab, "--", *lab.ruby("wall_crowd.rb 1000 1 40 4", variant))
@@ -33,6 +33,8 @@ def test_short_threads_keep_their_time_beside_a_crowd_that_is_polled(lab, varian
     assert_methods(profile, lab.truth(), ("slumber",), 0.2)
     with estimating():
         assert m_to_n == "1" or lab.stats()["governor"]["polled"]
+    ids = profile.by("thread id", "wall-time", "Object#slumber")
+    assert all(name.startswith("mn-") if m_to_n == "1" else name.isdigit() for name in ids)
 
 
 @pytest.mark.parametrize("variant", (rubies.SYSTEM, "3.4.8"))

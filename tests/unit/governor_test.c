@@ -263,6 +263,14 @@ Test(governor, the_waits_that_a_crowd_needs_beyond_the_budget_end_the_hook_unles
               outcome.cost);
 }
 
+Test(governor, one_short_window_in_which_the_hook_seems_dear_does_not_end_it)
+{
+    g_auto(Model) model = model_of(TARGET, 99, 0);
+    governor_update(&model.governor,
+                    &(struct costs){.elapsed_ns = 100 * MILLISECOND_NS, .hook_ns = 2 * MILLISECOND_NS, .switches = 100});
+    cr_expect_not(model.governor.pace.polled);
+}
+
 Test(governor, the_hook_does_not_flap_near_its_limit)
 {
     for (uint32_t switches = 10000; switches < 60000; switches += 1000) {
