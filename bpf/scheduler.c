@@ -58,7 +58,8 @@ static __always_inline uint32_t state_of(struct task_struct *task)
     return (uint32_t)BPF_CORE_READ((struct task_struct___old *)task, state);
 }
 
-static __always_inline uint32_t descriptor_mode(struct task_struct *task, int32_t descriptor)
+/* This and odds_of are not inlined, since on Linux 5.10 the hook shares 512 bytes of stack with the walker. */
+static __noinline uint32_t descriptor_mode(struct task_struct *task, int32_t descriptor)
 {
     struct fdtable *table = BPF_CORE_READ(task, files, fdt);
     struct file *file = NULL;
@@ -83,7 +84,7 @@ static __always_inline uint32_t larger(const uint32_t counts[2])
 }
 
 /* One in how many waits like this one are to be watched. It is decided before the draw, as the weights require. */
-static __always_inline uint32_t odds_of(struct process_entry *process, int32_t call, uint64_t depth, uint64_t now_ns)
+static __noinline uint32_t odds_of(struct process_entry *process, int32_t call, uint64_t depth, uint64_t now_ns)
 {
     struct process_notes *notes = &process->notes;
     uint32_t budget = process->pace.wait_budget;
