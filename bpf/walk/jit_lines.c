@@ -16,6 +16,7 @@ enum {
     MAX_LOOP_EVENTS = 48,
     BYTES_BEHIND = 320,  /* the push of a frame takes up to 250 */
     NEAR_BYTES = 128,    /* how far a mark holds if there is none on the other side */
+    OPERATION_WORDS = 2, /* of bytecode, in a call or an assignment */
     RESTARTS = 3,        /* on x86-64, decoding from an arbitrary byte finds the instructions' boundaries, as a rule */
     RESTART_BYTES = 100, /* a multiple of arm64's instructions */
     BRANCH_WORDS = 7,    /* of YJIT's record of a branch */
@@ -27,7 +28,7 @@ enum {
 int walk_jit_note(walk_ref ref, uint32_t side, uint32_t kind, uint64_t distance);
 int walk_jit_list_events(walk_ref ref, uint64_t start, uint64_t end);
 int walk_jit_look_behind(walk_ref ref, uint64_t address);
-int walk_jit_look_ahead(walk_ref ref, uint64_t address);
+int walk_jit_step_ahead(walk_ref ref);
 uint64_t walk_jit_stub_pc(walk_ref ref, uint64_t record);
 int walk_jit_use_stub(walk_ref ref, uint32_t side);
 uint64_t walk_jit_find_way_back(walk_ref ref, uint64_t address, uint64_t reach);
@@ -57,7 +58,13 @@ WALK_INLINE bool set_mark(struct walk *walk, struct jit_mark *mark, uint64_t pc)
     return true;
 }
 
-/* Gives whether the target is a side exit. A stub passes its record to a C function. */
+/* A stub passes its record to the compiler. */
+WALK_INLINE bool is_stub(const struct walk *walk, int last_kind)
+{
+    return (last_kind == JIT_JUMP || last_kind == JIT_CALL) && is_pointer(walk->jit.cursor.argument);
+}
+
+/* Gives whether the target is a side exit. */
 WALK_INLINE bool follow_guard(walk_ref ref, struct walk *walk, struct jit_mark *mark, uint64_t target)
 {
     seek(walk, target, UINT64_MAX);
@@ -65,10 +72,11 @@ WALK_INLINE bool follow_guard(walk_ref ref, struct walk *walk, struct jit_mark *
     uint64_t pc = walk->jit.cursor.operand;
     if (kind == JIT_PC_STORE)
         return walk_jit_advance(ref) == JIT_RETURN && set_mark(walk, mark, pc + WORD);
-    if ((kind == JIT_JUMP || kind == JIT_CALL) && !mark->stub && is_pointer(walk->jit.cursor.argument)) {
+    if (is_stub(walk, kind) && !mark->stub) {
         mark->stub = walk->jit.cursor.argument;
         mark->stub_distance = mark->distance;
         mark->stub_cuts = mark->cuts;
+        mark->stub_calls = mark->calls;
     }
     return false;
 }
@@ -83,11 +91,12 @@ WALK_STEP int walk_jit_note(walk_ref ref, uint32_t side, uint32_t kind, uint64_t
     uint64_t operand = walk->jit.cursor.operand;
 
     mark->distance = distance;
-    mark->has_call |= kind == JIT_CALL;
+    mark->calls += kind == JIT_CALL;
     /* From the store to its call, all is one operation. */
-    if (kind == JIT_PC_STORE && side == JIT_BEHIND && !mark->has_call && !mark->stub && !mark->cuts)
+    if (kind == JIT_PC_STORE && side == JIT_BEHIND && !mark->calls && !mark->stub && !mark->cuts)
         mark->distance = 0;
-    if (kind == JIT_PC_STORE)
+    mark->is_store = kind == JIT_PC_STORE;
+    if (mark->is_store)
         return set_mark(walk, mark, operand);
     if (kind == JIT_CONDITION || kind == JIT_OVERFLOW)
         mark->cuts |= kind == JIT_CONDITION ? CUT_BY_CONDITION : CUT_BY_ARITHMETIC;
@@ -144,24 +153,21 @@ WALK_STEP int walk_jit_look_behind(walk_ref ref, uint64_t address)
     return (int)jit->follows_call;
 }
 
-WALK_STEP int walk_jit_look_ahead(walk_ref ref, uint64_t address)
+/* Takes in the next event ahead, and gives whether to stop. At the end of a loop it goes round again. */
+WALK_STEP int walk_jit_step_ahead(walk_ref ref)
 {
     struct walk *walk = walk_of(ref);
     if (!walk)
-        return 0;
+        return 1;
     struct jit_search *jit = &walk->jit;
 
-    uint64_t distance = 0;
-    for (uint32_t step = 0; step < MAX_EVENTS; step++) {
-        seek(walk, address, UINT64_MAX);
-        int kind = walk_jit_advance(ref);
-        distance += jit->cursor.address - address;
-        bool loops = kind == JIT_CONDITION && jit->cursor.operand < jit->cursor.address;
-        address = kind == JIT_JUMP || loops ? jit->cursor.operand : jit->cursor.address;
-        if (kind != JIT_JUMP && walk_jit_note(ref, JIT_AHEAD, (uint32_t)kind, distance))
-            break;
-    }
-    return 1;
+    seek(walk, jit->ahead, UINT64_MAX);
+    int kind = walk_jit_advance(ref);
+    jit->marks[JIT_AHEAD].distance += jit->cursor.address - jit->ahead;
+    jit->may_be_unfinished |= is_stub(walk, kind);
+    bool loops = kind == JIT_CONDITION && jit->cursor.operand < jit->cursor.address;
+    jit->ahead = kind == JIT_JUMP || loops ? jit->cursor.operand : jit->cursor.address;
+    return kind != JIT_JUMP && walk_jit_note(ref, JIT_AHEAD, (uint32_t)kind, jit->marks[JIT_AHEAD].distance);
 }
 
 /* Rust chooses the layout of YJIT's records anew in each build, so they are read by their content: the word that is
@@ -222,6 +228,8 @@ WALK_STEP int walk_jit_use_stub(walk_ref ref, uint32_t side)
     if (pc) {
         mark->pc = pc;
         mark->distance = mark->stub_distance;
+        mark->calls = mark->stub_calls;
+        mark->is_store = 0;
     }
     return 1;
 }
@@ -248,6 +256,18 @@ WALK_STEP uint64_t walk_jit_find_way_back(walk_ref ref, uint64_t address, uint64
     return 0;
 }
 
+/* Whether the call at the address is part of the operation at the mark behind. An operation whose types are known has
+ * no guard, so the mark may be an earlier one's: one that has had its call, or an assignment that ends its line. */
+WALK_INLINE bool is_call_of(walk_ref ref, const struct jit_mark *behind, const struct jit_mark *ahead)
+{
+    if (behind->cuts || behind->calls > 1)
+        return false;
+    if (behind->is_store)
+        return true;
+    uint64_t next = behind->pc + (uint64_t)OPERATION_WORDS * WORD;
+    return ahead->pc == next || walk_line(ref, behind->pc) == walk_line(ref, next);
+}
+
 WALK_STEP uint64_t walk_jit_choose(walk_ref ref, uint32_t is_call)
 {
     struct walk *walk = walk_of(ref);
@@ -255,8 +275,7 @@ WALK_STEP uint64_t walk_jit_choose(walk_ref ref, uint32_t is_call)
         return JIT_NO_LINE;
     const struct jit_mark *behind = &walk->jit.marks[JIT_BEHIND], *ahead = &walk->jit.marks[JIT_AHEAD];
 
-    bool ends_operation = behind->pc && !behind->cuts && is_call;
-    if (ends_operation || (behind->pc && behind->distance == 0))
+    if (behind->pc && (behind->distance == 0 || (is_call && is_call_of(ref, behind, ahead))))
         return behind->pc;
     if (!behind->pc || !ahead->pc) {
         const struct jit_mark *only = behind->pc ? behind : ahead;
@@ -281,7 +300,11 @@ WALK_INLINE uint64_t resolve(walk_ref ref, struct walk *walk, uint64_t address)
     __builtin_memset(walk->jit.marks, 0, sizeof(walk->jit.marks));
     walk->jit.cursor.copy_start = 0;
     bool is_call = walk_jit_look_behind(ref, address);
-    walk_jit_look_ahead(ref, address);
+    walk->jit.ahead = address;
+    walk->jit.may_be_unfinished = 0;
+    for (uint32_t step = 0; step < MAX_EVENTS; step++)
+        if (walk_jit_step_ahead(ref))
+            break;
     if (behind->pc && ahead->pc && walk_count_lines(ref, behind->pc, ahead->pc) == 1)
         return behind->pc;
 
@@ -315,6 +338,8 @@ WALK_STEP uint64_t walk_jit_pc(walk_ref ref, uint64_t address)
     if (!walk_load_body(ref, walk->top.iseq))
         return JIT_NO_MARKS;
     pc = resolve(ref, walk, address);
-    walk_remember(ref, key, pc);
+    /* YJIT compiles a method piece by piece, so a mark may be yet to come. */
+    if (walk->jit.marks[JIT_AHEAD].pc || !walk->jit.may_be_unfinished)
+        walk_remember(ref, key, pc);
     return pc;
 }

@@ -126,7 +126,9 @@ struct jit_mark {
     uint64_t stub_distance;
     uint32_t cuts; /* enum jit_cut */
     uint32_t stub_cuts;
-    uint32_t has_call; /* between it and the address */
+    uint32_t calls; /* between it and the address */
+    uint32_t stub_calls;
+    uint32_t is_store; /* and no guard */
     uint32_t foreign;  /* it names a pc of another iseq */
 };
 
@@ -136,6 +138,8 @@ struct jit_search {
     struct jit_event events[WALK_JIT_EVENTS]; /* the last ones before the address, as a ring */
     uint32_t event_count;
     uint32_t follows_call;
+    uint32_t may_be_unfinished; /* the code ahead leads to a stub */
+    uint64_t ahead;             /* where the search on that side goes on */
     uint64_t stub_pc;
     uint8_t record[WALK_JIT_RECORD_BYTES + 8];
     uint8_t stack[WALK_JIT_STACK_BYTES + 8];

@@ -16,7 +16,7 @@ def shares_by_line(profile, method):
     return {line: value / lines.total() for line, value in lines.items()}
 
 
-@pytest.mark.parametrize("variant", ("3.4.8", *rubies.JITS, "3.4.8 --yjit --yjit-call-threshold=1"))
+@pytest.mark.parametrize("variant", ("3.4.8", *rubies.JITS))
 @pytest.mark.statistical
 def test_time_lands_on_the_lines_that_take_it(lab, variant):
     profile = record_on_cue(lab, *UNTHROTTLED, "--rate", 5000, "--",
@@ -27,3 +27,16 @@ def test_time_lands_on_the_lines_that_take_it(lab, variant):
         shares = shares_by_line(profile, method)
         with estimating():
             assert {line: shares.get(int(line), 0) for line in truth} == pytest.approx(truth, abs=0.1), (method, shares)
+
+
+@pytest.mark.parametrize("variant", ("3.3.6 --yjit", "4.0.6 --yjit"))
+@pytest.mark.statistical
+def test_patched_and_reused_code_has_its_present_lines_also_in_short_processes(lab, variant):
+    profile = record_on_cue(lab, *UNTHROTTLED, "--rate", 5000, "--", *lab.ruby("jit_churn.rb", rubies.eager(variant)))
+
+    leaves = profile.by(lambda sample: sample.stack[0])
+    for number in range(4, 13):
+        lines = {frame.line: time for frame, time in leaves.items() if frame.file == f"/generation{number}.rb"}
+        assert set(lines) <= {0, 1, 2, 3, number, number + 1, number + 2}
+        with estimating():
+            assert lines.get(number, 0) > 0.85 * sum(lines.values()), (number, lines)

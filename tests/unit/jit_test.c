@@ -169,14 +169,13 @@ static void emit_guard(uint32_t line)
     emit(&jit.outlined, "\x5b\xc3", 0, 0);
 }
 
-static void emit_guard_with_stub(uint32_t line)
+static void emit_stub(uint32_t line)
 {
     uint64_t branch = vm_allocate(jit.vm, 64), target = vm_allocate(jit.vm, 64), stub = vm_allocate(jit.vm, 64);
     vm_put(jit.vm, branch + 3 * sizeof(uint64_t), target);
     vm_put(jit.vm, target + WORD, stub);
     vm_put(jit.vm, stub, jit.iseq);
     vm_put(jit.vm, stub + 2 * sizeof(uint64_t), (uint64_t)word_of(line) << 32 | 5000);
-    emit_transfer(&jit.code, "\x0f\x85", jit.outlined);
     emit(&jit.outlined, "\x48\xbf", branch, WORD);
     emit_transfer(&jit.outlined, "\xe9", jit.area);
 }
@@ -222,12 +221,33 @@ Test(jit, code_around_a_line_without_guards_has_no_line, .init = start, .fini = 
 Test(jit, a_c_function_is_on_the_line_of_the_guard_before_its_call, .init = start, .fini = finish)
 {
     emit_guard(10);
-    emit_guard_with_stub(12);
+    emit_transfer(&jit.code, "\x0f\x85", jit.outlined);
+    emit_stub(12);
     uint64_t not_a_call = emit_work();
     uint64_t after_call = emit_call();
     emit_guard(13);
     cr_expect_eq(line_of_sample(VM_BIAS + WORD, after_call), 12);
     cr_expect_eq(line_of_sample(VM_BIAS + WORD, not_a_call), 11);
+}
+
+Test(jit, a_call_without_guards_does_not_take_the_line_of_the_assignment_before, .init = start, .fini = finish)
+{
+    emit_guard(11);
+    uint64_t after_call = emit_call();
+    emit_guard(13);
+    cr_expect_eq(line_of_sample(VM_BIAS + WORD, after_call), 0);
+}
+
+Test(jit, code_that_is_compiled_further_is_resolved_anew, .init = start, .fini = finish)
+{
+    uint64_t address = emit_work();
+    emit_work();
+    uint64_t end = emit_work();
+    emit_transfer(&end, "\xe9", jit.outlined);
+    emit_stub(13);
+    line_of_sample(address, 0);
+    emit_guard(13);
+    cr_expect_eq(line_of_sample(address, 0), 13);
 }
 
 Test(jit, an_address_is_resolved_once_until_its_code_is_replaced, .init = start, .fini = finish)

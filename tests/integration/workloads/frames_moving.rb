@@ -8,8 +8,8 @@ def settle
 end
 
 GC.auto_compact = true if ARGV[0] == 'auto_compact'
-8.times do |number|
-  kept = Array.new(60_000) { |index| "s#{index}" * (1 + (index % 4 * 8)) }
+3.times do |number|
+  kept = Array.new(100_000) { |index| "s#{index}" }.select.with_index { |_, index| (index % 3).zero? }
   TOPLEVEL_BINDING.eval(<<~RUBY, "/stage#{number}.rb", 1)
     class Stage#{number}
       def self.start; Thread.new { new.go }; end
@@ -17,7 +17,7 @@ GC.auto_compact = true if ARGV[0] == 'auto_compact'
       def self.finish; settle; end
     end
   RUBY
-  kept.select!.with_index { |_, index| (index % 5).zero? }
   Object.const_get("Stage#{number}").start.join
+  kept.clear
 end
 tell

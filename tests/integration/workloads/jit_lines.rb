@@ -75,7 +75,7 @@ class Lines
   def long_c_call(name)
     label = name.upcase
     i = 0
-    while i < 10
+    while i < 60
       i += 1
       same = @long == @twin # 100%
       i += 1
@@ -97,6 +97,6 @@ File.foreach(__FILE__).with_index(1) do |text, number|
 end
 shares.each_key do |method|
   from = thread_cpu
-  3.times { lines.public_send(method, 'a') } until thread_cpu - from > Float(ARGV[0])
+  2.times { lines.public_send(method, 'a') } until thread_cpu - from > Float(ARGV[0])
 end
 tell(shares)
