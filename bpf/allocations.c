@@ -336,6 +336,7 @@ int on_heap_exit(uint64_t *arguments)
         finish(ref, walk, heap);
     if (walk)
         walk_release(walk);
+    heap->oom_victim = task->signal->oom_mm != NULL;
     heap->finished_ns = clock_now();
     heap->finished = 1;
     return 0;

@@ -182,6 +182,7 @@ __noinline int census_track(walk_ref ref, uint64_t address, uint64_t origin, uin
             .weight = total < UINT32_MAX ? (uint32_t)total : UINT32_MAX,
             .birth = (uint32_t)heap->seen.all,
             .thinnings = (uint8_t)thinnings,
+            .forks = (uint8_t)heap->forks,
             .type = (uint8_t)walk_object_type(ref, address),
         };
         __sync_fetch_and_add(&heap->count, 1);

@@ -65,6 +65,7 @@ int on_heap_fork(uint64_t *arguments)
         return 0;
 
     heap->chunk_count = heap->writers = 0;
+    heap->forks++;
     heap->objects = objects_now(original, parent_pid);
     heap->tally = (struct heap_tally){.allocated_at = heap->objects.allocated};
     __builtin_memset(heap->pending, 0, sizeof(heap->pending));

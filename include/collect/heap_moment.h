@@ -14,7 +14,8 @@
 
 /* A tracked object, as it is entered. */
 struct live_sample {
-    row_id row;
+    row_id origin;
+    uint32_t age;
     bool inherited;
     uint32_t bytes;  /* of one object; 0 without sizes */
     uint64_t weight; /* the objects that it stands for */
@@ -26,7 +27,10 @@ struct process_heap {
     struct image_id parent; /* all zeros unless it was forked */
     uint64_t collected_ns;  /* when its last GC was */
     uint64_t ended_ns;      /* NEVER_NS if it still runs */
-    GArray *samples;        /* of struct live_sample */
+    bool parent_runs;
+    bool oom_victim; /* then its rows are credited at once, for the report of its death */
+    const char *title;
+    GArray *samples; /* of struct live_sample */
 };
 
 struct heap_moment;
@@ -34,8 +38,9 @@ struct heap_moment;
 struct heap_moment *heap_moment_new(void);
 void heap_moment_free(struct heap_moment *moment);
 
-/* Credits the samples at once, so that a report of the process's death can read them, and takes the array. */
-void heap_moment_add(struct heap_moment *moment, struct ledger *ledger, const struct process_heap *heap);
+/* Takes the array. Beyond `room` samples of ended processes, those that ended first are left out, but for the largest.
+ */
+void heap_moment_add(struct heap_moment *moment, struct ledger *ledger, const struct process_heap *heap, size_t room);
 
-/* Before the ledger's turn. Takes back what does not count, and lists the rest in the stats. */
+/* Before the ledger's turn. Credits the heaps that count, and lists them in the stats. */
 void heap_moment_close(struct heap_moment *moment, struct ledger *ledger, struct stats *stats);

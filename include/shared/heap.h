@@ -18,6 +18,8 @@ enum {
     POOL_WITNESSES = 4,
     CHUNK_OBJECTS = 256,
     MAX_HEAP_CHUNKS = 512,
+    STORE_CHUNKS = 1024, /* for all processes: 8 MiB of the kernel's memory */
+    EXACT_STORE_CHUNKS = 4096,
     MOST_ALLOCATIONS_A_SAMPLE = 10000,
     FULL_DUTY = 1024,
 };
@@ -45,6 +47,7 @@ struct tracked_object {
     uint8_t thinnings; /* how often its chance of being here has been halved */
     uint8_t type;
     uint8_t frozen;
+    uint8_t forks; /* as in the heap_state of the process that allocated it */
 };
 
 struct heap_chunk {
@@ -126,6 +129,8 @@ struct heap_state {
     uint64_t last_rss_bytes; /* as it finished */
     uint32_t finished;       /* the VM is being torn down, or is gone */
     uint32_t exits;
+    uint32_t oom_victim;
+    uint32_t forks; /* between the first process that was followed and this one */
 
     uint32_t writers;
     uint32_t version; /* odd while objects are changing places */

@@ -3,7 +3,6 @@
 #include "collect/heap_moment.h"
 #include "collect/repeats.h"
 #include "collect/vm_view.h"
-#include "profile/labels.h"
 
 enum {
     PROBE_GRACE_US = 5000
@@ -108,12 +107,10 @@ static uint32_t *cycles_of_sites(struct collection *collection, const struct tra
     return cycles;
 }
 
-static bool is_inherited(struct collection *collection, const struct tracked *process, row_id origin)
+static bool parent_runs(const struct collection *collection, const struct tracked *process)
 {
-    const struct profile *profile = ledger_profile(collection->ledger);
-    struct sample sample = profile_sample(profile, origin);
-    const struct label *pid = process->forked ? profile_find_label(profile, &sample, LABEL_PID) : NULL;
-    return pid && pid->number != process->image.pid;
+    struct heap_state parent;
+    return process->forked && probes_get_heap(collection->probes, &process->parent, &parent) && !parent.finished;
 }
 
 void heap_enter(struct collection *collection, const struct tracked *process, struct heap_sampling sampling,
@@ -134,19 +131,29 @@ void heap_enter(struct collection *collection, const struct tracked *process, st
             continue;
         }
         growth.has_garbage |= age == 0;
-        row_id origin = origin_of(collection, process, object);
         struct live_sample sample = {
-            .row = ledger_survivor(collection->ledger, origin, process->image.pid, tracked_name(process), age),
-            .inherited = is_inherited(collection, process, origin),
+            .origin = origin_of(collection, process, object),
+            .age = age,
+            .inherited = object->forks != (uint8_t)heap.forks,
             .bytes = object->bytes,
             .weight = weight,
             .variance = (double)weight * ((double)weight - 1 + (cycles ? cycles[index] * sampling.cycle_grain : 0)),
         };
         g_array_append_val(samples, sample);
     }
-    heap_moment_add(collection->heap_moment, collection->ledger,
-                    &(struct process_heap){growth, process->parent, heap.collected_ns,
-                                           heap.finished ? heap.finished_ns : NEVER_NS, samples});
+    struct process_heap entered = {
+        .growth = growth,
+        .parent = process->parent,
+        .collected_ns = heap.collected_ns,
+        .ended_ns = heap.finished ? heap.finished_ns : NEVER_NS,
+        .parent_runs = parent_runs(collection, process),
+        .oom_victim = heap.oom_victim,
+        .title = tracked_name(process),
+        .samples = samples,
+    };
+    /* Processes that had more than the kernel's store between them cannot have run together. */
+    size_t room = (size_t)CHUNK_OBJECTS * (collection->options.exact ? EXACT_STORE_CHUNKS : STORE_CHUNKS);
+    heap_moment_add(collection->heap_moment, collection->ledger, &entered, room);
 }
 
 void heap_keep_origins(struct collection *collection, const struct image_id *image)

@@ -9,8 +9,13 @@
 #define NEWCOMERS_SHARE 0.1
 #define LARGEST_VARIANCE 0x1p44 /* of one sample, so that all those that the kernel can hold add up to under 2^62 */
 
+enum {
+    SAMPLES_A_MEMBER = 16 /* as much memory as a member takes without any */
+};
+
 struct member {
     struct process_heap heap;
+    char *title;
     double size; /* in bytes, or without sizes in objects */
     double inherited_size;
     bool keeps_inherited;
@@ -19,6 +24,9 @@ struct member {
 
 struct heap_moment {
     GHashTable *members; /* its image → struct member */
+    GQueue ended;        /* of those, in the order of their coming */
+    size_t ended_samples;
+    double largest_ended;
 };
 
 static guint hash_image(gconstpointer key)
@@ -37,12 +45,13 @@ static gboolean is_same_image(gconstpointer left, gconstpointer right)
 static void free_member(gpointer member)
 {
     g_array_unref(((struct member *)member)->heap.samples);
+    g_free(((struct member *)member)->title);
     g_free(member);
 }
 
 struct heap_moment *heap_moment_new(void)
 {
-    struct heap_moment *moment = g_new(struct heap_moment, 1);
+    struct heap_moment *moment = g_new0(struct heap_moment, 1);
     moment->members = g_hash_table_new_full(hash_image, is_same_image, NULL, free_member);
     return moment;
 }
@@ -51,6 +60,7 @@ void heap_moment_free(struct heap_moment *moment)
 {
     if (!moment)
         return;
+    g_queue_clear(&moment->ended);
     g_hash_table_unref(moment->members);
     g_free(moment);
 }
@@ -61,8 +71,9 @@ static double variance_of_bytes(const struct live_sample *sample)
 }
 
 /* A sign of -1 takes it back. */
-static void credit(struct ledger *ledger, const struct live_sample *sample, int64_t sign)
+static void credit(struct ledger *ledger, const struct member *member, const struct live_sample *sample, int64_t sign)
 {
+    row_id row = ledger_survivor(ledger, sample->origin, member->heap.growth.image.pid, member->title, sample->age);
     const struct {
         enum value_kind kind;
         double value;
@@ -73,20 +84,7 @@ static void credit(struct ledger *ledger, const struct live_sample *sample, int6
         {VALUE_LIVE_BYTES_VARIANCE, MIN(variance_of_bytes(sample) / BYTES_VARIANCE_UNIT, LARGEST_VARIANCE)},
     };
     for (size_t index = 0; index < G_N_ELEMENTS(parts); index++)
-        ledger_credit(ledger, sample->row, parts[index].kind, (uint64_t)(sign * llround(parts[index].value)));
-}
-
-void heap_moment_add(struct heap_moment *moment, struct ledger *ledger, const struct process_heap *heap)
-{
-    struct member *member = g_memdup2(&(struct member){.heap = *heap, .keeps_inherited = true}, sizeof(*member));
-    for (guint index = 0; index < heap->samples->len; index++) {
-        const struct live_sample *sample = &g_array_index(heap->samples, struct live_sample, index);
-        double size = (double)sample->weight * MAX(sample->bytes, 1);
-        member->size += size;
-        member->inherited_size += sample->inherited ? size : 0;
-        credit(ledger, sample, 1);
-    }
-    g_hash_table_replace(moment->members, &member->heap.growth.image, member);
+        ledger_credit(ledger, row, parts[index].kind, (uint64_t)(sign * llround(parts[index].value)));
 }
 
 static bool runs(const struct member *member)
@@ -97,6 +95,59 @@ static bool runs(const struct member *member)
 static double counted_size(const struct member *member)
 {
     return member->size - (member->keeps_inherited ? 0 : member->inherited_size);
+}
+
+static void drop_inherited(struct process_heap *heap)
+{
+    g_autoptr(GArray) all = heap->samples;
+    heap->samples = g_array_new(FALSE, FALSE, sizeof(struct live_sample));
+    for (guint index = 0; index < all->len; index++)
+        if (!g_array_index(all, struct live_sample, index).inherited)
+            g_array_append_vals(heap->samples, &g_array_index(all, struct live_sample, index), 1);
+}
+
+static void queue_ended(struct heap_moment *moment, struct member *member, size_t room)
+{
+    g_queue_push_tail(&moment->ended, member);
+    moment->ended_samples += member->heap.samples->len + SAMPLES_A_MEMBER;
+    moment->largest_ended = MAX(moment->largest_ended, member->size);
+    bool spared = false;
+    while (moment->ended_samples > room && moment->ended.length > 1) {
+        struct member *first = g_queue_pop_head(&moment->ended);
+        if (!spared && first->size == moment->largest_ended) {
+            g_queue_push_tail(&moment->ended, first);
+            spared = true;
+            continue;
+        }
+        moment->ended_samples -= first->heap.samples->len + SAMPLES_A_MEMBER;
+        g_hash_table_remove(moment->members, &first->heap.growth.image);
+    }
+}
+
+void heap_moment_add(struct heap_moment *moment, struct ledger *ledger, const struct process_heap *heap, size_t room)
+{
+    struct member *member = g_new(struct member, 1);
+    *member = (struct member){.heap = *heap, .title = g_strdup(heap->title), .keeps_inherited = true};
+    /* Rule 1, as early as it can be told, since most children have little else. */
+    bool outlived = !runs(member) && heap->parent_runs && !heap->oom_victim;
+    if (outlived)
+        drop_inherited(&member->heap);
+    const GArray *samples = member->heap.samples;
+    if ((outlived && samples->len == 0) || g_hash_table_contains(moment->members, &heap->growth.image)) {
+        free_member(member);
+        return;
+    }
+    for (guint index = 0; index < samples->len; index++) {
+        const struct live_sample *sample = &g_array_index(samples, struct live_sample, index);
+        double size = (double)sample->weight * MAX(sample->bytes, 1);
+        member->size += size;
+        member->inherited_size += sample->inherited ? size : 0;
+        if (heap->oom_victim)
+            credit(ledger, member, sample, 1);
+    }
+    g_hash_table_insert(moment->members, &member->heap.growth.image, member);
+    if (!runs(member) && !heap->oom_victim)
+        queue_ended(moment, member, room);
 }
 
 static void compare_with_ancestors(const struct heap_moment *moment, struct member *member)
@@ -159,10 +210,11 @@ static void settle(struct member *member, struct ledger *ledger, struct stats *s
     struct growth *growth = &member->heap.growth;
     for (guint index = 0; index < member->heap.samples->len; index++) {
         const struct live_sample *sample = &g_array_index(member->heap.samples, struct live_sample, index);
-        if (member->left_out || (sample->inherited && !member->keeps_inherited)) {
-            credit(ledger, sample, -1);
+        bool counts = !member->left_out && (member->keeps_inherited || !sample->inherited);
+        if (counts != member->heap.oom_victim)
+            credit(ledger, member, sample, counts ? 1 : -1);
+        if (!counts)
             continue;
-        }
         growth->tracked_objects += sample->weight;
         growth->tracked_bytes += sample->weight * sample->bytes;
         growth->objects_variance += sample->variance;
@@ -192,5 +244,7 @@ void heap_moment_close(struct heap_moment *moment, struct ledger *ledger, struct
         member->left_out |= !runs(member) && absent && member->size > 0;
         settle(member, ledger, stats);
     }
+    g_queue_clear(&moment->ended);
     g_hash_table_remove_all(moment->members);
+    *moment = (struct heap_moment){.members = moment->members};
 }

@@ -10,8 +10,6 @@
 #endif
 
 enum {
-    STORE_CHUNKS = 1024, /* for all processes: 8 MiB of the kernel's memory */
-    EXACT_STORE_CHUNKS = 4096,
     SAMPLED_HEAP_CHUNKS = 32, /* enough to give the whole heap within about 1% */
     FEWEST_HEAP_CHUNKS = 2,
     READ_ATTEMPTS = 1000,

@@ -9,6 +9,7 @@
 #include "support/rows.h"
 
 #define RUNS NEVER_NS
+#define ROOM 60 /* for three that have ended */
 
 /* Its pid is also the time at which it was born. */
 struct life {
@@ -18,21 +19,25 @@ struct life {
     uint32_t parent;
     uint64_t inherited;
     uint64_t collected;
+    bool parent_runs;
+    bool oom_victim;
 };
 
 static void add_life(struct heap_moment *moment, struct ledger *ledger, const struct life *life)
 {
     row_id row = row_with(ledger, "keep", (struct ledger_entry){.pid = life->pid});
-    const struct live_sample samples[] = {{row, false, 1, life->own, (double)life->own},
-                                          {row, true, 1, life->inherited, (double)life->inherited}};
+    const struct live_sample samples[] = {{row, 1, false, 1, life->own, (double)life->own},
+                                          {row, 1, true, 1, life->inherited, (double)life->inherited}};
     struct process_heap heap = {
         .growth.image = {.pid = life->pid, .born_ns = life->pid},
         .parent = {.pid = life->parent, .born_ns = life->parent},
         .collected_ns = life->collected,
         .ended_ns = life->ended,
+        .parent_runs = life->parent_runs,
+        .oom_victim = life->oom_victim,
         .samples = g_array_append_vals(g_array_new(FALSE, FALSE, sizeof(struct live_sample)), samples, 2),
     };
-    heap_moment_add(moment, ledger, &heap);
+    heap_moment_add(moment, ledger, &heap, ROOM);
 }
 
 /* The profile, its variances and the summary's table must agree on it. */
@@ -106,4 +111,18 @@ Test(heap_moment, a_server_that_was_restarted_counts_once)
 Test(heap_moment, a_job_that_ran_beside_a_server_leaves_its_heap)
 {
     cr_expect_eq(TOTAL({1, RUNS, .own = 50}, {2, 3, .own = 20}, {4, 5, .own = 20}), 70);
+}
+
+Test(heap_moment, the_largest_program_outlasts_any_number_of_later_ones)
+{
+    cr_expect_eq(TOTAL({1, 2, .own = 50}, {3, 4, .own = 7}, {5, 6, .own = 8}, {7, 8, .own = 9}, {9, 10, .own = 6}), 50);
+}
+
+Test(heap_moment, a_child_counts_the_same_however_it_ended_and_whenever_that_was_seen)
+{
+    for (int variant = 0; variant < 4; variant++) {
+        struct life child = {2, 7, 5, 1, 40, .parent_runs = variant & 1, .oom_victim = variant & 2};
+        cr_expect_eq(TOTAL({1, 9, .own = 40}, child), 45);
+        cr_expect_eq(TOTAL({1, RUNS, .own = 40}, child), 40);
+    }
 }
