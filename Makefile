@@ -18,15 +18,15 @@ WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes -
 # Lazy, so that the targets that install these libraries can run before they are there.
 LIBRARY_FLAGS = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES)))
 LIBRARY_LINKS = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -liberty -lm
-SOURCE_FLAGS = -std=c11 -D_GNU_SOURCE -Iinclude -isystem $(GENERATED) $(LIBRARY_FLAGS) $(CPPFLAGS)
+SOURCE_FLAGS = -std=c11 -D_GNU_SOURCE -Isrc -Ibpf -Iinclude -isystem $(GENERATED) $(LIBRARY_FLAGS) $(CPPFLAGS)
 HARDENING := -fstack-protector-strong -fno-strict-aliasing
 BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -ffreestanding -fno-strict-aliasing -D__TARGET_ARCH_$(BPF_ARCH) \
-	-Iinclude -Ivmlinux $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags libbpf))
+	-Ibpf -Iinclude -Ivmlinux $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags libbpf))
 
-BPF_SOURCES := $(wildcard bpf/*.c bpf/walk/*.c)
+BPF_SOURCES := $(sort $(shell find bpf -name '*.c'))
 BPF_OBJECTS := $(BPF_SOURCES:%.c=$(BUILD)/kernel/%.o)
 # The walker is built twice: for the kernel, and as plain C.
-SOURCES := $(wildcard src/*/*.c bpf/walk/*.c)
+SOURCES := $(sort $(shell find src bpf/walk -name '*.c'))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(GENERATED)/pprof.pb-c.o
 LAYOUTS := $(sort $(wildcard layouts/$(ARCH)/*.json))
 HEADERS := $(GENERATED)/programs.skel.h $(GENERATED)/pprof.pb-c.h $(GENERATED)/builtin_layouts.inc \

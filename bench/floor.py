@@ -33,7 +33,7 @@ def _load_empty_program() -> int:
 
 @contextlib.contextmanager
 def _timer() -> Iterator[int]:
-    """As cpu_clock_open() in src/probe/features.c opens it."""
+    """As cpu_clock_open() in src/loader/features.c opens it."""
     attributes = struct.pack("IIQQ16xQ16x", _PERF_TYPE_SOFTWARE, _PERF_ATTR_SIZE_VER0, _PERF_COUNT_SW_CPU_CLOCK,
                              10**9 // _RATE_HZ, _DISABLED | _EXCLUDE_IDLE)
     with contextlib.ExitStack() as held:

@@ -6,7 +6,7 @@ LINT_C = $(call sources_named,*.c)
 LINT_TYPED_PYTHON = $(filter-out tests/integration/test_% %/conftest.py,$(call sources_named,*.py))
 LINT_SHELL = $(call sources_named,*.sh) $(shell grep -lE '^.!/.*\b(ba)?sh\b' .ci/* scripts/* packaging/deb/p*)
 # The walker is checked as it is built: both for the kernel and as plain C.
-TIDY_HOST := $(addprefix tidy-host/,$(filter-out $(wildcard bpf/*.c),$(LINT_C)))
+TIDY_HOST := $(addprefix tidy-host/,$(filter-out $(filter-out bpf/walk/%,$(BPF_SOURCES)),$(LINT_C)))
 TIDY_KERNEL := $(addprefix tidy-kernel/,$(BPF_SOURCES))
 LINTERS := lint-format lint-python lint-ruby lint-shell lint-page lint-css lint-workflows lint-warnings lint-tidy
 

@@ -1,7 +1,7 @@
 /* The names of classes and modules. Ruby has kept them in three places: a hidden instance variable in a hash table,
  * the same under an object shape, and a member of the class. */
-#include "shapes.h"
-#include "tables.h"
+#include "walk/shapes.h"
+#include "walk/tables.h"
 
 enum {
     MAX_CLASS_IVARS = 2048,
@@ -93,7 +93,7 @@ WALK_INLINE uint64_t permanent_path(walk_ref ref, struct walk *walk, uint64_t cl
     if (!has_type(layout, flags, layout->type_class) && !has_type(layout, flags, layout->type_module))
         return 0;
     if (!layout_has(layout->class_path))
-        return hidden_ivar(ref, walk, class, walk->build.anchors.class_path_serial);
+        return hidden_ivar(ref, walk, class, walk->build.globals.class_path_serial);
 
     uint64_t extension = extension_of(walk, class);
     return peek_bits(walk, extension, layout->class_path_permanent) & 1 ? peek(walk, extension + layout->class_path)
@@ -119,7 +119,7 @@ WALK_STEP uint64_t walk_attached_object(walk_ref ref, uint64_t singleton_class)
 
     uint64_t object = layout_has(layout->class_attached)
                           ? peek(walk, extension_of(walk, singleton_class) + layout->class_attached)
-                          : hidden_ivar(ref, walk, singleton_class, walk->build.anchors.attached_serial);
+                          : hidden_ivar(ref, walk, singleton_class, walk->build.globals.attached_serial);
     check_in_place(walk, singleton_class);
     return object;
 }

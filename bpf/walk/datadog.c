@@ -1,7 +1,7 @@
 /* The datadog gem's trace. Its request is the TraceOperation, and its ids are Integers. */
-#include "neighbours.h"
-#include "slot.h"
-#include "tracers.h"
+#include "walk/neighbours.h"
+#include "walk/slot.h"
+#include "walk/tracers.h"
 
 enum {
     DIGIT_BYTES = 4,

@@ -1,6 +1,6 @@
 /* Copies what names a frame, by the rules of Ruby 3.4's backtraces: a rescue, an ensure or an eval is named as the
  * code around it, a block by its depth and its method, and a method with its owner if that has a permanent name. */
-#include "reading.h"
+#include "walk/reading.h"
 
 enum {
     FIXNUM_BYTES = 8,

@@ -1,7 +1,7 @@
 /* Reading environments, which are on the value stack until a block outlives its frame, and then on the heap. */
 #pragma once
 
-#include "reading.h"
+#include "walk/reading.h"
 
 enum {
     FIXNUM_FLAG = 1, /* an environment's flags are tagged as a fixnum, so that the collector passes over them */

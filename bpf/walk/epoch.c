@@ -6,7 +6,7 @@
  * description holds for an epoch, made from the collector's counters, and is sent again in the next one.
  *
  * Incremental marking is an epoch of its own, because what is on a stack then may yet be found dead. */
-#include "reading.h"
+#include "walk/reading.h"
 
 enum {
     EPOCH_OLD = 1,
@@ -23,7 +23,7 @@ WALK_STEP int walk_open(walk_ref ref)
     const struct ruby_layout *layout = &walk->build.layout;
 
     walk->faults = 0;
-    walk->vm = peek(walk, walk->bias + walk->build.anchors.vm_pointer);
+    walk->vm = peek(walk, walk->bias + walk->build.globals.vm_pointer);
     if (!walk->vm)
         return 0;
     uint64_t objspace = peek(walk, walk->vm + layout->vm_objspace);

@@ -1,5 +1,5 @@
-/* What the collector is doing. src/ruby/gc_labels.c puts it into words. */
-#include "reading.h"
+/* What the collector is doing. src/ruby/symbols/gc_labels.c puts it into words. */
+#include "walk/reading.h"
 
 WALK_STEP int walk_note_gc(walk_ref ref)
 {

@@ -1,7 +1,7 @@
 /* Until Ruby 4.0, an object of a built-in type, such as a Fiber, keeps its ivars in one table for the whole process,
  * under its address. That table can be large, so it is searched as Ruby searches it. */
-#include "ivars.h"
-#include "tables.h"
+#include "walk/ivars.h"
+#include "walk/tables.h"
 
 enum {
     MAX_PROBES = 32, /* and no table without bins has more entries */
@@ -34,11 +34,11 @@ WALK_STEP uint64_t walk_value_in_entry(walk_ref ref, uint64_t table, uint64_t in
 WALK_STEP uint64_t walk_generic_ivars(walk_ref ref, uint64_t object)
 {
     struct walk *walk = walk_of(ref);
-    if (!walk || !walk->build.anchors.generic_ivars)
+    if (!walk || !walk->build.globals.generic_ivars)
         return 0;
     const struct ruby_layout *layout = &walk->build.layout;
 
-    uint64_t table = peek(walk, walk->bias + walk->build.anchors.generic_ivars);
+    uint64_t table = peek(walk, walk->bias + walk->build.globals.generic_ivars);
     uint64_t bins = peek(walk, table + layout->table_bins);
     uint64_t powers = table_powers(walk, table);
     uint64_t perturbation = address_hash(object);

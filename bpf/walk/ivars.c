@@ -1,17 +1,17 @@
 /* See ivars.h. An object's ivars are an array, whose order is in its shape or, before shapes, in a table of its class.
  * Where a name stands in that order is remembered, so that reading an ivar takes two or three reads. */
-#include "ivars.h"
+#include "walk/ivars.h"
 
-#include "neighbours.h"
-#include "shapes.h"
-#include "slot.h"
-#include "tables.h"
+#include "walk/neighbours.h"
+#include "walk/shapes.h"
+#include "walk/slot.h"
+#include "walk/tables.h"
 
 enum {
     MAX_READS = 20 * 1000, /* for one sample, whose searches nest */
     PLACE_ABSENT = 1,
     PLACE_FIRST = 2, /* plus the index */
-    MEMO_PLACE = 0x706c6163,
+    CACHED_PLACE = 0x706c6163,
 };
 
 enum names_kind {
@@ -171,7 +171,7 @@ WALK_STEP uint64_t walk_ivar(walk_ref ref, uint64_t object, uint32_t word)
 
     /* A shape lasts for good. A class may be collected, and learns names as it goes. */
     uint64_t key =
-        mix(mix(mix(walk->salt, MEMO_PLACE), word), shaped ? shape_id : mix(walk->fields.class, walk->young_epoch));
+        mix(mix(mix(walk->salt, CACHED_PLACE), word), shaped ? shape_id : mix(walk->fields.class, walk->young_epoch));
     uint64_t place = walk_recall(ref, key);
     if (!place) {
         if (shaped)

@@ -3,8 +3,8 @@
  * YJIT and ZJIT store the pc only before a call that needs it, so the top frame's may be that of an earlier line or of
  * an earlier frame. Its true place is the interrupted address or, in a C function that the JIT's code called, the
  * return address. jit_lines.c finds the pc for such an address. */
-#include "jit_arm64.h"
-#include "jit_x86.h"
+#include "walk/jit_arm64.h"
+#include "walk/jit_x86.h"
 
 enum {
     CFP_REGISTER = WALK_ON_ARM64 ? ARM64_CFP : X86_CFP,
@@ -26,7 +26,7 @@ WALK_STEP int walk_jit_is_return_address(walk_ref ref, uint64_t word)
 {
     struct walk *walk = walk_of(ref);
     if (!walk || word < NULL_PAGE_END || walk_in_binary(walk, word) ||
-        word - (walk->bias + walk->build.anchors.constant_start) + REACH_BYTES >= 2 * REACH_BYTES)
+        word - (walk->bias + walk->build.globals.constant_start) + REACH_BYTES >= 2 * REACH_BYTES)
         return 0;
     uint64_t before = peek(walk, word - WORD);
     return WALK_ON_ARM64 ? arm64_is_call((uint32_t)(before >> 32)) : x86_follows_call(walk, word, before);

@@ -1,7 +1,7 @@
 /* Reading a JIT's machine code, one instruction at a time. */
 #pragma once
 
-#include "reading.h"
+#include "walk/reading.h"
 
 /* Those from JIT_PC_STORE to JIT_JUMP set the cursor's operand. */
 enum jit_instruction {

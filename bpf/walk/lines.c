@@ -1,7 +1,7 @@
 /* From a program counter to a line. An iseq has one entry for each run of instructions on the same line. Since
  * Ruby 2.6 a bit vector marks where the runs start, and the entry's number is the count of set bits up to the
  * position: its rank. Before that the entries held their positions. */
-#include "reading.h"
+#include "walk/reading.h"
 
 enum {
     /* The first positions have their ranks written out, nine to a word. */

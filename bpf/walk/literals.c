@@ -3,7 +3,7 @@
  * From 2.6 to 3.2 the interpreter moves the pc past an instruction that calls no method only once that has run. While
  * it allocates, the pc still ends the instruction before, which may be on an earlier line. No layout names the
  * instructions, but those that make a literal are known by their operand: the object to copy, or a length of 0. */
-#include "reading.h"
+#include "walk/reading.h"
 
 /* No type shows this habit. It came with the index of lines, and went when classes got a field for their name. */
 WALK_INLINE bool pc_may_lag(const struct ruby_layout *layout)

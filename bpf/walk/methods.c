@@ -3,7 +3,7 @@
  * Since Ruby 2.7 each method definition has a serial number that is never used again. While a definition lives, so
  * do its iseq and its blocks', at the same addresses unless the heap is compacted. So a frame whose method entry
  * leads to the same serial number, under the same owner, is the frame that was described. */
-#include "reading.h"
+#include "walk/reading.h"
 
 enum {
     DEFINITION_TYPE_MASK = 0xf

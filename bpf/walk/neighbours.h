@@ -2,7 +2,7 @@
  * from Ruby 3.0 on. Whatever is reached through them has its type and its name checked before it counts. */
 #pragma once
 
-#include "reading.h"
+#include "walk/reading.h"
 
 enum {
     FIBER_SELF = 2 * WORD,    /* rb_context_struct.self */

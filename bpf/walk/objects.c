@@ -1,5 +1,5 @@
 /* Arrays, strings and symbols. */
-#include "slot.h"
+#include "walk/slot.h"
 
 enum {
     SYMBOLS_A_CHUNK = 512, /* a macro in Ruby, so not in DWARF; the live check covers it */
@@ -33,7 +33,7 @@ WALK_STEP uint64_t walk_symbol_name(walk_ref ref, uint64_t serial)
     struct walk *walk = walk_of(ref);
     if (!walk)
         return 0;
-    uint64_t chunks = peek(walk, walk->bias + walk->build.anchors.symbol_table);
+    uint64_t chunks = peek(walk, walk->bias + walk->build.globals.symbol_table);
     uint64_t chunk = walk_array_entry(ref, chunks, serial / SYMBOLS_A_CHUNK);
     return walk_array_entry(ref, chunk, serial % SYMBOLS_A_CHUNK * WORDS_A_SYMBOL);
 }

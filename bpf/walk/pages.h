@@ -1,7 +1,7 @@
 /* The pages of Ruby's heap. Each is aligned to its size, and begins with a pointer to the struct that describes it. */
 #pragma once
 
-#include "reading.h"
+#include "walk/reading.h"
 
 WALK_INLINE uint64_t page_of(struct walk *walk, uint64_t object)
 {

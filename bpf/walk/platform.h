@@ -2,7 +2,7 @@
 #pragma once
 
 #ifdef __bpf__
-#include "../ring.h"
+#include "core/ring.h"
 
 /* Keeps the compiler from inlining a step, which would have the verifier check it anew at each call. */
 #define WALK_STEP __attribute__((noinline))
@@ -19,11 +19,11 @@ static __always_inline uint32_t platform_read(struct walk *walk, uint64_t addres
     return (uint32_t)bpf_probe_read_user(buffer, size, (const void *)address);
 }
 
-static __always_inline struct memo_bucket *platform_bucket(struct walk *walk, uint64_t key)
+static __always_inline struct cache_bucket *platform_bucket(struct walk *walk, uint64_t key)
 {
     (void)walk;
-    uint32_t index = (uint32_t)(key >> 32) & (WALK_MEMO_BUCKETS - 1);
-    return bpf_map_lookup_elem(&memo, &index);
+    uint32_t index = (uint32_t)(key >> 32) & (FRAME_CACHE_BUCKETS - 1);
+    return bpf_map_lookup_elem(&frame_cache, &index);
 }
 
 static __always_inline struct hot_table *platform_hot_table(struct walk *walk)
@@ -62,9 +62,9 @@ static inline uint32_t platform_read(struct walk *walk, uint64_t address, void *
     return 1;
 }
 
-static inline struct memo_bucket *platform_bucket(struct walk *walk, uint64_t key)
+static inline struct cache_bucket *platform_bucket(struct walk *walk, uint64_t key)
 {
-    return &walk->host->memo[(key >> 32) & (walk->host->memo_buckets - 1)];
+    return &walk->host->frame_cache[(key >> 32) & (walk->host->cache_buckets - 1)];
 }
 
 static inline struct hot_table *platform_hot_table(struct walk *walk)

@@ -2,7 +2,7 @@
  * of reads needs one check at its end. */
 #pragma once
 
-#include "platform.h"
+#include "walk/platform.h"
 
 enum {
     WORD = 8,

@@ -1,7 +1,7 @@
 /* Object shapes, which say where an object's instance variables are from Ruby 3.2 on. */
 #pragma once
 
-#include "reading.h"
+#include "walk/reading.h"
 
 #define NO_SHAPE UINT32_MAX
 
@@ -9,13 +9,13 @@
 WALK_INLINE uint64_t shape_list(struct walk *walk)
 {
     const struct ruby_layout *layout = &walk->build.layout;
-    const struct ruby_anchors *anchors = &walk->build.anchors;
+    const struct vm_globals *globals = &walk->build.globals;
     if (layout_has(layout->vm_shapes))
         return peek(walk, walk->vm + layout->vm_shapes);
-    if (!anchors->shape_tree)
+    if (!globals->shape_tree)
         return 0;
-    uint64_t variable = walk->bias + anchors->shape_tree;
-    return peek(walk, (anchors->shape_tree_indirect ? peek(walk, variable) : variable) + layout->shape_tree_list);
+    uint64_t variable = walk->bias + globals->shape_tree;
+    return peek(walk, (globals->shape_tree_indirect ? peek(walk, variable) : variable) + layout->shape_tree_list);
 }
 
 WALK_INLINE uint64_t shape_index(const struct ruby_layout *layout, uint32_t shape_id)
@@ -35,7 +35,7 @@ WALK_INLINE bool is_complex(const struct ruby_build *build, uint32_t shape_id)
 {
     if (layout_has(build->layout.shape_id_complex))
         return shape_id & build->layout.shape_id_complex;
-    return build->anchors.complex_shape && shape_id == build->anchors.complex_shape;
+    return build->globals.complex_shape && shape_id == build->globals.complex_shape;
 }
 
 /* Within the series whose VM holds the shapes, that table went from an rb_id_table to an st_table, and no type shows

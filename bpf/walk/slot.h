@@ -1,7 +1,7 @@
 /* A copy of the start of an object, which takes one read. */
 #pragma once
 
-#include "reading.h"
+#include "walk/reading.h"
 
 struct object_copy {
     uint64_t words[WALK_SLOT_BYTES / WORD];

@@ -1,7 +1,7 @@
 /* Ruby's hash table, the st_table. */
 #pragma once
 
-#include "reading.h"
+#include "walk/reading.h"
 
 #define DELETED_ENTRY_HASH UINT64_MAX
 

@@ -3,7 +3,7 @@
  * The kernel knows a task's thread pointer, and Ruby knows each thread's pthread id, which every libc derives from
  * it. Matching the two works on every Ruby, for threads outside the GVL too, and does not depend on how a build
  * reaches its thread-local variables. The match is remembered and checked again on each use. */
-#include "memo.h"
+#include "walk/frame_cache.h"
 
 enum {
     /* A pthread id is the thread pointer on x86-64, and a struct's length below it on arm64. */
@@ -15,9 +15,9 @@ enum {
     NEWEST_THREADS = 4,
     FULL_SEARCH_INTERVAL_NS = 100 * 1000 * 1000,
     FULL_SEARCH_SHARE_OF_AGE = 8,
-    MEMO_THREAD = 1,
-    MEMO_NEXT_SEARCH = 2,
-    MEMO_FIRST_SEARCH = 3,
+    CACHED_THREAD = 1,
+    CACHED_NEXT_SEARCH = 2,
+    CACHED_FIRST_SEARCH = 3,
 };
 
 enum search {
@@ -70,7 +70,7 @@ WALK_STEP int walk_try_thread(walk_ref ref, uint64_t thread)
     }
     if (walk->thread_pointer - pthread < PTHREAD_MAX_BYTES)
         return 1;
-    walk_remember(ref, mix(native_key(walk, pthread), MEMO_THREAD), thread);
+    walk_remember(ref, mix(native_key(walk, pthread), CACHED_THREAD), thread);
     return 0;
 }
 
@@ -143,11 +143,11 @@ WALK_INLINE bool search_all(walk_ref ref, struct walk *walk, uint32_t threads_ea
 
 WALK_INLINE void put_off_search(walk_ref ref, uint64_t key, uint64_t now_ns)
 {
-    uint64_t first_ns = walk_recall(ref, mix(key, MEMO_FIRST_SEARCH));
+    uint64_t first_ns = walk_recall(ref, mix(key, CACHED_FIRST_SEARCH));
     if (!first_ns)
-        walk_remember(ref, mix(key, MEMO_FIRST_SEARCH), now_ns);
+        walk_remember(ref, mix(key, CACHED_FIRST_SEARCH), now_ns);
     uint64_t pause_ns = first_ns ? (now_ns - first_ns) / FULL_SEARCH_SHARE_OF_AGE : 0;
-    walk_remember(ref, mix(key, MEMO_NEXT_SEARCH),
+    walk_remember(ref, mix(key, CACHED_NEXT_SEARCH),
                   now_ns + (pause_ns < FULL_SEARCH_INTERVAL_NS ? pause_ns : FULL_SEARCH_INTERVAL_NS));
 }
 
@@ -166,15 +166,15 @@ WALK_STEP int walk_find_thread(walk_ref ref, uint64_t thread_pointer, uint64_t n
     uint64_t key = native_key(walk, thread_pointer);
     if (walk->last_thread_key == key && walk_try_thread(ref, walk->last_thread))
         return 1;
-    uint64_t last = walk_recall(ref, mix(key, MEMO_THREAD));
+    uint64_t last = walk_recall(ref, mix(key, CACHED_THREAD));
     walk->last_thread_key = key;
     walk->last_thread = last;
     if (last && walk_try_thread(ref, last))
         return 1;
 
-    bool full = last || now_ns >= walk_recall(ref, mix(key, MEMO_NEXT_SEARCH));
+    bool full = last || now_ns >= walk_recall(ref, mix(key, CACHED_NEXT_SEARCH));
     if (search_all(ref, walk, full ? WALK_MAX_THREADS : NEWEST_THREADS))
-        return walk_remember(ref, mix(key, MEMO_THREAD), walk->thread);
+        return walk_remember(ref, mix(key, CACHED_THREAD), walk->thread);
     if (full)
         put_off_search(ref, key, now_ns);
     return 0;

@@ -3,15 +3,15 @@
  * A tracer may name a request only as it ends, when no sample is likely to see it. So the request of each thread's last
  * sample is remembered, and its name is read once more when the thread has moved on. That is safe within an epoch,
  * since only the next collection can free it. */
-#include "memo.h"
-#include "neighbours.h"
-#include "tracers.h"
+#include "walk/frame_cache.h"
+#include "walk/neighbours.h"
+#include "walk/tracers.h"
 
 enum {
     ENDPOINT_EPOCH = 1,                         /* an endpoint's key covers its whole text, so it never goes stale */
     TRACER_MASK = TRACER_DATADOG | TRACER_OTEL, /* in the low bits of a request's address */
-    MEMO_LOCALS = 0x6c6f6361,
-    MEMO_REQUEST = 0x72657175,
+    CACHED_LOCALS = 0x6c6f6361,
+    CACHED_REQUEST = 0x72657175,
 };
 
 int walk_try_local(walk_ref ref);
@@ -55,7 +55,7 @@ WALK_STEP int walk_try_local(walk_ref ref)
 WALK_INLINE void search_locals(walk_ref ref, struct walk *walk)
 {
     uint64_t table = peek(walk, walk->ec + ec_locals(&walk->build.layout));
-    uint64_t key = table ? mix(mix(mix(walk->salt, MEMO_LOCALS), table), peek(walk, table + ID_TABLE_COUNTS)) : 0;
+    uint64_t key = table ? mix(mix(mix(walk->salt, CACHED_LOCALS), table), peek(walk, table + ID_TABLE_COUNTS)) : 0;
     if (!table || find_hot(walk, key))
         return;
     walk_open_id_table(ref, table);
@@ -108,7 +108,7 @@ WALK_INLINE bool read_request(walk_ref ref, struct walk *walk, uint64_t request)
 
 WALK_INLINE void name_ended_request(walk_ref ref, struct walk *walk)
 {
-    uint64_t key = mix(mix(mix(walk->salt, MEMO_REQUEST), walk->thread), walk->young_epoch);
+    uint64_t key = mix(mix(mix(walk->salt, CACHED_REQUEST), walk->thread), walk->young_epoch);
     uint64_t last = walk_recall(ref, key);
     if (last == walk->tracing.request)
         return;

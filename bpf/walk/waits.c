@@ -1,6 +1,6 @@
-/* What the VM knows of why a thread is not running. src/ruby/state.c draws the conclusion. */
-#include "reading.h"
+/* What the VM knows of why a thread is not running. src/ruby/symbols/state.c draws the conclusion. */
 #include "shared/syscalls.h"
+#include "walk/reading.h"
 
 enum {
     MAX_QUEUE_STEPS = 64

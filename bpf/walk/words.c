@@ -1,10 +1,10 @@
 /* See words.h. */
-#include "words.h"
+#include "walk/words.h"
 
 enum {
     SPELLING_WORDS = 5,
     DATADOG_PREFIX_WORDS = 2,
-    MEMO_WORD = 0x776f7264,
+    CACHED_WORD = 0x776f7264,
 };
 
 static const union {
@@ -63,7 +63,7 @@ WALK_STEP int walk_word_of_serial(walk_ref ref, uint64_t serial)
     struct walk *walk = walk_of(ref);
     if (!walk || !serial)
         return WORD_OTHER;
-    uint64_t key = mix(mix(walk->salt, MEMO_WORD), serial);
+    uint64_t key = mix(mix(walk->salt, CACHED_WORD), serial);
     uint64_t known = walk_recall(ref, key);
     if (known)
         return (int)known;

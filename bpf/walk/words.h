@@ -2,7 +2,7 @@
  * before the gem that uses it is loaded, so symbols are recognised by their text, once for each process. */
 #pragma once
 
-#include "reading.h"
+#include "walk/reading.h"
 
 enum word {
     WORD_UNREAD, /* it could not be read this time */

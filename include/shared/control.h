@@ -13,8 +13,8 @@ enum {
 };
 
 enum process_state {
-    PROCESS_STRANGER, /* not examined yet: its samples are counted, but not walked */
-    PROCESS_IGNORED,  /* not Ruby, not supported, or not a target */
+    PROCESS_UNEXAMINED, /* not examined yet: its samples are counted, but not walked */
+    PROCESS_IGNORED,    /* not Ruby, not supported, or not a target */
     PROCESS_RUBY,
     PROCESS_EXCLUDED, /* a Ruby that the agent leaves out: it is not sampled, but its forks are reported */
 };
@@ -55,7 +55,7 @@ struct process_notes {
     uint32_t lacks_clocks; /* a thread found no room in the `threads` map */
 };
 
-/* The value of the `processes` map, whose key is a pid in the profiler's PID namespace. bpf/updates.c says who
+/* The value of the `processes` map, whose key is a pid in the profiler's PID namespace. bpf/core/updates.c says who
  * may write each field. */
 struct process_entry {
     struct image_id image;
@@ -76,7 +76,7 @@ struct thread_entry {
     struct thread_clock clock;
     uint64_t run_delay_ns;  /* the kernel's count when it last left a CPU */
     uint64_t last_wait_ns;  /* the length of a watched wait whose delay is not known yet */
-    uint64_t watched_depth; /* these three are for bpf/handover.h */
+    uint64_t watched_depth; /* these three are for bpf/wall/handover.h */
     uint32_t in_ruby;
     uint32_t serves_ruby;
     uint32_t wait_window; /* of THREAD_WINDOW_NS, with its waits in that one and the one before */
@@ -90,7 +90,7 @@ struct probe_settings {
     uint64_t gvl_adoption_ns; /* a skipped wait for the GVL has its stack taken from this age */
     uint32_t pid_namespace;   /* the inode of the profiler's */
     uint32_t own_pid;
-    uint32_t report_strangers; /* processes without an entry may be targets too */
+    uint32_t discover_processes; /* processes without an entry may be targets too */
     uint32_t max_frames;
     uint32_t ring_bytes;
     uint32_t page_bytes;
@@ -110,7 +110,7 @@ struct probe_state {
     uint64_t key_salt;          /* user space changes it to have everything described afresh */
     uint64_t lost_samples;      /* the ring buffer was full; the `losses` map splits this by image */
     uint64_t lost_events;       /* forks, execs and exits, likewise */
-    uint64_t lost_strangers;    /* ticks in processes that were not examined in time */
+    uint64_t lost_unexamined;   /* ticks in processes that were not examined in time */
     uint64_t lost_processes;    /* the `processes` map was full */
     uint64_t lost_threads;      /* the `threads` map was full */
     uint64_t lost_details;      /* waits and GC steps that did not fit in the ring */

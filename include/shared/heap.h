@@ -32,7 +32,7 @@ struct allocation_pace {
     uint16_t duty;
     uint16_t earned;     /* the part of the share that it is given now, of FULL_DUTY */
     uint32_t scale;      /* how many allocations FULL_DUTY of those in the window stand for */
-    uint16_t bursts;     /* can be had now: see collect/bursts.h */
+    uint16_t bursts;     /* can be had now: see profilers/alloc/full_trace_window.h */
     uint16_t young;      /* a program that has just started, whose whole profile may be these few seconds */
     uint64_t share_ppm;  /* of one core, for the samples; 0 for no limit */
     uint64_t probed_pid; /* the process's own once it has uprobes; a forked child starts with its parent's */

@@ -290,7 +290,7 @@ static inline bool layout_has(uint32_t field)
 }
 
 /* What DWARF cannot tell of a binary, and a live process does. Addresses are before the load bias. */
-struct ruby_anchors {
+struct vm_globals {
     uint64_t vm_pointer;     /* the variable that points to the VM */
     uint64_t symbol_table;   /* the variable that holds the array of symbol names */
     uint64_t constant_start; /* the binary's code and constants, which user space can read from the file */
@@ -305,13 +305,13 @@ struct ruby_anchors {
     uint32_t complex_shape;       /* the shape of all objects that keep their ivars in a table, where there is one */
 };
 
-static inline bool anchors_cover(const struct ruby_anchors *anchors, uint64_t address)
+static inline bool vm_globals_cover(const struct vm_globals *globals, uint64_t address)
 {
-    return address >= anchors->constant_start && address < anchors->constant_end;
+    return address >= globals->constant_start && address < globals->constant_end;
 }
 
 /* All that the walker knows of one Ruby binary. */
 struct ruby_build {
     struct ruby_layout layout;
-    struct ruby_anchors anchors;
+    struct vm_globals globals;
 };

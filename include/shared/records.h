@@ -21,9 +21,9 @@ enum record_kind {
     RECORD_TITLE,
     RECORD_IDENTITY, /* struct identity_record */
     /* struct process_record */
-    RECORD_STRANGER, /* a CPU sample of a process that has not been recognised */
-    RECORD_FORK,     /* about the child */
-    RECORD_EXEC,     /* about the new image */
+    RECORD_UNEXAMINED, /* a CPU sample of a process that has not been recognised */
+    RECORD_FORK,       /* about the child */
+    RECORD_EXEC,       /* about the new image */
     RECORD_EXIT,
 
     RECORD_THREAD_END, /* struct thread_end_record */

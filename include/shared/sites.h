@@ -1,5 +1,5 @@
-/* The places in Ruby's allocator and collector at which uprobes stand. src/ruby/heap_sites.c finds them, and the
- * program in bpf/allocations.c checks the VM's state at each hit, so a site that is wrong costs time but makes up
+/* The places in Ruby's allocator and collector at which uprobes stand. src/ruby/sites/heap_sites.c finds them, and the
+ * program in bpf/alloc/allocations.c checks the VM's state at each hit, so a site that is wrong costs time but makes up
  * nothing. */
 #pragma once
 

@@ -24,8 +24,8 @@ enum {
     WALK_MAX_THREADS = 16384,    /* searched for the one that is running */
     WALK_MAX_RACTORS = 256,
     WALK_MAX_NESTING = 128, /* blocks and evals inside one method */
-    WALK_MEMO_BUCKETS = 1 << 16,
-    WALK_MEMO_WAYS = 4,
+    FRAME_CACHE_BUCKETS = 1 << 16,
+    FRAME_CACHE_WAYS = 4,
     WALK_RECENT_FRAMES = 256,
     WALK_HOT_SETS = 2048,
     WALK_HOT_TABLES = 32,
@@ -38,18 +38,18 @@ enum {
 };
 
 /* One cache line of the memo, which maps a key to the epoch in which it was described, or to a thread. */
-struct memo_bucket {
+struct cache_bucket {
     struct {
         uint64_t key;
         uint64_t value;
-    } ways[WALK_MEMO_WAYS];
+    } ways[FRAME_CACHE_WAYS];
 };
 
 /* In front of the memo: the keys that are in use, as 32-bit tags that cover the epoch too. The memo is spread over a
  * thousand pages, and with a cold TLB each page costs more than the rest of a frame does; this takes eight. Processes
  * are spread over several such tables. */
 struct hot_table {
-    uint32_t sets[WALK_HOT_SETS][WALK_MEMO_WAYS];
+    uint32_t sets[WALK_HOT_SETS][FRAME_CACHE_WAYS];
 };
 
 /* The three words at the end of an environment. Their order is the same in every Ruby. */
@@ -263,9 +263,9 @@ struct walk_host {
     void *context;
     bool (*read)(void *context, uint64_t address, void *buffer, uint32_t size);
     void (*emit)(void *context, const struct description *description);
-    struct memo_bucket *memo;
+    struct cache_bucket *frame_cache;
     struct hot_table *hot;
-    uint32_t memo_buckets; /* a power of two */
+    uint32_t cache_buckets; /* a power of two */
 };
 #endif
 
@@ -278,7 +278,7 @@ static inline uint32_t walk_root_frames(uint32_t max_frames)
 /* Whether an address is in the code or the constants of the Ruby binary. */
 static inline bool walk_in_binary(const struct walk *walk, uint64_t address)
 {
-    return anchors_cover(&walk->build.anchors, address - walk->bias);
+    return vm_globals_cover(&walk->build.globals, address - walk->bias);
 }
 
 /* Steps that answer yes or no return 1 or 0: BPF's global functions cannot return bool or void. */
@@ -353,7 +353,7 @@ uint32_t walk_object_type(walk_ref ref, uint64_t object);
 uint64_t walk_class_key(walk_ref ref, uint64_t object);    /* as in struct object_record */
 uint64_t walk_object_bytes(walk_ref ref, uint64_t object); /* with its slot; 0 if it cannot be read */
 
-/* memo.c */
+/* frame_cache.c */
 int walk_need_of(walk_ref ref, uint64_t key, uint64_t stamp); /* enum key_need: by its epoch, or by this stamp */
 int walk_make_hot(walk_ref ref, uint64_t key, uint64_t epoch);
 uint64_t walk_recall(walk_ref ref, uint64_t key);

@@ -2,16 +2,16 @@
 
 #include "agent/deaths.h"
 #include "agent/memory_cap.h"
-#include "agent/monitor.h"
+#include "agent/metrics_server.h"
 #include "agent/sampler.h"
-#include "export/shipper.h"
+#include "export/exporter.h"
 #include "export/writer.h"
-#include "probe/features.h"
-#include "target/procfs.h"
+#include "loader/features.h"
+#include "proc/procfs.h"
 #include "util/log.h"
 #include "util/signals.h"
 #include "util/text.h"
-#include "version.h"
+#include "util/version.h"
 
 #include <malloc.h>
 #include <signal.h>
@@ -34,8 +34,8 @@ struct agent {
     struct deaths *deaths;
     struct sampler *sampler;
     struct writer *writer;
-    struct shipper *shipper; /* NULL in a dry run */
-    struct monitor *monitor; /* NULL unless it was asked for */
+    struct exporter *exporter;             /* NULL in a dry run */
+    struct metrics_server *metrics_server; /* NULL unless it was asked for */
     struct memory_cap memory_cap;
     struct agent_counts counts; /* without those of the present sampler */
     int signals;
@@ -50,12 +50,12 @@ struct agent {
 static char *metrics_now(void *context)
 {
     struct agent *agent = context;
-    g_autoptr(GArray) deliveries = agent->shipper ? shipper_counts(agent->shipper) : NULL;
+    g_autoptr(GArray) deliveries = agent->exporter ? exporter_counts(agent->exporter) : NULL;
     g_mutex_lock(&agent->lock);
     struct metrics metrics = agent->shown;
     g_mutex_unlock(&agent->lock);
     metrics.deliveries = deliveries;
-    metrics.spool_bytes = agent->shipper ? shipper_spool_bytes(agent->shipper) : 0;
+    metrics.spool_bytes = agent->exporter ? exporter_spool_bytes(agent->exporter) : 0;
     return metrics_text(&metrics);
 }
 
@@ -72,7 +72,7 @@ static void publish(struct agent *agent)
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&agent->lock);
     agent->shown.counts = agent->counts;
     agent_counts_add(&agent->shown.counts, &recorder_stats(agent->sampler->recorder)->counts);
-    agent->shown.processes = roster_count(agent->sampler->roster);
+    agent->shown.processes = registry_count(agent->sampler->registry);
     agent->shown.memory_capped = agent->memory_cap.capacity != UINT32_MAX;
     agent->shown.overhead_target = recorder_overhead_target(agent->sampler->recorder);
     agent->shown_ns = monotonic_ns();
@@ -99,10 +99,10 @@ static bool ship(void *context, void *period, GError **error)
     const struct agent *agent = context;
     struct batch *batch = period_pack(period);
     period_free(period);
-    if (!agent->shipper)
+    if (!agent->exporter)
         g_ptr_array_foreach(batch->parcels, print_parcel, NULL);
     else if (batch->parcels->len > 0)
-        shipper_add(agent->shipper, batch);
+        exporter_add(agent->exporter, batch);
     batch_free(batch);
     malloc_trim(0);
     return true;
@@ -115,16 +115,17 @@ static void hand_over(struct agent *agent, struct period *period)
     writer_add(agent->writer, period);
 }
 
-static struct shipper_options shipping_of(const struct agent_settings *settings)
+static struct exporter_options shipping_of(const struct agent_settings *settings)
 {
-    return (struct shipper_options){settings->state_folder, settings->spool_bytes,
-                                    MIN(settings->period_ns / JITTERS_IN_PERIOD, MOST_JITTER_NS),
-                                    settings->destinations};
+    return (struct exporter_options){settings->state_folder, settings->spool_bytes,
+                                     MIN(settings->period_ns / JITTERS_IN_PERIOD, MOST_JITTER_NS),
+                                     settings->destinations};
 }
 
-static struct monitor *monitor_for(struct agent *agent, const struct agent_settings *settings, GError **error)
+static struct metrics_server *metrics_server_for(struct agent *agent, const struct agent_settings *settings,
+                                                 GError **error)
 {
-    return monitor_new(settings->metrics, (struct monitor_source){agent, metrics_now, is_healthy}, error);
+    return metrics_server_new(settings->metrics, (struct metrics_server_source){agent, metrics_now, is_healthy}, error);
 }
 
 static void announce(const struct agent *agent, const char *what)
@@ -137,35 +138,35 @@ static void announce(const struct agent *agent, const char *what)
         g_autofree char *address = destination_describe(destination);
         log_info("profiles %s to %s (%s)", settings->dry_run ? "would go" : "go", address, destination->name);
     }
-    if (agent->monitor)
-        log_info("/metrics and /healthz are on port %u", monitor_port(agent->monitor));
-    uint32_t processes = roster_count(agent->sampler->roster);
+    if (agent->metrics_server)
+        log_info("/metrics and /healthz are on port %u", metrics_server_port(agent->metrics_server));
+    uint32_t processes = registry_count(agent->sampler->registry);
     log_info("%s: profiling %u Ruby process%s, in periods of %gs", what, processes, plural(processes, "es"),
              seconds_in(settings->period_ns));
 }
 
 /* The old port is given up first, since the new address may overlap it. */
-static bool move_monitor(struct agent *agent, const struct agent_settings *from, const struct agent_settings *to,
-                         GError **error)
+static bool move_metrics_server(struct agent *agent, const struct agent_settings *from, const struct agent_settings *to,
+                                GError **error)
 {
     if (g_strcmp0(from->metrics, to->metrics) == 0)
         return true;
-    monitor_free(agent->monitor);
-    agent->monitor = to->metrics ? monitor_for(agent, to, error) : NULL;
-    if (agent->monitor || !to->metrics)
+    metrics_server_free(agent->metrics_server);
+    agent->metrics_server = to->metrics ? metrics_server_for(agent, to, error) : NULL;
+    if (agent->metrics_server || !to->metrics)
         return true;
-    agent->monitor = from->metrics ? monitor_for(agent, from, NULL) : NULL;
+    agent->metrics_server = from->metrics ? metrics_server_for(agent, from, NULL) : NULL;
     return false;
 }
 
 static bool move_outlets(struct agent *agent, const struct agent_settings *settings, GError **error)
 {
-    struct shipper_options shipping = shipping_of(settings);
-    if (!move_monitor(agent, agent->settings, settings, error))
+    struct exporter_options shipping = shipping_of(settings);
+    if (!move_metrics_server(agent, agent->settings, settings, error))
         return false;
-    if (!agent->shipper || shipper_reconfigure(agent->shipper, &shipping, error))
+    if (!agent->exporter || exporter_reconfigure(agent->exporter, &shipping, error))
         return true;
-    move_monitor(agent, settings, agent->settings, NULL);
+    move_metrics_server(agent, settings, agent->settings, NULL);
     return false;
 }
 
@@ -193,13 +194,13 @@ static bool take_settings(struct agent *agent, GError **error)
     }
     if (sampler) {
         /* As at any cut, the rules of the moment judge the whole period. */
-        roster_set_rules(agent->sampler->roster, settings);
+        registry_set_rules(agent->sampler->registry, settings);
         retire_sampler(agent);
         sampler_free(agent->sampler);
         agent->sampler = sampler;
         agent->period_start_ns = recorder_start_ns(sampler->recorder);
     }
-    roster_configure(agent->sampler->roster, settings);
+    registry_configure(agent->sampler->registry, settings);
     recorder_reconsider(agent->sampler->recorder);
     settings_free(agent->settings);
     agent->settings = g_steal_pointer(&settings);
@@ -220,10 +221,10 @@ static void reload(struct agent *agent)
 
 static void keep_within_memory(struct agent *agent, uint64_t now_ns)
 {
-    struct roster *roster = agent->sampler->roster;
+    struct process_registry *registry = agent->sampler->registry;
     uint64_t limit = agent->settings->memory_bytes;
-    bool cut = memory_cap_update(&agent->memory_cap, procfs_rss(getpid()), limit, roster_count(roster), now_ns);
-    roster_set_capacity(roster, agent->memory_cap.capacity);
+    bool cut = memory_cap_update(&agent->memory_cap, procfs_rss(getpid()), limit, registry_count(registry), now_ns);
+    registry_set_capacity(registry, agent->memory_cap.capacity);
     if (!cut)
         return;
     notices_warn(agent->notices, "memory is near the limit of %u MB, so %s; raise memory_limit",
@@ -259,7 +260,7 @@ static void serve(struct agent *agent)
         uint64_t cut_ns = cut_if_due(agent, now_ns);
         if (now_ns >= agent->upkeep_ns) {
             keep_within_memory(agent, now_ns);
-            roster_refresh_new(sampler->roster);
+            registry_refresh_new(sampler->registry);
             agent->upkeep_ns = now_ns + UPKEEP_INTERVAL_NS;
         }
         uint64_t next_ns = recorder_step(sampler->recorder);
@@ -285,12 +286,12 @@ static bool start(struct agent *agent, GError **error)
     if (agent->signals < 0 || !features_check_basics(error))
         return false;
 
-    struct shipper_options shipping = shipping_of(settings);
-    agent->shipper = settings->dry_run ? NULL : shipper_new(&shipping, error);
-    if (!settings->dry_run && !agent->shipper)
+    struct exporter_options shipping = shipping_of(settings);
+    agent->exporter = settings->dry_run ? NULL : exporter_new(&shipping, error);
+    if (!settings->dry_run && !agent->exporter)
         return false;
-    agent->monitor = settings->metrics ? monitor_for(agent, settings, error) : NULL;
-    if (settings->metrics && !agent->monitor)
+    agent->metrics_server = settings->metrics ? metrics_server_for(agent, settings, error) : NULL;
+    if (settings->metrics && !agent->metrics_server)
         return false;
     agent->sampler = sampler_new(settings, agent->notices, NULL, error);
     if (!agent->sampler)
@@ -315,8 +316,8 @@ static void stop(struct agent *agent)
         retire_sampler(agent);
     GThread *detaching = g_thread_try_new("detach", detach, agent->sampler, NULL);
     writer_free(agent->writer);
-    monitor_free(agent->monitor);
-    shipper_close(agent->shipper, deadline_ns);
+    metrics_server_free(agent->metrics_server);
+    exporter_close(agent->exporter, deadline_ns);
     if (detaching)
         g_thread_join(detaching);
     else

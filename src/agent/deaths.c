@@ -2,7 +2,7 @@
 
 #include "cli/last_stacks.h"
 #include "export/writer.h"
-#include "ruby/stack_json.h"
+#include "ruby/symbols/stack_json.h"
 #include "util/files.h"
 #include "util/log.h"
 #include "util/paths.h"

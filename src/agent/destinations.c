@@ -1,7 +1,7 @@
 #include "agent/destinations.h"
 
-#include "cli/values.h"
 #include "export/url.h"
+#include "options/values.h"
 #include "util/files.h"
 #include "util/text.h"
 

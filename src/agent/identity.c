@@ -2,10 +2,10 @@
 
 #include "agent/tags.h"
 #include "export/batch.h"
-#include "ruby/environment.h"
-#include "target/cgroup.h"
-#include "target/container.h"
-#include "target/pod.h"
+#include "proc/cgroup.h"
+#include "proc/container.h"
+#include "proc/pod.h"
+#include "ruby/process/environment.h"
 #include "util/text.h"
 
 #include <string.h>

@@ -1,9 +1,9 @@
 #include "agent/metrics.h"
 
-#include "export/shipper.h"
-#include "target/procfs.h"
+#include "export/exporter.h"
+#include "proc/procfs.h"
 #include "util/clock.h"
-#include "version.h"
+#include "util/version.h"
 
 #include <stddef.h>
 #include <unistd.h>

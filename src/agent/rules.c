@@ -1,6 +1,6 @@
 #include "agent/rules.h"
 
-#include "target/account.h"
+#include "proc/credentials.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -53,9 +53,9 @@ bool rule_set(struct rule *rule, const char *key, const char *value, GError **er
         return rule->command != NULL;
     }
     if (g_ascii_strcasecmp(key, "user") == 0) {
-        g_autoptr(Account) account = account_named(value, error);
-        rule->user = account ? account->uid : NO_USER;
-        return account != NULL;
+        g_autoptr(Credentials) credentials = credentials_named(value, error);
+        rule->user = credentials ? credentials->uid : NO_USER;
+        return credentials != NULL;
     }
     if (g_ascii_strcasecmp(key, "cgroup") != 0)
         return fail(error, "a rule goes by command, user or cgroup, not by \"%s\"", key);

@@ -8,16 +8,16 @@ struct sampler *sampler_new(const struct agent_settings *settings, struct notice
     const struct options *options = &settings->options;
     struct sampler *sampler = g_new0(struct sampler, 1);
     sampler->notices = notices;
-    sampler->roster = roster_new(notices);
-    roster_configure(sampler->roster, settings);
-    struct recorder_options recording = options->recorder;
-    recording.observer = roster_observer(sampler->roster);
-    recording.predecessor = predecessor ? predecessor->recorder : NULL;
+    sampler->registry = registry_new(notices);
+    registry_configure(sampler->registry, settings);
+    struct recording_options recording = options->recorder;
+    struct recorder_observer *observer = registry_observer(sampler->registry);
+    observer->predecessor = predecessor ? predecessor->recorder : NULL;
 
     sampler->catalog = options_catalog(options, error);
     sampler->scope = sampler->catalog ? options_vetted_scope(options, sampler->catalog, error) : NULL;
     if (sampler->scope)
-        sampler->recorder = recorder_new(&recording, sampler->catalog, sampler->scope, error);
+        sampler->recorder = recorder_new(&recording, sampler->catalog, sampler->scope, observer, error);
     if (!sampler->recorder)
         g_clear_pointer(&sampler, sampler_free);
     else if (recorder_stats(sampler->recorder)->kernel_names_hidden)
@@ -30,7 +30,7 @@ void sampler_free(struct sampler *sampler)
     if (!sampler)
         return;
     recorder_free(sampler->recorder);
-    roster_free(sampler->roster);
+    registry_free(sampler->registry);
     scope_free(sampler->scope);
     ruby_catalog_free(sampler->catalog);
     g_free(sampler);
@@ -56,7 +56,7 @@ uint32_t sampler_tell_refusals(struct sampler *sampler)
 static void prepare_to_close(struct sampler *sampler)
 {
     recorder_reconsider(sampler->recorder);
-    roster_refresh(sampler->roster);
+    registry_refresh(sampler->registry);
     sampler_tell_refusals(sampler);
 }
 
@@ -74,7 +74,7 @@ static struct period *close_period(struct sampler *sampler, struct profile *prof
     if (stats->governed_processes > 0)
         notices_warn(sampler->notices, "some processes are sampled less often, to stay within the overhead target; "
                                        "their totals are reweighted");
-    return roster_close_period(sampler->roster, profile, recorder_start_ns(sampler->recorder) + stats->duration_ns);
+    return registry_close_period(sampler->registry, profile, recorder_start_ns(sampler->recorder) + stats->duration_ns);
 }
 
 struct period *sampler_cut(struct sampler *sampler)

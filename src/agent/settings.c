@@ -2,11 +2,11 @@
 
 #include "agent/config.h"
 #include "agent/destinations.h"
-#include "agent/monitor.h"
+#include "agent/metrics_server.h"
 #include "agent/rules.h"
 #include "agent/tags.h"
-#include "cli/values.h"
 #include "export/batch.h"
+#include "options/values.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -76,7 +76,7 @@ static void add_tag_text(struct agent_settings *settings, const char *text)
     settings_add_tag(settings, g_strstrip(key), g_strstrip(value));
 }
 
-static bool set_host_overhead(struct recorder_options *recorder, const char *name, const char *value, GError **error)
+static bool set_host_overhead(struct recording_options *recorder, const char *name, const char *value, GError **error)
 {
     double share = 0;
     bool valid =
@@ -105,7 +105,7 @@ static bool apply(void *target, const struct flag *flag, char *value, GError **e
         return rules_add_text(flag->code == FLAG_INCLUDE ? settings->include : settings->exclude, value, error);
     case FLAG_METRICS:
         settings->metrics = value;
-        return monitor_check_address(value, error);
+        return metrics_server_check_address(value, error);
     case FLAG_CONFIG:
         settings->config = value;
         break;
@@ -212,7 +212,7 @@ static struct agent_settings *read_all(const struct command_syntax *syntax, cons
 /* All that a recorder is made from, so that a reload can tell whether it needs a new one. */
 static char *describe_sampling(const struct options *options)
 {
-    const struct recorder_options *recorder = &options->recorder;
+    const struct recording_options *recorder = &options->recorder;
     GString *text = g_string_new(options->scope_argument);
     g_string_append_printf(text, " %d %d%d%d%d%d%d%d%d", options->scope_kind, recorder->cpu, recorder->wall,
                            recorder->timeline, recorder->allocations, recorder->heap_sizes, recorder->native,

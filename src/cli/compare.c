@@ -7,8 +7,8 @@
 #include "cli/diff.h"
 #include "cli/summary.h"
 #include "cli/terminal.h"
-#include "cli/values.h"
 #include "diff/sequential.h"
+#include "options/values.h"
 #include "profile/labels.h"
 
 #include <string.h>
@@ -75,7 +75,7 @@ static bool apply(void *target, const struct flag *flag, char *value, GError **e
 static bool choose_recording(struct compare *compare, GError **error)
 {
     const char *type = compare->request.selection.type ? compare->request.selection.type : TYPE_CPU_TIME;
-    struct recorder_options *recorder = &compare->options.recorder;
+    struct recording_options *recorder = &compare->options.recorder;
     compare->request.selection.type = type;
     compare->options.heap = g_str_has_prefix(type, "heap");
     recorder->exact = compare->options.heap || g_str_has_prefix(type, "alloc");

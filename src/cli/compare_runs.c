@@ -1,9 +1,9 @@
 #include "cli/compare_runs.h"
 
-#include "probe/features.h"
+#include "loader/features.h"
+#include "proc/procfs.h"
 #include "profile/copy.h"
 #include "profile/labels.h"
-#include "target/procfs.h"
 #include "util/signals.h"
 
 #include <sched.h>
@@ -22,7 +22,7 @@ struct compare_runs {
     uint32_t rounds;
 };
 
-static bool admits(void *context, struct tracked *process)
+static bool admits(void *context, struct tracked_process *process)
 {
     (void)context;
     (void)process;
@@ -39,7 +39,7 @@ static struct launcher *launcher_above(const struct compare_runs *runs, pid_t pi
 }
 
 /* A forked child may have ended by now, so it goes by its parent. */
-static void began(void *context, struct tracked *process, uint64_t time_ns)
+static void began(void *context, struct tracked_process *process, uint64_t time_ns)
 {
     (void)time_ns;
     struct compare_runs *runs = context;
@@ -48,7 +48,7 @@ static void began(void *context, struct tracked *process, uint64_t time_ns)
     g_hash_table_insert(runs->owners, GUINT_TO_POINTER(process->image.pid), owner);
 }
 
-static void ended(void *context, const struct tracked *process, uint64_t time_ns)
+static void ended(void *context, const struct tracked_process *process, uint64_t time_ns)
 {
     (void)context;
     (void)process;
@@ -60,14 +60,14 @@ static bool watch(int events, int descriptor)
     return epoll_ctl(events, EPOLL_CTL_ADD, descriptor, &(struct epoll_event){.events = EPOLLIN}) == 0;
 }
 
-static bool start_recording(struct compare_runs *runs, struct recorder_options options, GError **error)
+static bool start_recording(struct compare_runs *runs, struct recording_options options, GError **error)
 {
     g_autofree char *pids =
         g_strdup_printf("%d,%d", launcher_pid(runs->launchers[SIDE_BASE]), launcher_pid(runs->launchers[SIDE_NEW]));
     runs->scope = scope_new(SCOPE_PIDS, pids, error);
     runs->signals = runs->scope ? signals_open(error) : -1;
-    options.observer = &runs->observer;
-    runs->recorder = runs->signals >= 0 ? recorder_new(&options, runs->catalog, runs->scope, error) : NULL;
+    runs->recorder =
+        runs->signals >= 0 ? recorder_new(&options, runs->catalog, runs->scope, &runs->observer, error) : NULL;
     if (!runs->recorder)
         return false;
     runs->events = epoll_create1(EPOLL_CLOEXEC);
@@ -78,7 +78,7 @@ static bool start_recording(struct compare_runs *runs, struct recorder_options o
 }
 
 struct compare_runs *compare_runs_new(const struct options *options, char *const folders[SIDES],
-                                      const struct account *account, GError **error)
+                                      const struct credentials *credentials, GError **error)
 {
     g_autoptr(CompareRuns) runs = g_new(struct compare_runs, 1);
     *runs = (struct compare_runs){
@@ -88,7 +88,7 @@ struct compare_runs *compare_runs_new(const struct options *options, char *const
         .events = -1,
     };
     for (size_t side = 0; side < SIDES; side++)
-        if (!(runs->launchers[side] = launcher_new(folders[side], options->operands, account, error)))
+        if (!(runs->launchers[side] = launcher_new(folders[side], options->operands, credentials, error)))
             return NULL;
     if (!features_check_basics(error) || !(runs->catalog = options_catalog(options, error)) ||
         !start_recording(runs, options->recorder, error))

@@ -3,9 +3,9 @@
 
 #include "cli/commands.h"
 #include "cli/terminal.h"
-#include "cli/values.h"
 #include "export/output.h"
 #include "format/profile_files.h"
+#include "options/values.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -84,13 +84,13 @@ void gate_request_init(struct gate_request *request, struct flag_table tables[GA
 void gate_request_clear(struct gate_request *request)
 {
     g_array_unref(request->reports);
-    account_free(request->invoker);
+    credentials_free(request->invoker);
     g_ptr_array_unref(request->paths);
     selection_clear(&request->selection);
 }
 
 static bool add_report(GArray *reports, const char *path, const struct verdict_format *format,
-                       const struct account *owner, GError **error)
+                       const struct credentials *owner, GError **error)
 {
     struct report report = {output_open(path, owner, error), format};
     if (!report.output)
@@ -119,7 +119,7 @@ bool gate_open_reports(struct gate_request *request, GError **error)
     const struct selection *selection = &request->selection;
     request->criteria.filtered =
         !filter_is_empty(selection->filter) || selection->since.given || selection->until.given;
-    request->invoker = account_behind_sudo();
+    request->invoker = credentials_behind_sudo();
     const struct verdict_format *unused = request->format;
     bool stdout_is_used = false;
     for (guint index = 0; index < request->paths->len; index++) {

@@ -1,13 +1,13 @@
 /* `doctor`: tries each thing that recording does, and says what to do about those that fail. */
-#include "cli/census.h"
 #include "cli/commands.h"
 #include "cli/options.h"
+#include "cli/process_list.h"
 #include "cli/terminal.h"
-#include "probe/features.h"
-#include "probe/probes.h"
-#include "ruby/gc_sites.h"
-#include "ruby/heap_sites.h"
-#include "ruby/snapshot.h"
+#include "loader/features.h"
+#include "loader/loader.h"
+#include "ruby/sites/gc_sites.h"
+#include "ruby/sites/heap_sites.h"
+#include "ruby/symbols/snapshot.h"
 #include "util/json.h"
 #include "util/text.h"
 
@@ -63,23 +63,23 @@ static void ignore_record(void *context, const struct record_header *record, siz
 }
 
 /* With no process in the table, the programs sample nothing. */
-static bool check_programs(struct recorder_options options, bool wall, GError **error)
+static bool check_programs(struct recording_options options, bool wall, GError **error)
 {
     options.wall = options.timeline = wall;
-    struct probes_options probes_options = recorder_probes_options(&options);
-    g_autoptr(Probes) probes =
-        features_check_basics(error) ? probes_new(&probes_options, ignore_record, NULL, error) : NULL;
-    return probes && probes_start_sampling(probes, error);
+    struct loader_options loader_options = recorder_loader_options(&options);
+    g_autoptr(Loader) loader =
+        features_check_basics(error) ? loader_new(&loader_options, ignore_record, NULL, error) : NULL;
+    return loader && loader_start_sampling(loader, error);
 }
 
-static bool check_memory_programs(struct recorder_options options, GError **error)
+static bool check_memory_programs(struct recording_options options, GError **error)
 {
     options.allocations = options.heap_sizes = true;
     options.heap_every = 1;
     return features_check_uprobes(error) && check_programs(options, false, error);
 }
 
-static struct abilities examine_kernel(json_t *sections, const struct recorder_options *options)
+static struct abilities examine_kernel(json_t *sections, const struct recording_options *options)
 {
     struct utsname host;
     uname(&host);
@@ -136,7 +136,7 @@ static void examine_memory(json_t *checks, struct ruby_binary *binary, struct ab
     add_check(checks, "the live heap", !sampled, sampled ? sampled : caveat);
 }
 
-static void examine_process(json_t *sections, const struct census_entry *entry, struct abilities kernel)
+static void examine_process(json_t *sections, const struct process_list_entry *entry, struct abilities kernel)
 {
     struct ruby_binary *binary = ruby_process_binary(entry->process);
     /* People paste this into bug reports, so it has no arguments. */
@@ -178,10 +178,10 @@ static bool examine_processes(json_t *sections, const struct options *options, s
     if (!scope)
         return false;
     ruby_catalog_want_sites(catalog, RUBY_GC_SITES | RUBY_HEAP_SITES);
-    g_autoptr(Census) census = census_take(catalog, scope);
-    for (guint index = 0; index < census->entries->len; index++)
-        examine_process(sections, census->entries->pdata[index], kernel);
-    return census->entries->len > 0 || census_vet_pids(catalog, scope, error);
+    g_autoptr(ProcessList) list = process_list_take(catalog, scope);
+    for (guint index = 0; index < list->entries->len; index++)
+        examine_process(sections, list->entries->pdata[index], kernel);
+    return list->entries->len > 0 || process_list_vet_pids(catalog, scope, error);
 }
 
 static void print_report(const json_t *sections)

@@ -1,7 +1,7 @@
 #include "cli/last_stacks.h"
 
 #include "cli/terminal.h"
-#include "ruby/stack_json.h"
+#include "ruby/symbols/stack_json.h"
 #include "util/text.h"
 
 #include <inttypes.h>

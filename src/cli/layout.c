@@ -1,9 +1,9 @@
 /* `layout`: the generator of layouts, those built in among them. */
+#include "binary/program.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "export/output.h"
-#include "ruby/binary_parser.h"
-#include "target/program.h"
+#include "ruby/process/binary_parser.h"
 #include "util/files.h"
 
 #include <stdlib.h>
@@ -69,7 +69,7 @@ static bool print_layout(const struct options *options, GError **error)
         return false;
 
     g_autofree char *json = layout_to_json(&layout);
-    g_autoptr(Account) invoker = account_behind_sudo();
+    g_autoptr(Credentials) invoker = credentials_behind_sudo();
     g_autoptr(Output) output = output_open(options->output ? options->output : "-", invoker, error);
     return output && output_write(output, json, strlen(json), error);
 }

@@ -2,7 +2,7 @@
 #include "cli/commands.h"
 #include "cli/terminal.h"
 #include "sandbox/sandbox.h"
-#include "version.h"
+#include "util/version.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 #include "cli/options.h"
 
-#include "cli/census.h"
 #include "cli/commands.h"
+#include "cli/process_list.h"
 #include "cli/terminal.h"
-#include "cli/values.h"
+#include "options/values.h"
 
 #include <string.h>
 
@@ -98,7 +98,7 @@ static bool set_scope(struct options *options, enum scope_kind kind, const char 
 
 static bool set_collect(struct options *options, const char *value, GError **error)
 {
-    struct recorder_options *recorder = &options->recorder;
+    struct recording_options *recorder = &options->recorder;
     g_autofree char *lower = g_ascii_strdown(value, -1);
     g_auto(GStrv) words = g_strsplit(lower, ",", -1);
     bool known = words[0] != NULL;
@@ -119,14 +119,14 @@ static bool set_collect(struct options *options, const char *value, GError **err
            fail(error, "--collect takes cpu, wall, alloc, heap or all, separated by commas, not \"%s\"", value);
 }
 
-static bool set_overhead_target(struct recorder_options *recorder, const char *name, const char *value, GError **error)
+static bool set_overhead_target(struct recording_options *recorder, const char *name, const char *value, GError **error)
 {
     recorder->overhead_target = 0;
     return g_ascii_strcasecmp(value, "off") == 0 ||
            parse_percentage(name, value, MAX_OVERHEAD_PERCENT, &recorder->overhead_target, error);
 }
 
-static bool set_trace_context(struct recorder_options *recorder, const char *value, GError **error)
+static bool set_trace_context(struct recording_options *recorder, const char *value, GError **error)
 {
     static const char *const MODES[] = {"off", [TRACER_DATADOG] = "datadog", [TRACER_OTEL] = "otel",
                                         [TRACER_DATADOG | TRACER_OTEL] = "auto"};
@@ -142,7 +142,7 @@ static bool set_trace_context(struct recorder_options *recorder, const char *val
 static bool apply(void *target, const struct flag *option, char *value, GError **error)
 {
     struct options *options = target;
-    struct recorder_options *recorder = &options->recorder;
+    struct recording_options *recorder = &options->recorder;
     switch (option->code) {
     case 'p':
         return set_scope(options, SCOPE_PIDS, option->name, value, error);
@@ -303,5 +303,5 @@ struct scope *options_scope(const struct options *options, GError **error)
 struct scope *options_vetted_scope(const struct options *options, struct ruby_catalog *catalog, GError **error)
 {
     g_autoptr(Scope) scope = options_scope(options, error);
-    return scope && census_vet_pids(catalog, scope, error) ? g_steal_pointer(&scope) : NULL;
+    return scope && process_list_vet_pids(catalog, scope, error) ? g_steal_pointer(&scope) : NULL;
 }

@@ -1,10 +1,10 @@
 /* `ps`: lists the Ruby processes in a scope. */
-#include "cli/census.h"
 #include "cli/commands.h"
 #include "cli/options.h"
+#include "cli/process_list.h"
 #include "cli/terminal.h"
-#include "target/cgroup.h"
-#include "target/pod.h"
+#include "proc/cgroup.h"
+#include "proc/pod.h"
 #include "util/json.h"
 #include "util/text.h"
 
@@ -23,7 +23,7 @@ static const struct command_syntax SYNTAX = {
     .groups = OPTIONS_PID | OPTIONS_TARGETS | OPTIONS_LAYOUT | OPTIONS_FORMAT,
 };
 
-static json_t *describe(const struct census_entry *entry)
+static json_t *describe(const struct process_list_entry *entry)
 {
     pid_t pid = ruby_process_pid(entry->process);
     const struct ruby_binary *binary = ruby_process_binary(entry->process);
@@ -70,16 +70,16 @@ static bool list(const struct options *options, GError **error)
     if (!scope)
         return false;
 
-    g_autoptr(Census) census = census_take(catalog, scope);
+    g_autoptr(ProcessList) list = process_list_take(catalog, scope);
     g_autoptr(json_t) rows = json_array();
-    for (guint index = 0; index < census->entries->len; index++)
-        json_array_append_new(rows, describe(census->entries->pdata[index]));
+    for (guint index = 0; index < list->entries->len; index++)
+        json_array_append_new(rows, describe(list->entries->pdata[index]));
 
     if (options->json)
         json_print(json_pack("{si s{} sO}", "version", JSON_VERSION, "units", "processes", rows));
     else
         print_table(rows);
-    census_warn_of_unreadable(census);
+    process_list_warn_of_unreadable(list);
     return true;
 }
 

@@ -2,10 +2,10 @@
 #include "cli/commands.h"
 #include "cli/selection.h"
 #include "cli/terminal.h"
-#include "cli/values.h"
 #include "export/output.h"
 #include "format/format.h"
 #include "format/profile_files.h"
+#include "options/values.h"
 #include "profile/groups.h"
 
 #include <string.h>
@@ -102,7 +102,7 @@ static bool report(struct request *request, struct selection *selection, char **
     g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(g_free);
     if (!choose_format(request, error) || !find_files(operands, files, error))
         return false;
-    g_autoptr(Account) invoker = account_behind_sudo();
+    g_autoptr(Credentials) invoker = credentials_behind_sudo();
     g_autoptr(Output) output = output_open(request->output, invoker, error);
     g_autoptr(Profile) profile = output ? selection_load(selection, (char **)files->pdata, files->len, error) : NULL;
     struct view *view = &request->view;

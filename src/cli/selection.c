@@ -1,10 +1,10 @@
 #include "cli/selection.h"
 
 #include "cli/terminal.h"
-#include "cli/values.h"
 #include "format/pprof.h"
 #include "format/profile_files.h"
 #include "format/table.h"
+#include "options/values.h"
 #include "profile/comments.h"
 #include "profile/labels.h"
 #include "profile/merge.h"

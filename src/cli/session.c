@@ -4,7 +4,7 @@
 #include "cli/last_stacks.h"
 #include "cli/summary.h"
 #include "cli/terminal.h"
-#include "probe/features.h"
+#include "loader/features.h"
 #include "util/clock.h"
 
 #include <signal.h>
@@ -26,7 +26,7 @@ void session_clear(struct session *session)
     output_free(session->stats_output);
     writer_free(session->writer);
     sink_free(session->sink);
-    account_free(session->invoker);
+    credentials_free(session->invoker);
     if (session->signals >= 0)
         close(session->signals);
 }
@@ -34,7 +34,7 @@ void session_clear(struct session *session)
 static bool open_outputs(struct session *session, GError **error)
 {
     const struct options *options = session->options;
-    session->invoker = account_behind_sudo();
+    session->invoker = credentials_behind_sudo();
     enum sink_kind kind = options->repeat ? SINK_RUNS : options->period_ns ? SINK_PERIODS : SINK_FILE;
     session->sink = sink_open(options->output, kind, session->invoker, error);
     if (!session->sink || !options->stats)
@@ -50,7 +50,7 @@ static bool open_outputs(struct session *session, GError **error)
 static bool prepare_commands(struct session *session, GError **error)
 {
     const struct options *options = session->options;
-    g_autoptr(Account) named = options->user ? account_named(options->user, error) : NULL;
+    g_autoptr(Credentials) named = options->user ? credentials_named(options->user, error) : NULL;
     if (options->user && !named) {
         g_prefix_error(error, "--user: ");
         return false;
@@ -103,7 +103,7 @@ bool session_begin(struct session *session, const struct options *options, GErro
     if (session->signals < 0)
         return false;
     session->writer = writer_new(write_profile, session->sink);
-    session->recorder = recorder_new(&session->options->recorder, session->catalog, session->scope, error);
+    session->recorder = recorder_new(&session->options->recorder, session->catalog, session->scope, NULL, error);
     return session->recorder != NULL;
 }
 

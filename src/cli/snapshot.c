@@ -1,11 +1,11 @@
 /* `snapshot`: prints every Ruby thread's stack, as read from user space. */
-#include "ruby/snapshot.h"
-#include "cli/census.h"
+#include "ruby/symbols/snapshot.h"
 #include "cli/commands.h"
 #include "cli/options.h"
+#include "cli/process_list.h"
 #include "cli/terminal.h"
-#include "ruby/stack_json.h"
-#include "ruby/state.h"
+#include "ruby/symbols/stack_json.h"
+#include "ruby/symbols/state.h"
 #include "util/json.h"
 
 enum {
@@ -34,7 +34,7 @@ static json_t *describe_thread(const struct thread_snapshot *snapshot, struct na
                      stack_to_json(backtrace));
 }
 
-static json_t *describe_process(const struct census_entry *entry, const struct backtrace_options *options,
+static json_t *describe_process(const struct process_list_entry *entry, const struct backtrace_options *options,
                                 GError **error)
 {
     g_autoptr(Names) names = names_new();
@@ -67,11 +67,11 @@ static void print_process(const json_t *process)
     }
 }
 
-static json_t *describe_all(const struct census *census, const struct backtrace_options *options)
+static json_t *describe_all(const struct process_list *list, const struct backtrace_options *options)
 {
     json_t *processes = json_array();
-    for (guint index = 0; index < census->entries->len; index++) {
-        const struct census_entry *entry = census->entries->pdata[index];
+    for (guint index = 0; index < list->entries->len; index++) {
+        const struct process_list_entry *entry = list->entries->pdata[index];
         g_autoptr(GError) problem = NULL;
         json_t *process = entry->problem ? NULL : describe_process(entry, options, &problem);
         if (process)
@@ -90,9 +90,9 @@ static bool take(const struct options *options, GError **error)
     if (!scope)
         return false;
 
-    g_autoptr(Census) census = census_take(catalog, scope);
-    g_autoptr(json_t) processes = describe_all(census, &options->recorder.frames);
-    census_warn_of_unreadable(census);
+    g_autoptr(ProcessList) list = process_list_take(catalog, scope);
+    g_autoptr(json_t) processes = describe_all(list, &options->recorder.frames);
+    process_list_warn_of_unreadable(list);
     if (json_array_size(processes) == 0)
         return fail(error, "there is no Ruby process to look at; `rbprof-bpf ps` lists those that are running");
 

@@ -3,6 +3,7 @@
 #include "cli/terminal.h"
 #include "format/table.h"
 #include "profile/labels.h"
+#include "ruby/symbols/state.h"
 #include "util/clock.h"
 #include "util/text.h"
 
@@ -70,7 +71,7 @@ static char *share_text(struct sampled_sum part, struct sampled_sum whole)
     return g_strdup_printf("%6s %-*s", text.share, text.share_margin[0] ? 6 : 5, text.share_margin);
 }
 
-static void print_hottest(struct digest *digest, const struct recorder_options *options)
+static void print_hottest(struct digest *digest, const struct recording_options *options)
 {
     g_autoptr(GArray) ranking = digest_methods(digest);
     struct sampled_sum whole = {0};
@@ -172,7 +173,7 @@ static void print_heaps(const struct stats *stats, bool sizes)
         print_line(stderr, "A set of tracked objects was full, so it was thinned and reweighted");
 }
 
-void summary_print(const struct stats *stats, const struct recorder_options *options)
+void summary_print(const struct stats *stats, const struct recording_options *options)
 {
     const struct counts *counts = &stats->counts;
     print_hottest(stats->digest, options);

@@ -5,9 +5,9 @@
 #include "cli/screen.h"
 #include "cli/summary.h"
 #include "cli/terminal.h"
-#include "cli/values.h"
-#include "probe/features.h"
-#include "target/command.h"
+#include "loader/features.h"
+#include "options/values.h"
+#include "proc/command.h"
 #include "util/signals.h"
 
 #include <sys/epoll.h>
@@ -50,7 +50,7 @@ struct top {
     uint64_t interval_ns;
     const char *first_type; /* NULL for the default */
     struct board board;
-    struct account *invoker;
+    struct credentials *invoker;
     struct ruby_catalog *catalog;
     struct command *command;
     struct scope *scope;
@@ -68,7 +68,7 @@ static void top_clear(struct top *top)
     scope_free(top->scope);
     command_free(top->command);
     ruby_catalog_free(top->catalog);
-    account_free(top->invoker);
+    credentials_free(top->invoker);
     options_clear(&top->options);
     if (top->signals >= 0)
         close(top->signals);
@@ -99,7 +99,7 @@ static bool choose_targets(struct top *top, GError **error)
         top->scope = options_vetted_scope(options, top->catalog, error);
         return top->scope != NULL;
     }
-    top->invoker = account_behind_sudo();
+    top->invoker = credentials_behind_sudo();
     if (ruby_catalog_vet_program(top->catalog, options->operands[0], options->recorder.allocations, error))
         top->command = command_prepare(options->operands, top->invoker, false, error);
     top->scope = top->command ? scope_of_pid(command_pid(top->command)) : NULL;
@@ -116,7 +116,7 @@ static bool begin(struct top *top, GError **error)
 {
     if (!features_check_basics(error) || !(top->catalog = options_catalog(&top->options, error)) ||
         !choose_targets(top, error) || (top->signals = signals_open(error)) < 0 ||
-        !(top->recorder = recorder_new(&top->options.recorder, top->catalog, top->scope, error)))
+        !(top->recorder = recorder_new(&top->options.recorder, top->catalog, top->scope, NULL, error)))
         return false;
     g_autoptr(Profile) types = recorder_cut(top->recorder);
     top->events = epoll_create1(EPOLL_CLOEXEC);

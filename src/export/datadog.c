@@ -8,7 +8,7 @@
 #include "profile/sampling_error.h"
 #include "profile/thin.h"
 #include "util/clock.h"
-#include "version.h"
+#include "util/version.h"
 
 #include <string.h>
 

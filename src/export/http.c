@@ -5,7 +5,7 @@
 #include "export/secrets.h"
 #include "export/url.h"
 #include "util/clock.h"
-#include "version.h"
+#include "util/version.h"
 
 #include <string.h>
 #include <sys/eventfd.h>

@@ -8,7 +8,7 @@
 #include "format/pprof.h"
 #include "profile/labels.h"
 #include "profile/thin.h"
-#include "version.h"
+#include "util/version.h"
 
 #include <string.h>
 

@@ -19,7 +19,7 @@ struct output {
     char *folder; /* resolved */
     char *file;   /* in that folder; it is replaced whole, unless there is a stream */
     int stream;
-    const struct account *owner;
+    const struct credentials *owner;
 };
 
 static char *random_name(const char *prefix, const char *suffix)
@@ -135,7 +135,7 @@ static bool prepare(struct output *output, bool generated, GError **error)
 {
     if (output_is_stdout(output))
         return use_descriptor(output, STDOUT_FILENO) || explain(error);
-    g_autoptr(SavedRights) rights = account_act_as(output->owner, error);
+    g_autoptr(SavedRights) rights = credentials_act_as(output->owner, error);
     g_autofree char *path = !rights ? NULL : generated ? g_strdup(output->name) : path_resolve(output->name, error);
     if (!path)
         return false;
@@ -147,7 +147,7 @@ static bool prepare(struct output *output, bool generated, GError **error)
     return (generated ? try_writing(output) : prepare_named(output)) || explain(error);
 }
 
-static struct output *output_new(const char *path, bool generated, const struct account *owner, GError **error)
+static struct output *output_new(const char *path, bool generated, const struct credentials *owner, GError **error)
 {
     g_autoptr(Output) output = g_new(struct output, 1);
     *output = (struct output){.name = g_strdup(path), .stream = -1, .owner = owner};
@@ -157,12 +157,12 @@ static struct output *output_new(const char *path, bool generated, const struct 
     return NULL;
 }
 
-struct output *output_open(const char *path, const struct account *owner, GError **error)
+struct output *output_open(const char *path, const struct credentials *owner, GError **error)
 {
     return output_new(path, false, owner, error);
 }
 
-struct output *output_open_generated(const char *path, const struct account *owner, GError **error)
+struct output *output_open_generated(const char *path, const struct credentials *owner, GError **error)
 {
     return output_new(path, true, owner, error);
 }
@@ -201,7 +201,7 @@ bool output_is_same(const struct output *one, const struct output *other)
 
 bool output_write(struct output *output, const void *bytes, size_t length, GError **error)
 {
-    g_autoptr(SavedRights) rights = account_act_as(output_is_stdout(output) ? NULL : output->owner, error);
+    g_autoptr(SavedRights) rights = credentials_act_as(output_is_stdout(output) ? NULL : output->owner, error);
     if (!rights)
         return false;
     bool written =
@@ -209,9 +209,9 @@ bool output_write(struct output *output, const void *bytes, size_t length, GErro
     return written || fail_errno(error, "cannot write %s", output_name(output));
 }
 
-char *output_rescue(const struct account *owner, const void *bytes, size_t length)
+char *output_rescue(const struct credentials *owner, const void *bytes, size_t length)
 {
-    g_autoptr(SavedRights) rights = account_act_as(owner, NULL);
+    g_autoptr(SavedRights) rights = credentials_act_as(owner, NULL);
     g_autofree char *path = rights ? path_resolve(g_get_tmp_dir(), NULL) : NULL;
     g_auto(descriptor) folder = path ? folder_open_resolved(path, 0) : -1;
     g_autofree char *name = random_name("rbprof-", ".pb.gz");

@@ -19,7 +19,7 @@ struct sink {
     struct output *file;
     const struct format *format; /* NULL for pprof */
     char *folder;                /* resolved */
-    const struct account *owner;
+    const struct credentials *owner;
     uint32_t periods;
     uint32_t written;
 };
@@ -62,7 +62,7 @@ static bool make_folder(const char *path)
 
 static bool find_folder(struct sink *sink, const char *path, bool generated, const char *option, GError **error)
 {
-    g_autoptr(SavedRights) rights = account_act_as(sink->owner, error);
+    g_autoptr(SavedRights) rights = credentials_act_as(sink->owner, error);
     sink->folder = !rights ? NULL : generated ? g_strdup(path) : path_resolve(path, error);
     if (sink->folder && make_folder(sink->folder))
         return true;
@@ -85,7 +85,7 @@ static bool open_folder(struct sink *sink, const char *path, bool generated, enu
     return output != NULL;
 }
 
-struct sink *sink_open(const char *path, enum sink_kind kind, const struct account *owner, GError **error)
+struct sink *sink_open(const char *path, enum sink_kind kind, const struct credentials *owner, GError **error)
 {
     struct sink *sink = g_new0(struct sink, 1);
     sink->owner = owner;

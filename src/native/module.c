@@ -379,7 +379,7 @@ struct code_site *module_site(struct module *module, uint64_t address, bool is_c
         .starts_program = address - module->entry < START_CODE_BYTES,
         .calls_indirectly = is_call && ends_indirect_call(module->file, address),
     };
-    site->frame.memo = 0;
+    site->frame.cached_location = 0;
     site->frame.code = &site->code;
     g_hash_table_insert(module->sites, GSIZE_TO_POINTER(address), site);
     charge(module, SITE_BYTES);

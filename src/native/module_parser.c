@@ -1,7 +1,7 @@
 #include "native/module_parser.h"
 
+#include "binary/debug_file.h"
 #include "native/symbols.h"
-#include "target/debug_file.h"
 #include "util/text.h"
 
 #include <elf.h>

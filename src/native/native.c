@@ -1,10 +1,10 @@
 #include "native/native.h"
 
 #include "native/kernel.h"
-#include "native/weave.h"
+#include "native/merge_stacks.h"
 #include "profile/labels.h"
 
-_Static_assert(MOST_FRAMES + WEAVE_MAX_FRAMES + NATIVE_MAX_KERNEL_FRAMES < SAMPLE_MAX_KEYS, "a backtrace holds all");
+_Static_assert(MOST_FRAMES + MAX_MERGED_FRAMES + NATIVE_MAX_KERNEL_FRAMES < SAMPLE_MAX_KEYS, "a backtrace holds all");
 
 struct native {
     struct modules *modules;
@@ -62,9 +62,9 @@ void native_end_process(struct native *native, uint32_t pid)
 static void unwind_sample(struct native *native, struct space *space, const struct native_sample *sample, bool to_root)
 {
     const struct native_capture *capture = sample->capture;
-    const struct ruby_anchors *anchors = &ruby_process_binary(sample->process)->build.anchors;
+    const struct vm_globals *globals = &ruby_process_binary(sample->process)->build.globals;
     uint64_t bias = ruby_process_bias(sample->process);
-    struct address_range vm_code = {bias + anchors->constant_start, bias + anchors->constant_end};
+    struct address_range vm_code = {bias + globals->constant_start, bias + globals->constant_end};
 
     if (capture->code_pages)
         space_refresh(space, capture->code_pages, sample->time_ns, false);
@@ -82,9 +82,9 @@ bool native_extend(struct native *native, struct backtrace *backtrace, const str
     native->stack.count = 0;
     native->stack.whole = false;
     if (space && sample->capture)
-        unwind_sample(native, space, sample, !sample->has_ruby || weave_needs_root(backtrace));
+        unwind_sample(native, space, sample, !sample->has_ruby || merge_stacks_needs_root(backtrace));
 
-    bool whole = weave(backtrace, sample->has_ruby, &native->stack, &native->gap);
+    bool whole = merge_stacks(backtrace, sample->has_ruby, &native->stack, &native->gap);
     if (sample->capture && sample->kernel_stack)
         kernel_add_listed_frames(native->kernel, backtrace, sample->kernel_stack);
     else if (sample->capture)

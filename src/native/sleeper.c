@@ -1,7 +1,7 @@
 #include "native/sleeper.h"
 
-#include "target/memory.h"
-#include "target/procfs.h"
+#include "proc/memory.h"
+#include "proc/procfs.h"
 
 #include <unistd.h>
 

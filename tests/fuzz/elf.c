@@ -2,13 +2,13 @@
 #include "targets.h"
 
 #include "../unit/support/fixtures.h"
+#include "binary/debug_file.h"
 #include "native/cfi.h"
 #include "native/symbols.h"
-#include "ruby/encodings.h"
-#include "ruby/gc_sites.h"
-#include "ruby/half_push.h"
-#include "ruby/heap_sites.h"
-#include "target/debug_file.h"
+#include "ruby/sites/gc_sites.h"
+#include "ruby/sites/heap_sites.h"
+#include "ruby/symbols/half_push.h"
+#include "ruby/vm/encodings.h"
 
 #include <elf.h>
 #include <unistd.h>
@@ -56,10 +56,10 @@ static void exercise_binary(struct ruby_binary *binary)
 
     struct ruby_image image = {.binary = binary, .memory = &vm->memory, .bias = VM_BIAS};
     struct collector_path path;
-    anchors_trace_collector(&image, &path, NULL);
-    anchors_find_vm_pointer(&image, &vm->build.layout);
+    vm_globals_trace_collector(&image, &path, NULL);
+    vm_globals_find_vm_pointer(&image, &vm->build.layout);
     g_autoptr(RubyReader) reader = ruby_reader_new(&vm->build, VM_BIAS, &vm->memory, NULL, NULL);
-    anchors_complete(&image, reader, NULL);
+    vm_globals_complete(&image, reader, NULL);
     encodings_read(&image);
 
     struct interruption at = {.ip = VM_BIAS + elf_file_symbol(binary->file, "stores_on_a_branch")};

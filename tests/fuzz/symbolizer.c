@@ -2,7 +2,7 @@
 #include "targets.h"
 
 #include "../unit/support/fixtures.h"
-#include "ruby/half_push.h"
+#include "ruby/symbols/half_push.h"
 
 static const char *const ENCODINGS[] = {
     "ASCII-8BIT", "UTF-8",     "US-ASCII", "UTF-16BE",    "UTF-16LE", "UTF-32BE", "UTF-32LE",        "UTF-16",

@@ -1,7 +1,7 @@
 /* Hostile VM memory. The input is a list of changes to the example VM, so that nearly every run gets deep into it. */
 #include "targets.h"
 
-#include "ruby/check.h"
+#include "ruby/vm/check.h"
 
 enum {
     MAX_THREADS_SAMPLED = 4,

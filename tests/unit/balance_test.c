@@ -23,7 +23,7 @@ TestSuite(balance, .timeout = TEST_TIMEOUT_SECONDS);
 struct model;
 typedef uint8_t (*program)(struct model *model, uint64_t index);
 
-/* Does what bpf/refills.c does with a balance. */
+/* Does what bpf/alloc/alloc_sampler.c does with a balance. */
 struct model {
     struct balance balance;
     GRand *random;

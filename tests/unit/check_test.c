@@ -1,7 +1,7 @@
 /* The live check, and the search for a VM's variables. */
-#include "ruby/anchors.h"
-#include "ruby/check.h"
-#include "ruby/encodings.h"
+#include "ruby/vm/check.h"
+#include "ruby/vm/encodings.h"
+#include "ruby/vm/vm_globals.h"
 
 #include "support/expect.h"
 #include "support/fixtures.h"
@@ -24,7 +24,7 @@ Test(check, a_layout_passes_on_its_own_series_and_on_no_other)
         cr_expect(passes(vm, &vm->build, NULL), "%s, with no frames", VM_RELEASES[running]);
         vm_run_example(vm);
         for (size_t tried = 0; tried < VM_RELEASE_COUNT; tried++) {
-            struct ruby_build build = {vm_layout(VM_RELEASES[tried]).fields, vm->build.anchors};
+            struct ruby_build build = {vm_layout(VM_RELEASES[tried]).fields, vm->build.globals};
             g_autoptr(GError) error = NULL;
             cr_expect_eq(passes(vm, &build, &error), tried == running, "%s on %s", VM_RELEASES[tried],
                          VM_RELEASES[running]);
@@ -91,13 +91,13 @@ Test(check, the_variables_of_a_binary_without_symbols_are_found_by_what_they_poi
         g_autoptr(RubyBinary) binary = bare_binary(vm, 2);
         vm_put(vm, VM_BIAS + VM_CONSTANTS_END, vm->main.address);
         struct ruby_image image = {binary, &vm->memory, VM_BIAS};
-        cr_expect_eq(anchors_find_vm_pointer(&image, &vm->build.layout), VM_POINTER);
+        cr_expect_eq(vm_globals_find_vm_pointer(&image, &vm->build.layout), VM_POINTER);
 
         g_autoptr(RubyReader) reader = ruby_reader_new(&binary->build, VM_BIAS, &vm->memory, NULL, NULL);
-        cr_assert(anchors_complete(&image, reader, NULL));
+        cr_assert(vm_globals_complete(&image, reader, NULL));
         struct ruby_build *build = &ruby_reader_walk(reader)->build;
-        build->anchors.vm_pointer = VM_POINTER;
-        cr_expect_eq(build->anchors.constant_end, VM_CONSTANTS_END);
+        build->globals.vm_pointer = VM_POINTER;
+        cr_expect_eq(build->globals.constant_end, VM_CONSTANTS_END);
         cr_expect(passes(vm, build, NULL), "%s", VM_RELEASES[release]);
     }
 }
@@ -108,12 +108,12 @@ Test(check, shapes_are_found_wherever_a_ruby_keeps_them)
         g_autoptr(Vm) vm = vm_new(VM_RELEASES[release], 1);
         g_autoptr(RubyBinary) binary = bare_binary(vm, 2);
         vm_put(vm, VM_BIAS + VM_CONSTANTS_END, vm->thread_list);
-        struct ruby_anchors *found = &binary->build.anchors;
+        struct vm_globals *found = &binary->build.globals;
         found->vm_pointer = VM_POINTER;
-        anchors_find_shapes(&(struct ruby_image){binary, &vm->memory, VM_BIAS}, &binary->build);
-        cr_expect_eq(found->shape_tree, vm->build.anchors.shape_tree, "%s", VM_RELEASES[release]);
-        cr_expect_eq(found->shape_tree_indirect, vm->build.anchors.shape_tree_indirect, "%s", VM_RELEASES[release]);
-        cr_expect_eq(found->complex_shape, vm->build.anchors.complex_shape, "%s", VM_RELEASES[release]);
+        vm_globals_find_shapes(&(struct ruby_image){binary, &vm->memory, VM_BIAS}, &binary->build);
+        cr_expect_eq(found->shape_tree, vm->build.globals.shape_tree, "%s", VM_RELEASES[release]);
+        cr_expect_eq(found->shape_tree_indirect, vm->build.globals.shape_tree_indirect, "%s", VM_RELEASES[release]);
+        cr_expect_eq(found->complex_shape, vm->build.globals.complex_shape, "%s", VM_RELEASES[release]);
     }
 }
 
@@ -123,8 +123,8 @@ Test(check, a_binary_whose_shapes_are_not_found_is_still_of_use)
     g_autoptr(RubyBinary) binary = bare_binary(vm, 2);
     vm_put(vm, VM_BIAS + VM_SHAPE_TREE, 0);
     g_autoptr(RubyReader) reader = ruby_reader_new(&binary->build, VM_BIAS, &vm->memory, NULL, NULL);
-    cr_expect(anchors_complete(&(struct ruby_image){binary, &vm->memory, VM_BIAS}, reader, NULL));
-    cr_expect_eq(ruby_reader_walk(reader)->build.anchors.shape_tree, 0);
+    cr_expect(vm_globals_complete(&(struct ruby_image){binary, &vm->memory, VM_BIAS}, reader, NULL));
+    cr_expect_eq(ruby_reader_walk(reader)->build.globals.shape_tree, 0);
 }
 
 Test(check, a_binary_without_segments_has_no_variables)
@@ -132,7 +132,7 @@ Test(check, a_binary_without_segments_has_no_variables)
     g_autoptr(Vm) vm = vm_new("3.1.2", 1);
     g_autoptr(RubyBinary) binary = bare_binary(vm, 0);
     g_autoptr(RubyReader) reader = ruby_reader_new(&binary->build, VM_BIAS, &vm->memory, NULL, NULL);
-    cr_expect_not(anchors_complete(&(struct ruby_image){binary, &vm->memory, VM_BIAS}, reader, NULL));
+    cr_expect_not(vm_globals_complete(&(struct ruby_image){binary, &vm->memory, VM_BIAS}, reader, NULL));
 }
 
 Test(check, the_names_of_encodings_are_read_from_the_vm)

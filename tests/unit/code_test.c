@@ -1,6 +1,6 @@
 /* What is learnt from machine code, which is that of fixtures/mock_ruby.c. */
-#include "ruby/anchors.h"
-#include "ruby/half_push.h"
+#include "ruby/symbols/half_push.h"
+#include "ruby/vm/vm_globals.h"
 
 #include "fixtures/mock_types.h"
 #include "support/expect.h"
@@ -18,14 +18,14 @@ Test(code, the_collector_is_found_by_following_rb_gc_count)
     struct ruby_image image = {binary, memory, ruby_process_bias(process)};
     struct collector_path path;
     g_autoptr(GError) error = NULL;
-    cr_expect_not(anchors_trace_collector(&image, &path, &error));
+    cr_expect_not(vm_globals_trace_collector(&image, &path, &error));
     cr_expect(error_is(error, ERROR_NOT_READY));
 
     static struct rb_objspace objspace;
     static struct rb_vm_struct vm;
     vm.objspace = (word)&objspace;
     ((void (*)(const struct rb_vm_struct *))own_symbol("mock_set_vm"))(&vm);
-    cr_assert(anchors_trace_collector(&image, &path, NULL));
+    cr_assert(vm_globals_trace_collector(&image, &path, NULL));
     cr_expect_eq(path.vm_pointer, elf_file_symbol(image.binary->file, "current_vm"));
     cr_expect_eq(path.vm_objspace, offsetof(struct rb_vm_struct, objspace));
     cr_expect_eq(path.gc_count, offsetof(struct rb_objspace, profile.count));

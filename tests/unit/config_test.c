@@ -76,7 +76,7 @@ Test(config, a_file_reads_the_same_however_it_was_saved_or_spelled)
     };
     g_auto(Loaded) first = load_bytes(wide, length, "");
     cr_assert(first.settings);
-    const struct recorder_options *recorder = &first.settings->options.recorder;
+    const struct recording_options *recorder = &first.settings->options.recorder;
     cr_expect(recorder->rate_hz == 49 && !recorder->heap_sizes && !recorder->wall && recorder->heap_every == 1);
     for (size_t index = 0; index < G_N_ELEMENTS(OTHERS); index++) {
         g_auto(Loaded) other = load(OTHERS[index], "");

@@ -1,5 +1,5 @@
 /* ELF files, debug files and layouts from DWARF, on the builds of fixtures/mock_ruby.c. */
-#include "target/debug_file.h"
+#include "binary/debug_file.h"
 
 #include "fixtures/mock_types.h"
 #include "support/expect.h"

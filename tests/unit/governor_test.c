@@ -1,5 +1,5 @@
 /* The governor, on a simulated clock. The model spends as the BPF programs do, and closes windows as a subject does. */
-#include "collect/governor.h"
+#include "record/governor.h"
 
 #include "util/clock.h"
 
@@ -68,7 +68,7 @@ static uint64_t about(struct model *model, double value)
 
 static void tick(struct model *model, const struct load *load, struct outcome *outcome)
 {
-    uint32_t stride = model->governor.pace.stride;
+    uint32_t stride = model->governor.limits.pace.stride;
     if (++model->ticks < model->ticks_due && model->ticks < 2 * stride)
         return;
     model->ticks = 0;
@@ -90,11 +90,11 @@ static void spend(struct model *model, const struct load *load, struct outcome *
 
     uint64_t switches = about(model, load->switches * seconds);
     window->switches += switches;
-    if (governor->gc_probes)
+    if (governor->limits.gc_probes)
         window->gc_ns += about(model, load->gc_steps * seconds * load->gc_step_ns);
-    if (!governor->pace.polled) {
+    if (!governor->limits.pace.polled) {
         uint64_t waits = about(model, load->waits * seconds);
-        waits = governor->pace.wait_budget ? MIN(waits, governor->pace.wait_budget) : waits;
+        waits = governor->limits.pace.wait_budget ? MIN(waits, governor->limits.pace.wait_budget) : waits;
         uint64_t extra_waits = about(model, load->extra_waits * seconds);
         waits += extra_waits;
         window->waits += waits;
@@ -106,7 +106,7 @@ static void spend(struct model *model, const struct load *load, struct outcome *
     while (model->next_poll_ns < model->now_ns) {
         window->polls++;
         window->poll_ns += about(model, load->poll_ns);
-        model->next_poll_ns += about(model, (double)governor->poll_interval_ns);
+        model->next_poll_ns += about(model, (double)governor->limits.poll_interval_ns);
     }
 }
 
@@ -119,21 +119,22 @@ static struct outcome run(struct model *model, const struct load *load, uint32_t
         spend(model, load, &outcome);
         outcome.cost += seconds_in(costs_total(&model->window) - before_ns) / seconds;
         const struct governor before = *governor;
-        if (model->window.elapsed_ns >= SECOND_NS || seconds_in(costs_total(&model->window)) > governor->target / 2) {
+        if (model->window.elapsed_ns >= SECOND_NS ||
+            seconds_in(costs_total(&model->window)) > governor->limits.target / 2) {
             governor_update(governor, &model->window);
             model->window = (struct costs){0};
         }
-        outcome.least_stride = MIN(outcome.least_stride, governor->pace.stride);
-        outcome.most_stride = MAX(outcome.most_stride, governor->pace.stride);
-        outcome.hook_changes += governor->pace.polled != before.pace.polled;
-        outcome.gc_retries += governor->gc_probes && !before.gc_probes;
+        outcome.least_stride = MIN(outcome.least_stride, governor->limits.pace.stride);
+        outcome.most_stride = MAX(outcome.most_stride, governor->limits.pace.stride);
+        outcome.hook_changes += governor->limits.pace.polled != before.limits.pace.polled;
+        outcome.gc_retries += governor->limits.gc_probes && !before.limits.gc_probes;
     }
     return outcome;
 }
 
 static bool is_at_full_pace(const struct governor *governor)
 {
-    return governor->pace.stride == 1 && !governor->pace.polled && governor->gc_probes;
+    return governor->limits.pace.stride == 1 && !governor->limits.pace.polled && governor->limits.gc_probes;
 }
 
 /* Each doubling of `least` is as likely as any other. */
@@ -161,7 +162,7 @@ Test(governor, it_stays_out_of_the_way_under_the_target)
     struct outcome outcome = run(&model, &load, 300);
     cr_expect_eq(outcome.most_stride, 1);
     cr_expect_eq(outcome.hook_changes + outcome.gc_retries, 0);
-    cr_expect_gt(model.governor.pace.wait_budget, load.waits / STEPS_A_SECOND);
+    cr_expect_gt(model.governor.limits.pace.wait_budget, load.waits / STEPS_A_SECOND);
 }
 
 Test(governor, any_load_comes_within_the_target_and_stays_steady)
@@ -224,10 +225,11 @@ Test(governor, every_measure_is_undone_when_the_load_falls)
     const struct load heavy = {2e6, 200e3, 100e3, 200e3, 200, 5000, 10e3, 1e6, 0};
     g_auto(Model) model = model_of(TARGET, 99, 0);
     run(&model, &heavy, 25);
-    cr_assert(model.governor.pace.stride > 1 && model.governor.pace.polled && !model.governor.gc_probes);
+    cr_assert(model.governor.limits.pace.stride > 1 && model.governor.limits.pace.polled &&
+              !model.governor.limits.gc_probes);
     run(&model, &LIGHT, 15);
     cr_expect(is_at_full_pace(&model.governor));
-    cr_expect_gt(model.governor.pace.wait_budget, LIGHT.waits / STEPS_A_SECOND);
+    cr_expect_gt(model.governor.limits.pace.wait_budget, LIGHT.waits / STEPS_A_SECOND);
 }
 
 Test(governor, no_load_pauses_it_for_over_ten_seconds_at_any_rate)
@@ -236,8 +238,8 @@ Test(governor, no_load_pauses_it_for_over_ten_seconds_at_any_rate)
     for (uint32_t rate_hz = 1; rate_hz <= 1000; rate_hz += 1 + rate_hz / 8) {
         g_auto(Model) model = model_of(0.001, rate_hz, rate_hz);
         cr_expect_leq(run(&model, &crushing, 300).longest_gap_ns, 10 * SECOND_NS, "at %u Hz", rate_hz);
-        cr_expect_leq(model.governor.poll_interval_ns, 10 * SECOND_NS);
-        cr_expect_geq(model.governor.pace.wait_budget, 1);
+        cr_expect_leq(model.governor.limits.poll_interval_ns, 10 * SECOND_NS);
+        cr_expect_geq(model.governor.limits.pace.wait_budget, 1);
         run(&model, &(struct load){.sample_ns = 100}, 90);
         cr_expect(is_at_full_pace(&model.governor), "at %u Hz", rate_hz);
     }
@@ -247,7 +249,7 @@ Test(governor, the_hook_is_given_up_for_polling_and_taken_back)
 {
     g_auto(Model) model = model_of(TARGET, 99, 0);
     run(&model, &PING_PONG, 1);
-    cr_expect(model.governor.pace.polled);
+    cr_expect(model.governor.limits.pace.polled);
     cr_expect_eq(run(&model, &PING_PONG, 60).hook_changes, 0);
     cr_expect_eq(run(&model, &LIGHT, 5).hook_changes, 1);
 }
@@ -266,9 +268,10 @@ Test(governor, the_waits_that_a_crowd_needs_beyond_the_budget_end_the_hook_unles
 Test(governor, one_short_window_in_which_the_hook_seems_dear_does_not_end_it)
 {
     g_auto(Model) model = model_of(TARGET, 99, 0);
-    governor_update(&model.governor,
-                    &(struct costs){.elapsed_ns = 100 * MILLISECOND_NS, .hook_ns = 2 * MILLISECOND_NS, .switches = 100});
-    cr_expect_not(model.governor.pace.polled);
+    governor_update(
+        &model.governor,
+        &(struct costs){.elapsed_ns = 100 * MILLISECOND_NS, .hook_ns = 2 * MILLISECOND_NS, .switches = 100});
+    cr_expect_not(model.governor.limits.pace.polled);
 }
 
 Test(governor, the_hook_does_not_flap_near_its_limit)
@@ -303,7 +306,7 @@ Test(governor, dear_gc_probes_are_rested_and_retried_without_slowing_the_samples
     cr_expect_leq(outcome.cost, TARGET);
     cr_expect_eq(outcome.most_stride, 1);
     run(&model, &LIGHT, 11);
-    cr_expect(model.governor.gc_probes);
+    cr_expect(model.governor.limits.gc_probes);
 }
 
 Test(governor, off_does_nothing)
@@ -313,5 +316,5 @@ Test(governor, off_does_nothing)
     struct outcome outcome = run(&model, &heavy, 30);
     cr_expect(is_at_full_pace(&model.governor));
     cr_expect(outcome.most_stride == 1 && outcome.hook_changes == 0 && outcome.gc_retries == 0);
-    cr_expect_eq(model.governor.pace.wait_budget, 0);
+    cr_expect_eq(model.governor.limits.pace.wait_budget, 0);
 }

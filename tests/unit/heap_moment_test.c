@@ -1,5 +1,5 @@
 /* Which processes' heaps a period has. Times and sizes are in made-up units. */
-#include "collect/heap_moment.h"
+#include "profilers/heap/heap_moment.h"
 
 #include "profile/labels.h"
 #include "profile/sampling_error.h"
@@ -23,9 +23,9 @@ struct life {
     bool oom_victim;
 };
 
-static void add_life(struct heap_moment *moment, struct ledger *ledger, const struct life *life)
+static void add_life(struct heap_moment *moment, struct profile_builder *builder, const struct life *life)
 {
-    row_id row = row_with(ledger, "keep", (struct ledger_entry){.pid = life->pid});
+    row_id row = row_with(builder, "keep", (struct row_spec){.pid = life->pid});
     const struct live_sample samples[] = {{row, 1, false, 1, life->own, (double)life->own},
                                           {row, 1, true, 1, life->inherited, (double)life->inherited}};
     struct process_heap heap = {
@@ -37,29 +37,30 @@ static void add_life(struct heap_moment *moment, struct ledger *ledger, const st
         .oom_victim = life->oom_victim,
         .samples = g_array_append_vals(g_array_new(FALSE, FALSE, sizeof(struct live_sample)), samples, 2),
     };
-    heap_moment_add(moment, ledger, &heap, ROOM);
+    heap_moment_add(moment, builder, &heap, ROOM);
 }
 
 /* The profile, its variances and the summary's table must agree on it. */
 static uint64_t total_of_lives(const struct life *lives)
 {
-    struct ledger *ledger = ledger_new(&(struct ledger_options){.allocations = true, .heap = true, .heap_sizes = true});
+    struct profile_builder *builder =
+        builder_new(&(struct builder_options){.allocations = true, .heap = true, .heap_sizes = true});
     struct heap_moment *moment = heap_moment_new();
     struct stats stats;
     stats_init(&stats, 99, 0);
     for (; lives->pid; lives++)
-        add_life(moment, ledger, lives);
-    heap_moment_close(moment, ledger, &stats);
+        add_life(moment, builder, lives);
+    heap_moment_close(moment, builder, &stats);
 
-    uint64_t total = total_of(ledger_profile(ledger), TYPE_LIVE_BYTES, "keep");
+    uint64_t total = total_of(builder_profile(builder), TYPE_LIVE_BYTES, "keep");
     uint64_t listed = 0;
     for (guint index = 0; index < stats.growths->len; index++)
         listed += g_array_index(stats.growths, struct growth, index).tracked_bytes;
     cr_expect_eq(listed, total);
-    cr_expect_eq(total_of(ledger_profile(ledger), TYPE_LIVE_OBJECTS_VARIANCE, "keep"), total);
+    cr_expect_eq(total_of(builder_profile(builder), TYPE_LIVE_OBJECTS_VARIANCE, "keep"), total);
     stats_clear(&stats);
     heap_moment_free(moment);
-    ledger_free(ledger);
+    builder_free(builder);
     return total;
 }
 

@@ -1,5 +1,5 @@
 /* The counters of a synthetic VM's heap, and the classes, labels, sizes and lines of its objects. */
-#include "ruby/object_labels.h"
+#include "ruby/symbols/object_labels.h"
 #include "shared/heap.h"
 
 #include "support/expect.h"

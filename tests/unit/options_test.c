@@ -5,7 +5,7 @@
 
 TestSuite(options, .timeout = TEST_TIMEOUT_SECONDS);
 
-static struct recorder_options parse(const char *line, GError **error)
+static struct recording_options parse(const char *line, GError **error)
 {
     static const struct command_syntax SYNTAX = {.groups = OPTIONS_RECORD | OPTIONS_SAMPLING};
     g_autofree char *command = g_strstrip(g_strconcat("record ", line, NULL));
@@ -18,23 +18,23 @@ static struct recorder_options parse(const char *line, GError **error)
 
 Test(options, memory_is_not_collected_unless_it_is_asked_for)
 {
-    struct recorder_options usual = parse("", NULL);
+    struct recording_options usual = parse("", NULL);
     cr_expect(!usual.allocations && !usual.exact && usual.heap_every == 0);
-    struct recorder_options alloc = parse("--collect alloc", NULL);
+    struct recording_options alloc = parse("--collect alloc", NULL);
     cr_expect(alloc.allocations && alloc.heap_every == 0 && !alloc.cpu && !alloc.wall);
 }
 
 Test(options, the_heap_and_exact_counts_each_imply_allocations)
 {
-    struct recorder_options heap = parse("--collect heap", NULL);
+    struct recording_options heap = parse("--collect heap", NULL);
     cr_expect(heap.allocations && heap.heap_every == 1 && heap.heap_sizes && !heap.cpu);
-    struct recorder_options exact = parse("--alloc-exact", NULL);
+    struct recording_options exact = parse("--alloc-exact", NULL);
     cr_expect(exact.allocations && exact.exact && exact.heap_every == 0 && exact.cpu);
 }
 
 Test(options, all_includes_the_heap_and_its_options_apply_in_any_order)
 {
-    struct recorder_options all = parse("--heap-sample-every 10 --no-heap-size -c all", NULL);
+    struct recording_options all = parse("--heap-sample-every 10 --no-heap-size -c all", NULL);
     cr_expect(all.cpu && all.wall && all.allocations && all.heap_every == 10 && !all.heap_sizes);
 }
 

@@ -1,8 +1,8 @@
 /* The pace of allocation sampling: the governor's share for it, and the probes' duty and bursts on a simulated clock.
  */
-#include "collect/bursts.h"
-#include "collect/duty.h"
-#include "collect/governor.h"
+#include "profilers/alloc/duty_cycle.h"
+#include "profilers/alloc/full_trace_window.h"
+#include "record/governor.h"
 #include "util/clock.h"
 
 #include "support/expect.h"
@@ -125,7 +125,7 @@ static double share_when(double target, double cpu, double busy)
     governor_update(&governor, &(struct costs){.elapsed_ns = SECOND_NS,
                                                .busy_ns = (uint64_t)(busy * SECOND_NS),
                                                .cpu_ns = (uint64_t)(cpu * SECOND_NS)});
-    return governor.allocations.share * governor.allocations.earned;
+    return governor.limits.allocations.share * governor.limits.allocations.earned;
 }
 
 static double share_beside(double target, double cpu)

@@ -1,6 +1,6 @@
 /* The names of processes. The titles are those of Puma 8.2, Unicorn 6.1, Pitchfork 0.18, Passenger 6.2, Falcon 0.58,
  * Sidekiq 8.1, Resque 3.2, Solid Queue 1.7, GoodJob 4.24, Delayed Job 4.2 and Spring 4.7. */
-#include "target/process_name.h"
+#include "proc/process_name.h"
 
 #include "support/expect.h"
 

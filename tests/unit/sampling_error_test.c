@@ -1,9 +1,9 @@
 /* The errors that a profile states, and the measure of repeats that goes into those of allocations. */
 #include "profile/sampling_error.h"
 
-#include "collect/repeats.h"
-#include "collect/weights.h"
 #include "profile/labels.h"
+#include "profilers/alloc/weights.h"
+#include "sample/repeats.h"
 
 #include "support/expect.h"
 #include "support/rows.h"
@@ -29,18 +29,18 @@ static double variance_of_total(const struct profile *profile, const char *type)
 
 Test(sampling_error, allocations_have_the_variance_of_their_own_weights_and_repeats)
 {
-    struct ledger *ledger = ledger_new(&(struct ledger_options){.allocations = true});
+    struct profile_builder *builder = builder_new(&(struct builder_options){.allocations = true});
     struct weights *weights = weights_new();
-    row_id row = row_with(ledger, "parse", (struct ledger_entry){.pid = 7});
+    row_id row = row_with(builder, "parse", (struct row_spec){.pid = 7});
     weights_add(weights, row, 100, 40);
     weights_add(weights, row, 900, 40);
-    weights_enter(weights, ledger, 2000, 51);
+    weights_enter(weights, builder, 2000, 51);
 
     double variance = 2 * 2 * (100.0 * 150 + 900.0 * 950);
-    cr_expect_float_eq(variance_of_total(ledger_profile(ledger), TYPE_ALLOCATIONS), variance, 1);
-    cr_expect_float_eq(variance_of_total(ledger_profile(ledger), TYPE_ALLOCATED_BYTES), variance * 40 * 40, 1);
+    cr_expect_float_eq(variance_of_total(builder_profile(builder), TYPE_ALLOCATIONS), variance, 1);
+    cr_expect_float_eq(variance_of_total(builder_profile(builder), TYPE_ALLOCATED_BYTES), variance * 40 * 40, 1);
     weights_free(weights);
-    ledger_free(ledger);
+    builder_free(builder);
 }
 
 Test(sampling_error, a_profile_without_variances_is_judged_by_its_samples_and_its_comments)
@@ -114,30 +114,31 @@ Test(sampling_error, windows_count_as_single_samples_only_if_the_work_changes_be
 
 Test(sampling_error, a_rows_error_reaches_its_share_of_what_was_skipped)
 {
-    struct ledger *ledger = ledger_new(&(struct ledger_options){.allocations = true});
-    struct profile *profile = ledger_profile(ledger);
+    struct profile_builder *builder = builder_new(&(struct builder_options){.allocations = true});
+    struct profile *profile = builder_profile(builder);
     profile_add_comment(profile, "profiler=rbprof-bpf 0.1.0");
-    row_id row = row_with(ledger, "parse", (struct ledger_entry){.pid = 7});
-    ledger_credit(ledger, row, VALUE_ALLOCATIONS, 6000);
-    ledger_credit(ledger, row, VALUE_ALLOCATION_SAMPLES, 6);
-    ledger_credit(ledger, row, VALUE_ALLOCATION_VARIANCE, 9);
-    ledger_credit(ledger, row_with(ledger, FRAME_SKIPPED, (struct ledger_entry){.pid = 7}), VALUE_ALLOCATIONS, 4000);
+    row_id row = row_with(builder, "parse", (struct row_spec){.pid = 7});
+    builder_add_value(builder, row, VALUE_ALLOCATIONS, 6000);
+    builder_add_value(builder, row, VALUE_ALLOCATION_SAMPLES, 6);
+    builder_add_value(builder, row, VALUE_ALLOCATION_VARIANCE, 9);
+    builder_add_value(builder, row_with(builder, FRAME_SKIPPED, (struct row_spec){.pid = 7}), VALUE_ALLOCATIONS, 4000);
 
     cr_expect_float_eq(variance_of_total(profile, TYPE_ALLOCATIONS), 9 + 2000.0 * 2000, 1);
-    ledger_free(ledger);
+    builder_free(builder);
 }
 
 Test(sampling_error, a_sleep_is_known_to_a_tick_unless_waits_were_sampled)
 {
     const double tick_ns = 1e7;
-    struct ledger *ledger = ledger_new(&(struct ledger_options){.period_ns = (uint64_t)tick_ns, .wall = true});
-    struct profile *profile = ledger_profile(ledger);
-    row_id row = row_with(ledger, "nap", (struct ledger_entry){.pid = 7, .state = STATE_SLEEPING});
-    ledger_credit(ledger, row, VALUE_WALL_TIME, 1000 * (uint64_t)tick_ns);
+    struct profile_builder *builder =
+        builder_new(&(struct builder_options){.period_ns = (uint64_t)tick_ns, .wall = true});
+    struct profile *profile = builder_profile(builder);
+    row_id row = row_with(builder, "nap", (struct row_spec){.pid = 7, .state = STATE_SLEEPING});
+    builder_add_value(builder, row, VALUE_WALL_TIME, 1000 * (uint64_t)tick_ns);
 
     profile_add_comment(profile, "waits=exact");
     cr_expect_float_eq(variance_of_total(profile, TYPE_WALL_TIME) / (tick_ns * tick_ns), 1, 1e-6);
     profile_add_comment(profile, "waits=sampled");
     cr_expect_float_eq(variance_of_total(profile, TYPE_WALL_TIME) / (tick_ns * tick_ns), 1000, 1e-6);
-    ledger_free(ledger);
+    builder_free(builder);
 }

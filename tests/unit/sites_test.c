@@ -1,7 +1,7 @@
 /* Where uprobes are put in the code of fixtures/mock_allocator.c. */
-#include "ruby/gc_sites.h"
-#include "ruby/heap_sites.h"
-#include "target/functions.h"
+#include "binary/functions.h"
+#include "ruby/sites/gc_sites.h"
+#include "ruby/sites/heap_sites.h"
 
 #include "support/expect.h"
 #include "support/fixtures.h"

@@ -168,7 +168,7 @@ ON_EVERY_RELEASE(an_object_that_is_too_complex_owns_a_table)
     if (!layout_has(LAYOUT->shape_capacity))
         return;
     bool has_flag = layout_has(LAYOUT->shape_id_complex);
-    uint32_t id = has_flag ? LAYOUT->shape_id_complex : vm->build.anchors.complex_shape;
+    uint32_t id = has_flag ? LAYOUT->shape_id_complex : vm->build.globals.complex_shape;
     cr_expect_eq(owned(vm, plain_object(vm, !has_flag, id, new_table(vm, 2))),
                  LAYOUT->table_size + UINT64_C(4) * ENTRY);
 }
@@ -178,14 +178,14 @@ Test(sizes, the_table_of_a_complex_object_may_be_an_id_table)
     g_autoptr(Vm) vm = vm_new("3.2.2", 1);
     uint64_t table = vm_allocate(vm, LAYOUT->id_table_size);
     vm_put(vm, table + LAYOUT->id_table_capacity, 256);
-    cr_expect_eq(owned(vm, plain_object(vm, true, vm->build.anchors.complex_shape, table)),
+    cr_expect_eq(owned(vm, plain_object(vm, true, vm->build.globals.complex_shape, table)),
                  LAYOUT->id_table_size + UINT64_C(256) * LAYOUT->id_table_item_size);
 }
 
 Test(sizes, without_the_shapes_or_with_an_old_layout_an_object_is_its_slot)
 {
     g_autoptr(Vm) vm = vm_new("3.4.8", 1);
-    vm->build.anchors.shape_tree = vm->build.anchors.complex_shape = 0;
+    vm->build.globals.shape_tree = vm->build.globals.complex_shape = 0;
     cr_expect_eq(owned(vm, object_with_room(vm, false, 20)), 0);
     LAYOUT->table_size = LAYOUT_ABSENT;
     cr_expect_eq(owned(vm, heap_string(vm, 0, 1000)), 0);

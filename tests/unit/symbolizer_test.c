@@ -1,5 +1,5 @@
 /* Labels, the table of names, and backtraces, from descriptions that the tests write. */
-#include "ruby/label.h"
+#include "ruby/symbols/label.h"
 
 #include "support/expect.h"
 #include "support/fixtures.h"

@@ -1,8 +1,8 @@
 /* What /proc says of a process: its mappings, its memory and its control groups. */
-#include "target/cgroup.h"
-#include "target/maps.h"
-#include "target/memory.h"
-#include "target/page_cache.h"
+#include "proc/cgroup.h"
+#include "proc/maps.h"
+#include "proc/memory.h"
+#include "proc/page_cache.h"
 
 #include "support/expect.h"
 #include "support/vm.h"

@@ -1,9 +1,9 @@
 /* Text from bytes that a target or a user gave. */
 #include "util/text.h"
 
-#include "cli/values.h"
-#include "ruby/encodings.h"
-#include "target/procfs.h"
+#include "options/values.h"
+#include "proc/procfs.h"
+#include "ruby/vm/encodings.h"
 #include "util/clock.h"
 
 #include "support/expect.h"

@@ -1,5 +1,5 @@
 /* The draw of threads for a poll, on a simulated clock. */
-#include "collect/thread_draw.h"
+#include "profilers/wall/thread_draw.h"
 
 #include "util/clock.h"
 

@@ -1,5 +1,5 @@
 /* The CPU clocks' periods, on a simulated timer that is restarted late, as the kernel's is. */
-#include "probe/tick_plan.h"
+#include "loader/tick_plan.h"
 #include "util/clock.h"
 
 #include "support/expect.h"

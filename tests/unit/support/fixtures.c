@@ -65,8 +65,8 @@ struct ruby_process *own_process(void)
     struct ruby_binary *binary = ruby_process_binary(process);
     g_autoptr(GArray) tables = layout_builtins_for(binary->version);
     binary->build.layout = g_array_index(tables, struct layout, 0).fields;
-    binary->build.anchors.constant_start = own_symbol("rb_gc_count") - ruby_process_bias(process);
-    binary->build.anchors.constant_end = binary->build.anchors.constant_start + 1;
+    binary->build.globals.constant_start = own_symbol("rb_gc_count") - ruby_process_bias(process);
+    binary->build.globals.constant_end = binary->build.globals.constant_start + 1;
     return process;
 }
 

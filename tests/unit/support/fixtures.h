@@ -1,7 +1,7 @@
 /* The libraries that the build makes from fixtures/, and files made of bytes. */
 #pragma once
 
-#include "ruby/process.h"
+#include "ruby/process/process.h"
 
 char *fixture_path(const char *name);
 GBytes *fixture_bytes(const char *name);

@@ -1,7 +1,7 @@
 /* The walker and the symbolizer, joined as a profiler joins them, and looking at a synthetic VM. */
 #pragma once
 
-#include "ruby/backtrace.h"
+#include "ruby/symbols/backtrace.h"
 #include "vm.h"
 
 struct observer {

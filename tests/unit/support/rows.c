@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-row_id row_with(struct ledger *ledger, const char *stack, struct ledger_entry entry)
+row_id row_with(struct profile_builder *builder, const char *stack, struct row_spec entry)
 {
     char file[] = "app.rb";
     g_auto(GStrv) names = g_strsplit(stack, ";", -1);
@@ -14,7 +14,7 @@ row_id row_with(struct ledger *ledger, const char *stack, struct ledger_entry en
         backtrace->entries[index] = (struct backtrace_entry){&frames[index], &frames[index]};
     }
     entry.backtrace = backtrace;
-    return ledger_row(ledger, &entry);
+    return builder_add_row(builder, &entry);
 }
 
 char *row_text(const struct profile *profile, row_id row)

@@ -1,10 +1,10 @@
 /* Rows of a ledger, made from a few words and read back as text. */
 #pragma once
 
-#include "collect/ledger.h"
+#include "sample/profile_builder.h"
 
 /* `stack` is names joined by ";", leaf first. Each frame is at app.rb:7. The entry's own backtrace is ignored. */
-row_id row_with(struct ledger *ledger, const char *stack, struct ledger_entry entry);
+row_id row_with(struct profile_builder *builder, const char *stack, struct row_spec entry);
 
 /* "STACK KEY=VALUE, KEY=VALUE". */
 char *row_text(const struct profile *profile, row_id row);

@@ -211,7 +211,7 @@ void vm_name_class(struct vm *vm, uint64_t class, const char *name, uint32_t iva
         vm_put(vm, extension_of(vm, class) + LAYOUT->class_path, vm_string(vm, name ? name : "#<Class:0x01>"));
         vm_put_bits(vm, extension_of(vm, class), LAYOUT->class_path_permanent, 1, name != NULL);
     } else if (name) {
-        set_hidden_ivar(vm, class, vm->build.anchors.class_path_serial, vm_string(vm, name), ivars);
+        set_hidden_ivar(vm, class, vm->build.globals.class_path_serial, vm_string(vm, name), ivars);
     }
 }
 
@@ -229,7 +229,7 @@ uint64_t vm_singleton_class(struct vm *vm, uint64_t object)
     if (layout_has(LAYOUT->class_attached))
         vm_put(vm, extension_of(vm, class) + LAYOUT->class_attached, object);
     else
-        set_hidden_ivar(vm, class, vm->build.anchors.attached_serial, object, 0);
+        set_hidden_ivar(vm, class, vm->build.globals.attached_serial, object, 0);
     return class;
 }
 
@@ -429,8 +429,8 @@ static void boot_symbols(struct vm *vm)
     }
     vm_put(vm, VM_BIAS + VM_SYMBOL_TABLE, vm_array(vm, chunks, G_N_ELEMENTS(chunks)));
     vm->next_serial = FIRST_SERIAL;
-    vm->build.anchors.class_path_serial = (uint32_t)(intern(vm, "__classpath__") >> LAYOUT->id_scope_shift);
-    vm->build.anchors.attached_serial = (uint32_t)(intern(vm, "__attached__") >> LAYOUT->id_scope_shift);
+    vm->build.globals.class_path_serial = (uint32_t)(intern(vm, "__classpath__") >> LAYOUT->id_scope_shift);
+    vm->build.globals.attached_serial = (uint32_t)(intern(vm, "__attached__") >> LAYOUT->id_scope_shift);
     intern(vm, "initialize");
     intern(vm, "+");
     intern(vm, "~");
@@ -439,9 +439,9 @@ static void boot_symbols(struct vm *vm)
 static void boot_shape_tree(struct vm *vm)
 {
     uint64_t tree = VM_BIAS + VM_SHAPE_TREE;
-    vm->build.anchors.shape_tree = VM_SHAPE_TREE;
-    vm->build.anchors.shape_tree_indirect = !layout_has(LAYOUT->shape_id_flags);
-    if (vm->build.anchors.shape_tree_indirect) {
+    vm->build.globals.shape_tree = VM_SHAPE_TREE;
+    vm->build.globals.shape_tree_indirect = !layout_has(LAYOUT->shape_id_flags);
+    if (vm->build.globals.shape_tree_indirect) {
         tree = vm_allocate(vm, SLOT);
         vm_put(vm, VM_BIAS + VM_SHAPE_TREE, tree);
     }
@@ -456,8 +456,8 @@ static void boot_shapes(struct vm *vm)
     put32(vm, vm->shapes + LAYOUT->shape_parent, UINT32_MAX);
     vm->next_shape = 1;
     if (layout_has(LAYOUT->shape_type_complex)) {
-        vm->build.anchors.complex_shape = vm->next_shape++;
-        uint64_t shape = vm->shapes + (uint64_t)vm->build.anchors.complex_shape * LAYOUT->shape_size;
+        vm->build.globals.complex_shape = vm->next_shape++;
+        uint64_t shape = vm->shapes + (uint64_t)vm->build.globals.complex_shape * LAYOUT->shape_size;
         vm_write(vm, shape + LAYOUT->shape_type, &(uint8_t){(uint8_t)LAYOUT->shape_type_complex}, 1);
     }
     if (layout_has(LAYOUT->vm_shapes))
@@ -484,7 +484,7 @@ struct vm *vm_new(const char *release, uint32_t frames)
     struct vm *vm = g_new0(struct vm, 1);
     vm->memory = (struct memory){.read = read_vm, .fd = -1};
     vm->build.layout = vm_layout(release).fields;
-    vm->build.anchors = (struct ruby_anchors){
+    vm->build.globals = (struct vm_globals){
         .vm_pointer = VM_POINTER, .symbol_table = VM_SYMBOL_TABLE, .constant_end = VM_CONSTANTS_END};
     vm->bytes = g_byte_array_new();
     vm->written = g_array_new(FALSE, FALSE, sizeof(uint64_t));

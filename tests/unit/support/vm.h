@@ -1,8 +1,8 @@
 /* A small Ruby VM, laid out by a layout's offsets in memory of its own. An object is named by its address. */
 #pragma once
 
-#include "ruby/layout.h"
-#include "ruby/reader.h"
+#include "ruby/layout/layout.h"
+#include "ruby/vm/reader.h"
 
 enum {
     VM_BIAS = 0x10000000,  /* where its memory starts, with its binary */

@@ -1,0 +1,343 @@
+/* The program behind the uprobes in the allocator and the collector: see shared/sites.h. */
+#include "core/sample.h"
+#include "core/tasks.h"
+#include "heap/live_objects.h"
+#include "walk/pages.h"
+
+enum {
+    KEYS_A_BATCH = 64,
+    STACK_EPOCH = 1,      /* a stack's key covers its epoch */
+    OWN_SAMPLE_NS = 4000, /* roughly what user space spends on one */
+};
+
+int allocation_claim(walk_ref ref);
+int allocation_hash_keys(walk_ref ref, uint32_t first);
+int allocation_note(walk_ref ref, uint32_t index, uint64_t slot, uint32_t weight);
+int allocation_report(walk_ref ref, uint32_t index);
+int allocation_update(walk_ref ref, uint32_t reports);
+int allocation_weigh(walk_ref ref, uint64_t slot, uint32_t kind, uint64_t now_ns);
+
+enum {
+    REPORT_ALL = MAX_PENDING
+};
+
+/* The entry of `pending` that this thread has until the next sweep. With too many threads, some have to share. */
+__noinline int allocation_claim(walk_ref ref)
+{
+    const struct walk *walk = walk_of(ref);
+    struct heap_state *heap = heap_of(walk);
+    if (!walk || !heap)
+        return 0;
+    uint32_t tid = walk->sample.header.tid;
+    for (int index = 0; index < MAX_PENDING; index++) {
+        struct pending_claim *claim = &heap->claims[index];
+        if (!claim->claimants) {
+            __sync_fetch_and_add(&claim->claimants, 1);
+            if (*(volatile uint32_t *)&claim->claimants == 1)
+                claim->tid = tid;
+        }
+        if (claim->tid == tid)
+            return index;
+    }
+    return (int)(tid % MAX_PENDING);
+}
+
+/* Without Ractors one thread allocates at a time, and any may report another's object. */
+static __always_inline uint32_t pending_index(walk_ref ref, struct walk *walk)
+{
+    uint32_t offset = walk->build.layout.vm_ractors;
+    uint64_t ractors = walk->vm + offset;
+    bool parallel = layout_has(offset) && peek(walk, ractors) != peek(walk, ractors + WORD);
+    return parallel ? (uint32_t)allocation_claim(ref) : 0;
+}
+
+/* Sends a pending object, now that it has a class, and tracks it. */
+__noinline int allocation_report(walk_ref ref, uint32_t index)
+{
+    struct walk *walk = walk_of(ref);
+    struct heap_state *heap = heap_of(walk);
+    struct pending_object *pending = heap ? pending_at(heap, index) : NULL;
+    if (!pending || !pending->address)
+        return 0;
+    const struct ruby_layout *layout = &walk->build.layout;
+    uint64_t address = pending->address;
+    pending->address = 0;
+    uint64_t flags = peek(walk, address);
+    if (!settings.exact) {
+        bool has_class = !has_type(layout, flags, layout->type_imemo);
+        uint64_t class = has_class ? peek(walk, address + layout->object_class) : 0;
+        pending->site ^= (uint8_t)(mix(flags & layout->type_mask, class) >> 32);
+        refill_observe(ref, index);
+    }
+    if (!pending->weight)
+        return 0;
+    __sync_fetch_and_add(&heap->tally.reported, 1);
+
+    struct object_record *record = &walk->object;
+    record->header = walk->sample.header;
+    record->header.kind = RECORD_OBJECT;
+    record->stack_key = pending->stack_key;
+    record->weight = pending->weight;
+    record->place = pending->place;
+    record->slot_bytes = (uint16_t)slot_bytes_in(walk, page_of(walk, address));
+    record->type = (uint8_t)(flags & layout->type_mask);
+    record->imemo = has_type(layout, flags, layout->type_imemo)
+                        ? (uint8_t)((flags >> (layout->flag_user_shift % 64)) & IMEMO_TYPE_MASK)
+                        : 0;
+    record->class_key = walk_class_key(ref, address);
+    record->origin = mix(mix(record->stack_key, record->class_key), (uint64_t)record->type << 8 | record->imemo);
+    if (!ring_send(record, sizeof(*record), false)) {
+        __sync_fetch_and_add(&heap->tally.unsent, record->weight);
+        __sync_fetch_and_add(&state.lost_allocations, 1);
+    }
+    /* The heap has no row for what was skipped, so here a sample keeps its whole weight. */
+    return settings.heap_every && flags && live_objects_track(ref, address, record->origin, record->weight);
+}
+
+/* Reports one pending object, or all. After a sweep that was not seen, their slots may hold others. */
+__noinline int allocation_update(walk_ref ref, uint32_t reports)
+{
+    struct heap_state *heap = heap_of(walk_of(ref));
+    if (!heap)
+        return 0;
+    if (live_objects_catch_up(ref))
+        __builtin_memset(heap->pending, 0, sizeof(heap->pending));
+    if (reports != REPORT_ALL)
+        return allocation_report(ref, reports);
+    for (uint32_t index = 0; index < MAX_PENDING; index++)
+        if (heap->pending[index].address)
+            allocation_report(ref, index);
+    return 1;
+}
+
+/* Gives the weight of the allocation into `slot`, or 0 if it gets no sample. */
+__noinline int allocation_weigh(walk_ref ref, uint64_t slot, uint32_t kind, uint64_t now_ns)
+{
+    struct walk *walk = walk_of(ref);
+    struct heap_state *heap = heap_of(walk);
+    if (!heap || !is_pointer(slot))
+        return 0;
+    walk->pending_index = pending_index(ref, walk);
+    walk->faults = 0;
+    if (peek(walk, slot) != 0 || walk->faults || pending_at(heap, walk->pending_index)->address == slot)
+        return 0;
+    walk_count_collections(ref);
+    allocation_update(ref, walk->pending_index);
+    walk->faults = 0;
+    if (settings.exact)
+        return 1;
+    return (int)(kind == SITE_REFILL ? refill_weigh(ref, slot, now_ns) : refill_make_up(ref, slot, now_ns));
+}
+
+__noinline int allocation_hash_keys(walk_ref ref, uint32_t first)
+{
+    struct walk *walk = walk_of(ref);
+    if (!walk)
+        return 0;
+    for (uint64_t index = first; index < (uint64_t)first + KEYS_A_BATCH; index++) {
+        if (index >= walk->sample.key_count)
+            return 0;
+        uint64_t place = index;
+        OPAQUE(place);
+        walk->sample.stack_key = mix(walk->sample.stack_key, walk->sample.keys[place % SAMPLE_MAX_KEYS]);
+    }
+    return 1;
+}
+
+/* Sends the stack that has just been walked, unless user space has it, and leaves the object pending. */
+__noinline int allocation_note(walk_ref ref, uint32_t index, uint64_t slot, uint32_t weight)
+{
+    struct walk *walk = walk_of(ref);
+    struct heap_state *heap = heap_of(walk);
+    if (!heap)
+        return 0;
+    struct sample_record *sample = &walk->sample;
+    sample->stack_key = walk->salt;
+    for (uint32_t first = 0; first < SAMPLE_MAX_KEYS; first += KEYS_A_BATCH)
+        if (!allocation_hash_keys(ref, first))
+            break;
+    struct pending_object *pending = pending_at(heap, index);
+    pending->site = (uint8_t)(sample->stack_key >> 32);
+    pending->weight = weight == ONLY_A_LOOK ? 0 : weight;
+
+    sample->stack_key =
+        mix(mix(sample->stack_key, walk->young_epoch), state.origin_generation << 32 | sample->header.tid);
+    sample->stack_key = mix(mix(mix(sample->stack_key, sample->thread_key), sample->title_key), sample->flags);
+    const struct trace_facts *trace = &sample->trace;
+    sample->stack_key =
+        mix(mix(mix(sample->stack_key, trace->span_id), trace->request.endpoint_key), trace->ended.root_span_id);
+    if (pending->weight && walk_recall(ref, sample->stack_key) != STACK_EPOCH && sample_send(ref))
+        walk_remember(ref, sample->stack_key, STACK_EPOCH);
+    pending->stack_key = sample->stack_key;
+    pending->address = slot;
+    return 1;
+}
+
+/* Once nothing is pending, the VM's count and that of the reports can be compared. */
+static __always_inline void compare_counts(walk_ref ref, const struct walk *walk, struct heap_state *heap)
+{
+    if (!walk_count_objects(ref))
+        return;
+    heap->objects = walk->objects;
+    uint64_t accounted = heap->tally.allocated_at + heap->tally.reported;
+    if (walk->objects.allocated >= accounted)
+        heap->tally.missed = walk->objects.allocated - accounted;
+}
+
+static __always_inline void follow_sweep(walk_ref ref, struct walk *walk, struct heap_state *heap, uint64_t now_ns)
+{
+    const struct ruby_layout *layout = &walk->build.layout;
+    if (walk->collections.all <= heap->seen.all || !gc_flag(walk, layout->gc_running))
+        return;
+    uint32_t major = (peek32(walk, walk->objspace + layout->gc_latest_info) & layout->gc_major_mask) != 0;
+    walk->marked = walk->collections;
+    walk->marked.all--;
+    walk->marked.major -= major;
+    allocation_update(ref, REPORT_ALL);
+    __builtin_memset(heap->claims, 0, sizeof(heap->claims));
+    compare_counts(ref, walk, heap);
+    heap->collected_allocated = heap->objects.allocated;
+    heap->collected_ns = now_ns;
+    refill_end_pages(ref);
+    live_objects_after_marking(ref, heap, major, now_ns);
+    heap->seen = walk->collections;
+}
+
+static __always_inline void follow_compaction(walk_ref ref, struct walk *walk, struct heap_state *heap)
+{
+    if (walk->collections.compactions <= heap->seen.compactions)
+        return;
+    walk->marked = walk->collections;
+    walk->marked.compactions--;
+    allocation_update(ref, REPORT_ALL);
+    live_objects_pass(ref, PASS_FOLLOW, 0);
+    heap->seen = walk->collections;
+}
+
+static __always_inline void finish(walk_ref ref, const struct walk *walk, struct heap_state *heap)
+{
+    walk_count_collections(ref);
+    allocation_update(ref, REPORT_ALL);
+    compare_counts(ref, walk, heap);
+    if (settings.heap_sizes)
+        live_objects_pass(ref, PASS_MEASURE, 0);
+    heap->last_rss_bytes = resident_bytes((struct task_struct *)bpf_get_current_task());
+    heap->finished_ns = clock_now();
+    heap->finished = 1;
+}
+
+static __always_inline void charge(struct heap_state *heap, uint64_t start_ns, uint64_t own_ns)
+{
+    uint64_t cost_ns = clock_now() - start_ns;
+    heap->tally.cost_ns += cost_ns;
+    heap->debt_ns += cost_ns + own_ns;
+}
+
+/* The stack is walked from here, since the walker needs all the depth of calls that there is. */
+static __always_inline void handle_site(walk_ref ref, struct walk *walk, struct heap_state *heap,
+                                        const struct site *site, const struct sampled_registers *registers,
+                                        uint64_t now_ns)
+{
+    if (site->kind != SITE_REFILL && site->kind != SITE_ALLOCATION) {
+        if (site->kind == SITE_SWEEP)
+            follow_sweep(ref, walk, heap, now_ns);
+        else if (site->kind == SITE_COMPACTED)
+            follow_compaction(ref, walk, heap);
+        else
+            finish(ref, walk, heap);
+        charge(heap, now_ns, 0);
+        return;
+    }
+    heap->tally.traps++;
+    bpf_probe_read_kernel(&walk->slot, WORD, &registers->general[site->slot_register % GENERAL_REGISTERS]);
+    uint32_t weight = (uint32_t)allocation_weigh(ref, walk->slot, site->kind, now_ns);
+    if (!weight) {
+        heap->tally.passing_ns += clock_now() - now_ns;
+        return;
+    }
+    int begun = sample_begin(ref, walk->sample.header.image.pid, RECORD_ALLOCATION);
+    if (begun == SAMPLE_OF_RUBY_THREAD)
+        sample_thread(ref);
+    if (begun != SAMPLE_NOT_BEGUN)
+        allocation_note(ref, walk->pending_index, walk->slot, weight);
+    live_objects_make_room(ref, heap);
+    if (site->kind == SITE_REFILL && walk_count_objects(ref))
+        heap->objects = walk->objects;
+    charge(heap, now_ns, weight == ONLY_A_LOOK ? 0 : OWN_SAMPLE_NS);
+}
+
+static __always_inline int handle_trap(const struct sampled_registers *registers, uint64_t address, bool inherited)
+{
+    uint32_t pid = visible_pid((struct task_struct *)bpf_get_current_task());
+    const struct process_entry *process = bpf_map_lookup_elem(&processes, &pid);
+    if (!process || process->state != PROCESS_RUBY || (inherited && process->pace.allocations.probed_pid == pid))
+        return 0;
+    uint64_t now_ns = clock_now();
+    uint64_t key = site_key(process->build, address - process->bias);
+    const struct site *site = bpf_map_lookup_elem(&sites, &key);
+    struct heap_state *heap = bpf_map_lookup_elem(&heaps, &process->image);
+    if (!site || !heap || heap->finished)
+        return 0;
+    /* Samples need windows of the child's own. */
+    if (inherited && !settings.exact && (site->kind == SITE_REFILL || site->kind == SITE_ALLOCATION))
+        return 0;
+
+    walk_ref ref = walk_claim();
+    struct walk *walk = walk_of(ref);
+    if (!walk) {
+        __sync_fetch_and_add(&state.lost_allocations, 1);
+        return 0;
+    }
+    walk->pace = process->pace.allocations;
+    if (sample_open(ref, pid))
+        handle_site(ref, walk, heap, site, registers, now_ns);
+    walk_release(walk);
+    return 0;
+}
+
+SEC("uprobe")
+int on_heap_site(struct sampled_registers *registers)
+{
+    return handle_trap(registers, registers->ip, false);
+}
+
+/* A forked child has its parent's breakpoints, but the parent's uprobes pass it by. Until it has its own, its traps are
+ * seen at the tracepoint notifier_run: on x86 an int3 runs the kernel's die notifiers, with the ip one byte past the
+ * site. So a trap may come here several times, and then to a uprobe too. Only the first changes anything. */
+SEC("raw_tp")
+int on_inherited_site(const void *arguments)
+{
+    (void)arguments;
+    const struct sampled_registers *registers = user_registers();
+    uint64_t ip = 0;
+    bpf_probe_read_kernel(&ip, sizeof(ip), &registers->ip);
+    return handle_trap(registers, ip - 1, true);
+}
+
+/* For a process that ends without tearing its VM down. It runs before the process loses its entry; on older kernels
+ * its memory has gone by then, and the last sample or collection has the last word. */
+SEC("tp_btf/sched_process_exit")
+int on_heap_exit(uint64_t *arguments)
+{
+    struct task_struct *task = (struct task_struct *)arguments[0];
+    if (task->signal->live.counter != 0)
+        return 0;
+    uint32_t pid = visible_pid(task);
+    const struct process_entry *process = bpf_map_lookup_elem(&processes, &pid);
+    struct heap_state *heap = process ? bpf_map_lookup_elem(&heaps, &process->image) : NULL;
+    if (!heap || heap->finished)
+        return 0;
+
+    /* Several threads may each see that none is left. */
+    __sync_fetch_and_add(&heap->exits, 1);
+    walk_ref ref = *(volatile uint32_t *)&heap->exits == 1 ? walk_claim() : NO_WALK;
+    struct walk *walk = walk_of(ref);
+    if (walk && sample_open(ref, pid))
+        finish(ref, walk, heap);
+    if (walk)
+        walk_release(walk);
+    heap->oom_victim = task->signal->oom_mm != NULL;
+    heap->finished_ns = clock_now();
+    heap->finished = 1;
+    return 0;
+}

@@ -1,0 +1,7 @@
+/* The variables of maps.h, and the licence. */
+#include "core/maps.h"
+
+const volatile struct probe_settings settings = {0};
+struct probe_state state = {0};
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";

@@ -1,0 +1,184 @@
+/* See sample.h. */
+#include "core/sample.h"
+#include "core/identity.h"
+#include "core/native.h"
+#include "core/tasks.h"
+#include "walk/reading.h"
+
+enum {
+    TITLE_EPOCH = 1, /* a title's key covers its whole text, so it never goes stale */
+    /* It is read again after a share of the process's age, so at once in a new worker, and seldom in an old one. */
+    TITLE_SHARE_OF_AGE = 16,
+    MAX_TITLE_AGE_NS = 50 * 1000 * 1000,
+};
+
+/* User space raises it after each write to `builds`, whose indexes are reused, so that every walk copies anew. */
+uint32_t builds_added = 0;
+
+uint64_t sample_title_key(walk_ref ref);
+
+__noinline walk_ref walk_claim(void)
+{
+    for (uint32_t offset = 1; offset < WALKS_A_CPU; offset++) {
+        walk_ref ref = walk_for_interrupts() + offset;
+        struct walk *walk = walk_of(ref);
+        if (!walk)
+            break;
+        __sync_fetch_and_add(&walk->busy, 1);
+        if (*(volatile uint32_t *)&walk->busy == 1)
+            return ref;
+        walk_release(walk);
+    }
+    return NO_WALK;
+}
+
+/* Servers retitle their workers, which may be gone before user space could look. */
+__noinline uint64_t sample_title_key(walk_ref ref)
+{
+    struct walk *walk = walk_of(ref);
+    if (!walk)
+        return KEY_NONE;
+
+    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+    struct mm_struct *mm = BPF_CORE_READ(task, mm);
+    uint64_t start = BPF_CORE_READ(mm, arg_start);
+    uint64_t length = BPF_CORE_READ(mm, arg_end) - start;
+
+    /* A long title runs on over the environment. With a short environment, the stack may end before that. */
+    uint8_t *title = walk->body_copy;
+    if (!read_into(walk, start, title, TITLE_MAX_BYTES) && !read_at_most(walk, start, title, length, TITLE_MAX_BYTES))
+        return KEY_NONE;
+
+    uint64_t key = reports_identity ? mix(walk->salt, effective_user(task)) : walk->salt;
+    for (uint32_t offset = 0; offset < TITLE_MAX_BYTES; offset += WORD)
+        key = mix(key, *(const uint64_t *)(const void *)&title[offset]);
+    if (walk_recall(ref, key) == TITLE_EPOCH)
+        return key;
+
+    walk_begin_description(ref, RECORD_TITLE);
+    bpf_probe_read_kernel(walk->description.bytes, TITLE_MAX_BYTES, title);
+    walk->description.byte_count = TITLE_MAX_BYTES;
+    walk->description.texts[TEXT_NAME].length = (uint16_t)(length < UINT16_MAX ? length : UINT16_MAX);
+    return walk_send_description(ref, key, TITLE_EPOCH, 0) ? key : KEY_NONE;
+}
+
+static __always_inline uint64_t current_title_key(walk_ref ref, struct walk *walk, struct process_entry *entry,
+                                                  uint64_t now_ns)
+{
+    /* The agent's rules hold for each sample, so none is sent before a change of user or title has been. */
+    if (reports_identity) {
+        uint64_t key = sample_title_key(ref);
+        if ((key != entry->notes.title_key || key == KEY_NONE) && !identity_report(entry->image.pid, IDENTITY_SAMPLED))
+            walk->dropped = 1;
+        else
+            entry->notes.title_key = key;
+    } else if (now_ns >= entry->notes.title_until_ns || entry->notes.title_key == KEY_NONE) {
+        uint64_t fresh_ns = (now_ns - entry->image.born_ns) / TITLE_SHARE_OF_AGE;
+        entry->notes.title_key = sample_title_key(ref);
+        entry->notes.title_until_ns = now_ns + (fresh_ns < MAX_TITLE_AGE_NS ? fresh_ns : MAX_TITLE_AGE_NS);
+    }
+    return entry->notes.title_key;
+}
+
+static __always_inline bool adopt_process(struct walk *walk, const struct process_entry *entry)
+{
+    uint32_t index = entry->build;
+    uint32_t tag = builds_added * MAX_BUILDS + index;
+    if (walk->build_tag != tag) {
+        const struct ruby_build *build = bpf_map_lookup_elem(&builds, &index);
+        if (!build)
+            return false;
+        bpf_probe_read_kernel(&walk->build, sizeof(walk->build), build);
+        walk->build_tag = tag;
+    }
+    walk->dropped = 0;
+    walk->bias = entry->bias;
+    walk->salt = mix(mix(state.key_salt, entry->image.born_ns), entry->image.pid);
+    walk->max_frames = settings.max_frames;
+    walk->tracers = settings.tracers;
+    walk->sample.header.image = entry->image;
+    walk->sample.header.tid = visible_tid((struct task_struct *)bpf_get_current_task());
+    return true;
+}
+
+__noinline int sample_open(walk_ref ref, uint32_t pid)
+{
+    struct walk *walk = walk_of(ref);
+    const struct process_entry *entry = bpf_map_lookup_elem(&processes, &pid);
+    return walk && entry && adopt_process(walk, entry) && walk_open(ref);
+}
+
+/* M:N threads take turns without the scheduler, so user space has to be told to go and look. Gives `result`. */
+static __always_inline int note_shared_threads(struct walk *walk, struct process_entry *entry, int result)
+{
+    uint32_t count = walk->build.layout.vm_shared_threads;
+    if (settings.wall && layout_has(count) && !entry->notes.has_shared_threads && peek32(walk, walk->vm + count)) {
+        entry->notes.has_shared_threads = 1;
+        walk->sample.flags |= SAMPLE_HAS_SHARED_THREADS;
+    }
+    return result;
+}
+
+__noinline int sample_begin(walk_ref ref, uint32_t pid, uint32_t kind)
+{
+    struct walk *walk = walk_of(ref);
+    if (!walk)
+        return SAMPLE_NOT_BEGUN;
+    struct sample_record *sample = &walk->sample;
+    __builtin_memset(sample, 0, offsetof(struct sample_record, keys));
+    sample->time_ns = clock_now();
+    struct process_entry *entry = bpf_map_lookup_elem(&processes, &pid);
+    if (!entry || !adopt_process(walk, entry))
+        return SAMPLE_NOT_BEGUN;
+
+    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+    sample->header.kind = kind;
+    sample->weight = 1;
+    sample->title_key = current_title_key(ref, walk, entry, sample->time_ns);
+
+    /* Before the VM is set up and after it is torn down, all is native code. */
+    if (!walk_open(ref)) {
+        /* In an exit or an exec the address space goes before the process's entry does. */
+        sample->flags |= walk->faults && BPF_CORE_READ(task, mm, arg_end) ? SAMPLE_UNREADABLE : 0;
+        return SAMPLE_OF_NATIVE_THREAD;
+    }
+    if (!walk_find_thread(ref, thread_pointer_of(task), sample->time_ns))
+        return note_shared_threads(walk, entry, SAMPLE_OF_NATIVE_THREAD);
+    sample->thread_key = walk_thread_key(ref);
+    return note_shared_threads(walk, entry, SAMPLE_OF_RUBY_THREAD);
+}
+
+static __always_inline void count_loss(const struct sample_record *sample)
+{
+    if (sample->header.kind != RECORD_CPU) {
+        __sync_fetch_and_add(sample->header.kind == RECORD_ALLOCATION ? &state.lost_allocations : &state.lost_details,
+                             1);
+        return;
+    }
+    uint64_t none = 0;
+    bpf_map_update_elem(&losses, &sample->header.image, &none, BPF_NOEXIST);
+    uint64_t *count = bpf_map_lookup_elem(&losses, &sample->header.image);
+    if (count)
+        __sync_fetch_and_add(count, sample->weight);
+    __sync_fetch_and_add(&state.lost_samples, sample->weight);
+}
+
+__noinline int sample_send(walk_ref ref)
+{
+    struct walk *walk = walk_of(ref);
+    if (!walk)
+        return 0;
+
+    struct sample_record *sample = &walk->sample;
+    uint64_t sending_ns = clock_now();
+    sample->cost_ns = sending_ns - sample->time_ns + walk->last_send_ns;
+    bool urgent = sample->flags & SAMPLE_HAS_SHARED_THREADS;
+    uint64_t size = offsetof(struct sample_record, keys) + (uint64_t)sample->key_count * WORD;
+    OPAQUE(size);
+    bool sent = settings.native && !walk->dropped && (sample->flags & SAMPLE_WANTS_NATIVE) && native_send(ref);
+    sent = sent || (!walk->dropped && size <= sizeof(*sample) && ring_send(sample, size, urgent));
+    if (!sent)
+        count_loss(sample);
+    walk->last_send_ns = clock_now() - sending_ns;
+    return sent;
+}

@@ -1,0 +1,80 @@
+/* Facts about the kernel's tasks. */
+#pragma once
+
+#include "core/maps.h"
+
+#define INITIAL_PID_NAMESPACE 0xeffffffcU
+
+/* The number of a `struct pid` in the profiler's PID namespace, or 0 if it is outside. */
+uint32_t visible_number(uint64_t pid);
+
+static __always_inline uint32_t visible_tid(struct task_struct *task)
+{
+    if (settings.pid_namespace == INITIAL_PID_NAMESPACE)
+        return (uint32_t)BPF_CORE_READ(task, pid);
+    return visible_number((uint64_t)BPF_CORE_READ(task, thread_pid));
+}
+
+static __always_inline uint32_t visible_pid(struct task_struct *task)
+{
+    if (settings.pid_namespace == INITIAL_PID_NAMESPACE)
+        return (uint32_t)BPF_CORE_READ(task, tgid);
+    return visible_number((uint64_t)BPF_CORE_READ(task, group_leader, thread_pid));
+}
+
+static __always_inline uint64_t thread_pointer_of(struct task_struct *task)
+{
+#if defined(__TARGET_ARCH_x86)
+    return BPF_CORE_READ(task, thread.fsbase);
+#else
+    return BPF_CORE_READ(task, thread.uw.tp_value);
+#endif
+}
+
+/* Where the kernel saved the running task's registers as it left user mode: at the top of its kernel stack. */
+static __always_inline const void *user_registers(void)
+{
+    enum {
+        KERNEL_STACK_BYTES = 16 * 1024 /* except with KASAN, or with 64 KiB pages */
+    };
+    if (bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_task_pt_regs))
+        return (const void *)bpf_task_pt_regs(bpf_get_current_task_btf());
+    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+    return (const char *)BPF_CORE_READ(task, stack) + KERNEL_STACK_BYTES - bpf_core_type_size(struct pt_regs);
+}
+
+/* As /proc gives it, but for what the CPUs have yet to add to the counters. */
+static __always_inline uint64_t resident_bytes(struct task_struct *task)
+{
+    struct mm_struct *mm = BPF_CORE_READ(task, mm);
+    struct mm_struct___atomic *older = (void *)mm;
+    int64_t pages =
+        bpf_core_field_exists(older->rss_stat.count)
+            ? BPF_CORE_READ(older, rss_stat.count[MM_FILEPAGES].counter) +
+                  BPF_CORE_READ(older, rss_stat.count[MM_ANONPAGES].counter)
+            : BPF_CORE_READ(mm, rss_stat[MM_FILEPAGES].count) + BPF_CORE_READ(mm, rss_stat[MM_ANONPAGES].count);
+    return pages > 0 ? (uint64_t)pages * settings.page_bytes : 0;
+}
+
+/* Adds to a hash map, and counts it in `lost` if that is full. */
+static __always_inline bool add_entry(void *map, const uint32_t *key, const void *entry, uint64_t flags, uint64_t *lost)
+{
+    enum {
+        MAP_FULL = -7 /* E2BIG */
+    };
+    int error = (int)bpf_map_update_elem(map, key, entry, flags);
+    if (error == MAP_FULL)
+        __sync_fetch_and_add(lost, 1);
+    return error == 0;
+}
+
+static __always_inline bool add_process(const struct process_entry *entry, uint64_t flags)
+{
+    return add_entry(&processes, &entry->image.pid, entry, flags, &state.lost_processes);
+}
+
+/* Whether the scheduler hook keeps clocks for its threads. */
+static __always_inline bool is_clocked(const struct process_entry *process)
+{
+    return settings.wall && process && process->state == PROCESS_RUBY && !process->pace.polled;
+}

@@ -1,0 +1,67 @@
+/* The CPU sampler, on a CPU-clock perf event of every CPU. */
+#include "core/interruption.h"
+#include "core/native.h"
+#include "core/sample.h"
+#include "core/tasks.h"
+#include "wall/clocks.h"
+#include "wall/gvl.h"
+
+/* discovery.c: for a tick in a process that is not being walked. */
+int discover_process(uint32_t pid);
+
+/* Gives how many ticks this one stands for, or 0 to pass over it. Every tick is counted in some sample, and the gaps
+ * vary so that they cannot keep step with the program. */
+static __always_inline uint32_t weigh_tick(struct process_entry *entry)
+{
+    uint32_t stride = entry->pace.stride;
+    if (stride <= 1 && entry->notes.ticks == 0)
+        return 1;
+    __sync_fetch_and_add(&entry->notes.ticks, 1);
+    uint32_t ticks = entry->notes.ticks;
+    if (ticks < entry->notes.ticks_due && ticks < 2 * stride)
+        return 0;
+    __sync_fetch_and_add(&entry->notes.ticks, -ticks);
+    entry->notes.ticks_due = stride > 1 ? stride - stride / 2 + bpf_get_prandom_u32() % (stride | 1) : 0;
+    return (int32_t)ticks > 0 ? ticks : 0;
+}
+
+static __always_inline void sample_cpu(void *context, struct task_struct *task, struct process_entry *entry)
+{
+    walk_ref ref = walk_for_interrupts();
+    uint32_t weight = settings.ticks ? weigh_tick(entry) : 0;
+    int begun = weight ? sample_begin(ref, entry->image.pid, RECORD_CPU) : SAMPLE_NOT_BEGUN;
+    struct walk *walk = bpf_map_lookup_elem(&walks, &ref);
+    if (begun == SAMPLE_NOT_BEGUN || !walk)
+        return;
+
+    walk->sample.weight = weight;
+    bool clocked = is_clocked(entry);
+    if (clocked)
+        clock_read(&entry->image, task, &walk->sample);
+    if (begun == SAMPLE_OF_RUBY_THREAD) {
+        walk_note_collecting(ref);
+        sample_thread(ref);
+        note_interruption(ref);
+        if (clocked && walk_holds_gvl(ref))
+            walk->sample.flags |= SAMPLE_HOLDS_GVL;
+    }
+    native_request(context, walk);
+    if (sample_send(ref) && (walk->sample.flags & SAMPLE_HOLDS_GVL))
+        gvl_sample_waiters(ref);
+}
+
+SEC("perf_event")
+int on_cpu_clock(void *context)
+{
+    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+    uint32_t pid = visible_pid(task);
+    if (!pid || pid == settings.own_pid)
+        return 0;
+
+    struct process_entry *entry = bpf_map_lookup_elem(&processes, &pid);
+    if (entry && entry->state == PROCESS_RUBY)
+        sample_cpu(context, task, entry);
+    else if (entry || settings.discover_processes || state.lost_processes)
+        discover_process(pid);
+    return 0;
+}

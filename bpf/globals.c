@@ -1,7 +1,0 @@
-/* The variables of maps.h, and the licence. */
-#include "maps.h"
-
-const volatile struct probe_settings settings = {0};
-struct probe_state state = {0};
-
-char LICENSE[] SEC("license") = "Dual MIT/GPL";

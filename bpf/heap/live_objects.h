@@ -1,0 +1,78 @@
+/* The set of tracked objects: see census.c. A pass needs all the depth of calls that there is, so what starts one is
+ * inlined into the program. */
+#pragma once
+
+#include "alloc/heaps.h"
+#include "walk/platform.h"
+
+enum {
+    REMEASURE_NS = 1000 * 1000 * 1000, /* between the major collections that measure the old objects again */
+    MAX_THINNINGS = 18,                /* so that a weight fits in 32 bits */
+    SPARSE_SHARE = 4,                  /* of its room; a set that has shrunk to this is thinned less */
+};
+
+enum pass {
+    PASS_SWEEP,
+    PASS_SWEEP_AND_MEASURE,
+    PASS_FOLLOW,
+    PASS_MEASURE,
+    PASS_THIN,
+};
+
+int live_objects_track(walk_ref ref, uint64_t address, uint64_t origin, uint32_t weight);
+int live_objects_catch_up(walk_ref ref); /* with `marked`; says whether a collection had been missed */
+int live_objects_pass(walk_ref ref, uint32_t pass, uint32_t first); /* over the objects from `first` on */
+
+/* Says whether it may change the set. Leave either way. Only Ractors can meet here, and a collection stops them all. */
+static __always_inline bool live_objects_enter(struct heap_state *heap)
+{
+    __sync_fetch_and_add(&heap->writers, 1);
+    return *(volatile uint32_t *)&heap->writers == 1;
+}
+
+static __always_inline void live_objects_leave(struct heap_state *heap)
+{
+    __sync_fetch_and_add(&heap->writers, -1U);
+}
+
+static __always_inline uint32_t live_objects_room(const struct heap_state *heap)
+{
+    return heap->chunk_count * CHUNK_OBJECTS - heap->count;
+}
+
+static __always_inline bool live_objects_add_chunk(struct heap_state *heap)
+{
+    uint64_t position = heap->chunk_count;
+    uint32_t number = 0;
+    if (position >= state.chunks_a_heap || bpf_map_pop_elem(&spare_chunks, &number))
+        return false;
+    OPAQUE(position);
+    heap->chunks[position % MAX_HEAP_CHUNKS] = (uint16_t)number;
+    heap->chunk_count++;
+    return true;
+}
+
+/* For all that may be pending: by one more chunk, or else by halving every object's chance. */
+static __always_inline void live_objects_make_room(walk_ref ref, struct heap_state *heap)
+{
+    if (!settings.heap_every || live_objects_room(heap) > MAX_PENDING)
+        return;
+    if (live_objects_enter(heap) && !live_objects_add_chunk(heap) && heap->count > 0 &&
+        heap->thinnings < MAX_THINNINGS) {
+        heap->thinnings++;
+        __sync_fetch_and_add(&state.thinnings, 1);
+        live_objects_pass(ref, PASS_THIN, 0);
+    }
+    live_objects_leave(heap);
+}
+
+static __always_inline void live_objects_after_marking(walk_ref ref, struct heap_state *heap, bool major,
+                                                       uint64_t now_ns)
+{
+    bool resting = major && now_ns - heap->measured_ns < REMEASURE_NS;
+    if (major && !resting)
+        heap->measured_ns = now_ns;
+    live_objects_pass(ref, resting ? PASS_SWEEP : PASS_SWEEP_AND_MEASURE, major ? 0 : heap->old_count);
+    if (heap->thinnings > 0 && heap->count < state.chunks_a_heap * CHUNK_OBJECTS / SPARSE_SHARE)
+        heap->thinnings--;
+}

@@ -1,0 +1,123 @@
+/* The memo of what has been described, and the sending of descriptions.
+ *
+ * The memo is a set-associative cache without locks: a lookup touches one cache line, and an entry that is pushed
+ * out only costs a second description. */
+#include "walk/frame_cache.h"
+
+enum {
+    ENCODING_US_ASCII = 2 /* after ASCII-8BIT and UTF-8, in every Ruby */
+};
+
+WALK_STEP uint64_t walk_recall(walk_ref ref, uint64_t key)
+{
+    struct walk *walk = walk_of(ref);
+    const struct cache_bucket *bucket = walk ? platform_bucket(walk, key) : NULL;
+    if (!bucket)
+        return 0;
+    for (uint32_t way = 0; way < FRAME_CACHE_WAYS; way++)
+        if (bucket->ways[way].key == key)
+            return bucket->ways[way].value;
+    return 0;
+}
+
+WALK_STEP int walk_remember(walk_ref ref, uint64_t key, uint64_t value)
+{
+    struct walk *walk = walk_of(ref);
+    struct cache_bucket *bucket = walk ? platform_bucket(walk, key) : NULL;
+    if (!bucket)
+        return 0;
+
+    /* The clock picks the victim, so that two hot keys cannot keep pushing each other out. */
+    uint64_t chosen = mix(walk->sample.time_ns, key) >> 32;
+    for (uint32_t way = 0; way < FRAME_CACHE_WAYS; way++) {
+        if (bucket->ways[way].key == key || !bucket->ways[way].key) {
+            chosen = way;
+            break;
+        }
+    }
+    OPAQUE(chosen);
+    chosen %= FRAME_CACHE_WAYS;
+
+    /* In this order another CPU never sees a key beside the value of the key that it replaces. */
+    volatile uint64_t *stored_key = &bucket->ways[chosen].key;
+    volatile uint64_t *stored_value = &bucket->ways[chosen].value;
+    *stored_value = 0;
+    *stored_key = key;
+    *stored_value = value;
+    return 1;
+}
+
+WALK_STEP int walk_make_hot(walk_ref ref, uint64_t key, uint64_t epoch)
+{
+    struct walk *walk = walk_of(ref);
+    volatile uint32_t *set = walk ? hot_set_of(walk, key) : NULL;
+    if (!set)
+        return 0;
+    for (uint32_t way = FRAME_CACHE_WAYS - 1; way > 0; way--)
+        set[way] = set[way - 1];
+    set[0] = hot_tag(key, epoch);
+    return 1;
+}
+
+WALK_STEP int walk_need_of(walk_ref ref, uint64_t key, uint64_t stamp)
+{
+    struct walk *walk = walk_of(ref);
+    uint64_t held = walk_recall(ref, key);
+    if (!walk || !held)
+        return NEED_DESCRIPTION;
+    if (~held == stamp || ~held == walk->old_epoch || ~held == walk->young_epoch)
+        return NEED_OWNER_CHECK;
+    if (held == stamp)
+        held = is_old(&walk->build.layout, walk->method.flags) ? walk->old_epoch : walk->young_epoch;
+    bool current = held == walk->old_epoch || held == walk->young_epoch;
+    return current && walk_make_hot(ref, key, held) ? NEED_NOTHING : NEED_DESCRIPTION;
+}
+
+WALK_STEP int walk_begin_description(walk_ref ref, uint32_t kind)
+{
+    struct walk *walk = walk_of(ref);
+    if (!walk)
+        return 0;
+    __builtin_memset(&walk->description, 0, offsetof(struct description, bytes));
+    walk->description.header = walk->sample.header;
+    walk->description.header.kind = kind;
+    walk->faults = walk->may_get_name = 0;
+    return 1;
+}
+
+/* True if naming it takes something that user space can only learn while the process lives. */
+WALK_INLINE bool needs_live_process(const struct walk *walk)
+{
+    const struct description *description = &walk->description;
+
+    if (description->flags & FRAME_PAGED_OUT)
+        return true;
+    if ((description->flags & FRAME_C_METHOD) && description->address && !walk_in_binary(walk, description->address))
+        return true;
+    for (uint32_t slot = 0; slot < TEXT_SLOTS; slot++)
+        if (description->texts[slot].encoding > ENCODING_US_ASCII)
+            return true;
+    return false;
+}
+
+WALK_STEP int walk_send_description(walk_ref ref, uint64_t key, uint64_t epoch, uint64_t stamp)
+{
+    struct walk *walk = walk_of(ref);
+    if (!walk)
+        return 0;
+    walk->description.key = key;
+    bool urgent = needs_live_process(walk);
+
+    uint64_t size = offsetof(struct description, bytes) + (uint64_t)walk->description.byte_count;
+    OPAQUE(size);
+    if (size > sizeof(struct description) || !platform_emit(walk, size, urgent)) {
+        walk->dropped = 1;
+        return 0;
+    }
+    uint64_t held = stamp ? stamp : epoch;
+    /* Nothing shows that a class has been named but the class itself. Such a key is never hot, and has the complement.
+     */
+    if (epoch && walk->may_get_name)
+        return walk_remember(ref, key, ~held);
+    return !epoch || (walk_make_hot(ref, key, epoch) && walk_remember(ref, key, held));
+}

@@ -1,0 +1,53 @@
+/* The fast way into the memo, which every frame of every sample takes. */
+#pragma once
+
+#include "walk/reading.h"
+
+WALK_INLINE uint32_t *hot_set_of(struct walk *walk, uint64_t key)
+{
+    struct hot_table *table = platform_hot_table(walk);
+    uint64_t index = key >> 40;
+    OPAQUE(index);
+    return table ? table->sets[index % WALK_HOT_SETS] : NULL;
+}
+
+/* Never 0, which marks a free way. */
+WALK_INLINE uint32_t hot_tag(uint64_t key, uint64_t epoch)
+{
+    return (uint32_t)(mix(key, epoch) >> 32) | 1;
+}
+
+/* Gives the key's tag if it is in the hot table, else 0. */
+WALK_INLINE uint32_t find_hot(struct walk *walk, uint64_t key)
+{
+    const uint32_t *set = hot_set_of(walk, key);
+    uint32_t old = hot_tag(key, walk->old_epoch);
+    uint32_t young = hot_tag(key, walk->young_epoch);
+    for (uint32_t way = 0; set && way < FRAME_CACHE_WAYS; way++) {
+        uint32_t tag = set[way];
+        if (tag == old || tag == young)
+            return tag;
+    }
+    return 0;
+}
+
+WALK_INLINE uint64_t frame_key(const struct walk *walk, uint64_t iseq, uint64_t pc, uint64_t method_entry)
+{
+    return mix(mix(mix(walk->salt, iseq), pc), method_entry);
+}
+
+WALK_INLINE uint32_t *recent_tag(struct walk *walk)
+{
+    uint64_t depth = walk->depth;
+    OPAQUE(depth);
+    return &walk->recent[depth % WALK_RECENT_FRAMES];
+}
+
+WALK_INLINE bool frame_is_hot(struct walk *walk, uint64_t key)
+{
+    uint32_t *recent = recent_tag(walk);
+    uint32_t tag = *recent == hot_tag(key, walk->old_epoch) ? *recent : find_hot(walk, key);
+    if (tag)
+        *recent = tag;
+    return tag;
+}

@@ -1,0 +1,12 @@
+/* Logs each process that a signal kills, and keeps the newest reports in the state folder. */
+#pragma once
+
+#include "sample/stats.h"
+
+struct deaths;
+
+struct deaths *deaths_new(const char *state_folder); /* NULL keeps nothing */
+void deaths_free(struct deaths *deaths);
+
+/* Deals with the reports in the stats, and removes them. */
+void deaths_take(struct deaths *deaths, const struct stats *stats);

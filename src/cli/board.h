@@ -1,0 +1,33 @@
+/* What `top` shows: the last few seconds of profiles, as lines of text, in the way that the keys have asked for. */
+#pragma once
+
+#include "sample/stats.h"
+
+#define BOARD_KEYS "q quit  t type  s sort  v view  i idle  p pause  r reset  arrows scroll"
+
+enum {
+    BOARD_HEADING_LINES = 3, /* of which the last names the columns */
+    BOARD_PROFILES = 10,
+};
+
+struct board {
+    GQueue recent;         /* of struct profile, oldest first */
+    struct profile *shown; /* those, merged, as they were at a pause; NULL until the first */
+    uint32_t type;
+    bool by_process;
+    bool by_total; /* for processes: by their pids, and not by their values */
+    bool hide_idle;
+    bool paused;
+    uint32_t first_row;
+};
+
+void board_clear(struct board *board);
+
+void board_add(struct board *board, struct profile *profile); /* takes it */
+
+/* Acts on one of the letters in BOARD_KEYS, but for `q`. */
+void board_press(struct board *board, int key);
+void board_scroll(struct board *board, int rows);
+
+/* The heading and at most `rows` rows, each ending in a newline, with nothing that could act on a terminal. */
+GString *board_text(struct board *board, const struct stats *stats, uint32_t rows);

@@ -1,0 +1,150 @@
+#include "loader/features.h"
+
+#include "proc/procfs.h"
+#include "util/clock.h"
+#include "util/files.h"
+
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <linux/capability.h>
+#include <linux/perf_event.h>
+#include <sched.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+
+#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
+#define UPROBE_SOURCE "/sys/bus/event_source/devices/uprobe"
+#define PARANOIA_FILE "/proc/sys/kernel/perf_event_paranoid"
+#define PRIVILEGE_REMEDY "run with sudo, or with CAP_BPF, CAP_PERFMON, CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH"
+
+enum {
+    OLDEST_MAJOR = 5,
+    OLDEST_MINOR = 10,
+};
+
+static bool has_capability(unsigned int capability)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+    return syscall(SYS_capget, &header, sets) == 0 && (sets[capability / 32].effective >> (capability % 32) & 1);
+}
+
+static bool check_privilege(GError **error)
+{
+    return has_capability(CAP_SYS_ADMIN) || (has_capability(CAP_BPF) && has_capability(CAP_PERFMON)) ||
+           fail_as(error, ERROR_DENIED, "loading BPF programs needs privilege; " PRIVILEGE_REMEDY);
+}
+
+static bool check_release(GError **error)
+{
+    struct utsname host;
+    uname(&host);
+    char *rest;
+    guint64 major = g_ascii_strtoull(host.release, &rest, 10);
+    guint64 minor = *rest ? g_ascii_strtoull(rest + 1, NULL, 10) : 0;
+    return major > OLDEST_MAJOR || (major == OLDEST_MAJOR && minor >= OLDEST_MINOR) ||
+           fail(error, "Linux %s is too old; boot %d.%d or later", host.release, OLDEST_MAJOR, OLDEST_MINOR);
+}
+
+static bool check_btf(GError **error)
+{
+    g_auto(descriptor) fd = file_open_regular(KERNEL_BTF);
+    char first;
+    return (fd >= 0 && read(fd, &first, 1) == 1) ||
+           fail(error,
+                "the kernel has no BTF at " KERNEL_BTF "; mount /sys, or boot a kernel with CONFIG_DEBUG_INFO_BTF=y");
+}
+
+static bool check_ring_buffers(GError **error)
+{
+    return libbpf_probe_bpf_map_type(BPF_MAP_TYPE_RINGBUF, NULL) == 1 ||
+           features_explain("create a BPF ring buffer", error);
+}
+
+static bool check_cpu_clock(GError **error)
+{
+    g_auto(descriptor) event = cpu_clock_open(sched_getcpu(), SECOND_NS);
+    return event >= 0 || features_explain("open a CPU-clock perf event", error);
+}
+
+bool features_check_uprobes(GError **error)
+{
+    return access(UPROBE_SOURCE, F_OK) == 0 ||
+           fail(error, "there is no " UPROBE_SOURCE "; boot a kernel with CONFIG_UPROBE_EVENTS=y, or allocations will "
+                       "have no stacks, and GC pauses will be sampled and not timed");
+}
+
+const struct feature *features(void)
+{
+    static const struct feature TABLE[] = {
+        {"kernel release", check_release},
+        {"kernel BTF", check_btf},
+        {"/proc", procfs_check},
+        {"privilege", check_privilege},
+        {"BPF ring buffers", check_ring_buffers},
+        {"CPU-clock events", check_cpu_clock},
+        {"uprobes", features_check_uprobes},
+        {NULL, NULL},
+    };
+    return TABLE;
+}
+
+bool features_check_descriptors(unsigned int wanted, GError **error)
+{
+    return descriptors_can_be_kept(wanted) || features_explain("keep descriptors for writing profiles", error);
+}
+
+/* Descriptors first: without them, the files of the other checks would seem to be missing. */
+bool features_check_basics(GError **error)
+{
+    return features_check_descriptors(0, error) && check_privilege(error) && check_btf(error) && procfs_check(error);
+}
+
+/* Levels above 2 are an addition of Debian's and Ubuntu's kernels, and their default. */
+static bool perf_needs_admin(void)
+{
+    g_autofree char *level = NULL;
+    return !has_capability(CAP_SYS_ADMIN) && g_file_get_contents(PARANOIA_FILE, &level, NULL, NULL) &&
+           g_ascii_strtoll(level, NULL, 10) > 2;
+}
+
+/* libbpf has tried to lift it. Later kernels charge maps to the cgroup instead. */
+static bool maps_have_a_lock_limit(void)
+{
+    struct utsname host;
+    struct rlimit limit;
+    return uname(&host) == 0 && g_str_has_prefix(host.release, "5.10.") && getrlimit(RLIMIT_MEMLOCK, &limit) == 0 &&
+           limit.rlim_cur != RLIM_INFINITY;
+}
+
+bool features_explain(const char *what, GError **error)
+{
+    int cause = errno;
+    g_autoptr(GError) too_old = NULL;
+    const char *remedy = "set RBPROF_DEBUG=1 to see the kernel's reasons";
+    if (!check_release(&too_old))
+        remedy = too_old->message;
+    else if (cause == EPERM && maps_have_a_lock_limit())
+        remedy = "Linux 5.10 counts BPF maps as locked memory; give CAP_SYS_RESOURCE, or raise `ulimit -l`";
+    else if (cause == EPERM)
+        remedy = PRIVILEGE_REMEDY " in the host's user namespace, and let seccomp allow bpf and perf_event_open";
+    else if (cause == EACCES && perf_needs_admin())
+        remedy = "give CAP_SYS_ADMIN, or run `sysctl kernel.perf_event_paranoid=2`";
+    else if (cause == EMFILE)
+        remedy = "raise the limit with `ulimit -n`";
+    return fail(error, "cannot %s: %s; %s", what, g_strerror(cause), remedy);
+}
+
+int cpu_clock_open(int cpu, uint64_t period_ns)
+{
+    struct perf_event_attr attributes = {
+        .size = sizeof(attributes),
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_CPU_CLOCK,
+        .sample_period = period_ns,
+        .disabled = 1,
+        .exclude_idle = 1,
+    };
+    return (int)syscall(SYS_perf_event_open, &attributes, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+}

@@ -1,0 +1,251 @@
+/* Loading and attaching. */
+#include "loader/cpu_clocks.h"
+#include "loader/features.h"
+#include "loader/internal.h"
+#include "loader/parallel_load.h"
+#include "proc/procfs.h"
+#include "util/clock.h"
+
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#define RATE_LIMIT_FILE "/proc/sys/kernel/perf_event_max_sample_rate"
+
+enum {
+    /* The ring holds a quarter of a second of typical samples from every CPU. */
+    TYPICAL_SAMPLE_BYTES = 2048,
+    TYPICAL_NATIVE_SAMPLE_BYTES = 128 * 1024, /* four times over: the reader is woken when a quarter is in use */
+    NICENESS = -10,
+    VERIFIER_STATISTICS = 4,
+    MIN_RING_BYTES = 2 * 1024 * 1024,
+    EXACT_RING_BYTES = 16 * 1024 * 1024,  /* about a second of allocations */
+    NATIVE_RING_BYTES = 16 * 1024 * 1024, /* beyond this, waking the reader more often is cheaper than the memory */
+    MAX_RING_BYTES = 64 * 1024 * 1024,
+};
+
+/* Targets can fill the ring as fast as it is drained, and the caller has timers and signals to attend to. */
+static int handle_record(void *context, void *record, size_t size)
+{
+    struct loader *loader = context;
+    loader->handler(loader->context, record, size);
+    loader->drain_budget -= MIN(size, loader->drain_budget);
+    return loader->drain_budget > 0 ? 0 : -1;
+}
+
+static uint32_t ring_bytes(const struct loader *loader)
+{
+    uint64_t samples = (uint64_t)loader->cpus * loader->rate_hz / 4;
+    uint64_t native_bytes = loader->native ? MIN(samples * TYPICAL_NATIVE_SAMPLE_BYTES, NATIVE_RING_BYTES) : 0;
+    uint64_t wanted = MAX(samples * TYPICAL_SAMPLE_BYTES, native_bytes);
+    uint32_t bytes = loader->exact ? EXACT_RING_BYTES : MIN_RING_BYTES;
+    while (bytes < wanted && bytes < MAX_RING_BYTES)
+        bytes *= 2;
+    return bytes;
+}
+
+static bool configure(struct loader *loader, const struct loader_options *options, GError **error)
+{
+    struct stat namespace;
+    if (stat("/proc/self/ns/pid", &namespace) != 0)
+        return fail_errno(error, "cannot find our PID namespace at /proc/self/ns/pid");
+
+    struct programs *programs = loader->programs;
+    programs->rodata->settings = (struct probe_settings){
+        .pid_namespace = (uint32_t) namespace.st_ino,
+        .clock_offset_ns = procfs_own_clock_offset_ns(),
+        .gvl_adoption_ns = options->gvl_adoption_ns,
+        .page_bytes = (uint32_t)getpagesize(),
+        .ticks = options->ticks,
+        .wall = options->wall,
+        .allocations = options->allocations,
+        .exact = options->exact,
+        .heap_every = options->heap_every,
+        .heap_sizes = options->heap_sizes,
+        .native = options->native,
+        .time_gc = options->time_gc,
+        .tracers = options->tracers,
+        .own_pid = (uint32_t)getpid(),
+        .discover_processes = options->discover_processes,
+        .max_frames = options->max_frames,
+        .ring_bytes = ring_bytes(loader),
+    };
+    /* Unknown to the targets, so that none can choose addresses whose keys collide with another's. */
+    programs->bss->state.key_salt = (uint64_t)g_random_int() << 32 | g_random_int();
+    bpf_map__set_max_entries(programs->maps.ring, ring_bytes(loader));
+    bpf_map__set_max_entries(programs->maps.walks, WALKS_A_CPU * (uint32_t)loader->cpus);
+    bpf_map__set_max_entries(programs->maps.threads, options->wall ? MAX_THREADS : 1);
+    bpf_map__set_max_entries(programs->maps.adopted, options->wall ? MAX_THREADS : 1);
+    /* Each of these takes the verifier as long as the sampler does. */
+    bpf_program__set_autoload(programs->progs.on_switch, options->wall);
+    bpf_program__set_autoload(programs->progs.on_gc_flag, options->time_gc);
+    bpf_program__set_autoload(programs->progs.on_heap_site, options->allocations);
+    bpf_program__set_autoload(programs->progs.on_heap_fork, options->allocations);
+    bpf_program__set_autoload(programs->progs.on_heap_exit, options->allocations);
+    bpf_program__set_autoattach(programs->progs.on_switch, false);
+    bpf_program__set_autoattach(programs->progs.on_heap_fork, false);
+    bpf_program__set_autoattach(programs->progs.on_heap_exit, false);
+    if (options->time_gc || options->allocations)
+        loader_prepare_uprobes(loader);
+    loader_size_heaps(loader, options); /* last: it depends on how uprobes are attached */
+    return true;
+}
+
+/* Above this rate the kernel drops samples and tells nobody. */
+static bool check_rate(uint32_t rate_hz, GError **error)
+{
+    g_autofree char *text = NULL;
+    guint64 limit =
+        g_file_get_contents(RATE_LIMIT_FILE, &text, NULL, NULL) ? g_ascii_strtoull(text, NULL, 10) : rate_hz;
+    return rate_hz <= limit ||
+           fail(error,
+                "--rate %u is over the kernel's limit of %" G_GUINT64_FORMAT "; lower it, or raise " RATE_LIMIT_FILE,
+                rate_hz, limit);
+}
+
+/* Each CPU takes two descriptors. And a new process must be examined within milliseconds, however busy the host. */
+static void make_room(void)
+{
+    if (getpriority(PRIO_PROCESS, 0) == 0)
+        setpriority(PRIO_PROCESS, 0, NICENESS);
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+G_GNUC_PRINTF(2, 0)
+static int print_libbpf_message(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+    (void)level;
+    return vfprintf(stderr, format, arguments);
+}
+
+/* A tracepoint runs its programs in the order of their attaching, and the heap's need the process's entry. */
+static bool attach_lifecycle(struct programs *programs, bool allocations)
+{
+    if (allocations)
+        programs->links.on_heap_exit = bpf_program__attach(programs->progs.on_heap_exit);
+    if (programs__attach(programs) != 0)
+        return false;
+    if (allocations)
+        programs->links.on_heap_fork = bpf_program__attach(programs->progs.on_heap_fork);
+    return !allocations || (programs->links.on_heap_exit && programs->links.on_heap_fork);
+}
+
+static bool attach_signals(struct loader *loader)
+{
+    static const char *const TRACEPOINTS[G_N_ELEMENTS(loader->signal_hooks)] = {"signal_generate", "signal_deliver"};
+    for (size_t index = 0; index < G_N_ELEMENTS(TRACEPOINTS); index++) {
+        loader->signal_hooks[index] =
+            bpf_program__attach_raw_tracepoint(loader->programs->progs.on_signal, TRACEPOINTS[index]);
+        if (!loader->signal_hooks[index])
+            return false;
+    }
+    return true;
+}
+
+unsigned int loader_descriptors_to_come(const struct loader *loader)
+{
+    return loader->clocks ? 0 : 2 * (unsigned int)loader->cpus;
+}
+
+static bool load(struct loader *loader, const struct loader_options *options, GError **error)
+{
+    bool debug = g_getenv("RBPROF_DEBUG");
+    libbpf_set_print(debug ? print_libbpf_message : NULL);
+    /* Only libbpf's own loading prints the verifier's log. */
+    if (!debug)
+        parallel_load_set_up();
+    make_room();
+    loader->cpus = libbpf_num_possible_cpus();
+    if (loader->cpus <= 0)
+        return fail(error, "cannot count the CPUs in /sys/devices/system/cpu; mount /sys");
+    loader->programs = programs__open_opts(&(struct bpf_object_open_opts){
+        .sz = sizeof(struct bpf_object_open_opts),
+        .kernel_log_level = debug ? VERIFIER_STATISTICS : 0,
+    });
+    if (!loader->programs)
+        return features_explain("open the BPF programs", error);
+    if (!configure(loader, options, error))
+        return false;
+    bool loaded = programs__load(loader->programs) == 0 || features_explain("load the BPF programs", error);
+    bool verified = parallel_load_finish();
+    if (!loaded || !verified)
+        return loaded && features_explain("load the BPF programs", error);
+    loader->ring = ring_buffer__new(bpf_map__fd(loader->programs->maps.ring), handle_record, loader, NULL);
+    if (!loader->ring)
+        return features_explain("map the BPF ring buffer", error);
+    loader_stock_chunks(loader);
+    return ((loader_set_hooked(loader, true) || !loader->wall) && attach_signals(loader) &&
+            attach_lifecycle(loader->programs, options->allocations)) ||
+           features_explain("attach to the scheduler's tracepoints", error);
+}
+
+struct loader *loader_new(const struct loader_options *options, record_handler handler, void *context, GError **error)
+{
+    g_autoptr(Loader) loader = g_new0(struct loader, 1);
+    loader->builds = g_ptr_array_new();
+    loader->wall = options->wall;
+    loader->exact = options->exact;
+    loader->native = options->native;
+    loader->rate_hz = options->rate_hz;
+    loader->handler = handler;
+    loader->context = context;
+    bool ready = check_rate(options->rate_hz, error) && load(loader, options, error) &&
+                 features_check_descriptors(loader_descriptors_to_come(loader), error);
+    return ready ? g_steal_pointer(&loader) : NULL;
+}
+
+void loader_free(struct loader *loader)
+{
+    if (!loader)
+        return;
+    loader_await_detaching(loader);
+    g_clear_pointer(&loader->spare_descriptors, g_async_queue_unref);
+    bpf_link__destroy(loader->hook);
+    for (size_t index = 0; index < G_N_ELEMENTS(loader->signal_hooks); index++)
+        bpf_link__destroy(loader->signal_hooks[index]);
+    cpu_clocks_free(loader->clocks);
+    g_ptr_array_unref(loader->builds);
+    ring_buffer__free(loader->ring);
+    programs__destroy(loader->programs);
+    g_free(loader);
+}
+
+bool loader_start_sampling(struct loader *loader, GError **error)
+{
+    loader->clocks = cpu_clocks_new(loader->programs->progs.on_cpu_clock, loader->cpus, loader->rate_hz, error);
+    return loader->clocks != NULL;
+}
+
+void loader_stop_sampling(struct loader *loader)
+{
+    g_clear_pointer(&loader->clocks, cpu_clocks_free);
+    loader_set_hooked(loader, false);
+}
+
+bool loader_set_hooked(struct loader *loader, bool hooked)
+{
+    if (!hooked)
+        g_clear_pointer(&loader->hook, bpf_link__destroy);
+    else if (loader->wall && !loader->hook)
+        loader->hook = bpf_program__attach(loader->programs->progs.on_switch);
+    return loader->hook != NULL;
+}
+
+int loader_descriptor(const struct loader *loader)
+{
+    return ring_buffer__epoll_fd(loader->ring);
+}
+
+void loader_drain(struct loader *loader)
+{
+    loader->drain_budget = ring_bytes(loader);
+    ring_buffer__consume(loader->ring);
+}
+
+struct probe_state *loader_state(struct loader *loader)
+{
+    return &loader->programs->bss->state;
+}

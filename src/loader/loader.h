@@ -1,0 +1,98 @@
+/* The BPF programs, loaded, and their maps. Closing it, or the death of the process, detaches everything. */
+#pragma once
+
+#include "shared/control.h"
+#include "shared/layout.h"
+#include "shared/sites.h"
+#include "util/errors.h"
+
+#include <sys/types.h>
+
+struct loader;
+struct uprobes;
+
+struct loader_options {
+    uint32_t rate_hz;
+    uint32_t max_frames;
+    uint64_t gvl_adoption_ns;
+    bool discover_processes;
+    uint32_t heap_every; /* 0 without the live heap */
+    uint32_t tracers;    /* enum tracers */
+    bool ticks;
+    bool wall;
+    bool time_gc;
+    bool allocations;
+    bool exact;
+    bool heap_sizes;
+    bool native;
+};
+
+/* The record is borrowed for the call. */
+typedef void (*record_handler)(void *context, const struct record_header *record, size_t size);
+
+/* Loads the programs, and starts following fork, exec and exit. */
+struct loader *loader_new(const struct loader_options *options, record_handler handler, void *context, GError **error);
+void loader_free(struct loader *loader);
+
+typedef struct loader Loader;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Loader, loader_free)
+
+bool loader_start_sampling(struct loader *loader, GError **error);
+void loader_stop_sampling(struct loader *loader);
+
+/* The scheduler hook, which is attached from the start if there is to be wall time. Gives whether it is attached. */
+bool loader_set_hooked(struct loader *loader, bool hooked);
+
+enum uprobe_program {
+    UPROBE_GC_FLAG,
+    UPROBE_HEAP,
+};
+
+/* Uprobes in one process, at `offsets` (uint64_t) in an open file. NULL unless all could be attached. */
+struct uprobes *loader_attach(struct loader *loader, enum uprobe_program program, pid_t pid, int file,
+                              const GArray *offsets);
+bool loader_can_attach(const struct loader *loader);     /* false while it would have to wait for removals */
+bool loader_detach_at_once(const struct loader *loader); /* or one after another, each with a wait */
+void loader_detach(struct loader *loader, struct uprobes *uprobes);
+void loader_await_detaching(struct loader *loader);
+
+int loader_descriptor(const struct loader *loader); /* readable when records should not wait */
+void loader_drain(struct loader *loader);           /* hands the waiting records to the handler */
+
+struct probe_state *loader_state(struct loader *loader);
+
+bool loader_get_process(const struct loader *loader, uint32_t pid, struct process_entry *entry);
+bool loader_add_process(struct loader *loader, const struct process_entry *entry); /* unless its pid has one */
+/* Sets `state`, `followed`, `build` and `bias` in place. False if the image has ended. */
+bool loader_update_process(struct loader *loader, const struct process_entry *entry);
+void loader_remove_process(struct loader *loader, uint32_t pid);
+
+void loader_report_identity(struct loader *loader, bool wanted); /* see bpf/core/identity.h */
+void loader_set_pace(struct loader *loader, const struct image_id *image, const struct pace *pace);
+
+/* Of struct thread_entry: all there are, or one image's, which are removed. */
+GArray *loader_threads(const struct loader *loader);
+GArray *loader_drop_threads(struct loader *loader, const struct image_id *image);
+void loader_drop_thread(struct loader *loader, uint32_t tid);
+
+/* Has the kernel count the thread's skipped wait as watched. False if that wait has ended since the entry was read. */
+bool loader_adopt_wait(struct loader *loader, const struct thread_entry *entry);
+
+/* The index by which the programs know a build. It must outlive the probes. */
+bool loader_add_build(struct loader *loader, const struct ruby_build *build, uint16_t *index, GError **error);
+void loader_forget_build(struct loader *loader, const struct ruby_build *build); /* that no process uses */
+
+/* How many of an image's samples were lost in all. With `forget`, for the last time. */
+uint64_t loader_losses_of(struct loader *loader, const struct image_id *image, bool forget);
+
+bool loader_add_site(struct loader *loader, const struct ruby_build *build, const struct site *site);
+
+bool loader_follow_forks(const struct loader *loader); /* a child is seen at the heap's breakpoints that it inherits */
+bool loader_add_heap(struct loader *loader, const struct image_id *image, const struct heap_state *heap);
+bool loader_get_heap(const struct loader *loader, const struct image_id *image, struct heap_state *heap);
+void loader_drop_heap(struct loader *loader, const struct image_id *image);
+GArray *loader_heap_images(const struct loader *loader);         /* of struct image_id */
+void loader_share_chunks(struct loader *loader, uint32_t heaps); /* among this many */
+
+/* Of struct tracked_object, with the state that they belong to. NULL if the image has none. */
+GArray *loader_read_objects(const struct loader *loader, const struct image_id *image, struct heap_state *heap);

@@ -1,0 +1,42 @@
+#include "loader/tick_plan.h"
+
+#include "util/clock.h"
+
+#include <math.h>
+#include <stdbool.h>
+
+/* A window takes from one to two times the largest of these three. */
+#define SHORTEST_WINDOW_NS (300 * MILLISECOND_NS) /* each costs a waking */
+#define WINDOW_NS_PER_CPU (10 * MILLISECOND_NS)   /* a restart interrupts its CPU, and waits for it */
+#define FEWEST_WINDOW_TICKS 16
+
+/* In ticks: about 1.3 at 99 Hz, and 13 at 9999 Hz. It is a fifth of the sampling error of a window, the root of its
+ * ticks. */
+static double amplitude(const struct tick_plan *plan)
+{
+    return MAX(1, sqrt((double)plan->window_ns / (double)plan->tick_ns) / 5);
+}
+
+void tick_plan_next_window(struct tick_plan *plan, GRand *random)
+{
+    uint64_t shortest_ns = MAX(SHORTEST_WINDOW_NS, plan->cpus * WINDOW_NS_PER_CPU);
+    shortest_ns = MAX(shortest_ns, FEWEST_WINDOW_TICKS * plan->tick_ns);
+    plan->window_ns = (uint64_t)((double)shortest_ns * g_rand_double_range(random, 1, 2));
+    bool was_ahead = plan->swing == 0 ? g_rand_boolean(random) : plan->swing > 0;
+    /* From 0.5 to 1.5 amplitudes, once the rounding to whole ticks has added up to half a tick. */
+    double size = amplitude(plan) + (amplitude(plan) - 1) * g_rand_double_range(random, -0.5, 0.5);
+    plan->swing = was_ahead ? -size : size;
+}
+
+void tick_timer_plan(struct tick_timer *timer, const struct tick_plan *plan, uint64_t now_ns)
+{
+    uint64_t fired = (now_ns - timer->start_ns) / timer->period_ns;
+    double steady = (double)(now_ns - timer->origin_ns) / (double)plan->tick_ns;
+    /* What has built up while the profiler was stopped is let go: later work would be charged with it. */
+    double lead = CLAMP(timer->ticks + (double)fired - steady, -3 * amplitude(plan), 3 * amplitude(plan));
+    timer->ticks = steady + lead;
+
+    /* Between two ticks the count is, on average, half a tick behind its lead. */
+    double ticks = round((double)plan->window_ns / (double)plan->tick_ns + 0.5 + plan->swing - lead);
+    timer->period_ns = plan->window_ns / (uint64_t)ticks;
+}

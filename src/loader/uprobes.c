@@ -1,0 +1,188 @@
+/* Uprobes, each scoped to one process, so that others that map the same file pay nothing.
+ *
+ * The kernel takes a tenth of a second to remove a uprobe. Where it can, one link holds all of a process's, and either
+ * way they are removed on other threads, so that the ring is not left undrained. */
+#include "loader/internal.h"
+#include "util/files.h"
+
+#include <bpf/bpf.h>
+#include <fcntl.h>
+#include <sys/syscall.h>
+
+enum {
+    DETACHING_THREADS = 8,
+    MAX_WAITING_LINKS = 32, /* beyond this, processes come and go faster than their probes can */
+    MAX_SPARE_DESCRIPTORS = 8,
+    ATTACH_UPROBE_MULTI = 48,
+};
+
+/* The part of union bpf_attr for such a link, which the headers of older distributions lack. */
+struct multi_link_request {
+    uint32_t program;
+    uint32_t target;
+    uint32_t attach_type;
+    uint32_t flags;
+    uint64_t path;
+    uint64_t offsets;
+    uint64_t counter_offsets;
+    uint64_t cookies;
+    uint32_t count;
+    uint32_t uprobe_flags;
+    uint32_t pid;
+    uint32_t zero;
+};
+
+/* One of the two. */
+struct link {
+    struct bpf_link *single;
+    int multi;
+};
+
+struct uprobes {
+    GPtrArray *links;
+};
+
+static int link_multi(int program, const char *path, const uint64_t *offsets, uint32_t count, pid_t pid)
+{
+    struct multi_link_request request = {
+        .program = (uint32_t)program,
+        .attach_type = ATTACH_UPROBE_MULTI,
+        .path = (uintptr_t)path,
+        .offsets = (uintptr_t)offsets,
+        .count = count,
+        .pid = (uint32_t)pid,
+    };
+    return (int)syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof(request));
+}
+
+/* "/" is no regular file, so neither attempt attaches anything. The second tells kernels whose pid filter covers the
+ * whole process, which refuse a negative pid first, from the early ones in which it covered a single thread. */
+static bool kernel_has_multi_links(void)
+{
+    const struct bpf_insn nothing[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K}, {.code = BPF_JMP | BPF_EXIT}};
+    struct bpf_prog_load_opts options = {.sz = sizeof(options),
+                                         .expected_attach_type = (enum bpf_attach_type)ATTACH_UPROBE_MULTI};
+    g_auto(descriptor) program =
+        bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", nothing, G_N_ELEMENTS(nothing), &options);
+    const uint64_t offset = 0;
+    return program >= 0 && link_multi(program, "/", &offset, 1, 0) < 0 && errno == EBADF &&
+           link_multi(program, "/", &offset, 1, -1) < 0 && errno == EINVAL;
+}
+
+static struct bpf_program *program_of(const struct loader *loader, enum uprobe_program program)
+{
+    return program == UPROBE_HEAP ? loader->programs->progs.on_heap_site : loader->programs->progs.on_gc_flag;
+}
+
+static void close_spare(gpointer spare)
+{
+    close(GPOINTER_TO_INT(spare));
+}
+
+void loader_prepare_uprobes(struct loader *loader)
+{
+    loader->spare_descriptors = g_async_queue_new_full(close_spare);
+    loader->has_multi_links = kernel_has_multi_links();
+    if (!loader->has_multi_links)
+        return;
+    bpf_program__set_expected_attach_type(program_of(loader, UPROBE_GC_FLAG),
+                                          (enum bpf_attach_type)ATTACH_UPROBE_MULTI);
+    bpf_program__set_expected_attach_type(program_of(loader, UPROBE_HEAP), (enum bpf_attach_type)ATTACH_UPROBE_MULTI);
+}
+
+/* Links come and go several times a second. Each takes over a spare descriptor and hands it back, so that a tool that
+ * lists this process's descriptors and then reads them, to add up BPF run time, finds none gone. */
+static int in_spare_descriptor(struct loader *loader, int link)
+{
+    int spare = link < 0 ? 0 : GPOINTER_TO_INT(g_async_queue_try_pop(loader->spare_descriptors));
+    if (spare == 0 || dup3(link, spare, O_CLOEXEC) < 0)
+        return link;
+    close(link);
+    return spare;
+}
+
+static void release_multi(struct loader *loader, int link)
+{
+    if (link > 0 && g_async_queue_length(loader->spare_descriptors) < MAX_SPARE_DESCRIPTORS &&
+        dup3(bpf_program__fd(program_of(loader, UPROBE_HEAP)), link, O_CLOEXEC) >= 0)
+        g_async_queue_push(loader->spare_descriptors, GINT_TO_POINTER(link));
+    else
+        close(link);
+}
+
+static bool add_link(struct uprobes *uprobes, struct link link)
+{
+    if (!link.single && link.multi < 0)
+        return false;
+    g_ptr_array_add(uprobes->links, g_memdup2(&link, sizeof(link)));
+    return true;
+}
+
+static bool attach(struct loader *loader, struct uprobes *uprobes, const struct bpf_program *program, pid_t pid,
+                   const char *path, const GArray *offsets)
+{
+    const uint64_t *sites = &g_array_index(offsets, uint64_t, 0);
+    if (loader->has_multi_links) {
+        int link = link_multi(bpf_program__fd(program), path, sites, offsets->len, pid);
+        return add_link(uprobes, (struct link){.multi = in_spare_descriptor(loader, link)});
+    }
+    for (guint index = 0; index < offsets->len; index++)
+        if (!add_link(uprobes, (struct link){bpf_program__attach_uprobe(program, false, pid, path, sites[index]), -1}))
+            return false;
+    return true;
+}
+
+/* Attaching singly waits for every removal that is under way. */
+bool loader_can_attach(const struct loader *loader)
+{
+    return g_atomic_int_get(&loader->links_in_removal) <= (loader->has_multi_links ? MAX_WAITING_LINKS : 0);
+}
+
+bool loader_detach_at_once(const struct loader *loader)
+{
+    return loader->has_multi_links;
+}
+
+struct uprobes *loader_attach(struct loader *loader, enum uprobe_program program, pid_t pid, int file,
+                              const GArray *offsets)
+{
+    if (offsets->len == 0 || !loader_can_attach(loader) ||
+        !descriptors_can_be_kept(loader_descriptors_to_come(loader) + (loader->has_multi_links ? 1 : 2 * offsets->len)))
+        return NULL;
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", file);
+    struct uprobes *uprobes = g_new(struct uprobes, 1);
+    uprobes->links = g_ptr_array_new();
+    if (attach(loader, uprobes, program_of(loader, program), pid, path, offsets))
+        return uprobes;
+    loader_detach(loader, uprobes);
+    return NULL;
+}
+
+static void destroy_link(gpointer data, gpointer owner)
+{
+    struct loader *loader = owner;
+    struct link *link = data;
+    if (link->single)
+        bpf_link__destroy(link->single);
+    else
+        release_multi(loader, link->multi);
+    g_free(link);
+    g_atomic_int_add(&loader->links_in_removal, -1);
+}
+
+void loader_detach(struct loader *loader, struct uprobes *uprobes)
+{
+    if (!loader->detacher)
+        loader->detacher = g_thread_pool_new(destroy_link, loader, DETACHING_THREADS, FALSE, NULL);
+    g_atomic_int_add(&loader->links_in_removal, (gint)uprobes->links->len);
+    for (guint index = 0; index < uprobes->links->len; index++)
+        g_thread_pool_push(loader->detacher, uprobes->links->pdata[index], NULL);
+    g_ptr_array_unref(uprobes->links);
+    g_free(uprobes);
+}
+
+void loader_await_detaching(struct loader *loader)
+{
+    if (loader->detacher)
+        g_thread_pool_free(g_steal_pointer(&loader->detacher), FALSE, TRUE);
+}

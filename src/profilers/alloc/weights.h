@@ -1,0 +1,30 @@
+/* The sampled allocations of one process in one period, until the VM's own count says how many there really were.
+ *
+ * The kernel's weights are unbiased, but their sum is only near the count. They are all corrected by one factor, and
+ * what they still cannot stand for is left for `Skipped Samples`. */
+#pragma once
+
+#include "sample/profile_builder.h"
+
+/* A larger shortfall is a burst that no window saw, and other stacks must not be blamed for it. */
+#define LARGEST_CORRECTION 2.0
+
+struct weights;
+
+struct weights_entered {
+    uint64_t raw; /* the sum of the kernel's weights */
+    uint64_t allocations;
+    uint64_t bytes;
+};
+
+struct weights *weights_new(void);
+void weights_free(struct weights *weights);
+
+void weights_add(struct weights *weights, row_id row, uint32_t weight, uint32_t slot_bytes);
+void weights_add_lost(struct weights *weights, row_id row, uint64_t weight); /* of samples that did not arrive */
+void weights_add_unpaid(struct weights *weights, uint64_t weight);           /* of sites that got no sample */
+
+/* Credits the rows, so that they come to `counted` or less, and starts afresh. UINT64_MAX keeps the weights as they
+ * are. A row's variance is the sum of w × (w - 1 + grain) over its samples' weights: see sample/repeats.h. */
+struct weights_entered weights_enter(struct weights *weights, struct profile_builder *builder, uint64_t counted,
+                                     double grain);

@@ -1,0 +1,47 @@
+/* Makes the heaps of one period those of one moment.
+ *
+ * A process enters its heap when it ends, or else at the period's end. Those that still run always count. Of the
+ * others:
+ *  1. A forked child leaves out what it inherited, if an ancestor outlived it.
+ *  2. One is left out if a relative by forks went on without it, and holds at least half as much. An ancestor went on
+ * if it still runs, or has collected since; a child, if it outlived its parent.
+ *  3. Of the rest, those count that ran together at the moment when they held the most, unless running processes that
+ *     were started after it hold more than a tenth as much. */
+#pragma once
+
+#include "sample/profile_builder.h"
+#include "sample/stats.h"
+
+/* A tracked object, as it is entered. */
+struct live_sample {
+    row_id origin;
+    uint32_t age;
+    bool inherited;
+    uint32_t bytes;  /* of one object; 0 without sizes */
+    uint64_t weight; /* the objects that it stands for */
+    double variance; /* what it adds to that of their number */
+};
+
+struct process_heap {
+    struct growth growth;   /* its tracked figures and their variances are added up from the samples */
+    struct image_id parent; /* all zeros unless it was forked */
+    uint64_t collected_ns;  /* when its last GC was */
+    uint64_t ended_ns;      /* NEVER_NS if it still runs */
+    bool parent_runs;
+    bool oom_victim; /* then its rows are credited at once, for the report of its death */
+    const char *title;
+    GArray *samples; /* of struct live_sample */
+};
+
+struct heap_moment;
+
+struct heap_moment *heap_moment_new(void);
+void heap_moment_free(struct heap_moment *moment);
+
+/* Takes the array. Beyond `room` samples of ended processes, those that ended first are left out, but for the largest.
+ */
+void heap_moment_add(struct heap_moment *moment, struct profile_builder *builder, const struct process_heap *heap,
+                     size_t room);
+
+/* Before the ledger's turn. Credits the heaps that count, and lists them in the stats. */
+void heap_moment_close(struct heap_moment *moment, struct profile_builder *builder, struct stats *stats);

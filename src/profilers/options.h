@@ -1,0 +1,32 @@
+/* What a recording collects, and at what cost. */
+#pragma once
+
+#include "ruby/symbols/backtrace.h"
+
+#define DRAIN_INTERVAL_NS (250 * MILLISECOND_NS) /* the longest that records wait in the ring */
+
+struct recording_options {
+    uint32_t rate_hz;
+    bool cpu;
+    bool wall;
+    bool timeline;
+    bool allocations;
+    bool exact;
+    bool heap_sizes;
+    bool native;
+    bool command_lines;     /* `process name` is the whole title */
+    uint32_t heap_every;    /* one sampled object in this many is tracked; 0 without the live heap */
+    double overhead_target; /* a share of one core for each process; 0 is off */
+    double host_overhead;   /* in cores, for all of them and the profiler together; 0 is off */
+    uint64_t gvl_threshold_ns;
+    uint32_t tracers; /* enum tracers */
+    struct backtrace_options frames;
+    bool endless; /* the stats keep nothing but counts beyond a period, and Rubies that are out of use are forgotten */
+};
+
+/* The age at which a skipped wait for the GVL has its stack taken. Samples come at intervals, so it is well before the
+ * threshold. */
+static inline uint64_t gvl_adoption_ns(const struct recording_options *options)
+{
+    return options->gvl_threshold_ns / 4;
+}

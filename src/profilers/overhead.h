@@ -1,0 +1,41 @@
+/* What the profilers of one process have cost, and the limits that record/governor.h sets them in return. */
+#pragma once
+
+#include "shared/control.h"
+
+#include <stdbool.h>
+
+/* Over one window. Each cost includes the profiler's own CPU time for it. */
+struct costs {
+    uint64_t elapsed_ns;
+    uint64_t busy_ns; /* the process's own CPU time */
+    uint64_t cpu_ns;
+    uint64_t cpu_samples;
+    uint64_t wait_ns;
+    uint64_t waits;       /* whose stacks were taken */
+    uint64_t extra_waits; /* those of them that were beyond the budget */
+    uint64_t hook_ns;
+    uint64_t switches; /* hooked or not */
+    uint64_t gc_ns;
+    uint64_t poll_ns;
+    uint64_t polls;
+    uint64_t adoption_ns;   /* the part of poll_ns that went on reading long waits that the hook had skipped */
+    uint64_t allocation_ns; /* not in the total, and without the profiler's own time */
+};
+
+/* What following allocations may cost. */
+struct allowance {
+    double share;  /* of one core, at most, by which bursts are measured too; 0 is no limit */
+    double earned; /* the part of it that may be kept up */
+};
+
+struct limits {
+    double target; /* a share of one core; 0 is off */
+    struct pace pace;
+    uint64_t poll_interval_ns;
+    uint32_t poll_reads;   /* threads that a poll reads */
+    uint64_t hook_rest_ns; /* the calm that must yet pass before the scheduler hook is taken back */
+    bool lacks_clocks;     /* the kernel has no room for its threads' clocks, so it is polled whatever the target */
+    bool gc_probes;
+    struct allowance allocations;
+};

@@ -1,0 +1,81 @@
+/* The interface between the recorder and the profilers. A profiler turns records of its own kinds into rows of the
+ * profile, and uses no other profiler. docs/architecture.md says how to add one. */
+#pragma once
+
+#include "loader/loader.h"
+#include "profilers/options.h"
+#include "profilers/overhead.h"
+#include "sample/stack_table.h"
+#include "sample/symbolizer.h"
+#include "util/clock.h"
+
+/* What a profiler is given. All of it outlives the profiler. */
+struct profiler_context {
+    const struct recording_options *options;
+    uint64_t tick_ns;
+    struct loader *loader;
+    struct symbolizer *symbolizer;
+    struct profile_builder *builder;
+    struct stack_table *stacks;
+    struct stats *stats;
+    void (*drain)(void *recorder); /* hands the waiting records to the profilers */
+    void *recorder;
+};
+
+/* What the latest flush found of a process's allocations, from which its live heap is scaled. */
+struct allocation_totals {
+    bool has_heap;        /* false once an exec has replaced it */
+    double correction;    /* multiplies the weights */
+    double cycle_grain;   /* what sample/repeats.h gives, for each GC cycle */
+    uint64_t allocated;   /* the VM's count */
+    struct growth growth; /* without the tracked objects */
+};
+
+/* One process, as all its profilers see it. */
+struct profiled_process {
+    const struct profiler_context *context;
+    struct tracked_process *tracked;
+    uint64_t since_ns;   /* from when its wall time counts */
+    struct costs *costs; /* to add to */
+    struct limits *limits;
+    double unhooked_switches_a_second; /* an estimate while it is polled, and otherwise 0 */
+    struct allocation_totals allocations;
+
+    struct pace published;
+    bool announced; /* in the present profile's comments */
+};
+
+/* Sends the limits' pace to the kernel, if it has changed. */
+void profiled_process_publish_pace(struct profiled_process *process);
+
+/* Names its Ruby in the profile and the stats. A child that is forked only to exec another program is not worth a
+ * mention, so a fork waits for its first sample. */
+void profiled_process_announce(struct profiled_process *process);
+
+/* A record on its way through the profilers. */
+struct record_event {
+    const struct record_header *header;
+    const struct sample_record *sample; /* these two are NULL unless it has a stack */
+    const struct symbolized *stack;
+    row_id timed_row; /* that a CPU sample was credited to */
+};
+
+/* Any function may be NULL, except is_wanted, add_process and remove_process. */
+struct profiler {
+    bool (*is_wanted)(const struct recording_options *options);
+
+    /* For the whole recording. `self` is what start gave. */
+    void *(*start)(const struct profiler_context *context);
+    uint64_t (*tick)(void *self, uint64_t now_ns); /* gives when it is next due */
+    void (*before_flush)(void *self, uint64_t now_ns);
+    void (*close_period)(void *self, uint64_t now_ns); /* after the flush, as the profile is about to be taken */
+    void (*stop)(void *self);
+
+    /* For each process. `state` is what add_process gave, which is NULL to pass over it. */
+    void *(*add_process)(void *self, struct profiled_process *process);
+    void (*take_record)(void *state, struct record_event *event);
+    uint64_t (*tick_process)(void *state, uint64_t now_ns); /* gives when it is next due */
+    void (*flush)(void *state, uint64_t now_ns);            /* enters all that it holds, at a period's end or its own */
+    void (*carry)(void *state, const struct profile *earlier); /* copies the rows that it still needs from there */
+    void (*remove_process)(void *state);
+};

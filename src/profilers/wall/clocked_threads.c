@@ -1,0 +1,367 @@
+#include "profilers/wall/clocked_threads.h"
+
+#include "native/sleeper.h"
+#include "profilers/wall/thread_time.h"
+
+struct native_thread {
+    struct thread_time *thread_time;
+    uint64_t ruby_thread; /* that it runs, or 0 */
+    char *name;
+    char *waited_as;  /* its name at its last wait; NULL if the Ruby thread has had none */
+    uint64_t hook_ns; /* of its clock, as last charged */
+    uint32_t switches;
+    uint64_t sampled_ns;   /* on a CPU, last */
+    uint64_t preempted_ns; /* between that sample and the one before */
+    uint64_t sighted_ns;   /* in the GVL's queue, last, and in which of its waits */
+    uint32_t sighted_wait;
+    bool seeded_running;
+    bool has_entry; /* in the kernel, as seen since the last settling */
+};
+
+struct wall {
+    struct thread_time_options options;
+    const struct profiler_context *context;
+    struct tracked_process *process;
+    struct costs *costs;
+    uint64_t since_ns;
+    GHashTable *short_threads; /* by `waited_as` */
+    GHashTable *by_tid;
+    GHashTable *by_ruby_thread; /* borrows from by_tid */
+};
+
+static void free_thread(gpointer data)
+{
+    struct native_thread *thread = data;
+    thread_time_free(thread->thread_time);
+    g_free(thread->name);
+    g_free(thread->waited_as);
+    g_free(thread);
+}
+
+static void free_short_threads(gpointer data)
+{
+    struct short_threads *threads = data;
+    time_pool_clear(&threads->skipped);
+    time_pool_clear(&threads->running);
+    time_pool_clear(&threads->preempted);
+    g_free(threads);
+}
+
+struct wall *wall_new(const struct profiler_context *context, struct tracked_process *process, struct costs *costs,
+                      uint64_t since_ns)
+{
+    struct wall *wall = g_new(struct wall, 1);
+    *wall = (struct wall){
+        .options = {context->tick_ns, gvl_adoption_ns(context->options), DRAIN_INTERVAL_NS},
+        .context = context,
+        .process = process,
+        .costs = costs,
+        .since_ns = since_ns,
+        .short_threads = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_short_threads),
+        .by_tid = g_hash_table_new_full(NULL, NULL, NULL, free_thread),
+        .by_ruby_thread = g_hash_table_new(NULL, NULL),
+    };
+    return wall;
+}
+
+void wall_free(struct wall *wall)
+{
+    if (!wall)
+        return;
+    g_hash_table_unref(wall->by_ruby_thread);
+    g_hash_table_unref(wall->by_tid);
+    g_hash_table_unref(wall->short_threads);
+    g_free(wall);
+}
+
+static struct native_thread *thread_with(struct wall *wall, uint32_t tid)
+{
+    struct native_thread *thread = g_hash_table_lookup(wall->by_tid, GUINT_TO_POINTER(tid));
+    if (!thread) {
+        thread = g_new0(struct native_thread, 1);
+        thread->thread_time = thread_time_new(wall->context->builder, &wall->options, wall->since_ns);
+        g_hash_table_insert(wall->by_tid, GUINT_TO_POINTER(tid), thread);
+    }
+    return thread;
+}
+
+static struct native_thread *running(const struct wall *wall, uint64_t ruby_thread)
+{
+    return g_hash_table_lookup(wall->by_ruby_thread, GSIZE_TO_POINTER(ruby_thread));
+}
+
+static void disown(struct wall *wall, struct native_thread *thread)
+{
+    if (running(wall, thread->ruby_thread) == thread)
+        g_hash_table_remove(wall->by_ruby_thread, GSIZE_TO_POINTER(thread->ruby_thread));
+}
+
+/* Threads are alike if they waited under one name, which unlike a name in a CPU sample is known of them all. */
+static struct short_threads *threads_like(struct wall *wall, const struct native_thread *thread)
+{
+    const char *name = thread->waited_as ? thread->waited_as : "";
+    struct short_threads *alike = g_hash_table_lookup(wall->short_threads, name);
+    if (!alike) {
+        alike = g_new0(struct short_threads, 1);
+        g_hash_table_insert(wall->short_threads, g_strdup(name), alike);
+    }
+    return alike;
+}
+
+/* Ruby keeps native threads for reuse, and has some of its own. Gives whether this one's time counts now. */
+static bool identify(struct wall *wall, struct native_thread *thread, const struct symbolized *stack, uint64_t now_ns)
+{
+    uint64_t ruby_thread = stack->shared ? 0 : stack->thread;
+    if (ruby_thread != thread->ruby_thread) {
+        thread_time_change_hands(thread->thread_time, threads_like(wall, thread), now_ns);
+        g_clear_pointer(&thread->waited_as, g_free);
+        disown(wall, thread);
+        thread->ruby_thread = ruby_thread;
+        if (ruby_thread)
+            g_hash_table_insert(wall->by_ruby_thread, GSIZE_TO_POINTER(ruby_thread), thread);
+    }
+    if (g_strcmp0(thread->name, stack->thread_name) != 0) {
+        g_free(thread->name);
+        thread->name = g_strdup(stack->thread_name);
+    }
+    return ruby_thread != 0;
+}
+
+static void take_clock(struct wall *wall, struct native_thread *thread, const struct thread_clock *clock,
+                       uint64_t now_ns)
+{
+    thread_time_observe(thread->thread_time, clock, now_ns);
+    if (clock->switches > thread->switches) {
+        wall->costs->hook_ns += clock->hook_ns - MIN(thread->hook_ns, clock->hook_ns);
+        wall->costs->switches += clock->switches - thread->switches;
+        thread->hook_ns = clock->hook_ns;
+        thread->switches = clock->switches;
+    }
+}
+
+static void start_wait(struct wall *wall, struct native_thread *thread, const struct symbolized *stack,
+                       const struct wait_facts *facts, struct wait_start wait)
+{
+    const struct native_thread *holder = running(wall, facts->gvl_holder);
+    wait.row = thread->ruby_thread ? stack->row : ROW_NONE;
+    wait.state = stack->state;
+    wait.gvl_holder = holder && holder != thread ? holder->name : NULL;
+    thread_time_waits(thread->thread_time, &wait);
+    if (thread->ruby_thread && g_strcmp0(thread->waited_as, thread->name) != 0) {
+        g_free(thread->waited_as);
+        thread->waited_as = g_strdup(thread->name);
+    }
+}
+
+struct symbolized wall_observe_snapshot(const struct profiler_context *context, struct tracked_process *process,
+                                        const struct thread_snapshot *snapshot)
+{
+    pid_t pid = (pid_t)process->image.pid;
+    bool native = context->options->native && snapshot->tid && !snapshot->running;
+    g_autofree char *kernel_stack = native ? sleeper_kernel_stack(pid, snapshot->tid) : NULL;
+    g_autofree struct native_capture *capture = native ? sleeper_capture(pid, snapshot) : NULL;
+    return symbolize_stack(context->symbolizer, process,
+                           &(struct raw_stack){
+                               .pid = process->image.pid,
+                               .tid = (uint32_t)snapshot->tid,
+                               .thread_key = snapshot->thread_key,
+                               .keys = snapshot->keys,
+                               .key_count = snapshot->key_count,
+                               .wait = snapshot->running ? NULL : &snapshot->wait,
+                               .wants_native = native,
+                               .capture = capture,
+                               .captured_ns = monotonic_ns(),
+                               .kernel_stack = kernel_stack,
+                               .trace = &snapshot->trace,
+                           });
+}
+
+void wall_seed(struct wall *wall, const GPtrArray *snapshots)
+{
+    /* Running threads go first, so that the GVL's holder has a name by the time that its waiters ask. */
+    guint count = snapshots->len;
+    for (guint turn = 0; turn < 2 * count; turn++) {
+        const struct thread_snapshot *snapshot = snapshots->pdata[turn < count ? turn : turn - count];
+        if (!snapshot->tid || snapshot->running != (turn < count))
+            continue;
+        g_auto(Symbolized) stack = wall_observe_snapshot(wall->context, wall->process, snapshot);
+        struct native_thread *thread = stack.shared ? NULL : thread_with(wall, (uint32_t)snapshot->tid);
+        if (!thread || !identify(wall, thread, &stack, wall->since_ns))
+            continue;
+        thread->seeded_running = snapshot->running;
+        if (snapshot->running)
+            thread_time_ran(thread->thread_time, stack.row, stack.row, 0, wall->since_ns);
+        else
+            start_wait(wall, thread, &stack, &snapshot->wait, (struct wait_start){.odds = 1, .number = 0});
+    }
+}
+
+/* Ruby 2.5 keeps no queue, but there every wait for the GVL is seen to begin. */
+static void sight_all_waiters(struct wall *wall, const struct native_thread *holder, uint64_t weight_ns)
+{
+    GHashTableIter cursor;
+    gpointer value;
+    for (g_hash_table_iter_init(&cursor, wall->by_ruby_thread); g_hash_table_iter_next(&cursor, NULL, &value);) {
+        struct native_thread *thread = value;
+        uint32_t number;
+        if (thread != holder && thread_time_waits_for_gvl(thread->thread_time, &number))
+            thread_time_sighted(thread->thread_time, number, holder->name, weight_ns);
+    }
+}
+
+static void enter_start_delay(struct wall *wall, struct native_thread *thread, const struct sample_record *sample)
+{
+    uint64_t delay_ns = thread_time_take_start_delay(thread->thread_time);
+    if (!delay_ns)
+        return;
+    struct raw_stack frameless = {
+        .pid = sample->header.image.pid,
+        .tid = sample->header.tid,
+        .thread_key = sample->thread_key,
+        .wait = &(struct wait_facts){.flags = WAIT_PREEMPTED},
+        .trace = &(struct trace_facts){.span_id = 0},
+    };
+    g_auto(Symbolized) stack = symbolize_stack(wall->context->symbolizer, wall->process, &frameless);
+    struct profile_builder *builder = wall->context->builder;
+    builder_add_value(builder, builder_timed_row(builder, stack.row, sample->clock.born_ns + delay_ns), VALUE_WALL_TIME,
+                      delay_ns);
+}
+
+void wall_handle_sample(struct wall *wall, const struct sample_record *sample, const struct symbolized *stack,
+                        row_id timed_row)
+{
+    /* A clock from before this wall began belongs to one that has been settled. */
+    if (!sample->clock.born_ns || sample->time_ns < wall->since_ns)
+        return;
+    bool waits = sample->header.kind == RECORD_WAIT;
+    struct native_thread *thread = thread_with(wall, sample->header.tid);
+    take_clock(wall, thread, &sample->clock, waits ? sample->clock.phase_start_ns : sample->time_ns);
+    bool counts = identify(wall, thread, stack, sample->time_ns);
+    if (counts)
+        enter_start_delay(wall, thread, sample);
+
+    if (waits) {
+        wall->costs->extra_waits += (sample->flags & SAMPLE_BEYOND_BUDGET) != 0;
+        start_wait(wall, thread, stack, &sample->wait,
+                   (struct wait_start){.odds = sample->weight, .number = sample->clock.switches});
+    } else if (counts) {
+        thread->sampled_ns = sample->time_ns;
+        thread->preempted_ns = thread_time_preempted_ns(thread->thread_time);
+        thread_time_ran(thread->thread_time, stack->row, timed_row, sample->weight, sample->time_ns);
+        if ((sample->flags & SAMPLE_HOLDS_GVL) &&
+            !layout_has(ruby_process_binary(wall->process->ruby)->build.layout.gvl_queue))
+            sight_all_waiters(wall, thread, sample->weight * wall->context->tick_ns);
+    }
+}
+
+/* A sample stands for the holder's CPU time, and for the time that it was kept off the CPU, which its waiters lose
+ * too. A thread that is sighted twice in one wait was in the queue all the while. */
+static void sight(struct native_thread *waiter, uint32_t wait, const struct native_thread *holder, uint64_t weight_ns)
+{
+    if (waiter->sighted_ns && waiter->sighted_wait == wait && holder->sampled_ns > waiter->sighted_ns)
+        weight_ns = holder->sampled_ns - waiter->sighted_ns;
+    else
+        weight_ns += holder->preempted_ns;
+    waiter->sighted_ns = holder->sampled_ns;
+    waiter->sighted_wait = wait;
+    thread_time_sighted(waiter->thread_time, wait, holder->name, weight_ns);
+}
+
+void wall_handle_queue(struct wall *wall, const struct queue_record *queue)
+{
+    const struct native_thread *holder = g_hash_table_lookup(wall->by_tid, GUINT_TO_POINTER(queue->header.tid));
+    for (uint32_t index = 0; holder && holder->name && index < queue->count; index++) {
+        struct native_thread *waiter = running(wall, queue->waiters[index].thread);
+        if (waiter && waiter != holder)
+            sight(waiter, (uint32_t)queue->waiters[index].switches, holder, queue->weight * wall->context->tick_ns);
+    }
+}
+
+void wall_handle_thread_end(struct wall *wall, const struct thread_end_record *record)
+{
+    if (record->time_ns < wall->since_ns)
+        return;
+    struct native_thread *thread = thread_with(wall, record->header.tid);
+    take_clock(wall, thread, &record->clock, record->time_ns);
+    thread_time_end(thread->thread_time, threads_like(wall, thread), record->time_ns);
+    disown(wall, thread);
+    g_hash_table_remove(wall->by_tid, GUINT_TO_POINTER(record->header.tid));
+}
+
+/* A thread that is not known has either sent nothing yet, and so has no row, or has ended since the entry was read. */
+void wall_observe(struct wall *wall, const struct thread_entry *entry, uint64_t now_ns)
+{
+    struct native_thread *thread = g_hash_table_lookup(wall->by_tid, GUINT_TO_POINTER(entry->tid));
+    if (!thread)
+        return;
+    take_clock(wall, thread, &entry->clock, now_ns);
+    thread->has_entry = true;
+}
+
+bool wall_is_orphan(struct wall *wall, const struct thread_entry *entry, uint64_t now_ns, uint64_t *last_thread)
+{
+    const struct thread_clock *clock = &entry->clock;
+    if (clock->phase != PHASE_SKIPPED || now_ns < clock->phase_start_ns + LONG_WAIT_NS)
+        return false;
+    const struct native_thread *thread = g_hash_table_lookup(wall->by_tid, GUINT_TO_POINTER(entry->tid));
+    *last_thread = thread ? thread->ruby_thread : 0;
+    return !thread || !thread_time_is_watching(thread->thread_time, clock->switches);
+}
+
+void wall_adopt(struct wall *wall, const struct thread_entry *entry, const struct thread_snapshot *snapshot)
+{
+    struct native_thread *thread = thread_with(wall, entry->tid);
+    take_clock(wall, thread, &entry->clock, entry->clock.phase_start_ns);
+    /* With no snapshot its Ruby thread has ended, and the native one waits to be used again. */
+    g_auto(Symbolized) stack = {.row = ROW_NONE};
+    if (snapshot && snapshot->tid == (pid_t)entry->tid)
+        stack = wall_observe_snapshot(wall->context, wall->process, snapshot);
+    identify(wall, thread, &stack, entry->clock.phase_start_ns);
+    start_wait(wall, thread, &stack, snapshot ? &snapshot->wait : &(struct wait_facts){0},
+               (struct wait_start){.odds = 1, .number = entry->clock.switches});
+}
+
+/* Gives whether it is still there. Its end is not reported if the ring was full, or if it was running when it was
+ * seeded and ended before it got a clock. */
+static bool settle_thread(const struct wall *wall, struct native_thread *thread, pid_t tid, uint64_t now_ns)
+{
+    bool clocked = thread_time_clock(thread->thread_time)->born_ns != 0;
+    bool gone =
+        (clocked ? !thread->has_entry : thread->seeded_running) && !task_exists((pid_t)wall->process->image.pid, tid);
+    if (clocked || !gone)
+        thread_time_settle(thread->thread_time, now_ns);
+    thread->has_entry = false;
+    return !gone;
+}
+
+static gboolean settle_short_threads(gpointer name, gpointer threads, gpointer builder)
+{
+    (void)name;
+    short_threads_flush(threads, builder);
+    return TRUE;
+}
+
+void wall_flush(struct wall *wall, uint64_t now_ns)
+{
+    GHashTableIter cursor;
+    gpointer tid;
+    gpointer thread;
+    for (g_hash_table_iter_init(&cursor, wall->by_tid); g_hash_table_iter_next(&cursor, &tid, &thread);) {
+        if (!settle_thread(wall, thread, GPOINTER_TO_INT(tid), now_ns)) {
+            disown(wall, thread);
+            g_hash_table_iter_remove(&cursor);
+        }
+    }
+    g_hash_table_foreach_remove(wall->short_threads, settle_short_threads, wall->context->builder);
+}
+
+static void carry_thread(gpointer tid, gpointer thread, gpointer earlier)
+{
+    (void)tid;
+    thread_time_carry(((struct native_thread *)thread)->thread_time, earlier);
+}
+
+void wall_carry(struct wall *wall, const struct profile *earlier)
+{
+    g_hash_table_foreach(wall->by_tid, carry_thread, (gpointer)earlier);
+}

@@ -1,0 +1,382 @@
+#include "profilers/wall/poller.h"
+
+#include "profilers/wall/clocked_threads.h"
+#include "profilers/wall/thread_draw.h"
+
+#define IDLE_SLOT_NS (40 * MILLISECOND_NS)
+#define WAKE_NS 15000 /* of the profiler for a poll, which it cannot time itself */
+
+enum {
+    KNOWN_RUN = 4,          /* the search for new threads ends after this many known ones in a row */
+    LISTED_A_POLL = 16,     /* the whole list is read once in (threads / this) polls */
+    MOST_CLOCKED = 256,     /* a process's CPU clock costs a step for each thread; with more it is read with the list */
+    FEWEST_CPU_SAMPLES = 4, /* in a shorter run, the last sample lags by too much of the thread's life */
+    FIRST_POLL_READS = 128, /* so that even a brief recording has every thread of a small process */
+    FEWEST_READS = 4,       /* for a thread's total to be corrected to its known life */
+};
+
+struct polled_thread {
+    struct draw_entry entry;
+    uint64_t first_poll;
+    uint64_t seen_poll; /* the last in which it was known to be alive */
+    bool ended;
+    struct listed_thread listed;
+    char *name;
+
+    uint64_t since_ns;    /* its birth, or the last settling */
+    uint64_t credited_ns; /* since then, with `pending_ns` */
+    double least_chance;
+    row_id row; /* at its last read */
+    uint64_t pending_ns;
+    uint64_t read_epoch;
+
+    row_id cpu_row;
+    uint32_t cpu_samples;
+    struct task_schedule schedule; /* when it was last found runnable */
+};
+
+struct poller {
+    const struct profiler_context *context;
+    struct tracked_process *process;
+    struct costs *costs;
+    bool shared_only;
+    GPtrArray *threads;     /* in the order of their finding */
+    GHashTable *by_address; /* borrows those that have not ended */
+    struct thread_draw *draw;
+    uint64_t births;
+
+    uint64_t slot_start_ns;
+    uint64_t slot_ns;
+    uint64_t due_ns;
+    uint64_t polls;
+    uint64_t listed_poll; /* the last that read the whole list; 0 for none */
+    uint64_t cpu_ns;      /* the process's, as last read */
+    bool idle;
+    uint64_t epoch; /* counts the polls before which the process may have run */
+};
+
+static void free_thread(gpointer data)
+{
+    struct polled_thread *thread = data;
+    if (thread)
+        g_free(thread->name);
+    g_free(thread);
+}
+
+struct poller *poller_new(const struct profiler_context *context, struct tracked_process *process, struct costs *costs,
+                          bool shared_only, uint64_t since_ns)
+{
+    struct poller *poller = g_new(struct poller, 1);
+    *poller = (struct poller){
+        .context = context,
+        .process = process,
+        .costs = costs,
+        .shared_only = shared_only,
+        .threads = g_ptr_array_new_with_free_func(free_thread),
+        .by_address = g_hash_table_new(NULL, NULL),
+        .draw = thread_draw_new(g_random_double()),
+        .slot_start_ns = since_ns,
+        .due_ns = since_ns,
+        .cpu_ns = NEVER_NS,
+    };
+    return poller;
+}
+
+void poller_free(struct poller *poller)
+{
+    if (!poller)
+        return;
+    g_hash_table_unref(poller->by_address);
+    g_ptr_array_unref(poller->threads);
+    thread_draw_free(poller->draw);
+    g_free(poller);
+}
+
+uint64_t poller_due_ns(const struct poller *poller)
+{
+    return poller->due_ns;
+}
+
+uint32_t poller_thread_count(const struct poller *poller)
+{
+    return poller->threads->len;
+}
+
+uint64_t poller_births(const struct poller *poller)
+{
+    return poller->births;
+}
+
+static struct polled_thread *thread_at(const struct poller *poller, uint64_t address)
+{
+    return g_hash_table_lookup(poller->by_address, GSIZE_TO_POINTER(address));
+}
+
+static void enter_pending(const struct poller *poller, struct polled_thread *thread, uint64_t end_ns)
+{
+    struct profile_builder *builder = poller->context->builder;
+    if (thread->pending_ns)
+        builder_add_value(builder, builder_timed_row(builder, thread->row, end_ns), VALUE_WALL_TIME,
+                          thread->pending_ns);
+    thread->pending_ns = 0;
+}
+
+static void end_thread(struct poller *poller, struct polled_thread *thread)
+{
+    if (thread->ended)
+        return;
+    thread->ended = true;
+    enter_pending(poller, thread, MIN(poller->slot_start_ns, monotonic_ns()));
+    thread_draw_remove(poller->draw, &thread->entry);
+    g_hash_table_remove(poller->by_address, GSIZE_TO_POINTER(thread->listed.address));
+}
+
+static void drop_ended(struct poller *poller)
+{
+    gpointer *threads = poller->threads->pdata;
+    guint kept = 0;
+    for (guint index = 0; index < poller->threads->len; index++) {
+        struct polled_thread *thread = g_steal_pointer(&threads[index]);
+        if (thread->ended)
+            free_thread(thread);
+        else
+            threads[kept++] = thread;
+    }
+    g_ptr_array_set_size(poller->threads, (gint)kept);
+}
+
+static bool note_listed(void *context, struct thread_reader *thread_reader, const struct listed_thread *listed)
+{
+    struct poller *poller = context;
+    struct polled_thread *thread = thread_at(poller, listed->address);
+    bool known = thread && thread->listed.proc == listed->proc;
+    if (!known) {
+        if (thread)
+            end_thread(poller, thread);
+        thread = g_new(struct polled_thread, 1);
+        *thread = (struct polled_thread){
+            .first_poll = poller->polls,
+            .listed = *listed,
+            .since_ns = poller->slot_start_ns,
+            .least_chance = 1,
+            .row = ROW_NONE,
+            .cpu_row = ROW_NONE,
+        };
+        bool is_new = poller->listed_poll > 0;
+        poller->births += is_new;
+        if (listed->shared || !poller->shared_only)
+            thread_draw_add(poller->draw, &thread->entry, thread_reader_block_of(thread_reader, listed),
+                            is_new ? monotonic_ns() : 0);
+        g_ptr_array_add(poller->threads, thread);
+        g_hash_table_insert(poller->by_address, GSIZE_TO_POINTER(listed->address), thread);
+    }
+    thread->seen_poll = poller->polls;
+    return known;
+}
+
+/* Gives whether the list could be read. */
+static bool list_threads(struct poller *poller, struct thread_reader *thread_reader, bool whole)
+{
+    if (!thread_reader_list(thread_reader, whole ? UINT32_MAX : KNOWN_RUN, note_listed, poller))
+        return false;
+    for (guint index = 0; whole && index < poller->threads->len; index++) {
+        struct polled_thread *thread = poller->threads->pdata[index];
+        if (thread->seen_poll != poller->polls)
+            end_thread(poller, thread);
+    }
+    poller->listed_poll = whole ? poller->polls : poller->listed_poll;
+    return true;
+}
+
+/* /proc does not say whether a runnable thread is on a CPU, so that is drawn from its recent time on one and queued. */
+static bool waits_for_cpu(const struct poller *poller, struct polled_thread *thread, pid_t tid)
+{
+    struct task_schedule now = task_schedule_of((pid_t)poller->process->image.pid, tid);
+    struct task_schedule before = thread->schedule.tid == tid ? thread->schedule : (struct task_schedule){0};
+    thread->schedule = now;
+    double queued_ns = (double)now.queued_ns - (double)before.queued_ns;
+    double ran_ns = (double)now.ran_ns - (double)before.ran_ns;
+    return now.tid && g_random_double() * (queued_ns + ran_ns) < queued_ns;
+}
+
+static row_id row_of(const struct poller *poller, struct polled_thread *thread, const struct thread_snapshot *snapshot)
+{
+    struct profile_builder *builder = poller->context->builder;
+    g_auto(Symbolized) stack = {.row = thread->cpu_row, .state = STATE_HAD_CPU};
+    if (!snapshot->unwalked) {
+        stack = wall_observe_snapshot(poller->context, poller->process, snapshot);
+        g_free(thread->name);
+        thread->name = g_steal_pointer(&stack.thread_name);
+    }
+    if (snapshot->running && waits_for_cpu(poller, thread, snapshot->tid))
+        return builder_row_with_state(builder, stack.row, STATE_WAITING_FOR_CPU, NULL);
+    if (stack.state != STATE_WAITING_FOR_GVL)
+        return stack.row;
+    const struct polled_thread *holder = thread_at(poller, snapshot->wait.gvl_holder);
+    return builder_row_with_state(builder, stack.row, stack.state, holder && holder != thread ? holder->name : NULL);
+}
+
+static void credit_unread(const struct poller *poller, uint64_t length_ns, uint64_t end_ns)
+{
+    const struct profiler_context *context = poller->context;
+    row_id row = symbolize_placeholder(context->symbolizer, poller->process, 0, PLACEHOLDER_UNKNOWN);
+    row = builder_row_with_state(context->builder, row, STATE_UNKNOWN, NULL);
+    builder_add_value(context->builder, builder_timed_row(context->builder, row, end_ns), VALUE_WALL_TIME, length_ns);
+    context->stats->counts.losses[LOSS_POLLED_STACKS]++;
+}
+
+/* Credits a thread that was drawn. Gives whether that took reading the process. */
+static bool read_thread(struct poller *poller, struct thread_reader *thread_reader, struct polled_thread *thread,
+                        uint64_t now_ns)
+{
+    uint64_t length_ns = (uint64_t)((double)poller->slot_ns / thread->entry.chance);
+    bool stale = thread->read_epoch != poller->epoch;
+    if (stale) {
+        g_autofree struct thread_snapshot *snapshot =
+            thread_reader_take_thread(thread_reader, thread->listed.address, thread->cpu_samples < FEWEST_CPU_SAMPLES);
+        if (!snapshot) {
+            if (thread->first_poll == poller->polls)
+                credit_unread(poller, length_ns, now_ns);
+            end_thread(poller, thread);
+            return true;
+        }
+        /* Ruby lists a new thread before it marks it as having a native thread of its own. */
+        if (poller->shared_only && !snapshot->shared) {
+            thread_draw_remove(poller->draw, &thread->entry);
+            return true;
+        }
+        row_id row = row_of(poller, thread, snapshot);
+        if (row != thread->row)
+            enter_pending(poller, thread, poller->slot_start_ns);
+        thread->row = row;
+        thread->read_epoch = poller->epoch;
+    }
+    thread->seen_poll = poller->polls;
+    thread->pending_ns += length_ns;
+    thread->credited_ns += length_ns;
+    return stale;
+}
+
+/* The newest go first, since they are the likeliest to end meanwhile. Gives whether any had to be read. */
+static bool read_threads(struct poller *poller, struct thread_reader *thread_reader, uint32_t reads, uint64_t now_ns)
+{
+    bool has_read = false;
+    bool any_ended = false;
+    thread_draw_begin(poller->draw, reads, monotonic_ns());
+    for (guint index = poller->threads->len; index-- > 0;) {
+        struct polled_thread *thread = poller->threads->pdata[index];
+        bool drawn = thread_draw_take(poller->draw, &thread->entry);
+        thread->least_chance = MIN(thread->least_chance, thread->entry.chance);
+        uint64_t age = poller->polls - thread->first_poll;
+        /* Threads that have ended take reads from the rest, so each is checked after 1, 2, 4 and more polls. */
+        if (drawn)
+            has_read |= read_thread(poller, thread_reader, thread, now_ns);
+        else if ((age & (age - 1)) == 0 && thread->entry.born_ns && thread->seen_poll != poller->polls &&
+                 !thread_reader_has_thread(thread_reader, thread->listed.address))
+            end_thread(poller, thread);
+        any_ended |= thread->ended;
+    }
+    if (any_ended)
+        drop_ended(poller);
+    return has_read;
+}
+
+/* A process that has used no CPU has not changed. */
+static bool has_run(struct poller *poller, bool whole)
+{
+    if (poller->idle || whole || poller->threads->len <= MOST_CLOCKED) {
+        uint64_t cpu_ns = process_cpu_ns((pid_t)poller->process->image.pid);
+        poller->idle = cpu_ns == poller->cpu_ns;
+        poller->cpu_ns = cpu_ns;
+    }
+    poller->epoch += !poller->idle;
+    return !poller->idle;
+}
+
+/* Threads that have been read since the process last ran cost nothing. */
+static uint32_t affordable_reads(const struct poller *poller, const struct limits *limits)
+{
+    bool all_known = poller->idle;
+    for (guint index = 0; all_known && index < poller->threads->len; index++) {
+        const struct polled_thread *thread = poller->threads->pdata[index];
+        all_known = !thread->entry.group || thread->read_epoch == poller->epoch;
+    }
+    return all_known ? UINT32_MAX : poller->polls == 1 ? FIRST_POLL_READS : limits->poll_reads;
+}
+
+static void plan_slot(struct poller *poller, uint64_t start_ns, uint64_t length_ns)
+{
+    poller->slot_start_ns = start_ns;
+    poller->slot_ns = length_ns;
+    poller->due_ns = start_ns + (uint64_t)(g_random_double() * (double)length_ns);
+}
+
+void poller_poll(struct poller *poller, struct thread_reader *thread_reader, const struct limits *limits,
+                 uint64_t now_ns)
+{
+    uint64_t started_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    poller->polls++;
+    poller->context->stats->counts.polls++;
+    poller->slot_ns = MAX(poller->slot_ns, now_ns - poller->slot_start_ns); /* a late poll stretches its slot */
+    bool whole = !poller->listed_poll || (poller->polls - poller->listed_poll) * LISTED_A_POLL >= poller->threads->len;
+    bool has_read = has_run(poller, whole);
+    if (!thread_reader) {
+        credit_unread(poller, poller->slot_ns * MAX(poller->threads->len, 1), now_ns);
+    } else if (has_read && !list_threads(poller, thread_reader, whole)) {
+        /* The VM is starting or ending, or the list changed as it was read. The slot goes on. */
+        poller->polls--;
+        poller->cpu_ns = NEVER_NS;
+        poller->due_ns = now_ns + limits->poll_interval_ns;
+        return;
+    } else {
+        has_read |= read_threads(poller, thread_reader, affordable_reads(poller, limits), now_ns);
+    }
+    plan_slot(poller, poller->slot_start_ns + poller->slot_ns,
+              MAX(limits->poll_interval_ns, poller->idle ? IDLE_SLOT_NS : 0));
+    if (has_read) {
+        poller->costs->poll_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns + WAKE_NS;
+        poller->costs->polls++;
+    }
+}
+
+void poller_note_cpu(struct poller *poller, const struct symbolized *stack)
+{
+    struct polled_thread *thread = thread_at(poller, stack->thread);
+    if (!thread)
+        return;
+    thread->cpu_row = stack->row;
+    thread->cpu_samples += thread->cpu_samples < FEWEST_CPU_SAMPLES;
+    if (!thread->name)
+        thread->name = g_strdup(stack->thread_name);
+}
+
+/* The estimate of a life is off by less than a gap between reads. Where that is small, the last read makes up for it.
+ */
+void poller_flush(struct poller *poller, struct thread_reader *thread_reader, uint64_t now_ns)
+{
+    for (guint index = 0; index < poller->threads->len; index++) {
+        struct polled_thread *thread = poller->threads->pdata[index];
+        uint64_t life_ns = now_ns - MIN(thread->since_ns, now_ns);
+        uint64_t entered_ns = thread->credited_ns - thread->pending_ns;
+        bool read_often = thread->least_chance == 1 ||
+                          thread->least_chance * (double)life_ns >= FEWEST_READS * (double)poller->slot_ns;
+        if (thread->entry.group && read_often &&
+            (thread->seen_poll == poller->polls ||
+             (thread_reader && thread_reader_has_thread(thread_reader, thread->listed.address))))
+            thread->pending_ns = life_ns - MIN(entered_ns, life_ns);
+        enter_pending(poller, thread, now_ns);
+        thread->since_ns = now_ns;
+        thread->credited_ns = 0;
+        thread->least_chance = thread->entry.chance;
+    }
+    plan_slot(poller, now_ns, poller->slot_ns);
+}
+
+void poller_carry(struct poller *poller, const struct profile *earlier)
+{
+    for (guint index = 0; index < poller->threads->len; index++) {
+        struct polled_thread *thread = poller->threads->pdata[index];
+        thread->row = builder_copy_row(poller->context->builder, earlier, thread->row);
+        thread->cpu_row = builder_copy_row(poller->context->builder, earlier, thread->cpu_row);
+    }
+}

@@ -1,0 +1,31 @@
+/* Wall time by sampling from user space, for threads that the scheduler hook cannot serve: M:N threads, which take
+ * turns without the kernel, and all threads of a process that is too dear to hook.
+ *
+ * Time is cut into slots, and each has one poll at a random moment. A poll finds the new threads at the end of Ruby's
+ * list, and reads a few threads. One that is read with chance p is credited with the slot's length / p, so every
+ * stack's time is unbiased, and a poll costs about the same for any number of threads. */
+#pragma once
+
+#include "profilers/profiler.h"
+#include "ruby/symbols/snapshot.h"
+
+struct poller;
+
+/* Borrows all three, and adds what it costs to `costs`. Time counts from `since_ns`, and the first poll is due then. */
+struct poller *poller_new(const struct profiler_context *context, struct tracked_process *process, struct costs *costs,
+                          bool shared_only, uint64_t since_ns);
+void poller_free(struct poller *poller);
+
+uint64_t poller_due_ns(const struct poller *poller);
+uint32_t poller_thread_count(const struct poller *poller);
+uint64_t poller_births(const struct poller *poller); /* the threads that were seen to start, in all */
+
+/* In both, `surveyor` is NULL if the process cannot be read. */
+void poller_poll(struct poller *poller, struct thread_reader *thread_reader, const struct limits *limits,
+                 uint64_t now_ns);
+void poller_flush(struct poller *poller, struct thread_reader *thread_reader, uint64_t now_ns);
+
+/* A stack that is changing is hard to read from outside, so a busy thread's comes from its last CPU sample. */
+void poller_note_cpu(struct poller *poller, const struct symbolized *stack);
+
+void poller_carry(struct poller *poller, const struct profile *earlier);

@@ -1,0 +1,68 @@
+/* One native thread's wall time, shared out among the stacks at which it was seen. It reads no clock and no process.
+ *
+ * The thread's clock gives exact totals. Time on a CPU, and preempted, goes to the next CPU sample. A watched wait
+ * gets its own length. The time of skipped waits goes to the watched waits that were drawn from among them, in
+ * proportion to their lengths and their odds.
+ *
+ * A thread that lives for under a second may have no CPU sample, and too few drawn waits. It leaves that time to pools
+ * which it shares with other such threads. */
+#pragma once
+
+#include "profilers/wall/time_pool.h"
+
+struct wait_start {
+    row_id row; /* ROW_NONE on a thread that is not Ruby's */
+    enum thread_state state;
+    uint32_t odds;
+    uint32_t number;        /* the clock's `switches`, or 0 for a wait from before the clock */
+    const char *gvl_holder; /* as it began, or NULL; copied */
+};
+
+struct thread_time_options {
+    uint64_t tick_ns;        /* between CPU samples */
+    uint64_t gvl_adopted_ns; /* the age at which the holder's samples adopt a skipped wait for the GVL */
+    uint64_t visit_ns;       /* between user space's searches for long skipped waits */
+};
+
+struct short_threads {
+    struct time_pool skipped;
+    struct time_pool running;
+    struct time_pool preempted;
+};
+
+void short_threads_flush(struct short_threads *threads, struct profile_builder *builder);
+
+struct thread_time;
+
+/* Borrows the ledger and the options. Its time counts from `since_ns`, unless its clock shows that it began later. */
+struct thread_time *thread_time_new(struct profile_builder *builder, const struct thread_time_options *options,
+                                    uint64_t since_ns);
+void thread_time_free(struct thread_time *thread_time);
+
+/* Takes in the clock as it stood at `now_ns`. It comes before the sample that it came with. */
+void thread_time_observe(struct thread_time *thread_time, const struct thread_clock *clock, uint64_t now_ns);
+const struct thread_clock *thread_time_clock(const struct thread_time *thread_time);
+
+/* How long a new thread waited for a CPU before it first ran, if that was long. It is given once, and is then the
+ * caller's to enter, since it belongs to no stack. */
+uint64_t thread_time_take_start_delay(struct thread_time *thread_time);
+
+/* How long it has been kept off a CPU since its last CPU sample. */
+uint64_t thread_time_preempted_ns(const struct thread_time *thread_time);
+
+void thread_time_ran(struct thread_time *thread_time, row_id row, row_id timed_row, uint32_t ticks, uint64_t now_ns);
+void thread_time_waits(struct thread_time *thread_time, const struct wait_start *wait);
+
+/* The thread was in the GVL's queue at a sample of `holder` that stands for `weight_ns`. */
+void thread_time_sighted(struct thread_time *thread_time, uint32_t number, const char *holder, uint64_t weight_ns);
+
+bool thread_time_is_watching(const struct thread_time *thread_time, uint32_t number);
+bool thread_time_waits_for_gvl(const struct thread_time *thread_time, uint32_t *number);
+
+/* Enters all its time up to `now_ns`, at the end of a period or of the thread. */
+void thread_time_settle(struct thread_time *thread_time, uint64_t now_ns);
+void thread_time_end(struct thread_time *thread_time, struct short_threads *alike, uint64_t now_ns);
+void thread_time_carry(struct thread_time *thread_time, const struct profile *earlier);
+
+/* Another Ruby thread, or none, takes over the native thread. */
+void thread_time_change_hands(struct thread_time *thread_time, struct short_threads *alike, uint64_t now_ns);

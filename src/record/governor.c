@@ -1,0 +1,203 @@
+#include "record/governor.h"
+
+#include "util/clock.h"
+
+#include <glib.h>
+#include <string.h>
+
+#define LONGEST_PAUSE_NS (10 * SECOND_NS)
+#define SHORTEST_POLL_NS (10 * MILLISECOND_NS)
+#define HOOK_REST_NS (3 * SECOND_NS) /* each change of method surveys every thread, so a lull is not enough */
+#define HOOK_LOAN_NS \
+    (2 * SECOND_NS) /* a burst may overspend by the hook's share of this much time \
+                     */
+
+/* Shares of the target. The aim is a little under it, since the next window's cost is only a forecast. */
+#define AIM 0.85
+#define WAITS_SHARE (1.0 / 6)
+#define GC_SHARE 0.25
+#define HOOK_SHARE 0.4
+#define HOOK_RETURN_SHARE 0.2 /* lower, so that a load near the limit does not flip back and forth */
+#define POLL_SHARE 0.45
+#define CPU_LEAST_SHARE (1.0 / 6) /* with the waits, the GC probes and the hook, just under the whole */
+
+#define ALLOCATION_LEAST_SHARE (1.0 / 6)
+#define ALLOCATION_SHARE 0.55
+#define FIRST_EARNED 0.5
+#define LEAST_BUSY 0.1 /* even an idle process earns for its next burst */
+#define BPF_SHARE 0.45
+#define ALLOCATION_BPF_PART 0.75 /* the rest of what allocations cost is in traps and in the profiler */
+
+#define IDLE_POLLS_COST 0.0005 /* of a core, whatever the target: polling is no relief from a hook that costs less */
+#define POLL_READS_PART 0.4    /* of what polls cost; the rest goes on finding the threads */
+#define POLL_READ_NS 60000.0   /* about what a poll costs for each thread that it reads */
+#define CHANCE 1.5             /* by this factor the cost of a few samples may differ from the next few */
+#define FIRST_GUESS_WAIT_NS 5000.0
+
+enum {
+    MOST_WAITS_A_WINDOW = 5000,
+    FEWEST_POLL_READS = 4,
+    MOST_POLL_READS = 16,
+    UNGOVERNED_POLL_READS = 64,
+    SMOOTHED_POLLS = 8,
+    GAPS_OF_EVIDENCE = 8, /* between CPU samples: with fewer, one sample more or less swings the stride */
+};
+
+static uint32_t wait_budget_at(double target, double wait_ns)
+{
+    return (uint32_t)CLAMP(target * WAITS_SHARE * WAIT_WINDOW_NS / wait_ns, 1, MOST_WAITS_A_WINDOW);
+}
+
+void governor_init(struct governor *governor, double target, uint32_t rate_hz)
+{
+    *governor = (struct governor){
+        .limits.pace = {.stride = 1, .wait_budget = target > 0 ? wait_budget_at(target, FIRST_GUESS_WAIT_NS) : 0},
+        .limits.poll_interval_ns = SHORTEST_POLL_NS,
+        .limits.poll_reads = target > 0 ? FEWEST_POLL_READS : UNGOVERNED_POLL_READS,
+        .limits.gc_probes = true,
+        .limits.allocations = {.earned = FIRST_EARNED},
+        .tick_ns = SECOND_NS / rate_hz,
+        /* A gap may be half as long again as the stride. */
+        .longest_stride = (uint32_t)(rate_hz * (LONGEST_PAUSE_NS / SECOND_NS) * 2 / 3),
+    };
+    governor_set_target(governor, target);
+}
+
+void governor_set_target(struct governor *governor, double target)
+{
+    governor->limits.target = target;
+    governor->limits.allocations.share = target * ALLOCATION_SHARE;
+}
+
+uint64_t costs_total(const struct costs *costs)
+{
+    return costs->cpu_ns + costs->wait_ns + costs->hook_ns + costs->gc_ns + costs->poll_ns;
+}
+
+/* A few waits say little: a process's first ones are dear, as their frames are described. */
+static void pace_waits(struct governor *governor, const struct costs *costs, double allowed_ns)
+{
+    if (costs->waits == 0)
+        return;
+    uint32_t affordable = wait_budget_at(governor->limits.target, (double)costs->wait_ns / (double)costs->waits);
+    if (affordable > governor->limits.pace.wait_budget || (double)costs->wait_ns > allowed_ns * WAITS_SHARE)
+        governor->limits.pace.wait_budget = affordable;
+}
+
+static bool hook_is_too_dear(struct governor *governor, const struct costs *costs, double allowed_ns)
+{
+    double floor_ns = IDLE_POLLS_COST * (double)costs->elapsed_ns;
+    if (governor->limits.pace.polled)
+        return governor->switch_ns * (double)costs->switches > MAX(allowed_ns * HOOK_RETURN_SHARE, floor_ns);
+
+    double extra_ns =
+        (double)costs->adoption_ns + (double)costs->wait_ns * (double)costs->extra_waits / (double)MAX(costs->waits, 1);
+    if (costs->switches > 0)
+        governor->switch_ns = ((double)costs->hook_ns + extra_ns) / (double)costs->switches;
+    double share_ns = MAX(allowed_ns * HOOK_SHARE, floor_ns);
+    governor->hook_debt_ns = MAX(governor->hook_debt_ns + extra_ns + (double)costs->hook_ns - share_ns, 0);
+    return governor->hook_debt_ns > share_ns / (double)costs->elapsed_ns * HOOK_LOAN_NS;
+}
+
+static void pace_hook(struct governor *governor, const struct costs *costs, double allowed_ns)
+{
+    if (hook_is_too_dear(governor, costs, allowed_ns)) {
+        governor->limits.hook_rest_ns = HOOK_REST_NS;
+        governor->hook_debt_ns = 0;
+    } else {
+        governor->limits.hook_rest_ns -= MIN(governor->limits.hook_rest_ns, costs->elapsed_ns);
+    }
+    governor->limits.pace.polled = governor->limits.hook_rest_ns > 0 || governor->limits.lacks_clocks;
+}
+
+/* A few polls that meet a crowd of new threads say little of the next. So a rise in their cost is averaged over
+ * SMOOTHED_POLLS, and at most doubles the interval in a window. */
+static void pace_polls(struct governor *governor, const struct costs *costs)
+{
+    if (costs->polls == 0)
+        return;
+    double share = governor->limits.target * POLL_SHARE;
+    double total_ns = (double)(costs->poll_ns - costs->adoption_ns);
+    double smoothed_ns = (total_ns + governor->poll_ns * SMOOTHED_POLLS) / (double)(costs->polls + SMOOTHED_POLLS);
+    governor->poll_ns =
+        MIN(MIN(total_ns / (double)costs->polls, smoothed_ns), 2 * share * (double)governor->limits.poll_interval_ns);
+    governor->limits.poll_interval_ns =
+        (uint64_t)CLAMP(governor->poll_ns / share, (double)SHORTEST_POLL_NS, (double)LONGEST_PAUSE_NS);
+    double reads = (double)governor->limits.poll_interval_ns * share * POLL_READS_PART / POLL_READ_NS;
+    governor->limits.poll_reads = (uint32_t)CLAMP(reads, FEWEST_POLL_READS, MOST_POLL_READS);
+}
+
+static void pace_gc(struct governor *governor, const struct costs *costs, double allowed_ns)
+{
+    if (governor->limits.gc_probes && (double)costs->gc_ns > allowed_ns * GC_SHARE) {
+        governor->gc_rest_ns = LONGEST_PAUSE_NS;
+        governor->gc_trial_cost = (double)costs->gc_ns / (double)(costs->elapsed_ns + LONGEST_PAUSE_NS);
+    } else if (governor->limits.gc_probes) {
+        governor->gc_trial_cost = 0;
+    } else {
+        governor->gc_rest_ns -= MIN(governor->gc_rest_ns, costs->elapsed_ns);
+    }
+    governor->limits.gc_probes = governor->gc_rest_ns == 0;
+}
+
+/* What a window like this one will cost beside its CPU samples. What has just been cut must not slow those too. */
+static double lasting_ns(const struct governor *governor, const struct costs *costs, double allowed_ns)
+{
+    /* Resting probes keep their share, for their next trial. */
+    double gc_ns = (double)costs->gc_ns;
+    if (governor->gc_trial_cost > 0)
+        gc_ns = MAX(governor->gc_trial_cost * (double)costs->elapsed_ns, allowed_ns * GC_SHARE);
+    /* A window holds few polls, so their mean cost says more than its own. */
+    if (governor->limits.pace.polled)
+        return gc_ns + governor->poll_ns * (double)costs->elapsed_ns / (double)governor->limits.poll_interval_ns;
+    return gc_ns + (double)(costs->poll_ns + costs->wait_ns + costs->hook_ns);
+}
+
+/* Samples may be rarer than windows, so it waits for several, unless they have already cost more than all of them may.
+ * It slows down at once, and speeds up by half for each second, since an idle spell says nothing of their cost. */
+static void pace_cpu(struct governor *governor, const struct costs *costs, double allowed_ns)
+{
+    double elapsed_ns = governor->evidence.elapsed_ns += (double)costs->elapsed_ns;
+    double cpu_ns = governor->evidence.cpu_ns += (double)costs->cpu_ns;
+    double others_ns = governor->evidence.others_ns +=
+        lasting_ns(governor, costs, allowed_ns) +
+        MIN((double)costs->allocation_ns, allowed_ns * ALLOCATION_LEAST_SHARE);
+    double available =
+        MAX(governor->limits.target * AIM - others_ns / elapsed_ns, governor->limits.target * CPU_LEAST_SHARE);
+    uint32_t stride = governor->limits.pace.stride;
+    double gap_ns = (double)(stride * governor->tick_ns);
+    if (elapsed_ns < gap_ns * GAPS_OF_EVIDENCE && cpu_ns <= available * gap_ns * GAPS_OF_EVIDENCE * CHANCE)
+        return;
+    memset(&governor->evidence, 0, sizeof(governor->evidence));
+
+    if (stride == 1 && cpu_ns + others_ns <= governor->limits.target * elapsed_ns)
+        return;
+    double needed = MIN(cpu_ns / MAX(elapsed_ns, gap_ns) * stride / available + 1, governor->longest_stride);
+    uint32_t wanted = (uint32_t)needed;
+    if (wanted < stride * CHANCE && stride < wanted * CHANCE)
+        wanted = (wanted + stride + (wanted > stride)) / 2;
+    uint32_t halvings = (uint32_t)CLAMP(elapsed_ns / SECOND_NS, 1, 31);
+    governor->limits.pace.stride = MAX(wanted, stride >> halvings);
+}
+
+/* Time in BPF is to stay under half of the target, which leaves the rest for interrupts, traps and cooled caches. */
+static void pace_allocations(struct governor *governor, const struct costs *costs, double allowed_ns)
+{
+    double busy = CLAMP((double)costs->busy_ns / (double)costs->elapsed_ns, LEAST_BUSY, 1);
+    double left = (BPF_SHARE * busy - (double)costs_total(costs) / allowed_ns) / ALLOCATION_BPF_PART;
+    governor->limits.allocations.earned =
+        CLAMP(left, ALLOCATION_LEAST_SHARE * busy, ALLOCATION_SHARE * busy) / ALLOCATION_SHARE;
+}
+
+void governor_update(struct governor *governor, const struct costs *costs)
+{
+    if (governor->limits.target <= 0 || costs->elapsed_ns == 0)
+        return;
+    double allowed_ns = governor->limits.target * (double)costs->elapsed_ns;
+    pace_waits(governor, costs, allowed_ns);
+    pace_hook(governor, costs, allowed_ns);
+    pace_polls(governor, costs);
+    pace_gc(governor, costs, allowed_ns);
+    pace_cpu(governor, costs, allowed_ns);
+    pace_allocations(governor, costs, allowed_ns);
+}

@@ -1,0 +1,52 @@
+/* One recording: the probes, the processes and the profile, joined up. The caller owns the event loop. */
+#pragma once
+
+#include "proc/scope.h"
+#include "profilers/options.h"
+#include "record/tracker.h"
+#include "sample/stats.h"
+#include "util/clock.h"
+
+struct recorder;
+
+/* For a caller that chooses among the processes, and keeps its own records of them. */
+struct recorder_observer {
+    void *context;
+    struct tracker_filter filter;
+    void (*began)(void *context, struct tracked_process *process, uint64_t time_ns); /* it may set the alias */
+    void (*ended)(void *context, const struct tracked_process *process, uint64_t time_ns);
+    const struct recorder *predecessor; /* that a reload replaces, or NULL; read only by recorder_new */
+};
+
+/* Borrows the catalog, the scope, and the observer, which may be NULL. When it returns, the recording has begun. */
+struct recorder *recorder_new(const struct recording_options *options, struct ruby_catalog *catalog,
+                              const struct scope *scope, const struct recorder_observer *observer, GError **error);
+void recorder_free(struct recorder *recorder);
+
+typedef struct recorder Recorder;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Recorder, recorder_free)
+
+/* Call recorder_step when the descriptor is readable, and by the time that the last call gave. */
+int recorder_descriptor(const struct recorder *recorder);
+uint64_t recorder_step(struct recorder *recorder);
+
+uint64_t recorder_start_ns(const struct recorder *recorder);
+bool recorder_targets_ended(struct recorder *recorder);
+const struct stats *recorder_stats(const struct recorder *recorder);
+double recorder_overhead_target(const struct recorder *recorder); /* for each process, under the host's cap */
+
+/* Each hands over the profile of the time since the last. After the first the recording goes on, with no gap; after
+ * the second it may only be detached, and asked for its stats. */
+struct profile *recorder_cut(struct recorder *recorder);
+struct profile *recorder_finish(struct recorder *recorder);
+
+/* Asks the observer again about each process that it has admitted. */
+void recorder_reconsider(struct recorder *recorder);
+
+/* Once the targets have ended and the profile is cut: the next is of these, which it borrows, and starts now. */
+void recorder_retarget(struct recorder *recorder, const struct scope *scope);
+
+/* Takes the last programs out of the kernel, which can take a second or two: write the profile first. */
+void recorder_detach(struct recorder *recorder);
+
+struct loader_options recorder_loader_options(const struct recording_options *options);

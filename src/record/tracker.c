@@ -1,0 +1,578 @@
+#include "record/tracker.h"
+
+#include "proc/cgroup.h"
+#include "proc/procfs.h"
+#include "util/clock.h"
+
+#define LINKING_NS (2 * MILLISECOND_NS) /* after an exec, the time that libruby usually takes to be mapped */
+#define SLOW_LINKING_NS (25 * MILLISECOND_NS)
+#define SLOWEST_LINKING_NS SECOND_NS     /* from a cold disk, or on a busy host */
+#define OVERDUE_NS (50 * MILLISECOND_NS) /* an examination this late may have missed a whole Ruby */
+#define SOONEST_RETRY_NS MILLISECOND_NS
+#define LATEST_RETRY_NS SECOND_NS
+#define OBJECTION_NS (2 * SECOND_NS) /* a check that has failed for this long is reported */
+#define LEFTOVER_NS (2 * SECOND_NS)  /* what targets leave behind has this long to become Ruby */
+/* How long a scan waits for pending answers. On a whole host, one slow binary must not hold up the others. */
+#define HOST_SCAN_NS (2 * SECOND_NS)
+#define TARGET_SCAN_NS (30 * SECOND_NS)
+
+enum {
+    RETRY_SHARE_OF_AGE = 8,
+    MAX_SCANS = 8,
+};
+
+struct tracker {
+    struct loader *loader;
+    struct ruby_catalog *catalog;
+    const struct scope *scope;
+    const struct tracker_listener *listener;
+    const struct tracker_filter *filter;
+    bool command_lines;
+    const struct tracker *predecessor; /* during a scan */
+    GHashTable *processes;             /* pid → struct tracked_process */
+    GHashTable *due;                   /* the set of those with an examination ahead */
+    bool had_targets;
+    uint64_t last_needed_ns; /* when a target that keeps the recording going was last seen */
+    uint64_t lost_events_seen;
+};
+
+static void free_process(gpointer data)
+{
+    struct tracked_process *process = data;
+    ruby_process_free(process->ruby);
+    naming_clear(&process->naming);
+    g_free(process->alias);
+    g_free(process->container_id);
+    g_free(process->objection);
+    g_free(process);
+}
+
+struct tracker *tracker_new(struct loader *loader, struct ruby_catalog *catalog, const struct scope *scope,
+                            const struct tracker_listener *listener, const struct tracker_filter *filter,
+                            bool command_lines)
+{
+    struct tracker *tracker = g_new(struct tracker, 1);
+    *tracker = (struct tracker){
+        .loader = loader,
+        .catalog = catalog,
+        .scope = scope,
+        .listener = listener,
+        .filter = filter,
+        .command_lines = command_lines,
+        .processes = g_hash_table_new_full(NULL, NULL, NULL, free_process),
+        .due = g_hash_table_new(NULL, NULL),
+    };
+    loader_report_identity(loader, filter && filter->watching);
+    return tracker;
+}
+
+void tracker_free(struct tracker *tracker)
+{
+    if (!tracker)
+        return;
+    g_hash_table_unref(tracker->due);
+    g_hash_table_unref(tracker->processes);
+    g_free(tracker);
+}
+
+static pid_t pid_of(const struct tracked_process *process)
+{
+    return (pid_t)process->image.pid;
+}
+
+static struct tracked_process *by_pid(const struct tracker *tracker, uint32_t pid)
+{
+    return g_hash_table_lookup(tracker->processes, GUINT_TO_POINTER(pid));
+}
+
+static struct tracked_process *by_image(const struct tracker *tracker, const struct image_id *image)
+{
+    struct tracked_process *process = by_pid(tracker, image->pid);
+    return process && process->image.born_ns == image->born_ns ? process : NULL;
+}
+
+static bool get_entry(const struct tracker *tracker, const struct image_id *image, struct process_entry *entry)
+{
+    return loader_get_process(tracker->loader, image->pid, entry) && entry->image.born_ns == image->born_ns;
+}
+
+static void schedule(struct tracker *tracker, struct tracked_process *process, uint64_t time_ns)
+{
+    process->next_exam_ns = time_ns;
+    if (time_ns == NEVER_NS)
+        g_hash_table_remove(tracker->due, process);
+    else
+        g_hash_table_add(tracker->due, process);
+}
+
+static void refuse(struct tracker *tracker, struct tracked_process *process, const char *reason)
+{
+    tracker->listener->refused(tracker->listener->context, process, reason);
+}
+
+static void count_unexamined(struct tracker *tracker, bool followed, uint32_t ticks)
+{
+    if (followed || scope_kind(tracker->scope) == SCOPE_HOST)
+        __atomic_fetch_add(&loader_state(tracker->loader)->lost_unexamined, ticks, __ATOMIC_RELAXED);
+}
+
+/* For a program that has gone. Many end within moments, and are no loss unless it was the profiler that was late. */
+static void write_off(struct tracker *tracker, struct tracked_process *process)
+{
+    uint64_t due_ns = process->pending_since_ns ? process->pending_since_ns : process->next_exam_ns;
+    if (process->walked || due_ns >= monotonic_ns() - OVERDUE_NS)
+        return;
+    count_unexamined(tracker, process->followed, process->unwalked + process->while_booting);
+    process->unwalked = process->while_booting = 0;
+}
+
+static void end(struct tracker *tracker, struct tracked_process *process, uint64_t time_ns)
+{
+    write_off(tracker, process);
+    if (process->walked)
+        tracker->listener->ended(tracker->listener->context, process, time_ns);
+    else if (process->objection)
+        refuse(tracker, process, process->objection);
+    schedule(tracker, process, NEVER_NS);
+    g_hash_table_remove(tracker->processes, GUINT_TO_POINTER(process->image.pid));
+}
+
+/* Whatever had the pid before has ended. */
+static struct tracked_process *add(struct tracker *tracker, const struct image_id *image)
+{
+    struct tracked_process *earlier = by_pid(tracker, image->pid);
+    if (earlier)
+        end(tracker, earlier, image->born_ns);
+    struct tracked_process *process = g_new0(struct tracked_process, 1);
+    process->image = *image;
+    process->naming.named_by_title = tracker->command_lines;
+    process->next_exam_ns = NEVER_NS;
+    g_hash_table_insert(tracker->processes, GUINT_TO_POINTER(image->pid), process);
+    return process;
+}
+
+static void begin(struct tracker *tracker, struct tracked_process *process)
+{
+    const struct tracker_listener *listener = tracker->listener;
+    if (process->just_executed && process->naming.title)
+        process->first_stage = ruby_stage_of(process->ruby, process->naming.title);
+    char *container_id = container_id_of(pid_of(process));
+    if (container_id) {
+        g_free(process->container_id);
+        process->container_id = container_id;
+    }
+    g_autofree char *title = process->forked ? NULL : procfs_title(pid_of(process));
+    naming_retitle(&process->naming, title);
+    g_clear_pointer(&process->objection, g_free);
+
+    process->walked = true;
+    listener->began(listener->context, process);
+    if (process->while_booting)
+        listener->missed(listener->context, process, process->unwalked_tid, process->while_booting, RUBY_IN_C);
+    if (process->unwalked)
+        listener->missed(listener->context, process, process->unwalked_tid, process->unwalked, process->first_stage);
+    process->unwalked = process->while_booting = 0;
+}
+
+/* Tells the kernel. False if the process has since ended or become another program. */
+static bool publish(struct tracker *tracker, struct tracked_process *process, enum process_state state, uint16_t build)
+{
+    struct process_entry entry = {
+        .image = process->image,
+        .bias = process->ruby ? ruby_process_bias(process->ruby) : 0,
+        .state = state,
+        .build = build,
+        .followed = process->followed,
+    };
+    bool published = loader_update_process(tracker->loader, &entry);
+    if (!published)
+        write_off(tracker, process);
+    return published;
+}
+
+static void set_aside(struct tracker *tracker, struct tracked_process *process, enum process_state state,
+                      uint64_t next_exam_ns)
+{
+    publish(tracker, process, state, 0);
+    process->unwalked = process->while_booting = 0;
+    schedule(tracker, process, next_exam_ns);
+}
+
+/* Soon when the wait has just begun, and seldom when it has been long: those share one waking. */
+static uint64_t retry_time(uint64_t since_ns, uint64_t now_ns)
+{
+    uint64_t wait_ns = MAX((now_ns - MIN(since_ns, now_ns)) / RETRY_SHARE_OF_AGE, SOONEST_RETRY_NS);
+    return wait_ns < LATEST_RETRY_NS ? now_ns + wait_ns : (now_ns / LATEST_RETRY_NS + 1) * LATEST_RETRY_NS;
+}
+
+/* For a program that is not Ruby so far. A tick shows one that loads it later, but a Ruby that starts and then waits
+ * may never get a tick. */
+static uint64_t linking_retry_time(const struct tracked_process *process, uint64_t now_ns)
+{
+    uint64_t age_ns = now_ns - MIN(now_ns, process->image.born_ns);
+    if (!process->just_executed || (process->exams > 1 && age_ns >= SLOWEST_LINKING_NS))
+        return NEVER_NS;
+    return now_ns + CLAMP(2 * age_ns, SLOW_LINKING_NS, SLOWEST_LINKING_NS);
+}
+
+/* The kernel does not report the ticks of a process that was set aside, and its check may take a while to pass. */
+static void count_ticks_again(struct tracker *tracker, struct tracked_process *process)
+{
+    struct process_entry entry;
+    if (get_entry(tracker, &process->image, &entry) && entry.state != PROCESS_UNEXAMINED)
+        publish(tracker, process, PROCESS_UNEXAMINED, 0);
+}
+
+static void handle_failed_check(struct tracker *tracker, struct tracked_process *process, const GError *problem,
+                                uint64_t now_ns)
+{
+    if (!ruby_error_may_pass(problem)) {
+        if (!error_is(problem, ERROR_GONE))
+            refuse(tracker, process, problem->message);
+        set_aside(tracker, process, PROCESS_IGNORED, NEVER_NS);
+        return;
+    }
+
+    g_clear_pointer(&process->objection, g_free);
+    if (error_is(problem, ERROR_NOT_READY)) {
+        process->while_booting += process->unwalked;
+        process->unwalked = 0;
+    } else if (now_ns - process->image.born_ns < OBJECTION_NS) {
+        process->objection = g_strdup(problem->message);
+    } else {
+        refuse(tracker, process, problem->message);
+    }
+    schedule(tracker, process, retry_time(process->image.born_ns, now_ns));
+}
+
+static void decide_scope(struct tracker *tracker, struct tracked_process *process)
+{
+    if (scope_kind(tracker->scope) == SCOPE_HOST)
+        return;
+    process->named = process->named || scope_names(tracker->scope, pid_of(process));
+    process->followed = process->followed || process->named || scope_includes(tracker->scope, pid_of(process));
+    tracker->had_targets |= process->followed;
+}
+
+static bool is_admitted(const struct tracker *tracker, struct tracked_process *process)
+{
+    return !tracker->filter || tracker->filter->admits(tracker->filter->context, process);
+}
+
+static bool is_wanted(const struct tracker *tracker, const struct tracked_process *process)
+{
+    return process->followed || scope_kind(tracker->scope) == SCOPE_HOST;
+}
+
+/* Gives false if the answer about its binary is pending. */
+static bool classify(struct tracker *tracker, struct tracked_process *process, uint64_t now_ns)
+{
+    g_autoptr(GError) problem = NULL;
+    bool wanted = is_wanted(tracker, process);
+    if (!process->ruby)
+        process->ruby = ruby_process_find(tracker->catalog, pid_of(process), &problem);
+    if (error_is(problem, ERROR_PENDING))
+        return false;
+    if (!process->ruby) {
+        if (wanted && (error_is(problem, ERROR_DENIED) || error_is(problem, ERROR_FAILED)))
+            refuse(tracker, process, problem->message);
+        set_aside(tracker, process, PROCESS_IGNORED,
+                  error_is(problem, ERROR_NOT_RUBY) ? linking_retry_time(process, now_ns) : NEVER_NS);
+        return true;
+    }
+    if (!process->naming.earlier_titles) {
+        naming_read(&process->naming, pid_of(process));
+        if (tracker->filter)
+            naming_read_ancestors(&process->naming, pid_of(process));
+    }
+    /* It may yet change its title, or be moved to another cgroup. */
+    if (!wanted || !is_admitted(tracker, process)) {
+        set_aside(tracker, process, wanted ? PROCESS_EXCLUDED : PROCESS_IGNORED,
+                  retry_time(process->image.born_ns, now_ns));
+        return true;
+    }
+
+    count_ticks_again(tracker, process);
+    uint16_t build;
+    if (!ruby_process_check(process->ruby, &problem) ||
+        !loader_add_build(tracker->loader, &ruby_process_binary(process->ruby)->build, &build, &problem)) {
+        if (error_is(problem, ERROR_PENDING))
+            return false;
+        handle_failed_check(tracker, process, problem, now_ns);
+        return true;
+    }
+    if (naming_recover(&process->naming, process->ruby) && !is_admitted(tracker, process)) {
+        set_aside(tracker, process, PROCESS_EXCLUDED, retry_time(process->image.born_ns, now_ns));
+        return true;
+    }
+    if (publish(tracker, process, PROCESS_RUBY, build))
+        begin(tracker, process);
+    schedule(tracker, process, NEVER_NS);
+    return true;
+}
+
+static void examine(struct tracker *tracker, struct tracked_process *process, uint64_t now_ns)
+{
+    process->exams += !process->pending_since_ns;
+    if (!process->followed)
+        decide_scope(tracker, process);
+    if (classify(tracker, process, now_ns)) {
+        process->pending_since_ns = 0;
+        return;
+    }
+    if (!process->pending_since_ns) {
+        process->pending_since_ns = now_ns;
+        /* The kernel follows its forks, and counts its ticks, meanwhile. */
+        publish(tracker, process, is_wanted(tracker, process) ? PROCESS_UNEXAMINED : PROCESS_IGNORED, 0);
+    }
+    schedule(tracker, process, retry_time(process->pending_since_ns, now_ns));
+}
+
+/* The titles that it has overwritten can be learnt nowhere else. */
+static void take_over_naming(const struct tracker *tracker, struct tracked_process *process)
+{
+    const struct tracked_process *earlier =
+        tracker->predecessor ? by_pid(tracker->predecessor, process->image.pid) : NULL;
+    struct process_entry entry;
+    if (earlier && get_entry(tracker->predecessor, &earlier->image, &entry))
+        naming_inherit(&process->naming, &earlier->naming);
+}
+
+/* Starts tracking a process that the kernel has an entry for, and whose announcement we have not seen. */
+static struct tracked_process *adopt(struct tracker *tracker, const struct image_id *image)
+{
+    struct process_entry entry;
+    if (!get_entry(tracker, image, &entry))
+        return NULL;
+    struct tracked_process *process = add(tracker, image);
+    process->followed = entry.followed;
+    process->just_executed = entry.executed;
+    take_over_naming(tracker, process);
+    decide_scope(tracker, process);
+    examine(tracker, process, monotonic_ns());
+    return process;
+}
+
+struct tracked_process *tracker_find(struct tracker *tracker, const struct image_id *image)
+{
+    struct tracked_process *process = by_image(tracker, image);
+    return process ? process : adopt(tracker, image);
+}
+
+/* Gives whether the pid was new to the kernel. */
+static bool take_in(struct tracker *tracker, pid_t pid, bool followed)
+{
+    struct process_entry entry = {.image = {.born_ns = monotonic_ns(), .pid = (uint32_t)pid}, .followed = followed};
+    if (!loader_add_process(tracker->loader, &entry))
+        return false;
+    /* If it ended before it had an entry, no exit will be reported. */
+    struct process_status status;
+    if (procfs_status(pid, &status))
+        adopt(tracker, &entry.image);
+    else
+        loader_remove_process(tracker->loader, entry.image.pid);
+    return true;
+}
+
+static gboolean is_awaited(gpointer key, gpointer process, gpointer tracker)
+{
+    (void)key;
+    return ((const struct tracked_process *)process)->pending_since_ns && is_wanted(tracker, process);
+}
+
+static void await_answers(struct tracker *tracker)
+{
+    uint64_t end_ns = monotonic_ns() + (scope_kind(tracker->scope) == SCOPE_HOST ? HOST_SCAN_NS : TARGET_SCAN_NS);
+    while (g_hash_table_find(tracker->due, is_awaited, tracker) && monotonic_ns() < end_ns) {
+        g_usleep(SOONEST_RETRY_NS / 1000);
+        tracker_examine(tracker, monotonic_ns());
+    }
+}
+
+void tracker_scan(struct tracker *tracker, const struct tracker *predecessor)
+{
+    tracker->predecessor = predecessor;
+    /* The kernel follows a process's forks once it has an entry; those from just before need another round. */
+    bool followed = scope_kind(tracker->scope) != SCOPE_HOST;
+    bool found = true;
+    for (int round = 0; round < (followed ? MAX_SCANS : 2) && found; round++) {
+        g_autoptr(GArray) members = scope_members(tracker->scope);
+        found = false;
+        for (guint index = 0; index < members->len; index++)
+            found |= take_in(tracker, g_array_index(members, pid_t, index), followed);
+    }
+    tracker->had_targets |= scope_kind(tracker->scope) == SCOPE_PIDS;
+    tracker->predecessor = NULL;
+    await_answers(tracker);
+}
+
+static void handle_fork(struct tracker *tracker, const struct process_record *record)
+{
+    const struct tracked_process *parent = by_image(tracker, &record->parent);
+    if (!parent) {
+        tracker_find(tracker, &record->header.image);
+        return;
+    }
+    struct tracked_process *child = add(tracker, &record->header.image);
+    child->forked = record->state == PROCESS_RUBY;
+    child->followed = parent->followed;
+    child->ruby = parent->ruby ? ruby_process_fork(parent->ruby, pid_of(child)) : NULL;
+    child->parent = parent->image;
+    naming_inherit(&child->naming, &parent->naming);
+    child->container_id = g_strdup(parent->container_id);
+
+    /* What counts is the entry that the child inherited, which may be from before the parent was examined. */
+    if (record->state == PROCESS_RUBY && child->ruby)
+        begin(tracker, child);
+    else if (record->state != PROCESS_IGNORED || child->ruby)
+        schedule(tracker, child, record->time_ns);
+}
+
+static void handle_exec(struct tracker *tracker, const struct process_record *record)
+{
+    const struct tracked_process *before = by_pid(tracker, record->header.image.pid);
+    bool named = before && before->named && record->followed;
+    struct tracked_process *process = add(tracker, &record->header.image);
+    process->followed = record->followed;
+    process->named = named;
+    process->just_executed = true;
+    schedule(tracker, process, record->time_ns + LINKING_NS);
+}
+
+static void handle_unexamined(struct tracker *tracker, const struct process_record *record)
+{
+    struct tracked_process *process = tracker_find(tracker, &record->header.image);
+    if (process && process->walked) {
+        tracker->listener->missed(tracker->listener->context, process, record->header.tid, 1, process->first_stage);
+    } else if (process) {
+        process->unwalked++;
+        process->unwalked_tid = record->header.tid;
+        if (record->state == PROCESS_IGNORED && !process->ruby)
+            schedule(tracker, process, record->time_ns);
+    } else if (record->time_ns + OVERDUE_NS < monotonic_ns()) {
+        count_unexamined(tracker, record->followed, 1);
+    }
+}
+
+void tracker_handle(struct tracker *tracker, const struct process_record *record)
+{
+    struct tracked_process *known = by_image(tracker, &record->header.image);
+    struct tracked_process *ending =
+        record->header.kind == RECORD_EXEC ? by_pid(tracker, record->header.image.pid) : known;
+    if (ending && record->ticks_left)
+        ending->ticks_left = record->ticks_left;
+    if (record->header.kind == RECORD_UNEXAMINED)
+        handle_unexamined(tracker, record);
+    else if (record->header.kind == RECORD_EXIT && known)
+        end(tracker, known, record->time_ns);
+    else if (record->header.kind == RECORD_FORK && !known)
+        handle_fork(tracker, record);
+    else if (record->header.kind == RECORD_EXEC && !known)
+        handle_exec(tracker, record);
+}
+
+void tracker_handle_identity(struct tracker *tracker, const struct identity_record *record)
+{
+    struct tracked_process *process = tracker_find(tracker, &record->header.image);
+    if (process)
+        tracker->filter->changed(tracker->filter->context, process, record);
+}
+
+static GPtrArray *all_in(GHashTable *table)
+{
+    GPtrArray *all = g_ptr_array_sized_new(g_hash_table_size(table));
+    GHashTableIter cursor;
+    gpointer process;
+    for (g_hash_table_iter_init(&cursor, table); g_hash_table_iter_next(&cursor, NULL, &process);)
+        g_ptr_array_add(all, process);
+    return all;
+}
+
+/* After the ring has dropped process events, the kernel's table is the truth. */
+static void reconcile(struct tracker *tracker, uint64_t now_ns)
+{
+    g_autoptr(GPtrArray) all = all_in(tracker->processes);
+    for (guint index = 0; index < all->len; index++) {
+        struct tracked_process *process = all->pdata[index];
+        struct process_entry entry;
+        if (!loader_get_process(tracker->loader, process->image.pid, &entry))
+            end(tracker, process, now_ns);
+        else
+            tracker_find(tracker, &entry.image);
+    }
+}
+
+void tracker_reconsider(struct tracker *tracker, uint64_t now_ns)
+{
+    loader_report_identity(tracker->loader, tracker->filter && tracker->filter->watching);
+    g_autoptr(GPtrArray) all = all_in(tracker->processes);
+    for (guint index = 0; index < all->len; index++) {
+        struct tracked_process *process = all->pdata[index];
+        if (!process->walked || is_admitted(tracker, process))
+            continue;
+        set_aside(tracker, process, PROCESS_EXCLUDED, now_ns + LATEST_RETRY_NS);
+        tracker->listener->ended(tracker->listener->context, process, now_ns);
+        process->walked = process->forked = process->just_executed = false;
+        process->first_stage = RUBY_IN_PROGRAM;
+    }
+}
+
+uint64_t tracker_examine(struct tracker *tracker, uint64_t now_ns)
+{
+    uint64_t lost_events = loader_state(tracker->loader)->lost_events;
+    if (lost_events != tracker->lost_events_seen) {
+        tracker->lost_events_seen = lost_events;
+        reconcile(tracker, now_ns);
+    }
+
+    uint64_t next_ns = NEVER_NS;
+    g_autoptr(GPtrArray) due = all_in(tracker->due);
+    for (guint index = 0; index < due->len; index++) {
+        struct tracked_process *process = due->pdata[index];
+        if (process->next_exam_ns <= now_ns)
+            examine(tracker, process, now_ns);
+        next_ns = MIN(next_ns, process->next_exam_ns);
+    }
+    return next_ns;
+}
+
+bool tracker_targets_ended(struct tracker *tracker, uint64_t now_ns)
+{
+    if (!tracker->had_targets)
+        return false;
+    bool leftovers = false;
+    GHashTableIter cursor;
+    gpointer value;
+    for (g_hash_table_iter_init(&cursor, tracker->processes); g_hash_table_iter_next(&cursor, NULL, &value);) {
+        const struct tracked_process *process = value;
+        bool may_be_ruby = process->ruby || process->pending_since_ns;
+        if (process->followed && (process->named || may_be_ruby || scope_kind(tracker->scope) != SCOPE_PIDS)) {
+            tracker->last_needed_ns = now_ns;
+            return false;
+        }
+        leftovers |= process->followed;
+    }
+    return !leftovers || now_ns - tracker->last_needed_ns >= LEFTOVER_NS;
+}
+
+void tracker_finish(struct tracker *tracker, uint64_t now_ns)
+{
+    g_autoptr(GPtrArray) all = all_in(tracker->processes);
+    for (guint index = 0; index < all->len; index++) {
+        struct tracked_process *process = all->pdata[index];
+        struct process_entry entry;
+        if (process->walked && get_entry(tracker, &process->image, &entry))
+            process->ticks_left = entry.notes.ticks;
+        end(tracker, process, now_ns);
+    }
+}
+
+void tracker_retarget(struct tracker *tracker, const struct scope *scope)
+{
+    g_autoptr(GPtrArray) all = all_in(tracker->processes);
+    for (guint index = 0; index < all->len; index++)
+        loader_remove_process(tracker->loader, ((const struct tracked_process *)all->pdata[index])->image.pid);
+    tracker_finish(tracker, monotonic_ns());
+    tracker->scope = scope;
+    tracker_scan(tracker, NULL);
+}

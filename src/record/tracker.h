@@ -1,0 +1,57 @@
+/* Keeps the kernel's table of processes: which are targets, which of those are Ruby, and where their VMs are.
+ *
+ * The kernel reports each fork, exec and exit, and samples of processes that it has not been told about. A new
+ * program is examined a moment after its exec, when its libraries are mapped, and again until its VM is up. */
+#pragma once
+
+#include "loader/loader.h"
+#include "proc/scope.h"
+#include "sample/tracked_process.h"
+#include "shared/identity.h"
+
+/* Chooses among the Rubies in the scope. */
+struct tracker_filter {
+    void *context;
+    bool (*admits)(void *context, struct tracked_process *process);
+    /* While `watching`, is told of a Ruby's user, title and cgroup, before the samples that were taken with them. */
+    void (*changed)(void *context, struct tracked_process *process, const struct identity_record *record);
+    bool watching; /* read by tracker_new and tracker_reconsider */
+};
+
+struct tracker_listener {
+    void *context;
+    void (*began)(void *context, struct tracked_process *process); /* to be walked */
+    void (*ended)(void *context, struct tracked_process *process, uint64_t time_ns);
+    void (*refused)(void *context, const struct tracked_process *process, const char *reason);
+    /* Samples from before it began, when it was at `stage` or earlier. */
+    void (*missed)(void *context, struct tracked_process *process, uint32_t tid, uint32_t count, enum ruby_stage stage);
+};
+
+struct tracker;
+
+/* Borrows all. `filter` may be NULL. With `command_lines` a process is named by its whole title. */
+struct tracker *tracker_new(struct loader *loader, struct ruby_catalog *catalog, const struct scope *scope,
+                            const struct tracker_listener *listener, const struct tracker_filter *filter,
+                            bool command_lines);
+void tracker_free(struct tracker *tracker);
+
+/* Takes in the processes that exist now, with the names that `predecessor` has for them. That may be NULL. */
+void tracker_scan(struct tracker *tracker, const struct tracker *predecessor);
+void tracker_retarget(struct tracker *tracker, const struct scope *scope); /* forgets the old ones, and scans */
+void tracker_handle(struct tracker *tracker, const struct process_record *record);
+void tracker_handle_identity(struct tracker *tracker, const struct identity_record *record);
+
+/* Asks again whether each process is admitted. One that no longer is ends, and may begin again later. */
+void tracker_reconsider(struct tracker *tracker, uint64_t now_ns);
+
+/* Does the examinations that are due, and says when the next is. */
+uint64_t tracker_examine(struct tracker *tracker, uint64_t now_ns);
+
+struct tracked_process *tracker_find(struct tracker *tracker, const struct image_id *image); /* NULL if it has ended */
+
+/* Whether there were targets and none is left. What a target leaves behind counts only if it is Ruby, or soon will be.
+ */
+bool tracker_targets_ended(struct tracker *tracker, uint64_t now_ns);
+
+/* Ends every process, as at its exit. */
+void tracker_finish(struct tracker *tracker, uint64_t now_ns);

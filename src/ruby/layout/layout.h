@@ -1,0 +1,72 @@
+/* A VM layout with the release that it belongs to, and the three ways to get one: from DWARF, from a file that
+ * `rbprof-bpf layout` wrote, and from the tables built in, which are such files. */
+#pragma once
+
+#include "binary/elf_file.h"
+#include "sandbox/root.h"
+#include "shared/layout.h"
+
+struct ruby_version {
+    uint32_t major;
+    uint32_t minor;
+    uint32_t patch;
+};
+
+struct layout {
+    struct ruby_version version;
+    char architecture[16];
+    struct ruby_layout fields;
+};
+
+enum field_kind {
+    FIELD_OFFSET,
+    FIELD_SIZE,
+    FIELD_BIT,
+    FIELD_VALUE,
+};
+
+/* One row of RUBY_LAYOUT_FIELDS. */
+struct layout_field {
+    const char *name;
+    const char *source;
+    size_t position; /* in struct ruby_layout */
+    enum field_kind kind;
+    bool required;
+};
+
+enum {
+    LAYOUT_FIELD_COUNT = sizeof(struct ruby_layout) / sizeof(uint32_t),
+    MAX_LAYOUT_FILE_BYTES = 256 * 1024, /* a real one is 5 KiB */
+};
+
+const struct layout_field *layout_field(size_t index);
+uint32_t layout_get(const struct ruby_layout *fields, const struct layout_field *field);
+void layout_set(struct ruby_layout *fields, const struct layout_field *field, uint32_t value);
+
+/* Whether it is complete, and within the limits that the walker is built for. */
+bool layout_validate(const struct ruby_layout *fields, GError **error);
+
+/* Whether it has all that allocation profiling reads, which a layout from an older rbprof-bpf does not. */
+bool layout_knows_heap(const struct ruby_layout *fields);
+
+/* Reads "3.4.8", with anything after it. */
+bool ruby_version_parse(const char *text, struct ruby_version *version);
+bool ruby_version_same_series(struct ruby_version a, struct ruby_version b);
+
+struct dwarf_source {
+    const struct elf_file *file;
+    const char *path;
+    const struct file_opener *opener; /* for the files that it names */
+    uint64_t max_bytes;               /* of DWARF, once inflated */
+};
+
+/* layout_dwarf.c. If the layout's version is not set, it is taken from the DWARF too. */
+bool layout_from_dwarf(const struct dwarf_source *source, struct layout *layout, GError **error);
+
+/* layout_json.c */
+char *layout_to_json(const struct layout *layout);
+bool layout_from_json(const char *text, size_t length, struct layout *layout, GError **error);
+bool layout_from_file(const char *path, struct layout *layout, GError **error);
+
+/* layout_builtin.c: this architecture's tables for a release's series, as struct layout, the nearest first. */
+GArray *layout_builtins_for(struct ruby_version version);

@@ -1,0 +1,128 @@
+#include "ruby/process/calibrate.h"
+
+#include "util/clock.h"
+
+#include <string.h>
+
+#define REMEDY \
+    "install its debug symbols, or pass --layout with what `rbprof-bpf layout` prints for a build that has them"
+
+#define MAX_DWARF_BYTES (160 * MEBIBYTE) /* Ruby's is under 100 MiB; the parser needs room for its index too */
+#define LATEST_RETRY_NS (300 * SECOND_NS)
+
+enum {
+    PATIENCE = 3, /* failed checks before the slow sources are read */
+    RETRY_FACTOR = 20,
+};
+
+static void add_candidate(struct ruby_binary *binary, const struct layout *layout, const char *source)
+{
+    struct layout_candidate candidate = {layout->fields, layout->version.patch != binary->version.patch};
+    for (guint index = 0; index < binary->candidates->len; index++)
+        if (memcmp(&g_array_index(binary->candidates, struct layout_candidate, index).fields, &layout->fields,
+                   sizeof(layout->fields)) == 0)
+            return;
+    g_array_append_val(binary->candidates, candidate);
+    g_ptr_array_add(binary->candidate_sources, (gpointer)source);
+}
+
+/* A layout that the user gave is used or refused, and never quietly passed over. */
+static bool add_user_layouts(struct ruby_binary *binary, const GArray *layouts)
+{
+    for (guint index = 0; layouts && index < layouts->len; index++) {
+        const struct layout *layout = &g_array_index(layouts, struct layout, index);
+        if (ruby_version_same_series(layout->version, binary->version))
+            add_candidate(binary, layout, "--layout file");
+    }
+    return binary->candidates->len > 0;
+}
+
+/* The built-in table goes first because it is there at once, and reading DWARF would blind a short process. */
+static bool add_exact_table(struct ruby_binary *binary)
+{
+    g_autoptr(GArray) tables = layout_builtins_for(binary->version);
+    if (tables->len > 0 && g_array_index(tables, struct layout, 0).version.patch == binary->version.patch)
+        add_candidate(binary, &g_array_index(tables, struct layout, 0), "built-in table");
+    return binary->candidates->len > 0;
+}
+
+uint64_t parse_retry_time(uint64_t since_ns)
+{
+    uint64_t now_ns = monotonic_ns();
+    return now_ns + MIN((now_ns - since_ns) * RETRY_FACTOR, LATEST_RETRY_NS);
+}
+
+/* False while the answer is pending. Debug symbols may be installed at any time, so a failure is not kept for long. */
+static bool add_dwarf_and_near_tables(struct ruby_binary *binary, struct calibration *calibration)
+{
+    if (monotonic_ns() < binary->dwarf_retry_ns)
+        return true;
+    if (!binary->dwarf_parser) {
+        binary->dwarf_parser = parser_new_slow(calibration->sandbox, PARSER_MAX_BYTES);
+        binary->dwarf_asked_ns = monotonic_ns();
+    }
+    struct dwarf_request request = {elf_file_descriptor(binary->file), binary->path, &calibration->root,
+                                    MAX_DWARF_BYTES};
+    struct layout layout = {.version = binary->version};
+    g_autoptr(GError) problem = NULL;
+    binary->has_candidates = ruby_parse_dwarf(binary->dwarf_parser, &request, &layout, &problem);
+    if (error_is(problem, ERROR_PENDING))
+        return false;
+
+    g_clear_pointer(&binary->dwarf_parser, parser_free);
+    g_free(binary->dwarf_problem);
+    binary->dwarf_problem = g_strdup(problem ? problem->message : "");
+    binary->dwarf_retry_ns = parse_retry_time(binary->dwarf_asked_ns);
+    if (binary->has_candidates)
+        add_candidate(binary, &layout, "DWARF");
+    g_autoptr(GArray) tables = layout_builtins_for(binary->version);
+    for (guint index = 0; index < tables->len; index++)
+        add_candidate(binary, &g_array_index(tables, struct layout, index), "nearest built-in table");
+    return true;
+}
+
+bool ruby_has_layouts(struct ruby_binary *binary, struct calibration *calibration, GError **error)
+{
+    if (!binary->candidates) {
+        binary->candidates = g_array_new(FALSE, FALSE, sizeof(struct layout_candidate));
+        binary->candidate_sources = g_ptr_array_new();
+        binary->has_candidates = add_user_layouts(binary, calibration->user_layouts);
+        binary->lacks_table = !binary->has_candidates && !add_exact_table(binary);
+    }
+    /* A sound layout can fail on a VM that changes as it is read, so the slow sources are not read at once. */
+    if (!binary->has_candidates && !calibration->sought_dwarf &&
+        (binary->lacks_table || calibration->mismatches > PATIENCE)) {
+        calibration->sought_dwarf = add_dwarf_and_near_tables(binary, calibration);
+        if (!calibration->sought_dwarf)
+            return fail_as(error, ERROR_PENDING, "the DWARF of Ruby %s is being read", binary->release);
+    }
+    return binary->candidates->len > 0 ||
+           fail(error, "Ruby %s is not supported: there is no built-in table for it, and %s; " REMEDY, binary->release,
+                binary->dwarf_problem);
+}
+
+const struct ruby_layout *ruby_likeliest_layout(const struct ruby_binary *binary)
+{
+    return &g_array_index(binary->candidates, struct layout_candidate, 0).fields;
+}
+
+bool ruby_calibrate(const struct ruby_image *image, pid_t pid, struct calibration *calibration, GError **error)
+{
+    struct ruby_binary *binary = image->binary;
+    if (!ruby_has_layouts(binary, calibration, error))
+        return false;
+
+    g_autoptr(GError) problem = NULL;
+    struct candidate_choice choice;
+    if (ruby_parse_process(image, pid, binary->candidates, &choice, &problem)) {
+        binary->build = choice.build;
+        binary->source = binary->candidate_sources->pdata[choice.index];
+        return true;
+    }
+    if (!error_is(problem, ERROR_MISMATCH))
+        return fail_as(error, (enum error_code)problem->code, "Ruby %s is loaded, but %s", binary->release,
+                       problem->message);
+    calibration->mismatches++;
+    return fail_as(error, ERROR_MISMATCH, "Ruby %s is not supported: with the layout from the %s, %s; " REMEDY,
+                   binary->release, (const char *)binary->candidate_sources->pdata[0], problem->message);
+}

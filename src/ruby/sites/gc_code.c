@@ -1,0 +1,90 @@
+#include "ruby/sites/gc_code.h"
+
+#include "binary/functions.h"
+
+enum {
+    SPAN_BYTES = 192 * 1024, /* on either side */
+    MAX_FUNCTION_BYTES = 64 * 1024,
+    MAX_DECODED_BYTES = 2 * SPAN_BYTES, /* only functions that overlap could come to more */
+};
+
+struct gc_code {
+    struct code *decoder;
+    struct functions *functions;
+    struct stretch stretch;
+    uint8_t *bytes;
+    GHashTable *listings; /* by the function's address */
+    size_t decoded_bytes;
+};
+
+static bool read_around(struct gc_code *code, const struct elf_file *file, uint64_t landmark)
+{
+    const GArray *segments = elf_file_segments(file);
+    for (guint index = 0; index < segments->len; index++) {
+        const struct elf_segment *segment = &g_array_index(segments, struct elf_segment, index);
+        if (!segment->executable || landmark < segment->address || landmark - segment->address >= segment->file_size)
+            continue;
+        uint64_t before = MIN(landmark - segment->address, SPAN_BYTES);
+        uint64_t after = MIN(segment->file_size - (landmark - segment->address), SPAN_BYTES);
+        code->bytes = g_malloc(before + after);
+        code->stretch = (struct stretch){code->bytes, before + after, landmark - before};
+        return elf_file_read(file, code->stretch.address, code->bytes, code->stretch.size);
+    }
+    return false;
+}
+
+struct gc_code *gc_code_new(struct ruby_binary *binary)
+{
+    g_autoptr(GcCode) code = g_new0(struct gc_code, 1);
+    code->decoder = binary->code;
+    code->listings = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)listing_free);
+    uint64_t landmark = elf_file_symbol(binary->file, "rb_gc_count");
+    if (!landmark || !read_around(code, binary->file, landmark))
+        return NULL;
+    code->functions = functions_new(binary->file);
+    return g_steal_pointer(&code);
+}
+
+void gc_code_free(struct gc_code *code)
+{
+    if (!code)
+        return;
+    functions_free(code->functions);
+    g_hash_table_unref(code->listings);
+    g_free(code->bytes);
+    g_free(code);
+}
+
+const struct stretch *gc_code_bytes(const struct gc_code *code)
+{
+    return &code->stretch;
+}
+
+static struct listing *listing_of(struct gc_code *code, const struct function_range *function)
+{
+    struct listing *listing = g_hash_table_lookup(code->listings, GSIZE_TO_POINTER(function->address));
+    uint64_t start = function->address - code->stretch.address;
+    if (listing || start >= code->stretch.size ||
+        function->size > MIN(code->stretch.size - start, MAX_FUNCTION_BYTES) || code->decoded_bytes > MAX_DECODED_BYTES)
+        return listing;
+    listing = listing_new(code->decoder, code->bytes + start, function->size, function->address);
+    g_hash_table_insert(code->listings, GSIZE_TO_POINTER(function->address), listing);
+    code->decoded_bytes += function->size;
+    return listing;
+}
+
+GPtrArray *gc_code_functions(struct gc_code *code, const GArray *guesses)
+{
+    GPtrArray *listings = g_ptr_array_new();
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    struct function_range function = {0};
+    for (guint index = 0; index < guesses->len; index++) {
+        uint64_t guess = g_array_index(guesses, uint64_t, index);
+        if (guess - function.address < function.size || !functions_find(code->functions, guess, &function))
+            continue;
+        struct listing *listing = listing_of(code, &function);
+        if (listing && listing->count > 0 && g_hash_table_add(seen, listing))
+            g_ptr_array_add(listings, listing);
+    }
+    return listings;
+}

@@ -1,0 +1,68 @@
+/* A file that holds the Ruby VM, whatever it is called: libruby, a static ruby, or a program that embeds one.
+ *
+ * A parser has one of these with the file's symbols, and the profiler one without: see binary_parser.h. */
+#pragma once
+
+#include "binary/code.h"
+#include "ruby/layout/layout.h"
+
+/* What the file says of itself, whoever runs it. */
+struct ruby_identity {
+    char release[32]; /* empty if it is not CRuby */
+    struct elf_outline outline;
+    uint64_t environ_variable; /* libc's `environ` itself, or where its address is */
+    uint64_t environ_slot;
+};
+
+struct ruby_binary {
+    struct elf_file *file;
+    struct parser *parser; /* NULL within one */
+    struct code *code;
+    char *path;    /* as its first process knew it */
+    char *release; /* "3.4.8" */
+    struct ruby_version version;
+    uint64_t environ_variable;
+    uint64_t environ_slot;
+
+    uint32_t processes; /* kept by process.c */
+    uint64_t used_ns;   /* when it last had one */
+
+    /* Kept by calibrate.c. */
+    GArray *candidates;
+    GPtrArray *candidate_sources;
+    bool lacks_table;    /* of its very release, or from the user */
+    bool has_candidates; /* all that there will be */
+    struct parser *dwarf_parser;
+    char *dwarf_problem;
+    uint64_t dwarf_asked_ns;
+    uint64_t dwarf_retry_ns;
+    const char *source; /* where `build` came from, in words; NULL until a live process has confirmed it */
+    struct ruby_build build;
+
+    /* Kept by binary_parser.c, and NULL unless they are wanted. */
+    GArray *gc_sites;
+    GArray *heap_sites;
+    struct ruby_layout heap_sites_layout; /* that they were found with */
+
+    /* Kept by encodings.c. */
+    GPtrArray *encodings;
+    uint64_t encodings_read_ns;
+};
+
+struct ruby_identity ruby_identity_of(struct elf_file *file);
+
+/* Takes the file and the parser. NULL if it is not CRuby. */
+struct ruby_binary *ruby_binary_new(const struct ruby_identity *identity, struct elf_file *file, struct parser *parser,
+                                    const char *path);
+void ruby_binary_free(struct ruby_binary *binary);
+typedef struct ruby_binary RubyBinary;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(RubyBinary, ruby_binary_free)
+
+/* Whether its backtraces show the methods that Ruby implements in Ruby as if they were in C. */
+bool ruby_binary_hides_builtins(const struct ruby_binary *binary);
+
+/* Whether it makes a frame the top one before a loop that clears its locals, and not in the straight run after. */
+bool ruby_binary_pushes_early(const struct ruby_binary *binary);
+
+/* Whether its JITs may make a frame the top one before they fill it in, as MJIT and Ruby 3.1's YJIT do. */
+bool ruby_binary_jit_pushes_early(const struct ruby_binary *binary);

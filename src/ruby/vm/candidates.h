@@ -1,0 +1,19 @@
+/* Trying layouts on a live process, which is a parser's job. */
+#pragma once
+
+#include "ruby/vm/vm_globals.h"
+
+struct layout_candidate {
+    struct ruby_layout fields;
+    uint32_t approximate; /* from another release */
+};
+
+struct candidate_choice {
+    uint64_t index;
+    struct ruby_build build;
+};
+
+/* Gives the first that passes the live check, with its anchors. Else the failure of the first, which is the likeliest:
+ * ERROR_NOT_READY or ERROR_MISMATCH. */
+bool candidates_try(const struct ruby_image *image, const struct layout_candidate *candidates, size_t count,
+                    struct candidate_choice *choice, GError **error);

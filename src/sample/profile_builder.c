@@ -1,0 +1,469 @@
+#include "sample/profile_builder.h"
+
+#include "profile/comments.h"
+#include "profile/labels.h"
+#include "profile/sampling_error.h"
+#include "sample/label_quota.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    MAX_LABELS = 24,
+    MAX_TIMED_ROWS = 250 * 1000,   /* in one profile: some 70 MB */
+    MAX_TRACED_ROWS = 150 * 1000,  /* likewise */
+    MAX_LABELLED_PROCESSES = 4096, /* each takes about 1 KB, and 300 bytes for each further stack */
+    MAX_LABELLED_THREADS = 16384,
+    NO_COLUMN = -1,
+};
+
+static const char *const VALUE_TYPES[VALUE_KINDS][2] = {
+    [VALUE_CPU_TIME] = {TYPE_CPU_TIME, "nanoseconds"},
+    [VALUE_CPU_SAMPLES] = {TYPE_CPU_SAMPLES, "count"},
+    [VALUE_WALL_TIME] = {TYPE_WALL_TIME, "nanoseconds"},
+    [VALUE_ALLOCATIONS] = {TYPE_ALLOCATIONS, "count"},
+    [VALUE_ALLOCATION_SAMPLES] = {TYPE_ALLOCATION_SAMPLES, "count"},
+    [VALUE_ALLOCATED_BYTES] = {TYPE_ALLOCATED_BYTES, "bytes"},
+    [VALUE_LIVE_OBJECTS] = {TYPE_LIVE_OBJECTS, "count"},
+    [VALUE_LIVE_BYTES] = {TYPE_LIVE_BYTES, "bytes"},
+    [VALUE_TIMELINE] = {TYPE_TIMELINE, "nanoseconds"},
+    [VALUE_ALLOCATION_VARIANCE] = {TYPE_ALLOCATION_VARIANCE, "count_squared"},
+    [VALUE_LIVE_OBJECTS_VARIANCE] = {TYPE_LIVE_OBJECTS_VARIANCE, "count_squared"},
+    [VALUE_LIVE_BYTES_VARIANCE] = {TYPE_LIVE_BYTES_VARIANCE, "kilobytes_squared"},
+};
+
+enum quota_kind {
+    QUOTA_PID,
+    QUOTA_PROCESS_NAME,
+    QUOTA_CONTAINER_ID,
+    QUOTA_THREAD_ID,
+    QUOTA_THREAD_NAME,
+    QUOTA_GVL_HOLDER,
+    QUOTA_KINDS
+};
+
+static const struct {
+    const char *key;
+    uint32_t free_places;
+} QUOTAS[QUOTA_KINDS] = {
+    [QUOTA_PID] = {LABEL_PID, MAX_LABELLED_PROCESSES},
+    [QUOTA_PROCESS_NAME] = {LABEL_PROCESS_NAME, MAX_LABELLED_PROCESSES},
+    [QUOTA_CONTAINER_ID] = {LABEL_CONTAINER_ID, MAX_LABELLED_PROCESSES},
+    [QUOTA_THREAD_ID] = {LABEL_THREAD_ID, MAX_LABELLED_THREADS},
+    [QUOTA_THREAD_NAME] = {LABEL_THREAD_NAME, MAX_LABELLED_THREADS},
+    [QUOTA_GVL_HOLDER] = {LABEL_GVL_HOLDER, MAX_LABELLED_THREADS},
+};
+
+struct profile_builder {
+    struct builder_options options;
+    struct profile *profile;
+    uint32_t serial; /* of the profile, from 1 */
+    int columns[VALUE_KINDS];
+    int64_t epoch_offset_ns;
+    uint32_t timed_rows;
+    uint64_t untimed;
+    struct endpoints *endpoints;
+    uint64_t untraced;
+    struct label_quota *quotas[QUOTA_KINDS];
+    uint64_t unlabelled;
+    uint32_t locations[SAMPLE_MAX_KEYS];
+};
+
+static void start_profile(struct profile_builder *builder)
+{
+    const struct builder_options *options = &builder->options;
+    const bool wanted[VALUE_KINDS] = {
+        [VALUE_CPU_TIME] = options->cpu,
+        [VALUE_CPU_SAMPLES] = options->cpu,
+        [VALUE_WALL_TIME] = options->wall,
+        [VALUE_ALLOCATIONS] = options->allocations,
+        [VALUE_ALLOCATION_SAMPLES] = options->allocations,
+        [VALUE_ALLOCATED_BYTES] = options->allocations,
+        [VALUE_LIVE_OBJECTS] = options->heap,
+        [VALUE_LIVE_BYTES] = options->heap && options->heap_sizes,
+        [VALUE_TIMELINE] = options->timeline,
+        [VALUE_ALLOCATION_VARIANCE] = options->allocations,
+        [VALUE_LIVE_OBJECTS_VARIANCE] = options->heap,
+        [VALUE_LIVE_BYTES_VARIANCE] = options->heap && options->heap_sizes,
+    };
+    builder->profile = profile_new();
+    builder->serial++;
+    builder->timed_rows = 0;
+    for (size_t kind = 0; kind < QUOTA_KINDS; kind++) {
+        bool unlimited = options->split_by_process && kind < QUOTA_THREAD_ID;
+        label_quota_free(builder->quotas[kind]);
+        builder->quotas[kind] = label_quota_new(unlimited ? UINT32_MAX : QUOTAS[kind].free_places);
+    }
+    for (size_t kind = 0; kind < VALUE_KINDS; kind++)
+        builder->columns[kind] =
+            wanted[kind] ? (int)profile_add_type(builder->profile, VALUE_TYPES[kind][0], VALUE_TYPES[kind][1])
+                         : NO_COLUMN;
+    profile_header(builder->profile)->period_type =
+        g_array_index(profile_types(builder->profile), struct value_type, 0);
+    profile_header(builder->profile)->period = options->cpu || options->wall ? (int64_t)options->period_ns : 1;
+}
+
+struct profile_builder *builder_new(const struct builder_options *options)
+{
+    struct profile_builder *builder = g_new0(struct profile_builder, 1);
+    builder->options = *options;
+    builder->endpoints = endpoints_new();
+    start_profile(builder);
+    return builder;
+}
+
+void builder_free(struct profile_builder *builder)
+{
+    if (!builder)
+        return;
+    profile_free(builder->profile);
+    endpoints_free(builder->endpoints);
+    for (size_t kind = 0; kind < QUOTA_KINDS; kind++)
+        label_quota_free(builder->quotas[kind]);
+    g_free(builder);
+}
+
+void builder_set_clock(struct profile_builder *builder, int64_t epoch_offset_ns)
+{
+    builder->epoch_offset_ns = epoch_offset_ns;
+}
+
+static uint32_t add_location(struct profile *profile, const struct ruby_frame *frame)
+{
+    const struct code_address *code = frame->code;
+    if (!code)
+        return profile_add_location(profile, frame->name, frame->file, frame->first_line, frame->line);
+    struct function function = {.name = profile_add_string(profile, frame->name)};
+    function.file = profile_add_string(profile, frame->file);
+    struct segment segment = {function.file, profile_add_string(profile, code->build_id),
+                              code->start,   code->limit,
+                              code->offset,  code->named};
+    return profile_add_code_location(profile, &function, &segment, code->address);
+}
+
+/* Nearly every frame shows its own place, and then its location is looked up only once for each profile. */
+static uint32_t location_of(struct profile_builder *builder, const struct backtrace_entry *entry)
+{
+    struct ruby_frame *frame = entry->frame;
+    const struct ruby_frame *place = entry->place;
+    if (place != frame)
+        return profile_add_location(builder->profile, frame->name, place ? place->file : "", 0,
+                                    place ? place->line : 0);
+    if (frame->cached_location >> 32 != builder->serial)
+        frame->cached_location = (uint64_t)builder->serial << 32 | add_location(builder->profile, frame);
+    return (uint32_t)frame->cached_location;
+}
+
+/* A row in the making. */
+struct draft {
+    struct profile *profile;
+    const uint32_t *locations;
+    size_t location_count;
+    struct label labels[MAX_LABELS];
+    size_t label_count;
+};
+
+static void add_text(struct draft *draft, const char *key, const char *text)
+{
+    if (text && text[0])
+        draft->labels[draft->label_count++] = profile_text_label(draft->profile, key, text);
+}
+
+/* False if the label had to be left out. */
+static bool add_within_quota(struct profile_builder *builder, struct draft *draft, enum quota_kind kind,
+                             const char *text)
+{
+    if (text && text[0] && !label_quota_request(builder->quotas[kind], text))
+        return false;
+    add_text(draft, QUOTAS[kind].key, text);
+    return true;
+}
+
+static const char *pid_text(uint32_t pid, char digits[LABEL_DIGITS])
+{
+    char *first = &digits[LABEL_DIGITS - 1];
+    for (*first = '\0'; pid > 0; pid /= 10)
+        *--first = (char)('0' + pid % 10);
+    return first;
+}
+
+static void add_process_and_thread(struct profile_builder *builder, struct draft *draft, const struct row_spec *entry)
+{
+    char digits[LABEL_DIGITS];
+    bool has_process = !entry->pid || label_quota_request(builder->quotas[QUOTA_PID], pid_text(entry->pid, digits));
+    if (entry->pid && has_process)
+        draft->labels[draft->label_count++] = profile_number_label(builder->profile, LABEL_PID, entry->pid);
+    bool whole = add_within_quota(builder, draft, QUOTA_PROCESS_NAME, entry->title);
+    whole &= add_within_quota(builder, draft, QUOTA_CONTAINER_ID, entry->container_id);
+    whole &= has_process && add_within_quota(builder, draft, QUOTA_THREAD_ID, entry->thread_id);
+    whole &= add_within_quota(builder, draft, QUOTA_THREAD_NAME, entry->thread_name);
+    builder->unlabelled += !whole;
+}
+
+/* Gives whether it was there. */
+static bool remove_label(struct draft *draft, const char *key)
+{
+    for (size_t index = 0; index < draft->label_count; index++) {
+        if (strcmp(profile_string(draft->profile, draft->labels[index].key), key) == 0) {
+            memmove(&draft->labels[index], &draft->labels[index + 1],
+                    (--draft->label_count - index) * sizeof(struct label));
+            return true;
+        }
+    }
+    return false;
+}
+
+static struct draft draft_from(const struct profile_builder *builder, row_id row)
+{
+    struct sample sample = profile_sample(builder->profile, row);
+    struct draft draft = {builder->profile, sample.locations, sample.location_count, .label_count = sample.label_count};
+    memcpy(draft.labels, sample.labels, sample.label_count * sizeof(struct label));
+    return draft;
+}
+
+static row_id enter(const struct draft *draft)
+{
+    static const int64_t ZEROS[VALUE_KINDS];
+    return profile_add_sample(draft->profile, &(struct sample){draft->locations, draft->location_count, draft->labels,
+                                                               draft->label_count, ZEROS});
+}
+
+char *trace_id_text(struct wide_id id)
+{
+    return g_strdup_printf("%016" PRIx64 "%016" PRIx64, id.high, id.low);
+}
+
+/* Each request makes rows of its own, so a profile takes only so many. */
+static void add_trace(struct profile_builder *builder, struct draft *draft, const struct trace_facts *trace)
+{
+    if (profile_sample_count(builder->profile) - builder->timed_rows >= MAX_TRACED_ROWS) {
+        builder->untraced++;
+        return;
+    }
+    g_autofree char *digits = trace_id_text(trace->trace_id);
+    add_text(draft, LABEL_TRACE_ID, digits);
+    draft->labels[draft->label_count++] = profile_number_label(draft->profile, LABEL_SPAN_ID, (int64_t)trace->span_id);
+    draft->labels[draft->label_count++] =
+        profile_number_label(draft->profile, LABEL_ROOT_SPAN_ID, (int64_t)trace->request.root_span_id);
+}
+
+static void remove_trace_ids(struct draft *draft)
+{
+    remove_label(draft, LABEL_TRACE_ID);
+    remove_label(draft, LABEL_SPAN_ID);
+    remove_label(draft, LABEL_ROOT_SPAN_ID);
+}
+
+/* Gives a request's row the latest endpoint, and tells whether that changed it. */
+static bool update_endpoint(struct profile_builder *builder, struct draft *draft)
+{
+    const struct sample sample = {.labels = draft->labels, .label_count = draft->label_count};
+    const struct label *root = profile_find_label(draft->profile, &sample, LABEL_ROOT_SPAN_ID);
+    const struct label *pid = root ? profile_find_label(draft->profile, &sample, LABEL_PID) : NULL;
+    const char *latest =
+        pid ? endpoints_note(builder->endpoints, (uint32_t)pid->number, (uint64_t)root->number, NULL) : NULL;
+    const struct label *held = latest ? profile_find_label(draft->profile, &sample, LABEL_ENDPOINT) : NULL;
+    if (!latest || (held && strcmp(profile_string(draft->profile, held->text), latest) == 0))
+        return false;
+    remove_label(draft, LABEL_ENDPOINT);
+    add_text(draft, LABEL_ENDPOINT, latest);
+    return true;
+}
+
+row_id builder_add_row(struct profile_builder *builder, const struct row_spec *entry)
+{
+    for (uint32_t index = 0; index < entry->backtrace->count; index++)
+        builder->locations[index] = location_of(builder, &entry->backtrace->entries[index]);
+
+    struct draft draft = {builder->profile, builder->locations, entry->backtrace->count, .label_count = 0};
+    add_process_and_thread(builder, &draft, entry);
+    add_text(&draft, LABEL_STATE, thread_state_name(entry->state));
+    if (entry->trace)
+        add_trace(builder, &draft, entry->trace);
+    add_text(&draft, LABEL_ENDPOINT, entry->endpoint);
+    if (entry->gc) {
+        add_text(&draft, LABEL_EVENT, EVENT_GC);
+        add_text(&draft, LABEL_GC_CAUSE, entry->gc->cause);
+        add_text(&draft, LABEL_GC_REASON, entry->gc->reason);
+        add_text(&draft, LABEL_GC_TYPE, entry->gc->type);
+    }
+    return enter(&draft);
+}
+
+uint64_t builder_unlabelled(const struct profile_builder *builder)
+{
+    return builder->unlabelled;
+}
+
+bool builder_note_ruby(struct profile_builder *builder, uint32_t pid, const char *release)
+{
+    char digits[LABEL_DIGITS];
+    if (!label_quota_has_place(builder->quotas[QUOTA_PID], pid_text(pid, digits)))
+        return false;
+    /* Pids are used again, and a text that the profile has already is that of an earlier comment. */
+    g_autofree char *comment = g_strdup_printf(COMMENT_RUBY "%" PRIu32 "=%s", pid, release);
+    uint32_t known = profile_string_count(builder->profile);
+    if (profile_add_string(builder->profile, comment) == known)
+        profile_add_numbered_comment(builder->profile, known);
+    return true;
+}
+
+row_id builder_row_with_state(struct profile_builder *builder, row_id row, enum thread_state state,
+                              const char *gvl_holder)
+{
+    if (row == ROW_NONE)
+        return row;
+    struct draft draft = draft_from(builder, row);
+    if (remove_label(&draft, LABEL_EVENT) && draft.location_count > 1) {
+        draft.locations++;
+        draft.location_count--;
+    }
+    const char *const replaced[] = {LABEL_GC_CAUSE, LABEL_GC_REASON, LABEL_GC_TYPE, LABEL_STATE, LABEL_GVL_HOLDER};
+    for (size_t index = 0; index < G_N_ELEMENTS(replaced); index++)
+        remove_label(&draft, replaced[index]);
+    add_text(&draft, LABEL_STATE, thread_state_name(state));
+    builder->unlabelled += !add_within_quota(builder, &draft, QUOTA_GVL_HOLDER, gvl_holder);
+    return enter(&draft);
+}
+
+row_id builder_row_with_gc_type(struct profile_builder *builder, row_id row, const char *type)
+{
+    if (row == ROW_NONE)
+        return row;
+    struct draft draft = draft_from(builder, row);
+    remove_label(&draft, LABEL_GC_TYPE);
+    add_text(&draft, LABEL_GC_TYPE, type);
+    return enter(&draft);
+}
+
+row_id builder_row_with_class(struct profile_builder *builder, row_id row, const char *class, const char *type)
+{
+    if (row == ROW_NONE)
+        return row;
+    struct draft draft = draft_from(builder, row);
+    add_text(&draft, LABEL_CLASS, class);
+    add_text(&draft, LABEL_VM_TYPE, type);
+    return enter(&draft);
+}
+
+row_id builder_live_row(struct profile_builder *builder, row_id row, uint32_t pid, const char *title, uint32_t age)
+{
+    if (row == ROW_NONE)
+        return row;
+    struct draft draft = draft_from(builder, row);
+    update_endpoint(builder, &draft);
+    remove_trace_ids(&draft);
+    remove_label(&draft, LABEL_PID);
+    remove_label(&draft, LABEL_PROCESS_NAME);
+    draft.labels[draft.label_count++] = profile_number_label(builder->profile, LABEL_PID, pid);
+    add_text(&draft, LABEL_PROCESS_NAME, title);
+    draft.labels[draft.label_count++] = profile_number_label(builder->profile, LABEL_AGE, age);
+    return enter(&draft);
+}
+
+row_id builder_timed_row(struct profile_builder *builder, row_id row, uint64_t end_ns)
+{
+    if (row == ROW_NONE || !builder->options.timeline)
+        return row;
+    if (builder->timed_rows >= MAX_TIMED_ROWS) {
+        builder->untimed++;
+        return row;
+    }
+    builder->timed_rows++;
+    struct draft draft = draft_from(builder, row);
+    draft.labels[draft.label_count++] =
+        profile_number_label(builder->profile, LABEL_END_TIMESTAMP, (int64_t)end_ns + builder->epoch_offset_ns);
+    return enter(&draft);
+}
+
+uint64_t builder_untimed(const struct profile_builder *builder)
+{
+    return builder->untimed;
+}
+
+struct endpoints *builder_endpoints(struct profile_builder *builder)
+{
+    return builder->endpoints;
+}
+
+uint64_t builder_untraced(const struct profile_builder *builder)
+{
+    return builder->untraced;
+}
+
+void builder_add_value(struct profile_builder *builder, row_id row, enum value_kind kind, uint64_t value)
+{
+    if (row != ROW_NONE && builder->columns[kind] != NO_COLUMN)
+        profile_add_value(builder->profile, row, (uint32_t)builder->columns[kind], (int64_t)value);
+}
+
+struct profile *builder_profile(struct profile_builder *builder)
+{
+    return builder->profile;
+}
+
+/* The old rows stay, empty, since their numbers are still in use. */
+static void move_to_latest_endpoints(struct profile_builder *builder)
+{
+    struct profile *profile = builder->profile;
+    for (row_id row = 0, count = profile_sample_count(profile); row < count; row++) {
+        struct sample sample = profile_sample(profile, row);
+        if (profile_sample_is_empty(profile, &sample))
+            continue;
+        struct draft draft = draft_from(builder, row);
+        if (!update_endpoint(builder, &draft))
+            continue;
+        row_id moved = enter(&draft);
+        for (uint32_t column = 0; column < profile_types(profile)->len; column++) {
+            int64_t value = profile_sample(profile, row).values[column];
+            profile_add_value(profile, moved, column, value);
+            profile_add_value(profile, row, column, -value);
+        }
+    }
+}
+
+struct profile *builder_take_profile(struct profile_builder *builder)
+{
+    move_to_latest_endpoints(builder);
+    endpoints_age(builder->endpoints);
+    struct profile *finished = builder->profile;
+    start_profile(builder);
+    return finished;
+}
+
+static struct draft draft_from_earlier(struct profile_builder *builder, const struct profile *earlier, row_id row)
+{
+    struct sample sample = profile_sample(earlier, row);
+    for (size_t index = 0; index < sample.location_count; index++)
+        builder->locations[index] = profile_copy_location(builder->profile, earlier, sample.locations[index]);
+    struct draft draft = {builder->profile, builder->locations, sample.location_count,
+                          .label_count = sample.label_count};
+    for (size_t index = 0; index < sample.label_count; index++) {
+        const struct label *label = &sample.labels[index];
+        draft.labels[index] = profile_text_label(builder->profile, profile_string(earlier, label->key),
+                                                 profile_string(earlier, label->text));
+        draft.labels[index].number = label->number;
+        /* A thread that lives on keeps its place. */
+        if (strcmp(profile_string(earlier, label->key), LABEL_THREAD_ID) == 0)
+            label_quota_has_place(builder->quotas[QUOTA_THREAD_ID], profile_string(earlier, label->text));
+    }
+    update_endpoint(builder, &draft);
+    return draft;
+}
+
+row_id builder_copy_row(struct profile_builder *builder, const struct profile *earlier, row_id row)
+{
+    if (row == ROW_NONE)
+        return row;
+    struct draft draft = draft_from_earlier(builder, earlier, row);
+    return enter(&draft);
+}
+
+row_id builder_copy_untraced_row(struct profile_builder *builder, const struct profile *earlier, row_id row)
+{
+    if (row == ROW_NONE)
+        return row;
+    struct draft draft = draft_from_earlier(builder, earlier, row);
+    remove_trace_ids(&draft);
+    return enter(&draft);
+}

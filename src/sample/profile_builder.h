@@ -1,0 +1,100 @@
+/* Enters named samples into a profile, under the sample types and labels that users see.
+ *
+ * A row is a stack with its labels. It is made when the stack is at hand, and credited with values then or later. */
+#pragma once
+
+#include "profile/profile.h"
+#include "ruby/symbols/gc_labels.h"
+#include "ruby/symbols/state.h"
+#include "sample/endpoints.h"
+
+enum value_kind {
+    VALUE_CPU_TIME,
+    VALUE_CPU_SAMPLES,
+    VALUE_WALL_TIME,
+    VALUE_ALLOCATIONS,
+    VALUE_ALLOCATION_SAMPLES,
+    VALUE_ALLOCATED_BYTES,
+    VALUE_LIVE_OBJECTS,
+    VALUE_LIVE_BYTES,
+    VALUE_TIMELINE,
+    VALUE_ALLOCATION_VARIANCE,
+    VALUE_LIVE_OBJECTS_VARIANCE,
+    VALUE_LIVE_BYTES_VARIANCE,
+    VALUE_KINDS
+};
+
+typedef uint32_t row_id;
+#define ROW_NONE UINT32_MAX /* accepted everywhere: what is credited to it is dropped */
+
+struct builder_options {
+    uint64_t period_ns;
+    bool cpu;
+    bool wall;
+    bool timeline;
+    bool allocations;
+    bool heap;
+    bool heap_sizes;
+    bool split_by_process; /* the profile will be, so every sample keeps the labels of its process */
+};
+
+struct row_spec {
+    uint32_t pid;      /* 0 if it is not known whose the sample is */
+    const char *title; /* any of these pointers but the backtrace may be NULL */
+    const char *container_id;
+    const char *thread_id;
+    const char *thread_name;
+    const struct gc_labels *gc; /* the backtrace then ends in the collector's placeholder */
+    const struct trace_facts *trace;
+    const char *endpoint;
+    const struct backtrace *backtrace;
+    enum thread_state state;
+};
+
+char *trace_id_text(struct wide_id id); /* as in its label */
+
+struct profile_builder;
+
+struct profile_builder *builder_new(const struct builder_options *options);
+void builder_free(struct profile_builder *builder);
+
+/* What to add to a monotonic time for the time since the epoch. */
+void builder_set_clock(struct profile_builder *builder, int64_t epoch_offset_ns);
+
+/* A profile takes only so many processes, threads and names: see label_quota.h. A row may go without those labels. */
+row_id builder_add_row(struct profile_builder *builder, const struct row_spec *entry);
+uint64_t builder_unlabelled(const struct profile_builder *builder); /* samples that did, in all */
+
+/* Adds the comment with a process's Ruby version. False while the profile has no place for that process. */
+bool builder_note_ruby(struct profile_builder *builder, uint32_t pid, const char *release);
+
+/* The same thread and stack in another state, and outside the collector. `gvl_holder` may be NULL. */
+row_id builder_row_with_state(struct profile_builder *builder, row_id row, enum thread_state state,
+                              const char *gvl_holder);
+row_id builder_row_with_gc_type(struct profile_builder *builder, row_id row, const char *type);
+
+/* The same stack, for an object. `class` may be NULL. */
+row_id builder_row_with_class(struct profile_builder *builder, row_id row, const char *class, const char *type);
+
+/* An object's row, for the process that has it now. It keeps its endpoint, but no trace ids. */
+row_id builder_live_row(struct profile_builder *builder, row_id row, uint32_t pid, const char *title, uint32_t age);
+
+/* On a timeline, the row for a sample that ended at this time. Otherwise, or once the timeline is full, `row`. */
+row_id builder_timed_row(struct profile_builder *builder, row_id row, uint64_t end_ns);
+uint64_t
+builder_untimed(const struct profile_builder *builder); /* samples that a full timeline left without a time, in all */
+
+/* As a profile is handed over, each request's samples take the endpoint that this has for it. Borrowed. */
+struct endpoints *builder_endpoints(struct profile_builder *builder);
+uint64_t builder_untraced(
+    const struct profile_builder *builder); /* samples that a full profile left without trace ids, in all */
+
+void builder_add_value(struct profile_builder *builder, row_id row, enum value_kind kind, uint64_t value);
+
+struct profile *builder_profile(struct profile_builder *builder); /* borrowed */
+
+/* Hands over the profile, and starts an empty one. Rows that are still needed must be carried over from it. */
+struct profile *builder_take_profile(struct profile_builder *builder);
+row_id builder_copy_row(struct profile_builder *builder, const struct profile *earlier, row_id row);
+row_id builder_copy_untraced_row(struct profile_builder *builder, const struct profile *earlier,
+                                 row_id row); /* without trace ids */

@@ -1,0 +1,187 @@
+#include "sample/symbolizer.h"
+
+#include "ruby/symbols/half_push.h"
+
+struct symbolizer {
+    struct profile_builder *builder;
+    struct stats *stats;
+    struct backtrace_options frames;
+    struct names *names;
+    uint32_t generation;
+    struct native *native; /* NULL without --native */
+    struct backtrace backtrace;
+};
+
+struct symbolizer *symbolizer_new(struct profile_builder *builder, struct stats *stats,
+                                  const struct backtrace_options *frames, struct sandbox *sandbox)
+{
+    struct symbolizer *symbolizer = g_new0(struct symbolizer, 1);
+    symbolizer->builder = builder;
+    symbolizer->stats = stats;
+    symbolizer->frames = *frames;
+    symbolizer->names = names_new();
+    symbolizer->native = sandbox ? native_new(sandbox) : NULL;
+    stats->kernel_names_hidden = sandbox && native_lacks_kernel_names(symbolizer->native);
+    return symbolizer;
+}
+
+void symbolizer_free(struct symbolizer *symbolizer)
+{
+    names_free(symbolizer->names);
+    native_free(symbolizer->native);
+    g_free(symbolizer);
+}
+
+void symbolizer_add_process(struct symbolizer *symbolizer, const struct tracked_process *process)
+{
+    if (symbolizer->native)
+        native_begin_process(symbolizer->native, process->image.pid, process->forked ? process->parent.pid : 0);
+}
+
+void symbolizer_remove_process(struct symbolizer *symbolizer, const struct tracked_process *process)
+{
+    names_end_process(symbolizer->names, process->image.pid);
+    if (symbolizer->native)
+        native_end_process(symbolizer->native, process->image.pid);
+}
+
+struct names *symbolizer_names(const struct symbolizer *symbolizer)
+{
+    return symbolizer->names;
+}
+
+const struct backtrace *symbolizer_backtrace(const struct symbolizer *symbolizer)
+{
+    return &symbolizer->backtrace;
+}
+
+bool symbolizer_turn_over(struct symbolizer *symbolizer)
+{
+    bool turned = names_turn_over(symbolizer->names);
+    symbolizer->generation += turned;
+    return turned;
+}
+
+uint32_t symbolizer_generation(const struct symbolizer *symbolizer)
+{
+    return symbolizer->generation;
+}
+
+static struct row_spec entry_for(const struct symbolizer *symbolizer, const struct tracked_process *process)
+{
+    return (struct row_spec){
+        .pid = process ? process->image.pid : 0,
+        .title = process ? process_label_of(process) : NULL,
+        .container_id = process ? process->container_id : NULL,
+        .backtrace = &symbolizer->backtrace,
+        .state = STATE_HAD_CPU,
+    };
+}
+
+static void add_native_frames(struct symbolizer *symbolizer, const struct tracked_process *process,
+                              const struct raw_stack *raw)
+{
+    struct native_sample sample = {
+        .process = process ? process->ruby : NULL,
+        .capture = raw->capture,
+        .time_ns = raw->captured_ns,
+        .kernel_stack = raw->kernel_stack,
+        .has_ruby = raw->key_count > 0,
+        .waiting = raw->wait != NULL,
+    };
+    symbolizer->stats->counts.native_stacks++;
+    symbolizer->stats->counts.losses[LOSS_NATIVE_FRAMES] +=
+        !native_extend(symbolizer->native, &symbolizer->backtrace, &sample);
+}
+
+/* Gives the endpoint as far as it is known. */
+static const char *note_request(struct symbolizer *symbolizer, uint32_t pid, const struct request *request)
+{
+    return request->root_span_id ? endpoints_note(builder_endpoints(symbolizer->builder), pid, request->root_span_id,
+                                                  names_endpoint(symbolizer->names, request->endpoint_key))
+                                 : NULL;
+}
+
+struct symbolized symbolize_stack(struct symbolizer *symbolizer, struct tracked_process *process,
+                                  const struct raw_stack *raw)
+{
+    struct row_spec entry = entry_for(symbolizer, process);
+    struct backtrace_options frames = symbolizer->frames;
+    struct gc_labels gc;
+    if (raw->gc && process && process->ruby) {
+        gc = gc_labels_of(&ruby_process_binary(process->ruby)->build.layout, *raw->gc);
+        entry.gc = &gc;
+        frames.max_frames--;
+    }
+    backtrace_build(&symbolizer->backtrace, symbolizer->names, raw->keys, raw->key_count, &frames);
+    if (raw->wait)
+        entry.state = thread_state_of(raw->wait, &symbolizer->backtrace);
+
+    const struct ruby_thread *thread = names_thread(symbolizer->names, raw->thread_key);
+    g_autofree char *thread_id = backtrace_thread_id(thread, raw->tid);
+    struct symbolized stack = {
+        .state = entry.state,
+        .thread = thread ? thread->address : 0,
+        .shared = thread && thread->shared,
+        .thread_name = backtrace_thread_name(&symbolizer->backtrace, thread),
+    };
+    if (raw->wants_native)
+        add_native_frames(symbolizer, process, raw);
+    if (entry.gc)
+        backtrace_add_leaf(&symbolizer->backtrace, symbolizer->names, PLACEHOLDER_GC);
+    note_request(symbolizer, raw->pid, &raw->trace->ended);
+    entry.endpoint = note_request(symbolizer, raw->pid, &raw->trace->request);
+    entry.trace = raw->trace->request.root_span_id ? raw->trace : NULL;
+    entry.pid = raw->pid;
+    entry.thread_id = thread_id;
+    entry.thread_name = stack.thread_name;
+    stack.row = builder_add_row(symbolizer->builder, &entry);
+    return stack;
+}
+
+struct symbolized symbolize_sample(struct symbolizer *symbolizer, struct tracked_process *process,
+                                   const struct sample_record *sample)
+{
+    static const uint64_t UNREADABLE[] = {KEY_UNKNOWN};
+    if (process)
+        naming_retitle(&process->naming, names_title(symbolizer->names, sample->title_key));
+
+    const struct ruby_process *ruby = process ? process->ruby : NULL;
+    bool collecting = sample->gc.phase != GC_IDLE || sample->header.kind == RECORD_GC;
+    uint32_t skipped =
+        ruby && (sample->header.kind == RECORD_CPU || sample->header.kind == RECORD_LAST) &&
+        (sample->flags & SAMPLE_TOP_IS_VISIBLE) &&
+        top_frame_is_half_pushed(ruby_process_binary(ruby), ruby_process_bias(ruby), &sample->interruption);
+    bool unreadable = sample->flags & SAMPLE_UNREADABLE;
+    symbolizer->stats->counts.half_pushed += skipped;
+    return symbolize_stack(symbolizer, process,
+                           &(struct raw_stack){
+                               .pid = sample->header.image.pid,
+                               .tid = sample->header.tid,
+                               .thread_key = sample->thread_key,
+                               .keys = unreadable ? UNREADABLE : sample->keys + skipped,
+                               .key_count = unreadable ? 1 : sample->key_count - skipped,
+                               .wait = sample->header.kind == RECORD_WAIT ? &sample->wait : NULL,
+                               .gc = collecting ? &sample->gc : NULL,
+                               .wants_native = sample->flags & SAMPLE_WANTS_NATIVE,
+                               .capture = native_capture_of(sample),
+                               .captured_ns = sample->time_ns,
+                               .trace = &sample->trace,
+                           });
+}
+
+void symbolized_clear(struct symbolized *stack)
+{
+    g_clear_pointer(&stack->thread_name, g_free);
+}
+
+row_id symbolize_placeholder(struct symbolizer *symbolizer, const struct tracked_process *process, uint32_t tid,
+                             enum placeholder which)
+{
+    struct row_spec entry = entry_for(symbolizer, process);
+    g_autofree char *thread_id = tid ? backtrace_thread_id(NULL, tid) : NULL;
+    backtrace_of_placeholder(&symbolizer->backtrace, symbolizer->names, which);
+    entry.thread_id = thread_id;
+    entry.thread_name = tid && tid == entry.pid ? "main" : NULL;
+    return builder_add_row(symbolizer->builder, &entry);
+}
