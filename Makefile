@@ -64,7 +64,7 @@ $(GENERATED)/programs.skel.h: $(BUILD)/kernel/programs.o
 	@mkdir -p $(@D)
 	$(call show,GEN,$@)$(BPFTOOL) gen skeleton $< name programs > $@
 
-$(GENERATED)/pprof.pb-c.h: src/format/pprof.proto | check-tools
+$(GENERATED)/pprof.pb-c.h: src/format/pprof/pprof.proto | check-tools
 	@mkdir -p $(@D)
 	$(call show,GEN,$@)$(PROTOC) --c_out=$(@D) -I$(<D) $<
 

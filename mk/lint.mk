@@ -8,7 +8,7 @@ LINT_SHELL = $(call sources_named,*.sh) $(shell grep -lE '^.!/.*\b(ba)?sh\b' .ci
 # The walker is checked as it is built: both for the kernel and as plain C.
 TIDY_HOST := $(addprefix tidy-host/,$(filter-out $(filter-out bpf/walk/%,$(BPF_SOURCES)),$(LINT_C)))
 TIDY_KERNEL := $(addprefix tidy-kernel/,$(BPF_SOURCES))
-LINTERS := lint-format lint-python lint-ruby lint-shell lint-page lint-css lint-workflows lint-warnings lint-tidy
+LINTERS := lint-format lint-layers lint-python lint-ruby lint-shell lint-page lint-css lint-workflows lint-warnings lint-tidy
 
 .PHONY: lint $(LINTERS) $(TIDY_HOST) $(TIDY_KERNEL)
 lint:
@@ -17,6 +17,9 @@ lint:
 
 lint-format:
 	$(call show,LINT,clang-format)clang-format --dry-run --Werror $(LINT_C) $(call sources_named,*.h)
+
+lint-layers:
+	$(call show,LINT,layers)$(PYTHON) scripts/check_layers.py
 
 lint-python:
 	$(call show,LINT,flake8)$(PYTHON) -m flake8 $(call sources_named,*.py)

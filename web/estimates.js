@@ -3,7 +3,7 @@ import { amountText, shareText } from './words.js';
 
 /**
  * @typedef {import('./stacks.js').Tally} Tally
- * @typedef {{independent: Tally, correlated: Tally}} Errors as in profile/sampling_error.h
+ * @typedef {{independent: Tally, correlated: Tally}} Errors as in profile/analysis/sampling_error.h
  * @typedef {{value: number, independent: number, correlated: number}} Estimate
  */
 

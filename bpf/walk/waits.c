@@ -1,4 +1,4 @@
-/* What the VM knows of why a thread is not running. src/ruby/symbols/state.c draws the conclusion. */
+/* What the VM knows of why a thread is not running. src/ruby/threads/state.c draws the conclusion. */
 #include "shared/syscalls.h"
 #include "walk/reading.h"
 

@@ -1,7 +1,7 @@
 /* The running agent: it cuts the sampling into periods, hands each to the shipper, and answers signals. */
 #pragma once
 
-#include "agent/settings.h"
+#include "agent/config/settings.h"
 
 /* Gives new settings, on SIGHUP. */
 struct settings_source {

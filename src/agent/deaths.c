@@ -1,11 +1,11 @@
 #include "agent/deaths.h"
 
-#include "cli/last_stacks.h"
-#include "export/writer.h"
+#include "cli/terminal/last_stacks.h"
+#include "export/files/writer.h"
 #include "ruby/symbols/stack_json.h"
-#include "util/files.h"
-#include "util/log.h"
-#include "util/paths.h"
+#include "util/os/files.h"
+#include "util/os/log.h"
+#include "util/os/paths.h"
 #include "util/text.h"
 
 #include <string.h>

@@ -1,8 +1,8 @@
 /* The agent's recording under one set of sampling options: the recorder, and the roster of its processes. */
 #pragma once
 
-#include "agent/metrics.h"
-#include "agent/process_registry.h"
+#include "agent/metrics/metrics.h"
+#include "agent/processes/process_registry.h"
 
 struct sampler {
     struct ruby_catalog *catalog;

@@ -1,6 +1,6 @@
 #include "binary/elf_file.h"
 
-#include "util/files.h"
+#include "util/os/files.h"
 #include "util/text.h"
 
 #include <gelf.h>

@@ -1,7 +1,7 @@
 #include "binary/program.h"
 
 #include "binary/elf_file.h"
-#include "util/files.h"
+#include "util/os/files.h"
 
 #include <elf.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* `agent`: reads its settings, and checks them or runs the agent. */
 #include "agent/agent.h"
 #include "cli/commands.h"
-#include "cli/terminal.h"
+#include "cli/terminal/terminal.h"
 #include "export/destination.h"
 
 static const struct command_syntax SYNTAX = {

@@ -3,10 +3,10 @@
  * The first round is by turns. It warms the caches and shows how the command runs, and is judged only if there is no
  * time for another. */
 #include "cli/commands.h"
-#include "cli/compare_runs.h"
+#include "cli/common/compare_runs.h"
 #include "cli/diff.h"
-#include "cli/summary.h"
-#include "cli/terminal.h"
+#include "cli/terminal/summary.h"
+#include "cli/terminal/terminal.h"
 #include "diff/sequential.h"
 #include "options/values.h"
 #include "profile/labels.h"

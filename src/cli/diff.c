@@ -2,9 +2,9 @@
 #include "cli/diff.h"
 
 #include "cli/commands.h"
-#include "cli/terminal.h"
-#include "export/output.h"
-#include "format/profile_files.h"
+#include "cli/terminal/terminal.h"
+#include "export/files/output.h"
+#include "format/pprof/profile_files.h"
 #include "options/values.h"
 
 #include <string.h>

@@ -1,8 +1,8 @@
 /* What `diff` and `compare` share: the gate's flags, its reports, and its exit status. */
 #pragma once
 
-#include "cli/selection.h"
-#include "diff/formats.h"
+#include "cli/common/selection.h"
+#include "diff/formats/formats.h"
 #include "proc/credentials.h"
 
 struct gate_request {

@@ -1,13 +1,13 @@
 /* `doctor`: tries each thing that recording does, and says what to do about those that fail. */
 #include "cli/commands.h"
-#include "cli/options.h"
-#include "cli/process_list.h"
-#include "cli/terminal.h"
+#include "cli/common/options.h"
+#include "cli/common/process_list.h"
+#include "cli/terminal/terminal.h"
 #include "loader/features.h"
 #include "loader/loader.h"
 #include "ruby/sites/gc_sites.h"
 #include "ruby/sites/heap_sites.h"
-#include "ruby/symbols/snapshot.h"
+#include "ruby/threads/snapshot.h"
 #include "util/json.h"
 #include "util/text.h"
 

@@ -1,10 +1,10 @@
 /* `layout`: the generator of layouts, those built in among them. */
 #include "binary/program.h"
 #include "cli/commands.h"
-#include "cli/options.h"
-#include "export/output.h"
+#include "cli/common/options.h"
+#include "export/files/output.h"
 #include "ruby/process/binary_parser.h"
-#include "util/files.h"
+#include "util/os/files.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Chooses the command. docs/architecture.md follows `record` down from here. */
 #include "cli/commands.h"
-#include "cli/terminal.h"
+#include "cli/terminal/terminal.h"
 #include "sandbox/sandbox.h"
 #include "util/version.h"
 

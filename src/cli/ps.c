@@ -1,10 +1,10 @@
 /* `ps`: lists the Ruby processes in a scope. */
 #include "cli/commands.h"
-#include "cli/options.h"
-#include "cli/process_list.h"
-#include "cli/terminal.h"
-#include "proc/cgroup.h"
-#include "proc/pod.h"
+#include "cli/common/options.h"
+#include "cli/common/process_list.h"
+#include "cli/terminal/terminal.h"
+#include "proc/scope/cgroup.h"
+#include "proc/scope/pod.h"
 #include "util/json.h"
 #include "util/text.h"
 

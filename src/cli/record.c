@@ -1,8 +1,8 @@
 /* `record`: profiles a command, some processes or the host. */
 #include "cli/commands.h"
-#include "cli/session.h"
-#include "cli/terminal.h"
-#include "format/profile_files.h"
+#include "cli/common/session.h"
+#include "cli/terminal/terminal.h"
+#include "format/pprof/profile_files.h"
 
 static const struct command_syntax SYNTAX = {
     .usage = "[OPTIONS] [TARGET | -- COMMAND…]",

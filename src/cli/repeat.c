@@ -1,7 +1,7 @@
 /* `record --repeat`: one recorder serves every run, and its profile is cut after each. */
 #include "cli/commands.h"
-#include "cli/session.h"
-#include "cli/terminal.h"
+#include "cli/common/session.h"
+#include "cli/terminal/terminal.h"
 #include "util/clock.h"
 
 static void turn_to(struct session *session, guint run)

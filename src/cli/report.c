@@ -1,12 +1,12 @@
 /* `report`: merges and filters profiles, and shows or converts the result. */
 #include "cli/commands.h"
-#include "cli/selection.h"
-#include "cli/terminal.h"
-#include "export/output.h"
+#include "cli/common/selection.h"
+#include "cli/terminal/terminal.h"
+#include "export/files/output.h"
 #include "format/format.h"
-#include "format/profile_files.h"
+#include "format/pprof/profile_files.h"
 #include "options/values.h"
-#include "profile/groups.h"
+#include "profile/transform/groups.h"
 
 #include <string.h>
 #include <unistd.h>

@@ -1,11 +1,11 @@
 /* `snapshot`: prints every Ruby thread's stack, as read from user space. */
-#include "ruby/symbols/snapshot.h"
+#include "ruby/threads/snapshot.h"
 #include "cli/commands.h"
-#include "cli/options.h"
-#include "cli/process_list.h"
-#include "cli/terminal.h"
+#include "cli/common/options.h"
+#include "cli/common/process_list.h"
+#include "cli/terminal/terminal.h"
 #include "ruby/symbols/stack_json.h"
-#include "ruby/symbols/state.h"
+#include "ruby/threads/state.h"
 #include "util/json.h"
 
 enum {

@@ -1,14 +1,14 @@
 /* `top`: a recording that is cut at every refresh, and shown instead of written. */
-#include "cli/board.h"
 #include "cli/commands.h"
-#include "cli/options.h"
-#include "cli/screen.h"
-#include "cli/summary.h"
-#include "cli/terminal.h"
+#include "cli/common/options.h"
+#include "cli/terminal/board.h"
+#include "cli/terminal/screen.h"
+#include "cli/terminal/summary.h"
+#include "cli/terminal/terminal.h"
 #include "loader/features.h"
 #include "options/values.h"
-#include "proc/command.h"
-#include "util/signals.h"
+#include "proc/launch/command.h"
+#include "util/os/signals.h"
 
 #include <sys/epoll.h>
 #include <unistd.h>

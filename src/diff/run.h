@@ -1,7 +1,7 @@
 /* One profile as the gate sees it: each function's cumulative value, and how far sampling alone may have moved it. */
 #pragma once
 
-#include "profile/sampling_error.h"
+#include "profile/analysis/sampling_error.h"
 
 struct estimate {
     double value;

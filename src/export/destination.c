@@ -1,7 +1,7 @@
 #include "export/destination.h"
 
 #include "export/url.h"
-#include "util/files.h"
+#include "util/os/files.h"
 
 #include <errno.h>
 #include <stddef.h>

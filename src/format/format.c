@@ -1,7 +1,7 @@
 #include "format/format.h"
 
-#include "format/pprof.h"
-#include "profile/groups.h"
+#include "format/pprof/pprof.h"
+#include "profile/transform/groups.h"
 
 #define SPARE_BYTES (UINT64_C(128) << 20)
 #define BYTES_A_FILE_BYTE 1024

@@ -3,7 +3,7 @@
 
 #include "format/format.h"
 #include "profile/comments.h"
-#include "profile/groups.h"
+#include "profile/transform/groups.h"
 
 #include <math.h>
 #include <string.h>

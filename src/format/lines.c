@@ -1,7 +1,7 @@
 /* The table of lines, each beside its source. */
 #include "format/source.h"
 #include "format/table.h"
-#include "profile/ranking.h"
+#include "profile/analysis/ranking.h"
 
 enum {
     USUAL_ROWS = 20

@@ -1,6 +1,6 @@
 #include "format/source.h"
 
-#include "util/files.h"
+#include "util/os/files.h"
 #include "util/text.h"
 
 #include <string.h>

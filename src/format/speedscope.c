@@ -3,9 +3,9 @@
  * room. */
 #include "format/format.h"
 #include "format/table.h"
+#include "profile/analysis/tracks.h"
 #include "profile/comments.h"
 #include "profile/function_table.h"
-#include "profile/tracks.h"
 #include "util/json.h"
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 #include "format/table.h"
 
 #include "profile/comments.h"
-#include "profile/groups.h"
+#include "profile/transform/groups.h"
 #include "util/text.h"
 
 #include <math.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "format/format.h"
-#include "profile/ranking.h"
+#include "profile/analysis/ranking.h"
 
 enum {
     AMOUNT_BYTES = 32

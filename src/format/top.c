@@ -1,6 +1,6 @@
 /* The table of methods, with what each costs itself and with all that it calls. */
 #include "format/table.h"
-#include "profile/ranking.h"
+#include "profile/analysis/ranking.h"
 
 enum {
     USUAL_ROWS = 25

@@ -3,7 +3,7 @@
  * The kernel takes a tenth of a second to remove a uprobe. Where it can, one link holds all of a process's, and either
  * way they are removed on other threads, so that the ring is not left undrained. */
 #include "loader/internal.h"
-#include "util/files.h"
+#include "util/os/files.h"
 
 #include <bpf/bpf.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 #include "native/kernel.h"
 
-#include "native/symbols.h"
+#include "native/modules/symbols.h"
 #include "profile/labels.h"
 #include "shared/native.h"
 

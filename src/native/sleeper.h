@@ -1,7 +1,7 @@
 /* The machine stack of a thread that is asleep, read from /proc, for a wait that the kernel did not see begin. */
 #pragma once
 
-#include "ruby/symbols/snapshot.h"
+#include "ruby/threads/snapshot.h"
 #include "shared/native.h"
 
 /* NULL if the thread has moved since its Ruby stack was read. Free it with g_free. */

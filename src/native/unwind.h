@@ -1,7 +1,7 @@
 /* From a thread's registers and a copy of its stack to its machine frames. */
 #pragma once
 
-#include "native/space.h"
+#include "native/modules/space.h"
 #include "shared/native.h"
 
 enum {

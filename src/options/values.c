@@ -1,7 +1,7 @@
 #include "options/values.h"
 
+#include "profile/analysis/sampling_error.h"
 #include "profile/labels.h"
-#include "profile/sampling_error.h"
 #include "util/clock.h"
 
 #include <math.h>

@@ -2,7 +2,7 @@
 
 #include "proc/procfs.h"
 #include "util/clock.h"
-#include "util/files.h"
+#include "util/os/files.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

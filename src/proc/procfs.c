@@ -1,7 +1,7 @@
 #include "proc/procfs.h"
 
 #include "util/clock.h"
-#include "util/files.h"
+#include "util/os/files.h"
 #include "util/text.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* One recording: the probes, the processes and the profile, joined up. The caller owns the event loop. */
 #pragma once
 
-#include "proc/scope.h"
+#include "proc/scope/scope.h"
 #include "profilers/options.h"
 #include "record/tracker.h"
 #include "sample/stats.h"

@@ -1,7 +1,7 @@
 #include "record/tracker.h"
 
-#include "proc/cgroup.h"
 #include "proc/procfs.h"
+#include "proc/scope/cgroup.h"
 #include "util/clock.h"
 
 #define LINKING_NS (2 * MILLISECOND_NS) /* after an exec, the time that libruby usually takes to be mapped */

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "loader/loader.h"
-#include "proc/scope.h"
+#include "proc/scope/scope.h"
 #include "sample/tracked_process.h"
 #include "shared/identity.h"
 

@@ -1,9 +1,9 @@
 #include "sample/profile_builder.h"
 
+#include "profile/analysis/sampling_error.h"
 #include "profile/comments.h"
 #include "profile/labels.h"
-#include "profile/sampling_error.h"
-#include "sample/label_quota.h"
+#include "sample/labels/label_quota.h"
 
 #include <inttypes.h>
 #include <string.h>

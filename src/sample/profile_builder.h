@@ -5,8 +5,8 @@
 
 #include "profile/profile.h"
 #include "ruby/symbols/gc_labels.h"
-#include "ruby/symbols/state.h"
-#include "sample/endpoints.h"
+#include "ruby/threads/state.h"
+#include "sample/labels/endpoints.h"
 
 enum value_kind {
     VALUE_CPU_TIME,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ruby/process/main_script.h"
-#include "sample/process_naming.h"
+#include "sample/labels/process_naming.h"
 
 struct tracked_process {
     struct image_id image;

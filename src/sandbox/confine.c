@@ -1,7 +1,7 @@
 /* Takes away all that a parser does not need. */
 #include "sandbox/protocol.h"
 
-#include "util/files.h"
+#include "util/os/files.h"
 
 #include <errno.h>
 #include <fcntl.h>

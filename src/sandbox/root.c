@@ -1,6 +1,6 @@
 #include "sandbox/root.h"
 
-#include "util/files.h"
+#include "util/os/files.h"
 
 #include <errno.h>
 #include <fcntl.h>

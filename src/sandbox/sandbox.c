@@ -2,7 +2,7 @@
 #include "sandbox/protocol.h"
 
 #include "util/clock.h"
-#include "util/files.h"
+#include "util/os/files.h"
 #include "util/text.h"
 
 #include <errno.h>

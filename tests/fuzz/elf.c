@@ -3,8 +3,8 @@
 
 #include "../unit/support/fixtures.h"
 #include "binary/debug_file.h"
-#include "native/cfi.h"
-#include "native/symbols.h"
+#include "native/modules/cfi.h"
+#include "native/modules/symbols.h"
 #include "ruby/sites/gc_sites.h"
 #include "ruby/sites/heap_sites.h"
 #include "ruby/symbols/half_push.h"

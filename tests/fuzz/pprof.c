@@ -1,11 +1,11 @@
 /* Hostile profiles. Whatever the reader accepts is merged, filtered, and written in every format. */
-#include "format/pprof.h"
+#include "format/pprof/pprof.h"
 
-#include "format/compression.h"
 #include "format/format.h"
-#include "profile/groups.h"
+#include "format/pprof/compression.h"
 #include "profile/labels.h"
-#include "profile/merge.h"
+#include "profile/transform/groups.h"
+#include "profile/transform/merge.h"
 #include "targets.h"
 #include "util/json.h"
 

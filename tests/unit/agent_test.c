@@ -1,7 +1,7 @@
 /* The agent's rules, its names for apps, and its caps on memory and overhead, on a simulated clock. */
-#include "agent/identity.h"
+#include "agent/config/rules.h"
 #include "agent/memory_cap.h"
-#include "agent/rules.h"
+#include "agent/processes/identity.h"
 #include "record/host_cap.h"
 #include "util/clock.h"
 

@@ -1,6 +1,6 @@
 /* The agent's settings: the config file, its errors, and how flags override it. */
-#include "agent/rules.h"
-#include "agent/settings.h"
+#include "agent/config/rules.h"
+#include "agent/config/settings.h"
 #include "export/destination.h"
 
 #include "support/expect.h"

@@ -1,5 +1,5 @@
 /* A destination's settings: what is refused, where it posts, and that its secrets reach no message. */
-#include "export/secrets.h"
+#include "export/http/secrets.h"
 #include "export/url.h"
 
 #include "support/expect.h"

@@ -1,5 +1,5 @@
 /* The shipper with its threads, posting through libcurl to a backend in this process. */
-#include "export/exporter.h"
+#include "export/delivery/exporter.h"
 #include "util/clock.h"
 
 #include "support/batches.h"

@@ -1,5 +1,5 @@
 /* The folder as a destination: its names, its limits, and a full disk. */
-#include "export/folder.h"
+#include "export/delivery/folder.h"
 #include "util/clock.h"
 
 #include "support/batches.h"

@@ -1,5 +1,5 @@
 /* The gate's verdicts, on profiles that are written out here or drawn at random. */
-#include "diff/formats.h"
+#include "diff/formats/formats.h"
 #include "diff/measure.h"
 #include "diff/sequential.h"
 #include "profile/labels.h"

@@ -1,8 +1,8 @@
 /* Which processes' heaps a period has. Times and sizes are in made-up units. */
 #include "profilers/heap/heap_moment.h"
 
+#include "profile/analysis/sampling_error.h"
 #include "profile/labels.h"
-#include "profile/sampling_error.h"
 #include "util/clock.h"
 
 #include "support/expect.h"

@@ -1,6 +1,6 @@
 /* The `state` and GC labels, from the facts that the walker gathers. */
 #include "ruby/symbols/gc_labels.h"
-#include "ruby/symbols/state.h"
+#include "ruby/threads/state.h"
 
 #include "support/expect.h"
 #include "support/vm.h"

@@ -1,5 +1,5 @@
 /* The options that choose what is collected. */
-#include "cli/options.h"
+#include "cli/common/options.h"
 
 #include "support/expect.h"
 

@@ -1,5 +1,5 @@
 /* From rows to a profile, and from profiles to the totals of a summary. */
-#include "profile/digest.h"
+#include "profile/analysis/digest.h"
 #include "profile/labels.h"
 
 #include "support/expect.h"

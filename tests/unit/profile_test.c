@@ -1,8 +1,8 @@
 /* The profile model, its ranking, and its encoding as pprof. */
-#include "format/pprof.h"
-#include "profile/groups.h"
+#include "format/pprof/pprof.h"
+#include "profile/analysis/ranking.h"
 #include "profile/provenance.h"
-#include "profile/ranking.h"
+#include "profile/transform/groups.h"
 #include "util/interner.h"
 
 #include "support/expect.h"

@@ -1,8 +1,8 @@
 /* What each protocol makes of a batch. tests/integration/test_exporters.py checks the same bytes against schemas. */
-#include "export/protocol.h"
-#include "format/compression.h"
-#include "format/pprof.h"
-#include "format/wire.h"
+#include "export/backends/protocol.h"
+#include "format/pprof/compression.h"
+#include "format/pprof/pprof.h"
+#include "format/pprof/wire.h"
 #include "profile/labels.h"
 
 #include "support/expect.h"

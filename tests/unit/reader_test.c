@@ -1,7 +1,7 @@
 /* The pprof reader, on messages that are written out byte by byte, and on damaged ones. */
 #include "../fuzz/targets.h"
-#include "format/compression.h"
-#include "format/pprof.h"
+#include "format/pprof/compression.h"
+#include "format/pprof/pprof.h"
 
 #include "support/expect.h"
 

@@ -1,5 +1,5 @@
 /* The errors that a profile states, and the measure of repeats that goes into those of allocations. */
-#include "profile/sampling_error.h"
+#include "profile/analysis/sampling_error.h"
 
 #include "profile/labels.h"
 #include "profilers/alloc/weights.h"

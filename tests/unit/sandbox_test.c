@@ -3,7 +3,7 @@
 
 #include "support/expect.h"
 #include "util/clock.h"
-#include "util/files.h"
+#include "util/os/files.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 /* The spool: its order, its bounds, its cursors, and what it makes of damaged files and a full disk. */
-#include "export/batch_file.h"
-#include "export/spool.h"
+#include "export/delivery/batch_file.h"
+#include "export/delivery/spool.h"
 
 #include "support/batches.h"
 #include "support/expect.h"

@@ -1,8 +1,8 @@
 /* What /proc says of a process: its mappings, its memory and its control groups. */
-#include "proc/cgroup.h"
 #include "proc/maps.h"
 #include "proc/memory.h"
 #include "proc/page_cache.h"
+#include "proc/scope/cgroup.h"
 
 #include "support/expect.h"
 #include "support/vm.h"

@@ -1,9 +1,9 @@
 /* Fitting a profile to limits. */
-#include "format/compression.h"
-#include "format/pprof.h"
+#include "export/backends/thin.h"
+#include "format/pprof/compression.h"
+#include "format/pprof/pprof.h"
 #include "profile/comments.h"
 #include "profile/labels.h"
-#include "profile/thin.h"
 
 #include "support/expect.h"
 #include "support/profiles.h"

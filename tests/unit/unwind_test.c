@@ -1,6 +1,6 @@
 /* The unwinder, on this process's own stack, and the names of what it finds. */
 #include "native/kernel.h"
-#include "native/symbols.h"
+#include "native/modules/symbols.h"
 #include "native/unwind.h"
 #include "profile/labels.h"
 #include "support/expect.h"

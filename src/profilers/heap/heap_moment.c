@@ -1,6 +1,6 @@
 #include "profilers/heap/heap_moment.h"
 
-#include "profile/sampling_error.h"
+#include "profile/analysis/sampling_error.h"
 #include "util/clock.h"
 
 #include <math.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "profilers/profiler.h"
-#include "ruby/symbols/snapshot.h"
+#include "ruby/threads/snapshot.h"
 
 struct wall;
 

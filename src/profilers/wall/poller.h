@@ -7,7 +7,7 @@
 #pragma once
 
 #include "profilers/profiler.h"
-#include "ruby/symbols/snapshot.h"
+#include "ruby/threads/snapshot.h"
 
 struct poller;
 

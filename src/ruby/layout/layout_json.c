@@ -2,8 +2,8 @@
  * so that one file serves a fleet that runs several releases. */
 #include "ruby/layout/layout.h"
 
-#include "util/files.h"
 #include "util/json.h"
+#include "util/os/files.h"
 
 #include <string.h>
 

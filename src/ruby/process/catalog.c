@@ -4,7 +4,7 @@
 #include "proc/credentials.h"
 #include "proc/procfs.h"
 #include "util/clock.h"
-#include "util/files.h"
+#include "util/os/files.h"
 
 #include <errno.h>
 #include <string.h>

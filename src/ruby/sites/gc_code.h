@@ -1,8 +1,8 @@
 /* The machine code of a binary's allocator and collector. They are one source file, so it lies around rb_gc_count. */
 #pragma once
 
-#include "binary/insn_scan.h"
-#include "binary/listing.h"
+#include "binary/code/insn_scan.h"
+#include "binary/code/listing.h"
 #include "ruby/vm/binary.h"
 
 struct gc_code;

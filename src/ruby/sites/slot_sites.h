@@ -1,7 +1,7 @@
 /* The sites in one function of the allocator: those at which a register points to a free slot. */
 #pragma once
 
-#include "binary/listing.h"
+#include "binary/code/listing.h"
 #include "shared/layout.h"
 #include "shared/sites.h"
 

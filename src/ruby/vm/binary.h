@@ -3,7 +3,7 @@
  * A parser has one of these with the file's symbols, and the profiler one without: see binary_parser.h. */
 #pragma once
 
-#include "binary/code.h"
+#include "binary/code/code.h"
 #include "ruby/layout/layout.h"
 
 /* What the file says of itself, whoever runs it. */

@@ -1,6 +1,6 @@
 #include "batches.h"
 
-#include "format/pprof.h"
+#include "format/pprof/pprof.h"
 #include "util/clock.h"
 
 #define FIRST_START_NS (INT64_C(1767225600) * (int64_t)SECOND_NS)

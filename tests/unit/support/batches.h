@@ -1,7 +1,7 @@
 /* Batches to deliver, and destinations for them. */
 #pragma once
 
-#include "agent/destinations.h"
+#include "agent/config/destinations.h"
 #include "export/batch.h"
 
 enum {

@@ -1,6 +1,6 @@
 #include "fixtures.h"
 
-#include "util/files.h"
+#include "util/os/files.h"
 
 #include <dlfcn.h>
 #include <sys/mman.h>

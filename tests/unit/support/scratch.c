@@ -1,6 +1,6 @@
 #include "scratch.h"
 
-#include "util/files.h"
+#include "util/os/files.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,0 +1,127 @@
+#include "agent/processes/identity.h"
+
+#include "agent/config/tags.h"
+#include "export/batch.h"
+#include "proc/scope/cgroup.h"
+#include "proc/scope/container.h"
+#include "proc/scope/pod.h"
+#include "ruby/process/environment.h"
+#include "util/text.h"
+
+#include <string.h>
+
+#define UNKNOWN_SERVICE "ruby"
+
+static const char *const VARIABLES[] = {
+    "DD_SERVICE", "DD_ENV", "DD_VERSION", "DD_TAGS", "OTEL_SERVICE_NAME", "OTEL_RESOURCE_ATTRIBUTES", NULL,
+};
+
+/* For each tag the first source that has a valid value wins, in the order of Datadog's own tracer. */
+static const struct source {
+    const char *tag;
+    const char *variable;
+    const char *key; /* NULL unless the variable is a list */
+} SOURCES[] = {
+    {TAG_SERVICE, "DD_SERVICE", NULL},
+    {TAG_SERVICE, "DD_TAGS", "service"},
+    {TAG_SERVICE, "OTEL_SERVICE_NAME", NULL},
+    {TAG_SERVICE, "OTEL_RESOURCE_ATTRIBUTES", "service.name"},
+    {TAG_ENV, "DD_ENV", NULL},
+    {TAG_ENV, "DD_TAGS", "env"},
+    {TAG_ENV, "OTEL_RESOURCE_ATTRIBUTES", "deployment.environment.name"},
+    {TAG_ENV, "OTEL_RESOURCE_ATTRIBUTES", "deployment.environment"},
+    {TAG_VERSION, "DD_VERSION", NULL},
+    {TAG_VERSION, "DD_TAGS", "version"},
+    {TAG_VERSION, "OTEL_RESOURCE_ATTRIBUTES", "service.version"},
+};
+
+struct draft {
+    json_t *tags;
+    pid_t pid;
+    struct notices *notices;
+};
+
+/* Unless it has one already. `value` may be NULL. */
+static void offer(const struct draft *draft, const char *key, const char *value, const char *origin)
+{
+    g_autoptr(GError) problem = NULL;
+    if (value && !json_object_get(draft->tags, key) && !tags_set(draft->tags, key, value, &problem))
+        notices_warn(draft->notices, "%s of process %d: %s", origin, draft->pid, problem->message);
+}
+
+/* Datadog's list is key:value, split by commas or else by spaces. OpenTelemetry's is key=value, percent-encoded. */
+static char *value_in_list(const struct source *source, const char *list)
+{
+    bool datadog = g_str_has_prefix(source->variable, "DD_");
+    g_auto(GStrv) entries = g_strsplit(list, datadog && !strchr(list, ',') ? " " : ",", -1);
+    for (guint index = g_strv_length(entries); index-- > 0;) {
+        g_auto(GStrv) parts = g_strsplit(entries[index], datadog ? ":" : "=", 2);
+        if (g_strv_length(parts) == 2 && strcmp(g_strstrip(parts[0]), source->key) == 0) {
+            char *decoded = datadog ? NULL : g_uri_unescape_string(parts[1], NULL);
+            return decoded ? decoded : g_strdup(parts[1]);
+        }
+    }
+    return NULL;
+}
+
+json_t *identity_declared(const struct ruby_process *process, uint64_t *stamp, struct notices *notices)
+{
+    g_autoptr(GHashTable) variables = ruby_process_variables(process, VARIABLES, stamp);
+    if (!variables)
+        return NULL;
+    struct draft draft = {json_object(), ruby_process_pid(process), notices};
+    for (const struct source *source = SOURCES; source < SOURCES + G_N_ELEMENTS(SOURCES); source++) {
+        const char *text = g_hash_table_lookup(variables, source->variable);
+        g_autofree char *value = text && source->key ? value_in_list(source, text) : g_strdup(text);
+        offer(&draft, source->tag, value ? g_strstrip(value) : NULL, source->variable);
+    }
+    return draft.tags;
+}
+
+char *identity_of_folder(const char *path)
+{
+    g_auto(GStrv) names = g_strsplit(path, "/", -1);
+    guint count = g_strv_length(names);
+    if (count > 3 && strcmp(names[count - 2], "releases") == 0)
+        count -= 2;
+    else if (count > 2 && strcmp(names[count - 1], "current") == 0)
+        count--;
+    return count > 0 && names[count - 1][0] ? text_from_bytes(names[count - 1], strlen(names[count - 1])) : NULL;
+}
+
+static char *app_of(pid_t pid)
+{
+    g_autofree char *link = g_strdup_printf("/proc/%d/cwd", pid);
+    g_autofree char *folder = g_file_read_link(link, NULL);
+    if (folder && g_str_has_suffix(folder, " (deleted)"))
+        *strrchr(folder, ' ') = '\0';
+    return folder ? identity_of_folder(folder) : NULL;
+}
+
+json_t *identity_of_place(const struct ruby_process *process, const char *membership, struct notices *notices)
+{
+    struct draft draft = {json_object(), ruby_process_pid(process), notices};
+    const struct ruby_binary *binary = ruby_process_binary(process);
+    g_autofree char *platform = g_strconcat(elf_file_architecture(binary->file), "-linux", NULL);
+    g_autofree char *container_id = membership ? cgroup_container_id(membership) : NULL;
+    g_autofree char *container = container_id ? container_name_of(container_id) : NULL;
+    g_autofree char *unit = membership ? cgroup_service(membership) : NULL;
+    g_autofree char *app = app_of(draft.pid);
+    g_autoptr(Pod) pod = pod_of(draft.pid);
+
+    offer(&draft, TAG_SERVICE, container, "the container");
+    offer(&draft, TAG_SERVICE, unit, "the systemd unit");
+    offer(&draft, TAG_SERVICE, app, "the folder");
+    offer(&draft, TAG_SERVICE, UNKNOWN_SERVICE, "the default");
+    offer(&draft, TAG_RUNTIME_VERSION, binary->release, "the Ruby");
+    offer(&draft, TAG_RUNTIME_VERSION, "unknown", "the default");
+    offer(&draft, TAG_RUNTIME_PLATFORM, platform, "the Ruby");
+    offer(&draft, TAG_CONTAINER_ID, container_id, "the container");
+    offer(&draft, TAG_CONTAINER_NAME, container, "the container");
+    if (pod) {
+        offer(&draft, TAG_NAMESPACE, pod->namespace, "the pod");
+        offer(&draft, TAG_POD, pod->name, "the pod");
+        offer(&draft, TAG_POD_UID, pod->uid, "the pod");
+    }
+    return draft.tags;
+}

@@ -1,0 +1,195 @@
+/* Decoding, with its caches. Capstone runs only in a parser, so the profiler sends it the bytes. */
+#include "binary/code/decoder.h"
+
+#include <string.h>
+
+enum {
+    LONGEST_INSTRUCTION = 15,
+    MAX_CACHED = 65536,
+    RUN_BYTES = 128,
+};
+
+/* Straight-line code, as far as one question to the parser covers. */
+struct run {
+    uint64_t address;
+    uint64_t size;
+    uint8_t bytes[RUN_BYTES];
+};
+
+struct code {
+    const struct elf_file *file;
+    struct parser *parser;
+    csh handle;
+    cs_insn *decoded; /* NULL with a parser, or if the disassembler is not available */
+
+    /* Each holds a struct instruction, whose length is 0 if there is none. */
+    GHashTable *by_address;
+    GHashTable *by_bytes; /* the key is a run of up to LONGEST_INSTRUCTION bytes */
+    bool unanswered;
+};
+
+struct code *code_new(const struct elf_file *file, struct parser *parser)
+{
+    struct code *code = g_new0(struct code, 1);
+    code->file = file;
+    code->parser = parser;
+    code->by_address = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    code->by_bytes = g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, g_free);
+    if (!parser && decoder_open(&code->handle)) {
+        cs_option(code->handle, CS_OPT_DETAIL, CS_OPT_ON);
+        code->decoded = cs_malloc(code->handle);
+    }
+    return code;
+}
+
+void code_free(struct code *code)
+{
+    if (!code)
+        return;
+    if (code->decoded) {
+        cs_free(code->decoded, 1);
+        cs_close(&code->handle);
+    }
+    g_hash_table_unref(code->by_address);
+    g_hash_table_unref(code->by_bytes);
+    g_free(code);
+}
+
+static uint32_t registers_written(const struct code *code)
+{
+    cs_regs read;
+    cs_regs written;
+    uint8_t read_count;
+    uint8_t written_count;
+    if (cs_regs_access(code->handle, code->decoded, read, &read_count, written, &written_count) != CS_ERR_OK)
+        return UINT32_MAX;
+
+    uint32_t mask = 0;
+    for (uint8_t index = 0; index < written_count; index++) {
+        uint8_t number = decoder_register(written[index]);
+        if (number < REGISTER_COUNT)
+            mask |= 1U << number;
+    }
+    return mask;
+}
+
+static bool disassemble(struct code *code, const uint8_t *bytes, size_t size, uint64_t address,
+                        struct instruction *instruction)
+{
+    if (!code->decoded || !cs_disasm_iter(code->handle, &bytes, &size, &address, code->decoded))
+        return false;
+    *instruction = (struct instruction){
+        .length = (uint8_t)code->decoded->size,
+        .clobbers = registers_written(code),
+        .value = REGISTER_OTHER,
+        .second_value = REGISTER_OTHER,
+        .tested = REGISTER_NONE,
+        .base = REGISTER_OTHER,
+        .index = REGISTER_NONE,
+    };
+    decoder_translate(code->decoded, instruction);
+    instruction->adds_one |= instruction->effect == EFFECT_ADDRESS && instruction->offset == 1;
+    return true;
+}
+
+/* Appends instructions up to the first that may go elsewhere. */
+static void disassemble_run(struct code *code, const struct run *run, GByteArray *instructions)
+{
+    struct instruction instruction = {.effect = EFFECT_NONE};
+    for (size_t at = 0; instruction.effect < EFFECT_CALL &&
+                        disassemble(code, run->bytes + at, run->size - at, run->address + at, &instruction);
+         at += instruction.length)
+        g_byte_array_append(instructions, (const guint8 *)&instruction, sizeof(instruction));
+}
+
+static bool answer_with_run(struct job *job, GError **error)
+{
+    (void)error;
+    static struct code *code; /* for the life of the parser's process */
+    if (!code)
+        code = code_new(NULL, NULL);
+    disassemble_run(code, job->question, job->answer);
+    return true;
+}
+
+static GBytes *instructions_of(struct code *code, const struct run *run)
+{
+    if (!code->parser) {
+        GByteArray *instructions = g_byte_array_new();
+        disassemble_run(code, run, instructions);
+        return g_byte_array_free_to_bytes(instructions);
+    }
+    return parser_ask(
+        code->parser,
+        &(struct parser_request){answer_with_run, elf_file_descriptor(code->file), run, .size = sizeof(*run)}, NULL);
+}
+
+static GBytes *key_at(const struct run *run, size_t at)
+{
+    struct run key = {run->address + at, .size = MIN(run->size - at, LONGEST_INSTRUCTION)};
+    memcpy(key.bytes, run->bytes + at, key.size);
+    return g_bytes_new(&key, offsetof(struct run, bytes) + key.size);
+}
+
+/* Gives the first of its instructions, or NULL if the parser has not answered. */
+static const struct instruction *cache_run(struct code *code, GHashTable *cache, const struct run *run)
+{
+    g_autoptr(GBytes) answer = instructions_of(code, run);
+    if (!answer)
+        return NULL;
+    if (g_hash_table_size(cache) >= MAX_CACHED)
+        g_hash_table_remove_all(cache);
+
+    gsize size;
+    const struct instruction *instructions = g_bytes_get_data(answer, &size);
+    size_t count = size / sizeof(*instructions);
+    const struct instruction *first = NULL;
+    size_t index = 0;
+    size_t at = 0;
+    do {
+        struct instruction *copy = g_new0(struct instruction, 1);
+        if (index < count && instructions[index].length <= run->size - at)
+            *copy = instructions[index];
+        g_hash_table_replace(cache, cache == code->by_bytes ? key_at(run, at) : GSIZE_TO_POINTER(run->address + at),
+                             copy);
+        first = first ? first : copy;
+        at += copy->length ? copy->length : RUN_BYTES;
+    } while (++index < count && at < run->size);
+    return first;
+}
+
+static bool give(struct code *code, const struct instruction *cached, struct instruction *instruction)
+{
+    code->unanswered = !cached;
+    if (cached)
+        *instruction = *cached;
+    return cached && cached->length > 0;
+}
+
+bool code_decode(struct code *code, uint64_t address, struct instruction *instruction)
+{
+    const struct instruction *cached = g_hash_table_lookup(code->by_address, GSIZE_TO_POINTER(address));
+    if (!cached) {
+        struct run run = {.address = address};
+        run.size = elf_file_read_some(code->file, address, run.bytes, sizeof(run.bytes));
+        cached = cache_run(code, code->by_address, &run);
+    }
+    return give(code, cached, instruction);
+}
+
+bool code_decode_bytes(struct code *code, const uint8_t *bytes, size_t size, uint64_t address,
+                       struct instruction *instruction)
+{
+    if (!code->parser)
+        return disassemble(code, bytes, size, address, instruction);
+    struct run run = {address, .size = MIN(size, RUN_BYTES)};
+    memcpy(run.bytes, bytes, run.size);
+    g_autoptr(GBytes) key = key_at(&run, 0);
+    const struct instruction *cached = g_hash_table_lookup(code->by_bytes, key);
+    return give(code, cached ? cached : cache_run(code, code->by_bytes, &run), instruction);
+}
+
+bool code_went_unanswered(const struct code *code)
+{
+    return code->unanswered;
+}

@@ -1,0 +1,112 @@
+/* An access to a field is encoded as prefixes, an opcode, a ModRM byte, perhaps a SIB byte, and the offset. The offset
+ * is sought first, and the rest is read backwards from there. */
+#include "binary/code/insn_scan.h"
+
+#include <string.h>
+
+#ifdef __x86_64__
+
+enum {
+    REX_W_MASK = 0xf8,
+    REX_W = 0x48,
+    MOD_MASK = 0xc0,
+    MOD_BYTE_OFFSET = 0x40,
+    MOD_LONG_OFFSET = 0x80,
+    RM_MASK = 0x07,
+    RM_SIB = 0x04,
+    SIB_STACK = 0x24,
+    SIB_NO_INDEX_MASK = 0x3f,
+    REX_B_MASK = 0xf1,
+    REX_B = 0x41,
+    BYTES_BEFORE_OFFSET = 4, /* that are looked at */
+    CALL = 0xe8,
+    JUMP = 0xe9,
+    CALL_BYTES = 5,
+};
+
+/* The last byte of each opcode. */
+static const char LOADS[] = "\x8b";
+static const char VECTOR_LOADS[] = "\x10\x28\x6f\x7e";
+static const char STORES[] = "\x89\xc7";
+static const char VECTOR_STORES[] = "\x11\x29\x7f\xd6";
+static const char NARROW_STORES[] = "\x88\x89\xc6\xc7";
+static const char UPDATES[] = "\x01\x80\x81\x83\xff";
+
+static bool is_one_of(const char *opcodes, uint8_t opcode)
+{
+    return opcode && strchr(opcodes, opcode);
+}
+
+static bool makes_access(const uint8_t *opcode, enum access access, bool vectors_only)
+{
+    bool whole_word = !vectors_only && (opcode[-1] & REX_W_MASK) == REX_W;
+    switch (access) {
+    case ACCESS_LOAD:
+        return is_one_of(whole_word ? LOADS : VECTOR_LOADS, *opcode);
+    case ACCESS_STORE:
+        return is_one_of(whole_word ? STORES : VECTOR_STORES, *opcode);
+    case ACCESS_NARROW_STORE:
+        /* What looks like a prefix may be the end of the instruction before, so the width cannot be told. */
+        return is_one_of(NARROW_STORES, *opcode);
+    default:
+        return is_one_of(UPDATES, *opcode);
+    }
+}
+
+static bool ends_access(const uint8_t *offset, uint8_t mod, enum access access, bool vectors_only)
+{
+    if ((offset[-1] & MOD_MASK) == mod && (offset[-1] & RM_MASK) != RM_SIB &&
+        makes_access(offset - 2, access, vectors_only))
+        return true;
+    bool on_stack = (offset[-1] & SIB_NO_INDEX_MASK) == SIB_STACK && (offset[-4] & REX_W_MASK) == REX_W &&
+                    (offset[-4] & REX_B_MASK) != REX_B;
+    return (offset[-2] & (MOD_MASK | RM_MASK)) == (mod | RM_SIB) && !on_stack &&
+           makes_access(offset - 3, access, vectors_only);
+}
+
+static void find_accesses(const struct stretch *code, enum access access, uint32_t offset, bool vectors_only,
+                          GArray *guesses)
+{
+    uint8_t encoded[sizeof(offset)];
+    memcpy(encoded, &offset, sizeof(offset));
+    size_t size = offset <= INT8_MAX ? 1 : sizeof(offset);
+    size_t key = size > 1 && encoded[0] == 0 ? 1 : 0; /* code is full of zeros */
+    for (size_t at = BYTES_BEFORE_OFFSET; at + size <= code->size; at++) {
+        const uint8_t *found = memchr(code->bytes + at + key, encoded[key], code->size - size - at + 1);
+        if (!found)
+            break;
+        at = (size_t)(found - code->bytes) - key;
+        if (ends_access(code->bytes + at, size == 1 ? MOD_BYTE_OFFSET : MOD_LONG_OFFSET, access, vectors_only) &&
+            memcmp(code->bytes + at, encoded, size) == 0)
+            insn_scan_guess(code, at, guesses);
+    }
+}
+
+void insn_scan_fields(const struct stretch *code, enum access access, uint32_t offset, GArray *guesses)
+{
+    find_accesses(code, access, offset, false, guesses);
+    if (access <= ACCESS_STORE && offset > sizeof(uint64_t))
+        find_accesses(code, access, offset - (uint32_t)sizeof(uint64_t), true, guesses);
+}
+
+static void find_transfers(const struct stretch *code, uint8_t opcode, const GArray *targets, GArray *guesses)
+{
+    for (size_t at = 0; at + CALL_BYTES <= code->size; at++) {
+        const uint8_t *found = memchr(code->bytes + at, opcode, code->size - CALL_BYTES - at + 1);
+        if (!found)
+            break;
+        at = (size_t)(found - code->bytes);
+        int32_t distance;
+        memcpy(&distance, found + 1, sizeof(distance));
+        if (insn_scan_is_among(targets, code->address + at + CALL_BYTES + (uint64_t)(int64_t)distance))
+            insn_scan_guess(code, at, guesses);
+    }
+}
+
+void insn_scan_calls(const struct stretch *code, const GArray *targets, GArray *guesses)
+{
+    find_transfers(code, CALL, targets, guesses);
+    find_transfers(code, JUMP, targets, guesses);
+}
+
+#endif

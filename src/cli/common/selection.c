@@ -1,0 +1,310 @@
+#include "cli/common/selection.h"
+
+#include "cli/terminal/terminal.h"
+#include "format/pprof/pprof.h"
+#include "format/pprof/profile_files.h"
+#include "format/table.h"
+#include "options/values.h"
+#include "profile/analysis/sampling_error.h"
+#include "profile/analysis/tracks.h"
+#include "profile/comments.h"
+#include "profile/labels.h"
+#include "profile/transform/merge.h"
+#include "util/clock.h"
+#include "util/text.h"
+
+#include <string.h>
+
+enum {
+    FLAG_TYPE = LONG_ONLY,
+    FLAG_FOCUS,
+    FLAG_IGNORE,
+    FLAG_LABEL,
+    FLAG_NO_IDLE,
+    FLAG_SINCE,
+    FLAG_UNTIL,
+    FLAG_SLOWER_THAN,
+};
+
+static const struct flag FLAGS[] = {
+    {"type", FLAG_TYPE, 0, "TYPE", "the sample type, such as wall-time or heap-live-size (the profile's first)"},
+    {"focus", FLAG_FOCUS, 0, "REGEX", "only stacks with a frame whose name or file matches"},
+    {"ignore", FLAG_IGNORE, 0, "REGEX", "leave out stacks with such a frame"},
+    {"label", FLAG_LABEL, 0, "KEY=VALUE", "only samples with this label; also !=, =~, >= and <="},
+    {"no-idle", FLAG_NO_IDLE, 0, NULL, "leave out threads that are sleeping or waiting"},
+    {"since", FLAG_SINCE, 0, "TIME", "from this long after the start, or from a time such as 2026-01-31T14:00"},
+    {"until", FLAG_UNTIL, 0, "TIME", "up to such a time"},
+    {"slower-than", FLAG_SLOWER_THAN, 0, "TIME", "only samples of traced requests that took longer"},
+};
+
+static bool set_moment(struct moment *moment, const char *option, const char *text, GError **error)
+{
+    uint64_t offset_ns = 0;
+    *moment = (struct moment){.given = true};
+    moment->relative =
+        strcmp(text, "0") == 0 || strcmp(text, "0s") == 0 || parse_duration(option, text, &offset_ns, NULL);
+    moment->ns = (int64_t)offset_ns;
+    return moment->relative || parse_time(text, &moment->ns) ||
+           fail(error, "--%s takes a time from the start, such as 90s, or one such as 2026-01-31T14:00, not \"%s\"",
+                option, text);
+}
+
+static bool set_slower_than(struct filter *filter, const char *option, const char *text, GError **error)
+{
+    uint64_t duration_ns = 0;
+    bool parsed = parse_duration(option, text, &duration_ns, error);
+    filter_set_slower_than(filter, (int64_t)duration_ns);
+    return parsed;
+}
+
+static bool name_option(const struct flag *flag, GError **error)
+{
+    g_prefix_error(error, "--%s: ", flag->name);
+    return false;
+}
+
+static void note_option(GString *options, const char *name, const char *value)
+{
+    g_string_append_printf(options, " --%s", name);
+    g_autofree char *text = value ? text_from_bytes(value, strlen(value)) : NULL;
+    g_autofree char *quoted = text && (!text[0] || strpbrk(text, " \\'\"|&;<>()[]*?$#")) ? g_shell_quote(text) : NULL;
+    if (text)
+        g_string_append_printf(options, " %s", quoted ? quoted : text);
+}
+
+static bool apply(void *target, const struct flag *flag, char *value, GError **error)
+{
+    struct selection *selection = target;
+    if (flag->code != FLAG_TYPE)
+        note_option(selection->options, flag->name, value);
+    switch (flag->code) {
+    case FLAG_SINCE:
+        return set_moment(&selection->since, flag->name, value, error);
+    case FLAG_UNTIL:
+        return set_moment(&selection->until, flag->name, value, error);
+    case FLAG_SLOWER_THAN:
+        return set_slower_than(selection->filter, flag->name, value, error);
+    case FLAG_LABEL:
+        return filter_add_label(selection->filter, value, error) || name_option(flag, error);
+    case FLAG_FOCUS:
+    case FLAG_IGNORE:
+        return filter_add_frames(selection->filter, value, flag->code == FLAG_FOCUS, error) || name_option(flag, error);
+    case FLAG_NO_IDLE:
+        filter_drop_idle(selection->filter);
+        return true;
+    default: /* --type */
+        selection->type = value;
+        return true;
+    }
+}
+
+struct flag_table selection_init(struct selection *selection)
+{
+    *selection =
+        (struct selection){.filter = filter_new(), .options = g_string_new(NULL), .spare_bytes = PPROF_SPARE_BYTES};
+    return (struct flag_table){FLAGS, G_N_ELEMENTS(FLAGS), apply, selection};
+}
+
+void selection_clear(struct selection *selection)
+{
+    g_clear_pointer(&selection->filter, filter_free);
+    if (selection->options)
+        g_string_free(g_steal_pointer(&selection->options), TRUE);
+}
+
+/* One merging of profiles, and what its filters found in them. Without what they need, they would silently give all or
+ * nothing. */
+struct loader {
+    struct selection *selection;
+    struct time_span asked;
+    char *type; /* by which a span is widened */
+    GHashTable *labels_found;
+    GHashTable *partial_types; /* their names */
+    GArray *covered;           /* a struct time_span for each profile that is in the time */
+    bool has_requests;
+    bool widened;
+};
+
+/* Finds the earliest start and the lengths of requests. Several files are read twice for this, so that they need not
+ * all be held at once. */
+static bool prepare_filter(struct loader *loader, const struct profile *first, char *const *files, size_t count,
+                           GError **error)
+{
+    const struct moment *since = &loader->selection->since;
+    const struct moment *until = &loader->selection->until;
+    int64_t start_ns = profile_get_header(first)->start_ns;
+    uint64_t spare_bytes = loader->selection->spare_bytes;
+    struct filter *filter = loader->selection->filter;
+    filter_learn_requests(filter, first, true);
+    bool needs_all = since->relative || until->relative || filter_needs_requests(filter);
+    for (size_t index = 1; index < count && needs_all; index++) {
+        g_autoptr(Profile) other = profile_file_read(files[index], &spare_bytes, error);
+        if (!other)
+            return false;
+        start_ns = MIN(start_ns, profile_get_header(other)->start_ns);
+        filter_learn_requests(filter, other, false);
+    }
+    loader->asked.start_ns = since->given ? since->ns + (since->relative ? start_ns : 0) : INT64_MIN;
+    loader->asked.end_ns = until->given ? until->ns + (until->relative ? start_ns : 0) : INT64_MAX;
+    return loader->asked.start_ns < loader->asked.end_ns || fail(error, "--until must come after --since");
+}
+
+static bool has_span(const struct selection *selection)
+{
+    return selection->since.given || selection->until.given;
+}
+
+static bool has_label(const struct profile *profile, const char *key)
+{
+    for (uint32_t number = 0; number < profile_sample_count(profile); number++) {
+        struct sample sample = profile_sample(profile, number);
+        if (profile_find_label(profile, &sample, key))
+            return true;
+    }
+    return false;
+}
+
+static void note_labels(struct loader *loader, const struct profile *profile)
+{
+    const struct filter *filter = loader->selection->filter;
+    const GPtrArray *keys = filter_label_keys(filter);
+    for (guint index = 0; index < keys->len; index++)
+        if (!g_hash_table_contains(loader->labels_found, keys->pdata[index]) &&
+            (has_label(profile, keys->pdata[index]) || has_label(profile, label_in_full(keys->pdata[index]))))
+            g_hash_table_add(loader->labels_found, keys->pdata[index]);
+    if (filter_needs_requests(filter) && !loader->has_requests)
+        loader->has_requests =
+            profile_find_type(profile, TYPE_WALL_TIME) >= 0 && has_label(profile, LABEL_ROOT_SPAN_ID);
+}
+
+static bool check_labels(const struct loader *loader, GError **error)
+{
+    const struct filter *filter = loader->selection->filter;
+    const GPtrArray *keys = filter_label_keys(filter);
+    for (guint index = 0; index < keys->len; index++)
+        if (!g_hash_table_contains(loader->labels_found, keys->pdata[index]))
+            print_warning("no sample has the label \"%s\"", (const char *)keys->pdata[index]);
+    return !filter_needs_requests(filter) || loader->has_requests ||
+           fail(error, "--slower-than needs wall-time samples with the label \"" LABEL_ROOT_SPAN_ID
+                       "\", and there are none; record the wall time of a traced app");
+}
+
+/* A profile that is `alone`, and has no times, would come out just as it went in. */
+static bool set_times(struct loader *loader, const struct profile *profile, const char *name, bool alone,
+                      GError **error)
+{
+    uint32_t type;
+    bool has_type = parse_sample_type(loader->type, profile, &type, NULL);
+    struct coverage coverage = coverage_of(profile, has_type ? (int)type : -1, loader->asked);
+    if (alone && coverage.widened && profile_magnitude(profile, type) > 0 && !tracks_have_times(profile, type))
+        return fail(error,
+                    "the samples of %s have no times for --since or --until; record with --period, or for CPU and wall "
+                    "time with --timeline",
+                    name);
+    filter_set_times(loader->selection->filter, coverage);
+    loader->widened |= coverage.widened;
+    struct time_span covered;
+    if (time_span_within(profile, coverage.span, &covered))
+        g_array_append_val(loader->covered, covered);
+    for (type = 0; type < profile_types(profile)->len; type++)
+        if (coverage.partial_types >> type & 1 && sampling_type_is_shown(profile_type_name(profile, type)))
+            g_hash_table_add(loader->partial_types, g_strdup(profile_type_name(profile, type)));
+    return true;
+}
+
+/* Local, to a tenth of a second. */
+static void add_time(GString *text, int64_t time_ns, const char *before, const char *after)
+{
+    time_ns += 50 * (int64_t)MILLISECOND_NS;
+    g_autoptr(GDateTime) time = g_date_time_new_from_unix_local(time_ns / (int64_t)SECOND_NS);
+    g_autofree char *format =
+        g_strdup_printf("%s%%F %%T.%d%s", before, (int)(time_ns / (100 * (int64_t)MILLISECOND_NS) % 10), after);
+    g_autofree char *formatted = g_date_time_format(time, format);
+    g_string_append(text, formatted);
+}
+
+static char *coverage_text(const struct loader *loader, const struct profile *profile)
+{
+    const struct profile_header *header = profile_get_header(profile);
+    if (loader->covered->len == 0)
+        return g_strdup("covers no time, as nothing was recorded then");
+    GString *text = g_string_new(NULL);
+    add_time(text, header->start_ns, "covers ", " to ");
+    add_time(text, header->start_ns + header->duration_ns, "", " %Z");
+    double recorded_ns = (double)time_spans_length(loader->covered);
+    if (recorded_ns < (1 - TIME_SLACK) * (double)header->duration_ns)
+        g_string_append_printf(text, ", with gaps: %s of it was recorded",
+                               amount_text(recorded_ns, "nanoseconds", (char[AMOUNT_BYTES]){0}));
+    if (loader->widened)
+        g_string_append(text, ", which is more than was asked for, as samples without a time cannot be split");
+    const char *lead = ", but leaves out the samples without a time of ";
+    for (uint32_t type = 0; type < profile_types(profile)->len; type++) {
+        if (g_hash_table_contains(loader->partial_types, profile_type_name(profile, type))) {
+            g_string_append_printf(text, "%s%s", lead, profile_type_name(profile, type));
+            lead = ", ";
+        }
+    }
+    return g_string_free(text, FALSE);
+}
+
+static void note_filters(const struct loader *loader, struct profile *profile)
+{
+    const struct selection *selection = loader->selection;
+    g_autofree char *coverage = has_span(selection) ? coverage_text(loader, profile) : NULL;
+    if (selection->options->len > 0)
+        profile_add_comment(profile, COMMENT_FILTERED "=by%s%s%s", selection->options->str, coverage ? "; " : "",
+                            coverage ? coverage : "");
+    uint32_t type;
+    bool partial = parse_sample_type(loader->type, profile, &type, NULL) &&
+                   g_hash_table_contains(loader->partial_types, profile_type_name(profile, type));
+    if (coverage && (loader->widened || partial || loader->covered->len == 0))
+        print_warning("the result %s", coverage);
+}
+
+/* Takes `first`, which is that of files[0]. */
+static struct profile *merge(struct selection *selection, struct profile *first, char *const *files, size_t count,
+                             GError **error)
+{
+    if (count == 1 && selection->options->len == 0)
+        return first;
+    g_autoptr(Profile) profile = first;
+    g_autoptr(Merger) merger = merger_new();
+    g_autofree char *type =
+        g_strdup(selection->type ? selection->type : profile_type_name(first, profile_get_header(first)->default_type));
+    g_autoptr(GHashTable) labels_found = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) partial_types = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GArray) covered = g_array_new(FALSE, FALSE, sizeof(struct time_span));
+    struct loader loader = {.selection = selection,
+                            .type = type,
+                            .labels_found = labels_found,
+                            .partial_types = partial_types,
+                            .covered = covered};
+    if (!prepare_filter(&loader, first, files, count, error))
+        return NULL;
+    for (size_t index = 0; index < count; index++) {
+        profile = profile ? profile : profile_file_read(files[index], &selection->spare_bytes, error);
+        if (!profile || (has_span(selection) && !set_times(&loader, profile, files[index], count == 1, error)))
+            return NULL;
+        if (!merger_add(merger, profile, selection->filter, error)) {
+            g_prefix_error(error, "cannot merge %s: ", files[index]);
+            return NULL;
+        }
+        note_labels(&loader, profile);
+        g_clear_pointer(&profile, profile_free);
+    }
+    struct profile *merged = check_labels(&loader, error) ? merger_finish(merger) : NULL;
+    if (merged)
+        note_filters(&loader, merged);
+    return merged;
+}
+
+struct profile *selection_load(struct selection *selection, char *const *files, size_t count, GError **error)
+{
+    struct profile *first = profile_file_read(files[0], &selection->spare_bytes, error);
+    return first ? merge(selection, first, files, count, error) : NULL;
+}
+
+struct profile *selection_apply(struct selection *selection, struct profile *profile, GError **error)
+{
+    return merge(selection, profile, (char *[]){(char[]){"the run"}}, 1, error);
+}

@@ -1,0 +1,33 @@
+/* What `report` and `diff` share: the flags that choose samples, and loading the samples that they choose. */
+#pragma once
+
+#include "options/flags.h"
+#include "profile/transform/filter.h"
+
+struct moment {
+    bool given;
+    bool relative; /* to the start of the earliest profile; else to the epoch */
+    int64_t ns;
+};
+
+struct selection {
+    struct filter *filter;
+    const char *type; /* NULL for the profile's default */
+    struct moment since;
+    struct moment until;
+    GString *options;     /* the filters, as they were typed */
+    uint64_t spare_bytes; /* that its files have left to share; see pprof_decode_file */
+};
+
+struct flag_table selection_init(struct selection *selection); /* gives the flags that fill it in */
+void selection_clear(struct selection *selection);
+
+typedef struct selection Selection;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Selection, selection_clear)
+
+/* Reads, filters and merges at least one file; "-" is stdin. An error names the file. A filtered result has a
+ * comment that says so, which profile_filter_note gives. */
+struct profile *selection_load(struct selection *selection, char *const *files, size_t count, GError **error);
+
+/* The same for one profile that is already in memory, which it takes. */
+struct profile *selection_apply(struct selection *selection, struct profile *profile, GError **error);

@@ -1,0 +1,407 @@
+#include "native/modules/module.h"
+
+#include "native/modules/module_parser.h"
+#include "profile/labels.h"
+#include "util/clock.h"
+#include "util/os/files.h"
+#include "util/text.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+
+#define TURNOVER_GAP_NS (60 * SECOND_NS)
+#define RETRY_NS (60 * SECOND_NS)           /* for a file whose parser has failed */
+#define DEBUG_SYMBOLS_BYTES (16 * MEBIBYTE) /* room for the symbols of its debug file */
+#if defined(__x86_64__)
+#define ARCHITECTURE "x86_64"
+#else
+#define ARCHITECTURE "aarch64"
+#endif
+
+enum {
+    MAX_MODULES = 8192,
+    START_CODE_BYTES = 64,
+    MAX_IDLE_MODULES = 256, /* that no process maps: the next of a row of short-lived ones will */
+    MAX_TABLE_BYTES = 128 * 1024 * 1024,
+    SITE_BYTES = 512,           /* about: with its rule and its frame */
+    SMALLEST_LOOP_BYTES = 8192, /* Ruby's are three times that, and a part that was split off is less */
+};
+
+struct module {
+    struct modules *modules;
+    uint32_t references;
+    int fd;
+    uid_t user;
+    struct parser *parser;
+    uint64_t retry_ns;
+    char *path;      /* as its first process knew it */
+    char *text_path; /* the same as UTF-8, in a GRefString */
+    bool compiled_ruby;
+
+    struct elf_file *file; /* NULL until it has been parsed, and then the owner of `fd` */
+    uint64_t entry;
+    char *build_id;
+
+    GHashTable *sites;     /* by address */
+    GHashTable *functions; /* by start */
+    GTree *spans;
+    size_t bytes;
+    bool knows_loop;
+};
+
+/* Addresses with one function and one rule. Most of a function's are in one, so its parser is seldom asked. */
+struct span {
+    struct address_range range;
+    struct native_function *function;
+    struct cfi_rule *rule; /* may be NULL */
+};
+
+struct modules {
+    struct sandbox *sandbox;
+    GHashTable *by_identity; /* the bytes of an owned_file */
+    struct module *vdso;
+    uint32_t idle;
+    uint64_t next_turnover_ns;
+    size_t bytes;
+};
+
+static const struct {
+    const char *prefix;
+    enum role role;
+} ROLES[] = {
+    {"vm_exec_core", ROLE_LOOP},        {"vm_exec", ROLE_RUNNER},
+    {"rb_vm_exec", ROLE_RUNNER},        {"vm_call", ROLE_DISPATCH},
+    {"rb_vm_call", ROLE_DISPATCH},      {"vm_send", ROLE_DISPATCH},
+    {"rb_vm_send", ROLE_DISPATCH},      {"rb_vm_opt_send", ROLE_DISPATCH},
+    {"vm_invoke", ROLE_DISPATCH},       {"rb_vm_invoke", ROLE_DISPATCH},
+    {"vm_yield", ROLE_DISPATCH},        {"invoke_block", ROLE_DISPATCH},
+    {"invoke_iseq", ROLE_DISPATCH},     {"invoke_bmethod", ROLE_DISPATCH},
+    {"call_cfunc", ROLE_DISPATCH},      {"ractor_safe_call_cfunc", ROLE_DISPATCH},
+    {"vm_push_frame", ROLE_DISPATCH},   {"rb_vm_pop_frame", ROLE_DISPATCH},
+    {"builtin_invoker", ROLE_DISPATCH}, {"jit_exec", ROLE_DISPATCH},
+    {"mjit_exec", ROLE_DISPATCH},       {"CALLER_SETUP_ARG", ROLE_DISPATCH},
+};
+
+static void free_span(gpointer data)
+{
+    struct span *span = data;
+    g_free(span->rule);
+    g_free(span);
+}
+
+/* Two that overlap are equal, so a search for one address finds the span that holds it. */
+static gint compare_spans(gconstpointer left, gconstpointer right, gpointer unused)
+{
+    (void)unused;
+    const struct address_range *a = &((const struct span *)left)->range;
+    const struct address_range *b = &((const struct span *)right)->range;
+    return (a->start >= b->end) - (b->start >= a->end);
+}
+
+static void free_function(gpointer data)
+{
+    struct native_function *function = data;
+    g_ref_string_release(function->frame.name);
+    g_free(function);
+}
+
+static void drop_tables(struct module *module)
+{
+    g_hash_table_remove_all(module->sites);
+    g_hash_table_remove_all(module->functions);
+    g_tree_destroy(g_tree_ref(module->spans));
+    module->modules->bytes -= module->bytes;
+    module->bytes = 0;
+    module->knows_loop = false;
+}
+
+static void free_module(gpointer data)
+{
+    struct module *module = data;
+    drop_tables(module);
+    g_hash_table_unref(module->sites);
+    g_hash_table_unref(module->functions);
+    g_tree_unref(module->spans);
+    parser_free(module->parser);
+    if (!module->file)
+        close(module->fd);
+    elf_file_free(module->file);
+    g_free(module->build_id);
+    g_ref_string_release(module->text_path);
+    g_free(module->path);
+    g_free(module);
+}
+
+struct modules *modules_new(struct sandbox *sandbox)
+{
+    struct modules *modules = g_new0(struct modules, 1);
+    modules->sandbox = sandbox;
+    modules->by_identity =
+        g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, free_module);
+    return modules;
+}
+
+void modules_free(struct modules *modules)
+{
+    if (!modules)
+        return;
+    g_hash_table_unref(modules->by_identity);
+    g_free(modules);
+}
+
+/* Takes the descriptor. */
+static struct module *add(struct modules *modules, const struct owned_file *owned, int fd, const char *path)
+{
+    g_autofree char *text_path = text_from_bytes(path, strlen(path));
+    struct module *module = g_new(struct module, 1);
+    *module = (struct module){
+        .modules = modules,
+        .fd = fd,
+        .user = (uid_t)owned->owner.user,
+        .parser = parser_new(modules->sandbox, owned->file.size + DEBUG_SYMBOLS_BYTES),
+        .path = g_strdup(path),
+        .text_path = g_ref_string_new_intern(text_path),
+        .compiled_ruby = strstr(path, "/_ruby_mjit_") != NULL,
+        .sites = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+        .spans = g_tree_new_full(compare_spans, NULL, NULL, free_span),
+        .functions = g_hash_table_new_full(NULL, NULL, NULL, free_function),
+    };
+    g_hash_table_insert(modules->by_identity, g_bytes_new(owned, sizeof(*owned)), module);
+    modules->idle++;
+    return module;
+}
+
+struct module *modules_open(struct modules *modules, const struct mapping *mapping, pid_t pid,
+                            const struct process_owner *owner)
+{
+    struct owned_file owned = {.owner = *owner};
+    g_auto(descriptor) handle = mapping_open(mapping, pid, &owned.file);
+    if (handle < 0)
+        return NULL;
+    g_autoptr(GBytes) key = g_bytes_new(&owned, sizeof(owned));
+    struct module *module = g_hash_table_lookup(modules->by_identity, key);
+    if (module)
+        return module_acquire(module);
+    bool has_room = g_hash_table_size(modules->by_identity) < MAX_MODULES && descriptors_can_be_kept(1);
+    int fd = has_room ? file_reopen_regular(handle) : -1;
+    return fd < 0 ? NULL : module_acquire(add(modules, &owned, fd, mapping->path));
+}
+
+/* Every process has the same one, so ours will do. */
+struct module *modules_vdso(struct modules *modules)
+{
+    if (modules->vdso)
+        return module_acquire(modules->vdso);
+    const Elf64_Ehdr *image = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+    g_auto(descriptor) fd = image ? memfd_create("vdso", MFD_CLOEXEC) : -1;
+    if (fd < 0 || !file_write_all(fd, image, image->e_shoff + (size_t)image->e_shnum * image->e_shentsize))
+        return NULL;
+    modules->vdso = module_acquire(add(modules, &(struct owned_file){.file = {0}}, fd, FILE_VDSO));
+    fd = -1;
+    return module_acquire(modules->vdso);
+}
+
+struct module *module_acquire(struct module *module)
+{
+    if (module && module->references++ == 0)
+        module->modules->idle--;
+    return module;
+}
+
+void module_release(struct module *module)
+{
+    if (module && --module->references == 0)
+        module->modules->idle++;
+}
+
+/* When the tables are full, all are dropped, to be read again as they are needed; but seldom, since that is slow. */
+void modules_trim(struct modules *modules)
+{
+    bool turn_over = modules->bytes > MAX_TABLE_BYTES && monotonic_ns() >= modules->next_turnover_ns;
+    if (modules->idle <= MAX_IDLE_MODULES && !turn_over)
+        return;
+    GHashTableIter cursor;
+    gpointer module;
+    for (g_hash_table_iter_init(&cursor, modules->by_identity); g_hash_table_iter_next(&cursor, NULL, &module);) {
+        if (((struct module *)module)->references == 0)
+            g_hash_table_iter_remove(&cursor);
+        else if (turn_over)
+            drop_tables(module);
+    }
+    modules->idle = 0;
+    if (turn_over)
+        modules->next_turnover_ns = monotonic_ns() + TURNOVER_GAP_NS;
+}
+
+/* A failure may have been for want of memory on the host, so it is not final. */
+static bool note_outcome(struct module *module, const GError *problem)
+{
+    if (problem && !error_is(problem, ERROR_PENDING))
+        module->retry_ns = monotonic_ns() + RETRY_NS;
+    return !problem;
+}
+
+const struct elf_file *module_file(struct module *module, pid_t pid)
+{
+    if (module->file || monotonic_ns() < module->retry_ns)
+        return module->file;
+    struct target_root root = target_root_of(pid, module->user);
+    struct module_facts facts;
+    g_autoptr(GError) problem = NULL;
+    module_parse(&(struct module_source){module->parser, module->fd, module->path, &root}, &facts, &problem);
+    if (!note_outcome(module, problem))
+        return NULL;
+    module->file = elf_file_from_outline(module->fd, &facts.outline);
+    module->entry = facts.entry;
+    module->build_id = g_strdup(facts.build_id);
+    if (g_strcmp0(elf_file_architecture(module->file), ARCHITECTURE) != 0)
+        module->retry_ns = NEVER_NS;
+    return module->file;
+}
+
+static void charge(struct module *module, size_t bytes)
+{
+    module->bytes += bytes;
+    module->modules->bytes += bytes;
+}
+
+static enum role role_of(const char *name)
+{
+    for (size_t index = 0; index < G_N_ELEMENTS(ROLES); index++)
+        if (g_str_has_prefix(name, ROLES[index].prefix))
+            return ROLES[index].role;
+    return ROLE_WORKER;
+}
+
+/* One without a symbol is called after its file and its start, so that its samples still add up. */
+static struct native_function *function_of(struct module *module, struct function_range range, const char *symbol)
+{
+    struct native_function *function = g_hash_table_lookup(module->functions, GSIZE_TO_POINTER(range.address));
+    if (function)
+        return function;
+
+    g_autofree char *file = g_path_get_basename(module->text_path);
+    g_autofree char *name = symbol ? g_strdup(symbol) : g_strdup_printf("%s+0x%" PRIx64, file, range.address);
+    function = g_new(struct native_function, 1);
+    *function = (struct native_function){
+        .start = range.address,
+        .size = range.size,
+        .role = role_of(symbol ? name : ""),
+        .named = symbol != NULL,
+        .frame = {.name = g_ref_string_new_intern(name), .file = module->text_path, .kind = FRAME_KIND_NATIVE},
+    };
+    module->knows_loop |= function->role == ROLE_LOOP;
+    g_hash_table_insert(module->functions, GSIZE_TO_POINTER(range.address), function);
+    charge(module, strlen(name));
+    return function;
+}
+
+static struct code_address code_at(const struct module *module, uint64_t address, bool named)
+{
+    struct code_address code = {.address = address, .build_id = module->build_id, .named = named};
+    const GArray *segments = elf_file_segments(module->file);
+    for (guint index = 0; index < segments->len; index++) {
+        const struct elf_segment *segment = &g_array_index(segments, struct elf_segment, index);
+        if (segment->executable && address - segment->address < segment->size) {
+            code.start = segment->address;
+            code.limit = segment->address + segment->size;
+            code.offset = segment->offset;
+        }
+    }
+    return code;
+}
+
+/* Whether the instruction that ends with this byte is a call through a register or memory. */
+static bool ends_indirect_call(const struct elf_file *file, uint64_t address)
+{
+    uint8_t code[8];
+    if (!elf_file_read(file, address + 1 - sizeof(code), code, sizeof(code)))
+        return false;
+#if defined(__x86_64__)
+    /* 0xff /2, whose ModRM byte tells its length. */
+    static const uint8_t DISPLACEMENT_BYTES[4] = {0, 1, 4, 0};
+    for (size_t length = 2; length < sizeof(code); length++) {
+        const uint8_t *call = code + sizeof(code) - length;
+        unsigned mode = call[1] >> 6;
+        unsigned base = call[1] & 7;
+        size_t expected = 2U + DISPLACEMENT_BYTES[mode] + (mode != 3 && base == 4);
+        if (call[0] == 0xff && (call[1] >> 3 & 7) == 2 && length == expected && !(mode == 0 && base == 5))
+            return true;
+    }
+    return false;
+#else
+    uint32_t instruction;
+    memcpy(&instruction, code + sizeof(code) - sizeof(instruction), sizeof(instruction));
+    return (instruction & 0xfffffc1f) == 0xd63f0000; /* blr */
+#endif
+}
+
+static const struct span *span_at(struct module *module, uint64_t address, pid_t pid)
+{
+    struct span alone = {.range = {address, address + 1}};
+    struct span *span = g_tree_lookup(module->spans, &alone);
+    if (span || !module_file(module, pid) || monotonic_ns() < module->retry_ns || address == UINT64_MAX)
+        return span;
+    struct target_root root = target_root_of(pid, module->user);
+    struct address_facts facts;
+    g_autoptr(GError) problem = NULL;
+    module_parse_address(&(struct module_source){module->parser, module->fd, module->path, &root}, address, &facts,
+                         &problem);
+    if (!note_outcome(module, problem))
+        return NULL;
+
+    g_autofree char *symbol = facts.name;
+    span = g_new(struct span, 1);
+    *span = (struct span){facts.span, function_of(module, facts.function, symbol), facts.rule};
+    if (g_tree_lookup(module->spans, span))
+        span->range = alone.range;
+    g_tree_insert(module->spans, span, span);
+    return span;
+}
+
+struct code_site *module_site(struct module *module, uint64_t address, bool is_call, pid_t pid)
+{
+    struct code_site *site = g_hash_table_lookup(module->sites, GSIZE_TO_POINTER(address));
+    const struct span *span = site ? NULL : span_at(module, address, pid);
+    if (!span)
+        return site;
+    struct native_function *function = span->function;
+    site = g_new(struct code_site, 1);
+    *site = (struct code_site){
+        .rule = span->rule,
+        .function = function,
+        .frame = function->frame,
+        .code = code_at(module, address, function->named),
+        .starts_program = address - module->entry < START_CODE_BYTES,
+        .calls_indirectly = is_call && ends_indirect_call(module->file, address),
+    };
+    site->frame.cached_location = 0;
+    site->frame.code = &site->code;
+    g_hash_table_insert(module->sites, GSIZE_TO_POINTER(address), site);
+    charge(module, SITE_BYTES);
+    return site;
+}
+
+bool module_is_compiled_ruby(const struct module *module)
+{
+    return module->compiled_ruby;
+}
+
+bool module_knows_loop(const struct module *module)
+{
+    return module->knows_loop;
+}
+
+void module_note_handler(struct module *module, uint64_t address, pid_t pid)
+{
+    const struct code_site *site = module_site(module, address, false, pid);
+    struct native_function *function = site ? site->function : NULL;
+    if (function && !function->named && function->size >= SMALLEST_LOOP_BYTES) {
+        function->role = ROLE_LOOP;
+        module->knows_loop = true;
+    }
+}

@@ -1,0 +1,201 @@
+#include "profile/analysis/ranking.h"
+
+#include "profile/comments.h"
+#include "profile/function_table.h"
+#include "profile/labels.h"
+#include "profile/provenance.h"
+#include "util/interner.h"
+
+#include <string.h>
+
+gint ranked_method_compare(gconstpointer left, gconstpointer right)
+{
+    const struct ranked_method *a = left;
+    const struct ranked_method *b = right;
+    if (a->self != b->self)
+        return a->self > b->self ? -1 : 1;
+    if (a->total != b->total)
+        return a->total > b->total ? -1 : 1;
+    int names = strcmp(a->label, b->label);
+    return names ? names : (a->line > b->line) - (a->line < b->line);
+}
+
+gint ranked_method_compare_totals(gconstpointer left, gconstpointer right)
+{
+    const struct ranked_method *a = left;
+    const struct ranked_method *b = right;
+    return a->total != b->total ? (a->total > b->total ? -1 : 1) : ranked_method_compare(left, right);
+}
+
+struct row {
+    struct ranked_method method;
+    uint32_t counted_in; /* the last sample that it was in, from 1; 0 between rankings */
+    bool in_source;      /* it is a line, or Ruby code whose line is not known */
+};
+
+struct ranker {
+    const struct profile *profile;
+    struct sampling_model model;
+    struct function_table *functions;
+    GArray *rows;    /* one for each function, and then one for each line */
+    uint32_t *lines; /* by location: its line's row, or its function's if it has no line; NULL until it is needed */
+};
+
+struct ranker *ranker_new(const struct profile *profile, uint32_t type)
+{
+    struct ranker *ranker = g_new(struct ranker, 1);
+    *ranker = (struct ranker){profile, sampling_model_of(profile, type), function_table_new(&profile, 1),
+                              g_array_new(FALSE, TRUE, sizeof(struct row)), NULL};
+    g_array_set_size(ranker->rows, function_table_count(ranker->functions));
+    for (uint32_t number = 0; number < ranker->rows->len; number++) {
+        const struct function_info *function = function_table_get(ranker->functions, number);
+        g_array_index(ranker->rows, struct row, number).method =
+            (struct ranked_method){.name = function->name,
+                                   .label = function->label,
+                                   .file = function->file,
+                                   .first_line = function->first_line};
+    }
+    return ranker;
+}
+
+void ranker_free(struct ranker *ranker)
+{
+    if (!ranker)
+        return;
+    function_table_free(ranker->functions);
+    g_array_unref(ranker->rows);
+    g_free(ranker->lines);
+    g_free(ranker);
+}
+
+enum sampling_kind ranker_sampling(const struct ranker *ranker)
+{
+    return ranker->model.kind;
+}
+
+static struct sampling_error error_of(const struct ranker *ranker, const struct sample *sample)
+{
+    bool known = ranker->model.kind == SAMPLING_KNOWN && sample->values[ranker->model.type] != 0;
+    return known ? sampling_error_of(&ranker->model, sample) : (struct sampling_error){0};
+}
+
+struct sampled_sum ranker_sum(const struct ranker *ranker, const GArray *samples)
+{
+    struct sampled_sum sum = {0};
+    for (uint32_t index = 0; index < (samples ? samples->len : profile_sample_count(ranker->profile)); index++) {
+        struct sample sample =
+            profile_sample(ranker->profile, samples ? g_array_index(samples, uint32_t, index) : index);
+        sum.value += sample.values[ranker->model.type];
+        sampling_error_add(&sum.error, error_of(ranker, &sample));
+    }
+    return sum;
+}
+
+bool total_is_counted(const struct profile *profile, uint32_t type)
+{
+    const char *name = profile_type_name(profile, type);
+    return (strcmp(name, TYPE_WALL_TIME) == 0 || strcmp(name, TYPE_ALLOCATIONS) == 0) &&
+           !comment_of(profile, COMMENT_FILTERED);
+}
+
+struct sampled_sum ranker_total(const struct ranker *ranker)
+{
+    if (total_is_counted(ranker->profile, ranker->model.type))
+        return (struct sampled_sum){.value = profile_total(ranker->profile, ranker->model.type)};
+    return ranker_sum(ranker, NULL);
+}
+
+static struct row *row_at(const struct ranker *ranker, uint32_t number)
+{
+    return &g_array_index(ranker->rows, struct row, number);
+}
+
+static void add_lines(struct ranker *ranker)
+{
+    const struct profile *profile = ranker->profile;
+    uint32_t first = ranker->rows->len;
+    struct interner *keys = interner_new();
+    ranker->lines =
+        g_memdup2(function_table_numbers(ranker->functions, 0), profile_location_count(profile) * sizeof(uint32_t));
+    for (uint32_t location = 0; location < profile_location_count(profile); location++) {
+        const struct function *function = profile_function_at(profile, location);
+        int32_t line = profile_location(profile, location)->line;
+        struct ranked_method own = row_at(ranker, ranker->lines[location])->method;
+        row_at(ranker, ranker->lines[location])->in_source = own.first_line > 0 || provenance_is_top_level(own.name);
+        if (line <= 0)
+            continue;
+        own.file = profile_string(profile, function->file);
+        own.line = line;
+        ranker->lines[location] =
+            first + interner_add(keys, (uint32_t[]){function->file, (uint32_t)line}, 2 * sizeof(uint32_t));
+        g_array_set_size(ranker->rows, first + interner_count(keys));
+        row_at(ranker, ranker->lines[location])->in_source = true;
+        /* A C method may stand at its caller's line, which is named for the caller. */
+        struct ranked_method *method = &row_at(ranker, ranker->lines[location])->method;
+        if (!method->name || function->first_line > 0 || (method->first_line <= 0 && provenance_is_top_level(own.name)))
+            *method = own;
+    }
+    interner_free(keys);
+}
+
+/* Adds to `seen` the rows that it is the first to count in. */
+static void count_sample(struct ranker *ranker, uint32_t number, const uint32_t *rows, GPtrArray *seen)
+{
+    struct sample sample = profile_sample(ranker->profile, number);
+    int64_t value = sample.values[ranker->model.type];
+    if (value == 0)
+        return;
+    struct sampling_error error = error_of(ranker, &sample);
+    size_t leaf = 0;
+    while (rows == ranker->lines && leaf < sample.location_count &&
+           !row_at(ranker, rows[sample.locations[leaf]])->in_source)
+        leaf++;
+    bool in_source = rows == ranker->lines && leaf < sample.location_count;
+    size_t end = rows == ranker->lines && !in_source ? MIN(sample.location_count, 1) : sample.location_count;
+    leaf = in_source ? leaf : 0;
+    for (size_t depth = leaf; depth < end; depth++) {
+        struct row *row = row_at(ranker, rows[sample.locations[depth]]);
+        if (row->counted_in == number + 1 || (in_source && !row->in_source))
+            continue;
+        if (!row->counted_in)
+            g_ptr_array_add(seen, row);
+        row->counted_in = number + 1;
+        row->method.total += value;
+        sampling_error_add(&row->method.total_error, error);
+        if (depth == leaf) {
+            row->method.self += value;
+            sampling_error_add(&row->method.self_error, error);
+        }
+    }
+}
+
+/* `rows` gives the row of each location. */
+static GArray *rank(struct ranker *ranker, const GArray *samples, const uint32_t *rows)
+{
+    g_autoptr(GPtrArray) seen = g_ptr_array_new();
+    for (uint32_t index = 0; index < (samples ? samples->len : profile_sample_count(ranker->profile)); index++)
+        count_sample(ranker, samples ? g_array_index(samples, uint32_t, index) : index, rows, seen);
+
+    GArray *ranking = g_array_new(FALSE, FALSE, sizeof(struct ranked_method));
+    for (guint index = 0; index < seen->len; index++) {
+        struct row *row = seen->pdata[index];
+        if (row->method.total != 0)
+            g_array_append_val(ranking, row->method);
+        row->method.self = row->method.total = row->counted_in = 0;
+        row->method.self_error = row->method.total_error = (struct sampling_error){0};
+    }
+    g_array_sort(ranking, ranked_method_compare);
+    return ranking;
+}
+
+GArray *ranker_methods(struct ranker *ranker, const GArray *samples)
+{
+    return rank(ranker, samples, function_table_numbers(ranker->functions, 0));
+}
+
+GArray *ranker_lines(struct ranker *ranker, const GArray *samples)
+{
+    if (!ranker->lines)
+        add_lines(ranker);
+    return rank(ranker, samples, ranker->lines);
+}

@@ -1,0 +1,206 @@
+#include "profile/analysis/sampling_error.h"
+
+#include "profile/comments.h"
+#include "profile/labels.h"
+#include "util/clock.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Where no timer sets the interval: the usual one of other profilers, and ours for a thread that is polled. */
+#define USUAL_INTERVAL_NS (10.0 * MILLISECOND_NS)
+
+#define VARIANCE_SUFFIX "-variance"
+
+struct counting {
+    int column;
+    double factor;
+};
+
+struct range {
+    double least;
+    double most;
+};
+
+/* A merged profile has the comments of all its parts. Both are 0 if none has a positive number. */
+static struct range range_in_comments(const struct profile *profile, const char *key)
+{
+    struct range range = {0};
+    size_t length = strlen(key);
+    for (uint32_t index = 0; index < profile_comment_count(profile); index++) {
+        const char *text = profile_comment(profile, index);
+        double number =
+            g_str_has_prefix(text, key) && text[length] == '=' ? g_ascii_strtod(text + length + 1, NULL) : 0;
+        if (isfinite(number) && number > 0)
+            range = (struct range){range.least > 0 ? MIN(range.least, number) : number, MAX(range.most, number)};
+    }
+    return range;
+}
+
+static bool has_comment(const struct profile *profile, const char *start)
+{
+    for (uint32_t index = 0; index < profile_comment_count(profile); index++)
+        if (g_str_has_prefix(profile_comment(profile, index), start))
+            return true;
+    return false;
+}
+
+/* Under the governor, one sample stands for several ticks. Of merged profiles, the most governed counts. */
+static double samples_a_tick(const struct profile *profile)
+{
+    double rate = range_in_comments(profile, "rate_hz").least;
+    double effective = range_in_comments(profile, "effective_rate_hz").least;
+    return rate > 0 && effective > 0 ? MIN(effective / rate, 1) : 1;
+}
+
+static double smallest_row(const struct profile *profile, uint32_t type)
+{
+    int64_t smallest = 0;
+    for (uint32_t number = 0; number < profile_sample_count(profile); number++) {
+        int64_t value = profile_sample(profile, number).values[type];
+        smallest = value > 0 && (smallest == 0 || value < smallest) ? value : smallest;
+    }
+    return (double)smallest;
+}
+
+/* Datadog's profiler does not say how few of its allocation samples it tracks, but its smallest row tells. */
+static struct counting counting_of_heap(const struct profile *profile)
+{
+    int objects = profile_find_type(profile, TYPE_LIVE_OBJECTS);
+    int allocations = profile_find_type(profile, TYPE_ALLOCATIONS);
+    int taken = profile_find_type(profile, TYPE_ALLOCATION_SAMPLES);
+    double weight = range_in_comments(profile, COMMENT_HEAP_WEIGHT).most;
+    if (weight == 0 && objects >= 0) {
+        weight = smallest_row(profile, (uint32_t)objects);
+        if (allocations >= 0 && taken >= 0)
+            weight = MAX(weight, profile_magnitude(profile, (uint32_t)allocations) /
+                                     MAX(profile_magnitude(profile, (uint32_t)taken), 1));
+    }
+    return (struct counting){objects, 1 / MAX(weight, 1)};
+}
+
+/* Go samples by bytes, and scales alloc_objects up to match alloc_space. */
+static int bytes_beside(const struct profile *profile, const char *name)
+{
+    g_autoptr(GString) other = g_string_new(name);
+    return g_string_replace(other, "_objects", "_space", 1) > 0 ? profile_find_type(profile, other->str) : -1;
+}
+
+static struct counting counting_of(const struct profile *profile, uint32_t type)
+{
+    const char *name = profile_type_name(profile, type);
+    const char *unit = profile_type_unit(profile, type);
+    const struct profile_header *header = profile_get_header(profile);
+    int taken = profile_find_type(profile, TYPE_ALLOCATION_SAMPLES);
+    int ticks = MAX(profile_find_type(profile, TYPE_CPU_SAMPLES), profile_find_type(profile, "samples"));
+    if (g_str_has_prefix(name, HEAP_TYPES_PREFIX))
+        return counting_of_heap(profile);
+    if (g_str_has_prefix(name, ALLOCATION_TYPES_PREFIX) && taken >= 0)
+        return (struct counting){taken, 1};
+    if (ticks >= 0 && (g_str_has_prefix(name, "cpu") || profile_types(profile)->len <= 2))
+        return (struct counting){ticks, samples_a_tick(profile)};
+    int sampled = bytes_beside(profile, name) >= 0 ? bytes_beside(profile, name) : (int)type;
+    if (header->period > 1 &&
+        strcmp(profile_type_unit(profile, (uint32_t)sampled), profile_string(profile, header->period_type.unit)) == 0)
+        return (struct counting){sampled, samples_a_tick(profile) / (double)header->period};
+    if (strcmp(unit, "nanoseconds") == 0)
+        return (struct counting){(int)type, 1 / USUAL_INTERVAL_NS};
+    return (struct counting){strcmp(unit, "count") == 0 ? (int)type : -1, 1};
+}
+
+static bool is_exact(const struct profile *profile, const char *type)
+{
+    return has_comment(profile, COMMENT_ALLOCATIONS "=exact") &&
+           !has_comment(profile, COMMENT_ALLOCATIONS "=sampled") &&
+           (g_str_has_prefix(type, ALLOCATION_TYPES_PREFIX) ||
+            (g_str_has_prefix(type, HEAP_TYPES_PREFIX) && range_in_comments(profile, COMMENT_HEAP_WEIGHT).most <= 1));
+}
+
+static void find_variances(struct sampling_model *model, const char *name)
+{
+    bool of_slots = strcmp(name, TYPE_ALLOCATED_BYTES) == 0;
+    g_autofree char *column = g_strconcat(of_slots ? TYPE_ALLOCATIONS : name, VARIANCE_SUFFIX, NULL);
+    model->variance_column = profile_find_type(model->profile, column);
+    model->variance_factor = strcmp(name, TYPE_LIVE_BYTES) == 0 ? BYTES_VARIANCE_UNIT : 1;
+    model->scaled_column = of_slots ? profile_find_type(model->profile, TYPE_ALLOCATIONS) : -1;
+}
+
+/* 0 if the row states none, as one from an earlier release does not. */
+static double stated_variance(const struct sampling_model *model, const struct sample *sample)
+{
+    if (model->variance_column < 0)
+        return 0;
+    double scale = model->scaled_column < 0
+                       ? 1
+                       : (double)sample->values[model->type] / (double)MAX(sample->values[model->scaled_column], 1);
+    return (double)MAX(sample->values[model->variance_column], 0) * model->variance_factor * scale * scale;
+}
+
+static double skipped_ratio(const struct sampling_model *model)
+{
+    double sums[2] = {0}; /* without samples, and with */
+    for (uint32_t number = 0; number < profile_sample_count(model->profile); number++) {
+        struct sample sample = profile_sample(model->profile, number);
+        sums[sampling_count(model, &sample) > 0] += fabs((double)sample.values[model->type]);
+    }
+    return sums[1] > 0 ? sums[0] / sums[1] : 0;
+}
+
+struct sampling_model sampling_model_of(const struct profile *profile, uint32_t type)
+{
+    const char *name = profile_type_name(profile, type);
+    struct counting counting = counting_of(profile, type);
+    enum sampling_kind sampled = has_comment(profile, "profiler=rbprof-bpf") ? SAMPLING_KNOWN : SAMPLING_UNKNOWN;
+    struct sampling_model model = {
+        .kind = is_exact(profile, name) ? SAMPLING_EXACT : sampled,
+        .profile = profile,
+        .type = type,
+        .count_column = counting.column,
+        .count_factor = counting.factor,
+        .of_memory = g_str_has_prefix(name, HEAP_TYPES_PREFIX) || g_str_has_prefix(name, ALLOCATION_TYPES_PREFIX),
+        .of_wall_time = strcmp(name, TYPE_WALL_TIME) == 0,
+        .has_every_wait = has_comment(profile, "waits=exact") && !has_comment(profile, "waits=sampled"),
+    };
+    find_variances(&model, name);
+    if (model.kind == SAMPLING_KNOWN && g_str_has_prefix(name, ALLOCATION_TYPES_PREFIX))
+        model.skipped_ratio = skipped_ratio(&model);
+    return model;
+}
+
+double sampling_count(const struct sampling_model *model, const struct sample *sample)
+{
+    return model->count_column >= 0 ? fabs((double)sample->values[model->count_column]) * model->count_factor : 1;
+}
+
+/* Unless it states its variance, a row of n samples is taken for a Poisson count: variance = value² / n. A timer is
+ * steadier than that. */
+struct sampling_error sampling_error_of(const struct sampling_model *model, const struct sample *sample)
+{
+    double value = fabs((double)sample->values[model->type]);
+    double samples = sampling_count(model, sample);
+    /* Allocations without a sample are what is left of the VM's own count. */
+    if (model->kind == SAMPLING_EXACT || (model->of_memory && samples == 0))
+        return (struct sampling_error){0};
+    /* Any row may lack its share of the skipped allocations: two standard errors reach that far. */
+    double lacking = value * model->skipped_ratio / 2;
+    double stated = stated_variance(model, sample);
+    if (stated > 0)
+        return (struct sampling_error){stated, lacking};
+    double grain = samples > 0 ? value / samples : value;
+    const struct label *label = model->of_wall_time ? profile_find_label(model->profile, sample, LABEL_STATE) : NULL;
+    const char *state = label ? profile_string(model->profile, label->text) : STATE_TEXT_HAD_CPU;
+    /* CPU samples place or delimit these three states. The scheduler times the others, to within a tick. */
+    bool on_cpu = strcmp(state, STATE_TEXT_HAD_CPU) == 0;
+    if (model->has_every_wait && !on_cpu && strcmp(state, STATE_TEXT_WAITING_FOR_CPU) != 0 &&
+        strcmp(state, STATE_TEXT_WAITING_FOR_GVL) != 0)
+        return (struct sampling_error){.independent = MIN(value, grain) * grain};
+    /* A wait may have been drawn from many, or polled, so a high rate does nothing for it. */
+    if (!on_cpu)
+        grain = MAX(grain, USUAL_INTERVAL_NS);
+    return (struct sampling_error){value * grain, lacking};
+}
+
+bool sampling_type_is_shown(const char *name)
+{
+    return !g_str_has_suffix(name, VARIANCE_SUFFIX);
+}

@@ -1,0 +1,160 @@
+#include "profile/transform/groups.h"
+
+#include "profile/copy.h"
+#include "profile/labels.h"
+#include "profile/provenance.h"
+#include "util/interner.h"
+
+#include <string.h>
+
+#define NO_LABEL "(none)"
+#define THE_APP "(app)"
+#define RUBY_ITSELF "(ruby)"
+
+enum {
+    MOST_LISTED = 30 /* labels in an error */
+};
+
+static GPtrArray *label_keys(const struct profile *profile)
+{
+    GPtrArray *keys = g_ptr_array_new();
+    g_autofree bool *listed = g_new0(bool, profile_string_count(profile));
+    for (uint32_t number = 0; number < profile_sample_count(profile); number++) {
+        struct sample sample = profile_sample(profile, number);
+        for (const struct label *label = sample.labels; label < sample.labels + sample.label_count; label++) {
+            if (!listed[label->key])
+                g_ptr_array_add(keys, (gpointer)profile_string(profile, label->key));
+            listed[label->key] = true;
+        }
+    }
+    return keys;
+}
+
+static const char *find_key(const GPtrArray *keys, const char *wanted)
+{
+    for (guint index = 0; index < keys->len; index++)
+        if (g_ascii_strcasecmp(keys->pdata[index], wanted) == 0)
+            return keys->pdata[index];
+    return NULL;
+}
+
+const char *groups_resolve(const struct profile *profile, const char *wanted, GError **error)
+{
+    if (g_ascii_strcasecmp(wanted, GROUP_BY_GEM) == 0)
+        return GROUP_BY_GEM;
+    g_autoptr(GPtrArray) keys = label_keys(profile);
+    const char *key = find_key(keys, wanted);
+    key = key ? key : find_key(keys, label_in_full(wanted));
+    if (key || keys->len == 0)
+        return key ? key : wanted;
+    g_ptr_array_set_size(keys, (gint)MIN(keys->len, MOST_LISTED));
+    g_ptr_array_add(keys, NULL);
+    g_autofree char *known = g_strjoinv(", ", (char **)keys->pdata);
+    fail(error, "no sample has the label \"%s\"; there are " GROUP_BY_GEM ", %s", wanted, known);
+    return NULL;
+}
+
+struct grouper {
+    const struct profile *profile;
+    const char *key;
+    struct interner *names;
+    uint32_t *gems; /* by location: 0 until it is known, 1 for Ruby's own code, else 2 plus the name's number */
+};
+
+static uint32_t name_number(struct grouper *grouper, const char *name)
+{
+    return interner_add(grouper->names, name, strlen(name));
+}
+
+static uint32_t gem_at(struct grouper *grouper, uint32_t location)
+{
+    struct gem gem;
+    enum provenance provenance = provenance_of(grouper->profile, profile_function_at(grouper->profile, location), &gem);
+    if (provenance == PROVENANCE_GEM)
+        return 2 + interner_add(grouper->names, gem.name, gem.length);
+    return provenance == PROVENANCE_APP ? 2 + name_number(grouper, THE_APP) : 1;
+}
+
+static uint32_t group_of(struct grouper *grouper, const struct sample *sample)
+{
+    if (strcmp(grouper->key, GROUP_BY_GEM) != 0) {
+        char digits[LABEL_DIGITS];
+        const struct label *label = profile_find_label(grouper->profile, sample, grouper->key);
+        return name_number(grouper, label ? profile_label_text(grouper->profile, label, digits) : NO_LABEL);
+    }
+    for (size_t depth = 0; depth < sample->location_count; depth++) {
+        uint32_t *gem = &grouper->gems[sample->locations[depth]];
+        if (!*gem)
+            *gem = gem_at(grouper, sample->locations[depth]);
+        if (*gem >= 2)
+            return *gem - 2;
+    }
+    return name_number(grouper, RUBY_ITSELF);
+}
+
+static void clear_group(gpointer data)
+{
+    struct group *group = data;
+    g_free(group->name);
+    g_array_unref(group->samples);
+}
+
+static gint compare_groups(gconstpointer left, gconstpointer right)
+{
+    const struct group *a = left;
+    const struct group *b = right;
+    if (a->total != b->total)
+        return a->total > b->total ? -1 : 1;
+    return strcmp(a->name, b->name);
+}
+
+/* With every sample, whatever its values. */
+static GArray *all_groups(const struct profile *profile, const char *key, uint32_t type)
+{
+    g_autofree uint32_t *gems = g_new0(uint32_t, profile_location_count(profile));
+    struct grouper grouper = {profile, key, interner_new(), gems};
+    GArray *groups = g_array_new(FALSE, FALSE, sizeof(struct group));
+    g_array_set_clear_func(groups, clear_group);
+    for (uint32_t number = 0; number < profile_sample_count(profile); number++) {
+        struct sample sample = profile_sample(profile, number);
+        uint32_t index = group_of(&grouper, &sample);
+        while (groups->len <= index)
+            g_array_append_vals(groups,
+                                &(struct group){g_strdup(interner_get(grouper.names, groups->len, NULL)), 0,
+                                                g_array_new(FALSE, FALSE, sizeof(uint32_t))},
+                                1);
+        g_array_index(groups, struct group, index).total += sample.values[type];
+        g_array_append_val(g_array_index(groups, struct group, index).samples, number);
+    }
+    interner_free(grouper.names);
+    return groups;
+}
+
+GArray *groups_of(const struct profile *profile, const char *key, uint32_t type)
+{
+    GArray *groups = all_groups(profile, key, type);
+    for (guint index = groups->len; index-- > 0;)
+        if (g_array_index(groups, struct group, index).total == 0)
+            g_array_remove_index_fast(groups, index);
+    g_array_sort(groups, compare_groups);
+    return groups;
+}
+
+struct profile *groups_as_roots(const struct profile *profile, const char *key)
+{
+    struct profile *rooted = profile_new();
+    g_autoptr(Copier) copier = copier_new(rooted, profile);
+    copier_take_header(copier);
+    copier_take_comments(copier);
+    g_autoptr(GArray) groups = all_groups(profile, key, 0);
+    for (guint index = 0; index < groups->len; index++) {
+        const struct group *group = &g_array_index(groups, struct group, index);
+        g_autofree char *name = g_strdup_printf("%s: %s", key, group->name);
+        uint32_t root = profile_add_location(rooted, name, "", 0, 0);
+        for (guint member = 0; member < group->samples->len; member++) {
+            struct sample sample = profile_sample(profile, g_array_index(group->samples, uint32_t, member));
+            copier_add(copier, &sample, root);
+        }
+    }
+    return rooted;
+}

@@ -1,0 +1,23 @@
+/* Sorting a profile's samples into groups, by a label's value or by gem. */
+#pragma once
+
+#include "profile/analysis/ranking.h"
+#include "util/errors.h"
+
+#define GROUP_BY_GEM "gem" /* that of the innermost frame that is the app's or a gem's */
+
+struct group {
+    char *name;
+    int64_t total;
+    GArray *samples; /* their numbers */
+};
+
+/* The label that a user means: its own name in any case, or "thread", "class", "process" or "container". It fails,
+ * naming those that there are, if no sample has it. The result lives as long as the profile. */
+const char *groups_resolve(const struct profile *profile, const char *wanted, GError **error);
+
+/* Of struct group, with the largest first. */
+GArray *groups_of(const struct profile *profile, const char *key, uint32_t type);
+
+/* A copy in which each stack stands on a frame that names its group. */
+struct profile *groups_as_roots(const struct profile *profile, const char *key);

@@ -1,0 +1,228 @@
+#include "profile/transform/merge.h"
+
+#include "profile/comments.h"
+#include "profile/copy.h"
+#include "profile/labels.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+struct heap_value {
+    uint32_t sample;
+    uint32_t column;
+    int64_t value;
+};
+
+/* The latest of one process. */
+struct heap {
+    int64_t end_ns;
+    const struct time_span *last_period; /* of its host; NULL if its profile has no start */
+    GArray *values;                      /* of struct heap_value */
+};
+
+struct merger {
+    struct profile *merged;
+    struct comments *comments;
+    GHashTable *heaps;        /* "pid host" → struct heap */
+    GHashTable *last_periods; /* host → the struct time_span of its latest profiles that have a heap */
+    uint32_t inputs;
+    double magnitude; /* of the largest type of each input, added up */
+};
+
+static void free_heap(gpointer data)
+{
+    struct heap *heap = data;
+    g_array_unref(heap->values);
+    g_free(heap);
+}
+
+struct merger *merger_new(void)
+{
+    struct merger *merger = g_new0(struct merger, 1);
+    merger->merged = profile_new();
+    merger->comments = comments_new();
+    merger->heaps = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_heap);
+    merger->last_periods = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    return merger;
+}
+
+void merger_free(struct merger *merger)
+{
+    if (!merger)
+        return;
+    profile_free(merger->merged);
+    comments_free(merger->comments);
+    g_hash_table_unref(merger->heaps);
+    g_hash_table_unref(merger->last_periods);
+    g_free(merger);
+}
+
+static bool check_fit(struct merger *merger, const struct profile *profile, GError **error)
+{
+    double largest = 0;
+    guint types = profile_types(merger->merged)->len;
+    for (uint32_t type = 0; type < profile_types(profile)->len; type++) {
+        int column = profile_find_type(merger->merged, profile_type_name(profile, type));
+        const char *unit = column >= 0 ? profile_type_unit(merger->merged, (uint32_t)column) : NULL;
+        if (unit && strcmp(unit, profile_type_unit(profile, type)) != 0)
+            return fail(error, "its %s is in %s, but an earlier profile's is in %s", profile_type_name(profile, type),
+                        profile_type_unit(profile, type), unit);
+        largest = MAX(largest, profile_magnitude(profile, type));
+        types += column < 0;
+    }
+    if (types > PROFILE_MAX_TYPES)
+        return fail(error, "with it there are over %d sample types", PROFILE_MAX_TYPES);
+    merger->magnitude += largest;
+    return merger->magnitude <= (double)PROFILE_MAX_TOTAL || fail(error, "with it the values add up to over 2^62");
+}
+
+static void widen_header(struct merger *merger, struct time_span span)
+{
+    struct profile_header *header = profile_header(merger->merged);
+    const struct profile_header *added =
+        &(struct profile_header){.start_ns = span.start_ns, .duration_ns = span.end_ns - span.start_ns};
+    if (!header->start_ns || !added->start_ns) {
+        header->start_ns = MAX(header->start_ns, added->start_ns);
+        header->duration_ns = MIN(header->duration_ns + added->duration_ns, (int64_t)PROFILE_MAX_TOTAL - 1);
+        return;
+    }
+    int64_t end_ns = MAX(header->start_ns + header->duration_ns, added->start_ns + added->duration_ns);
+    header->start_ns = MIN(header->start_ns, added->start_ns);
+    header->duration_ns = MIN(end_ns - header->start_ns, (int64_t)PROFILE_MAX_TOTAL - 1);
+}
+
+/* One profile as it is being added. */
+struct input {
+    const struct profile *profile;
+    struct copier *copier;
+    GHashTable *heaps;   /* pid → its struct heap, or NULL if a later one is known */
+    uint64_t heap_types; /* a bit for each that counts */
+    struct time_span *last_period;
+};
+
+static void find_heap_types(struct merger *merger, struct input *input, const struct matcher *matcher)
+{
+    const struct profile *profile = input->profile;
+    bool holds_objects = false;
+    for (uint32_t type = 0; type < profile_types(profile)->len; type++) {
+        if (g_str_has_prefix(profile_type_name(profile, type), HEAP_TYPES_PREFIX) &&
+            (!matcher || matcher_takes_untimed(matcher, type))) {
+            input->heap_types |= UINT64_C(1) << type;
+            holds_objects = holds_objects || profile_magnitude(profile, type) > 0;
+        }
+    }
+    const struct profile_header *header = profile_get_header(profile);
+    if (!holds_objects || !header->start_ns)
+        return;
+    const char *host = comment_of(profile, "host") ? comment_of(profile, "host") : "";
+    struct time_span *last = input->last_period = g_hash_table_lookup(merger->last_periods, host);
+    if (!last)
+        g_hash_table_insert(merger->last_periods, g_strdup(host),
+                            last = input->last_period = g_new0(struct time_span, 1));
+    int64_t end_ns = header->start_ns + header->duration_ns;
+    if (end_ns >= last->end_ns)
+        *last = (struct time_span){end_ns > last->end_ns ? header->start_ns : MIN(last->start_ns, header->start_ns),
+                                   end_ns};
+}
+
+/* A process that is not in its host's last period had ended by then. Periods in a row may overlap by a hair. */
+static bool is_present(const struct heap *heap)
+{
+    const struct time_span *last = heap->last_period;
+    return !last || heap->end_ns >= last->start_ns + (int64_t)(TIME_SLACK * (double)(last->end_ns - last->start_ns));
+}
+
+/* A process's later profile replaces its heap, even with an empty one. */
+static struct heap *heap_for(struct merger *merger, struct input *input, int64_t pid)
+{
+    gpointer known;
+    if (g_hash_table_lookup_extended(input->heaps, GSIZE_TO_POINTER((gsize)pid), NULL, &known))
+        return known;
+    const struct profile_header *header = profile_get_header(input->profile);
+    const char *host = comment_of(input->profile, "host");
+    g_autofree char *key = g_strdup_printf("%" PRId64 " %.255s", pid, host ? host : "");
+    struct heap *heap = g_hash_table_lookup(merger->heaps, key);
+    if (heap && heap->end_ns > header->start_ns + header->duration_ns) {
+        heap = NULL;
+    } else {
+        heap = g_new(struct heap, 1);
+        *heap = (struct heap){header->start_ns + header->duration_ns, input->last_period,
+                              g_array_new(FALSE, FALSE, sizeof(struct heap_value))};
+        g_hash_table_insert(merger->heaps, g_steal_pointer(&key), heap);
+    }
+    g_hash_table_insert(input->heaps, GSIZE_TO_POINTER((gsize)pid), heap);
+    return heap;
+}
+
+static void claim_heaps_of_idle_processes(struct merger *merger, struct input *input)
+{
+    for (uint32_t index = 0; index < profile_comment_count(input->profile); index++) {
+        const char *comment = profile_comment(input->profile, index);
+        if (g_str_has_prefix(comment, COMMENT_RUBY))
+            heap_for(merger, input, g_ascii_strtoll(comment + strlen(COMMENT_RUBY), NULL, 10));
+    }
+}
+
+static void add_sample(struct merger *merger, struct input *input, const struct sample *sample, bool passes)
+{
+    const struct label *pid = input->heap_types ? profile_find_label(input->profile, sample, LABEL_PID) : NULL;
+    struct heap *heap = input->heap_types ? heap_for(merger, input, pid ? pid->number : 0) : NULL;
+    if (!passes)
+        return;
+    uint32_t number = copier_add(input->copier, sample, NO_ROOT);
+    for (uint32_t type = 0; input->heap_types && type < profile_types(input->profile)->len; type++) {
+        if (!(input->heap_types >> type & 1) || sample->values[type] == 0)
+            continue;
+        struct heap_value held = {number, copier_column(input->copier, type), sample->values[type]};
+        profile_add_value(merger->merged, number, held.column, -held.value);
+        if (heap)
+            g_array_append_val(heap->values, held);
+    }
+}
+
+bool merger_add(struct merger *merger, const struct profile *profile, const struct filter *filter, GError **error)
+{
+    if (!check_fit(merger, profile, error))
+        return false;
+    g_autoptr(Copier) copier = copier_new(merger->merged, profile);
+    g_autoptr(Matcher) matcher = filter ? matcher_new(filter, profile) : NULL;
+    g_autoptr(GHashTable) heaps = g_hash_table_new(NULL, NULL);
+    struct input input = {.profile = profile, .copier = copier, .heaps = heaps};
+    find_heap_types(merger, &input, matcher);
+
+    struct profile_header *header = profile_header(merger->merged);
+    if (merger->inputs++ == 0) {
+        copier_take_header(copier);
+        header->start_ns = header->duration_ns = 0;
+        header->file_bytes = 0;
+    }
+    header->file_bytes += profile_get_header(profile)->file_bytes;
+    struct time_span covered;
+    if (time_span_within(profile, filter ? filter_span(filter) : ALL_TIME, &covered)) {
+        widen_header(merger, covered);
+        comments_add(merger->comments, profile);
+    }
+    if (input.heap_types)
+        claim_heaps_of_idle_processes(merger, &input);
+    for (uint32_t number = 0; number < profile_sample_count(profile); number++) {
+        struct sample sample = profile_sample(profile, number);
+        sample = matcher ? matcher_trim(matcher, sample) : sample;
+        add_sample(merger, &input, &sample, !matcher || matcher_passes(matcher, &sample));
+    }
+    return true;
+}
+
+struct profile *merger_finish(struct merger *merger)
+{
+    GHashTableIter cursor;
+    gpointer data;
+    for (g_hash_table_iter_init(&cursor, merger->heaps); g_hash_table_iter_next(&cursor, NULL, &data);) {
+        const struct heap *heap = data;
+        for (guint index = 0; is_present(heap) && index < heap->values->len; index++) {
+            const struct heap_value *held = &g_array_index(heap->values, struct heap_value, index);
+            profile_add_value(merger->merged, held->sample, held->column, held->value);
+        }
+    }
+    comments_enter(merger->comments, merger->merged);
+    return g_steal_pointer(&merger->merged);
+}
