@@ -1,7 +1,7 @@
 #include "agent/deaths.h"
 
-#include "cli/terminal/last_stacks.h"
 #include "export/files/writer.h"
+#include "profilers/crash/report_text.h"
 #include "ruby/symbols/stack_json.h"
 #include "util/os/files.h"
 #include "util/os/log.h"

@@ -1,11 +1,7 @@
-/* The report of a process that a signal has killed, in words. */
+/* Printing the reports of processes that a signal has killed. */
 #pragma once
 
 #include "sample/stats.h"
-
-char *last_stacks_headline(const json_t *report);
-char *last_stacks_thread(const json_t *thread);
-char *last_stacks_retainer(const json_t *retainer);
 
 /* Prints the reports from number `first` on, and gives how many there are. */
 size_t last_stacks_print(const struct stats *stats, size_t first);
