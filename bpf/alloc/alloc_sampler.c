@@ -6,7 +6,7 @@
  * shared/balance.h then shifts it among the refills, so that a fixed pattern cannot keep step with them. */
 #include "alloc/heaps.h"
 #include "core/ring.h"
-#include "walk/pages.h"
+#include "walk/heap/pages.h"
 
 enum {
     DENSEST_INTERVAL = 256,                                 /* allocations to a sample, without debt */

@@ -1,8 +1,9 @@
 /* The program behind the uprobes in the allocator and the collector: see shared/sites.h. */
+#include "core/ring.h"
 #include "core/sample.h"
 #include "core/tasks.h"
 #include "heap/live_objects.h"
-#include "walk/pages.h"
+#include "walk/heap/pages.h"
 
 enum {
     KEYS_A_BATCH = 64,

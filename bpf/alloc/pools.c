@@ -1,6 +1,6 @@
 /* Counts the allocations that a pool has served between two of its refills, and those that a refill stands for. */
 #include "alloc/heaps.h"
-#include "walk/pages.h"
+#include "walk/heap/pages.h"
 
 uint32_t refill_hear_witnesses(walk_ref ref, uint64_t pool);
 int refill_call_witnesses(walk_ref ref, uint64_t pool, uint64_t page);

@@ -8,7 +8,7 @@
 
 #include "shared/control.h"
 #include "shared/sites.h"
-#include "shared/walk.h"
+#include "walk/platform.h"
 
 /* User space sets the size of those that have none here. */
 
@@ -74,27 +74,6 @@ struct {
     __uint(type, BPF_MAP_TYPE_STACK);
     __type(value, uint32_t);
 } spare_chunks __weak SEC(".maps");
-
-/* WALKS_A_CPU for each CPU. A per-CPU array cannot hold a value this large. */
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __type(key, uint32_t);
-    __type(value, struct walk);
-} walks __weak SEC(".maps");
-
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, FRAME_CACHE_BUCKETS);
-    __type(key, uint32_t);
-    __type(value, struct cache_bucket);
-} frame_cache __weak SEC(".maps");
-
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, WALK_HOT_TABLES);
-    __type(key, uint32_t);
-    __type(value, struct hot_table);
-} hot_tables __weak SEC(".maps");
 
 extern const volatile struct probe_settings settings;
 extern struct probe_state state;

@@ -2,6 +2,7 @@
 #include "core/sample.h"
 #include "core/identity.h"
 #include "core/native.h"
+#include "core/ring.h"
 #include "core/tasks.h"
 #include "walk/reading.h"
 
@@ -181,4 +182,10 @@ __noinline int sample_send(walk_ref ref)
         count_loss(sample);
     walk->last_send_ns = clock_now() - sending_ns;
     return sent;
+}
+
+WALK_STEP int platform_emit(walk_ref ref, uint64_t size, uint32_t urgent)
+{
+    struct walk *walk = walk_of(ref);
+    return walk && size <= sizeof(walk->description) && ring_send(&walk->description, size, urgent);
 }

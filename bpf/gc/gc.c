@@ -1,5 +1,6 @@
 /* Times the collector's pauses, from uprobes that stand after each instruction that may change its during_gc flag.
  * The program looks at the flag itself, so a probe in the wrong place costs time but never makes up a pause. */
+#include "core/ring.h"
 #include "core/sample.h"
 #include "core/tasks.h"
 #include "walk/reading.h"

@@ -4,7 +4,7 @@
  * marking ends, before the sweep frees anything, so a slot is given up before it can be used again. The set is an array
  * in chunks from a common store, with the old objects first: a minor collection looks only at the rest. */
 #include "heap/live_objects.h"
-#include "walk/pages.h"
+#include "walk/heap/pages.h"
 
 enum {
     STEPS_A_BATCH = 256

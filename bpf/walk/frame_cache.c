@@ -109,8 +109,7 @@ WALK_STEP int walk_send_description(walk_ref ref, uint64_t key, uint64_t epoch, 
     bool urgent = needs_live_process(walk);
 
     uint64_t size = offsetof(struct description, bytes) + (uint64_t)walk->description.byte_count;
-    OPAQUE(size);
-    if (size > sizeof(struct description) || !platform_emit(walk, size, urgent)) {
+    if (!platform_emit(ref, size, urgent)) {
         walk->dropped = 1;
         return 0;
     }

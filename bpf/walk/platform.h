@@ -2,7 +2,32 @@
 #pragma once
 
 #ifdef __bpf__
-#include "core/ring.h"
+#include "vmlinux.h"
+
+#include <bpf/bpf_helpers.h>
+
+#include "shared/walk.h"
+
+/* WALKS_A_CPU for each CPU. A per-CPU array cannot hold a value this large. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __type(key, uint32_t);
+    __type(value, struct walk);
+} walks __weak SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, FRAME_CACHE_BUCKETS);
+    __type(key, uint32_t);
+    __type(value, struct cache_bucket);
+} frame_cache __weak SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, WALK_HOT_TABLES);
+    __type(key, uint32_t);
+    __type(value, struct hot_table);
+} hot_tables __weak SEC(".maps");
 
 /* Keeps the compiler from inlining a step, which would have the verifier check it anew at each call. */
 #define WALK_STEP __attribute__((noinline))
@@ -32,10 +57,8 @@ static __always_inline struct hot_table *platform_hot_table(struct walk *walk)
     return bpf_map_lookup_elem(&hot_tables, &index);
 }
 
-static __always_inline bool platform_emit(struct walk *walk, uint64_t size, bool urgent)
-{
-    return ring_send(&walk->description, size, urgent);
-}
+/* Sends the first `size` bytes of the description to user space. The program that links the walker defines it. */
+int platform_emit(walk_ref ref, uint64_t size, uint32_t urgent);
 
 /* Hides a value's range from the compiler, so that it keeps the check that the verifier needs to see. */
 #define OPAQUE(value) __asm__ volatile("" : "+r"(value))
@@ -72,12 +95,12 @@ static inline struct hot_table *platform_hot_table(struct walk *walk)
     return walk->host->hot;
 }
 
-static inline bool platform_emit(struct walk *walk, uint64_t size, bool urgent)
+static inline int platform_emit(walk_ref walk, uint64_t size, uint32_t urgent)
 {
     (void)size;
     (void)urgent;
     walk->host->emit(walk->host->context, &walk->description);
-    return true;
+    return 1;
 }
 #endif
 

@@ -1,5 +1,6 @@
 /* See gvl.h. */
 #include "wall/gvl.h"
+#include "core/ring.h"
 #include "core/tasks.h"
 
 int gvl_add_waiter(walk_ref ref, uint64_t thread);

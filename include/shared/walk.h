@@ -66,7 +66,7 @@ struct method {
     uint64_t id;
     uint64_t function; /* 0 unless it is in C */
     uint64_t unread;   /* it is paged out, and none of this is known */
-    uint64_t stamp;    /* 0 if there is none: see bpf/walk/methods.c */
+    uint64_t stamp;    /* 0 if there is none: see bpf/walk/frames/methods.c */
 };
 
 /* What must be done before user space can name a key. */
@@ -85,7 +85,7 @@ struct name_search {
     uint64_t value;
 };
 
-/* A place in a JIT's machine code: see bpf/walk/jit_code.h. */
+/* A place in a JIT's machine code: see bpf/walk/jit/jit.h. */
 struct jit_cursor {
     uint64_t address;
     uint64_t limit;
@@ -118,7 +118,7 @@ enum jit_cut {
     CUT_BY_GUARD = 1 << 2, /* one whose position could not be read */
 };
 
-/* The nearest place, on one side of an address, where the code names a pc: see bpf/walk/jit_lines.c. */
+/* The nearest place, on one side of an address, where the code names a pc: see bpf/walk/jit/marks.c. */
 struct jit_mark {
     uint64_t pc;       /* 0 if there is none in this iseq */
     uint64_t distance; /* in bytes of machine code */
@@ -145,7 +145,7 @@ struct jit_search {
     uint8_t stack[WALK_JIT_STACK_BYTES + 8];
 };
 
-/* Whether a process has been seen to run a JIT's code: see bpf/walk/jit.c. */
+/* Whether a process has been seen to run a JIT's code: see bpf/walk/jit/top_frame.c. */
 struct jit_use {
     uint16_t tag;
     uint16_t samples;

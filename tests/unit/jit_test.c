@@ -1,8 +1,8 @@
 /* From a JIT's machine code to lines. The code is as YJIT and ZJIT emit it. */
 #include "support/expect.h"
 #include "support/observer.h"
-#include "walk/jit_arm64.h"
-#include "walk/jit_x86.h"
+#include "walk/jit/arm64.h"
+#include "walk/jit/x86.h"
 
 TestSuite(jit, .timeout = TEST_TIMEOUT_SECONDS);
 

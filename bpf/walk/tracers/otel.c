@@ -1,8 +1,8 @@
 /* OpenTelemetry's trace. A fiber has a stack of contexts, each with a hash that may hold a span. Its request is the
  * oldest span of the same trace that began in this process, and its ids are big-endian bytes. */
 #include "walk/neighbours.h"
-#include "walk/slot.h"
-#include "walk/tracers.h"
+#include "walk/objects/slot.h"
+#include "walk/tracers/tracers.h"
 
 enum {
     MAX_ENTRIES = 32,      /* of a context */

@@ -1,8 +1,8 @@
 /* The memory that an object owns beyond its slot, counted as ObjectSpace.memsize_of counts it. Strings, arrays,
  * hashes and plain objects own some. What other types own is behind functions of theirs, or is seldom much. */
-#include "walk/shapes.h"
-#include "walk/slot.h"
-#include "walk/tables.h"
+#include "walk/objects/shapes.h"
+#include "walk/objects/slot.h"
+#include "walk/objects/tables.h"
 
 uint64_t walk_table_bytes(walk_ref ref, uint64_t table);
 uint64_t walk_shape_capacity(walk_ref ref, uint32_t shape_id);

@@ -1,7 +1,7 @@
 /* x86-64, as far as YJIT and ZJIT emit it: the length of every instruction, and the meaning of a few. */
 #pragma once
 
-#include "walk/jit_code.h"
+#include "walk/jit/jit.h"
 
 enum {
     X86_CFP = 2, /* r13 and r12, in struct interruption's registers */

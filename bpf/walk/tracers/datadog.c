@@ -1,7 +1,7 @@
 /* The datadog gem's trace. Its request is the TraceOperation, and its ids are Integers. */
 #include "walk/neighbours.h"
-#include "walk/slot.h"
-#include "walk/tracers.h"
+#include "walk/objects/slot.h"
+#include "walk/tracers/tracers.h"
 
 enum {
     DIGIT_BYTES = 4,

@@ -5,7 +5,7 @@
  * since only the next collection can free it. */
 #include "walk/frame_cache.h"
 #include "walk/neighbours.h"
-#include "walk/tracers.h"
+#include "walk/tracers/tracers.h"
 
 enum {
     ENDPOINT_EPOCH = 1,                         /* an endpoint's key covers its whole text, so it never goes stale */

@@ -1,7 +1,7 @@
 /* The few arm64 instructions that tell where YJIT's and ZJIT's code stands. */
 #pragma once
 
-#include "walk/jit_code.h"
+#include "walk/jit/jit.h"
 
 enum {
     ARM64_CFP = 19,

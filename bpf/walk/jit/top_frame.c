@@ -2,9 +2,9 @@
  *
  * YJIT and ZJIT store the pc only before a call that needs it, so the top frame's may be that of an earlier line or of
  * an earlier frame. Its true place is the interrupted address or, in a C function that the JIT's code called, the
- * return address. jit_lines.c finds the pc for such an address. */
-#include "walk/jit_arm64.h"
-#include "walk/jit_x86.h"
+ * return address. marks.c finds the pc for such an address. */
+#include "walk/jit/arm64.h"
+#include "walk/jit/x86.h"
 
 enum {
     CFP_REGISTER = WALK_ON_ARM64 ? ARM64_CFP : X86_CFP,

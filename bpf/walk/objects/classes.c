@@ -1,7 +1,7 @@
 /* The names of classes and modules. Ruby has kept them in three places: a hidden instance variable in a hash table,
  * the same under an object shape, and a member of the class. */
-#include "walk/shapes.h"
-#include "walk/tables.h"
+#include "walk/objects/shapes.h"
+#include "walk/objects/tables.h"
 
 enum {
     MAX_CLASS_IVARS = 2048,

@@ -1,5 +1,5 @@
 /* Arrays, strings and symbols. */
-#include "walk/slot.h"
+#include "walk/objects/slot.h"
 
 enum {
     SYMBOLS_A_CHUNK = 512, /* a macro in Ruby, so not in DWARF; the live check covers it */

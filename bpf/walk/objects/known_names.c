@@ -1,5 +1,5 @@
-/* See words.h. */
-#include "walk/words.h"
+/* See known_names.h. */
+#include "walk/objects/known_names.h"
 
 enum {
     SPELLING_WORDS = 5,

@@ -1,7 +1,7 @@
 /* What differs between the tracers. Each has an object that holds a request's id and name: its request. */
 #pragma once
 
-#include "walk/ivars.h"
+#include "walk/objects/ivars.h"
 
 /* Each fills in the trace id and the span id of sample.trace, and gives the request, or 0 outside any. */
 uint64_t walk_datadog_span(walk_ref ref, uint64_t context);

@@ -1,6 +1,6 @@
 /* The heap's counters, and the class and size of one object. */
 #include "walk/frame_cache.h"
-#include "walk/pages.h"
+#include "walk/heap/pages.h"
 
 enum {
     MAX_HIDDEN_ANCESTORS = 64 /* singleton classes and included modules in front of an object's class */

@@ -1,7 +1,7 @@
 /* Until Ruby 4.0, an object of a built-in type, such as a Fiber, keeps its ivars in one table for the whole process,
  * under its address. That table can be large, so it is searched as Ruby searches it. */
-#include "walk/ivars.h"
-#include "walk/tables.h"
+#include "walk/objects/ivars.h"
+#include "walk/objects/tables.h"
 
 enum {
     MAX_PROBES = 32, /* and no table without bins has more entries */

@@ -1,6 +1,6 @@
-/* See jit_code.h. */
-#include "walk/jit_arm64.h"
-#include "walk/jit_x86.h"
+/* See jit.h. */
+#include "walk/jit/arm64.h"
+#include "walk/jit/x86.h"
 
 enum {
     LONGEST_READ = 32, /* bytes that the decoding of one instruction looks at */

@@ -9,7 +9,7 @@
  * An address lies between two marks. If the bytecode between those has a line of its own, the address may be on any of
  * three and gets none. Otherwise a call belongs to the guards before it, and other code to the nearer mark. */
 #include "walk/frame_cache.h"
-#include "walk/jit_code.h"
+#include "walk/jit/jit.h"
 
 enum {
     MAX_EVENTS = 16, /* branches, calls and jumps that are followed in each direction */

@@ -1,7 +1,7 @@
 /* Instance variables and fiber-locals, by name. A search keeps its place in the walk's `names`. */
 #pragma once
 
-#include "walk/words.h"
+#include "walk/objects/known_names.h"
 
 enum {
     MAX_NAMES = 256 /* searched in one object or table; a tracer's objects have about 40 */

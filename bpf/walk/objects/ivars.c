@@ -1,11 +1,11 @@
 /* See ivars.h. An object's ivars are an array, whose order is in its shape or, before shapes, in a table of its class.
  * Where a name stands in that order is remembered, so that reading an ivar takes two or three reads. */
-#include "walk/ivars.h"
+#include "walk/objects/ivars.h"
 
 #include "walk/neighbours.h"
-#include "walk/shapes.h"
-#include "walk/slot.h"
-#include "walk/tables.h"
+#include "walk/objects/shapes.h"
+#include "walk/objects/slot.h"
+#include "walk/objects/tables.h"
 
 enum {
     MAX_READS = 20 * 1000, /* for one sample, whose searches nest */

@@ -1,7 +1,7 @@
 /* From a frame to its key. The key covers the iseq, the pc and the method entry, which holds the owner; a frame
  * whose key is hot costs no read beyond its environment. */
-#include "walk/environment.h"
 #include "walk/frame_cache.h"
+#include "walk/frames/environment.h"
 
 /* Where a method entry would be, there may be a cref, or an svar that holds either. False if it is neither. */
 WALK_INLINE bool look_behind(struct walk *walk, uint64_t candidate)

@@ -1,7 +1,7 @@
 /* Walks a thread's control frames from the leaf to the root. A read costs far more than the bytes it copies, so
  * the frames come in chunks, and their environments through a window that slides down the value stack. */
-#include "walk/environment.h"
 #include "walk/frame_cache.h"
+#include "walk/frames/environment.h"
 
 enum {
     MAX_CONTROL_FRAMES = 2 * SAMPLE_MAX_KEYS, /* since some leave no key */
