@@ -1,8 +1,8 @@
 /* `agent`: reads its settings, and checks them or runs the agent. */
 #include "agent/agent.h"
 #include "cli/commands.h"
-#include "cli/terminal/terminal.h"
 #include "export/destination.h"
+#include "util/os/terminal.h"
 
 static const struct command_syntax SYNTAX = {
     .usage = "[OPTIONS]",
@@ -47,14 +47,13 @@ static bool check(const struct agent_settings *settings, GError **error)
     return true;
 }
 
-int agent_main(int argc, char **argv)
+int agent_main(int argc, char **argv, GError **error)
 {
-    g_autoptr(GError) error = NULL;
     struct arguments arguments = {argc, argv};
-    g_autoptr(AgentSettings) settings = load(&arguments, &error);
+    g_autoptr(AgentSettings) settings = load(&arguments, error);
     if (settings && settings->check_only)
-        check(settings, &error);
+        check(settings, error);
     else if (settings)
-        agent_run(g_steal_pointer(&settings), (struct settings_source){&arguments, load}, &error);
-    return error ? print_failure(error, STATUS_TROUBLE) : finish_stdout(0);
+        agent_run(g_steal_pointer(&settings), (struct settings_source){&arguments, load}, error);
+    return 0;
 }

@@ -6,10 +6,9 @@
 #include "cli/common/compare_runs.h"
 #include "cli/diff.h"
 #include "cli/terminal/summary.h"
-#include "cli/terminal/terminal.h"
 #include "diff/sequential.h"
-#include "options/values.h"
 #include "profile/labels.h"
+#include "util/os/terminal.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -41,16 +40,6 @@ static const struct command_syntax SYNTAX = {
     .takes_operands = true,
 };
 
-enum {
-    FLAG_MAX_TIME = LONG_ONLY,
-    FLAG_BY_TURNS,
-};
-
-static const struct flag FLAGS[] = {
-    {"max-time", FLAG_MAX_TIME, 0, "TIME", "judge what there is after this long (5m)"},
-    {"by-turns", FLAG_BY_TURNS, 0, NULL, "never run both sides at once, as when they share a database"},
-};
-
 struct compare {
     struct gate_request request;
     struct options options;
@@ -63,13 +52,6 @@ struct compare {
     bool out_of_time;
     uint64_t round_ns; /* the length of the last round */
 };
-
-static bool apply(void *target, const struct flag *flag, char *value, GError **error)
-{
-    struct compare *compare = target;
-    compare->by_turns |= flag->code == FLAG_BY_TURNS;
-    return flag->code != FLAG_MAX_TIME || parse_duration(flag->name, value, &compare->max_time_ns, error);
-}
 
 /* Only what is judged is recorded, at a fixed rate: the governor would treat the sides differently. */
 static bool choose_recording(struct compare *compare, GError **error)
@@ -228,14 +210,16 @@ static int run(struct compare *compare, GError **error)
     return gate_report(&compare->request, compare->comparison, error);
 }
 
-int compare_main(int argc, char **argv)
+int compare_main(int argc, char **argv, GError **error)
 {
-    g_autoptr(GError) error = NULL;
     struct compare compare = {.max_time_ns = DEFAULT_MAX_TIME_NS};
-    struct flag_table tables[GATE_FLAG_TABLES + 2] = {{FLAGS, G_N_ELEMENTS(FLAGS), apply, &compare}};
-    gate_request_init(&compare.request, &tables[1]);
-    options_init(&compare.options);
-    tables[GATE_FLAG_TABLES + 1] = options_flags(&compare.options);
+    const struct flag table[] = {
+        {"max-time", "TIME", "judge what there is after this long (5m)", .duration_ns = &compare.max_time_ns},
+        {"by-turns", NULL, "never run both sides at once, as when they share a database", .on = &compare.by_turns},
+    };
+    g_autoptr(GArray) flags = flags_new(table, G_N_ELEMENTS(table));
+    gate_request_init(&compare.request, flags);
+    options_init(&compare.options, SYNTAX.groups, flags);
 
     /* Options may stand before or after the folders, so only -- ends them. */
     int own = 0;
@@ -243,12 +227,11 @@ int compare_main(int argc, char **argv)
         own++;
     compare.options.operands = argv + MIN(own + 1, argc);
     argv[own] = NULL;
-    compare.folders = flags_parse(&SYNTAX, tables, G_N_ELEMENTS(tables), own, argv, &error);
-    int status = compare.folders ? run(&compare, &error) : 0;
+    compare.folders = flags_parse(&SYNTAX, flags, own, argv, error);
+    int status = compare.folders ? run(&compare, error) : 0;
 
     comparison_free(compare.comparison);
     options_clear(&compare.options);
     gate_request_clear(&compare.request);
-    return error ? print_failure(error, compare.out_of_time ? STATUS_TOO_FEW_SAMPLES : STATUS_TROUBLE)
-                 : finish_stdout(status);
+    return compare.out_of_time ? STATUS_TOO_FEW_SAMPLES : status;
 }

@@ -2,10 +2,10 @@
 #include "cli/diff.h"
 
 #include "cli/commands.h"
-#include "cli/terminal/terminal.h"
 #include "export/files/output.h"
 #include "format/pprof/profile_files.h"
 #include "options/values.h"
+#include "util/os/terminal.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -24,44 +24,26 @@ static const struct command_syntax SYNTAX = {
     .takes_operands = true,
 };
 
-enum {
-    FLAG_FAIL_ABOVE = LONG_ONLY,
-    FLAG_MIN_SHARE,
-    FLAG_NORMALIZE,
-    FLAG_FORMAT,
-};
-
-static const struct flag FLAGS[] = {
-    {"fail-above", FLAG_FAIL_ABOVE, 0, "PCT", "fail if a function or the total grows by more, beyond noise"},
-    {"min-share", FLAG_MIN_SHARE, 0, "PCT", "of the base's total, that growth must be to count (1)"},
-    {"normalize", FLAG_NORMALIZE, 0, NULL, "judge functions apart from the machine's speed"},
-    {"format", FLAG_FORMAT, 0, "FORMAT", "text, json, markdown, junit or html (text)"},
-    {"output", 'o', 0, "FILE", "also write .txt, .json, .md, .xml or .html; may be repeated"},
-};
-
 struct report {
     struct output *output;
     const struct verdict_format *format;
 };
 
-static bool apply(void *target, const struct flag *flag, char *value, GError **error)
+static bool set_fail_above(const struct flag *flag, const char *value, GError **error)
 {
-    struct gate_request *request = target;
-    switch (flag->code) {
-    case FLAG_FAIL_ABOVE:
-        request->criteria.gated = true;
-        return parse_percentage_from_zero(flag->name, value, MOST_GROWTH_PERCENT, &request->criteria.fail_above, error);
-    case FLAG_MIN_SHARE:
-        return parse_percentage_from_zero(flag->name, value, 100, &request->criteria.min_share, error);
-    case FLAG_FORMAT:
-        return (request->format = verdict_format_named(value, error)) != NULL;
-    case FLAG_NORMALIZE:
-        request->criteria.normalize = true;
-        return true;
-    default: /* --output */
-        g_ptr_array_add(request->paths, value);
-        return true;
-    }
+    struct criteria *criteria = flag->target;
+    criteria->gated = true;
+    return parse_percentage_from_zero(flag->name, value, MOST_GROWTH_PERCENT, &criteria->fail_above, error);
+}
+
+static bool set_min_share(const struct flag *flag, const char *value, GError **error)
+{
+    return parse_percentage_from_zero(flag->name, value, 100, flag->target, error);
+}
+
+static bool set_format(const struct flag *flag, const char *value, GError **error)
+{
+    return (((struct gate_request *)flag->target)->format = verdict_format_named(value, error)) != NULL;
 }
 
 static void clear_report(gpointer report)
@@ -69,23 +51,33 @@ static void clear_report(gpointer report)
     output_free(((struct report *)report)->output);
 }
 
-void gate_request_init(struct gate_request *request, struct flag_table tables[GATE_FLAG_TABLES])
+void gate_request_init(struct gate_request *request, GArray *flags)
 {
     *request = (struct gate_request){
         .criteria.min_share = DEFAULT_MIN_SHARE,
-        .paths = g_ptr_array_new(),
+        .paths = g_array_new(FALSE, FALSE, sizeof(char *)),
         .reports = g_array_new(FALSE, FALSE, sizeof(struct report)),
     };
     g_array_set_clear_func(request->reports, clear_report);
-    tables[0] = (struct flag_table){FLAGS, G_N_ELEMENTS(FLAGS), apply, request};
-    tables[1] = selection_init(&request->selection);
+    struct criteria *criteria = &request->criteria;
+    const struct flag table[] = {
+        {"fail-above", "PCT", "fail if a function or the total grows by more, beyond noise", .parse = set_fail_above,
+         .target = criteria},
+        {"min-share", "PCT", "of the base's total, that growth must be to count (1)", .parse = set_min_share,
+         .target = &criteria->min_share},
+        {"normalize", NULL, "judge functions apart from the machine's speed", .on = &criteria->normalize},
+        {"format", "FORMAT", "text, json, markdown, junit or html (text)", .parse = set_format, .target = request},
+        {"output", "FILE", "also write .txt, .json, .md, .xml or .html; may be repeated", 'o', .list = request->paths},
+    };
+    g_array_append_vals(flags, table, G_N_ELEMENTS(table));
+    selection_init(&request->selection, flags);
 }
 
 void gate_request_clear(struct gate_request *request)
 {
     g_array_unref(request->reports);
     credentials_free(request->invoker);
-    g_ptr_array_unref(request->paths);
+    g_array_unref(request->paths);
     selection_clear(&request->selection);
 }
 
@@ -123,7 +115,7 @@ bool gate_open_reports(struct gate_request *request, GError **error)
     const struct verdict_format *unused = request->format;
     bool stdout_is_used = false;
     for (guint index = 0; index < request->paths->len; index++) {
-        const char *path = request->paths->pdata[index];
+        const char *path = g_array_index(request->paths, char *, index);
         const struct verdict_format *format = format_of(request, path, error);
         if (!format || !add_report(request->reports, path, format, request->invoker, error))
             return false;
@@ -165,14 +157,15 @@ int gate_report(const struct gate_request *request, const struct comparison *com
     return STATUS_TOO_FEW_SAMPLES;
 }
 
-static bool check_not_an_output(const char *file, const GPtrArray *outputs, GError **error)
+static bool check_not_an_output(const char *file, const GArray *outputs, GError **error)
 {
     struct stat input;
     struct stat output;
     if (stat(file, &input) != 0 || !S_ISREG(input.st_mode))
         return true;
     for (guint index = 0; index < outputs->len; index++)
-        if (stat(outputs->pdata[index], &output) == 0 && output.st_dev == input.st_dev && output.st_ino == input.st_ino)
+        if (stat(g_array_index(outputs, char *, index), &output) == 0 && output.st_dev == input.st_dev &&
+            output.st_ino == input.st_ino)
             return fail(error, "-o would replace the profile %s; give the report another name", file);
     return true;
 }
@@ -213,13 +206,11 @@ static int diff(struct gate_request *request, char **operands, GError **error)
     return gate_report(request, comparison, error);
 }
 
-int diff_main(int argc, char **argv)
+int diff_main(int argc, char **argv, GError **error)
 {
-    g_autoptr(GError) error = NULL;
-    struct flag_table tables[GATE_FLAG_TABLES];
+    g_autoptr(GArray) flags = flags_new(NULL, 0);
     g_auto(GateRequest) request;
-    gate_request_init(&request, tables);
-    char **operands = flags_parse(&SYNTAX, tables, G_N_ELEMENTS(tables), argc, argv, &error);
-    int status = operands ? diff(&request, operands, &error) : 0;
-    return error ? print_failure(error, STATUS_TROUBLE) : finish_stdout(status);
+    gate_request_init(&request, flags);
+    char **operands = flags_parse(&SYNTAX, flags, argc, argv, error);
+    return operands ? diff(&request, operands, error) : 0;
 }

@@ -9,18 +9,14 @@ struct gate_request {
     struct criteria criteria;
     struct selection selection;
     const struct verdict_format *format; /* NULL if none was given */
-    GPtrArray *paths;
+    GArray *paths;                       /* of char *, from -o */
 
     /* Set by gate_open_reports. */
     struct credentials *invoker;
     GArray *reports;
 };
 
-enum {
-    GATE_FLAG_TABLES = 2
-};
-
-void gate_request_init(struct gate_request *request, struct flag_table tables[GATE_FLAG_TABLES]);
+void gate_request_init(struct gate_request *request, GArray *flags); /* appends its flags */
 void gate_request_clear(struct gate_request *request);
 
 typedef struct gate_request GateRequest;

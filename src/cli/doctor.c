@@ -1,14 +1,14 @@
 /* `doctor`: tries each thing that recording does, and says what to do about those that fail. */
 #include "cli/commands.h"
-#include "cli/common/options.h"
-#include "cli/common/process_list.h"
-#include "cli/terminal/terminal.h"
 #include "loader/features.h"
 #include "loader/loader.h"
+#include "record/command_options.h"
+#include "ruby/process/process_list.h"
 #include "ruby/sites/gc_sites.h"
 #include "ruby/sites/heap_sites.h"
 #include "ruby/threads/snapshot.h"
 #include "util/json.h"
+#include "util/os/terminal.h"
 #include "util/text.h"
 
 #include <string.h>
@@ -213,7 +213,10 @@ static bool report(const struct options *options, GError **error)
     return true;
 }
 
-int doctor_main(int argc, char **argv)
+int doctor_main(int argc, char **argv, GError **error)
 {
-    return options_run(&SYNTAX, argc, argv, report);
+    g_auto(Options) options = {0};
+    if (options_parse(&options, &SYNTAX, NULL, argc, argv, error))
+        report(&options, error);
+    return 0;
 }

@@ -1,8 +1,8 @@
 /* `layout`: the generator of layouts, those built in among them. */
 #include "binary/program.h"
 #include "cli/commands.h"
-#include "cli/common/options.h"
 #include "export/files/output.h"
+#include "record/command_options.h"
 #include "ruby/process/binary_parser.h"
 #include "util/os/files.h"
 
@@ -74,7 +74,10 @@ static bool print_layout(const struct options *options, GError **error)
     return output && output_write(output, json, strlen(json), error);
 }
 
-int layout_main(int argc, char **argv)
+int layout_main(int argc, char **argv, GError **error)
 {
-    return options_run(&SYNTAX, argc, argv, print_layout);
+    g_auto(Options) options = {0};
+    if (options_parse(&options, &SYNTAX, NULL, argc, argv, error))
+        print_layout(&options, error);
+    return 0;
 }

@@ -1,16 +1,17 @@
 /* Chooses the command. docs/architecture.md follows `record` down from here. */
 #include "cli/commands.h"
-#include "cli/terminal/terminal.h"
 #include "sandbox/sandbox.h"
+#include "util/os/terminal.h"
 #include "util/version.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
 static const struct {
     const char *name;
-    int (*run)(int argc, char **argv);
+    int (*run)(int argc, char **argv, GError **error);
     const char *summary;
 } COMMANDS[] = {
     {"record", record_main, "profile a command, some processes or the whole host"},
@@ -54,12 +55,25 @@ static bool is_one_of(const char *word, const char *first, const char *second)
     return strcmp(word, first) == 0 || strcmp(word, second) == 0;
 }
 
+/* Gives `status`, unless what went to stdout could not be written. */
+static int finish_stdout(int status)
+{
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return status;
+    print_line(stderr, "rbprof-bpf: cannot write standard output: %s", g_strerror(errno));
+    return STATUS_TROUBLE;
+}
+
 /* `argv` starts with the command's name. */
 static int run_command(int argc, char **argv)
 {
-    for (size_t index = 0; index < G_N_ELEMENTS(COMMANDS); index++)
-        if (strcmp(argv[0], COMMANDS[index].name) == 0)
-            return COMMANDS[index].run(argc, argv);
+    for (size_t index = 0; index < G_N_ELEMENTS(COMMANDS); index++) {
+        if (strcmp(argv[0], COMMANDS[index].name) == 0) {
+            g_autoptr(GError) error = NULL;
+            int status = COMMANDS[index].run(argc, argv, &error);
+            return error ? print_failure(error, status ? status : STATUS_TROUBLE) : finish_stdout(status);
+        }
+    }
     print_line(stderr, "rbprof-bpf: there is no command \"%s\"; see `rbprof-bpf --help`", argv[0]);
     return STATUS_TROUBLE;
 }

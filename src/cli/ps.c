@@ -1,11 +1,11 @@
 /* `ps`: lists the Ruby processes in a scope. */
 #include "cli/commands.h"
-#include "cli/common/options.h"
-#include "cli/common/process_list.h"
-#include "cli/terminal/terminal.h"
 #include "proc/scope/cgroup.h"
 #include "proc/scope/pod.h"
+#include "record/command_options.h"
+#include "ruby/process/process_list.h"
 #include "util/json.h"
+#include "util/os/terminal.h"
 #include "util/text.h"
 
 #include <string.h>
@@ -83,7 +83,10 @@ static bool list(const struct options *options, GError **error)
     return true;
 }
 
-int ps_main(int argc, char **argv)
+int ps_main(int argc, char **argv, GError **error)
 {
-    return options_run(&SYNTAX, argc, argv, list);
+    g_auto(Options) options = {0};
+    if (options_parse(&options, &SYNTAX, NULL, argc, argv, error))
+        list(&options, error);
+    return 0;
 }

@@ -1,8 +1,8 @@
 /* `record`: profiles a command, some processes or the host. */
 #include "cli/commands.h"
 #include "cli/common/session.h"
-#include "cli/terminal/terminal.h"
 #include "format/pprof/profile_files.h"
+#include "util/os/terminal.h"
 
 static const struct command_syntax SYNTAX = {
     .usage = "[OPTIONS] [TARGET | -- COMMAND…]",
@@ -58,20 +58,14 @@ static int record_once(struct session *session)
     return session->command ? session_await_command(session, request) : 0;
 }
 
-int record_main(int argc, char **argv)
+int record_main(int argc, char **argv, GError **error)
 {
-    g_autoptr(GError) error = NULL;
     g_auto(Options) options = {0};
-    if (!options_parse(&options, &SYNTAX, argc, argv, &error))
-        return print_failure(error, STATUS_RECORD_FAILED);
-    if (options.help)
-        return finish_stdout(0);
-
-    if (!check_options(&options, &error))
-        return print_failure(error, STATUS_RECORD_FAILED);
+    if (!options_parse(&options, &SYNTAX, NULL, argc, argv, error) || !check_options(&options, error))
+        return *error ? STATUS_RECORD_FAILED : 0;
     g_auto(Session) session;
-    if (!session_begin(&session, &options, &error))
-        return print_failure(error, STATUS_RECORD_FAILED);
+    if (!session_begin(&session, &options, error))
+        return STATUS_RECORD_FAILED;
     int status = options.repeat ? session_repeat(&session) : record_once(&session);
     return session.failed ? STATUS_RECORD_FAILED : status;
 }

@@ -1,8 +1,8 @@
 /* `record --repeat`: one recorder serves every run, and its profile is cut after each. */
 #include "cli/commands.h"
 #include "cli/common/session.h"
-#include "cli/terminal/terminal.h"
 #include "util/clock.h"
+#include "util/os/terminal.h"
 
 static void turn_to(struct session *session, guint run)
 {

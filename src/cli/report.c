@@ -1,12 +1,11 @@
 /* `report`: merges and filters profiles, and shows or converts the result. */
 #include "cli/commands.h"
 #include "cli/common/selection.h"
-#include "cli/terminal/terminal.h"
 #include "export/files/output.h"
 #include "format/format.h"
 #include "format/pprof/profile_files.h"
-#include "options/values.h"
 #include "profile/transform/groups.h"
+#include "util/os/terminal.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -22,48 +21,21 @@ static const struct command_syntax SYNTAX = {
     .takes_operands = true,
 };
 
-enum {
-    FLAG_FORMAT = LONG_ONLY,
-    FLAG_GROUP_BY,
-    FLAG_SORT,
-    FLAG_SOURCE,
-};
-
-static const struct flag FLAGS[] = {
-    {"format", FLAG_FORMAT, 0, "FORMAT", "top, lines, folded, html, speedscope, firefox, pprof or json (top)"},
-    {"output", 'o', 0, "FILE", "where to write; its extension gives the format"},
-    {"group-by", FLAG_GROUP_BY, 0, "LABEL", "thread, state, class, pid, any other label, or gem"},
-    {"sort", FLAG_SORT, 0, "COLUMN", "self or total (self)"},
-    {"limit", 'n', 0, "N", "the most rows of a table"},
-    {"source", FLAG_SOURCE, 0, "FOLDER", "where the source is, if it has moved since the recording"},
-};
-
 struct request {
     struct view view;
     const struct format *format;
     const char *output;
 };
 
-static bool apply(void *target, const struct flag *flag, char *value, GError **error)
+static bool set_format(const struct flag *flag, const char *value, GError **error)
 {
-    struct request *request = target;
-    switch (flag->code) {
-    case FLAG_FORMAT:
-        return (request->format = format_named(value, error)) != NULL;
-    case 'n':
-        return parse_count(flag->name, value, 1, INT32_MAX, &request->view.rows, error);
-    case FLAG_SORT:
-        return parse_choice(flag->name, value, "self", "total", &request->view.by_total, error);
-    case FLAG_SOURCE:
-        request->view.source_folder = value;
-        return g_file_test(value, G_FILE_TEST_IS_DIR) || fail(error, "--source takes a folder, and %s is none", value);
-    case FLAG_GROUP_BY:
-        request->view.group_by = value;
-        return true;
-    default: /* --output */
-        request->output = value;
-        return true;
-    }
+    return (((struct request *)flag->target)->format = format_named(value, error)) != NULL;
+}
+
+static bool set_source(const struct flag *flag, const char *value, GError **error)
+{
+    ((struct view *)flag->target)->source_folder = value;
+    return g_file_test(value, G_FILE_TEST_IS_DIR) || fail(error, "--source takes a folder, and %s is none", value);
 }
 
 static bool choose_format(struct request *request, GError **error)
@@ -126,14 +98,25 @@ static bool report(struct request *request, struct selection *selection, char **
     return output_write(output, g_bytes_get_data(encoded, NULL), g_bytes_get_size(encoded), error);
 }
 
-int report_main(int argc, char **argv)
+int report_main(int argc, char **argv, GError **error)
 {
-    g_autoptr(GError) error = NULL;
-    g_auto(Selection) selection = {0};
     struct request request = {.output = "-"};
-    const struct flag_table tables[] = {{FLAGS, G_N_ELEMENTS(FLAGS), apply, &request}, selection_init(&selection)};
-    char **operands = flags_parse(&SYNTAX, tables, G_N_ELEMENTS(tables), argc, argv, &error);
+    struct view *view = &request.view;
+    const struct flag table[] = {
+        {"format", "FORMAT", "top, lines, folded, html, speedscope, firefox, pprof or json (top)", .parse = set_format,
+         .target = &request},
+        {"output", "FILE", "where to write; its extension gives the format", 'o', .text = &request.output},
+        {"group-by", "LABEL", "thread, state, class, pid, any other label, or gem", .text = &view->group_by},
+        {"sort", "COLUMN", "self or total (self)", .is_second = &view->by_total, .choices = {"self", "total"}},
+        {"limit", "N", "the most rows of a table", 'n', .count = &view->rows, .least = 1, .most = INT32_MAX},
+        {"source", "FOLDER", "where the source is, if it has moved since the recording", .parse = set_source,
+         .target = view},
+    };
+    g_autoptr(GArray) flags = flags_new(table, G_N_ELEMENTS(table));
+    g_auto(Selection) selection;
+    selection_init(&selection, flags);
+    char **operands = flags_parse(&SYNTAX, flags, argc, argv, error);
     if (operands)
-        report(&request, &selection, operands, &error);
-    return error ? print_failure(error, STATUS_TROUBLE) : finish_stdout(0);
+        report(&request, &selection, operands, error);
+    return 0;
 }

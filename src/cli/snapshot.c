@@ -1,12 +1,12 @@
 /* `snapshot`: prints every Ruby thread's stack, as read from user space. */
 #include "ruby/threads/snapshot.h"
 #include "cli/commands.h"
-#include "cli/common/options.h"
-#include "cli/common/process_list.h"
-#include "cli/terminal/terminal.h"
+#include "record/command_options.h"
+#include "ruby/process/process_list.h"
 #include "ruby/symbols/stack_json.h"
 #include "ruby/threads/state.h"
 #include "util/json.h"
+#include "util/os/terminal.h"
 
 enum {
     JSON_VERSION = 1
@@ -103,7 +103,10 @@ static bool take(const struct options *options, GError **error)
     return true;
 }
 
-int snapshot_main(int argc, char **argv)
+int snapshot_main(int argc, char **argv, GError **error)
 {
-    return options_run(&SYNTAX, argc, argv, take);
+    g_auto(Options) options = {0};
+    if (options_parse(&options, &SYNTAX, NULL, argc, argv, error))
+        take(&options, error);
+    return 0;
 }

@@ -1,14 +1,14 @@
 /* `top`: a recording that is cut at every refresh, and shown instead of written. */
 #include "cli/commands.h"
-#include "cli/common/options.h"
+#include "cli/common/selection.h"
 #include "cli/terminal/board.h"
 #include "cli/terminal/screen.h"
 #include "cli/terminal/summary.h"
-#include "cli/terminal/terminal.h"
 #include "loader/features.h"
-#include "options/values.h"
 #include "proc/launch/command.h"
+#include "record/command_options.h"
 #include "util/os/signals.h"
+#include "util/os/terminal.h"
 
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -29,20 +29,6 @@ static const struct command_syntax SYNTAX = {
     .groups = OPTIONS_PID | OPTIONS_TARGETS | OPTIONS_SAMPLING | OPTIONS_FRAMES | OPTIONS_LAYOUT,
     .takes_command = true,
     .takes_operands = true,
-};
-
-enum {
-    FLAG_INTERVAL = LONG_ONLY,
-    FLAG_BY,
-    FLAG_SORT,
-    FLAG_TYPE,
-};
-
-static const struct flag FLAGS[] = {
-    {"interval", FLAG_INTERVAL, 0, "TIME", "between refreshes (1s)"},
-    {"by", FLAG_BY, 0, "WHAT", "method or process (method)"},
-    {"sort", FLAG_SORT, 0, "COLUMN", "self or total (self)"},
-    {"type", FLAG_TYPE, 0, "TYPE", "the sample type to begin with (the first collected)"},
 };
 
 struct top {
@@ -74,22 +60,6 @@ static void top_clear(struct top *top)
         close(top->signals);
     if (top->events >= 0)
         close(top->events);
-}
-
-static bool apply(void *target, const struct flag *flag, char *value, GError **error)
-{
-    struct top *top = target;
-    switch (flag->code) {
-    case FLAG_INTERVAL:
-        return parse_period(flag->name, value, &top->interval_ns, error);
-    case FLAG_BY:
-        return parse_choice(flag->name, value, "method", "process", &top->board.by_process, error);
-    case FLAG_SORT:
-        return parse_choice(flag->name, value, "self", "total", &top->board.by_total, error);
-    default: /* --type */
-        top->first_type = value;
-        return true;
-    }
 }
 
 static bool choose_targets(struct top *top, GError **error)
@@ -201,16 +171,21 @@ static void conclude(struct top *top)
         print_warning("the command is still running, as process %d", command_pid(top->command));
 }
 
-int top_main(int argc, char **argv)
+int top_main(int argc, char **argv, GError **error)
 {
-    g_autoptr(GError) error = NULL;
     struct top top = {.interval_ns = SECOND_NS, .signals = -1, .events = -1};
-    const struct flag_table flags = {FLAGS, G_N_ELEMENTS(FLAGS), apply, &top};
-    if (options_parse_with(&top.options, &SYNTAX, &flags, argc, argv, &error) && !top.options.help &&
-        begin(&top, &error)) {
+    const struct flag table[] = {
+        {"interval", "TIME", "between refreshes (1s)", .period_ns = &top.interval_ns},
+        {"by", "WHAT", "method or process (method)", .is_second = &top.board.by_process,
+         .choices = {"method", "process"}},
+        {"sort", "COLUMN", "self or total (self)", .is_second = &top.board.by_total, .choices = {"self", "total"}},
+        {"type", "TYPE", "the sample type to begin with (the first collected)", .text = &top.first_type},
+    };
+    g_autoptr(GArray) flags = flags_new(table, G_N_ELEMENTS(table));
+    if (options_parse(&top.options, &SYNTAX, flags, argc, argv, error) && begin(&top, error)) {
         show_until_done(&top);
         conclude(&top);
     }
     top_clear(&top);
-    return error ? print_failure(error, STATUS_TROUBLE) : finish_stdout(0);
+    return 0;
 }

@@ -1,94 +1,105 @@
 #include "options/flags.h"
 
+#include "options/values.h"
+
 #include <getopt.h>
 #include <stdio.h>
 
 enum {
-    HELP_COLUMN = 28
+    HELP_COLUMN = 28,
+    FIRST_LONG_CODE = 256, /* getopt's code for a flag is its letter, or else this plus its index */
 };
 
-static const struct flag HELP = {"help", 'h', 0, NULL, "print this help"};
+static const struct flag HELP = {"help", NULL, "print this help", .letter = 'h'};
 
-/* A flag that the command takes. */
-struct offer {
-    const struct flag *flag;
-    const struct flag_table *table; /* NULL for --help */
-    int code;                       /* for getopt: unique among the tables */
-};
-
-static GArray *offers_of(const struct command_syntax *syntax, const struct flag_table *tables, size_t table_count)
+GArray *flags_new(const struct flag *table, size_t count)
 {
-    GArray *offers = g_array_new(FALSE, FALSE, sizeof(struct offer));
-    for (const struct flag_table *table = tables; table < tables + table_count; table++) {
-        for (const struct flag *flag = table->flags; flag < table->flags + table->count; flag++) {
-            struct offer offer = {flag, table, flag->code < LONG_ONLY ? flag->code : LONG_ONLY + (int)offers->len};
-            if (!flag->group || (flag->group & syntax->groups))
-                g_array_append_val(offers, offer);
-        }
-    }
-    return g_array_append_vals(offers, &(struct offer){&HELP, NULL, HELP.code}, 1);
+    return g_array_append_vals(g_array_new(FALSE, FALSE, sizeof(struct flag)), table, (guint)count);
 }
 
-static const struct offer *offer_with(const GArray *offers, int code)
+bool flag_set(const struct flag *flag, const char *value, GError **error)
 {
-    for (guint index = 0; index < offers->len; index++)
-        if (g_array_index(offers, struct offer, index).code == code)
-            return &g_array_index(offers, struct offer, index);
+    if (flag->nonempty && !value[0])
+        return fail(error, "--%s is empty; give it a value, or leave it out", flag->name);
+    if (flag->parse)
+        return flag->parse(flag, value, error);
+    if (flag->count)
+        return parse_count(flag->name, value, flag->least, flag->most, flag->count, error);
+    if (flag->duration_ns)
+        return parse_duration(flag->name, value, flag->duration_ns, error);
+    if (flag->period_ns)
+        return parse_period(flag->name, value, flag->period_ns, error);
+    if (flag->is_second)
+        return parse_choice(flag->name, value, flag->choices[0], flag->choices[1], flag->is_second, error);
+    if (flag->list)
+        g_array_append_val(flag->list, value);
+    else if (flag->text)
+        *flag->text = value;
+    else if (flag->on)
+        *flag->on = true;
+    else
+        *flag->off = false;
+    return true;
+}
+
+static int code_of(const GArray *flags, guint index)
+{
+    char letter = g_array_index(flags, struct flag, index).letter;
+    return letter ? letter : FIRST_LONG_CODE + (int)index;
+}
+
+static const struct flag *flag_with(const GArray *flags, int code)
+{
+    for (guint index = 0; index < flags->len; index++)
+        if (code_of(flags, index) == code)
+            return &g_array_index(flags, struct flag, index);
     return NULL;
 }
 
-static void print_help(const struct command_syntax *syntax, const GArray *offers, const char *command)
+static void print_help(const struct command_syntax *syntax, const GArray *flags, const char *command)
 {
     printf("Usage: rbprof-bpf %s %s\n\n%s\n\nOptions:\n", command, syntax->usage, syntax->description);
-    for (guint index = 0; index < offers->len; index++) {
-        const struct flag *flag = g_array_index(offers, struct offer, index).flag;
-        g_autofree char *letter = flag->code < LONG_ONLY ? g_strdup_printf("-%c,", flag->code) : g_strdup("   ");
+    for (guint index = 0; index < flags->len; index++) {
+        const struct flag *flag = &g_array_index(flags, struct flag, index);
+        g_autofree char *letter = flag->letter ? g_strdup_printf("-%c,", flag->letter) : g_strdup("   ");
         g_autofree char *form = g_strdup_printf("%s --%s %s", letter, flag->name, flag->value ? flag->value : "");
         printf("  %s%*s%s\n", form, (int)MAX(1, HELP_COLUMN - g_utf8_strlen(form, -1)), "", flag->help);
     }
     printf("\nExamples:\n%s", syntax->examples);
 }
 
-/* Fills `long_options`, and gives the short ones. */
-static char *tables_for_getopt(const struct command_syntax *syntax, const GArray *offers, struct option *long_options)
+static void complain(const GArray *flags, int code, const char *command, const char *word, GError **error)
 {
-    GString *letters = g_string_new(syntax->takes_command ? "+:" : ":");
-    for (guint index = 0; index < offers->len; index++) {
-        const struct offer *offer = &g_array_index(offers, struct offer, index);
-        const struct flag *flag = offer->flag;
-        long_options[index] =
-            (struct option){flag->name, flag->value ? required_argument : no_argument, NULL, offer->code};
-        if (flag->code < LONG_ONLY)
-            g_string_append_printf(letters, "%c%s", flag->code, flag->value ? ":" : "");
-    }
-    return g_string_free(letters, FALSE);
-}
-
-static bool complain(const GArray *offers, int code, const char *command, const char *word, GError **error)
-{
-    const struct offer *offer = offer_with(offers, optopt);
-    if (code == ':' && offer)
-        return fail(error, "--%s needs a value: --%s %s", offer->flag->name, offer->flag->name, offer->flag->value);
-    if (offer && g_str_has_prefix(word, "--"))
-        return fail(error, "--%s takes no value", offer->flag->name);
+    const struct flag *flag = flag_with(flags, optopt);
     g_autofree char *shown = optopt ? g_strdup_printf("-%c", optopt) : g_strdup(word);
-    return fail(error, "%s has no option %s; see `rbprof-bpf %s --help`", command, shown, command);
+    if (code == ':' && flag)
+        fail(error, "--%s needs a value: --%s %s", flag->name, flag->name, flag->value);
+    else if (flag && g_str_has_prefix(word, "--"))
+        fail(error, "--%s takes no value", flag->name);
+    else
+        fail(error, "%s has no option %s; see `rbprof-bpf %s --help`", command, shown, command);
 }
 
-char **flags_parse(const struct command_syntax *syntax, const struct flag_table *tables, size_t table_count, int argc,
-                   char **argv, GError **error)
+char **flags_parse(const struct command_syntax *syntax, GArray *flags, int argc, char **argv, GError **error)
 {
-    g_autoptr(GArray) offers = offers_of(syntax, tables, table_count);
-    g_autofree struct option *long_options = g_new0(struct option, offers->len + 1);
-    g_autofree char *letters = tables_for_getopt(syntax, offers, long_options);
+    g_array_append_val(flags, HELP);
+    g_autofree struct option *words = g_new0(struct option, flags->len + 1);
+    g_autoptr(GString) letters = g_string_new(syntax->takes_command ? "+:" : ":");
+    for (guint index = 0; index < flags->len; index++) {
+        const struct flag *flag = &g_array_index(flags, struct flag, index);
+        words[index] =
+            (struct option){flag->name, flag->value ? required_argument : no_argument, NULL, code_of(flags, index)};
+        if (flag->letter)
+            g_string_append_printf(letters, "%c%s", flag->letter, flag->value ? ":" : "");
+    }
     optind = 0;
-    for (int code; (code = getopt_long(argc, argv, letters, long_options, NULL)) != -1;) {
-        const struct offer *offer = offer_with(offers, code);
-        if (!offer)
-            complain(offers, code, argv[0], argv[optind - 1], error);
-        else if (!offer->table)
-            print_help(syntax, offers, argv[0]);
-        else if (offer->table->apply(offer->table->target, offer->flag, optarg, error))
+    for (int code; (code = getopt_long(argc, argv, letters->str, words, NULL)) != -1;) {
+        const struct flag *flag = flag_with(flags, code);
+        if (!flag)
+            complain(flags, code, argv[0], argv[optind - 1], error);
+        else if (code == HELP.letter)
+            print_help(syntax, flags, argv[0]);
+        else if (flag_set(flag, optarg, error))
             continue;
         return NULL;
     }

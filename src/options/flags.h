@@ -1,25 +1,34 @@
-/* Reading a command line. Tables define the flags, and both the parser and --help read them. */
+/* Reading a command line. A command gathers its flags in a GArray, which the parser, --help and the agent's config file
+ * all read. */
 #pragma once
 
 #include "util/errors.h"
 
-enum {
-    LONG_ONLY = 256 /* a flag's code is its letter, or a number from here that is its table's own */
-};
+#include <stdint.h>
 
 struct flag {
     const char *name;
-    int code;
-    unsigned int group; /* 0 if every command that has the table takes it */
-    const char *value;  /* NULL if it takes none */
+    const char *value; /* its placeholder in --help; NULL if it takes none */
     const char *help;
-};
+    char letter;        /* or 0 */
+    unsigned int group; /* enum option_group, for a flag that several commands share */
+    bool nonempty;      /* it refuses "" */
 
-struct flag_table {
-    const struct flag *flags;
-    size_t count;
-    bool (*apply)(void *target, const struct flag *flag, char *value, GError **error); /* borrows the value */
+    /* What the flag sets: one of these. Texts are borrowed. */
+    bool *on;
+    bool *off;
+    const char **text;
+    GArray *list;    /* of char *, one for each use */
+    uint32_t *count; /* from `least` to `most` */
+    uint32_t least;
+    uint32_t most;
+    uint64_t *duration_ns;
+    uint64_t *period_ns; /* a duration of at least 100ms */
+    bool *is_second;     /* of the two `choices`, in any case */
+    const char *choices[2];
+    bool (*parse)(const struct flag *flag, const char *value, GError **error); /* may use `target` and `variant` */
     void *target;
+    int variant;
 };
 
 struct command_syntax {
@@ -31,6 +40,10 @@ struct command_syntax {
     bool takes_operands;
 };
 
-/* Gives the operands, or NULL. NULL without an error means that the help was printed, and that is all. */
-char **flags_parse(const struct command_syntax *syntax, const struct flag_table *tables, size_t table_count, int argc,
-                   char **argv, GError **error);
+GArray *flags_new(const struct flag *table, size_t count); /* of struct flag, in the order of --help */
+
+/* Acts on one use of the flag. `value` is NULL if it takes none. */
+bool flag_set(const struct flag *flag, const char *value, GError **error);
+
+/* Adds --help to the flags, and gives the operands, or NULL. NULL without an error means that the help was printed. */
+char **flags_parse(const struct command_syntax *syntax, GArray *flags, int argc, char **argv, GError **error);

@@ -1,7 +1,5 @@
 #include "options/values.h"
 
-#include "profile/analysis/sampling_error.h"
-#include "profile/labels.h"
 #include "util/clock.h"
 
 #include <math.h>
@@ -18,11 +16,6 @@ static const struct {
 } UNITS[] = {
     {"", SECOND_NS},       {"ms", MILLISECOND_NS},     {"s", SECOND_NS},
     {"m", SECOND_NS * 60}, {"h", SECOND_NS * 60 * 60}, {"d", DAY_NS},
-};
-
-static const char *const SHORT_TYPES[][2] = {
-    {"cpu", TYPE_CPU_TIME},    {"wall", TYPE_WALL_TIME},    {"alloc", TYPE_ALLOCATIONS},
-    {"heap", TYPE_LIVE_BYTES}, {"heap", TYPE_LIVE_OBJECTS},
 };
 
 bool parse_count(const char *option, const char *text, uint32_t least, uint32_t most, uint32_t *count, GError **error)
@@ -124,28 +117,4 @@ bool parse_percentage_from_zero(const char *option, const char *text, double mos
 {
     return read_percentage(text, most, fraction) ||
            fail(error, "--%s takes a percentage from 0 to %g, not \"%s\"", option, most, text);
-}
-
-static int find_type(const struct profile *profile, const char *name)
-{
-    g_autofree char *lower = g_ascii_strdown(name, -1);
-    int type = profile_find_type(profile, name);
-    type = type >= 0 ? type : profile_find_type(profile, lower);
-    for (size_t index = 0; type < 0 && index < G_N_ELEMENTS(SHORT_TYPES); index++)
-        if (strcmp(lower, SHORT_TYPES[index][0]) == 0)
-            type = profile_find_type(profile, SHORT_TYPES[index][1]);
-    return type;
-}
-
-bool parse_sample_type(const char *text, const struct profile *profile, uint32_t *type, GError **error)
-{
-    int found = text ? find_type(profile, text) : (int)profile_get_header(profile)->default_type;
-    *type = (uint32_t)MAX(found, 0);
-    if (found >= 0)
-        return true;
-    g_autoptr(GString) names = g_string_new(NULL);
-    for (uint32_t other = 0; other < profile_types(profile)->len; other++)
-        if (sampling_type_is_shown(profile_type_name(profile, other)))
-            g_string_append_printf(names, "%s%s", other ? ", " : "", profile_type_name(profile, other));
-    return fail(error, "there is no sample type \"%s\"; there are %s", text, names->str);
 }

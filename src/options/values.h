@@ -1,7 +1,6 @@
 /* The values of options. `option` is the option's long name, for the error. */
 #pragma once
 
-#include "profile/profile.h"
 #include "util/errors.h"
 
 #include <stdint.h>
@@ -26,6 +25,3 @@ bool parse_time(const char *text, int64_t *epoch_ns);
 /* "2" or "2%", above zero and at most `most`; as a fraction. */
 bool parse_percentage(const char *option, const char *text, double most, double *fraction, GError **error);
 bool parse_percentage_from_zero(const char *option, const char *text, double most, double *fraction, GError **error);
-
-/* One of the profile's, by its name or as cpu, wall, alloc or heap. NULL is its default. */
-bool parse_sample_type(const char *text, const struct profile *profile, uint32_t *type, GError **error);

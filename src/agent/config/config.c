@@ -23,7 +23,6 @@ struct reader {
 
 struct known {
     const struct flag *flag;
-    const struct flag_table *table;
     bool inverted; /* `gems: false` for `no_gems: true` */
 };
 
@@ -43,17 +42,18 @@ static void offer(struct reader *reader, const char *name, struct known known)
     g_hash_table_insert(reader->known, key, g_memdup2(&known, sizeof(known)));
 }
 
-static void offer_flags(struct reader *reader, const struct flag_table *table, unsigned int groups)
+static void offer_flags(struct reader *reader, const GArray *flags)
 {
     static const char *const NOT_KEYS[] = {"config", "check-config", NULL};
-    for (const struct flag *flag = table->flags; flag < table->flags + table->count; flag++) {
-        if ((flag->group && !(flag->group & groups)) || g_strv_contains(NOT_KEYS, flag->name))
+    for (guint index = 0; index < flags->len; index++) {
+        const struct flag *flag = &g_array_index(flags, struct flag, index);
+        if (g_strv_contains(NOT_KEYS, flag->name))
             continue;
         if (g_str_has_prefix(flag->name, "no-"))
-            offer(reader, flag->name + strlen("no-"), (struct known){flag, table, true});
+            offer(reader, flag->name + strlen("no-"), (struct known){flag, true});
         if (strcmp(flag->name, "tag") == 0)
-            offer(reader, "tags", (struct known){flag, table, false});
-        offer(reader, flag->name, (struct known){flag, table, false});
+            offer(reader, "tags", (struct known){flag, false});
+        offer(reader, flag->name, (struct known){flag, false});
     }
 }
 
@@ -158,16 +158,14 @@ static bool read_switch(const struct known *known, const char *key, const char *
     g_autofree char *word = g_ascii_strdown(text, -1);
     if (!g_strv_contains(YES, word) && !g_strv_contains(NO, word))
         return fail(error, "%s takes true or false, not \"%.64s\"", key, text);
-    return g_strv_contains(YES, word) == known->inverted ||
-           known->table->apply(known->table->target, known->flag, NULL, error);
+    return g_strv_contains(YES, word) == known->inverted || flag_set(known->flag, NULL, error);
 }
 
 static bool read_text(struct reader *reader, const struct known *known, const char *text, GError **error)
 {
     bool is_path = text[0] && (strcmp(known->flag->value, "FILE") == 0 || strcmp(known->flag->value, "DIR") == 0);
     g_autofree char *value = is_path ? g_canonicalize_filename(text, reader->folder) : g_strdup(text);
-    return known->table->apply(known->table->target, known->flag,
-                               g_string_chunk_insert(reader->settings->strings, value), error);
+    return flag_set(known->flag, g_string_chunk_insert(reader->settings->strings, value), error);
 }
 
 static enum destination_kind kind_of(const struct flag *flag)
@@ -254,8 +252,7 @@ static char *in_terms_of_keys(const char *message)
     return text;
 }
 
-bool config_apply(const char *path, struct agent_settings *settings, const struct flag_table *tables,
-                  size_t table_count, unsigned int groups, GError **error)
+bool config_apply(const char *path, struct agent_settings *settings, const GArray *flags, GError **error)
 {
     g_autoptr(GString) bytes = file_read_named(path, MAX_CONFIG_BYTES, error);
     if (!bytes)
@@ -267,8 +264,7 @@ bool config_apply(const char *path, struct agent_settings *settings, const struc
     g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GHashTable) known = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
     struct reader reader = {folder, settings, names, known, 1};
-    for (size_t index = 0; index < table_count; index++)
-        offer_flags(&reader, &tables[index], groups);
+    offer_flags(&reader, flags);
 
     g_autoptr(GError) problem = NULL;
     if (read_document(&reader, bytes, &problem))

@@ -24,43 +24,6 @@ enum {
     MAX_HOST_PERCENT = 100,
 };
 
-enum {
-    FLAG_DESTINATION = LONG_ONLY, /* and on, by kind */
-    FLAG_CONFIG = FLAG_DESTINATION + DESTINATION_KINDS,
-    FLAG_CHECK_CONFIG,
-    FLAG_DRY_RUN,
-    FLAG_PERIOD,
-    FLAG_STATE_DIR,
-    FLAG_TAG,
-    FLAG_NO_GEMS,
-    FLAG_INCLUDE,
-    FLAG_EXCLUDE,
-    FLAG_METRICS,
-    FLAG_SPOOL_SIZE,
-    FLAG_MEMORY_LIMIT,
-    FLAG_HOST_OVERHEAD,
-};
-
-static const struct flag FLAGS[] = {
-    {"config", FLAG_CONFIG, 0, "FILE", "YAML with a key for each option; options given here win"},
-    {"check-config", FLAG_CHECK_CONFIG, 0, NULL, "check the file and the options, and exit"},
-    {"dry-run", FLAG_DRY_RUN, 0, NULL, "profile, and print what would be sent instead of sending it"},
-    {"output-dir", FLAG_DESTINATION + DESTINATION_FOLDER, 0, "DIR", "write the profiles into this folder"},
-    {"datadog", FLAG_DESTINATION + DESTINATION_DATADOG, 0, "URL", "send them to Datadog's agent or intake"},
-    {"pyroscope", FLAG_DESTINATION + DESTINATION_PYROSCOPE, 0, "URL", "send them to Pyroscope"},
-    {"otlp", FLAG_DESTINATION + DESTINATION_OTLP, 0, "URL", "send them by OTLP over HTTP"},
-    {"period", FLAG_PERIOD, 0, "TIME", "the length of a profile; up to 1h (60s)"},
-    {"state-dir", FLAG_STATE_DIR, 0, "DIR", "where the spool is kept (" DEFAULT_STATE_FOLDER ")"},
-    {"spool-size", FLAG_SPOOL_SIZE, 0, "SIZE", "the most to keep for destinations that are down (256MB)"},
-    {"tag", FLAG_TAG, 0, "KEY=VALUE", "a tag for every profile; may be repeated"},
-    {"no-gems", FLAG_NO_GEMS, 0, NULL, "leave out the list of gems and their versions"},
-    {"include", FLAG_INCLUDE, 0, "RULE", "only these: command=REGEX, user=NAME or cgroup=PATTERN"},
-    {"exclude", FLAG_EXCLUDE, 0, "RULE", "never these; both may be repeated"},
-    {"metrics", FLAG_METRICS, 0, "ADDR", "serve /metrics and /healthz on [HOST]:PORT"},
-    {"memory-limit", FLAG_MEMORY_LIMIT, 0, "SIZE", "the agent's own resident memory (256MB)"},
-    {"host-overhead", FLAG_HOST_OVERHEAD, 0, "PCT", "of all the host's CPUs, for all profiling; or off (2)"},
-};
-
 void settings_add_tag(struct agent_settings *settings, const char *key, const char *value)
 {
     g_autoptr(GError) problem = NULL;
@@ -68,67 +31,89 @@ void settings_add_tag(struct agent_settings *settings, const char *key, const ch
         g_ptr_array_add(settings->warnings, g_strdup(problem->message));
 }
 
-static void add_tag_text(struct agent_settings *settings, const char *text)
+static bool add_tag(const struct flag *flag, const char *text, GError **error)
 {
+    (void)error;
     size_t length = strcspn(text, "=:");
     g_autofree char *key = g_strndup(text, length);
     g_autofree char *value = g_strdup(text + length + (text[length] != '\0'));
-    settings_add_tag(settings, g_strstrip(key), g_strstrip(value));
+    settings_add_tag(flag->target, g_strstrip(key), g_strstrip(value));
+    return true;
 }
 
-static bool set_host_overhead(struct recording_options *recorder, const char *name, const char *value, GError **error)
+static bool set_host_overhead(const struct flag *flag, const char *value, GError **error)
 {
     double share = 0;
     bool valid =
-        g_ascii_strcasecmp(value, "off") == 0 || parse_percentage(name, value, MAX_HOST_PERCENT, &share, error);
-    recorder->host_overhead = share * (double)sysconf(_SC_NPROCESSORS_ONLN);
+        g_ascii_strcasecmp(value, "off") == 0 || parse_percentage(flag->name, value, MAX_HOST_PERCENT, &share, error);
+    *(double *)flag->target = share * (double)sysconf(_SC_NPROCESSORS_ONLN);
     return valid;
 }
 
-static bool apply(void *target, const struct flag *flag, char *value, GError **error)
+static bool set_period(const struct flag *flag, const char *value, GError **error)
 {
-    struct agent_settings *settings = target;
-    if (flag->value && !value[0] && flag->code != FLAG_TAG)
-        return fail(error, "--%s is empty; give it a value, or leave it out", flag->name);
-    switch (flag->code) {
-    case FLAG_PERIOD:
-        return parse_period(flag->name, value, &settings->period_ns, error) &&
-               (settings->period_ns <= LONGEST_PERIOD_NS || fail(error, "--period must be at most 1h, not %s", value));
-    case FLAG_SPOOL_SIZE:
-        return parse_size(flag->name, value, LEAST_SPOOL_BYTES, &settings->spool_bytes, error);
-    case FLAG_MEMORY_LIMIT:
-        return parse_size(flag->name, value, LEAST_MEMORY_BYTES, &settings->memory_bytes, error);
-    case FLAG_HOST_OVERHEAD:
-        return set_host_overhead(&settings->options.recorder, flag->name, value, error);
-    case FLAG_INCLUDE:
-    case FLAG_EXCLUDE:
-        return rules_add_text(flag->code == FLAG_INCLUDE ? settings->include : settings->exclude, value, error);
-    case FLAG_METRICS:
-        settings->metrics = value;
-        return metrics_server_check_address(value, error);
-    case FLAG_CONFIG:
-        settings->config = value;
-        break;
-    case FLAG_STATE_DIR:
-        settings->state_folder = value;
-        break;
-    case FLAG_TAG:
-        add_tag_text(settings, value);
-        break;
-    case FLAG_CHECK_CONFIG:
-        settings->check_only = true;
-        break;
-    case FLAG_DRY_RUN:
-        settings->dry_run = true;
-        break;
-    case FLAG_NO_GEMS:
-        settings->gems = false;
-        break;
-    default: /* a destination */
-        destinations_add(settings->destinations, (enum destination_kind)(flag->code - FLAG_DESTINATION))->address =
-            g_strdup(value);
-    }
+    uint64_t *period_ns = flag->target;
+    return parse_period(flag->name, value, period_ns, error) &&
+           (*period_ns <= LONGEST_PERIOD_NS || fail(error, "--period must be at most 1h, not %s", value));
+}
+
+static bool set_size(const struct flag *flag, const char *value, GError **error)
+{
+    return parse_size(flag->name, value, flag->least, flag->target, error);
+}
+
+static bool set_metrics(const struct flag *flag, const char *value, GError **error)
+{
+    *(const char **)flag->target = value;
+    return metrics_server_check_address(value, error);
+}
+
+static bool add_rule(const struct flag *flag, const char *value, GError **error)
+{
+    return rules_add_text(flag->target, value, error);
+}
+
+static bool add_destination(const struct flag *flag, const char *value, GError **error)
+{
+    (void)error;
+    destinations_add(flag->target, (enum destination_kind)flag->variant)->address = g_strdup(value);
     return true;
+}
+
+static GArray *flags_of(struct agent_settings *settings)
+{
+    struct flag table[] = {
+        {"config", "FILE", "YAML with a key for each option; options given here win", .text = &settings->config},
+        {"check-config", NULL, "check the file and the options, and exit", .on = &settings->check_only},
+        {"dry-run", NULL, "profile, and print what would be sent instead of sending it", .on = &settings->dry_run},
+        {"output-dir", "DIR", "write the profiles into this folder", .parse = add_destination,
+         .target = settings->destinations, .variant = DESTINATION_FOLDER},
+        {"datadog", "URL", "send them to Datadog's agent or intake", .parse = add_destination,
+         .target = settings->destinations, .variant = DESTINATION_DATADOG},
+        {"pyroscope", "URL", "send them to Pyroscope", .parse = add_destination, .target = settings->destinations,
+         .variant = DESTINATION_PYROSCOPE},
+        {"otlp", "URL", "send them by OTLP over HTTP", .parse = add_destination, .target = settings->destinations,
+         .variant = DESTINATION_OTLP},
+        {"period", "TIME", "the length of a profile; up to 1h (60s)", .parse = set_period,
+         .target = &settings->period_ns},
+        {"state-dir", "DIR", "where the spool is kept (" DEFAULT_STATE_FOLDER ")", .text = &settings->state_folder},
+        {"spool-size", "SIZE", "the most to keep for destinations that are down (256MB)", .parse = set_size,
+         .target = &settings->spool_bytes, .least = LEAST_SPOOL_BYTES},
+        {"tag", "KEY=VALUE", "a tag for every profile; may be repeated", .parse = add_tag, .target = settings},
+        {"no-gems", NULL, "leave out the list of gems and their versions", .off = &settings->gems},
+        {"include", "RULE", "only these: command=REGEX, user=NAME or cgroup=PATTERN", .parse = add_rule,
+         .target = settings->include},
+        {"exclude", "RULE", "never these; both may be repeated", .parse = add_rule, .target = settings->exclude},
+        {"metrics", "ADDR", "serve /metrics and /healthz on [HOST]:PORT", .parse = set_metrics,
+         .target = &settings->metrics},
+        {"memory-limit", "SIZE", "the agent's own resident memory (256MB)", .parse = set_size,
+         .target = &settings->memory_bytes, .least = LEAST_MEMORY_BYTES},
+        {"host-overhead", "PCT", "of all the host's CPUs, for all profiling; or off (2)", .parse = set_host_overhead,
+         .target = &settings->options.recorder.host_overhead},
+    };
+    for (struct flag *flag = table; flag < table + G_N_ELEMENTS(table); flag++)
+        flag->nonempty = flag->value && flag->parse != add_tag;
+    return flags_new(table, G_N_ELEMENTS(table));
 }
 
 static struct agent_settings *settings_new(void)
@@ -151,9 +136,6 @@ static struct agent_settings *settings_new(void)
         from_systemd && from_systemd[0]
             ? g_string_chunk_insert_len(settings->strings, from_systemd, (gssize)strcspn(from_systemd, ":"))
             : DEFAULT_STATE_FOLDER;
-    options_init(&settings->options);
-    settings->options.recorder.endless = true;
-    settings->options.recorder.host_overhead = DEFAULT_HOST_OVERHEAD * (double)sysconf(_SC_NPROCESSORS_ONLN);
     if (!tags_set(settings->tags, TAG_HOST, g_get_host_name(), NULL))
         tags_set(settings->tags, TAG_HOST, "unknown", NULL);
     return settings;
@@ -182,8 +164,8 @@ static void make_way(struct agent_settings *settings, const struct agent_setting
         g_ptr_array_set_size(settings->include, 0);
     if (flags->exclude->len > 0)
         g_ptr_array_set_size(settings->exclude, 0);
-    if (flags->options.layout_files->len > 1)
-        g_ptr_array_remove_range(options->layout_files, 0, options->layout_files->len - 1);
+    if (flags->options.layout_files->len > 0)
+        g_array_set_size(options->layout_files, 0);
     if (flags->options.scope_kind != SCOPE_HOST) {
         options->scope_kind = SCOPE_HOST;
         g_clear_pointer(&options->scope_argument, g_free);
@@ -195,15 +177,17 @@ static struct agent_settings *read_all(const struct command_syntax *syntax, cons
                                        int argc, char **argv, GError **error)
 {
     g_autoptr(AgentSettings) settings = settings_new();
-    const struct flag_table tables[] = {{FLAGS, G_N_ELEMENTS(FLAGS), apply, settings},
-                                        options_flags(&settings->options)};
+    g_autoptr(GArray) table = flags_of(settings);
+    options_init(&settings->options, syntax->groups, table);
+    settings->options.recorder.endless = true;
+    settings->options.recorder.host_overhead = DEFAULT_HOST_OVERHEAD * (double)sysconf(_SC_NPROCESSORS_ONLN);
     if (flags && flags->config) {
-        if (!config_apply(flags->config, settings, tables, G_N_ELEMENTS(tables), syntax->groups, error))
+        if (!config_apply(flags->config, settings, table, error))
             return NULL;
         make_way(settings, flags);
     }
     guint from_file = settings->destinations->len;
-    if (!flags_parse(syntax, tables, G_N_ELEMENTS(tables), argc, argv, error))
+    if (!flags_parse(syntax, table, argc, argv, error))
         return NULL;
     destinations_override(settings->destinations, from_file);
     return g_steal_pointer(&settings);
@@ -220,7 +204,7 @@ static char *describe_sampling(const struct options *options)
     g_string_append_printf(text, " %u %u %u %u %" G_GUINT64_FORMAT " %a %a", recorder->rate_hz, recorder->heap_every,
                            recorder->tracers, recorder->frames.max_frames, recorder->gvl_threshold_ns,
                            recorder->overhead_target, recorder->host_overhead);
-    for (char **path = (char **)options->layout_files->pdata; *path; path++) {
+    for (char **path = (char **)options->layout_files->data; *path; path++) {
         struct stat status = {0};
         stat(*path, &status);
         g_string_append_printf(text, " %s %ld.%ld", *path, (long)status.st_mtim.tv_sec, status.st_mtim.tv_nsec);

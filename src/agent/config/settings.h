@@ -1,7 +1,7 @@
 /* What the agent is told, by its flags and its config file. */
 #pragma once
 
-#include "cli/common/options.h"
+#include "record/command_options.h"
 #include "util/json.h"
 
 struct agent_settings {

@@ -1,9 +1,9 @@
 /* The runs of `compare`: one recorder, a launcher for each side, and a profile of each side for each round. */
 #pragma once
 
-#include "cli/common/options.h"
 #include "diff/comparison.h"
 #include "proc/launch/launcher.h"
+#include "record/command_options.h"
 
 struct compare_runs;
 

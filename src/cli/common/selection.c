@@ -1,6 +1,5 @@
 #include "cli/common/selection.h"
 
-#include "cli/terminal/terminal.h"
 #include "format/pprof/pprof.h"
 #include "format/pprof/profile_files.h"
 #include "format/table.h"
@@ -11,30 +10,48 @@
 #include "profile/labels.h"
 #include "profile/transform/merge.h"
 #include "util/clock.h"
+#include "util/os/terminal.h"
 #include "util/text.h"
 
 #include <string.h>
 
-enum {
-    FLAG_TYPE = LONG_ONLY,
-    FLAG_FOCUS,
-    FLAG_IGNORE,
-    FLAG_LABEL,
-    FLAG_NO_IDLE,
-    FLAG_SINCE,
-    FLAG_UNTIL,
-    FLAG_SLOWER_THAN,
+static const char *const SHORT_TYPES[][2] = {
+    {"cpu", TYPE_CPU_TIME},    {"wall", TYPE_WALL_TIME},    {"alloc", TYPE_ALLOCATIONS},
+    {"heap", TYPE_LIVE_BYTES}, {"heap", TYPE_LIVE_OBJECTS},
 };
 
-static const struct flag FLAGS[] = {
-    {"type", FLAG_TYPE, 0, "TYPE", "the sample type, such as wall-time or heap-live-size (the profile's first)"},
-    {"focus", FLAG_FOCUS, 0, "REGEX", "only stacks with a frame whose name or file matches"},
-    {"ignore", FLAG_IGNORE, 0, "REGEX", "leave out stacks with such a frame"},
-    {"label", FLAG_LABEL, 0, "KEY=VALUE", "only samples with this label; also !=, =~, >= and <="},
-    {"no-idle", FLAG_NO_IDLE, 0, NULL, "leave out threads that are sleeping or waiting"},
-    {"since", FLAG_SINCE, 0, "TIME", "from this long after the start, or from a time such as 2026-01-31T14:00"},
-    {"until", FLAG_UNTIL, 0, "TIME", "up to such a time"},
-    {"slower-than", FLAG_SLOWER_THAN, 0, "TIME", "only samples of traced requests that took longer"},
+static int find_type(const struct profile *profile, const char *name)
+{
+    g_autofree char *lower = g_ascii_strdown(name, -1);
+    int type = profile_find_type(profile, name);
+    type = type >= 0 ? type : profile_find_type(profile, lower);
+    for (size_t index = 0; type < 0 && index < G_N_ELEMENTS(SHORT_TYPES); index++)
+        if (strcmp(lower, SHORT_TYPES[index][0]) == 0)
+            type = profile_find_type(profile, SHORT_TYPES[index][1]);
+    return type;
+}
+
+bool parse_sample_type(const char *text, const struct profile *profile, uint32_t *type, GError **error)
+{
+    int found = text ? find_type(profile, text) : (int)profile_get_header(profile)->default_type;
+    *type = (uint32_t)MAX(found, 0);
+    if (found >= 0)
+        return true;
+    g_autoptr(GString) names = g_string_new(NULL);
+    for (uint32_t other = 0; other < profile_types(profile)->len; other++)
+        if (sampling_type_is_shown(profile_type_name(profile, other)))
+            g_string_append_printf(names, "%s%s", other ? ", " : "", profile_type_name(profile, other));
+    return fail(error, "there is no sample type \"%s\"; there are %s", text, names->str);
+}
+
+enum filter_kind {
+    FILTER_FOCUS,
+    FILTER_IGNORE,
+    FILTER_LABEL,
+    FILTER_NO_IDLE,
+    FILTER_SINCE,
+    FILTER_UNTIL,
+    FILTER_SLOWER_THAN,
 };
 
 static bool set_moment(struct moment *moment, const char *option, const char *text, GError **error)
@@ -49,20 +66,6 @@ static bool set_moment(struct moment *moment, const char *option, const char *te
                 option, text);
 }
 
-static bool set_slower_than(struct filter *filter, const char *option, const char *text, GError **error)
-{
-    uint64_t duration_ns = 0;
-    bool parsed = parse_duration(option, text, &duration_ns, error);
-    filter_set_slower_than(filter, (int64_t)duration_ns);
-    return parsed;
-}
-
-static bool name_option(const struct flag *flag, GError **error)
-{
-    g_prefix_error(error, "--%s: ", flag->name);
-    return false;
-}
-
 static void note_option(GString *options, const char *name, const char *value)
 {
     g_string_append_printf(options, " --%s", name);
@@ -72,37 +75,55 @@ static void note_option(GString *options, const char *name, const char *value)
         g_string_append_printf(options, " %s", quoted ? quoted : text);
 }
 
-static bool apply(void *target, const struct flag *flag, char *value, GError **error)
+static bool add_filter(const struct flag *flag, const char *value, GError **error)
 {
-    struct selection *selection = target;
-    if (flag->code != FLAG_TYPE)
-        note_option(selection->options, flag->name, value);
-    switch (flag->code) {
-    case FLAG_SINCE:
+    struct selection *selection = flag->target;
+    uint64_t duration_ns;
+    note_option(selection->options, flag->name, value);
+    switch (flag->variant) {
+    case FILTER_SINCE:
         return set_moment(&selection->since, flag->name, value, error);
-    case FLAG_UNTIL:
+    case FILTER_UNTIL:
         return set_moment(&selection->until, flag->name, value, error);
-    case FLAG_SLOWER_THAN:
-        return set_slower_than(selection->filter, flag->name, value, error);
-    case FLAG_LABEL:
-        return filter_add_label(selection->filter, value, error) || name_option(flag, error);
-    case FLAG_FOCUS:
-    case FLAG_IGNORE:
-        return filter_add_frames(selection->filter, value, flag->code == FLAG_FOCUS, error) || name_option(flag, error);
-    case FLAG_NO_IDLE:
+    case FILTER_SLOWER_THAN:
+        if (!parse_duration(flag->name, value, &duration_ns, error))
+            return false;
+        filter_set_slower_than(selection->filter, (int64_t)duration_ns);
+        return true;
+    case FILTER_NO_IDLE:
         filter_drop_idle(selection->filter);
         return true;
-    default: /* --type */
-        selection->type = value;
-        return true;
+    default:
+        if (flag->variant == FILTER_LABEL
+                ? filter_add_label(selection->filter, value, error)
+                : filter_add_frames(selection->filter, value, flag->variant == FILTER_FOCUS, error))
+            return true;
+        g_prefix_error(error, "--%s: ", flag->name);
+        return false;
     }
 }
 
-struct flag_table selection_init(struct selection *selection)
+void selection_init(struct selection *selection, GArray *flags)
 {
     *selection =
         (struct selection){.filter = filter_new(), .options = g_string_new(NULL), .spare_bytes = PPROF_SPARE_BYTES};
-    return (struct flag_table){FLAGS, G_N_ELEMENTS(FLAGS), apply, selection};
+    struct flag table[] = {
+        {"type", "TYPE", "the sample type, such as wall-time or heap-live-size (the profile's first)",
+         .text = &selection->type},
+        {"focus", "REGEX", "only stacks with a frame whose name or file matches", .variant = FILTER_FOCUS},
+        {"ignore", "REGEX", "leave out stacks with such a frame", .variant = FILTER_IGNORE},
+        {"label", "KEY=VALUE", "only samples with this label; also !=, =~, >= and <=", .variant = FILTER_LABEL},
+        {"no-idle", NULL, "leave out threads that are sleeping or waiting", .variant = FILTER_NO_IDLE},
+        {"since", "TIME", "from this long after the start, or from a time such as 2026-01-31T14:00",
+         .variant = FILTER_SINCE},
+        {"until", "TIME", "up to such a time", .variant = FILTER_UNTIL},
+        {"slower-than", "TIME", "only samples of traced requests that took longer", .variant = FILTER_SLOWER_THAN},
+    };
+    for (size_t index = 1; index < G_N_ELEMENTS(table); index++) {
+        table[index].parse = add_filter;
+        table[index].target = selection;
+    }
+    g_array_append_vals(flags, table, G_N_ELEMENTS(table));
 }
 
 void selection_clear(struct selection *selection)

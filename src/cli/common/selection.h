@@ -19,7 +19,7 @@ struct selection {
     uint64_t spare_bytes; /* that its files have left to share; see pprof_decode_file */
 };
 
-struct flag_table selection_init(struct selection *selection); /* gives the flags that fill it in */
+void selection_init(struct selection *selection, GArray *flags); /* appends the flags that fill it in */
 void selection_clear(struct selection *selection);
 
 typedef struct selection Selection;
@@ -31,3 +31,6 @@ struct profile *selection_load(struct selection *selection, char *const *files, 
 
 /* The same for one profile that is already in memory, which it takes. */
 struct profile *selection_apply(struct selection *selection, struct profile *profile, GError **error);
+
+/* One of the profile's, by its name or as cpu, wall, alloc or heap. NULL is its default. */
+bool parse_sample_type(const char *text, const struct profile *profile, uint32_t *type, GError **error);

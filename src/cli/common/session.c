@@ -3,9 +3,9 @@
 #include "cli/commands.h"
 #include "cli/terminal/last_stacks.h"
 #include "cli/terminal/summary.h"
-#include "cli/terminal/terminal.h"
 #include "loader/features.h"
 #include "util/clock.h"
+#include "util/os/terminal.h"
 
 #include <signal.h>
 #include <string.h>

@@ -1,10 +1,10 @@
 /* One use of `record`: its outputs, its targets and its recorder, and the loop that serves them. */
 #pragma once
 
-#include "cli/common/options.h"
 #include "export/files/sink.h"
 #include "export/files/writer.h"
 #include "proc/launch/command.h"
+#include "record/command_options.h"
 #include "util/os/signals.h"
 
 struct session {

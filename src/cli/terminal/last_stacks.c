@@ -1,8 +1,8 @@
 #include "cli/terminal/last_stacks.h"
 
-#include "cli/terminal/terminal.h"
 #include "profilers/crash/report_text.h"
 #include "ruby/symbols/stack_json.h"
+#include "util/os/terminal.h"
 #include "util/text.h"
 
 #include <inttypes.h>

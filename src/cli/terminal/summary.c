@@ -1,10 +1,10 @@
 #include "cli/terminal/summary.h"
 
-#include "cli/terminal/terminal.h"
 #include "format/table.h"
 #include "profile/labels.h"
 #include "ruby/threads/state.h"
 #include "util/clock.h"
+#include "util/os/terminal.h"
 #include "util/text.h"
 
 #include <inttypes.h>

@@ -13,7 +13,4 @@ void print_heading(FILE *stream, const char *format, ...) G_GNUC_PRINTF(2, 3); /
 /* Prints the error, and gives `status`. */
 int print_failure(const GError *error, int status);
 
-/* Gives `status`, unless what went to stdout could not be written. */
-int finish_stdout(int status);
-
 bool is_interactive(FILE *stream); /* a terminal that understands escape sequences */

@@ -1,7 +1,7 @@
-#include "cli/common/process_list.h"
+#include "ruby/process/process_list.h"
 
-#include "cli/terminal/terminal.h"
 #include "proc/procfs.h"
+#include "util/os/terminal.h"
 #include "util/text.h"
 
 #include <string.h>

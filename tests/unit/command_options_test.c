@@ -1,5 +1,5 @@
 /* The options that choose what is collected. */
-#include "cli/common/options.h"
+#include "record/command_options.h"
 
 #include "support/expect.h"
 
@@ -11,7 +11,7 @@ static struct recording_options parse(const char *line, GError **error)
     g_autofree char *command = g_strstrip(g_strconcat("record ", line, NULL));
     g_auto(GStrv) words = g_strsplit(command, " ", -1);
     g_auto(Options) options = {0};
-    bool parsed = options_parse(&options, &SYNTAX, (int)g_strv_length(words), words, error);
+    bool parsed = options_parse(&options, &SYNTAX, NULL, (int)g_strv_length(words), words, error);
     cr_expect_eq(parsed, error == NULL, "%s", line);
     return options.recorder;
 }

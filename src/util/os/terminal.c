@@ -1,9 +1,7 @@
-#include "cli/terminal/terminal.h"
+#include "util/os/terminal.h"
 
-#include "cli/commands.h"
 #include "util/text.h"
 
-#include <errno.h>
 #include <unistd.h>
 
 bool is_interactive(FILE *stream)
@@ -54,12 +52,4 @@ int print_failure(const GError *error, int status)
 {
     print_line(stderr, "rbprof-bpf: %s", error->message);
     return status;
-}
-
-int finish_stdout(int status)
-{
-    if (fflush(stdout) == 0 && !ferror(stdout))
-        return status;
-    print_line(stderr, "rbprof-bpf: cannot write standard output: %s", g_strerror(errno));
-    return STATUS_TROUBLE;
 }

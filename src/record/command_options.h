@@ -20,7 +20,7 @@ enum option_group {
 struct options {
     enum scope_kind scope_kind;
     char *scope_argument;
-    GPtrArray *layout_files; /* NULL-terminated */
+    GArray *layout_files; /* of char *, NULL-terminated */
     struct recording_options recorder;
     const char *output;
     const char *stats;
@@ -31,28 +31,23 @@ struct options {
     bool json;
     bool heap; /* was asked for */
     bool quiet;
-    bool help; /* it has been printed, and the command has nothing more to do */
+    bool endpoints;
     char **operands;
 };
 
-/* The options borrow from argv. Clear them whether or not it succeeds. */
-bool options_parse(struct options *options, const struct command_syntax *syntax, int argc, char **argv, GError **error);
-bool options_parse_with(struct options *options, const struct command_syntax *syntax, const struct flag_table *own,
-                        int argc, char **argv, GError **error);
+/* The options borrow from argv. Clear them whether or not it succeeds. `own_flags` may be NULL. False without an error
+ * means that the help was printed. */
+bool options_parse(struct options *options, const struct command_syntax *syntax, const GArray *own_flags, int argc,
+                   char **argv, GError **error);
 
-/* The steps of that, for a command that has options from elsewhere too. */
-void options_init(struct options *options);
-struct flag_table options_flags(struct options *options);
+/* The steps before and after flags_parse, for a command that has options from elsewhere too. */
+void options_init(struct options *options, unsigned int groups, GArray *flags); /* appends the groups' flags */
 void options_finish(struct options *options);
 
 void options_clear(struct options *options);
 
 typedef struct options Options;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Options, options_clear)
-
-/* The whole of a command whose exit status is 0 or 2: parses, runs `body`, and prints any error. */
-int options_run(const struct command_syntax *syntax, int argc, char **argv,
-                bool (*body)(const struct options *options, GError **error));
 
 struct ruby_catalog *options_catalog(const struct options *options, GError **error);
 struct scope *options_scope(const struct options *options, GError **error);
