@@ -2,13 +2,13 @@
  * the part of one that is not used is never touched. */
 #include "core/native.h"
 #include "core/tasks.h"
+#include "shared/backoff.h"
 #include "walk/reading.h"
 
 #define KIB UINT64_C(1024)
 
 enum {
     CHUNK_BYTES = 4096, /* no page is smaller */
-    WAKING_SHARE_OF_AGE = 16,
     MAX_WAKING_GAP_NS = 1000 * 1000 * 1000,
 };
 
@@ -33,9 +33,8 @@ __noinline int native_should_wake(walk_ref ref)
     uint64_t now_ns = walk->sample.time_ns;
     if (!entry || entry->notes.code_pages == code_pages || now_ns < entry->notes.code_quiet_until_ns)
         return 0;
-    uint64_t gap_ns = (now_ns - entry->image.born_ns) / WAKING_SHARE_OF_AGE;
     entry->notes.code_pages = code_pages;
-    entry->notes.code_quiet_until_ns = now_ns + (gap_ns < MAX_WAKING_GAP_NS ? gap_ns : MAX_WAKING_GAP_NS);
+    entry->notes.code_quiet_until_ns = backoff_until(entry->image.born_ns, now_ns, MAX_WAKING_GAP_NS);
     return 1;
 }
 

@@ -4,13 +4,12 @@
 #include "core/native.h"
 #include "core/ring.h"
 #include "core/tasks.h"
+#include "shared/backoff.h"
 #include "walk/reading.h"
 
 enum {
-    TITLE_EPOCH = 1, /* a title's key covers its whole text, so it never goes stale */
-    /* It is read again after a share of the process's age, so at once in a new worker, and seldom in an old one. */
-    TITLE_SHARE_OF_AGE = 16,
-    MAX_TITLE_AGE_NS = 50 * 1000 * 1000,
+    TITLE_EPOCH = 1,                     /* a title's key covers its whole text, so it never goes stale */
+    MAX_TITLE_AGE_NS = 50 * 1000 * 1000, /* after which it is read again */
 };
 
 /* User space raises it after each write to `builds`, whose indexes are reused, so that every walk copies anew. */
@@ -74,14 +73,13 @@ static __always_inline uint64_t current_title_key(walk_ref ref, struct walk *wal
         else
             entry->notes.title_key = key;
     } else if (now_ns >= entry->notes.title_until_ns || entry->notes.title_key == KEY_NONE) {
-        uint64_t fresh_ns = (now_ns - entry->image.born_ns) / TITLE_SHARE_OF_AGE;
         entry->notes.title_key = sample_title_key(ref);
-        entry->notes.title_until_ns = now_ns + (fresh_ns < MAX_TITLE_AGE_NS ? fresh_ns : MAX_TITLE_AGE_NS);
+        entry->notes.title_until_ns = backoff_until(entry->image.born_ns, now_ns, MAX_TITLE_AGE_NS);
     }
     return entry->notes.title_key;
 }
 
-static __always_inline bool adopt_process(struct walk *walk, const struct process_entry *entry)
+static __always_inline bool bind_process(struct walk *walk, const struct process_entry *entry)
 {
     uint32_t index = entry->build;
     uint32_t tag = builds_added * MAX_BUILDS + index;
@@ -106,7 +104,7 @@ __noinline int sample_open(walk_ref ref, uint32_t pid)
 {
     struct walk *walk = walk_of(ref);
     const struct process_entry *entry = bpf_map_lookup_elem(&processes, &pid);
-    return walk && entry && adopt_process(walk, entry) && walk_open(ref);
+    return walk && entry && bind_process(walk, entry) && walk_open(ref);
 }
 
 /* M:N threads take turns without the scheduler, so user space has to be told to go and look. Gives `result`. */
@@ -129,7 +127,7 @@ __noinline int sample_begin(walk_ref ref, uint32_t pid, uint32_t kind)
     __builtin_memset(sample, 0, offsetof(struct sample_record, keys));
     sample->time_ns = clock_now();
     struct process_entry *entry = bpf_map_lookup_elem(&processes, &pid);
-    if (!entry || !adopt_process(walk, entry))
+    if (!entry || !bind_process(walk, entry))
         return SAMPLE_NOT_BEGUN;
 
     struct task_struct *task = (struct task_struct *)bpf_get_current_task();

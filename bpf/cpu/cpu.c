@@ -3,10 +3,10 @@
 #include "core/native.h"
 #include "core/sample.h"
 #include "core/tasks.h"
-#include "wall/clocks.h"
-#include "wall/gvl.h"
+#include "core/threads/clocks.h"
+#include "core/threads/gvl.h"
 
-/* discovery.c: for a tick in a process that is not being walked. */
+/* core/processes/discovery.c: for a tick in a process that is not being walked. */
 int discover_process(uint32_t pid);
 
 /* Gives how many ticks this one stands for, or 0 to pass over it. Every tick is counted in some sample, and the gaps

@@ -8,10 +8,10 @@
  * Each thread has a few waits watched beyond the budget. When those cost too much, the governor turns to polling. */
 #include "core/native.h"
 #include "core/sample.h"
+#include "core/threads/clocks.h"
+#include "core/threads/gvl.h"
+#include "core/threads/handover.h"
 #include "walk/reading.h"
-#include "wall/clocks.h"
-#include "wall/gvl.h"
-#include "wall/handover.h"
 
 enum {
     STRATA = 4096,

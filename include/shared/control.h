@@ -55,8 +55,8 @@ struct process_notes {
     uint32_t lacks_clocks; /* a thread found no room in the `threads` map */
 };
 
-/* The value of the `processes` map, whose key is a pid in the profiler's PID namespace. bpf/core/updates.c says who
- * may write each field. */
+/* The value of the `processes` map, whose key is a pid in the profiler's PID namespace. bpf/core/processes/updates.c
+ * says who may write each field. */
 struct process_entry {
     struct image_id image;
     uint64_t bias;           /* of the Ruby binary */
@@ -76,7 +76,7 @@ struct thread_entry {
     struct thread_clock clock;
     uint64_t run_delay_ns;  /* the kernel's count when it last left a CPU */
     uint64_t last_wait_ns;  /* the length of a watched wait whose delay is not known yet */
-    uint64_t watched_depth; /* these three are for bpf/wall/handover.h */
+    uint64_t watched_depth; /* these three are for bpf/core/threads/handover.h */
     uint32_t in_ruby;
     uint32_t serves_ruby;
     uint32_t wait_window; /* of THREAD_WINDOW_NS, with its waits in that one and the one before */
@@ -86,14 +86,18 @@ struct thread_entry {
 
 /* Fixed before the programs are loaded. */
 struct probe_settings {
-    int64_t clock_offset_ns;  /* of the profiler's time namespace */
-    uint64_t gvl_adoption_ns; /* a skipped wait for the GVL has its stack taken from this age */
-    uint32_t pid_namespace;   /* the inode of the profiler's */
+    /* Of the host. */
+    int64_t clock_offset_ns; /* of the profiler's time namespace */
+    uint32_t pid_namespace;  /* the inode of the profiler's */
     uint32_t own_pid;
-    uint32_t discover_processes; /* processes without an entry may be targets too */
-    uint32_t max_frames;
     uint32_t ring_bytes;
     uint32_t page_bytes;
+
+    /* Of the recording. */
+    uint64_t gvl_adoption_ns; /* a skipped wait for the GVL has its stack taken from this age */
+    uint32_t rate_hz;
+    uint32_t discover_processes; /* processes without an entry may be targets too */
+    uint32_t max_frames;
     uint32_t ticks; /* are walked, and not only used to find processes */
     uint32_t wall;
     uint32_t time_gc;

@@ -4,6 +4,7 @@
  * description, which reaches user space before the sample does. So a name outlives its code and its process. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum record_kind {
@@ -38,6 +39,11 @@ struct image_id {
     uint32_t pid;     /* in the profiler's PID namespace */
     uint32_t zero;
 };
+
+static inline bool same_image(const struct image_id *one, const struct image_id *other)
+{
+    return one->pid == other->pid && one->born_ns == other->born_ns;
+}
 
 struct record_header {
     struct image_id image;

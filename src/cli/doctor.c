@@ -66,9 +66,8 @@ static void ignore_record(void *context, const struct record_header *record, siz
 static bool check_programs(struct recording_options options, bool wall, GError **error)
 {
     options.wall = options.timeline = wall;
-    struct loader_options loader_options = recorder_loader_options(&options);
-    g_autoptr(Loader) loader =
-        features_check_basics(error) ? loader_new(&loader_options, ignore_record, NULL, error) : NULL;
+    struct probe_settings settings = recorder_probe_settings(&options);
+    g_autoptr(Loader) loader = features_check_basics(error) ? loader_new(&settings, ignore_record, NULL, error) : NULL;
     return loader && loader_start_sampling(loader, error);
 }
 

@@ -21,7 +21,7 @@ static int heaps_map(const struct loader *loader)
     return bpf_map__fd(loader->programs->maps.heaps);
 }
 
-void loader_size_heaps(struct loader *loader, const struct loader_options *options)
+void loader_size_heaps(struct loader *loader, const struct probe_settings *options)
 {
     struct programs *programs = loader->programs;
     loader->store_chunks = !options->heap_every ? 1 : options->exact ? EXACT_STORE_CHUNKS : STORE_CHUNKS;

@@ -1,4 +1,4 @@
-/* What the files of src/probe/ share. */
+/* What the files of src/loader/ share. */
 #pragma once
 
 #include "loader/loader.h"
@@ -6,6 +6,7 @@
 #include "programs.skel.h"
 
 struct loader {
+    struct probe_settings settings;
     struct programs *programs;
     struct ring_buffer *ring;
     struct cpu_clocks *clocks; /* NULL unless it is sampling */
@@ -18,14 +19,10 @@ struct loader {
     uint32_t store_chunks;
     uint32_t most_heap_chunks;
     bool has_multi_links;
-    bool exact;
-    bool native;
-    bool wall;
-    uint32_t rate_hz;
     int cpus;
     record_handler handler;
     void *context;
-    size_t drain_budget;
+    size_t bytes_to_drain;
 };
 
 unsigned int loader_descriptors_to_come(const struct loader *loader); /* for the CPU clocks, until sampling starts */
@@ -33,5 +30,5 @@ unsigned int loader_descriptors_to_come(const struct loader *loader); /* for the
 /* Chooses how uprobes will be attached, which the kernel must know when it loads their program. */
 void loader_prepare_uprobes(struct loader *loader);
 
-void loader_size_heaps(struct loader *loader, const struct loader_options *options); /* before loading */
+void loader_size_heaps(struct loader *loader, const struct probe_settings *options); /* before loading */
 void loader_stock_chunks(struct loader *loader);                                     /* after it */

@@ -28,50 +28,39 @@ static int handle_record(void *context, void *record, size_t size)
 {
     struct loader *loader = context;
     loader->handler(loader->context, record, size);
-    loader->drain_budget -= MIN(size, loader->drain_budget);
-    return loader->drain_budget > 0 ? 0 : -1;
+    loader->bytes_to_drain -= MIN(size, loader->bytes_to_drain);
+    return loader->bytes_to_drain > 0 ? 0 : -1;
 }
 
 static uint32_t ring_bytes(const struct loader *loader)
 {
-    uint64_t samples = (uint64_t)loader->cpus * loader->rate_hz / 4;
-    uint64_t native_bytes = loader->native ? MIN(samples * TYPICAL_NATIVE_SAMPLE_BYTES, NATIVE_RING_BYTES) : 0;
+    uint64_t samples = (uint64_t)loader->cpus * loader->settings.rate_hz / 4;
+    uint64_t native_bytes = loader->settings.native ? MIN(samples * TYPICAL_NATIVE_SAMPLE_BYTES, NATIVE_RING_BYTES) : 0;
     uint64_t wanted = MAX(samples * TYPICAL_SAMPLE_BYTES, native_bytes);
-    uint32_t bytes = loader->exact ? EXACT_RING_BYTES : MIN_RING_BYTES;
+    uint32_t bytes = loader->settings.exact ? EXACT_RING_BYTES : MIN_RING_BYTES;
     while (bytes < wanted && bytes < MAX_RING_BYTES)
         bytes *= 2;
     return bytes;
 }
 
-static bool configure(struct loader *loader, const struct loader_options *options, GError **error)
+static bool configure(struct loader *loader, GError **error)
 {
     struct stat namespace;
     if (stat("/proc/self/ns/pid", &namespace) != 0)
         return fail_errno(error, "cannot find our PID namespace at /proc/self/ns/pid");
 
+    struct probe_settings *options = &loader->settings;
+    options->pid_namespace = (uint32_t) namespace.st_ino;
+    options->clock_offset_ns = procfs_own_clock_offset_ns();
+    options->page_bytes = (uint32_t)getpagesize();
+    options->own_pid = (uint32_t)getpid();
+    options->ring_bytes = ring_bytes(loader);
+
     struct programs *programs = loader->programs;
-    programs->rodata->settings = (struct probe_settings){
-        .pid_namespace = (uint32_t) namespace.st_ino,
-        .clock_offset_ns = procfs_own_clock_offset_ns(),
-        .gvl_adoption_ns = options->gvl_adoption_ns,
-        .page_bytes = (uint32_t)getpagesize(),
-        .ticks = options->ticks,
-        .wall = options->wall,
-        .allocations = options->allocations,
-        .exact = options->exact,
-        .heap_every = options->heap_every,
-        .heap_sizes = options->heap_sizes,
-        .native = options->native,
-        .time_gc = options->time_gc,
-        .tracers = options->tracers,
-        .own_pid = (uint32_t)getpid(),
-        .discover_processes = options->discover_processes,
-        .max_frames = options->max_frames,
-        .ring_bytes = ring_bytes(loader),
-    };
+    programs->rodata->settings = *options;
     /* Unknown to the targets, so that none can choose addresses whose keys collide with another's. */
     programs->bss->state.key_salt = (uint64_t)g_random_int() << 32 | g_random_int();
-    bpf_map__set_max_entries(programs->maps.ring, ring_bytes(loader));
+    bpf_map__set_max_entries(programs->maps.ring, options->ring_bytes);
     bpf_map__set_max_entries(programs->maps.walks, WALKS_A_CPU * (uint32_t)loader->cpus);
     bpf_map__set_max_entries(programs->maps.threads, options->wall ? MAX_THREADS : 1);
     bpf_map__set_max_entries(programs->maps.adopted, options->wall ? MAX_THREADS : 1);
@@ -103,7 +92,7 @@ static bool check_rate(uint32_t rate_hz, GError **error)
 }
 
 /* Each CPU takes two descriptors. And a new process must be examined within milliseconds, however busy the host. */
-static void make_room(void)
+static void raise_limits(void)
 {
     if (getpriority(PRIO_PROCESS, 0) == 0)
         setpriority(PRIO_PROCESS, 0, NICENESS);
@@ -150,14 +139,14 @@ unsigned int loader_descriptors_to_come(const struct loader *loader)
     return loader->clocks ? 0 : 2 * (unsigned int)loader->cpus;
 }
 
-static bool load(struct loader *loader, const struct loader_options *options, GError **error)
+static bool load(struct loader *loader, GError **error)
 {
     bool debug = g_getenv("RBPROF_DEBUG");
     libbpf_set_print(debug ? print_libbpf_message : NULL);
     /* Only libbpf's own loading prints the verifier's log. */
     if (!debug)
         parallel_load_set_up();
-    make_room();
+    raise_limits();
     loader->cpus = libbpf_num_possible_cpus();
     if (loader->cpus <= 0)
         return fail(error, "cannot count the CPUs in /sys/devices/system/cpu; mount /sys");
@@ -167,7 +156,7 @@ static bool load(struct loader *loader, const struct loader_options *options, GE
     });
     if (!loader->programs)
         return features_explain("open the BPF programs", error);
-    if (!configure(loader, options, error))
+    if (!configure(loader, error))
         return false;
     bool loaded = programs__load(loader->programs) == 0 || features_explain("load the BPF programs", error);
     bool verified = parallel_load_finish();
@@ -177,22 +166,19 @@ static bool load(struct loader *loader, const struct loader_options *options, GE
     if (!loader->ring)
         return features_explain("map the BPF ring buffer", error);
     loader_stock_chunks(loader);
-    return ((loader_set_hooked(loader, true) || !loader->wall) && attach_signals(loader) &&
-            attach_lifecycle(loader->programs, options->allocations)) ||
+    return ((loader_set_hooked(loader, true) || !loader->settings.wall) && attach_signals(loader) &&
+            attach_lifecycle(loader->programs, loader->settings.allocations)) ||
            features_explain("attach to the scheduler's tracepoints", error);
 }
 
-struct loader *loader_new(const struct loader_options *options, record_handler handler, void *context, GError **error)
+struct loader *loader_new(const struct probe_settings *settings, record_handler handler, void *context, GError **error)
 {
     g_autoptr(Loader) loader = g_new0(struct loader, 1);
     loader->builds = g_ptr_array_new();
-    loader->wall = options->wall;
-    loader->exact = options->exact;
-    loader->native = options->native;
-    loader->rate_hz = options->rate_hz;
+    loader->settings = *settings;
     loader->handler = handler;
     loader->context = context;
-    bool ready = check_rate(options->rate_hz, error) && load(loader, options, error) &&
+    bool ready = check_rate(settings->rate_hz, error) && load(loader, error) &&
                  features_check_descriptors(loader_descriptors_to_come(loader), error);
     return ready ? g_steal_pointer(&loader) : NULL;
 }
@@ -215,7 +201,8 @@ void loader_free(struct loader *loader)
 
 bool loader_start_sampling(struct loader *loader, GError **error)
 {
-    loader->clocks = cpu_clocks_new(loader->programs->progs.on_cpu_clock, loader->cpus, loader->rate_hz, error);
+    loader->clocks =
+        cpu_clocks_new(loader->programs->progs.on_cpu_clock, loader->cpus, loader->settings.rate_hz, error);
     return loader->clocks != NULL;
 }
 
@@ -229,7 +216,7 @@ bool loader_set_hooked(struct loader *loader, bool hooked)
 {
     if (!hooked)
         g_clear_pointer(&loader->hook, bpf_link__destroy);
-    else if (loader->wall && !loader->hook)
+    else if (loader->settings.wall && !loader->hook)
         loader->hook = bpf_program__attach(loader->programs->progs.on_switch);
     return loader->hook != NULL;
 }
@@ -241,7 +228,7 @@ int loader_descriptor(const struct loader *loader)
 
 void loader_drain(struct loader *loader)
 {
-    loader->drain_budget = ring_bytes(loader);
+    loader->bytes_to_drain = loader->settings.ring_bytes;
     ring_buffer__consume(loader->ring);
 }
 

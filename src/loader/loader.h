@@ -11,27 +11,11 @@
 struct loader;
 struct uprobes;
 
-struct loader_options {
-    uint32_t rate_hz;
-    uint32_t max_frames;
-    uint64_t gvl_adoption_ns;
-    bool discover_processes;
-    uint32_t heap_every; /* 0 without the live heap */
-    uint32_t tracers;    /* enum tracers */
-    bool ticks;
-    bool wall;
-    bool time_gc;
-    bool allocations;
-    bool exact;
-    bool heap_sizes;
-    bool native;
-};
-
 /* The record is borrowed for the call. */
 typedef void (*record_handler)(void *context, const struct record_header *record, size_t size);
 
-/* Loads the programs, and starts following fork, exec and exit. */
-struct loader *loader_new(const struct loader_options *options, record_handler handler, void *context, GError **error);
+/* Loads the programs, and starts following fork, exec and exit. It fills in the settings that describe the host. */
+struct loader *loader_new(const struct probe_settings *settings, record_handler handler, void *context, GError **error);
 void loader_free(struct loader *loader);
 
 typedef struct loader Loader;
@@ -62,6 +46,7 @@ void loader_drain(struct loader *loader);           /* hands the waiting records
 struct probe_state *loader_state(struct loader *loader);
 
 bool loader_get_process(const struct loader *loader, uint32_t pid, struct process_entry *entry);
+bool loader_get_image(const struct loader *loader, const struct image_id *image, struct process_entry *entry);
 bool loader_add_process(struct loader *loader, const struct process_entry *entry); /* unless its pid has one */
 /* Sets `state`, `followed`, `build` and `bias` in place. False if the image has ended. */
 bool loader_update_process(struct loader *loader, const struct process_entry *entry);
@@ -78,12 +63,12 @@ void loader_drop_thread(struct loader *loader, uint32_t tid);
 /* Has the kernel count the thread's skipped wait as watched. False if that wait has ended since the entry was read. */
 bool loader_adopt_wait(struct loader *loader, const struct thread_entry *entry);
 
-/* The index by which the programs know a build. It must outlive the probes. */
+/* The index by which the programs know a build. It must outlive the loader. */
 bool loader_add_build(struct loader *loader, const struct ruby_build *build, uint16_t *index, GError **error);
 void loader_forget_build(struct loader *loader, const struct ruby_build *build); /* that no process uses */
 
-/* How many of an image's samples were lost in all. With `forget`, for the last time. */
-uint64_t loader_losses_of(struct loader *loader, const struct image_id *image, bool forget);
+/* How many of an image's CPU ticks did not fit in the ring since the last call. */
+uint64_t loader_take_losses(struct loader *loader, const struct image_id *image);
 
 bool loader_add_site(struct loader *loader, const struct ruby_build *build, const struct site *site);
 

@@ -3,7 +3,6 @@
 #include "loader/internal.h"
 
 #include <bpf/bpf.h>
-#include <string.h>
 
 enum {
     BATCH_ENTRIES = 256
@@ -19,6 +18,11 @@ bool loader_get_process(const struct loader *loader, uint32_t pid, struct proces
     return bpf_map_lookup_elem(processes_map(loader), &pid, entry) == 0;
 }
 
+bool loader_get_image(const struct loader *loader, const struct image_id *image, struct process_entry *entry)
+{
+    return loader_get_process(loader, image->pid, entry) && same_image(&entry->image, image);
+}
+
 bool loader_add_process(struct loader *loader, const struct process_entry *entry)
 {
     int result = bpf_map_update_elem(processes_map(loader), &entry->image.pid, entry, BPF_NOEXIST);
@@ -27,7 +31,7 @@ bool loader_add_process(struct loader *loader, const struct process_entry *entry
     return result == 0;
 }
 
-/* See bpf/core/updates.c. */
+/* See bpf/core/processes/updates.c. */
 static bool run_update(struct loader *loader, const struct process_entry *entry, uint64_t sets_pace)
 {
     loader->programs->bss->requested_entry = *entry;
@@ -86,20 +90,14 @@ void loader_forget_build(struct loader *loader, const struct ruby_build *build)
     drop_sites(loader, (uint16_t)position);
 }
 
-uint64_t loader_losses_of(struct loader *loader, const struct image_id *image, bool forget)
+uint64_t loader_take_losses(struct loader *loader, const struct image_id *image)
 {
     int map = bpf_map__fd(loader->programs->maps.losses);
     uint64_t count;
     if (loader_state(loader)->lost_samples == 0 || bpf_map_lookup_elem(map, image, &count) != 0)
         return 0;
-    if (forget)
-        bpf_map_delete_elem(map, image);
+    bpf_map_delete_elem(map, image);
     return count;
-}
-
-static bool same_image(const struct image_id *a, const struct image_id *b)
-{
-    return a->pid == b->pid && a->born_ns == b->born_ns;
 }
 
 void loader_report_identity(struct loader *loader, bool wanted)
@@ -117,7 +115,7 @@ GArray *loader_threads(const struct loader *loader)
     GArray *entries = g_array_new(FALSE, FALSE, sizeof(struct thread_entry));
     uint32_t keys[BATCH_ENTRIES];
     uint32_t position;
-    for (int error = !loader->wall, batches = 0; !error; batches++) {
+    for (int error = !loader->settings.wall, batches = 0; !error; batches++) {
         guint filled = entries->len;
         uint32_t count = BATCH_ENTRIES;
         g_array_set_size(entries, filled + count);

@@ -48,8 +48,8 @@ struct profiled_process {
 /* Sends the limits' pace to the kernel, if it has changed. */
 void profiled_process_publish_pace(struct profiled_process *process);
 
-/* Names its Ruby in the profile and the stats. A child that is forked only to exec another program is not worth a
- * mention, so a fork waits for its first sample. */
+/* Names its Ruby in the profile and the stats. A forked child is named only at its first sample, since most
+ * only exec another program. */
 void profiled_process_announce(struct profiled_process *process);
 
 /* A record on its way through the profilers. */
@@ -60,9 +60,9 @@ struct record_event {
     row_id timed_row; /* that a CPU sample was credited to */
 };
 
-/* Any function may be NULL, except is_wanted, add_process and remove_process. */
+/* Any function may be NULL, except add_process and remove_process. */
 struct profiler {
-    bool (*is_wanted)(const struct recording_options *options);
+    bool (*is_wanted)(const struct recording_options *options); /* NULL for always */
 
     /* For the whole recording. `self` is what start gave. */
     void *(*start)(const struct profiler_context *context);

@@ -7,10 +7,14 @@
 
 #define LONGEST_PAUSE_NS (10 * SECOND_NS)
 #define SHORTEST_POLL_NS (10 * MILLISECOND_NS)
-#define HOOK_REST_NS (3 * SECOND_NS) /* each change of method surveys every thread, so a lull is not enough */
-#define HOOK_LOAN_NS \
-    (2 * SECOND_NS) /* a burst may overspend by the hook's share of this much time \
-                     */
+#define HOOK_REST_NS (3 * SECOND_NS)      /* each change of method surveys every thread, so a lull is not enough */
+#define HOOK_OVERDRAFT_NS (2 * SECOND_NS) /* a burst may overspend by the hook's share of this much time */
+
+#define HOST_WINDOW_NS (2 * SECOND_NS)   /* a process's governor takes one second to act, and another to show it */
+#define HOST_SAVINGS_NS (10 * SECOND_NS) /* of the cap, for bursts such as a period's uploads */
+#define HOST_AIM 0.9
+#define HOST_RECOVERY 1.5    /* the target rises by at most this factor in a window */
+#define LEAST_TARGET 0.00005 /* still a sample every second or so */
 
 /* Shares of the target. The aim is a little under it, since the next window's cost is only a forecast. */
 #define AIM 0.85
@@ -48,6 +52,17 @@ static uint32_t wait_budget_at(double target, double wait_ns)
     return (uint32_t)CLAMP(target * WAITS_SHARE * WAIT_WINDOW_NS / wait_ns, 1, MOST_WAITS_A_WINDOW);
 }
 
+static uint64_t ppm_of(double share)
+{
+    return (uint64_t)(share * 1e6);
+}
+
+static void set_target(struct governor *governor, double target)
+{
+    governor->limits.target = target;
+    governor->limits.allocations.share = target * ALLOCATION_SHARE;
+}
+
 void governor_init(struct governor *governor, double target, uint32_t rate_hz)
 {
     *governor = (struct governor){
@@ -60,13 +75,7 @@ void governor_init(struct governor *governor, double target, uint32_t rate_hz)
         /* A gap may be half as long again as the stride. */
         .longest_stride = (uint32_t)(rate_hz * (LONGEST_PAUSE_NS / SECOND_NS) * 2 / 3),
     };
-    governor_set_target(governor, target);
-}
-
-void governor_set_target(struct governor *governor, double target)
-{
-    governor->limits.target = target;
-    governor->limits.allocations.share = target * ALLOCATION_SHARE;
+    set_target(governor, target);
 }
 
 uint64_t costs_total(const struct costs *costs)
@@ -94,16 +103,17 @@ static bool hook_is_too_dear(struct governor *governor, const struct costs *cost
         (double)costs->adoption_ns + (double)costs->wait_ns * (double)costs->extra_waits / (double)MAX(costs->waits, 1);
     if (costs->switches > 0)
         governor->switch_ns = ((double)costs->hook_ns + extra_ns) / (double)costs->switches;
-    double share_ns = MAX(allowed_ns * HOOK_SHARE, floor_ns);
-    governor->hook_debt_ns = MAX(governor->hook_debt_ns + extra_ns + (double)costs->hook_ns - share_ns, 0);
-    return governor->hook_debt_ns > share_ns / (double)costs->elapsed_ns * HOOK_LOAN_NS;
+    governor->hook.balance_ns -= (int64_t)(extra_ns + (double)costs->hook_ns);
+    uint64_t share_ppm = ppm_of(MAX(governor->limits.target * HOOK_SHARE, IDLE_POLLS_COST));
+    budget_earn(&governor->hook, share_ppm, 0, governor->hook.updated_ns + costs->elapsed_ns);
+    return budget_wait_ns(&governor->hook, share_ppm) > HOOK_OVERDRAFT_NS;
 }
 
 static void pace_hook(struct governor *governor, const struct costs *costs, double allowed_ns)
 {
     if (hook_is_too_dear(governor, costs, allowed_ns)) {
         governor->limits.hook_rest_ns = HOOK_REST_NS;
-        governor->hook_debt_ns = 0;
+        governor->hook.balance_ns = 0;
     } else {
         governor->limits.hook_rest_ns -= MIN(governor->limits.hook_rest_ns, costs->elapsed_ns);
     }
@@ -140,7 +150,7 @@ static void pace_gc(struct governor *governor, const struct costs *costs, double
     governor->limits.gc_probes = governor->gc_rest_ns == 0;
 }
 
-/* What a window like this one will cost beside its CPU samples. What has just been cut must not slow those too. */
+/* The forecast cost of the next window without its CPU samples, after the limits that were just set. */
 static double lasting_ns(const struct governor *governor, const struct costs *costs, double allowed_ns)
 {
     /* Resting probes keep their share, for their next trial. */
@@ -153,8 +163,8 @@ static double lasting_ns(const struct governor *governor, const struct costs *co
     return gc_ns + (double)(costs->poll_ns + costs->wait_ns + costs->hook_ns);
 }
 
-/* Samples may be rarer than windows, so it waits for several, unless they have already cost more than all of them may.
- * It slows down at once, and speeds up by half for each second, since an idle spell says nothing of their cost. */
+/* stride = (cost of sampling every tick) / (share that is left). Samples may be rarer than windows, so it is decided
+ * after GAPS_OF_EVIDENCE gaps, or once their allowance is spent. It rises at once, and at most halves in a second. */
 static void pace_cpu(struct governor *governor, const struct costs *costs, double allowed_ns)
 {
     double elapsed_ns = governor->evidence.elapsed_ns += (double)costs->elapsed_ns;
@@ -200,4 +210,46 @@ void governor_update(struct governor *governor, const struct costs *costs)
     pace_gc(governor, costs, allowed_ns);
     pace_cpu(governor, costs, allowed_ns);
     pace_allocations(governor, costs, allowed_ns);
+}
+
+void host_governor_init(struct host_governor *host, double target, double cap)
+{
+    double full_target = target > 0 ? target : MIN(cap, 1);
+    *host = (struct host_governor){.target = full_target, .full_target = full_target, .cap = cap};
+    host->budget.balance_ns = budget_earnings_ns(ppm_of(cap), HOST_SAVINGS_NS);
+}
+
+void host_governor_govern(struct host_governor *host, struct governor *governor, const struct costs *costs)
+{
+    double share = (double)(costs_total(costs) + costs->allocation_ns) / (double)MAX(costs->elapsed_ns, 1);
+    host->dearest = MAX(host->dearest, share);
+    set_target(governor, host->target);
+    governor_update(governor, costs);
+}
+
+bool host_governor_is_due(const struct host_governor *host, uint64_t now_ns)
+{
+    return host->cap > 0 && now_ns - host->budget.updated_ns >= HOST_WINDOW_NS;
+}
+
+static void pace_host(struct host_governor *host, uint64_t spent_ns, uint64_t now_ns)
+{
+    double affordable = host->cap * HOST_AIM * (double)(now_ns - host->budget.updated_ns) / (double)MAX(spent_ns, 1);
+    host->budget.balance_ns -= (int64_t)spent_ns;
+    budget_earn(&host->budget, ppm_of(host->cap), HOST_SAVINGS_NS, now_ns);
+    host->budget.balance_ns = MAX(host->budget.balance_ns, 0);
+    double wanted = host->target * CLAMP(affordable, 1, HOST_RECOVERY);
+    /* A target that no process reaches slows none, so the cut starts from the dearest. */
+    if (host->budget.balance_ns == 0 && host->dearest > 0)
+        wanted = MIN(host->target, host->dearest) * affordable;
+    host->target = MIN(MAX(wanted, LEAST_TARGET), host->full_target);
+}
+
+void host_governor_update(struct host_governor *host, uint64_t spent_ns, uint64_t now_ns)
+{
+    if (host->budget.updated_ns > 0)
+        pace_host(host, spent_ns - MIN(host->spent_ns, spent_ns), now_ns);
+    host->budget.updated_ns = now_ns;
+    host->spent_ns = spent_ns;
+    host->dearest = 0;
 }

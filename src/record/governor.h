@@ -1,14 +1,19 @@
-/* The overhead governor of one process. It is told what sampling has cost, and says how much to do next. It reads no
- * clock and no process.
+/* The overhead governor. It is told what sampling has cost, and sets how much is done next. It reads no clock and no
+ * process. The profilers only follow the limits that it sets.
  *
- * The target is shared out. Waits' stacks may take a sixth of it, GC probes a quarter, the scheduler hook two fifths
- * with the stacks that it needs beyond that sixth, and polling, in its place, about as much; CPU samples get what those
- * leave, and at least a sixth. Allocations pace themselves within a sixth to a little over half of it, reckoned on the
- * time that the process runs.
- */
+ * Each process has a target, a share of one core, which is divided like this:
+ *
+ *   stacks of waits   1/6
+ *   GC probes         1/4
+ *   scheduler hook    2/5, with the stacks that it needs beyond that 1/6; or polling in its place, 0.45
+ *   CPU samples       what those leave, and at least 1/6
+ *   allocations       1/6 to 0.55, times the part of the time for which the process runs
+ *
+ * Under a cap for the whole host, every process's target is lowered alike, so the dearest are slowed first. */
 #pragma once
 
 #include "profilers/overhead.h"
+#include "shared/budget.h"
 
 struct governor {
     struct limits limits;
@@ -17,7 +22,7 @@ struct governor {
     uint64_t tick_ns;
     double switch_ns;     /* what the hook cost for each, when last known */
     double poll_ns;       /* what a poll cost, likewise */
-    double hook_debt_ns;  /* what the hook, extra waits and adoptions have cost beyond its share */
+    struct budget hook;   /* pays for the hook, extra waits and adoptions; its time is the sum of the windows */
     uint64_t gc_rest_ns;  /* until the GC probes are tried again */
     double gc_trial_cost; /* of a failed trial, as a share of one core over it and its rest; else 0 */
 
@@ -29,7 +34,24 @@ struct governor {
 };
 
 void governor_init(struct governor *governor, double target, uint32_t rate_hz);
-void governor_set_target(struct governor *governor, double target); /* it may not turn the governor on or off */
 void governor_update(struct governor *governor, const struct costs *costs);
 
 uint64_t costs_total(const struct costs *costs);
+
+struct host_governor {
+    double target; /* for each process now; 0 is off */
+
+    double full_target;
+    double cap;     /* in cores, for all processes and the profiler together; 0 is off */
+    double dearest; /* the cost of the dearest process in this window, as a share of one core */
+    struct budget budget;
+    uint64_t spent_ns; /* at the window's start */
+};
+
+void host_governor_init(struct host_governor *host, double target, double cap);
+
+/* Updates a process's governor, under the host's present target. */
+void host_governor_govern(struct host_governor *host, struct governor *governor, const struct costs *costs);
+
+bool host_governor_is_due(const struct host_governor *host, uint64_t now_ns);
+void host_governor_update(struct host_governor *host, uint64_t spent_ns, uint64_t now_ns); /* spent in all, so far */

@@ -1,7 +1,5 @@
 #include "record/process_profiler.h"
 
-#include "record/governor.h"
-
 /* The governor decides after this long, or sooner if half of what such a window may cost has been spent. */
 #define GOVERNED_WINDOW_NS SECOND_NS
 
@@ -10,7 +8,7 @@ struct process_profiler {
     const struct profiler_set *set;
     void *states[MAX_PROFILERS];
 
-    struct host_cap *host_cap;
+    struct host_governor *host;
     struct governor governor;
     struct costs costs; /* without what the records cost user space */
     uint64_t window_start_ns;
@@ -18,18 +16,18 @@ struct process_profiler {
     bool was_governed;
 };
 
-struct process_profiler *process_profiler_new(const struct profiler_set *set, struct host_cap *host_cap,
+struct process_profiler *process_profiler_new(const struct profiler_set *set, struct host_governor *host,
                                               struct tracked_process *tracked, uint64_t since_ns)
 {
     struct process_profiler *profiler = g_new(struct process_profiler, 1);
     *profiler = (struct process_profiler){
         .process = {set->context, tracked, since_ns, &profiler->costs, .limits = &profiler->governor.limits},
         .set = set,
-        .host_cap = host_cap,
+        .host = host,
         .window_start_ns = since_ns,
         .busy_ns = process_cpu_ns((pid_t)tracked->image.pid),
     };
-    governor_init(&profiler->governor, host_cap->target, set->context->options->rate_hz);
+    governor_init(&profiler->governor, host->target, set->context->options->rate_hz);
     for (size_t index = 0; index < set->count; index++)
         profiler->states[index] = set->profilers[index]->add_process(set->states[index], &profiler->process);
     profiled_process_publish_pace(&profiler->process);
@@ -92,10 +90,7 @@ static void govern(struct process_profiler *profiler, struct costs *costs, uint6
         costs->busy_ns = busy_ns - MIN(profiler->busy_ns, busy_ns);
         profiler->busy_ns = busy_ns;
     }
-    host_cap_note_process(profiler->host_cap,
-                          (double)(costs_total(costs) + costs->allocation_ns) / (double)MAX(costs->elapsed_ns, 1));
-    governor_set_target(&profiler->governor, profiler->host_cap->target);
-    governor_update(&profiler->governor, costs);
+    host_governor_govern(profiler->host, &profiler->governor, costs);
     close_window(profiler, now_ns);
 }
 

@@ -1,13 +1,13 @@
 /* One process that is being profiled: each profiler's state for it, and the governor that paces them. */
 #pragma once
 
-#include "record/host_cap.h"
+#include "record/governor.h"
 #include "record/profiler_set.h"
 
 struct process_profiler;
 
 /* Borrows the first three. Its wall time counts from `since_ns`. */
-struct process_profiler *process_profiler_new(const struct profiler_set *set, struct host_cap *host_cap,
+struct process_profiler *process_profiler_new(const struct profiler_set *set, struct host_governor *host,
                                               struct tracked_process *tracked, uint64_t since_ns);
 void process_profiler_free(struct process_profiler *profiler);
 

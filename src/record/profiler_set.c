@@ -19,7 +19,7 @@ void profiler_set_start(struct profiler_set *set, const struct profiler_context 
     *set = (struct profiler_set){.context = context};
     for (size_t index = 0; index < G_N_ELEMENTS(PROFILERS); index++) {
         const struct profiler *profiler = PROFILERS[index];
-        if (!profiler->is_wanted(context->options))
+        if (profiler->is_wanted && !profiler->is_wanted(context->options))
             continue;
         set->profilers[set->count] = profiler;
         set->states[set->count++] = profiler->start ? profiler->start(context) : NULL;

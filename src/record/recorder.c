@@ -9,8 +9,7 @@
 
 #include <string.h>
 
-/* For each process, between ticks of them all. Wakings grow with their number too, so a round at each would square it.
- */
+/* A round ticks every process. Wakings grow with their number too, so rounds are spaced by this much for each. */
 #define ROUND_GAP_NS (2 * MILLISECOND_NS)
 
 enum {
@@ -24,7 +23,7 @@ struct recorder {
     struct stats stats;
     struct profiler_context context;
     struct profiler_set profilers;
-    struct host_cap host_cap;
+    struct host_governor host;
     const struct recorder_observer *observer;
     struct ruby_catalog *catalog;
     struct tracker *tracker;
@@ -88,7 +87,7 @@ static void on_began(void *context, struct tracked_process *process)
         recorder->observer->began(recorder->observer->context, process, since_ns);
     symbolizer_add_process(recorder->context.symbolizer, process);
     g_hash_table_insert(recorder->processes, GUINT_TO_POINTER(process->image.pid),
-                        process_profiler_new(&recorder->profilers, &recorder->host_cap, process, since_ns));
+                        process_profiler_new(&recorder->profilers, &recorder->host, process, since_ns));
     /* Its first window of allocations must end on time. */
     if (recorder->options.allocations)
         recorder->next_round_ns = 0;
@@ -138,6 +137,10 @@ static void count_losses(struct recorder *recorder)
     losses[LOSS_THREAD_TABLE] = state->lost_threads;
     losses[LOSS_ALLOCATIONS] = state->lost_allocations;
     losses[LOSS_OBJECTS] = state->lost_objects;
+    struct builder_losses left_out = builder_losses(recorder->context.builder);
+    losses[LOSS_TRACE_IDS] = left_out.trace_ids;
+    losses[LOSS_LABELS] = left_out.labels;
+    losses[LOSS_TIMESTAMPS] = left_out.timestamps;
     recorder->stats.counts.thinnings = state->thinnings;
 }
 
@@ -180,8 +183,8 @@ uint64_t recorder_step(struct recorder *recorder)
     drain(recorder);
     uint64_t now_ns = monotonic_ns();
     recorder->stats.duration_ns = now_ns - recorder->start_ns;
-    if (host_cap_is_due(&recorder->host_cap, now_ns))
-        host_cap_update(&recorder->host_cap, recorder->stats.counts.bpf_ns + own_cpu_ns(recorder), now_ns);
+    if (host_governor_is_due(&recorder->host, now_ns))
+        host_governor_update(&recorder->host, recorder->stats.counts.bpf_ns + own_cpu_ns(recorder), now_ns);
     sandbox_end_idle(ruby_catalog_sandbox(recorder->catalog), now_ns);
 
     /* In this order, since a profiler's tick may drain the ring, and an examination may add a process. */
@@ -201,7 +204,7 @@ static void flush(struct recorder *recorder, uint64_t now_ns)
         process_profiler_flush(profiler, now_ns);
 }
 
-static struct profile *turn(struct recorder *recorder, uint64_t now_ns)
+static struct profile *take_profile(struct recorder *recorder, uint64_t now_ns)
 {
     profiler_set_close_period(&recorder->profilers, now_ns);
     struct profile *profile = builder_take_profile(recorder->context.builder);
@@ -229,11 +232,8 @@ static struct profile *close_period(struct recorder *recorder, uint64_t now_ns)
     stats->duration_ns = now_ns - recorder->start_ns;
     stats->peak_rss_bytes = procfs_own_peak_rss();
     stats->counts.own_cpu_ns = own_cpu_ns(recorder) - recorder->start_cpu_ns;
-    stats->counts.losses[LOSS_TRACE_IDS] = builder_untraced(recorder->context.builder);
-    stats->counts.losses[LOSS_LABELS] = builder_unlabelled(recorder->context.builder);
-    stats->counts.losses[LOSS_TIMESTAMPS] = builder_untimed(recorder->context.builder);
 
-    struct profile *profile = turn(recorder, now_ns);
+    struct profile *profile = take_profile(recorder, now_ns);
     const char *host = g_get_host_name();
     g_autofree char *text = text_from_bytes(host, strlen(host));
     profile_add_comment(profile, "format_version=%d", PROFILE_FORMAT_VERSION);
@@ -287,7 +287,7 @@ void recorder_retarget(struct recorder *recorder, const struct scope *scope)
 {
     loader_await_detaching(recorder->context.loader);
     tracker_retarget(recorder->tracker, scope);
-    profile_free(turn(recorder, monotonic_ns()));
+    profile_free(take_profile(recorder, monotonic_ns()));
 }
 
 void recorder_detach(struct recorder *recorder)
@@ -298,9 +298,9 @@ void recorder_detach(struct recorder *recorder)
     g_clear_pointer(&recorder->context.loader, loader_free);
 }
 
-struct loader_options recorder_loader_options(const struct recording_options *options)
+struct probe_settings recorder_probe_settings(const struct recording_options *options)
 {
-    return (struct loader_options){
+    return (struct probe_settings){
         .rate_hz = options->rate_hz,
         .max_frames = options->frames.max_frames,
         .ticks = options->cpu || options->wall || options->timeline,
@@ -326,7 +326,7 @@ static void begin(struct recorder *recorder)
 {
     uint64_t now_ns = monotonic_ns();
     flush(recorder, now_ns);
-    profile_free(turn(recorder, now_ns));
+    profile_free(take_profile(recorder, now_ns));
     recorder->start_ns = now_ns;
     recorder->start_cpu_ns = own_cpu_ns(recorder);
     recorder->stats.counts = (struct counts){0};
@@ -335,8 +335,8 @@ static void begin(struct recorder *recorder)
 struct recorder *recorder_new(const struct recording_options *options, struct ruby_catalog *catalog,
                               const struct scope *scope, const struct recorder_observer *observer, GError **error)
 {
-    struct loader_options loader_options = recorder_loader_options(options);
-    loader_options.discover_processes = scope_kind(scope) != SCOPE_PIDS;
+    struct probe_settings settings = recorder_probe_settings(options);
+    settings.discover_processes = scope_kind(scope) != SCOPE_PIDS;
     uint64_t tick_ns = SECOND_NS / options->rate_hz;
 
     g_autoptr(Recorder) recorder = g_new0(struct recorder, 1);
@@ -346,7 +346,7 @@ struct recorder *recorder_new(const struct recording_options *options, struct ru
     recorder->processes = g_hash_table_new_full(NULL, NULL, NULL, free_profiler);
     recorder->listener = (struct tracker_listener){recorder, on_began, on_ended, on_refused, on_missed};
     stats_init(&recorder->stats, options->rate_hz, options->overhead_target);
-    host_cap_init(&recorder->host_cap, options->overhead_target, options->host_overhead);
+    host_governor_init(&recorder->host, options->overhead_target, options->host_overhead);
     struct profile_builder *builder = builder_new(
         &(struct builder_options){tick_ns, options->cpu, options->wall, options->timeline, options->allocations,
                                   options->heap_every > 0, options->heap_sizes, options->endless});
@@ -362,7 +362,7 @@ struct recorder *recorder_new(const struct recording_options *options, struct ru
         .recorder = recorder,
     };
 
-    recorder->context.loader = loader_new(&loader_options, handle_record, recorder, error);
+    recorder->context.loader = loader_new(&settings, handle_record, recorder, error);
     if (!recorder->context.loader)
         return NULL;
     profiler_set_start(&recorder->profilers, &recorder->context);
@@ -411,5 +411,5 @@ const struct stats *recorder_stats(const struct recorder *recorder)
 
 double recorder_overhead_target(const struct recorder *recorder)
 {
-    return recorder->host_cap.target;
+    return recorder->host.target;
 }

@@ -49,4 +49,4 @@ void recorder_retarget(struct recorder *recorder, const struct scope *scope);
 /* Takes the last programs out of the kernel, which can take a second or two: write the profile first. */
 void recorder_detach(struct recorder *recorder);
 
-struct loader_options recorder_loader_options(const struct recording_options *options);
+struct probe_settings recorder_probe_settings(const struct recording_options *options);

@@ -2,6 +2,7 @@
 
 #include "proc/procfs.h"
 #include "proc/scope/cgroup.h"
+#include "shared/backoff.h"
 #include "util/clock.h"
 
 #define LINKING_NS (2 * MILLISECOND_NS) /* after an exec, the time that libruby usually takes to be mapped */
@@ -10,15 +11,14 @@
 #define OVERDUE_NS (50 * MILLISECOND_NS) /* an examination this late may have missed a whole Ruby */
 #define SOONEST_RETRY_NS MILLISECOND_NS
 #define LATEST_RETRY_NS SECOND_NS
-#define OBJECTION_NS (2 * SECOND_NS) /* a check that has failed for this long is reported */
-#define LEFTOVER_NS (2 * SECOND_NS)  /* what targets leave behind has this long to become Ruby */
+#define FAILED_CHECK_NS (2 * SECOND_NS) /* a check that has failed for this long is reported */
+#define LEFTOVER_NS (2 * SECOND_NS)     /* what targets leave behind has this long to become Ruby */
 /* How long a scan waits for pending answers. On a whole host, one slow binary must not hold up the others. */
 #define HOST_SCAN_NS (2 * SECOND_NS)
 #define TARGET_SCAN_NS (30 * SECOND_NS)
 
 enum {
-    RETRY_SHARE_OF_AGE = 8,
-    MAX_SCANS = 8,
+    MAX_SCANS = 8
 };
 
 struct tracker {
@@ -43,7 +43,7 @@ static void free_process(gpointer data)
     naming_clear(&process->naming);
     g_free(process->alias);
     g_free(process->container_id);
-    g_free(process->objection);
+    g_free(process->check_failure);
     g_free(process);
 }
 
@@ -91,11 +91,6 @@ static struct tracked_process *by_image(const struct tracker *tracker, const str
     return process && process->image.born_ns == image->born_ns ? process : NULL;
 }
 
-static bool get_entry(const struct tracker *tracker, const struct image_id *image, struct process_entry *entry)
-{
-    return loader_get_process(tracker->loader, image->pid, entry) && entry->image.born_ns == image->born_ns;
-}
-
 static void schedule(struct tracker *tracker, struct tracked_process *process, uint64_t time_ns)
 {
     process->next_exam_ns = time_ns;
@@ -117,7 +112,7 @@ static void count_unexamined(struct tracker *tracker, bool followed, uint32_t ti
 }
 
 /* For a program that has gone. Many end within moments, and are no loss unless it was the profiler that was late. */
-static void write_off(struct tracker *tracker, struct tracked_process *process)
+static void count_lost_ticks(struct tracker *tracker, struct tracked_process *process)
 {
     uint64_t due_ns = process->pending_since_ns ? process->pending_since_ns : process->next_exam_ns;
     if (process->walked || due_ns >= monotonic_ns() - OVERDUE_NS)
@@ -128,11 +123,11 @@ static void write_off(struct tracker *tracker, struct tracked_process *process)
 
 static void end(struct tracker *tracker, struct tracked_process *process, uint64_t time_ns)
 {
-    write_off(tracker, process);
+    count_lost_ticks(tracker, process);
     if (process->walked)
         tracker->listener->ended(tracker->listener->context, process, time_ns);
-    else if (process->objection)
-        refuse(tracker, process, process->objection);
+    else if (process->check_failure)
+        refuse(tracker, process, process->check_failure);
     schedule(tracker, process, NEVER_NS);
     g_hash_table_remove(tracker->processes, GUINT_TO_POINTER(process->image.pid));
 }
@@ -163,7 +158,7 @@ static void begin(struct tracker *tracker, struct tracked_process *process)
     }
     g_autofree char *title = process->forked ? NULL : procfs_title(pid_of(process));
     naming_retitle(&process->naming, title);
-    g_clear_pointer(&process->objection, g_free);
+    g_clear_pointer(&process->check_failure, g_free);
 
     process->walked = true;
     listener->began(listener->context, process);
@@ -186,23 +181,23 @@ static bool publish(struct tracker *tracker, struct tracked_process *process, en
     };
     bool published = loader_update_process(tracker->loader, &entry);
     if (!published)
-        write_off(tracker, process);
+        count_lost_ticks(tracker, process);
     return published;
 }
 
-static void set_aside(struct tracker *tracker, struct tracked_process *process, enum process_state state,
-                      uint64_t next_exam_ns)
+static void stop_walking(struct tracker *tracker, struct tracked_process *process, enum process_state state,
+                         uint64_t next_exam_ns)
 {
     publish(tracker, process, state, 0);
     process->unwalked = process->while_booting = 0;
     schedule(tracker, process, next_exam_ns);
 }
 
-/* Soon when the wait has just begun, and seldom when it has been long: those share one waking. */
+/* Retries at the longest gap fall on whole seconds, so that they share one waking. */
 static uint64_t retry_time(uint64_t since_ns, uint64_t now_ns)
 {
-    uint64_t wait_ns = MAX((now_ns - MIN(since_ns, now_ns)) / RETRY_SHARE_OF_AGE, SOONEST_RETRY_NS);
-    return wait_ns < LATEST_RETRY_NS ? now_ns + wait_ns : (now_ns / LATEST_RETRY_NS + 1) * LATEST_RETRY_NS;
+    uint64_t due_ns = MAX(backoff_until(since_ns, now_ns, LATEST_RETRY_NS), now_ns + SOONEST_RETRY_NS);
+    return due_ns - now_ns < LATEST_RETRY_NS ? due_ns : due_ns - due_ns % LATEST_RETRY_NS;
 }
 
 /* For a program that is not Ruby so far. A tick shows one that loads it later, but a Ruby that starts and then waits
@@ -215,11 +210,12 @@ static uint64_t linking_retry_time(const struct tracked_process *process, uint64
     return now_ns + CLAMP(2 * age_ns, SLOW_LINKING_NS, SLOWEST_LINKING_NS);
 }
 
-/* The kernel does not report the ticks of a process that was set aside, and its check may take a while to pass. */
+/* The kernel does not report the ticks of a process that is ignored or excluded, and its check may take a while to
+ * pass. */
 static void count_ticks_again(struct tracker *tracker, struct tracked_process *process)
 {
     struct process_entry entry;
-    if (get_entry(tracker, &process->image, &entry) && entry.state != PROCESS_UNEXAMINED)
+    if (loader_get_image(tracker->loader, &process->image, &entry) && entry.state != PROCESS_UNEXAMINED)
         publish(tracker, process, PROCESS_UNEXAMINED, 0);
 }
 
@@ -229,16 +225,16 @@ static void handle_failed_check(struct tracker *tracker, struct tracked_process 
     if (!ruby_error_may_pass(problem)) {
         if (!error_is(problem, ERROR_GONE))
             refuse(tracker, process, problem->message);
-        set_aside(tracker, process, PROCESS_IGNORED, NEVER_NS);
+        stop_walking(tracker, process, PROCESS_IGNORED, NEVER_NS);
         return;
     }
 
-    g_clear_pointer(&process->objection, g_free);
+    g_clear_pointer(&process->check_failure, g_free);
     if (error_is(problem, ERROR_NOT_READY)) {
         process->while_booting += process->unwalked;
         process->unwalked = 0;
-    } else if (now_ns - process->image.born_ns < OBJECTION_NS) {
-        process->objection = g_strdup(problem->message);
+    } else if (now_ns - process->image.born_ns < FAILED_CHECK_NS) {
+        process->check_failure = g_strdup(problem->message);
     } else {
         refuse(tracker, process, problem->message);
     }
@@ -276,8 +272,8 @@ static bool classify(struct tracker *tracker, struct tracked_process *process, u
     if (!process->ruby) {
         if (wanted && (error_is(problem, ERROR_DENIED) || error_is(problem, ERROR_FAILED)))
             refuse(tracker, process, problem->message);
-        set_aside(tracker, process, PROCESS_IGNORED,
-                  error_is(problem, ERROR_NOT_RUBY) ? linking_retry_time(process, now_ns) : NEVER_NS);
+        stop_walking(tracker, process, PROCESS_IGNORED,
+                     error_is(problem, ERROR_NOT_RUBY) ? linking_retry_time(process, now_ns) : NEVER_NS);
         return true;
     }
     if (!process->naming.earlier_titles) {
@@ -287,8 +283,8 @@ static bool classify(struct tracker *tracker, struct tracked_process *process, u
     }
     /* It may yet change its title, or be moved to another cgroup. */
     if (!wanted || !is_admitted(tracker, process)) {
-        set_aside(tracker, process, wanted ? PROCESS_EXCLUDED : PROCESS_IGNORED,
-                  retry_time(process->image.born_ns, now_ns));
+        stop_walking(tracker, process, wanted ? PROCESS_EXCLUDED : PROCESS_IGNORED,
+                     retry_time(process->image.born_ns, now_ns));
         return true;
     }
 
@@ -302,7 +298,7 @@ static bool classify(struct tracker *tracker, struct tracked_process *process, u
         return true;
     }
     if (naming_recover(&process->naming, process->ruby) && !is_admitted(tracker, process)) {
-        set_aside(tracker, process, PROCESS_EXCLUDED, retry_time(process->image.born_ns, now_ns));
+        stop_walking(tracker, process, PROCESS_EXCLUDED, retry_time(process->image.born_ns, now_ns));
         return true;
     }
     if (publish(tracker, process, PROCESS_RUBY, build))
@@ -334,15 +330,15 @@ static void take_over_naming(const struct tracker *tracker, struct tracked_proce
     const struct tracked_process *earlier =
         tracker->predecessor ? by_pid(tracker->predecessor, process->image.pid) : NULL;
     struct process_entry entry;
-    if (earlier && get_entry(tracker->predecessor, &earlier->image, &entry))
+    if (earlier && loader_get_image(tracker->predecessor->loader, &earlier->image, &entry))
         naming_inherit(&process->naming, &earlier->naming);
 }
 
 /* Starts tracking a process that the kernel has an entry for, and whose announcement we have not seen. */
-static struct tracked_process *adopt(struct tracker *tracker, const struct image_id *image)
+static struct tracked_process *track_entry(struct tracker *tracker, const struct image_id *image)
 {
     struct process_entry entry;
-    if (!get_entry(tracker, image, &entry))
+    if (!loader_get_image(tracker->loader, image, &entry))
         return NULL;
     struct tracked_process *process = add(tracker, image);
     process->followed = entry.followed;
@@ -356,11 +352,11 @@ static struct tracked_process *adopt(struct tracker *tracker, const struct image
 struct tracked_process *tracker_find(struct tracker *tracker, const struct image_id *image)
 {
     struct tracked_process *process = by_image(tracker, image);
-    return process ? process : adopt(tracker, image);
+    return process ? process : track_entry(tracker, image);
 }
 
 /* Gives whether the pid was new to the kernel. */
-static bool take_in(struct tracker *tracker, pid_t pid, bool followed)
+static bool add_entry(struct tracker *tracker, pid_t pid, bool followed)
 {
     struct process_entry entry = {.image = {.born_ns = monotonic_ns(), .pid = (uint32_t)pid}, .followed = followed};
     if (!loader_add_process(tracker->loader, &entry))
@@ -368,7 +364,7 @@ static bool take_in(struct tracker *tracker, pid_t pid, bool followed)
     /* If it ended before it had an entry, no exit will be reported. */
     struct process_status status;
     if (procfs_status(pid, &status))
-        adopt(tracker, &entry.image);
+        track_entry(tracker, &entry.image);
     else
         loader_remove_process(tracker->loader, entry.image.pid);
     return true;
@@ -399,7 +395,7 @@ void tracker_scan(struct tracker *tracker, const struct tracker *predecessor)
         g_autoptr(GArray) members = scope_members(tracker->scope);
         found = false;
         for (guint index = 0; index < members->len; index++)
-            found |= take_in(tracker, g_array_index(members, pid_t, index), followed);
+            found |= add_entry(tracker, g_array_index(members, pid_t, index), followed);
     }
     tracker->had_targets |= scope_kind(tracker->scope) == SCOPE_PIDS;
     tracker->predecessor = NULL;
@@ -510,7 +506,7 @@ void tracker_reconsider(struct tracker *tracker, uint64_t now_ns)
         struct tracked_process *process = all->pdata[index];
         if (!process->walked || is_admitted(tracker, process))
             continue;
-        set_aside(tracker, process, PROCESS_EXCLUDED, now_ns + LATEST_RETRY_NS);
+        stop_walking(tracker, process, PROCESS_EXCLUDED, now_ns + LATEST_RETRY_NS);
         tracker->listener->ended(tracker->listener->context, process, now_ns);
         process->walked = process->forked = process->just_executed = false;
         process->first_stage = RUBY_IN_PROGRAM;
@@ -561,7 +557,7 @@ void tracker_finish(struct tracker *tracker, uint64_t now_ns)
     for (guint index = 0; index < all->len; index++) {
         struct tracked_process *process = all->pdata[index];
         struct process_entry entry;
-        if (process->walked && get_entry(tracker, &process->image, &entry))
+        if (process->walked && loader_get_image(tracker->loader, &process->image, &entry))
             process->ticks_left = entry.notes.ticks;
         end(tracker, process, now_ns);
     }

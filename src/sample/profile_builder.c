@@ -61,11 +61,9 @@ struct profile_builder {
     int columns[VALUE_KINDS];
     int64_t epoch_offset_ns;
     uint32_t timed_rows;
-    uint64_t untimed;
     struct endpoints *endpoints;
-    uint64_t untraced;
     struct label_quota *quotas[QUOTA_KINDS];
-    uint64_t unlabelled;
+    struct builder_losses losses;
     uint32_t locations[SAMPLE_MAX_KEYS];
 };
 
@@ -197,7 +195,7 @@ static void add_process_and_thread(struct profile_builder *builder, struct draft
     whole &= add_within_quota(builder, draft, QUOTA_CONTAINER_ID, entry->container_id);
     whole &= has_process && add_within_quota(builder, draft, QUOTA_THREAD_ID, entry->thread_id);
     whole &= add_within_quota(builder, draft, QUOTA_THREAD_NAME, entry->thread_name);
-    builder->unlabelled += !whole;
+    builder->losses.labels += !whole;
 }
 
 /* Gives whether it was there. */
@@ -237,7 +235,7 @@ char *trace_id_text(struct wide_id id)
 static void add_trace(struct profile_builder *builder, struct draft *draft, const struct trace_facts *trace)
 {
     if (profile_sample_count(builder->profile) - builder->timed_rows >= MAX_TRACED_ROWS) {
-        builder->untraced++;
+        builder->losses.trace_ids++;
         return;
     }
     g_autofree char *digits = trace_id_text(trace->trace_id);
@@ -290,9 +288,9 @@ row_id builder_add_row(struct profile_builder *builder, const struct row_spec *e
     return enter(&draft);
 }
 
-uint64_t builder_unlabelled(const struct profile_builder *builder)
+struct builder_losses builder_losses(const struct profile_builder *builder)
 {
-    return builder->unlabelled;
+    return builder->losses;
 }
 
 bool builder_note_ruby(struct profile_builder *builder, uint32_t pid, const char *release)
@@ -322,7 +320,7 @@ row_id builder_row_with_state(struct profile_builder *builder, row_id row, enum 
     for (size_t index = 0; index < G_N_ELEMENTS(replaced); index++)
         remove_label(&draft, replaced[index]);
     add_text(&draft, LABEL_STATE, thread_state_name(state));
-    builder->unlabelled += !add_within_quota(builder, &draft, QUOTA_GVL_HOLDER, gvl_holder);
+    builder->losses.labels += !add_within_quota(builder, &draft, QUOTA_GVL_HOLDER, gvl_holder);
     return enter(&draft);
 }
 
@@ -366,7 +364,7 @@ row_id builder_timed_row(struct profile_builder *builder, row_id row, uint64_t e
     if (row == ROW_NONE || !builder->options.timeline)
         return row;
     if (builder->timed_rows >= MAX_TIMED_ROWS) {
-        builder->untimed++;
+        builder->losses.timestamps++;
         return row;
     }
     builder->timed_rows++;
@@ -376,19 +374,9 @@ row_id builder_timed_row(struct profile_builder *builder, row_id row, uint64_t e
     return enter(&draft);
 }
 
-uint64_t builder_untimed(const struct profile_builder *builder)
-{
-    return builder->untimed;
-}
-
 struct endpoints *builder_endpoints(struct profile_builder *builder)
 {
     return builder->endpoints;
-}
-
-uint64_t builder_untraced(const struct profile_builder *builder)
-{
-    return builder->untraced;
 }
 
 void builder_add_value(struct profile_builder *builder, row_id row, enum value_kind kind, uint64_t value)

@@ -53,17 +53,25 @@ struct row_spec {
 
 char *trace_id_text(struct wide_id id); /* as in its label */
 
+/* Samples that found a profile full, in all. */
+struct builder_losses {
+    uint64_t timestamps;
+    uint64_t trace_ids;
+    uint64_t labels; /* of a process or thread */
+};
+
 struct profile_builder;
 
 struct profile_builder *builder_new(const struct builder_options *options);
 void builder_free(struct profile_builder *builder);
+
+struct builder_losses builder_losses(const struct profile_builder *builder);
 
 /* What to add to a monotonic time for the time since the epoch. */
 void builder_set_clock(struct profile_builder *builder, int64_t epoch_offset_ns);
 
 /* A profile takes only so many processes, threads and names: see label_quota.h. A row may go without those labels. */
 row_id builder_add_row(struct profile_builder *builder, const struct row_spec *entry);
-uint64_t builder_unlabelled(const struct profile_builder *builder); /* samples that did, in all */
 
 /* Adds the comment with a process's Ruby version. False while the profile has no place for that process. */
 bool builder_note_ruby(struct profile_builder *builder, uint32_t pid, const char *release);
@@ -81,13 +89,9 @@ row_id builder_live_row(struct profile_builder *builder, row_id row, uint32_t pi
 
 /* On a timeline, the row for a sample that ended at this time. Otherwise, or once the timeline is full, `row`. */
 row_id builder_timed_row(struct profile_builder *builder, row_id row, uint64_t end_ns);
-uint64_t
-builder_untimed(const struct profile_builder *builder); /* samples that a full timeline left without a time, in all */
 
 /* As a profile is handed over, each request's samples take the endpoint that this has for it. Borrowed. */
 struct endpoints *builder_endpoints(struct profile_builder *builder);
-uint64_t builder_untraced(
-    const struct profile_builder *builder); /* samples that a full profile left without trace ids, in all */
 
 void builder_add_value(struct profile_builder *builder, row_id row, enum value_kind kind, uint64_t value);
 
@@ -96,5 +100,4 @@ struct profile *builder_profile(struct profile_builder *builder); /* borrowed */
 /* Hands over the profile, and starts an empty one. Rows that are still needed must be carried over from it. */
 struct profile *builder_take_profile(struct profile_builder *builder);
 row_id builder_copy_row(struct profile_builder *builder, const struct profile *earlier, row_id row);
-row_id builder_copy_untraced_row(struct profile_builder *builder, const struct profile *earlier,
-                                 row_id row); /* without trace ids */
+row_id builder_copy_untraced_row(struct profile_builder *builder, const struct profile *earlier, row_id row);

@@ -1,6 +1,6 @@
 /* The rows that the kernel's keys of allocation stacks, and of origins, stand for. Forked processes share them.
  *
- * The ledger interns the stacks, and a row is carried into the next profile only while a key here needs it. A key that
+ * The builder interns the stacks, and a row is carried into the next profile only while a key here needs it. A key that
  * has not been used for a whole generation is forgotten, so a stack goes soon after its last object. */
 #pragma once
 

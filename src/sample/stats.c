@@ -150,7 +150,7 @@ void stats_note_growth(struct stats *stats, const struct growth *growth)
 {
     const struct growth *all = (const void *)stats->growths->data;
     for (guint index = 0; index < stats->growths->len; index++)
-        if (all[index].image.pid == growth->image.pid && all[index].image.born_ns == growth->image.born_ns)
+        if (same_image(&all[index].image, &growth->image))
             g_array_remove_index(stats->growths, index);
     guint place = 0;
     while (place < stats->growths->len && all[place].tracked_bytes >= growth->tracked_bytes)

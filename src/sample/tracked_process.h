@@ -28,7 +28,7 @@ struct tracked_process {
     uint32_t while_booting; /* samples from before its VM ran */
     uint32_t unwalked_tid;
     enum ruby_stage first_stage; /* how far it had come when it began to be walked */
-    char *objection;             /* why its last check failed, if that may pass */
+    char *check_failure;         /* why its last check failed, if that may pass */
 };
 
 static inline const char *process_label_of(const struct tracked_process *process)

@@ -4,8 +4,7 @@ bool vm_view_open(struct vm_view *view, const struct loader *loader, const struc
 {
     struct process_entry entry;
     *view = (struct vm_view){.memory = memory_open((pid_t)process->image.pid, NULL)};
-    if (!view->memory || !loader_get_process(loader, process->image.pid, &entry) ||
-        entry.image.born_ns != process->image.born_ns)
+    if (!view->memory || !loader_get_image(loader, &process->image, &entry))
         return false;
     view->reader = ruby_reader_new(&ruby_process_binary(process->ruby)->build, ruby_process_bias(process->ruby),
                                    view->memory, NULL, NULL);

@@ -2,7 +2,6 @@
 #include "agent/config/rules.h"
 #include "agent/memory_cap.h"
 #include "agent/processes/identity.h"
-#include "record/host_cap.h"
 #include "util/clock.h"
 
 #include "support/expect.h"
@@ -73,41 +72,4 @@ Test(agent, the_memory_cap_leaves_processes_out_only_while_cuts_are_not_enough)
     uint32_t kept = run_memory_cap(&cap, 500, &now_ns);
     cr_expect(kept >= 50 && kept < 80, "%u", kept);
     cr_expect(run_memory_cap(&cap, 20, &now_ns) == 20 && cap.capacity == UINT32_MAX);
-}
-
-/* Each process would cost `wish` of a core, and its governor holds it to the target. Gives the last total. */
-static double run_budget(struct host_cap *budget, uint32_t processes, double wish, uint64_t *now_ns, uint64_t *spent_ns)
-{
-    double cost = 0;
-    for (int second = 0; second < 60; second++) {
-        host_cap_note_process(budget, MIN(wish, budget->target));
-        cost = processes * MIN(wish, budget->target);
-        *spent_ns += (uint64_t)(cost * (double)SECOND_NS);
-        *now_ns += SECOND_NS;
-        if (host_cap_is_due(budget, *now_ns))
-            host_cap_update(budget, *spent_ns, *now_ns);
-    }
-    return cost;
-}
-
-Test(agent, the_hosts_cap_holds_the_total_and_lets_go_when_the_load_falls)
-{
-    struct host_cap budget;
-    uint64_t now_ns = SECOND_NS;
-    uint64_t spent_ns = 0;
-    host_cap_init(&budget, 0.02, 0.1);
-    double cost = run_budget(&budget, 100, 0.005, &now_ns, &spent_ns);
-    cr_expect(cost > 0.08 && cost <= 0.1, "%g", cost);
-    run_budget(&budget, 4, 0.005, &now_ns, &spent_ns);
-    cr_expect(budget.target >= 0.02);
-}
-
-Test(agent, a_burst_of_uploads_slows_no_process)
-{
-    struct host_cap budget;
-    host_cap_init(&budget, 0.02, 0.04);
-    host_cap_update(&budget, 0, SECOND_NS);
-    host_cap_note_process(&budget, 0.0001);
-    host_cap_update(&budget, 300 * MILLISECOND_NS, 3 * SECOND_NS);
-    cr_expect(budget.target >= 0.02);
 }

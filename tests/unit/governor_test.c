@@ -1,4 +1,5 @@
-/* The governor, on a simulated clock. The model spends as the BPF programs do, and closes windows as a subject does. */
+/* The governor, on a simulated clock. The model spends as the BPF programs do, and closes windows as the recorder does.
+ */
 #include "record/governor.h"
 
 #include "util/clock.h"
@@ -317,4 +318,49 @@ Test(governor, off_does_nothing)
     cr_expect(is_at_full_pace(&model.governor));
     cr_expect(outcome.most_stride == 1 && outcome.hook_changes == 0 && outcome.gc_retries == 0);
     cr_expect_eq(model.governor.limits.pace.wait_budget, 0);
+}
+
+static void note_cost(struct host_governor *host, double share)
+{
+    struct governor governor;
+    governor_init(&governor, host->target, 99);
+    host_governor_govern(host, &governor, &(struct costs){.elapsed_ns = SECOND_NS, .cpu_ns = (uint64_t)(share * 1e9)});
+}
+
+/* Each process would cost `wish` of a core, and its governor holds it to the target. Gives the last total. */
+static double run_host(struct host_governor *host, uint32_t processes, double wish, uint64_t *now_ns,
+                       uint64_t *spent_ns)
+{
+    double cost = 0;
+    for (int second = 0; second < 60; second++) {
+        note_cost(host, MIN(wish, host->target));
+        cost = processes * MIN(wish, host->target);
+        *spent_ns += (uint64_t)(cost * (double)SECOND_NS);
+        *now_ns += SECOND_NS;
+        if (host_governor_is_due(host, *now_ns))
+            host_governor_update(host, *spent_ns, *now_ns);
+    }
+    return cost;
+}
+
+Test(governor, the_hosts_cap_holds_the_total_and_lets_go_when_the_load_falls)
+{
+    struct host_governor host;
+    uint64_t now_ns = SECOND_NS;
+    uint64_t spent_ns = 0;
+    host_governor_init(&host, TARGET, 0.1);
+    double cost = run_host(&host, 100, 0.005, &now_ns, &spent_ns);
+    cr_expect(cost > 0.08 && cost <= 0.1, "%g", cost);
+    run_host(&host, 4, 0.005, &now_ns, &spent_ns);
+    cr_expect(host.target >= TARGET);
+}
+
+Test(governor, a_burst_of_uploads_slows_no_process)
+{
+    struct host_governor host;
+    host_governor_init(&host, TARGET, 0.04);
+    host_governor_update(&host, 0, SECOND_NS);
+    note_cost(&host, 0.0001);
+    host_governor_update(&host, 300 * MILLISECOND_NS, 3 * SECOND_NS);
+    cr_expect(host.target >= TARGET);
 }

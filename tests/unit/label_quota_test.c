@@ -48,7 +48,7 @@ Test(label_quota, short_processes_stop_adding_rows_and_comments_and_a_busy_one_t
     cr_expect_lt(profile_sample_count(builder_profile(builder)), 5000);
     cr_expect_leq(profile_comment_count(builder_profile(builder)), 4096);
     cr_expect_eq(samples_with("process name=job, thread name=main"), SHORT_LIVES);
-    cr_expect_eq(builder_unlabelled(builder), SHORT_LIVES - samples_with("pid="));
+    cr_expect_eq(builder_losses(builder).labels, SHORT_LIVES - samples_with("pid="));
 
     for (uint32_t count = 0; count < 5000; count++)
         sample(SERVER, SERVER);

@@ -78,7 +78,7 @@ Test(builder, a_sample_has_no_time_without_a_timeline)
 {
     open_ledger(true, true, false);
     cr_expect_eq(builder_timed_row(builder, work_row(), 5), work_row());
-    cr_expect_eq(builder_untimed(builder), 0);
+    cr_expect_eq(builder_losses(builder).timestamps, 0);
 }
 
 Test(builder, the_timeline_follows_a_change_of_the_system_clock)
@@ -100,8 +100,8 @@ Test(builder, a_full_timeline_loses_times_but_no_values_until_the_next_period)
     for (uint64_t time_ns = 1; time_ns <= SAMPLES; time_ns++)
         builder_add_value(builder, builder_timed_row(builder, row, time_ns), VALUE_WALL_TIME, 1);
     g_autoptr(Profile) full = builder_take_profile(builder);
-    cr_expect_gt(builder_untimed(builder), 0);
-    cr_expect_eq(profile_sample_count(full) - 1 + builder_untimed(builder), SAMPLES);
+    cr_expect_gt(builder_losses(builder).timestamps, 0);
+    cr_expect_eq(profile_sample_count(full) - 1 + builder_losses(builder).timestamps, SAMPLES);
     cr_expect_eq(total_of(full, TYPE_WALL_TIME, ""), SAMPLES);
     expect_row(builder_timed_row(builder, work_row(), 5), "work;main pid=7, state=had cpu, end_timestamp_ns=5");
 }

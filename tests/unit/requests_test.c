@@ -83,7 +83,7 @@ Test(requests, a_full_profile_keeps_the_endpoint_alone_and_counts_the_loss)
     for (uint64_t id = 1; id <= REQUESTS; id++)
         sample_of(7, &(struct trace_facts){.request = {.root_span_id = id}, .span_id = id}, "Cart#show");
 
-    cr_expect_eq(builder_untraced(builder), 1000);
+    cr_expect_eq(builder_losses(builder).trace_ids, 1000);
     cr_expect_eq(profile_sample_count(builder_profile(builder)), REQUESTS - 1000 + 1);
     cr_expect_eq(total_of(builder_profile(builder), TYPE_CPU_TIME, "trace endpoint=Cart#show"), REQUESTS);
 }

@@ -42,12 +42,6 @@ void cpu_add_unwalked(const struct profiler_context *context, const struct track
     context->stats->counts.losses[LOSS_UNRECOGNISED] += stage == RUBY_IN_PROGRAM ? ticks : 0;
 }
 
-static bool is_wanted(const struct recording_options *options)
-{
-    (void)options;
-    return true;
-}
-
 static void *start(const struct profiler_context *context)
 {
     return g_memdup2(&(struct cpu_profiler){.context = context}, sizeof(struct cpu_profiler));
@@ -81,7 +75,7 @@ static void take_record(void *state, struct record_event *event)
     process->costs->cpu_samples++;
 }
 
-/* Even a child with no sample of its own is then worth a mention, and to the agent a profile. */
+/* It announces even a child that has had no sample of its own, so that the agent gives it a profile. */
 static void add_unsampled(struct profiled_process *process, enum placeholder which, uint64_t ticks, uint64_t now_ns)
 {
     if (ticks == 0)
@@ -95,7 +89,7 @@ static void flush(void *state, uint64_t now_ns)
 {
     struct cpu_process *cpu = state;
     struct tracked_process *tracked = cpu->process->tracked;
-    uint64_t lost = loader_losses_of(cpu->process->context->loader, &tracked->image, true);
+    uint64_t lost = loader_take_losses(cpu->process->context->loader, &tracked->image);
     add_unsampled(cpu->process, PLACEHOLDER_LOST, lost, now_ns);
     cpu->profiler->losses_entered += lost;
     /* Two CPUs can leave the count below zero. */
@@ -104,7 +98,6 @@ static void flush(void *state, uint64_t now_ns)
 }
 
 const struct profiler CPU_PROFILER = {
-    .is_wanted = is_wanted,
     .start = start,
     .close_period = close_period,
     .stop = g_free,

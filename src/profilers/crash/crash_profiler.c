@@ -128,12 +128,6 @@ static void report_death(const struct death *death, const struct profiler_contex
     stats_note_death(context->stats, cause, report);
 }
 
-static bool is_wanted(const struct recording_options *options)
-{
-    (void)options;
-    return true;
-}
-
 static void *add_process(void *self, struct profiled_process *process)
 {
     (void)self;
@@ -159,7 +153,6 @@ static void remove_process(void *state)
 }
 
 const struct profiler CRASH_PROFILER = {
-    .is_wanted = is_wanted,
     .add_process = add_process,
     .take_record = take_record,
     .remove_process = remove_process,

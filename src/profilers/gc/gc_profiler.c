@@ -1,6 +1,7 @@
 #include "profilers/gc/gc_profiler.h"
 
 #include "ruby/sites/gc_sites.h"
+#include "shared/backoff.h"
 
 #define FIRST_RETRY_NS (250 * MILLISECOND_NS)
 #define LONGEST_RETRY_NS (60 * SECOND_NS)
@@ -14,7 +15,7 @@ struct gc_profiler {
     uint32_t probed_processes;
 };
 
-struct pauses {
+struct gc_process {
     struct gc_profiler *profiler;
     const struct limits *limits;
     const struct profiler_context *context;
@@ -22,7 +23,7 @@ struct pauses {
     struct costs *costs;
     struct uprobes *uprobes;
     uint64_t next_attempt_ns; /* to attach, after a failure */
-    uint64_t retry_gap_ns;
+    uint64_t failing_since_ns;
     uint64_t probed_from_ns;
     uint64_t probed_until_ns;
 
@@ -32,61 +33,61 @@ struct pauses {
     struct gc_step_record last_step;
 };
 
-static void set_probed(struct pauses *pauses, bool probed)
+static void set_probed(struct gc_process *gc, bool probed)
 {
-    const struct profiler_context *context = pauses->context;
-    if (!probed && pauses->uprobes) {
-        loader_detach(context->loader, g_steal_pointer(&pauses->uprobes));
-        pauses->probed_until_ns = monotonic_ns();
-        pauses->profiler->probed_processes--;
+    const struct profiler_context *context = gc->context;
+    if (!probed && gc->uprobes) {
+        loader_detach(context->loader, g_steal_pointer(&gc->uprobes));
+        gc->probed_until_ns = monotonic_ns();
+        gc->profiler->probed_processes--;
     }
-    if (!probed || pauses->uprobes || pauses->profiler->probed_processes >= MAX_PROBED_PROCESSES ||
-        !loader_can_attach(context->loader) || monotonic_ns() < pauses->next_attempt_ns)
+    if (!probed || gc->uprobes || gc->profiler->probed_processes >= MAX_PROBED_PROCESSES ||
+        !loader_can_attach(context->loader) || monotonic_ns() < gc->next_attempt_ns)
         return;
 
-    struct ruby_binary *binary = ruby_process_binary(pauses->process->ruby);
-    pauses->uprobes = loader_attach(context->loader, UPROBE_GC_FLAG, (pid_t)pauses->process->image.pid,
-                                    elf_file_descriptor(binary->file), gc_sites_of(binary));
-    if (pauses->uprobes) {
-        pauses->probed_from_ns = monotonic_ns();
-        pauses->probed_until_ns = NEVER_NS;
-        pauses->profiler->probed_processes++;
+    struct ruby_binary *binary = ruby_process_binary(gc->process->ruby);
+    gc->uprobes = loader_attach(context->loader, UPROBE_GC_FLAG, (pid_t)gc->process->image.pid,
+                                elf_file_descriptor(binary->file), gc_sites_of(binary));
+    if (gc->uprobes) {
+        gc->probed_from_ns = monotonic_ns();
+        gc->probed_until_ns = NEVER_NS;
+        gc->failing_since_ns = 0;
+        gc->profiler->probed_processes++;
     } else {
         /* A lack of descriptors or memory may pass. A failure that lasts is tried ever more rarely. */
-        pauses->retry_gap_ns = MIN(MAX(2 * pauses->retry_gap_ns, FIRST_RETRY_NS), LONGEST_RETRY_NS);
-        pauses->next_attempt_ns = monotonic_ns() + pauses->retry_gap_ns;
+        uint64_t now_ns = monotonic_ns();
+        gc->failing_since_ns = gc->failing_since_ns ? gc->failing_since_ns : now_ns;
+        gc->next_attempt_ns = backoff_until(gc->failing_since_ns, now_ns, LONGEST_RETRY_NS) + FIRST_RETRY_NS;
     }
 }
 
-static void close_event(struct pauses *pauses)
+static void close_event(struct gc_process *gc)
 {
-    if (pauses->length_ns == 0)
+    if (gc->length_ns == 0)
         return;
-    struct profile_builder *builder = pauses->context->builder;
-    const struct ruby_layout *layout = &ruby_process_binary(pauses->process->ruby)->build.layout;
-    row_id row = builder_row_with_gc_type(builder, pauses->row, gc_labels_of(layout, pauses->last_step.gc).type);
-    builder_add_value(builder, builder_timed_row(builder, row, pauses->last_step.end_ns), VALUE_TIMELINE,
-                      pauses->length_ns);
-    pauses->length_ns = 0;
+    struct profile_builder *builder = gc->context->builder;
+    const struct ruby_layout *layout = &ruby_process_binary(gc->process->ruby)->build.layout;
+    row_id row = builder_row_with_gc_type(builder, gc->row, gc_labels_of(layout, gc->last_step.gc).type);
+    builder_add_value(builder, builder_timed_row(builder, row, gc->last_step.end_ns), VALUE_TIMELINE, gc->length_ns);
+    gc->length_ns = 0;
 }
 
-static void handle_step(struct pauses *pauses, const struct gc_step_record *step)
+static void handle_step(struct gc_process *gc, const struct gc_step_record *step)
 {
-    pauses->costs->gc_ns += (uint64_t)step->traps * TRAP_NS;
+    gc->costs->gc_ns += (uint64_t)step->traps * TRAP_NS;
     /* While the probes are going in or coming out, those that are there may miss a pause's start or its end. */
-    if (step->end_ns - step->pause_ns < pauses->probed_from_ns || step->end_ns >= pauses->probed_until_ns)
+    if (step->end_ns - step->pause_ns < gc->probed_from_ns || step->end_ns >= gc->probed_until_ns)
         return;
-    pauses->length_ns += step->pause_ns;
-    pauses->last_step = *step;
+    gc->length_ns += step->pause_ns;
+    gc->last_step = *step;
 }
 
-static void handle_cpu_sample(struct pauses *pauses, const struct sample_record *sample, row_id timed_row)
+static void handle_cpu_sample(struct gc_process *gc, const struct sample_record *sample, row_id timed_row)
 {
-    if (sample->gc.phase == GC_IDLE ||
-        (sample->time_ns >= pauses->probed_from_ns && sample->time_ns < pauses->probed_until_ns))
+    if (sample->gc.phase == GC_IDLE || (sample->time_ns >= gc->probed_from_ns && sample->time_ns < gc->probed_until_ns))
         return;
-    builder_add_value(pauses->context->builder, timed_row, VALUE_TIMELINE, sample->weight * pauses->context->tick_ns);
-    pauses->context->stats->counts.sampled_pauses++;
+    builder_add_value(gc->context->builder, timed_row, VALUE_TIMELINE, sample->weight * gc->context->tick_ns);
+    gc->context->stats->counts.sampled_pauses++;
 }
 
 static bool is_wanted(const struct recording_options *options)
@@ -102,34 +103,34 @@ static void *start(const struct profiler_context *context)
 
 static void *add_process(void *self, struct profiled_process *process)
 {
-    struct pauses *pauses = g_new(struct pauses, 1);
-    *pauses =
-        (struct pauses){self, process->limits, process->context, process->tracked, process->costs, .row = ROW_NONE};
+    struct gc_process *gc = g_new(struct gc_process, 1);
+    *gc =
+        (struct gc_process){self, process->limits, process->context, process->tracked, process->costs, .row = ROW_NONE};
     /* Most children of a fork are gone before probes could be put in. */
-    set_probed(pauses, !process->tracked->forked);
-    return pauses;
+    set_probed(gc, !process->tracked->forked);
+    return gc;
 }
 
 static void take_record(void *state, struct record_event *event)
 {
-    struct pauses *pauses = state;
+    struct gc_process *gc = state;
     if (event->header->kind == RECORD_CPU) {
-        handle_cpu_sample(pauses, event->sample, event->timed_row);
+        handle_cpu_sample(gc, event->sample, event->timed_row);
     } else if (event->header->kind == RECORD_GC_STEP) {
-        handle_step(pauses, (const struct gc_step_record *)event->header);
+        handle_step(gc, (const struct gc_step_record *)event->header);
     } else if (event->header->kind == RECORD_GC) {
-        close_event(pauses);
-        pauses->row = event->stack->row;
-        pauses->costs->gc_ns += event->sample->cost_ns;
+        close_event(gc);
+        gc->row = event->stack->row;
+        gc->costs->gc_ns += event->sample->cost_ns;
     }
 }
 
 static uint64_t tick_process(void *state, uint64_t now_ns)
 {
     (void)now_ns;
-    struct pauses *pauses = state;
-    if (pauses->process->sampled)
-        set_probed(pauses, pauses->limits->gc_probes);
+    struct gc_process *gc = state;
+    if (gc->process->sampled)
+        set_probed(gc, gc->limits->gc_probes);
     return NEVER_NS;
 }
 
@@ -141,8 +142,8 @@ static void flush(void *state, uint64_t now_ns)
 
 static void carry(void *state, const struct profile *earlier)
 {
-    struct pauses *pauses = state;
-    pauses->row = builder_copy_row(pauses->context->builder, earlier, pauses->row);
+    struct gc_process *gc = state;
+    gc->row = builder_copy_row(gc->context->builder, earlier, gc->row);
 }
 
 static void remove_process(void *state)

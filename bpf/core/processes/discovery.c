@@ -1,11 +1,11 @@
 /* Ticks of the CPU clock in processes that are not walked. They are how a Ruby that nobody announced is noticed. */
 #include "core/ring.h"
 #include "core/tasks.h"
+#include "shared/backoff.h"
 
 enum {
-    /* An ignored process that keeps mapping code, as a JIT does, is reported again after a tenth of its age. */
-    QUIET_SHARE_OF_AGE = 10,
-    MAX_QUIET_NS = 1000 * 1000 * 1000,
+    MAX_QUIET_NS =
+        1000 * 1000 * 1000, /* between reports of an ignored process that keeps mapping code, as a JIT does */
     MAX_GENERATIONS = 8,
 };
 
@@ -33,7 +33,7 @@ static __always_inline bool descends_from_target(struct task_struct *task)
     return false;
 }
 
-static __always_inline void meet(struct task_struct *task, uint32_t pid)
+static __always_inline void add_unknown_process(struct task_struct *task, uint32_t pid)
 {
     /* A task that is exiting has had its entry removed, and must not get another. */
     if (BPF_CORE_READ(task, flags) & (PF_KTHREAD | PF_EXITING))
@@ -60,8 +60,7 @@ static __always_inline void watch_for_new_code(struct task_struct *task, struct 
     uint64_t code_pages = BPF_CORE_READ(task, mm, exec_vm);
     if (code_pages == entry->code_pages || now_ns < entry->quiet_until_ns)
         return;
-    uint64_t quiet_ns = (now_ns - entry->image.born_ns) / QUIET_SHARE_OF_AGE;
-    entry->quiet_until_ns = now_ns + (quiet_ns < MAX_QUIET_NS ? quiet_ns : MAX_QUIET_NS);
+    entry->quiet_until_ns = backoff_until(entry->image.born_ns, now_ns, MAX_QUIET_NS);
     entry->code_pages = code_pages;
     report_unexamined(task, entry, true);
 }
@@ -71,7 +70,7 @@ __noinline int discover_process(uint32_t pid)
     struct task_struct *task = (struct task_struct *)bpf_get_current_task();
     struct process_entry *entry = bpf_map_lookup_elem(&processes, &pid);
     if (!entry)
-        meet(task, pid);
+        add_unknown_process(task, pid);
     else if (entry->state == PROCESS_UNEXAMINED)
         report_unexamined(task, entry, false);
     else if (entry->state == PROCESS_IGNORED)

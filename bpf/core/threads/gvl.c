@@ -1,5 +1,5 @@
 /* See gvl.h. */
-#include "wall/gvl.h"
+#include "core/threads/gvl.h"
 #include "core/ring.h"
 #include "core/tasks.h"
 

@@ -1,5 +1,5 @@
 /* See clocks.h. */
-#include "wall/clocks.h"
+#include "core/threads/clocks.h"
 
 __noinline int clock_start(uint32_t pid, uint64_t born_ns, uint32_t tid, uint32_t phase_before, uint64_t now_ns)
 {

@@ -2,8 +2,8 @@
 #include "core/identity.h"
 #include "core/ring.h"
 #include "core/tasks.h"
+#include "core/threads/clocks.h"
 #include "shared/signals.h"
-#include "wall/clocks.h"
 
 static __always_inline void announce(uint32_t kind, const struct process_entry *entry, const struct image_id *parent,
                                      uint32_t ticks_left)
@@ -31,7 +31,7 @@ int on_fork(uint64_t *arguments)
             clock_start(parent_pid, inherited->image.born_ns, visible_tid(child), PHASE_COUNT, clock_now());
         return 0;
     }
-    /* A stranger may turn out to be Ruby, and a child that only waits would never get a tick to be found by. */
+    /* An unexamined parent may turn out to be Ruby, and a child that only waits gets no tick to be found by. */
     if (!inherited || (!inherited->followed && inherited->state == PROCESS_IGNORED))
         return 0;
 

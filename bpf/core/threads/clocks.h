@@ -3,7 +3,7 @@
 
 #include "core/ring.h"
 #include "core/tasks.h"
-#include "wall/handover.h"
+#include "core/threads/handover.h"
 
 /* Gives a thread of the image (pid, born_ns) a clock. One that did not exist before starts out waiting for a CPU. */
 int clock_start(uint32_t pid, uint64_t born_ns, uint32_t tid, uint32_t phase_before, uint64_t now_ns);
