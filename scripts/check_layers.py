@@ -36,7 +36,7 @@ def layer_of(path: Path) -> str:
 
 def includes_of(source: Path) -> Iterator[Path]:
     for name in re.findall(r'^#include "(.+)"', source.read_text(), re.MULTILINE):
-        candidates = (Path(root, name) for root in (source.parent, "src", "bpf", "include"))
+        candidates = (Path(root, name) for root in (str(source.parent), "src", "bpf", "include"))
         if header := next(filter(Path.exists, candidates), None):
             yield header
 

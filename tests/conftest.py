@@ -1,12 +1,14 @@
 """A `statistical` test whose only fault is a missed estimate runs again, if pytest-rerunfailures is installed.
 
-It is here, above the tests, so that xdist's controller loads it too.
+estimates.py pools the runs. This file is above the tests, so that xdist's controller loads it too.
 """
+import json
+
 import pytest
 
-import estimates
+from estimates import MOST_RUNS, POOL, Miss
 
-RERUNS = 2
+RERUNS = MOST_RUNS - 1
 
 
 def pytest_collection_modifyitems(config, items):
@@ -15,19 +17,28 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.flaky(reruns=RERUNS))
 
 
-def pytest_runtest_logstart():
-    estimates.forget_misses()
+def pytest_runtest_logstart(nodeid):
+    POOL.begin_run(nodeid)
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_runtest_call():
     """Reached only if the test itself raised nothing."""
-    estimates.raise_misses()
+    POOL.judge()
 
 
 def pytest_runtest_makereport(item, call):
-    if call.excinfo and not call.excinfo.errisinstance(estimates.Miss) and item.get_closest_marker("flaky"):
+    if call.excinfo and not call.excinfo.errisinstance(Miss) and item.get_closest_marker("flaky"):
         item.add_marker(pytest.mark.flaky(reruns=RERUNS, condition=False), append=False)
+
+
+@pytest.fixture(autouse=True)
+def log_of_readings(tmp_path_factory):
+    """Every reading goes to estimates.jsonl in pytest's temporary folder, to choose tolerances by."""
+    yield
+    with open(tmp_path_factory.getbasetemp() / "estimates.jsonl", "a") as log:
+        for place, reading in POOL.latest:
+            print(json.dumps({"test": POOL.test, "place": place, **reading._asdict()}), file=log)
 
 
 def pytest_terminal_summary(terminalreporter):

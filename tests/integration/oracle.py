@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from cue import record_on_cue
-from estimates import estimating
+from estimates import assert_at_most
 from lab import WORKLOADS, Lab
 from support import rubies
 from support.profiles import Frame, Profile, Sample
@@ -42,8 +42,8 @@ def expected_stacks(workload: str, truth: Any) -> dict[str, Stack]:
 def whole_samples(profile: Profile, under: str) -> list[Sample]:
     """BPF cannot read a page while the kernel moves it, so the promise is that 99.9% of samples are whole."""
     unread = profile.by(lambda sample: "Unknown Frame" in sample.names, "cpu-samples", under)
-    with estimating():
-        assert unread[True] <= unread.total() / 1000, (unread, profile.having(under="Unknown Frame"))
+    print(*profile.having(under="Unknown Frame"), sep="\n")  # shown if the test fails
+    assert_at_most(unread[True], unread.total() / 1000, weight=1)
     return [sample for sample in profile.having(under=under) if "Unknown Frame" not in sample.names]
 
 

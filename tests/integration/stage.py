@@ -21,9 +21,8 @@ from estimates import assert_near
 from lab import BINARY, PATIENCE, Lab, wait_for
 from support.profiles import Profile
 
-# Enough samples for a third of a second of work to be measured to within TOLERANCE on a busy machine.
-DENSE = ("--overhead-target", "off", "--collect", "cpu", "--rate", "997")
-TOLERANCE = 0.35
+DENSE_HZ = 997
+DENSE = ("--overhead-target", "off", "--collect", "cpu", "--rate", str(DENSE_HZ))
 PPOLL_ON = {"x86_64": "271", "aarch64": "73"}
 PPOLL = PPOLL_ON[platform.machine()]
 
@@ -33,9 +32,13 @@ def seconds_by(profile: Profile, label: str, under: str) -> dict[Any, float]:
     return {value: total / 1e9 for value, total in profile.by(label, under=under).items()}
 
 
-def assert_seconds(measured: Any, truth: Any) -> None:
-    """For CPU time that was recorded with DENSE: a number, or one for each key."""
-    assert_near(measured, truth, rel=TOLERANCE)
+def assert_seconds(measured: Any, truth: Any, rate_hz: int = DENSE_HZ) -> None:
+    """For CPU time: a number, or one for each key. At DENSE_HZ, 0.3 s must be right to within 17%.
+
+    Ticks are evenly spaced, so a turn on a CPU gets one more or less, with a variance of at most 1/4. That is taken for
+    each tick. The 5% is for a virtual CPU that stalls, and has no ticks while the thread's clock runs on.
+    """
+    assert_near(measured, truth, rel=0.05, weight=0.25 / rate_hz)
 
 
 def children_of(pid: int, parsers: bool = False) -> list[int]:

@@ -11,7 +11,8 @@ import pytest
 from estimates import assert_near
 from guest import debian
 from lab import BINARY, PATIENCE
-from stage import Puppet, assert_seconds
+from memory import has_breakpoints
+from stage import Puppet, assert_seconds, children_of, is_waiting
 
 pytest_plugins = ["fleet"]
 
@@ -50,9 +51,9 @@ def test_periods_abut_and_add_up_and_a_process_that_exits_ships_its_last(fleet):
     agent = fleet.agent(*FAST, "--metrics", "127.0.0.1:0")
     leaver = fleet.ruby()
     await_processes(agent, 2)
-    leaver.ask("second_job(0.4)")
+    second = leaver.ask("second_job(0.4)")
     leaver.end()
-    stayer.ask("first_job(1.2)")
+    first = stayer.ask("first_job(1.2)")
     await_processes(agent, 1)
     agent.await_that("three periods", lambda: agent.metrics()["rbprof_periods_total"] >= 3)
     agent.stop()
@@ -65,8 +66,8 @@ def test_periods_abut_and_add_up_and_a_process_that_exits_ships_its_last(fleet):
         assert earlier.message.time_nanos + earlier.message.duration_nanos == later.message.time_nanos
     assert_near(sum(profile.total("wall-time") for profile in kept) / 1e9,
                 sum(profile.seconds for profile in kept), rel=0.05)
-    assert_seconds(cpu_seconds(kept, "Object#first_job"), 1.2)
-    assert_seconds(cpu_seconds(left, "Object#second_job"), 0.4)
+    assert_seconds(cpu_seconds(kept, "Object#first_job"), first)
+    assert_seconds(cpu_seconds(left, "Object#second_job"), second)
     assert {sample.labels["pid"] for profile in left for sample in profile.samples} == {leaver.pid}
     assert len({profile.comments["tag.runtime-id"] for profile in kept}) == 1
     assert len({profile.comments["tag.runtime-id"] for profile in profiles}) == 2
@@ -75,15 +76,18 @@ def test_periods_abut_and_add_up_and_a_process_that_exits_ships_its_last(fleet):
 @pytest.mark.statistical
 def test_the_live_heap_carries_across_periods(fleet):
     ruby = fleet.ruby()
-    agent = fleet.agent("--period", "500ms", "--collect", "heap", "--overhead-target", "20", "--host-overhead", "off",
+    agent = fleet.agent("--period", "500ms", "--collect", "heap", "--overhead-target", "off", "--host-overhead", "off",
                         "--metrics", "127.0.0.1:0")
-    ruby.ask("class Kept; end; def keep = $kept = Array.new(1000) { burn(0.001); Array.new(200) { Kept.new } }; "
-             "keep; GC.start; 0")
+    [pid] = children_of(ruby.process.pid)
+    agent.await_that("the probes", lambda: has_breakpoints(pid) and is_waiting(agent.pid))
+    count = ruby.ask("class Kept; end; def keep = $kept = Array.new(1000) { burn(0.001); Array.new(200) { Kept.new } };"
+                     "keep; GC.start; $kept.sum(&:size)")
     await_periods(agent, 3)
     agent.stop()
     last = fleet.profiles()[-1]
     assert last.total("alloc-samples", "Object#keep") == 0
-    assert_near(last.by("allocation class", "heap-live-samples")["Kept"], 200_000, rel=0.5)
+    # Each of some 490 pages of 409 slots has a sample, and at most five pages cross each end of the job.
+    assert_near(last.by("allocation class", "heap-live-samples")["Kept"], count, abs=10 * 409)
 
 
 def test_a_process_says_who_it_is_even_after_retitling_and_nothing_else_of_it_leaves(fleet):
@@ -156,15 +160,14 @@ def test_rules_choose_by_command_user_and_cgroup_and_hold_through_a_retitling(fl
 def test_forked_workers_get_their_own_runtime_ids_and_their_parents_service(fleet):
     master = fleet.ruby(OTEL_SERVICE_NAME="shop")
     agent = fleet.agent("--rate", "997", "--overhead-target", "off", "--host-overhead", "off")
-    workers = [master.ask("in_child { first_job(0.1) }")[0] for _ in range(3)]
+    workers = dict(master.ask("in_child { first_job(0.1) }") for _ in range(3))
     master.ask("system('true')")
     agent.stop()
     profiles = fleet.profiles()
     tags = tags_by_pid(profiles)
     assert set(tags) >= {master.pid, *workers} and {own["service"] for own in tags.values()} == {"shop"}
     assert len({own["runtime-id"] for own in tags.values()}) == len(tags)
-    for worker in workers:
-        assert_seconds(cpu_seconds(of(profiles, worker), "Object#first_job"), 0.1)
+    assert_seconds({worker: cpu_seconds(of(profiles, worker), "Object#first_job") for worker in workers}, workers)
 
 
 def test_a_reload_takes_a_good_config_without_a_gap_and_keeps_the_old_for_a_bad_one(fleet):
@@ -273,8 +276,7 @@ def test_the_hosts_cap_slows_the_sampling_and_totals_stay_true(fleet):
                         f"{1 / os.cpu_count():f}", "--metrics", "127.0.0.1:0")
     burnt = 0
     while agent.metrics()["rbprof_overhead_target_ratio"] > 0.05:
-        ruby.ask("descend(100) { first_job(0.5) }")
-        burnt += 0.5
+        burnt += ruby.ask("descend(100) { first_job(0.5) }")
         assert burnt < 30
     agent.stop()
     assert_seconds(cpu_seconds(fleet.profiles(), "Object#first_job"), burnt)

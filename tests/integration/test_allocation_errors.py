@@ -3,7 +3,7 @@ import math
 
 import pytest
 
-from estimates import estimating
+from estimates import assert_at_least, assert_at_most
 from memory import ALLOCATIONS
 from support import rubies
 
@@ -44,7 +44,5 @@ def test_exact_counts_are_within_two_stated_errors_of_the_estimates(lab, job, va
           f"a row of a tenth has an error of {tenth:.0%}")
 
     # Callers share their callees' samples, so the rows miss in groups.
-    with estimating():
-        assert covered > 0.8
-    with estimating():
-        assert tenth < 0.8
+    assert_at_least(covered, 0.8)
+    assert_at_most(tenth, 0.8)

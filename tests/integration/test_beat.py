@@ -15,5 +15,5 @@ def test_jobs_that_share_a_beat_equally_get_equal_time(lab, rate, beats):
     seconds = [profile.total(under=job) / 1e9 for job in JOBS]
 
     assert profile.total() == profile.total("cpu-samples") * (10**9 // rate)
-    assert_near(sum(seconds), lab.truth()["seconds"], rel=0.15)
-    assert_near(seconds, [sum(seconds) / 4] * 4, rel=0.4)
+    assert_near(sum(seconds), lab.truth()["seconds"], rel=0.05, weight=0.25 / rate)  # as in stage.assert_seconds
+    assert_near(seconds, [sum(seconds) / 4] * 4, rel=0.05, weight=1 / rate)

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 import builds
-from estimates import estimating
+from cue import record_on_cue
+from estimates import assert_at_least
 from guest import debian
 from lab import ROOT, WORKLOADS
 from oracle import HIGH_RATE, assert_frames_are_rubys
@@ -84,18 +85,15 @@ def test_a_ruby_that_is_loaded_late_is_found(lab):
 
     assert_frames_are_rubys(lab, [embedding(lab, "embed_late.c", "-ldl"), library])
     # The quarter of a second between the loading of Ruby and its start.
-    with estimating():
-        assert Profile(lab.output).total(under="In native code") > 0.1e9
+    assert_at_least(Profile(lab.output).total(under="In native code") / 1e9, 0.15)
 
 
-@pytest.mark.statistical
 def test_a_ruby_that_is_slow_to_be_loaded_is_found_without_a_tick(lab):
     program = embedding(lab, "embed_late.c", "-DIDLE", "-ldl")
-    profile = lab.record("--rate", 1, "--", program, libruby_of(rubies.command(rubies.SYSTEM)), "--disable-gems",
-                         "-e", "sleep 1")
+    profile = record_on_cue(lab, "--rate", 1, "--", program, libruby_of(rubies.command(rubies.SYSTEM)),
+                            "--disable-gems", "-e", "$stdin.read; sleep 1")
 
-    with estimating():
-        assert profile.total("wall-time", "Kernel#sleep") > 0
+    assert profile.total("wall-time", "Kernel#sleep") > 0
 
 
 @pytest.mark.slow

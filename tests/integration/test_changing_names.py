@@ -4,7 +4,7 @@ import re
 import pytest
 
 from cue import record_on_cue
-from estimates import estimating
+from estimates import assert_at_most
 from oracle import HIGH_RATE, UNTHROTTLED, whole_samples
 from support import rubies
 
@@ -35,8 +35,7 @@ def test_a_frame_is_right_or_counted_as_unknown_during_compaction(lab, variant, 
 
     unknown = profile.total("cpu-samples", under=UNKNOWN)
     assert sum(lab.stats()["losses"].values()) >= unknown
-    with estimating():
-        assert unknown < profile.total("cpu-samples") / 4
+    assert_at_most(unknown, profile.total("cpu-samples") / 4)
 
 
 @pytest.mark.parametrize("variant", ("2.5.7", rubies.SYSTEM, "3.2.2", "4.0.6"))

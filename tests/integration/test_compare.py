@@ -30,7 +30,6 @@ def verdict(lab, *flags, status, command=RUBY):
                               status=status).stdout)
 
 
-@pytest.mark.statistical
 def test_unchanged_code_passes_as_twins_and_what_it_prints_is_not_shown(lab):
     checkouts(lab, 1, prelude="puts 'noise'")
     found = verdict(lab, *GATE, status=0)

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from cue import record_on_cue
-from estimates import estimating
+from stage import assert_seconds
 
 RELEASED = Path(__file__).parent / "released"
 
@@ -15,6 +15,5 @@ def test_a_layout_of_format_version_1_still_profiles_its_ruby(lab):
                             "--", *lab.ruby("compatibility.rb", "3.4.8"))
 
     assert [ruby["layout"] for ruby in lab.stats()["rubies"]] == ["--layout file"]
-    with estimating():
-        assert profile.total("cpu-time", "Stored#work") > 0.5e9 * lab.truth()["cpu"]
+    assert_seconds(profile.total("cpu-time", "Stored#work") / 1e9, lab.truth()["cpu"], int(profile.comments["rate_hz"]))
     assert profile.by("state", "wall-time", "Stored#rest").most_common(1)[0][0] == "sleeping"

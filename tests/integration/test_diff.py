@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 from cue import run_on_cue
-from estimates import estimating
+from estimates import assert_usually
 from lab import WORKLOADS
 from support import sketch
 from support.profiles import Frame
@@ -172,8 +172,7 @@ def test_real_checkouts_match_across_moved_lines_and_a_renamed_method(lab):
     record_checkout(lab, "head", "\n" * 9 + source.format(name="bill", total=1.2), *flags)
     found = verdict(lab, "base.pb.gz", "head.pb.gz", *GATE, status=1)["regressions"]
     assert (found[0]["function"], found[0]["line"]) == ("Object#total", 15)
-    with estimating():
-        assert not {"Object#pay", "Object#bill"} & {row["function"] for row in found}
+    assert_usually(not {"Object#pay", "Object#bill"} & {row["function"] for row in found})
 
 
 def test_exact_counts_of_a_library_repeat_in_another_folder_and_show_one_more_string_of_the_app(lab):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from cue import record_on_cue
-from estimates import estimating
+from estimates import assert_at_least
 from oracle import HIGH_RATE, UNTHROTTLED, assert_frames_are_rubys, held_stacks, names_of, whole_samples
 from support import rubies
 from support.profiles import Frame
@@ -96,5 +96,4 @@ def test_50_000_hot_methods_all_keep_their_names(lab):
         last = int(re.fullmatch(r"Many#m(\d*99)", chain[0].name)[1])
         assert chain == tuple(Frame(f"Many#m{number}", "many.rb", number + 1) for number in range(last, last - 100, -1))
         seen.update(names_of(sample))
-    with estimating():
-        assert len(seen) > 49_000
+    assert_at_least(len(seen), 49_000)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from cue import record_on_cue
-from estimates import assert_near, estimating
+from estimates import assert_at_least, assert_at_most, assert_between, assert_near, assert_usually
 from lab import wait_for
 from stage import Puppet, Recording
 from support import rubies
@@ -32,8 +32,7 @@ def assert_timeline_agrees(profile, truth, tolerance=0.1):
     delay = profile.by(lambda sample: (sample.labels["pid"], sample.labels["state"]), "wall-time",
                        "Object#work")[truth["pid"], "waiting for cpu"] / 1e9
     paused = seconds(profile, "timeline", truth["pid"])
-    with estimating():
-        assert (1 - tolerance) * truth["gc"] <= paused <= (1 + tolerance) * truth["gc"] + delay
+    assert_between(paused, (1 - tolerance) * truth["gc"], (1 + tolerance) * truth["gc"] + delay)
 
 
 @pytest.mark.parametrize("variant", SOME)
@@ -113,11 +112,9 @@ def test_minor_collections_within_10_ms_are_one_event(lab, variant):
               if sample.labels["gc type"] == "minor"]
     ends = [sample.labels["end_timestamp_ns"] for sample in events]
     assert 1 < len(events) <= (max(ends) - min(ends)) / 10e6 + 3
-    with estimating():
-        assert len(events) < lab.truth()["count"]
+    assert_usually(len(events) < lab.truth()["count"])
     # Merging drops no step. For pauses this short, it matters that Ruby's clock and ours start at different places.
-    with estimating():
-        assert sum(sample.values["timeline"] for sample in events) / 1e9 > 0.75 * lab.truth()["gc"]
+    assert_at_least(sum(sample.values["timeline"] for sample in events) / 1e9, 0.75 * lab.truth()["gc"])
 
 
 @pytest.mark.parametrize("variant", SOME)
@@ -127,8 +124,7 @@ def test_a_thread_that_runs_outside_the_gvl_is_not_collecting(lab, variant):
                             *lab.ruby("gc.rb bystander", variant))
 
     events = profile.by("event", under="Zlib.deflate")
-    with estimating():
-        assert events["gc"] < 0.1 * events[None]
+    assert_at_most(events["gc"], 0.1 * events[None])
     assert collections(profile, "Object#request_major")
 
 

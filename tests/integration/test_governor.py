@@ -1,7 +1,7 @@
 """The governor slows sampling down to its target, keeps totals true, says so, and speeds up again."""
 import pytest
 
-from estimates import assert_near, estimating
+from estimates import assert_at_least, assert_at_most, assert_near, assert_usually
 from support import rubies
 from support.profiles import Profile
 
@@ -21,8 +21,8 @@ def test_dear_sampling_is_slowed_down_and_reweighted_and_the_user_is_told(lab):
     told = "the governor slowed sampling of 1 process to keep within the 0.5% --overhead-target" in summary
     assert told == lab.stats()["governor"]["acted"]
     assert float(profile.comments["effective_rate_hz"]) == pytest.approx(lab.stats()["effective_rate_hz"], rel=0.01)
-    with estimating():
-        assert told and lab.stats()["effective_rate_hz"] < 700
+    assert_usually(told)
+    assert_at_most(lab.stats()["effective_rate_hz"], 700)
 
 
 def test_with_no_target_nothing_is_slowed_down(lab):
@@ -43,8 +43,7 @@ def test_sampling_speeds_up_when_it_gets_cheaper(lab):
         samples = sorted(profile.having(under=under), key=lambda sample: sample.labels["end_timestamp_ns"])
         return sum(sample.values["cpu-time"] for sample in samples[-20:])
 
-    with estimating():
-        assert weights("Object#shallow") < weights("Object#deep") / 2
+    assert_at_most(weights("Object#shallow"), weights("Object#deep") / 2)
     assert_near(profile.total(under="Object#shallow") / 1e9, lab.truth()["shallow"], rel=0.05)
 
 
@@ -55,16 +54,13 @@ def test_threads_that_switch_too_often_are_polled_until_they_calm_down(lab, vari
                                     *lab.ruby("governor.rb ping_pong", variant))
 
     truth, lives = lab.truth(), profile.by("thread name", "wall-time")
-    with estimating():
-        assert "wall time was polled" in summary
+    assert_usually("wall time was polled" in summary)
     assert_near({name: lives[name] / 1e9 for name in truth["lives"]}, truth["lives"], rel=0.05)
     assert lives["main"] / 1e9 <= profile.seconds
-    with estimating():
-        assert lives["main"] / 1e9 >= 0.99 * truth["main"]
+    assert_at_least(lives["main"] / 1e9, 0.99 * truth["main"])
     # Only the hook sees every one of such short waits.
     rests = [sample for sample in profile.having("wall-time", "Object#rest") if sample.labels["state"] == "sleeping"]
-    with estimating():
-        assert len(rests) >= truth["rests"] - 2
+    assert_at_least(min(len(rests), truth["rests"]), truth["rests"] - 2)
 
 
 @pytest.mark.parametrize(("flag", "value"), [

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from cue import record_on_cue
-from estimates import assert_near, estimating
+from estimates import assert_at_most, assert_near, assert_usually
 from support import rubies
 from support.profiles import Profile
 
@@ -71,8 +71,7 @@ def test_the_total_wait_of_a_process_is_in_the_summary_the_comments_and_the_stat
 def test_sampled_waits_keep_their_shares_and_a_long_one_keeps_its_stack(lab, variant):
     profile = record_on_cue(lab, "--", *lab.ruby("gvl.rb mixed", variant))
 
-    with estimating():
-        assert lab.stats()["governor"]["drawn_waits"] > 0
+    assert_usually(lab.stats()["governor"]["drawn_waits"])
     measured = {name: profile.total("wall-time", f"Object#{name}") / 1e9 for name in lab.truth()}
     assert_near(measured, lab.truth(), rel=0.25)
 
@@ -82,10 +81,7 @@ def test_sampled_waits_keep_their_shares_and_a_long_one_keeps_its_stack(lab, var
 def test_a_wait_over_the_threshold_has_a_sample_of_its_own_among_thousands(lab, variant):
     profile = record_on_cue(lab, "--timeline", "--gvl-threshold", "20ms", "--", *lab.ruby("gvl.rb rare", variant))
 
-    with estimating():
-        assert lab.stats()["governor"]["drawn_waits"] > 0
+    assert_usually(lab.stats()["governor"]["drawn_waits"])
     long = [sample for sample in gvl_waits(profile, "main", "Object#starved") if seconds([sample]) >= 0.02]
-    with estimating():
-        assert len([sample for sample in long if sample.labels.get("gvl holder") == "hog"]) >= lab.truth()["long"]
-    with estimating():
-        assert seconds(long) <= 1.25 * lab.truth()["at_most"]
+    assert_usually(sum(sample.labels.get("gvl holder") == "hog" for sample in long) >= lab.truth()["long"])
+    assert_at_most(seconds(long), 1.25 * lab.truth()["at_most"])

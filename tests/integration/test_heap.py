@@ -11,7 +11,7 @@ import urllib.request
 
 import pytest
 
-from estimates import assert_near, estimating
+from estimates import assert_at_least, assert_near
 from lab import PATIENCE, ROOT, WORKLOADS, wait_for
 from memory import ALLOCATIONS, CLASS, DEBIAN_13, LIVE, LIVE_BYTES, Probed, classes, matrix, private_library
 from stage import Recording, children_of, is_waiting
@@ -70,7 +70,7 @@ def test_tracking_one_sample_in_several_keeps_the_total(lab):
     ruby.ask("keep(30_000); GC.start")
     profile = ruby.recording.stop()
 
-    assert_near(kept(profile), 30_000, rel=0.1)  # 3,000 samples have a sigma of 1.7%
+    assert_near(kept(profile), 30_000, weight=10)
     assert all(sample.values[LIVE] % 10 == 0 for sample in profile.samples)
     assert kept(profile, kind=ALLOCATIONS) == 30_000
 
@@ -201,7 +201,7 @@ def test_a_full_set_is_thinned_and_keeps_its_total(lab):
     ruby.ask("keep(140_000); GC.start")
     profile = ruby.finish()
 
-    assert_near(kept(profile), 140_000, rel=0.03)  # one halving has a sigma of 0.3%
+    assert_near(kept(profile), 140_000, weight=4)  # after two halvings at most
     assert lab.stats()["allocations"]["heap_thinnings"] > 0
     assert "thinned and reweighted" in ruby.recording.log.read_text()
 
@@ -265,5 +265,4 @@ def test_the_guide_finds_the_leak_in_the_example(lab):
 
     assert profile.total(ALLOCATIONS, "Leak::Page.render") > profile.total(ALLOCATIONS, "Leak::Pricing#quote")
     # The leak has over 20 samples, and two would do.
-    with estimating():
-        assert profile.total(LIVE_BYTES, "Leak::Pricing#quote") > 0.8 * profile.total(LIVE_BYTES)
+    assert_at_least(profile.total(LIVE_BYTES, "Leak::Pricing#quote"), 0.8 * profile.total(LIVE_BYTES))

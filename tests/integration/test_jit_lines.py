@@ -2,7 +2,7 @@
 import pytest
 
 from cue import record_on_cue
-from estimates import estimating
+from estimates import assert_at_least, assert_near
 from oracle import UNTHROTTLED
 from support import rubies
 
@@ -25,8 +25,8 @@ def test_time_lands_on_the_lines_that_take_it(lab, variant):
     assert len(lab.truth()) == 8
     for method, truth in lab.truth().items():
         shares = shares_by_line(profile, method)
-        with estimating():
-            assert {line: shares.get(int(line), 0) for line in truth} == pytest.approx(truth, abs=0.1), (method, shares)
+        assert_near({f"{method}:{line}": shares.get(int(line), 0) for line in truth},
+                    {f"{method}:{line}": share for line, share in truth.items()}, abs=0.1)
 
 
 @pytest.mark.parametrize("variant", ("3.3.6 --yjit", "4.0.6 --yjit"))
@@ -38,5 +38,4 @@ def test_patched_and_reused_code_has_its_present_lines_also_in_short_processes(l
     for number in range(4, 13):
         lines = {frame.line: time for frame, time in leaves.items() if frame.file == f"/generation{number}.rb"}
         assert set(lines) <= {0, 1, 2, 3, number, number + 1, number + 2}
-        with estimating():
-            assert lines.get(number, 0) > 0.85 * sum(lines.values()), (number, lines)
+        assert_at_least(lines.get(number, 0), 0.85 * sum(lines.values()))

@@ -4,7 +4,7 @@ import platform
 
 import pytest
 
-from estimates import assert_near, estimating
+from estimates import assert_at_least, assert_at_most, assert_near
 from guest import kernels, qemu
 from lab import BINARY, WORKLOADS
 from memory import ALLOCATIONS, LIVE, classes
@@ -169,8 +169,7 @@ def test_each_kind_of_wait_has_its_state(results):
     # In a slow guest a thread may queue for the GVL, while the others start, for longer than it then waits.
     queued = {name for name, state in states.items() if state == "waiting for gvl"}
     assert states == {**STATES, **dict.fromkeys(queued, "waiting for gvl")}
-    with estimating():
-        assert not queued
+    assert_at_most(len(queued), 0.1, weight=1)
 
 
 def test_time_lost_to_a_cpu_quota_is_waiting_for_cpu(results):
@@ -182,8 +181,8 @@ def test_a_cpu_that_comes_online_or_comes_back_is_sampled(results):
 
     for job, seconds in truth.items():
         assert profile.total(under=f"Object#{job}") > 0
-        with estimating():  # on a busy host, the emulator delivers several ticks as one
-            assert profile.total(under=f"Object#{job}") / 1e9 > seconds / 5
+        # On a busy host, the emulator delivers several ticks as one.
+        assert_at_least(profile.total(under=f"Object#{job}") / 1e9, seconds / 5)
 
 
 def test_timestamps_are_right_on_both_sides_of_a_step_of_the_system_clock(results):
@@ -218,6 +217,6 @@ def test_native_frames_reach_libraries_and_the_kernel(results):
     profile = Profile(results("native") / "native.pb.gz")
 
     in_libz = profile.by(lambda sample: "deflate" in sample.names, under="Zlib::Deflate.deflate")
-    with estimating():
-        assert in_libz[True] > in_libz[False]
+    assert in_libz[True] > 0
+    assert_at_least(in_libz[True], in_libz.total() / 2)
     assert any(sample.stack[0].file == "[kernel]" for sample in profile.having("wall-time", "Kernel#sleep"))

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from estimates import estimating
+from estimates import assert_at_most
 from lab import PATIENCE, WORKLOADS, wait_for
 from stage import DENSE, Puppet, Recording, assert_seconds, children_of, copy_of_libruby, seconds_by
 from support.profiles import Profile
@@ -140,8 +140,7 @@ def test_execd_processes_that_live_100_ms_are_named(lab):
     truth = dict(map(json.loads, done.stdout.splitlines()))
     recorded = seconds_by(Profile(lab.output), "pid", "Object#brief_job")
     assert recorded.keys() <= truth.keys()
-    with estimating():
-        assert len(recorded) == len(truth)
+    assert_at_most(len(truth) - len(recorded), 0.1, weight=1)
     assert_seconds(sum(recorded.values()), sum(truth.values()))
 
 
@@ -155,8 +154,7 @@ def test_forked_processes_are_named_even_if_they_end_before_the_profiler_looks(l
     profile = recording.stop()
     assert [set(profile.by("pid", under=f"Object#own{n}")) for n in range(8)] == [{pid} for pid in truth]
     assert_seconds(profile.total(under=FIRST) / 1e9, sum(truth.values()))
-    with estimating():
-        assert profile.total(under="Unknown Frame") <= profile.total() / 100
+    assert_at_most(profile.total(under="Unknown Frame"), profile.total() / 100)
 
 
 @pytest.mark.parametrize("flags", ["--mount", "--pid --fork --mount-proc", "--map-root-user",

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from estimates import estimating
+from estimates import assert_usually
 from lab import WORKLOADS
 from stage import Puppet, Recording, copy_of_libruby
 from support import rubies
@@ -21,8 +21,7 @@ WATCHED = ("--period", "200ms", "--rate", "997", "--metrics", "127.0.0.1:0")
 def test_the_interpreters_start_up_is_no_loss(lab, variant):
     stderr = lab.run("record", "-q", "--rate", "2000", "-o", lab.output, "--",
                      *rubies.command(variant), "-e", "1").stderr
-    with estimating():
-        assert "recognised" not in stderr
+    assert_usually("recognised" not in stderr)
 
 
 def test_a_programs_own_ticks_before_it_is_recognised_are_a_loss(fleet):

@@ -1,6 +1,7 @@
 """Samples carry the ids and the endpoint of the request that their thread is serving, as the real tracers have them."""
 import json
 import re
+import time
 import urllib.request
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -8,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from cue import record_on_cue
-from estimates import estimating
+from estimates import assert_usually
 from lab import PATIENCE, WORKLOADS, wait_for
-from stage import Puppet, Recording
+from stage import Puppet, Recording, assert_seconds, seconds_by
 from support import tracers
 from support.profiles import Profile
 
@@ -120,18 +121,20 @@ def test_under_threaded_puma_each_endpoint_gets_its_own_cost_and_the_slow_one_ca
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     recording = Recording(lab, "--collect", "cpu,wall", "--rate", 2000, "-p", puma.pid)
 
+    def request(path):
+        began = time.monotonic()
+        return json.load(direct.open(url + path, timeout=PATIENCE)), time.monotonic() - began
+
     with ThreadPoolExecutor(4) as pool:
-        replies = list(pool.map(lambda path: json.load(direct.open(url + path, timeout=PATIENCE)),
-                                ["/checkout", *["/browse"] * 4] * 8))
+        replies, latencies = zip(*pool.map(request, ["/checkout", *["/browse"] * 4] * 8))
     profile = recording.stop()
 
     spans = {name: labels for name, labels, _ in replies}
     assert_labelled_as_named(profile.having(under="Storefront#work"), spans)
     truth = Counter()
     for _, labels, seconds in replies:
-        truth[labels["trace endpoint"]] += seconds * 1e9
-    with estimating():
-        assert profile.by("trace endpoint", under="Storefront#work") == pytest.approx(truth, rel=0.2)
+        truth[labels["trace endpoint"]] += seconds
+    assert_seconds(seconds_by(profile, "trace endpoint", "Storefront#work"), truth, rate_hz=2000)
     table = lab.run("report", lab.output, "--group-by", "trace endpoint").stdout
     assert "GET /browse" in table and "GET /checkout" in table
 
@@ -139,5 +142,6 @@ def test_under_threaded_puma_each_endpoint_gets_its_own_cost_and_the_slow_one_ca
     roots = Profile(slow).by("local root span id", "wall-time")
     assert set(roots) >= {labels["local root span id"] for labels in spans.values()
                           if "checkout" in labels["trace endpoint"]}
-    with estimating():
-        assert set(Profile(slow).by("trace endpoint", "wall-time")) == {"GET /checkout"}
+    # On a busy machine any request may be slow.
+    assert_usually(set(roots) <= {labels["local root span id"] for (_, labels, _), latency in zip(replies, latencies)
+                                  if latency > 0.4})

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from cue import record_on_cue
-from estimates import assert_near, estimating
+from estimates import assert_at_least, assert_near
 from lab import ROOT
 from support import rubies
 from test_wall import debian_13
@@ -61,14 +61,13 @@ def test_waiting_for_fsync_is_disk(lab, variant):
         profile = lab.record("--", *lab.ruby(f"states_working.rb store {file.name}", variant))
 
     states = seconds_in_states(profile, "IO#fsync")
-    with estimating():
-        assert states["disk"] > 0.9 * (states.total() - states["had cpu"] - states["waiting for cpu"]) > 0
+    assert states["disk"] > 0
+    assert_at_least(states["disk"], 0.9 * (states.total() - states["had cpu"] - states["waiting for cpu"]))
 
 
 def assert_held_up(profile, truth):
     states = seconds_in_states(profile, "Object#compute")
-    with estimating():
-        assert truth["wall"] > 1.5 * truth["cpu"]
+    assert_at_least(truth["wall"], 1.5 * truth["cpu"])
     assert_near(states["waiting for cpu"], truth["wall"] - truth["cpu"], rel=0.2)
     assert_near(states["had cpu"], truth["cpu"], rel=0.2)
 

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from estimates import assert_near, estimating
+from estimates import assert_at_least, assert_near
 from stress import EVERYTHING, TRIALS, VARIANTS, Plan, Profiler, Target, lost, total, trials
 from stress_maps import ids_in, make_room, use_up
 from support.profiles import Profile
@@ -164,8 +164,7 @@ def test_threads_that_find_their_table_full_keep_their_wall_time_and_their_stack
     profiles = profiler.conclude(target)
     assert lost(profiles, "thread_table_full") > 0
     assert "to time a thread found no room" in profiler.log
-    with estimating():
-        assert total(profiles, "wall-time", "Jobs.plain") > total(profiles, under="Jobs.plain") / 2
+    assert_at_least(total(profiles, "wall-time", "Jobs.plain"), total(profiles, under="Jobs.plain") / 2)
 
 
 @trials()

@@ -5,7 +5,7 @@ import pytest
 
 from builds import ruby_config
 from cue import record_on_cue
-from estimates import estimating
+from estimates import assert_at_most, assert_near
 from lab import WORKLOADS
 from oracle import HIGH_RATE
 from support import rubies
@@ -22,8 +22,7 @@ def test_threads_are_named_by_their_name_as_main_or_by_their_block(lab, variant)
         assert set(profile.by("thread name", under=f"Object#{method}")) == {name}
     ids = {method: set(profile.by("thread id", under=f"Object#{method}")) for method in expected}
     assert ids["in_named"] == ids["in_renamed"] == ids["in_fiber"] != ids["in_main"]
-    with estimating():
-        assert profile.total(under="Zlib::Deflate.deflate") / 1e9 > lab.truth()["outside_gvl"] / 2
+    assert_near(profile.total(under="Zlib::Deflate.deflate") / 1e9, lab.truth()["outside_gvl"], rel=0.25)
 
 
 def test_the_logging_gems_wrapper_does_not_name_a_thread(lab):
@@ -62,5 +61,4 @@ def test_ractors_and_m_n_threads_each_keep_their_own_stack_name_and_id(lab, vari
         [own] = profile.by("thread id", under=f"Object#{name}")
         ids.add(own)
     assert len(ids) == 3
-    with estimating():
-        assert profile.total(under="In native code") < profile.total() / 4
+    assert_at_most(profile.total(under="In native code"), profile.total() / 4)

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from estimates import estimating
+from estimates import assert_usually
 from lab import BINARY, wait_for
 from stage import Puppet
 
@@ -105,8 +105,7 @@ def test_without_a_terminal_it_prints_plain_tables(lab):
     target = burner(lab)
     output = lab.run("top", "-p", target.pid, "-d", "1", "--interval", "300ms", "--type", "wall").stdout
     assert "Object#heat" in output and "\x1b" not in output
-    with estimating():
-        assert output.count("wall-time:") >= 2
+    assert_usually(output.count("wall-time:") >= 2)
 
 
 def test_a_type_that_is_not_collected_is_refused_with_those_that_are(lab):

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from cue import record_on_cue
-from estimates import assert_near, estimating
+from estimates import assert_at_least, assert_at_most, assert_between, assert_near
 from guest import debian
 from lab import WORKLOADS
 from support import rubies
@@ -69,11 +69,9 @@ def test_a_thread_that_starts_and_ends_gets_its_life(lab, variant):
 def assert_relay(lab, profile):
     lives = {name: life for name, life in wall_by(profile).items() if name not in ("main", "napper")}
     most = {name: truth["life"] + delay_of(profile, name) for name, truth in lab.truth().items()}
-    with estimating():
-        assert sum(lives.values()) <= 1.2 * sum(most.values())
+    assert_at_most(sum(lives.values()), 1.2 * sum(most.values()))
     for name, truth in lab.truth().items():
-        with estimating():
-            assert 0.8 * truth["block"] <= lives[name] <= 1.25 * most[name]
+        assert_between(lives[name], 0.8 * truth["block"], 1.25 * most[name])
 
 
 @pytest.mark.parametrize("variant", (*SOME, "3.2.2"))
@@ -93,8 +91,7 @@ def test_a_thread_none_of_whose_waits_was_drawn_is_still_found(lab, variant):
 
     naps = wall_by(profile, under="Object#nap")
     assert_about({name: naps[name] for name in lab.truth()}, lab.truth())
-    with estimating():
-        assert wall_by(profile, "state", "Object#nap")["sleeping"] > sum(lab.truth().values())
+    assert_at_least(wall_by(profile, "state", "Object#nap")["sleeping"], sum(lab.truth().values()))
 
 
 @pytest.mark.parametrize("variant", SOME)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from cue import record_on_cue
-from estimates import assert_near, estimating
+from estimates import assert_near, assert_usually
 from lab import BINARY, PATIENCE, wait_for
 from stage import is_waiting
 from support import rubies
@@ -31,8 +31,7 @@ def test_short_threads_keep_their_time_beside_a_crowd_that_is_polled(lab, varian
     assert_methods(profile, lab.truth(), ("query", "fetch"), 0.2)
     assert_methods(profile, lab.truth(), ("doze", "slumber"), 0.1)
     assert_methods(profile, lab.truth(), ("slumber",), 0.2)
-    with estimating():
-        assert m_to_n == "1" or lab.stats()["governor"]["polled"]
+    assert_usually(m_to_n == "1" or lab.stats()["governor"]["polled"])
     ids = profile.by("thread id", "wall-time", "Object#slumber")
     assert all(name.startswith("mn-") if m_to_n == "1" else name.isdigit() for name in ids)
 
@@ -77,5 +76,4 @@ def test_wall_time_goes_on_while_the_hook_cannot_be_attached_again_and_the_user_
     assert_methods(Profile(lab.output), lab.truth(), ("rest",), 0.05)
     failures = lab.stats()["losses"]["scheduler_hook"]
     assert ("to attach the scheduler hook failed" in warnings) == (failures > 0)
-    with estimating():
-        assert failures > 0
+    assert_usually(failures)
