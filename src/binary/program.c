@@ -3,8 +3,6 @@
 #include "binary/elf_file.h"
 #include "util/os/files.h"
 
-#include <elf.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -12,22 +10,16 @@ enum {
     LINKS_BYTES = 16 * 1024 * 1024, /* for a program's dynamic section and its strings */
 };
 
-static void append_run_paths(GString *folders, struct elf_file *file, int64_t tag)
-{
-    g_autoptr(GPtrArray) lists = elf_file_dynamic_strings(file, tag);
-    for (guint index = 0; index < lists->len; index++)
-        g_string_append_printf(folders, "%s:", (const char *)lists->pdata[index]);
-}
-
+/* In the dynamic linker's order. */
 static GStrv library_folders(struct elf_file *file, const char *origin, const char *from_environment)
 {
+    g_auto(GStrv) rpaths = elf_file_dynamic_strings(file, DT_RPATH);
+    g_auto(GStrv) runpaths = elf_file_dynamic_strings(file, DT_RUNPATH);
+    g_autofree char *rpath = g_strjoinv(":", rpaths);
+    g_autofree char *runpath = g_strjoinv(":", runpaths);
     g_autoptr(GString) folders = g_string_new(NULL);
-    append_run_paths(folders, file, DT_RPATH);
-    g_string_append_printf(folders, "%s:", from_environment);
-    append_run_paths(folders, file, DT_RUNPATH);
-    g_string_append_printf(folders, "/usr/local/lib:/usr/lib/%s-linux-gnu:/usr/lib64:/usr/lib",
-                           elf_file_architecture(file));
-
+    g_string_printf(folders, "%s:%s:%s:/usr/local/lib:/usr/lib/%s-linux-gnu:/usr/lib64:/usr/lib", rpath,
+                    from_environment, runpath, elf_file_architecture(file));
     g_string_replace(folders, "${ORIGIN}", origin, 0);
     g_string_replace(folders, "$ORIGIN", origin, 0);
     return g_strsplit(folders->str, ":", -1);
@@ -41,12 +33,12 @@ static bool list_places(struct job *job, GError **error)
         return file != NULL;
     const char *origin = job->question;
     g_auto(GStrv) folders = library_folders(file, origin, origin + strlen(origin) + 1);
-    g_autoptr(GPtrArray) needed = elf_file_dynamic_strings(file, DT_NEEDED);
-    for (guint index = 0; index < needed->len; index++) {
-        for (char **folder = folders; *folder && strstr(needed->pdata[index], "ruby"); folder++) {
-            g_autofree char *line = g_strdup_printf("%s/%s\n", *folder, (const char *)needed->pdata[index]);
+    g_auto(GStrv) needed = elf_file_dynamic_strings(file, DT_NEEDED);
+    for (char **library = needed; *library; library++) {
+        for (char **folder = folders; *folder && strstr(*library, "ruby"); folder++) {
+            g_autofree char *line = g_strdup_printf("%s/%s\n", *folder, *library);
             if (**folder)
-                g_byte_array_append(job->answer, (const guint8 *)line, (guint)strlen(line));
+                job_answer(job, line, strlen(line));
         }
     }
     return true;
@@ -71,7 +63,7 @@ static int add_file(GPtrArray *files, const char *path, const struct target_root
 {
     g_autofree char *folder = g_get_current_dir();
     g_autofree char *absolute = g_path_is_absolute(path) ? g_strdup(path) : g_build_filename(folder, path, NULL);
-    int fd = root->opener.open(&root->opener, absolute);
+    int fd = root->open(root, absolute);
     g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
     char *real_path = g_file_read_link(link, NULL);
     if (real_path)

@@ -1,7 +1,7 @@
 /* `ps`: lists the Ruby processes in a scope. */
 #include "cli/commands.h"
 #include "proc/scope/cgroup.h"
-#include "proc/scope/pod.h"
+#include "proc/scope/container.h"
 #include "record/command_options.h"
 #include "ruby/process/process_list.h"
 #include "util/json.h"

@@ -14,6 +14,9 @@ struct memory {
 /* The handle stays with the program that the process ran when it was opened: after an exec or an exit, reads fail. */
 struct memory *memory_open(pid_t pid, GError **error);
 struct memory memory_of_descriptor(int fd); /* the same from the `fd` of such a handle, which it borrows */
+
+/* Reads `source`, which it borrows, through copies of its pages: for many small reads of what does not change. */
+struct memory *memory_cached(const struct memory *source);
 void memory_close(struct memory *memory);
 
 typedef struct memory Memory;

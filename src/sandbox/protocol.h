@@ -6,7 +6,7 @@
 #define SERVER_NAME "rbprof-bpf-parser" /* its argv[0] */
 
 enum {
-    SERVER_SOCKET = 3,
+    OWN_SOCKET = 3, /* the descriptor that leads to the profiler, in the fork server and in each parser */
     MAX_PAYLOAD_BYTES = 64 * 1024,
     PARSER_CPU_SECONDS = 20, /* in its whole life */
 };

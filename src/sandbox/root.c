@@ -39,9 +39,8 @@ static int open_as(const char *folder, const char *path, uid_t user)
     return -1;
 }
 
-static int open_in_target_root(const struct file_opener *opener, const char *path)
+static int open_in_target_root(const struct target_root *root, const char *path)
 {
-    const struct target_root *root = (const struct target_root *)opener;
     int fd = open_as(root->folder, path, root->user);
     g_autofree char *canonical = g_canonicalize_filename(path, "/");
     return fd < 0 && g_str_has_prefix(canonical, DEBUG_FOLDER "/") ? open_as("/", canonical, root->user) : fd;
@@ -49,7 +48,7 @@ static int open_in_target_root(const struct file_opener *opener, const char *pat
 
 struct target_root target_root_at(const char *folder, uid_t user)
 {
-    struct target_root root = {.opener = {open_in_target_root}, .user = user};
+    struct target_root root = {open_in_target_root, .user = user};
     g_strlcpy(root.folder, folder, sizeof(root.folder));
     return root;
 }

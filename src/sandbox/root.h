@@ -5,15 +5,10 @@
 
 #define DEBUG_FOLDER "/usr/lib/debug"
 
-/* Gives a descriptor for reading, or -1 and errno. */
-struct file_opener {
-    int (*open)(const struct file_opener *opener, const char *path);
-};
-
-/* Its opener takes only regular files that `user` may read. It resolves a path as if `folder` were "/", and failing
- * that, one below DEBUG_FOLDER in the profiler's own. */
+/* `open` gives a descriptor for reading, or -1 and errno. It takes only regular files that `user` may read. It resolves
+ * a path as if `folder` were "/", and failing that, one below DEBUG_FOLDER in the profiler's own. */
 struct target_root {
-    struct file_opener opener;
+    int (*open)(const struct target_root *root, const char *path);
     char folder[256];
     uid_t user;
 };

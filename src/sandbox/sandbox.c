@@ -91,7 +91,7 @@ static int spawn_server(pid_t *pid, int socket)
     posix_spawnattr_setsigmask(&attributes, &all);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, socket, SERVER_SOCKET);
+    posix_spawn_file_actions_adddup2(&actions, socket, OWN_SOCKET);
     for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
         posix_spawn_file_actions_addopen(&actions, stream, "/", O_PATH, 0);
     int cause = posix_spawn(pid, "/proc/self/exe", &actions, &attributes, (char *[]){(char[]){SERVER_NAME}, NULL},
@@ -234,7 +234,7 @@ static bool open_for(struct parser *parser, GBytes *name)
         return false;
     parser->opens_left--;
     g_autofree char *path = g_strndup(g_bytes_get_data(name, NULL), g_bytes_get_size(name));
-    g_auto(descriptor) fd = parser->root.opener.open(&parser->root.opener, path ? path : "");
+    g_auto(descriptor) fd = parser->root.open(&parser->root, path ? path : "");
     return message_send(parser->socket, &(struct message_header){.kind = MESSAGE_FILE, .code = errno}, NULL, 0, fd);
 }
 

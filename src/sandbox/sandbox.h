@@ -18,12 +18,14 @@ struct job {
     int attachment; /* -1 if there is none */
     const void *question;
     size_t size;
-    const struct file_opener *opener; /* has the profiler open a file in the request's root */
+    const struct target_root *root; /* has the profiler open a file in the request's root */
     GByteArray *answer;
     void *state; /* the handler's own, kept from one job to the next; NULL in a new process */
 };
 
 typedef bool (*job_handler)(struct job *job, GError **error);
+
+bool job_answer(struct job *job, const void *bytes, size_t size); /* appends them, and gives true */
 
 struct parser_request {
     job_handler handler;

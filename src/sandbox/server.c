@@ -11,56 +11,51 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-struct remote_opener {
-    struct file_opener opener;
-    int socket;
-};
-
-static int receive_file(int socket)
+static int receive_file(void)
 {
     struct message_header header;
     int fd;
-    g_autoptr(GBytes) payload = message_receive(socket, &header, &fd);
+    g_autoptr(GBytes) payload = message_receive(OWN_SOCKET, &header, &fd);
     if (!payload)
         _exit(0);
     errno = header.code;
     return fd;
 }
 
-static int open_remotely(const struct file_opener *opener, const char *path)
+static int open_remotely(const struct target_root *root, const char *path)
 {
-    int socket = ((const struct remote_opener *)opener)->socket;
-    return message_send(socket, &(struct message_header){.kind = MESSAGE_OPEN}, path, strlen(path), -1)
-               ? receive_file(socket)
-               : -1;
+    (void)root;
+    struct message_header header = {.kind = MESSAGE_OPEN};
+    return message_send(OWN_SOCKET, &header, path, strlen(path), -1) ? receive_file() : -1;
 }
 
-static uint64_t peak_rss_bytes(void)
+bool job_answer(struct job *job, const void *bytes, size_t size)
 {
-    struct rusage usage;
-    return getrusage(RUSAGE_SELF, &usage) == 0 ? (uint64_t)usage.ru_maxrss * 1024 : 0;
+    g_byte_array_append(job->answer, bytes, (guint)size);
+    return true;
 }
 
-static bool reply(int socket, const GByteArray *answer, const GError *problem)
+static bool reply(const GByteArray *answer, const GError *problem)
 {
+    struct rusage usage = {0};
+    getrusage(RUSAGE_SELF, &usage);
     struct message_header header = {
         .kind = problem ? MESSAGE_ERROR : MESSAGE_ANSWER,
         .code = problem ? problem->code : 0,
-        .memory_bytes = peak_rss_bytes(),
+        .memory_bytes = (uint64_t)usage.ru_maxrss * 1024,
         .cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID),
     };
-    return problem ? message_send(socket, &header, problem->message, strlen(problem->message), -1)
-                   : message_send(socket, &header, answer->data, answer->len, -1);
+    return problem ? message_send(OWN_SOCKET, &header, problem->message, strlen(problem->message), -1)
+                   : message_send(OWN_SOCKET, &header, answer->data, answer->len, -1);
 }
 
 /* `refusal` is the errno with which confining it failed, or 0. */
-G_GNUC_NORETURN static void serve_jobs(int socket, int refusal)
+G_GNUC_NORETURN static void serve_jobs(int refusal)
 {
-    struct remote_opener opener = {{open_remotely}, socket};
-    struct job job = {.file = receive_file(socket), .opener = &opener.opener};
+    struct job job = {.file = receive_file(), .root = &(struct target_root){.open = open_remotely}};
     for (;;) {
         struct message_header header;
-        g_autoptr(GBytes) question = message_receive(socket, &header, &job.attachment);
+        g_autoptr(GBytes) question = message_receive(OWN_SOCKET, &header, &job.attachment);
         if (!question)
             _exit(0);
         g_auto(descriptor) attachment = job.attachment;
@@ -72,7 +67,7 @@ G_GNUC_NORETURN static void serve_jobs(int socket, int refusal)
             fail(&problem, "cannot confine its parser: %s; allow capset and seccomp filters", strerror(refusal));
         else if (handler_from_offset(header.handler)(&job, &problem))
             g_clear_error(&problem);
-        if (!reply(socket, answer, problem))
+        if (!reply(answer, problem))
             _exit(1);
     }
 }
@@ -81,19 +76,21 @@ void sandbox_serve_if_started_to(void)
 {
     if (strcmp(program_invocation_name, SERVER_NAME) != 0)
         return;
-    closefrom(SERVER_SOCKET + 1);
+    closefrom(OWN_SOCKET + 1);
     prctl(PR_SET_NAME, SERVER_NAME);
     (void)signal(SIGCHLD, SIG_IGN);
     int refusal = drop_privilege() ? 0 : errno;
     for (;;) {
         struct message_header header;
         g_auto(descriptor) socket = -1;
-        g_autoptr(GBytes) payload = message_receive(SERVER_SOCKET, &header, &socket);
+        g_autoptr(GBytes) payload = message_receive(OWN_SOCKET, &header, &socket);
         if (!payload)
             _exit(0);
         if (fork() != 0)
             continue;
-        close(SERVER_SOCKET);
-        serve_jobs(socket, refusal || confine_parser(header.memory_bytes, header.code) ? refusal : errno);
+        /* This also closes the server's socket, on which a parser could take others' orders. */
+        if (dup2(socket, OWN_SOCKET) < 0)
+            _exit(1);
+        serve_jobs(refusal || confine_parser(header.memory_bytes, header.code) ? refusal : errno);
     }
 }

@@ -17,7 +17,7 @@ static void exercise_file(struct elf_file *file)
 {
     uint64_t bias;
     elf_file_bias(file, &(struct mapping){.start = VM_BIAS, .end = VM_BIAS + 4096}, &bias);
-    g_ptr_array_unref(elf_file_dynamic_strings(file, DT_NEEDED));
+    g_strfreev(elf_file_dynamic_strings(file, DT_NEEDED));
     g_free(elf_file_build_id(file));
 
     struct layout layout = {0};
@@ -26,25 +26,25 @@ static void exercise_file(struct elf_file *file)
                                                                    : error != NULL);
 }
 
-static void exercise_unwinding(const struct elf_file *file)
+static void exercise_unwinding(struct elf_file *file)
 {
     enum {
         CODE_BYTES = 8192,
         STRIDE = 61,
     };
     static const uint8_t BYTES[256];
-    struct cfi *cfi = cfi_new(file);
     struct symbols *symbols = symbols_of_file(file);
     for (uint64_t address = 0; address < CODE_BYTES; address += STRIDE) {
-        g_autofree struct cfi_rule *rule = cfi_rule_at(cfi, address, &(struct address_range){0});
-        cfi_step(rule, &(struct stack_copy){0, sizeof(BYTES), BYTES}, &(struct registers){.known = UINT32_MAX});
+        struct cfi_rule rule;
+        if (cfi_rule_at(file, address, &rule, &(struct address_range){0}))
+            cfi_step(&rule, &(struct stack_copy){0, sizeof(BYTES), BYTES}, &(struct registers){.known = UINT32_MAX});
+        elf_file_function_at(file, address, &(struct function_range){0});
         uint64_t start;
         const char *symbol = symbols_find(symbols, address, &start);
         g_autofree char *name = symbol_to_name(symbol ? symbol : "");
         g_assert(g_utf8_validate(name, -1, NULL));
     }
     symbols_free(symbols);
-    cfi_free(cfi);
 }
 
 static void exercise_binary(struct ruby_binary *binary)
@@ -68,7 +68,7 @@ static void exercise_binary(struct ruby_binary *binary)
     g_array_unref(heap_sites_find(binary, &vm->build.layout));
 
     struct target_root root = target_root_at("/", geteuid());
-    elf_file_free(debug_file_find(binary->file, binary->path, &root.opener, NULL));
+    elf_file_free(debug_file_find(binary->file, binary->path, &root, NULL));
 }
 
 int fuzz_elf(const uint8_t *data, size_t size)

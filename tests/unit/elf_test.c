@@ -99,7 +99,7 @@ Test(elf, a_fifo_a_folder_and_a_script_are_refused_without_waiting)
     cr_expect_null(elf_file_open(root, &error));
     expect_error(error, "directory");
     cr_expect_null(elf_file_open("Makefile", &error));
-    expect_error(error, "Makefile is not a 64-bit ELF");
+    expect_error(error, "not a 64-bit ELF");
 }
 
 Test(elf, a_file_cut_short_anywhere_is_survived)

@@ -1,5 +1,4 @@
 /* Where uprobes are put in the code of fixtures/mock_allocator.c. */
-#include "binary/functions.h"
 #include "ruby/sites/gc_sites.h"
 #include "ruby/sites/heap_sites.h"
 

@@ -1,7 +1,6 @@
 /* What /proc says of a process: its mappings, its memory and its control groups. */
 #include "proc/maps.h"
 #include "proc/memory.h"
-#include "proc/page_cache.h"
 #include "proc/scope/cgroup.h"
 
 #include "support/expect.h"
@@ -61,7 +60,7 @@ Test(target, a_cache_of_pages_gives_what_its_source_would_in_fewer_reads)
 {
     g_autoptr(Vm) vm = vm_new("3.4.8", 1);
     vm_hide(vm, vm->address, 8);
-    g_autoptr(PageCache) cache = page_cache_new(&vm->memory);
+    g_autoptr(Memory) cache = memory_cached(&vm->memory);
     uint64_t cached_reads = 0;
     uint64_t reads = 0;
     for (uint64_t address = VM_BIAS - 64; address < VM_BIAS + vm->bytes->len + 64; address += 20, reads++) {
@@ -69,7 +68,7 @@ Test(target, a_cache_of_pages_gives_what_its_source_would_in_fewer_reads)
         uint8_t cached[sizeof(direct)];
         bool readable = memory_read(&vm->memory, address, direct, sizeof(direct));
         vm->reads = 0;
-        cr_assert_eq(memory_read(page_cache_memory(cache), address, cached, sizeof(cached)), readable);
+        cr_assert_eq(memory_read(cache, address, cached, sizeof(cached)), readable);
         cr_assert(!readable || memcmp(direct, cached, sizeof(direct)) == 0);
         cached_reads += vm->reads;
     }

@@ -4,7 +4,6 @@
 #include "export/batch.h"
 #include "proc/scope/cgroup.h"
 #include "proc/scope/container.h"
-#include "proc/scope/pod.h"
 #include "ruby/process/environment.h"
 #include "util/text.h"
 

@@ -11,30 +11,6 @@ enum {
     BASE_NONE,
     DWARF_PC = DWARF_REGISTERS, /* on both architectures it follows the general registers */
     MAX_OPERANDS = 8,
-    MAX_TABLE_BYTES = 64 * 1024 * 1024,
-};
-
-struct term {
-    int32_t offset;
-    int32_t addend; /* after the read */
-    uint8_t base;
-    bool read;
-    uint8_t target; /* the register that it restores */
-};
-
-struct cfi_rule {
-    struct term cfa;
-    struct term return_address;
-    uint32_t kept; /* the registers that still hold the caller's values */
-    bool outermost;
-    bool signal;
-    uint8_t count;
-    struct term saved[];
-};
-
-struct cfi {
-    Elf *elf;
-    Dwarf_CFI *tables;
 };
 
 bool stack_copy_read(const struct stack_copy *stack, uint64_t address, uint64_t *word)
@@ -46,37 +22,13 @@ bool stack_copy_read(const struct stack_copy *stack, uint64_t address, uint64_t 
     return true;
 }
 
-/* It has a libelf handle of its own, so that freeing it frees the sections that were read. */
-struct cfi *cfi_new(const struct elf_file *file)
-{
-    uint64_t frames = elf_file_section_bytes(file, ".eh_frame");
-    uint64_t index = elf_file_section_bytes(file, ".eh_frame_hdr");
-    if (frames == 0 || frames > MAX_TABLE_BYTES || index > MAX_TABLE_BYTES)
-        return NULL;
-    struct cfi *cfi = g_new(struct cfi, 1);
-    cfi->elf = elf_begin(elf_file_descriptor(file), ELF_C_READ, NULL);
-    cfi->tables = cfi->elf ? dwarf_getcfi_elf(cfi->elf) : NULL;
-    if (!cfi->tables)
-        g_clear_pointer(&cfi, cfi_free);
-    return cfi;
-}
-
-void cfi_free(struct cfi *cfi)
-{
-    if (!cfi)
-        return;
-    dwarf_cfi_end(cfi->tables);
-    elf_end(cfi->elf);
-    g_free(cfi);
-}
-
-static bool add_to(struct term *term, uint64_t number)
+static bool add_to(struct cfi_term *term, uint64_t number)
 {
     int32_t *sum = term->read ? &term->addend : &term->offset;
     return !__builtin_add_overflow(*sum, (int64_t)number, sum);
 }
 
-static bool read_through(struct term *term)
+static bool read_through(struct cfi_term *term)
 {
     bool possible = !term->read && term->base != BASE_NONE;
     term->read = true;
@@ -84,17 +36,17 @@ static bool read_through(struct term *term)
 }
 
 /* Only a PLT asks for the pc, and only for its low bits, which loading does not change. */
-static bool from_register(struct term *term, uint64_t number, uint64_t offset, uint64_t address)
+static bool from_register(struct cfi_term *term, uint64_t number, uint64_t offset, uint64_t address)
 {
     bool is_pc = number == DWARF_PC;
-    *term = (struct term){.base = is_pc ? BASE_NONE : (uint8_t)number};
+    *term = (struct cfi_term){.base = is_pc ? BASE_NONE : (uint8_t)number};
     return (is_pc || number < DWARF_REGISTERS) && add_to(term, is_pc ? offset + address % 4096 : offset);
 }
 
 /* For the operations that only push a value. */
-static bool operand_of(const Dwarf_Op *op, uint64_t address, struct term *term)
+static bool operand_of(const Dwarf_Op *op, uint64_t address, struct cfi_term *term)
 {
-    *term = (struct term){.base = op->atom == DW_OP_call_frame_cfa ? BASE_CFA : BASE_NONE};
+    *term = (struct cfi_term){.base = op->atom == DW_OP_call_frame_cfa ? BASE_CFA : BASE_NONE};
     if (op->atom >= DW_OP_lit0 && op->atom <= DW_OP_lit31)
         return add_to(term, op->atom - (uint64_t)DW_OP_lit0);
     if (op->atom >= DW_OP_const1u && op->atom <= DW_OP_consts)
@@ -106,7 +58,7 @@ static bool operand_of(const Dwarf_Op *op, uint64_t address, struct term *term)
     return op->atom == DW_OP_call_frame_cfa;
 }
 
-static bool combine(uint8_t atom, struct term *left, const struct term *right)
+static bool combine(uint8_t atom, struct cfi_term *left, const struct cfi_term *right)
 {
     if (right->base != BASE_NONE)
         return false;
@@ -124,9 +76,9 @@ static bool combine(uint8_t atom, struct term *left, const struct term *right)
     return true;
 }
 
-static bool reduce(const Dwarf_Op *ops, size_t count, uint64_t address, struct term *result)
+static bool reduce(const Dwarf_Op *ops, size_t count, uint64_t address, struct cfi_term *result)
 {
-    struct term terms[MAX_OPERANDS];
+    struct cfi_term terms[MAX_OPERANDS];
     size_t depth = 0;
     for (const Dwarf_Op *op = ops; op < ops + count; op++) {
         bool done;
@@ -154,7 +106,7 @@ enum saving {
     OBSCURE,
 };
 
-static enum saving saving_of(Dwarf_Frame *frame, int number, uint64_t address, struct term *term)
+static enum saving saving_of(Dwarf_Frame *frame, int number, uint64_t address, struct cfi_term *term)
 {
     Dwarf_Op room[3];
     Dwarf_Op *ops;
@@ -177,39 +129,35 @@ static bool find_return(Dwarf_Frame *frame, uint64_t address, struct cfi_rule *r
     rule->outermost = saving == UNDEFINED;
     rule->return_address.target = 0;
     if (saving == UNTOUCHED)
-        rule->return_address = (struct term){.base = (uint8_t)number};
+        rule->return_address = (struct cfi_term){.base = (uint8_t)number};
     return saving != OBSCURE && (saving != UNTOUCHED || number < DWARF_REGISTERS);
 }
 
-static struct cfi_rule *rule_of(Dwarf_Frame *frame, uint64_t address)
+static bool read_rule(Dwarf_Frame *frame, uint64_t address, struct cfi_rule *rule)
 {
-    struct cfi_rule head = {.kept = 0};
+    *rule = (struct cfi_rule){.kept = 0};
     Dwarf_Op *ops;
     size_t count;
-    if (dwarf_frame_cfa(frame, &ops, &count) != 0 || !reduce(ops, count, address, &head.cfa) ||
-        head.cfa.base == BASE_CFA || !find_return(frame, address, &head))
-        return NULL;
+    if (dwarf_frame_cfa(frame, &ops, &count) != 0 || !reduce(ops, count, address, &rule->cfa) ||
+        rule->cfa.base == BASE_CFA || !find_return(frame, address, rule))
+        return false;
 
-    struct term saved[DWARF_REGISTERS];
     for (int number = 0; number < DWARF_REGISTERS; number++) {
         if (!(CALLEE_SAVED_REGISTERS >> number & 1))
             continue;
         /* The ABI keeps these, though libdw's defaults call some of them undefined. */
-        enum saving saving = saving_of(frame, number, address, &saved[head.count]);
-        head.count = (uint8_t)(head.count + (saving == SAVED));
-        head.kept |= (uint32_t)(saving == UNTOUCHED || saving == UNDEFINED) << number;
+        enum saving saving = saving_of(frame, number, address, &rule->saved[rule->count]);
+        rule->count = (uint8_t)(rule->count + (saving == SAVED));
+        rule->kept |= (uint32_t)(saving == UNTOUCHED || saving == UNDEFINED) << number;
     }
-    struct cfi_rule *rule = g_malloc(sizeof(head) + head.count * sizeof(*saved));
-    *rule = head;
-    memcpy(rule->saved, saved, head.count * sizeof(*saved));
-    return rule;
+    return true;
 }
 
-static uint64_t end_of_row_at(struct cfi *cfi, uint64_t address)
+static uint64_t end_of_row_at(Dwarf_CFI *cfi, uint64_t address)
 {
     Dwarf_Frame *frame;
     Dwarf_Addr end = 0;
-    if (dwarf_cfi_addrframe(cfi->tables, address, &frame) == 0) {
+    if (dwarf_cfi_addrframe(cfi, address, &frame) == 0) {
         dwarf_frame_info(frame, NULL, &end, NULL);
         free(frame);
     }
@@ -218,7 +166,7 @@ static uint64_t end_of_row_at(struct cfi *cfi, uint64_t address)
 
 /* A PLT's rule, which comes to several operations, depends on the address. After DW_CFA_restore_state libdw gives the
  * start of the row that was remembered, so a start counts only if its row has the same end. */
-static void find_span(struct cfi *cfi, Dwarf_Frame *frame, struct address_range *span)
+static void find_span(Dwarf_CFI *cfi, Dwarf_Frame *frame, struct address_range *span)
 {
     Dwarf_Op *ops;
     size_t count;
@@ -230,40 +178,33 @@ static void find_span(struct cfi *cfi, Dwarf_Frame *frame, struct address_range 
         span->start = start;
 }
 
-struct cfi_rule *cfi_rule_at(struct cfi *cfi, uint64_t address, struct address_range *span)
+bool cfi_rule_at(struct elf_file *file, uint64_t address, struct cfi_rule *rule, struct address_range *span)
 {
     Dwarf_Frame *frame;
     *span = (struct address_range){address, address + 1};
-    if (!cfi || dwarf_cfi_addrframe(cfi->tables, address, &frame) != 0)
-        return NULL;
-    struct cfi_rule *rule = rule_of(frame, address);
-    find_span(cfi, frame, span);
+    if (dwarf_cfi_addrframe(elf_file_cfi(file), address, &frame) != 0)
+        return false;
+    bool found = read_rule(frame, address, rule);
+    find_span(elf_file_cfi(file), frame, span);
     free(frame);
-    return rule;
+    return found;
 }
 
-size_t cfi_rule_bytes(const struct cfi_rule *rule)
-{
-    return sizeof(*rule) + rule->count * sizeof(*rule->saved);
-}
-
-static bool is_valid(const struct term *term)
+static bool is_valid(const struct cfi_term *term)
 {
     return (term->base < DWARF_REGISTERS || term->base == BASE_CFA) && term->target < DWARF_REGISTERS;
 }
 
-struct cfi_rule *cfi_rule_from_bytes(const void *bytes, size_t size)
+bool cfi_rule_is_valid(const struct cfi_rule *rule)
 {
-    g_autofree struct cfi_rule *rule = size < sizeof(*rule) ? NULL : g_memdup2(bytes, size);
-    bool valid = rule && rule->count <= DWARF_REGISTERS && size == cfi_rule_bytes(rule) && is_valid(&rule->cfa) &&
-                 is_valid(&rule->return_address);
+    bool valid = rule->count <= CALLEE_SAVED_COUNT && is_valid(&rule->cfa) && is_valid(&rule->return_address);
     for (uint32_t index = 0; valid && index < rule->count; index++)
         valid = is_valid(&rule->saved[index]);
-    return valid ? g_steal_pointer(&rule) : NULL;
+    return valid;
 }
 
-static enum step evaluate(const struct term *term, const struct stack_copy *stack, const struct registers *registers,
-                          uint64_t cfa, uint64_t *value)
+static enum step evaluate(const struct cfi_term *term, const struct stack_copy *stack,
+                          const struct registers *registers, uint64_t cfa, uint64_t *value)
 {
     if (term->base != BASE_CFA && !(registers->known >> term->base & 1))
         return STEP_FAILED;
@@ -291,10 +232,10 @@ enum step cfi_step(const struct cfi_rule *rule, const struct stack_copy *stack, 
     if (!rule->signal && (cfa < sp || (cfa == sp && rule->return_address.read)))
         return STEP_FAILED;
 
-    uint64_t values[DWARF_REGISTERS];
+    uint64_t values[CALLEE_SAVED_COUNT];
     uint32_t known = registers->known & rule->kept;
     for (uint32_t index = 0; index < rule->count; index++) {
-        const struct term *term = &rule->saved[index];
+        const struct cfi_term *term = &rule->saved[index];
         values[index] = 0;
         known |= (uint32_t)(evaluate(term, stack, registers, cfa, &values[index]) == STEP_CALLER) << term->target;
     }

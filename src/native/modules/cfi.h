@@ -1,6 +1,6 @@
 /* Call-frame information: how to get from one machine frame to its caller's.
  *
- * libdw reads .eh_frame, which is slow, so what it says of an address is boiled down to a rule that can be kept. */
+ * libdw reads .eh_frame, which is slow, so what it says of an address is reduced to a rule that can be cached. */
 #pragma once
 
 #include "binary/elf_file.h"
@@ -11,6 +11,7 @@ enum {
     DWARF_FP = 6,
     DWARF_SP = 7,
     DWARF_REGISTERS = 16,
+    CALLEE_SAVED_COUNT = 6,
 };
 #define CALLEE_SAVED_REGISTERS UINT32_C(0xf048) /* rbx, rbp, r12 to r15 */
 #define CODE_ADDRESS_MASK UINT64_MAX
@@ -19,6 +20,7 @@ enum {
     DWARF_FP = 29,
     DWARF_SP = 31,
     DWARF_REGISTERS = 32,
+    CALLEE_SAVED_COUNT = 11,
 };
 #define CALLEE_SAVED_REGISTERS UINT32_C(0x3ff80000) /* x19 to x29 */
 #define CODE_ADDRESS_MASK ((UINT64_C(1) << 48) - 1) /* pointer authentication signs the rest */
@@ -46,18 +48,29 @@ enum step {
     STEP_FAILED,
 };
 
-struct cfi;
-struct cfi_rule;
+/* A register or the CFA, plus `offset`; with `read`, the word on the stack at that address, plus `addend`. */
+struct cfi_term {
+    int32_t offset;
+    int32_t addend;
+    uint8_t base;
+    bool read;
+    uint8_t target; /* the register that it restores */
+};
 
-struct cfi *cfi_new(const struct elf_file *file); /* borrows it; NULL if it has no tables */
-void cfi_free(struct cfi *cfi);
+struct cfi_rule {
+    struct cfi_term cfa;
+    struct cfi_term return_address;
+    uint32_t kept; /* the registers that still hold the caller's values */
+    bool outermost;
+    bool signal;
+    uint8_t count;
+    struct cfi_term saved[CALLEE_SAVED_COUNT];
+};
 
-/* For one of the file's addresses. NULL if there is none, or it is beyond what a rule can say. Free it with g_free.
- * `span` is set to addresses around it that have the same rule. */
-struct cfi_rule *cfi_rule_at(struct cfi *cfi, uint64_t address, struct address_range *span);
+/* For one of the file's addresses. False if there is none, or it is beyond what a rule can say. `span` is set to
+ * addresses around it that have the same rule. */
+bool cfi_rule_at(struct elf_file *file, uint64_t address, struct cfi_rule *rule, struct address_range *span);
+bool cfi_rule_is_valid(const struct cfi_rule *rule); /* for one that a parser has sent */
 
-/* For passing one from a parser. The second gives a copy, or NULL if the bytes are no valid rule. */
-size_t cfi_rule_bytes(const struct cfi_rule *rule);
-struct cfi_rule *cfi_rule_from_bytes(const void *bytes, size_t size);
-
+/* `rule` may be NULL. */
 enum step cfi_step(const struct cfi_rule *rule, const struct stack_copy *stack, struct registers *registers);

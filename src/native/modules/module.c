@@ -6,8 +6,6 @@
 #include "util/os/files.h"
 #include "util/text.h"
 
-#include <elf.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -17,9 +15,9 @@
 #define RETRY_NS (60 * SECOND_NS)           /* for a file whose parser has failed */
 #define DEBUG_SYMBOLS_BYTES (16 * MEBIBYTE) /* room for the symbols of its debug file */
 #if defined(__x86_64__)
-#define ARCHITECTURE "x86_64"
+#define OWN_MACHINE EM_X86_64
 #else
-#define ARCHITECTURE "aarch64"
+#define OWN_MACHINE EM_AARCH64
 #endif
 
 enum {
@@ -43,7 +41,6 @@ struct module {
     bool compiled_ruby;
 
     struct elf_file *file; /* NULL until it has been parsed, and then the owner of `fd` */
-    uint64_t entry;
     char *build_id;
 
     GHashTable *sites;     /* by address */
@@ -57,7 +54,8 @@ struct module {
 struct span {
     struct address_range range;
     struct native_function *function;
-    struct cfi_rule *rule; /* may be NULL */
+    bool has_rule;
+    struct cfi_rule rule;
 };
 
 struct modules {
@@ -85,13 +83,6 @@ static const struct {
     {"builtin_invoker", ROLE_DISPATCH}, {"jit_exec", ROLE_DISPATCH},
     {"mjit_exec", ROLE_DISPATCH},       {"CALLER_SETUP_ARG", ROLE_DISPATCH},
 };
-
-static void free_span(gpointer data)
-{
-    struct span *span = data;
-    g_free(span->rule);
-    g_free(span);
-}
 
 /* Two that overlap are equal, so a search for one address finds the span that holds it. */
 static gint compare_spans(gconstpointer left, gconstpointer right, gpointer unused)
@@ -167,7 +158,7 @@ static struct module *add(struct modules *modules, const struct owned_file *owne
         .text_path = g_ref_string_new_intern(text_path),
         .compiled_ruby = strstr(path, "/_ruby_mjit_") != NULL,
         .sites = g_hash_table_new_full(NULL, NULL, NULL, g_free),
-        .spans = g_tree_new_full(compare_spans, NULL, NULL, free_span),
+        .spans = g_tree_new_full(compare_spans, NULL, NULL, g_free),
         .functions = g_hash_table_new_full(NULL, NULL, NULL, free_function),
     };
     g_hash_table_insert(modules->by_identity, g_bytes_new(owned, sizeof(*owned)), module);
@@ -238,27 +229,30 @@ void modules_trim(struct modules *modules)
 }
 
 /* A failure may have been for want of memory on the host, so it is not final. */
-static bool note_outcome(struct module *module, const GError *problem)
+static bool ask(struct module *module, pid_t pid, job_handler handler, uint64_t address, void *answer, size_t size)
 {
-    if (problem && !error_is(problem, ERROR_PENDING))
+    if (monotonic_ns() < module->retry_ns)
+        return false;
+    struct module_question question = {address, ""};
+    g_strlcpy(question.path, module->path, sizeof(question.path));
+    struct target_root root = target_root_of(pid, module->user);
+    struct parser_request request = {handler, module->fd, &question, sizeof(address) + strlen(question.path) + 1,
+                                     .root = &root};
+    g_autoptr(GError) problem = NULL;
+    if (!parser_ask_for(module->parser, &request, answer, size, &problem) && !error_is(problem, ERROR_PENDING))
         module->retry_ns = monotonic_ns() + RETRY_NS;
     return !problem;
 }
 
 const struct elf_file *module_file(struct module *module, pid_t pid)
 {
-    if (module->file || monotonic_ns() < module->retry_ns)
-        return module->file;
-    struct target_root root = target_root_of(pid, module->user);
     struct module_facts facts;
-    g_autoptr(GError) problem = NULL;
-    module_parse(&(struct module_source){module->parser, module->fd, module->path, &root}, &facts, &problem);
-    if (!note_outcome(module, problem))
-        return NULL;
+    if (module->file || !ask(module, pid, answer_module_facts, 0, &facts, sizeof(facts)))
+        return module->file;
     module->file = elf_file_from_outline(module->fd, &facts.outline);
-    module->entry = facts.entry;
-    module->build_id = g_strdup(facts.build_id);
-    if (g_strcmp0(elf_file_architecture(module->file), ARCHITECTURE) != 0)
+    facts.build_id[sizeof(facts.build_id) - 1] = '\0';
+    module->build_id = g_strndup(facts.build_id, strspn(facts.build_id, "0123456789abcdef"));
+    if (facts.outline.machine != OWN_MACHINE)
         module->retry_ns = NEVER_NS;
     return module->file;
 }
@@ -285,13 +279,13 @@ static struct native_function *function_of(struct module *module, struct functio
         return function;
 
     g_autofree char *file = g_path_get_basename(module->text_path);
-    g_autofree char *name = symbol ? g_strdup(symbol) : g_strdup_printf("%s+0x%" PRIx64, file, range.address);
+    g_autofree char *name = *symbol ? g_strdup(symbol) : g_strdup_printf("%s+0x%" PRIx64, file, range.address);
     function = g_new(struct native_function, 1);
     *function = (struct native_function){
         .start = range.address,
         .size = range.size,
-        .role = role_of(symbol ? name : ""),
-        .named = symbol != NULL,
+        .role = role_of(symbol),
+        .named = *symbol != '\0',
         .frame = {.name = g_ref_string_new_intern(name), .file = module->text_path, .kind = FRAME_KIND_NATIVE},
     };
     module->knows_loop |= function->role == ROLE_LOOP;
@@ -303,14 +297,11 @@ static struct native_function *function_of(struct module *module, struct functio
 static struct code_address code_at(const struct module *module, uint64_t address, bool named)
 {
     struct code_address code = {.address = address, .build_id = module->build_id, .named = named};
-    const GArray *segments = elf_file_segments(module->file);
-    for (guint index = 0; index < segments->len; index++) {
-        const struct elf_segment *segment = &g_array_index(segments, struct elf_segment, index);
-        if (segment->executable && address - segment->address < segment->size) {
-            code.start = segment->address;
-            code.limit = segment->address + segment->size;
-            code.offset = segment->offset;
-        }
+    const struct elf_segment *segment = elf_file_code_segment(module->file, address);
+    if (segment) {
+        code.start = segment->address;
+        code.limit = segment->address + segment->size;
+        code.offset = segment->offset;
     }
     return code;
 }
@@ -344,20 +335,16 @@ static const struct span *span_at(struct module *module, uint64_t address, pid_t
 {
     struct span alone = {.range = {address, address + 1}};
     struct span *span = g_tree_lookup(module->spans, &alone);
-    if (span || !module_file(module, pid) || monotonic_ns() < module->retry_ns || address == UINT64_MAX)
-        return span;
-    struct target_root root = target_root_of(pid, module->user);
     struct address_facts facts;
-    g_autoptr(GError) problem = NULL;
-    module_parse_address(&(struct module_source){module->parser, module->fd, module->path, &root}, address, &facts,
-                         &problem);
-    if (!note_outcome(module, problem))
-        return NULL;
+    if (span || address == UINT64_MAX || !module_file(module, pid) ||
+        !ask(module, pid, answer_address_facts, address, &facts, sizeof(facts)))
+        return span;
 
-    g_autofree char *symbol = facts.name;
+    g_autofree char *symbol = text_from_bytes(facts.name, strnlen(facts.name, sizeof(facts.name)));
     span = g_new(struct span, 1);
-    *span = (struct span){facts.span, function_of(module, facts.function, symbol), facts.rule};
-    if (g_tree_lookup(module->spans, span))
+    *span = (struct span){facts.span, function_of(module, facts.function, symbol),
+                          facts.has_rule && cfi_rule_is_valid(&facts.rule), facts.rule};
+    if (address < span->range.start || address >= span->range.end || g_tree_lookup(module->spans, span))
         span->range = alone.range;
     g_tree_insert(module->spans, span, span);
     return span;
@@ -372,11 +359,11 @@ struct code_site *module_site(struct module *module, uint64_t address, bool is_c
     struct native_function *function = span->function;
     site = g_new(struct code_site, 1);
     *site = (struct code_site){
-        .rule = span->rule,
+        .rule = span->has_rule ? &span->rule : NULL,
         .function = function,
         .frame = function->frame,
         .code = code_at(module, address, function->named),
-        .starts_program = address - module->entry < START_CODE_BYTES,
+        .starts_program = address - elf_file_outline(module->file)->entry < START_CODE_BYTES,
         .calls_indirectly = is_call && ends_indirect_call(module->file, address),
     };
     site->frame.cached_location = 0;

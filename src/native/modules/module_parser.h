@@ -1,31 +1,28 @@
-/* The profiler's questions about a file of machine code, which a parser answers from its symbols and unwinding tables.
- * Each may fail with ERROR_PENDING. */
+/* What a parser tells of a file of machine code, from its symbols and unwinding tables. */
 #pragma once
 
-#include "binary/functions.h"
 #include "native/modules/cfi.h"
+#include "native/modules/symbols.h"
 #include "sandbox/sandbox.h"
 
-struct module_source {
-    struct parser *parser;
-    int file;
-    const char *path;
-    const struct target_root *root; /* where its debug file is sought */
+/* It is sent up to the path's NUL. */
+struct module_question {
+    uint64_t address;
+    char path[PATH_MAX]; /* beside which its debug file is sought */
 };
 
 struct module_facts {
     struct elf_outline outline;
-    uint64_t entry; /* of a program; else beyond any address */
     char build_id[2 * MAX_BUILD_ID_BYTES + 1];
 };
 
 struct address_facts {
     struct address_range span;      /* of the addresses that have the same */
     struct function_range function; /* its size is 0 if it is not known */
-    char *name;                     /* these two are the caller's to free, and may be NULL */
-    struct cfi_rule *rule;
+    uint32_t has_rule;
+    struct cfi_rule rule;
+    char name[4 * MAX_SYMBOL_NAME_BYTES + 1]; /* empty if there is no symbol */
 };
 
-bool module_parse(const struct module_source *source, struct module_facts *facts, GError **error);
-bool module_parse_address(const struct module_source *source, uint64_t address, struct address_facts *facts,
-                          GError **error);
+bool answer_module_facts(struct job *job, GError **error);
+bool answer_address_facts(struct job *job, GError **error);

@@ -2,7 +2,6 @@
 
 #include "util/text.h"
 
-#include <elf.h>
 #include <libiberty/demangle.h>
 #include <setjmp.h>
 #include <stdio.h>
@@ -10,7 +9,6 @@
 
 enum {
     MAX_SYMBOL_BYTES = 4096,
-    MAX_NAME_BYTES = 1024,
     MAX_KERNEL_SYMBOLS = 1024 * 1024,
     /* The kernel states no sizes. Beyond this, an address is taken to be in a module that was loaded since. */
     MAX_KERNEL_FUNCTION_BYTES = 64 * 1024,
@@ -35,7 +33,7 @@ static const char *name_of(GBytes *strings, const struct symbol *symbol)
 /* Without its version. */
 static int length_of(const char *symbol)
 {
-    size_t length = strnlen(symbol, MAX_NAME_BYTES);
+    size_t length = strnlen(symbol, MAX_SYMBOL_NAME_BYTES);
     const char *version = memchr(symbol, '@', length);
     return (int)(version ? (size_t)(version - symbol) : length);
 }
@@ -65,25 +63,16 @@ static struct symbols *finish(GArray *unsorted, GBytes *strings)
 
 struct symbols *symbols_of_file(const struct elf_file *file)
 {
-    bool full = elf_file_has_section(file, ".symtab");
-    g_autoptr(GBytes) table = elf_file_section(file, full ? ".symtab" : ".dynsym");
-    GBytes *strings = elf_file_section(file, full ? ".strtab" : ".dynstr");
-    gsize table_size = 0;
-    gsize strings_size = 0;
-    const Elf64_Sym *entries = table ? g_bytes_get_data(table, &table_size) : NULL;
-    const char *text = strings ? g_bytes_get_data(strings, &strings_size) : NULL;
-    while (strings_size > 0 && text[strings_size - 1])
-        strings_size--;
-
+    struct elf_table table = elf_file_table(file, elf_file_has_section(file, ".symtab") ? SHT_SYMTAB : SHT_DYNSYM);
     GArray *found = g_array_new(FALSE, FALSE, sizeof(struct symbol));
-    for (size_t index = 0; index < table_size / sizeof(*entries); index++) {
-        const Elf64_Sym *entry = &entries[index];
+    for (size_t index = 0; index < table.size / sizeof(Elf64_Sym); index++) {
+        const Elf64_Sym *entry = (const Elf64_Sym *)table.entries + index;
         struct symbol symbol = {entry->st_value, (uint32_t)MIN(entry->st_size, UINT32_MAX), entry->st_name};
         if (ELF64_ST_TYPE(entry->st_info) == STT_FUNC && entry->st_shndx != SHN_UNDEF &&
-            entry->st_name < strings_size && text[entry->st_name])
+            entry->st_name < table.names_size && table.names[entry->st_name])
             g_array_append_val(found, symbol);
     }
-    return finish(found, strings);
+    return finish(found, g_bytes_new_static(table.names, table.names_size));
 }
 
 /* A line is "ADDRESS TYPE NAME", and then perhaps a module. The marks of a section's end cover nothing. */
@@ -110,7 +99,7 @@ struct symbols *symbols_of_kernel(const char *path)
         return NULL;
     GArray *found = g_array_new(FALSE, FALSE, sizeof(struct symbol));
     GString *strings = g_string_new(NULL);
-    for (char line[MAX_NAME_BYTES]; found->len < MAX_KERNEL_SYMBOLS && fgets(line, sizeof(line), file);)
+    for (char line[MAX_SYMBOL_NAME_BYTES]; found->len < MAX_KERNEL_SYMBOLS && fgets(line, sizeof(line), file);)
         add_kernel_line(line, found, strings);
     fclose(file);
     struct symbols *symbols = finish(found, g_string_free_to_bytes(strings));
@@ -148,7 +137,7 @@ const char *symbols_find(const struct symbols *symbols, uint64_t address, uint64
 struct demangled {
     jmp_buf full;
     size_t length;
-    char text[MAX_NAME_BYTES];
+    char text[MAX_SYMBOL_NAME_BYTES];
 };
 
 /* References to earlier parts let a short symbol unfold without end, and a callback has no other way to stop that. */
@@ -187,5 +176,5 @@ char *symbol_to_name(const char *symbol)
         if (suffix && suffix != bare)
             *suffix = '\0';
     }
-    return text_from_bytes(bare, strnlen(bare, MAX_NAME_BYTES));
+    return text_from_bytes(bare, strnlen(bare, MAX_SYMBOL_NAME_BYTES));
 }

@@ -3,9 +3,13 @@
 
 #include "binary/elf_file.h"
 
+enum {
+    MAX_SYMBOL_NAME_BYTES = 1024 /* before any byte that is not UTF-8 is written out as \xNN */
+};
+
 struct symbols;
 
-/* From its full table, or else from the one for linking. Never NULL. */
+/* From its full table, or else from the one for linking. Borrows the file. Never NULL. */
 struct symbols *symbols_of_file(const struct elf_file *file);
 
 /* From lines as /proc/kallsyms has them. NULL if it cannot be read, or hides the addresses. */

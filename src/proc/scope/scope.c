@@ -2,7 +2,7 @@
 
 #include "proc/procfs.h"
 #include "proc/scope/cgroup.h"
-#include "proc/scope/pod.h"
+#include "proc/scope/container.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,6 +1,5 @@
 #include "profilers/alloc/alloc_probes.h"
 
-#include "binary/functions.h"
 #include "ruby/sites/heap_sites.h"
 
 #define FORKS_PAUSE_NS (500 * MILLISECOND_NS)

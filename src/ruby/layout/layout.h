@@ -56,8 +56,8 @@ bool ruby_version_same_series(struct ruby_version a, struct ruby_version b);
 struct dwarf_source {
     const struct elf_file *file;
     const char *path;
-    const struct file_opener *opener; /* for the files that it names */
-    uint64_t max_bytes;               /* of DWARF, once inflated */
+    const struct target_root *root; /* for the files that it names */
+    uint64_t max_bytes;             /* of DWARF, once inflated */
 };
 
 /* layout_dwarf.c. If the layout's version is not set, it is taken from the DWARF too. */

@@ -175,7 +175,7 @@ static bool open_common_file(const struct dwarf_source *source, struct elf_file 
 {
     if (!elf_file_has_section(source->file, COMMON_DEBUG_LINK))
         return true;
-    *common = debug_file_find_common(source->file, source->path, source->opener, error);
+    *common = debug_file_find_common(source->file, source->path, source->root, error);
     return *common && (!elf_file_has_section(*common, COMMON_DEBUG_LINK) ||
                        fail(error, "its DWARF continues in a second file, and from there in yet another"));
 }

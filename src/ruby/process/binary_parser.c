@@ -19,12 +19,6 @@ struct process_question {
     struct layout_candidate candidates[];
 };
 
-static bool answer(struct job *job, const void *bytes, size_t size)
-{
-    g_byte_array_append(job->answer, bytes, (guint)size);
-    return true;
-}
-
 static struct ruby_identity load_binary(struct job *job)
 {
     struct elf_file *file = elf_file_new(job->file, NULL);
@@ -37,7 +31,7 @@ static bool answer_identity(struct job *job, GError **error)
 {
     (void)error;
     struct ruby_identity identity = load_binary(job);
-    return answer(job, &identity, sizeof(identity));
+    return job_answer(job, &identity, sizeof(identity));
 }
 
 bool ruby_parse_identity(struct parser *parser, int file, struct ruby_identity *identity, GError **error)
@@ -53,11 +47,11 @@ static bool answer_dwarf(struct job *job, GError **error)
     if (!file)
         return false;
     g_autofree char *debug_path = NULL;
-    g_autoptr(ElfFile) debug = debug_file_find(file, question->path, job->opener, &debug_path);
-    struct dwarf_source source = {debug ? debug : file, debug ? debug_path : question->path, job->opener,
+    g_autoptr(ElfFile) debug = debug_file_find(file, question->path, job->root, &debug_path);
+    struct dwarf_source source = {debug ? debug : file, debug ? debug_path : question->path, job->root,
                                   question->max_bytes};
     struct layout layout = {.version = question->version};
-    return layout_from_dwarf(&source, &layout, error) && answer(job, &layout, sizeof(layout));
+    return layout_from_dwarf(&source, &layout, error) && job_answer(job, &layout, sizeof(layout));
 }
 
 bool ruby_parse_dwarf(struct parser *parser, const struct dwarf_request *request, struct layout *layout, GError **error)
@@ -88,7 +82,7 @@ static bool answer_process(struct job *job, GError **error)
     size_t count = (job->size - sizeof(*question)) / sizeof(*question->candidates);
     struct candidate_choice choice;
     return image.binary && candidates_try(&image, question->candidates, count, &choice, error) &&
-           answer(job, &choice, sizeof(choice));
+           job_answer(job, &choice, sizeof(choice));
 }
 
 bool ruby_parse_process(const struct ruby_image *image, pid_t pid, const GArray *candidates,
@@ -112,7 +106,7 @@ static bool answer_sites(struct job *job, GArray *(*find)(struct ruby_binary *, 
 {
     struct ruby_binary *binary = binary_in(job, error);
     g_autoptr(GArray) sites = binary ? find(binary, job->question) : NULL;
-    return sites && answer(job, sites->data, (size_t)sites->len * g_array_get_element_size(sites));
+    return sites && job_answer(job, sites->data, (size_t)sites->len * g_array_get_element_size(sites));
 }
 
 static bool answer_gc_sites(struct job *job, GError **error)

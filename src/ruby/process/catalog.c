@@ -198,7 +198,7 @@ bool ruby_catalog_vet_program(struct ruby_catalog *catalog, const char *program,
     g_autoptr(GPtrArray) files = program_ruby_files(catalog->sandbox, program, &calibration.root);
     for (guint index = 0; index < files->len; index++) {
         const char *path = files->pdata[index];
-        g_auto(descriptor) fd = calibration.root.opener.open(&calibration.root.opener, path);
+        g_auto(descriptor) fd = calibration.root.open(&calibration.root, path);
         struct owned_file owned = {.owner = NO_OWNER};
         struct known_file *file = file_identity_of(fd, &owned.file) ? identify(catalog, fd, &owned.file, NULL) : NULL;
         struct ruby_binary *binary = file ? binary_for(catalog, &owned, file, fd, path) : NULL;

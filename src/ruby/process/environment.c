@@ -1,6 +1,5 @@
 #include "ruby/process/environment.h"
 
-#include "proc/page_cache.h"
 #include "proc/procfs.h"
 #include "util/text.h"
 
@@ -52,8 +51,7 @@ GHashTable *ruby_process_variables(const struct ruby_process *process, const cha
     g_autoptr(Memory) live = memory_open(ruby_process_pid(process), NULL);
     if (!live)
         return NULL;
-    g_autoptr(PageCache) cache = page_cache_new(live);
-    const struct memory *memory = page_cache_memory(cache);
+    g_autoptr(Memory) memory = memory_cached(live);
     g_autoptr(GHashTable) values = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
 
     uint64_t list = list_of(process, memory);

@@ -1,7 +1,5 @@
 #include "ruby/sites/gc_code.h"
 
-#include "binary/functions.h"
-
 enum {
     SPAN_BYTES = 192 * 1024, /* on either side */
     MAX_FUNCTION_BYTES = 64 * 1024,
@@ -10,7 +8,7 @@ enum {
 
 struct gc_code {
     struct code *decoder;
-    struct functions *functions;
+    struct elf_file *file;
     struct stretch stretch;
     uint8_t *bytes;
     GHashTable *listings; /* by the function's address */
@@ -19,18 +17,14 @@ struct gc_code {
 
 static bool read_around(struct gc_code *code, const struct elf_file *file, uint64_t landmark)
 {
-    const GArray *segments = elf_file_segments(file);
-    for (guint index = 0; index < segments->len; index++) {
-        const struct elf_segment *segment = &g_array_index(segments, struct elf_segment, index);
-        if (!segment->executable || landmark < segment->address || landmark - segment->address >= segment->file_size)
-            continue;
-        uint64_t before = MIN(landmark - segment->address, SPAN_BYTES);
-        uint64_t after = MIN(segment->file_size - (landmark - segment->address), SPAN_BYTES);
-        code->bytes = g_malloc(before + after);
-        code->stretch = (struct stretch){code->bytes, before + after, landmark - before};
-        return elf_file_read(file, code->stretch.address, code->bytes, code->stretch.size);
-    }
-    return false;
+    const struct elf_segment *segment = elf_file_code_segment(file, landmark);
+    if (!segment)
+        return false;
+    uint64_t before = MIN(landmark - segment->address, SPAN_BYTES);
+    uint64_t after = MIN(segment->file_size - (landmark - segment->address), SPAN_BYTES);
+    code->bytes = g_malloc(before + after);
+    code->stretch = (struct stretch){code->bytes, before + after, landmark - before};
+    return elf_file_read(file, code->stretch.address, code->bytes, code->stretch.size);
 }
 
 struct gc_code *gc_code_new(struct ruby_binary *binary)
@@ -41,7 +35,7 @@ struct gc_code *gc_code_new(struct ruby_binary *binary)
     uint64_t landmark = elf_file_symbol(binary->file, "rb_gc_count");
     if (!landmark || !read_around(code, binary->file, landmark))
         return NULL;
-    code->functions = functions_new(binary->file);
+    code->file = binary->file;
     return g_steal_pointer(&code);
 }
 
@@ -49,7 +43,6 @@ void gc_code_free(struct gc_code *code)
 {
     if (!code)
         return;
-    functions_free(code->functions);
     g_hash_table_unref(code->listings);
     g_free(code->bytes);
     g_free(code);
@@ -80,7 +73,7 @@ GPtrArray *gc_code_functions(struct gc_code *code, const GArray *guesses)
     struct function_range function = {0};
     for (guint index = 0; index < guesses->len; index++) {
         uint64_t guess = g_array_index(guesses, uint64_t, index);
-        if (guess - function.address < function.size || !functions_find(code->functions, guess, &function))
+        if (guess - function.address < function.size || !elf_file_function_at(code->file, guess, &function))
             continue;
         struct listing *listing = listing_of(code, &function);
         if (listing && listing->count > 0 && g_hash_table_add(seen, listing))

@@ -1,6 +1,5 @@
 #include "ruby/sites/gc_sites.h"
 
-#include "binary/functions.h"
 #include "ruby/sites/gc_code.h"
 
 enum {

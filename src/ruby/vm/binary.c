@@ -24,9 +24,8 @@ static char *release_by_symbol(struct elf_file *file, uint64_t (*address_of)(str
 static char *release_by_description(const struct elf_file *file)
 {
     static const char START[] = "ruby ";
-    g_autoptr(GBytes) constants = elf_file_section(file, ".rodata");
-    gsize size = 0;
-    const char *bytes = constants ? g_bytes_get_data(constants, &size) : NULL;
+    size_t size;
+    const char *bytes = elf_file_section(file, ".rodata", &size);
 
     for (const char *at = bytes; at && (at = memmem(at, size - (gsize)(at - bytes), START, strlen(START))); at++) {
         g_autofree char *text = g_strndup(at, MIN(MAX_DESCRIPTION_BYTES, size - (gsize)(at - bytes)));
@@ -58,7 +57,7 @@ static char *release_of(struct elf_file *file, bool is_static)
 
 struct ruby_identity ruby_identity_of(struct elf_file *file)
 {
-    struct ruby_identity identity = {.outline = elf_file_outline(file)};
+    struct ruby_identity identity = {.outline = *elf_file_outline(file)};
     /* A fully static program has no imports to go by. */
     g_autofree char *release =
         release_of(file, !elf_file_has_section(file, ".dynsym") && elf_file_has_section(file, ".tbss"));

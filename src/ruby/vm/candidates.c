@@ -1,6 +1,5 @@
 #include "ruby/vm/candidates.h"
 
-#include "proc/page_cache.h"
 #include "ruby/vm/check.h"
 
 /* The binary's own code outranks any table: patch releases move the collector's fields most. */
@@ -21,8 +20,8 @@ static void apply_path(struct ruby_build *build, const struct collector_path *pa
 /* This takes thousands of small reads, and a process that is starting runs on unprobed meanwhile. */
 static bool complete_globals(const struct ruby_image *image, struct ruby_build *build, GError **error)
 {
-    g_autoptr(PageCache) cache = page_cache_new(image->memory);
-    struct ruby_image cached = {.binary = image->binary, .memory = page_cache_memory(cache), .bias = image->bias};
+    g_autoptr(Memory) cache = memory_cached(image->memory);
+    struct ruby_image cached = {.binary = image->binary, .memory = cache, .bias = image->bias};
     g_autoptr(RubyReader) reader = ruby_reader_new(build, cached.bias, cached.memory, NULL, NULL);
     bool complete = vm_globals_complete(&cached, reader, error);
     *build = ruby_reader_walk(reader)->build;

@@ -101,9 +101,9 @@ bool vm_globals_trace_collector(const struct ruby_image *image, struct collector
 /* Most words that are not zero point into the binary itself, at tables and functions. */
 static bool could_point_to_heap(const struct ruby_image *image, uint64_t value)
 {
-    const GArray *segments = elf_file_segments(image->binary->file);
-    const struct elf_segment *first = &g_array_index(segments, struct elf_segment, 0);
-    const struct elf_segment *last = &g_array_index(segments, struct elf_segment, segments->len - 1);
+    const struct elf_outline *outline = elf_file_outline(image->binary->file);
+    const struct elf_segment *first = &outline->segments[0];
+    const struct elf_segment *last = &outline->segments[outline->segment_count - 1];
     uint64_t address = value - image->bias;
     return value >= MAX_MEMBER_OFFSET && value >> ADDRESS_BITS == 0 && value % WORD == 0 &&
            (address < first->address || address >= last->address + last->size);
@@ -123,11 +123,11 @@ static uint64_t search_block(const struct ruby_image *image, uint64_t start, siz
 
 uint64_t vm_globals_search_variables(const struct ruby_image *image, variable_test accept, void *context)
 {
-    const GArray *segments = elf_file_segments(image->binary->file);
+    const struct elf_outline *outline = elf_file_outline(image->binary->file);
     uint64_t searched = 0;
     uint64_t found = 0;
-    for (guint index = 0; index < segments->len && !found; index++) {
-        const struct elf_segment *segment = &g_array_index(segments, struct elf_segment, index);
+    for (guint index = 0; index < outline->segment_count && !found; index++) {
+        const struct elf_segment *segment = &outline->segments[index];
         for (uint64_t at = -segment->address % WORD;
              segment->writable && at < segment->size && searched < MAX_SEARCHED_BYTES && !found;
              at += SEARCH_BLOCK_BYTES, searched += SEARCH_BLOCK_BYTES)
@@ -181,12 +181,12 @@ static uint32_t serial_of(struct ruby_reader *reader, const char *name)
 
 static void find_constants(const struct elf_file *file, struct vm_globals *globals)
 {
-    const GArray *segments = elf_file_segments(file);
-    if (segments->len == 0)
+    const struct elf_outline *outline = elf_file_outline(file);
+    if (outline->segment_count == 0)
         return;
-    globals->constant_start = globals->constant_end = g_array_index(segments, struct elf_segment, 0).address;
-    for (guint index = 0; index < segments->len; index++) {
-        const struct elf_segment *segment = &g_array_index(segments, struct elf_segment, index);
+    globals->constant_start = globals->constant_end = outline->segments[0].address;
+    for (guint index = 0; index < outline->segment_count; index++) {
+        const struct elf_segment *segment = &outline->segments[index];
         if (segment->writable)
             break;
         globals->constant_end = segment->address + segment->file_size;

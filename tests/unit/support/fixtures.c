@@ -37,6 +37,15 @@ struct elf_file *elf_file_of_bytes(const void *bytes, size_t size)
     return elf_file_new(fd, NULL);
 }
 
+struct elf_file *elf_file_open(const char *path, GError **error)
+{
+    int fd = file_open_regular(path);
+    if (fd >= 0)
+        return elf_file_new(fd, error);
+    fail_errno(error, "cannot read %s", path);
+    return NULL;
+}
+
 static void *own_library(void)
 {
     g_autofree char *path = fixture_path("padded.so");
@@ -73,8 +82,8 @@ struct ruby_process *own_process(void)
 bool layout_of_file(const struct elf_file *file, const char *root, struct layout *layout, GError **error)
 {
     struct target_root target = target_root_at(root, geteuid());
-    return layout_from_dwarf(&(struct dwarf_source){file, "/mock/lib/libruby.so", &target.opener, 16 * MEBIBYTE},
-                             layout, error);
+    return layout_from_dwarf(&(struct dwarf_source){file, "/mock/lib/libruby.so", &target, 16 * MEBIBYTE}, layout,
+                             error);
 }
 
 struct ruby_binary *binary_of_file(struct elf_file *file, const char *path)

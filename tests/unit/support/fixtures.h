@@ -7,6 +7,7 @@ char *fixture_path(const char *name);
 GBytes *fixture_bytes(const char *name);
 
 /* An ELF file that holds these bytes, or NULL. */
+struct elf_file *elf_file_open(const char *path, GError **error);
 struct elf_file *elf_file_of_bytes(const void *bytes, size_t size);
 
 /* This process, with the mock library loaded as its Ruby. Both last until it ends. */
