@@ -49,7 +49,7 @@ struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __type(key, uint32_t);
     __type(value, uint32_t);
-} adopted __weak SEC(".maps");
+} backfilled __weak SEC(".maps");
 
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);

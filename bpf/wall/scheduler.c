@@ -111,8 +111,7 @@ static __noinline uint32_t odds_of(struct process_entry *process, int32_t call, 
     return (uint32_t)((uint64_t)larger(stratum->waits) * larger(notes->strata) / budget) + 1;
 }
 
-/* The longest odds that the thread can bear. Its skipped time is shared among its own watched waits, so it needs some.
- */
+/* The odds that leave the thread THREAD_WAITS watched waits in a window, among which its skipped time is shared. */
 static __always_inline uint32_t thread_odds(struct thread_entry *thread, uint64_t depth, uint64_t now_ns)
 {
     uint32_t window = (uint32_t)(now_ns / THREAD_WINDOW_NS);
@@ -153,7 +152,7 @@ static __always_inline bool watch_wait(void *context, struct process_entry *proc
     }
     handover_note_wait(thread, depth, sample->key_count > 0);
     if (preempted && sample->key_count > 0) {
-        /* That news is given only once, so it is left to the next sample. */
+        /* The flag is sent only once, so the next sample must set it again. */
         if (sample->flags & SAMPLE_HAS_SHARED_THREADS)
             process->notes.has_shared_threads = 0;
         return false;
@@ -229,12 +228,12 @@ static __always_inline void leave(void *context, struct process_entry *process, 
     charge_hook(clock, now_ns);
 }
 
-static __always_inline bool was_adopted(const struct thread_entry *thread, uint64_t now_ns)
+static __always_inline bool was_backfilled(const struct thread_entry *thread, uint64_t now_ns)
 {
     uint64_t waited_ns = now_ns - thread->clock.phase_start_ns;
-    if (waited_ns < LONG_WAIT_NS && waited_ns < settings.gvl_adoption_ns)
+    if (waited_ns < LONG_WAIT_NS && waited_ns < settings.gvl_backfill_ns)
         return false;
-    const uint32_t *number = bpf_map_lookup_elem(&adopted, &thread->tid);
+    const uint32_t *number = bpf_map_lookup_elem(&backfilled, &thread->tid);
     return number && *number == thread->clock.switches;
 }
 
@@ -247,7 +246,7 @@ static __always_inline void arrive(struct process_entry *process, struct task_st
     struct thread_clock *clock = &thread->clock;
     uint8_t phase = clock->phase;
     bool watched = phase == PHASE_WATCHED;
-    if (phase == PHASE_SKIPPED && was_adopted(thread, now_ns))
+    if (phase == PHASE_SKIPPED && was_backfilled(thread, now_ns))
         phase = PHASE_WATCHED;
 
     uint64_t spent_ns = end_phase(clock, phase, now_ns);

@@ -94,7 +94,7 @@ struct probe_settings {
     uint32_t page_bytes;
 
     /* Of the recording. */
-    uint64_t gvl_adoption_ns; /* a skipped wait for the GVL has its stack taken from this age */
+    uint64_t gvl_backfill_ns; /* a skipped wait for the GVL has its stack taken from this age */
     uint32_t rate_hz;
     uint32_t discover_processes; /* processes without an entry may be targets too */
     uint32_t max_frames;

@@ -249,8 +249,8 @@ struct walk {
     struct sample_record sample;
     struct description description;
     struct queue_record queue;
-    uint64_t gvl_holder; /* whose queue it is */
-    uint32_t orphans;    /* in it: waits that have no stack yet */
+    uint64_t gvl_holder;    /* whose queue it is */
+    uint32_t backfills_due; /* in it: waits that have no stack yet */
 };
 
 #ifdef __bpf__

@@ -63,7 +63,7 @@ static bool configure(struct loader *loader, GError **error)
     bpf_map__set_max_entries(programs->maps.ring, options->ring_bytes);
     bpf_map__set_max_entries(programs->maps.walks, WALKS_A_CPU * (uint32_t)loader->cpus);
     bpf_map__set_max_entries(programs->maps.threads, options->wall ? MAX_THREADS : 1);
-    bpf_map__set_max_entries(programs->maps.adopted, options->wall ? MAX_THREADS : 1);
+    bpf_map__set_max_entries(programs->maps.backfilled, options->wall ? MAX_THREADS : 1);
     /* Each of these takes the verifier as long as the sampler does. */
     bpf_program__set_autoload(programs->progs.on_switch, options->wall);
     bpf_program__set_autoload(programs->progs.on_gc_flag, options->time_gc);

@@ -61,7 +61,7 @@ GArray *loader_drop_threads(struct loader *loader, const struct image_id *image)
 void loader_drop_thread(struct loader *loader, uint32_t tid);
 
 /* Has the kernel count the thread's skipped wait as watched. False if that wait has ended since the entry was read. */
-bool loader_adopt_wait(struct loader *loader, const struct thread_entry *entry);
+bool loader_backfill_wait(struct loader *loader, const struct thread_entry *entry);
 
 /* The index by which the programs know a build. It must outlive the loader. */
 bool loader_add_build(struct loader *loader, const struct ruby_build *build, uint16_t *index, GError **error);

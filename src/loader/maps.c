@@ -129,7 +129,7 @@ GArray *loader_threads(const struct loader *loader)
 void loader_drop_thread(struct loader *loader, uint32_t tid)
 {
     bpf_map_delete_elem(bpf_map__fd(loader->programs->maps.threads), &tid);
-    bpf_map_delete_elem(bpf_map__fd(loader->programs->maps.adopted), &tid);
+    bpf_map_delete_elem(bpf_map__fd(loader->programs->maps.backfilled), &tid);
 }
 
 GArray *loader_drop_threads(struct loader *loader, const struct image_id *image)
@@ -145,14 +145,14 @@ GArray *loader_drop_threads(struct loader *loader, const struct image_id *image)
     return entries;
 }
 
-bool loader_adopt_wait(struct loader *loader, const struct thread_entry *entry)
+bool loader_backfill_wait(struct loader *loader, const struct thread_entry *entry)
 {
     struct thread_entry now;
     if (bpf_map_lookup_elem(bpf_map__fd(loader->programs->maps.threads), &entry->tid, &now) != 0 ||
         now.clock.switches != entry->clock.switches || now.clock.phase != PHASE_SKIPPED)
         return false;
-    int result =
-        bpf_map_update_elem(bpf_map__fd(loader->programs->maps.adopted), &entry->tid, &entry->clock.switches, BPF_ANY);
+    int result = bpf_map_update_elem(bpf_map__fd(loader->programs->maps.backfilled), &entry->tid,
+                                     &entry->clock.switches, BPF_ANY);
     if (result == -E2BIG)
         __atomic_fetch_add(&loader_state(loader)->lost_threads, 1, __ATOMIC_RELAXED);
     return result == 0;

@@ -26,7 +26,7 @@ struct recording_options {
 
 /* The age at which a skipped wait for the GVL has its stack taken. Samples come at intervals, so it is well before the
  * threshold. */
-static inline uint64_t gvl_adoption_ns(const struct recording_options *options)
+static inline uint64_t gvl_backfill_ns(const struct recording_options *options)
 {
     return options->gvl_threshold_ns / 4;
 }

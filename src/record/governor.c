@@ -100,7 +100,7 @@ static bool hook_is_too_dear(struct governor *governor, const struct costs *cost
         return governor->switch_ns * (double)costs->switches > MAX(allowed_ns * HOOK_RETURN_SHARE, floor_ns);
 
     double extra_ns =
-        (double)costs->adoption_ns + (double)costs->wait_ns * (double)costs->extra_waits / (double)MAX(costs->waits, 1);
+        (double)costs->backfill_ns + (double)costs->wait_ns * (double)costs->extra_waits / (double)MAX(costs->waits, 1);
     if (costs->switches > 0)
         governor->switch_ns = ((double)costs->hook_ns + extra_ns) / (double)costs->switches;
     governor->hook.balance_ns -= (int64_t)(extra_ns + (double)costs->hook_ns);
@@ -127,7 +127,7 @@ static void pace_polls(struct governor *governor, const struct costs *costs)
     if (costs->polls == 0)
         return;
     double share = governor->limits.target * POLL_SHARE;
-    double total_ns = (double)(costs->poll_ns - costs->adoption_ns);
+    double total_ns = (double)(costs->poll_ns - costs->backfill_ns);
     double smoothed_ns = (total_ns + governor->poll_ns * SMOOTHED_POLLS) / (double)(costs->polls + SMOOTHED_POLLS);
     governor->poll_ns =
         MIN(MIN(total_ns / (double)costs->polls, smoothed_ns), 2 * share * (double)governor->limits.poll_interval_ns);

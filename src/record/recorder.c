@@ -99,7 +99,7 @@ static void on_ended(void *context, struct tracked_process *process, uint64_t ti
     process_profiler_flush(profiler_of(recorder, process), time_ns);
     g_hash_table_remove(recorder->processes, GUINT_TO_POINTER(process->image.pid));
     symbolizer_remove_process(recorder->context.symbolizer, process);
-    if (recorder->observer)
+    if (recorder->observer && recorder->observer->ended)
         recorder->observer->ended(recorder->observer->context, process, time_ns);
 }
 
@@ -312,7 +312,7 @@ struct probe_settings recorder_probe_settings(const struct recording_options *op
         .native = options->native,
         .time_gc = options->timeline,
         .tracers = options->tracers,
-        .gvl_adoption_ns = gvl_adoption_ns(options),
+        .gvl_backfill_ns = gvl_backfill_ns(options),
     };
 }
 

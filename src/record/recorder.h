@@ -13,8 +13,8 @@ struct recorder;
 struct recorder_observer {
     void *context;
     struct tracker_filter filter;
-    void (*began)(void *context, struct tracked_process *process, uint64_t time_ns); /* it may set the alias */
-    void (*ended)(void *context, const struct tracked_process *process, uint64_t time_ns);
+    void (*began)(void *context, struct tracked_process *process, uint64_t time_ns);       /* it may set the alias */
+    void (*ended)(void *context, const struct tracked_process *process, uint64_t time_ns); /* may be NULL */
     const struct recorder *predecessor; /* that a reload replaces, or NULL; read only by recorder_new */
 };
 

@@ -252,7 +252,7 @@ static void decide_scope(struct tracker *tracker, struct tracked_process *proces
 
 static bool is_admitted(const struct tracker *tracker, struct tracked_process *process)
 {
-    return !tracker->filter || tracker->filter->admits(tracker->filter->context, process);
+    return !tracker->filter || !tracker->filter->admits || tracker->filter->admits(tracker->filter->context, process);
 }
 
 static bool is_wanted(const struct tracker *tracker, const struct tracked_process *process)

@@ -12,7 +12,7 @@
 /* Chooses among the Rubies in the scope. */
 struct tracker_filter {
     void *context;
-    bool (*admits)(void *context, struct tracked_process *process);
+    bool (*admits)(void *context, struct tracked_process *process); /* NULL admits all */
     /* While `watching`, is told of a Ruby's user, title and cgroup, before the samples that were taken with them. */
     void (*changed)(void *context, struct tracked_process *process, const struct identity_record *record);
     bool watching; /* read by tracker_new and tracker_reconsider */

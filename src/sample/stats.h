@@ -1,4 +1,4 @@
-/* The account of a recording: what was taken, what was lost and why, and what it cost. */
+/* The statistics of a recording: what was taken, what was lost and why, and what it cost. */
 #pragma once
 
 #include "profile/analysis/digest.h"

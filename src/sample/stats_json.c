@@ -1,4 +1,4 @@
-/* The account of a recording as `--stats` writes it. */
+/* The statistics of a recording as `--stats` writes it. */
 #include "sample/stats.h"
 #include "util/json.h"
 

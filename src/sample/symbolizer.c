@@ -1,6 +1,24 @@
 #include "sample/symbolizer.h"
 
+#include "native/sleeper.h"
 #include "ruby/symbols/half_push.h"
+#include "util/clock.h"
+
+/* A thread's stack at one moment, from the kernel or from a snapshot. */
+struct raw_stack {
+    uint32_t pid;
+    uint32_t tid;
+    uint64_t thread_key;
+    const uint64_t *keys;
+    uint32_t key_count;
+    const struct wait_facts *wait; /* NULL if it is running */
+    const struct gc_facts *gc;     /* NULL unless it is collecting */
+    bool wants_native;
+    const struct native_capture *capture; /* NULL if it could not be taken */
+    uint64_t captured_ns;
+    const char *kernel_stack; /* as in struct native_sample */
+    const struct trace_facts *trace;
+};
 
 struct symbolizer {
     struct profile_builder *builder;
@@ -102,8 +120,8 @@ static const char *note_request(struct symbolizer *symbolizer, uint32_t pid, con
                                  : NULL;
 }
 
-struct symbolized symbolize_stack(struct symbolizer *symbolizer, struct tracked_process *process,
-                                  const struct raw_stack *raw)
+static struct symbolized symbolize_stack(struct symbolizer *symbolizer, struct tracked_process *process,
+                                         const struct raw_stack *raw)
 {
     struct row_spec entry = entry_for(symbolizer, process);
     struct backtrace_options frames = symbolizer->frames;
@@ -168,6 +186,43 @@ struct symbolized symbolize_sample(struct symbolizer *symbolizer, struct tracked
                                .captured_ns = sample->time_ns,
                                .trace = &sample->trace,
                            });
+}
+
+struct symbolized symbolize_snapshot(struct symbolizer *symbolizer, struct tracked_process *process,
+                                     const struct thread_snapshot *snapshot)
+{
+    pid_t pid = (pid_t)process->image.pid;
+    bool native = symbolizer->native && snapshot->tid && !snapshot->running;
+    g_autofree char *kernel_stack = native ? sleeper_kernel_stack(pid, snapshot->tid) : NULL;
+    g_autofree struct native_capture *capture = native ? sleeper_capture(pid, snapshot) : NULL;
+    return symbolize_stack(symbolizer, process,
+                           &(struct raw_stack){
+                               .pid = process->image.pid,
+                               .tid = (uint32_t)snapshot->tid,
+                               .thread_key = snapshot->thread_key,
+                               .keys = snapshot->keys,
+                               .key_count = snapshot->key_count,
+                               .wait = snapshot->running ? NULL : &snapshot->wait,
+                               .wants_native = native,
+                               .capture = capture,
+                               .captured_ns = monotonic_ns(),
+                               .kernel_stack = kernel_stack,
+                               .trace = &snapshot->trace,
+                           });
+}
+
+row_id symbolize_start_delay(struct symbolizer *symbolizer, struct tracked_process *process,
+                             const struct sample_record *sample)
+{
+    struct raw_stack frameless = {
+        .pid = sample->header.image.pid,
+        .tid = sample->header.tid,
+        .thread_key = sample->thread_key,
+        .wait = &(struct wait_facts){.flags = WAIT_PREEMPTED},
+        .trace = &(struct trace_facts){.span_id = 0},
+    };
+    g_auto(Symbolized) stack = symbolize_stack(symbolizer, process, &frameless);
+    return stack.row;
 }
 
 void symbolized_clear(struct symbolized *stack)

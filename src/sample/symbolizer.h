@@ -2,25 +2,10 @@
 #pragma once
 
 #include "native/native.h"
+#include "ruby/threads/snapshot.h"
 #include "sample/profile_builder.h"
 #include "sample/stats.h"
 #include "sample/tracked_process.h"
-
-/* A thread's stack at one moment, from the kernel or from a snapshot. */
-struct raw_stack {
-    uint32_t pid;
-    uint32_t tid;
-    uint64_t thread_key;
-    const uint64_t *keys;
-    uint32_t key_count;
-    const struct wait_facts *wait; /* NULL if it is running */
-    const struct gc_facts *gc;     /* NULL unless it is collecting */
-    bool wants_native;
-    const struct native_capture *capture; /* NULL if it could not be taken */
-    uint64_t captured_ns;
-    const char *kernel_stack; /* as in struct native_sample */
-    const struct trace_facts *trace;
-};
 
 struct symbolized {
     row_id row;
@@ -52,10 +37,14 @@ bool symbolizer_turn_over(struct symbolizer *symbolizer);
 uint32_t symbolizer_generation(const struct symbolizer *symbolizer);
 
 /* `process` may be NULL. Clear the result. */
-struct symbolized symbolize_stack(struct symbolizer *symbolizer, struct tracked_process *process,
-                                  const struct raw_stack *raw);
 struct symbolized symbolize_sample(struct symbolizer *symbolizer, struct tracked_process *process,
                                    const struct sample_record *sample);
+struct symbolized symbolize_snapshot(struct symbolizer *symbolizer, struct tracked_process *process,
+                                     const struct thread_snapshot *snapshot);
+
+/* The sample's thread with no frames, waiting for a CPU. */
+row_id symbolize_start_delay(struct symbolizer *symbolizer, struct tracked_process *process,
+                             const struct sample_record *sample);
 
 /* A row with no stack. `tid` is 0 if it is no one thread's. */
 row_id symbolize_placeholder(struct symbolizer *symbolizer, const struct tracked_process *process, uint32_t tid,

@@ -41,7 +41,7 @@ def test_what_has_ended_or_executed_keeps_no_room_in_the_maps(host):
     target = Target(host, "execs", "forks", "threads")
     profiler = Profiler(host, [target])
     target.work(SECONDS)
-    for name in ("processes", "threads", "adopted"):
+    for name in ("processes", "threads", "backfilled"):
         profiler.await_that(f"only the living to be in {name}", lambda: all(
             host.path(f"/proc/{number}").exists() for number in ids_in(profiler.process.pid, name)))
     profiler.conclude(target)
@@ -169,7 +169,7 @@ def test_threads_that_find_their_table_full_keep_their_wall_time_and_their_stack
 
 @trials()
 def test_long_waits_that_cannot_be_noted_are_counted(host):
-    target, profiler = crowd_out(host, ["adopted"], "naps", options=["--overhead-target", "1"])
+    target, profiler = crowd_out(host, ["backfilled"], "naps", options=["--overhead-target", "1"])
     target.go()
     profiler.await_that("the loss", lambda: lost(list(map(Profile, profiler.files())), "thread_table_full"))
     target.halt()
@@ -211,7 +211,7 @@ def test_objects_with_no_room_to_be_tracked_are_counted(host):
 def test_a_storm_with_every_map_nearly_full_adds_up(host):
     target = Target(host, "forks", "threads", "execs", "reloading")
     profiler = Profiler(host, [target], *EVERYTHING.split())
-    for name in ("processes", "threads", "adopted", "losses", "sites", "heaps", "spare_chunks"):
+    for name in ("processes", "threads", "backfilled", "losses", "sites", "heaps", "spare_chunks"):
         use_up(profiler.process.pid, name, host.random.randint(0, 4))
     target.work(SECONDS)
     assert lost(profiler.conclude(target), "process_table_full") > 0

@@ -1,4 +1,4 @@
-/* The wall account, fed by a simulation of the clock that bpf/wall/scheduler.c keeps for a thread. */
+/* A thread's wall time, fed by a simulation of the clock that bpf/wall/scheduler.c keeps for a thread. */
 #include "profilers/wall/thread_time.h"
 
 #include "profile/labels.h"
@@ -13,7 +13,8 @@
 #define expect_wall(part, expected_ns) \
     cr_expect_eq(wall_in(part), expected_ns, "\"%s\" has %g ms", part, (double)wall_in(part) / MS)
 
-static const struct thread_time_options OPTIONS = {.tick_ns = 10 * MS, .gvl_adopted_ns = 2 * MS, .visit_ns = 250 * MS};
+static const struct thread_time_options OPTIONS = {
+    .tick_ns = 10 * MS, .gvl_backfilled_ns = 2 * MS, .visit_ns = 250 * MS};
 
 static struct simulation {
     struct profile_builder *builder;
@@ -22,7 +23,7 @@ static struct simulation {
     GRand *random;
     struct thread_clock clock;
     uint64_t now_ns;
-    bool adopted;     /* the present wait */
+    bool backfilled;  /* the present wait */
     uint64_t past_ns; /* in the profiles of earlier periods */
 } thread;
 
@@ -73,14 +74,14 @@ static void change_phase(enum thread_phase next)
 {
     struct thread_clock *clock = &thread.clock;
     start_clock();
-    uint8_t ended = thread.adopted ? PHASE_WATCHED : clock->phase;
+    uint8_t ended = thread.backfilled ? PHASE_WATCHED : clock->phase;
     clock->spent_ns[ended] += thread.now_ns - clock->phase_start_ns;
     clock->phase_start_ns = thread.now_ns;
     if (ended == PHASE_WATCHED)
         clock->woken_ns = thread.now_ns;
     clock->switches += next != PHASE_RUNNING;
     clock->phase = (uint8_t)next;
-    thread.adopted = false;
+    thread.backfilled = false;
 }
 
 static void announce_wait(const char *site, enum thread_state state, uint32_t odds, const char *holder)
@@ -96,9 +97,9 @@ static void watch(const char *site, enum thread_state state, uint32_t odds, cons
     announce_wait(site, state, odds, holder);
 }
 
-static void adopt(const char *site, enum thread_state state)
+static void backfill(const char *site, enum thread_state state)
 {
-    thread.adopted = true;
+    thread.backfilled = true;
     announce_wait(site, state, 1, NULL);
 }
 
@@ -124,7 +125,7 @@ static void sight(const char *holder, uint64_t weight_ns)
 static void settle(void)
 {
     thread_time_observe(thread.thread_time, &thread.clock, thread.now_ns);
-    thread_time_settle(thread.thread_time, thread.now_ns);
+    thread_time_flush(thread.thread_time, thread.now_ns);
     short_threads_flush(&thread.alike, thread.builder);
 }
 
@@ -161,11 +162,11 @@ static void leave_at_random(void)
     uint64_t left_ns = thread.now_ns;
     pass_some(20 * MS);
     if (thread.clock.phase == PHASE_SKIPPED && one_in(3))
-        adopt("adopted", state);
+        backfill("backfilled", state);
     while (one_in(2))
         sight(one_in(2) ? "one" : "other", OPTIONS.tick_ns);
     pass_some(20 * MS);
-    thread.adopted &= !one_in(4); /* the kernel may hear of it too late */
+    thread.backfilled &= !one_in(4); /* the kernel may hear of it too late */
     change_phase(PHASE_RUNNING);
     if (watched)
         thread.clock.delay_ns += random_below(thread.random, (uint32_t)(thread.now_ns - left_ns));
@@ -215,7 +216,7 @@ Test(thread_time, a_new_thread_counts_from_its_birth)
     wake_after(2 * MS);
     pass(3 * MS);
     thread_time_observe(thread.thread_time, &thread.clock, thread.now_ns);
-    thread_time_change_hands(thread.thread_time, &thread.alike, thread.now_ns);
+    thread_time_reassign(thread.thread_time, &thread.alike, thread.now_ns);
     sample("work");
     expect_wall("work state=waiting for cpu", 2 * MS);
     expect_wall("", 5 * MS);
@@ -251,7 +252,7 @@ Test(thread_time, time_in_the_run_queue_is_waiting_for_cpu_under_the_stack_that_
     expect_wall("work state=had cpu", 2 * MS);
 }
 
-Test(thread_time, an_adopted_wait_has_its_own_length_and_no_share_of_the_skipped)
+Test(thread_time, an_backfilled_wait_has_its_own_length_and_no_share_of_the_skipped)
 {
     begin(PHASE_RUNNING, false, 0);
     watch("short", STATE_NETWORK, 10, NULL);
@@ -260,21 +261,21 @@ Test(thread_time, an_adopted_wait_has_its_own_length_and_no_share_of_the_skipped
     wake_after(9 * MS);
     change_phase(PHASE_SKIPPED);
     pass(100 * MS);
-    adopt("long", STATE_SLEEPING);
+    backfill("long", STATE_SLEEPING);
     wake_after(400 * MS);
     settle();
     expect_wall("long", 500 * MS);
     expect_wall("short", 10 * MS);
 }
 
-Test(thread_time, a_wait_that_is_adopted_after_a_period_ends_is_not_counted_twice)
+Test(thread_time, a_wait_that_is_backfilled_after_a_period_ends_is_not_counted_twice)
 {
     begin(PHASE_RUNNING, false, 0);
     sample("work");
     change_phase(PHASE_SKIPPED);
     pass(200 * MS);
     turn();
-    adopt("long", STATE_SLEEPING);
+    backfill("long", STATE_SLEEPING);
     wake_after(300 * MS);
     settle();
     cr_expect_eq(thread.past_ns, 200 * MS);
@@ -298,7 +299,7 @@ static uint64_t wait_at(const struct site *site)
     } else {
         change_phase(PHASE_SKIPPED);
         if (visit_ns < thread.now_ns + length_ns)
-            adopt(site->name, STATE_NETWORK);
+            backfill(site->name, STATE_NETWORK);
     }
     wake_after(length_ns);
     return length_ns;
@@ -334,7 +335,7 @@ Test(thread_time, sites_get_fair_shares_at_different_odds)
                        600000);
 }
 
-Test(thread_time, sites_get_fair_shares_when_some_of_their_waits_are_adopted)
+Test(thread_time, sites_get_fair_shares_when_some_of_their_waits_are_backfilled)
 {
     expect_fair_shares(
         (struct site[]){{"brief", 90, 5 * MS, 8}, {"middling", 8, 100 * MS, 8}, {"long", 2, 400 * MS, 8}}, 300000);
@@ -385,7 +386,7 @@ static void wait_for_reuse(void)
 {
     change_phase(PHASE_WATCHED);
     thread_time_observe(thread.thread_time, &thread.clock, thread.now_ns);
-    thread_time_change_hands(thread.thread_time, &thread.alike, thread.now_ns);
+    thread_time_reassign(thread.thread_time, &thread.alike, thread.now_ns);
     thread_time_waits(thread.thread_time,
                       &(struct wait_start){ROW_NONE, STATE_WAITING, 1, thread.clock.switches, NULL});
 }
@@ -399,7 +400,7 @@ Test(thread_time, a_change_of_hands_leaves_each_ruby_thread_its_own_time_and_dro
     wake_after(SECOND_NS);
     pass(3 * MS);
     thread_time_observe(thread.thread_time, &thread.clock, thread.now_ns);
-    thread_time_change_hands(thread.thread_time, &thread.alike, thread.now_ns);
+    thread_time_reassign(thread.thread_time, &thread.alike, thread.now_ns);
     sample("second");
     settle();
     expect_wall("first", 4 * MS);
@@ -417,7 +418,7 @@ Test(thread_time, skipped_time_between_two_ruby_threads_goes_to_neither)
     wake_after(40 * MS);
     pass(3 * MS);
     thread_time_observe(thread.thread_time, &thread.clock, thread.now_ns);
-    thread_time_change_hands(thread.thread_time, &thread.alike, thread.now_ns);
+    thread_time_reassign(thread.thread_time, &thread.alike, thread.now_ns);
     sample("second");
     settle();
     expect_wall("", 3 * MS);

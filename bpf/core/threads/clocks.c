@@ -27,7 +27,7 @@ __noinline int clock_stop(uint32_t tid)
         .clock = entry->clock,
     };
     bpf_map_delete_elem(&threads, &tid);
-    bpf_map_delete_elem(&adopted, &tid);
+    bpf_map_delete_elem(&backfilled, &tid);
     ring_send_vital(&record, sizeof(record), false);
     return 1;
 }

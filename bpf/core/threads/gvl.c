@@ -4,7 +4,7 @@
 #include "core/tasks.h"
 
 int gvl_add_waiter(walk_ref ref, uint64_t thread);
-int gvl_try_adopting(walk_ref ref, uint32_t position);
+int gvl_try_backfilling(walk_ref ref, uint32_t position);
 
 static __always_inline struct thread_entry *entry_of(walk_ref ref, struct walk *walk, uint64_t thread)
 {
@@ -13,15 +13,15 @@ static __always_inline struct thread_entry *entry_of(walk_ref ref, struct walk *
     return entry && entry->image.born_ns == walk->sample.header.image.born_ns ? entry : NULL;
 }
 
-static __always_inline bool is_orphan(const struct thread_entry *entry, uint64_t now_ns)
+static __always_inline bool needs_backfill(const struct thread_entry *entry, uint64_t now_ns)
 {
-    if (entry->clock.phase != PHASE_SKIPPED || now_ns < entry->clock.phase_start_ns + settings.gvl_adoption_ns)
+    if (entry->clock.phase != PHASE_SKIPPED || now_ns < entry->clock.phase_start_ns + settings.gvl_backfill_ns)
         return false;
-    const uint32_t *number = bpf_map_lookup_elem(&adopted, &entry->tid);
+    const uint32_t *number = bpf_map_lookup_elem(&backfilled, &entry->tid);
     return !number || *number != entry->clock.switches;
 }
 
-/* Gives whether its wait is to be adopted. */
+/* Gives whether its wait is to be backfilled. */
 __noinline int gvl_add_waiter(walk_ref ref, uint64_t thread)
 {
     struct walk *walk = walk_of(ref);
@@ -35,10 +35,10 @@ __noinline int gvl_add_waiter(walk_ref ref, uint64_t thread)
     walk->queue.waiters[position].thread = thread;
     walk->queue.waiters[position].switches = entry ? entry->clock.switches : 0;
     walk->queue.count++;
-    return entry && is_orphan(entry, walk->sample.time_ns);
+    return entry && needs_backfill(entry, walk->sample.time_ns);
 }
 
-/* Gives whether any wait is to be adopted. */
+/* Gives whether any wait is to be backfilled. */
 __noinline int gvl_send_queue(walk_ref ref)
 {
     struct walk *walk = walk_of(ref);
@@ -48,12 +48,12 @@ __noinline int gvl_send_queue(walk_ref ref)
     struct queue_record *queue = &walk->queue;
 
     queue->count = 0;
-    walk->orphans = 0;
+    walk->backfills_due = 0;
     walk->gvl_holder = walk->thread;
     uint64_t head = gvl_of(walk) + layout->gvl_queue;
     uint64_t node = peek(walk, head);
     for (uint32_t step = 0; step < QUEUE_MAX_WAITERS && node && node != head; step++) {
-        walk->orphans += (uint32_t)gvl_add_waiter(ref, node - layout->thread_queue_node);
+        walk->backfills_due += (uint32_t)gvl_add_waiter(ref, node - layout->thread_queue_node);
         node = peek(walk, node);
     }
     if (queue->count == 0)
@@ -64,10 +64,10 @@ __noinline int gvl_send_queue(walk_ref ref)
     queue->weight = walk->sample.weight;
     uint64_t size = offsetof(struct queue_record, waiters) + queue->count * sizeof(queue->waiters[0]);
     OPAQUE(size);
-    return size <= sizeof(*queue) && ring_send(queue, size, false) && walk->orphans;
+    return size <= sizeof(*queue) && ring_send(queue, size, false) && walk->backfills_due;
 }
 
-__noinline int gvl_try_adopting(walk_ref ref, uint32_t position)
+__noinline int gvl_try_backfilling(walk_ref ref, uint32_t position)
 {
     struct walk *walk = walk_of(ref);
     if (!walk)
@@ -76,7 +76,7 @@ __noinline int gvl_try_adopting(walk_ref ref, uint32_t position)
     OPAQUE(index);
     uint64_t thread = walk->queue.waiters[index % QUEUE_MAX_WAITERS].thread;
     const struct thread_entry *entry = entry_of(ref, walk, thread);
-    if (!entry || !is_orphan(entry, walk->sample.time_ns))
+    if (!entry || !needs_backfill(entry, walk->sample.time_ns))
         return 0;
 
     struct sample_record *sample = &walk->sample;
@@ -97,18 +97,18 @@ __noinline int gvl_try_adopting(walk_ref ref, uint32_t position)
     return 1;
 }
 
-__noinline int gvl_adopt_next(walk_ref ref)
+__noinline int gvl_backfill_next(walk_ref ref)
 {
     struct walk *walk = walk_of(ref);
     for (uint32_t position = 0; walk && position < QUEUE_MAX_WAITERS && position < walk->queue.count; position++)
-        if (gvl_try_adopting(ref, position))
+        if (gvl_try_backfilling(ref, position))
             return 1;
     return 0;
 }
 
-__noinline int gvl_send_adopted(walk_ref ref)
+__noinline int gvl_send_backfilled(walk_ref ref)
 {
     struct walk *walk = walk_of(ref);
     return walk && sample_send(ref) &&
-           add_entry(&adopted, &walk->sample.header.tid, &walk->sample.clock.switches, BPF_ANY, &state.lost_threads);
+           add_entry(&backfilled, &walk->sample.header.tid, &walk->sample.clock.switches, BPF_ANY, &state.lost_threads);
 }

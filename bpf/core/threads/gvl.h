@@ -8,17 +8,17 @@
 #include "walk/reading.h"
 
 enum {
-    GVL_MAX_ADOPTIONS = 4 /* in one sample */
+    GVL_MAX_BACKFILLS = 4 /* in one sample */
 };
 
 /* Sends the queue of the loaded thread's GVL. */
 int gvl_send_queue(walk_ref ref);
 
 /* Finds a waiter whose wait was skipped and is growing long, and fills in all of a sample of it but the stack. */
-int gvl_adopt_next(walk_ref ref);
-int gvl_send_adopted(walk_ref ref);
+int gvl_backfill_next(walk_ref ref);
+int gvl_send_backfilled(walk_ref ref);
 
-/* Under this key the memo holds the tid of a Ruby thread. */
+/* Under this key the frame cache holds the tid of a Ruby thread. */
 static __always_inline uint64_t gvl_tid_key(const struct walk *walk, uint64_t thread)
 {
     return mix(~walk->salt, thread);
@@ -29,8 +29,8 @@ static __always_inline void gvl_sample_waiters(walk_ref ref)
 {
     if (!gvl_send_queue(ref))
         return;
-    for (uint32_t adoptions = 0; adoptions < GVL_MAX_ADOPTIONS && gvl_adopt_next(ref); adoptions++) {
+    for (uint32_t backfills = 0; backfills < GVL_MAX_BACKFILLS && gvl_backfill_next(ref); backfills++) {
         sample_thread(ref);
-        gvl_send_adopted(ref);
+        gvl_send_backfilled(ref);
     }
 }

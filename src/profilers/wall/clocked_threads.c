@@ -1,6 +1,5 @@
 #include "profilers/wall/clocked_threads.h"
 
-#include "native/sleeper.h"
 #include "profilers/wall/thread_time.h"
 
 struct native_thread {
@@ -15,10 +14,10 @@ struct native_thread {
     uint64_t sighted_ns;   /* in the GVL's queue, last, and in which of its waits */
     uint32_t sighted_wait;
     bool seeded_running;
-    bool has_entry; /* in the kernel, as seen since the last settling */
+    bool has_entry; /* in the kernel, as seen since the last flush */
 };
 
-struct wall {
+struct clocked_threads {
     struct thread_time_options options;
     const struct profiler_context *context;
     struct tracked_process *process;
@@ -40,85 +39,86 @@ static void free_thread(gpointer data)
 
 static void free_short_threads(gpointer data)
 {
-    struct short_threads *threads = data;
-    time_pool_clear(&threads->skipped);
-    time_pool_clear(&threads->running);
-    time_pool_clear(&threads->preempted);
-    g_free(threads);
+    struct short_threads *alike = data;
+    time_pool_clear(&alike->skipped);
+    time_pool_clear(&alike->running);
+    time_pool_clear(&alike->preempted);
+    g_free(alike);
 }
 
-struct wall *wall_new(const struct profiler_context *context, struct tracked_process *process, struct costs *costs,
-                      uint64_t since_ns)
+struct clocked_threads *clocked_new(const struct profiled_process *process, uint64_t since_ns)
 {
-    struct wall *wall = g_new(struct wall, 1);
-    *wall = (struct wall){
-        .options = {context->tick_ns, gvl_adoption_ns(context->options), DRAIN_INTERVAL_NS},
+    const struct profiler_context *context = process->context;
+    struct clocked_threads *threads = g_new(struct clocked_threads, 1);
+    *threads = (struct clocked_threads){
+        .options = {context->tick_ns, gvl_backfill_ns(context->options), DRAIN_INTERVAL_NS},
         .context = context,
-        .process = process,
-        .costs = costs,
+        .process = process->tracked,
+        .costs = process->costs,
         .since_ns = since_ns,
         .short_threads = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_short_threads),
         .by_tid = g_hash_table_new_full(NULL, NULL, NULL, free_thread),
         .by_ruby_thread = g_hash_table_new(NULL, NULL),
     };
-    return wall;
+    return threads;
 }
 
-void wall_free(struct wall *wall)
+void clocked_free(struct clocked_threads *threads)
 {
-    if (!wall)
+    if (!threads)
         return;
-    g_hash_table_unref(wall->by_ruby_thread);
-    g_hash_table_unref(wall->by_tid);
-    g_hash_table_unref(wall->short_threads);
-    g_free(wall);
+    g_hash_table_unref(threads->by_ruby_thread);
+    g_hash_table_unref(threads->by_tid);
+    g_hash_table_unref(threads->short_threads);
+    g_free(threads);
 }
 
-static struct native_thread *thread_with(struct wall *wall, uint32_t tid)
+static struct native_thread *thread_with(struct clocked_threads *threads, uint32_t tid)
 {
-    struct native_thread *thread = g_hash_table_lookup(wall->by_tid, GUINT_TO_POINTER(tid));
+    struct native_thread *thread = g_hash_table_lookup(threads->by_tid, GUINT_TO_POINTER(tid));
     if (!thread) {
         thread = g_new0(struct native_thread, 1);
-        thread->thread_time = thread_time_new(wall->context->builder, &wall->options, wall->since_ns);
-        g_hash_table_insert(wall->by_tid, GUINT_TO_POINTER(tid), thread);
+        thread->thread_time = thread_time_new(threads->context->builder, &threads->options, threads->since_ns);
+        g_hash_table_insert(threads->by_tid, GUINT_TO_POINTER(tid), thread);
     }
     return thread;
 }
 
-static struct native_thread *running(const struct wall *wall, uint64_t ruby_thread)
+static struct native_thread *running(const struct clocked_threads *threads, uint64_t ruby_thread)
 {
-    return g_hash_table_lookup(wall->by_ruby_thread, GSIZE_TO_POINTER(ruby_thread));
+    return g_hash_table_lookup(threads->by_ruby_thread, GSIZE_TO_POINTER(ruby_thread));
 }
 
-static void disown(struct wall *wall, struct native_thread *thread)
+static void forget_ruby_thread(struct clocked_threads *threads, struct native_thread *thread)
 {
-    if (running(wall, thread->ruby_thread) == thread)
-        g_hash_table_remove(wall->by_ruby_thread, GSIZE_TO_POINTER(thread->ruby_thread));
+    if (running(threads, thread->ruby_thread) == thread)
+        g_hash_table_remove(threads->by_ruby_thread, GSIZE_TO_POINTER(thread->ruby_thread));
 }
 
 /* Threads are alike if they waited under one name, which unlike a name in a CPU sample is known of them all. */
-static struct short_threads *threads_like(struct wall *wall, const struct native_thread *thread)
+static struct short_threads *threads_like(struct clocked_threads *threads, const struct native_thread *thread)
 {
     const char *name = thread->waited_as ? thread->waited_as : "";
-    struct short_threads *alike = g_hash_table_lookup(wall->short_threads, name);
+    struct short_threads *alike = g_hash_table_lookup(threads->short_threads, name);
     if (!alike) {
         alike = g_new0(struct short_threads, 1);
-        g_hash_table_insert(wall->short_threads, g_strdup(name), alike);
+        g_hash_table_insert(threads->short_threads, g_strdup(name), alike);
     }
     return alike;
 }
 
 /* Ruby keeps native threads for reuse, and has some of its own. Gives whether this one's time counts now. */
-static bool identify(struct wall *wall, struct native_thread *thread, const struct symbolized *stack, uint64_t now_ns)
+static bool identify(struct clocked_threads *threads, struct native_thread *thread, const struct symbolized *stack,
+                     uint64_t now_ns)
 {
     uint64_t ruby_thread = stack->shared ? 0 : stack->thread;
     if (ruby_thread != thread->ruby_thread) {
-        thread_time_change_hands(thread->thread_time, threads_like(wall, thread), now_ns);
+        thread_time_reassign(thread->thread_time, threads_like(threads, thread), now_ns);
         g_clear_pointer(&thread->waited_as, g_free);
-        disown(wall, thread);
+        forget_ruby_thread(threads, thread);
         thread->ruby_thread = ruby_thread;
         if (ruby_thread)
-            g_hash_table_insert(wall->by_ruby_thread, GSIZE_TO_POINTER(ruby_thread), thread);
+            g_hash_table_insert(threads->by_ruby_thread, GSIZE_TO_POINTER(ruby_thread), thread);
     }
     if (g_strcmp0(thread->name, stack->thread_name) != 0) {
         g_free(thread->name);
@@ -127,22 +127,22 @@ static bool identify(struct wall *wall, struct native_thread *thread, const stru
     return ruby_thread != 0;
 }
 
-static void take_clock(struct wall *wall, struct native_thread *thread, const struct thread_clock *clock,
+static void take_clock(struct clocked_threads *threads, struct native_thread *thread, const struct thread_clock *clock,
                        uint64_t now_ns)
 {
     thread_time_observe(thread->thread_time, clock, now_ns);
     if (clock->switches > thread->switches) {
-        wall->costs->hook_ns += clock->hook_ns - MIN(thread->hook_ns, clock->hook_ns);
-        wall->costs->switches += clock->switches - thread->switches;
+        threads->costs->hook_ns += clock->hook_ns - MIN(thread->hook_ns, clock->hook_ns);
+        threads->costs->switches += clock->switches - thread->switches;
         thread->hook_ns = clock->hook_ns;
         thread->switches = clock->switches;
     }
 }
 
-static void start_wait(struct wall *wall, struct native_thread *thread, const struct symbolized *stack,
+static void start_wait(struct clocked_threads *threads, struct native_thread *thread, const struct symbolized *stack,
                        const struct wait_facts *facts, struct wait_start wait)
 {
-    const struct native_thread *holder = running(wall, facts->gvl_holder);
+    const struct native_thread *holder = running(threads, facts->gvl_holder);
     wait.row = thread->ruby_thread ? stack->row : ROW_NONE;
     wait.state = stack->state;
     wait.gvl_holder = holder && holder != thread ? holder->name : NULL;
@@ -153,30 +153,7 @@ static void start_wait(struct wall *wall, struct native_thread *thread, const st
     }
 }
 
-struct symbolized wall_observe_snapshot(const struct profiler_context *context, struct tracked_process *process,
-                                        const struct thread_snapshot *snapshot)
-{
-    pid_t pid = (pid_t)process->image.pid;
-    bool native = context->options->native && snapshot->tid && !snapshot->running;
-    g_autofree char *kernel_stack = native ? sleeper_kernel_stack(pid, snapshot->tid) : NULL;
-    g_autofree struct native_capture *capture = native ? sleeper_capture(pid, snapshot) : NULL;
-    return symbolize_stack(context->symbolizer, process,
-                           &(struct raw_stack){
-                               .pid = process->image.pid,
-                               .tid = (uint32_t)snapshot->tid,
-                               .thread_key = snapshot->thread_key,
-                               .keys = snapshot->keys,
-                               .key_count = snapshot->key_count,
-                               .wait = snapshot->running ? NULL : &snapshot->wait,
-                               .wants_native = native,
-                               .capture = capture,
-                               .captured_ns = monotonic_ns(),
-                               .kernel_stack = kernel_stack,
-                               .trace = &snapshot->trace,
-                           });
-}
-
-void wall_seed(struct wall *wall, const GPtrArray *snapshots)
+void clocked_seed(struct clocked_threads *threads, const GPtrArray *snapshots)
 {
     /* Running threads go first, so that the GVL's holder has a name by the time that its waiters ask. */
     guint count = snapshots->len;
@@ -184,24 +161,24 @@ void wall_seed(struct wall *wall, const GPtrArray *snapshots)
         const struct thread_snapshot *snapshot = snapshots->pdata[turn < count ? turn : turn - count];
         if (!snapshot->tid || snapshot->running != (turn < count))
             continue;
-        g_auto(Symbolized) stack = wall_observe_snapshot(wall->context, wall->process, snapshot);
-        struct native_thread *thread = stack.shared ? NULL : thread_with(wall, (uint32_t)snapshot->tid);
-        if (!thread || !identify(wall, thread, &stack, wall->since_ns))
+        g_auto(Symbolized) stack = symbolize_snapshot(threads->context->symbolizer, threads->process, snapshot);
+        struct native_thread *thread = stack.shared ? NULL : thread_with(threads, (uint32_t)snapshot->tid);
+        if (!thread || !identify(threads, thread, &stack, threads->since_ns))
             continue;
         thread->seeded_running = snapshot->running;
         if (snapshot->running)
-            thread_time_ran(thread->thread_time, stack.row, stack.row, 0, wall->since_ns);
+            thread_time_ran(thread->thread_time, stack.row, stack.row, 0, threads->since_ns);
         else
-            start_wait(wall, thread, &stack, &snapshot->wait, (struct wait_start){.odds = 1, .number = 0});
+            start_wait(threads, thread, &stack, &snapshot->wait, (struct wait_start){.odds = 1, .number = 0});
     }
 }
 
 /* Ruby 2.5 keeps no queue, but there every wait for the GVL is seen to begin. */
-static void sight_all_waiters(struct wall *wall, const struct native_thread *holder, uint64_t weight_ns)
+static void sight_all_waiters(struct clocked_threads *threads, const struct native_thread *holder, uint64_t weight_ns)
 {
     GHashTableIter cursor;
     gpointer value;
-    for (g_hash_table_iter_init(&cursor, wall->by_ruby_thread); g_hash_table_iter_next(&cursor, NULL, &value);) {
+    for (g_hash_table_iter_init(&cursor, threads->by_ruby_thread); g_hash_table_iter_next(&cursor, NULL, &value);) {
         struct native_thread *thread = value;
         uint32_t number;
         if (thread != holder && thread_time_waits_for_gvl(thread->thread_time, &number))
@@ -209,48 +186,42 @@ static void sight_all_waiters(struct wall *wall, const struct native_thread *hol
     }
 }
 
-static void enter_start_delay(struct wall *wall, struct native_thread *thread, const struct sample_record *sample)
+static void enter_start_delay(struct clocked_threads *threads, struct native_thread *thread,
+                              const struct sample_record *sample)
 {
     uint64_t delay_ns = thread_time_take_start_delay(thread->thread_time);
     if (!delay_ns)
         return;
-    struct raw_stack frameless = {
-        .pid = sample->header.image.pid,
-        .tid = sample->header.tid,
-        .thread_key = sample->thread_key,
-        .wait = &(struct wait_facts){.flags = WAIT_PREEMPTED},
-        .trace = &(struct trace_facts){.span_id = 0},
-    };
-    g_auto(Symbolized) stack = symbolize_stack(wall->context->symbolizer, wall->process, &frameless);
-    struct profile_builder *builder = wall->context->builder;
-    builder_add_value(builder, builder_timed_row(builder, stack.row, sample->clock.born_ns + delay_ns), VALUE_WALL_TIME,
+    row_id row = symbolize_start_delay(threads->context->symbolizer, threads->process, sample);
+    struct profile_builder *builder = threads->context->builder;
+    builder_add_value(builder, builder_timed_row(builder, row, sample->clock.born_ns + delay_ns), VALUE_WALL_TIME,
                       delay_ns);
 }
 
-void wall_handle_sample(struct wall *wall, const struct sample_record *sample, const struct symbolized *stack,
-                        row_id timed_row)
+void clocked_handle_sample(struct clocked_threads *threads, const struct sample_record *sample,
+                           const struct symbolized *stack, row_id timed_row)
 {
-    /* A clock from before this wall began belongs to one that has been settled. */
-    if (!sample->clock.born_ns || sample->time_ns < wall->since_ns)
+    /* A clock from before `since_ns` was counted when the process last changed to polling. */
+    if (!sample->clock.born_ns || sample->time_ns < threads->since_ns)
         return;
     bool waits = sample->header.kind == RECORD_WAIT;
-    struct native_thread *thread = thread_with(wall, sample->header.tid);
-    take_clock(wall, thread, &sample->clock, waits ? sample->clock.phase_start_ns : sample->time_ns);
-    bool counts = identify(wall, thread, stack, sample->time_ns);
+    struct native_thread *thread = thread_with(threads, sample->header.tid);
+    take_clock(threads, thread, &sample->clock, waits ? sample->clock.phase_start_ns : sample->time_ns);
+    bool counts = identify(threads, thread, stack, sample->time_ns);
     if (counts)
-        enter_start_delay(wall, thread, sample);
+        enter_start_delay(threads, thread, sample);
 
     if (waits) {
-        wall->costs->extra_waits += (sample->flags & SAMPLE_BEYOND_BUDGET) != 0;
-        start_wait(wall, thread, stack, &sample->wait,
+        threads->costs->extra_waits += (sample->flags & SAMPLE_BEYOND_BUDGET) != 0;
+        start_wait(threads, thread, stack, &sample->wait,
                    (struct wait_start){.odds = sample->weight, .number = sample->clock.switches});
     } else if (counts) {
         thread->sampled_ns = sample->time_ns;
         thread->preempted_ns = thread_time_preempted_ns(thread->thread_time);
         thread_time_ran(thread->thread_time, stack->row, timed_row, sample->weight, sample->time_ns);
         if ((sample->flags & SAMPLE_HOLDS_GVL) &&
-            !layout_has(ruby_process_binary(wall->process->ruby)->build.layout.gvl_queue))
-            sight_all_waiters(wall, thread, sample->weight * wall->context->tick_ns);
+            !layout_has(ruby_process_binary(threads->process->ruby)->build.layout.gvl_queue))
+            sight_all_waiters(threads, thread, sample->weight * threads->context->tick_ns);
     }
 }
 
@@ -267,92 +238,95 @@ static void sight(struct native_thread *waiter, uint32_t wait, const struct nati
     thread_time_sighted(waiter->thread_time, wait, holder->name, weight_ns);
 }
 
-void wall_handle_queue(struct wall *wall, const struct queue_record *queue)
+void clocked_handle_queue(struct clocked_threads *threads, const struct queue_record *queue)
 {
-    const struct native_thread *holder = g_hash_table_lookup(wall->by_tid, GUINT_TO_POINTER(queue->header.tid));
+    const struct native_thread *holder = g_hash_table_lookup(threads->by_tid, GUINT_TO_POINTER(queue->header.tid));
     for (uint32_t index = 0; holder && holder->name && index < queue->count; index++) {
-        struct native_thread *waiter = running(wall, queue->waiters[index].thread);
+        struct native_thread *waiter = running(threads, queue->waiters[index].thread);
         if (waiter && waiter != holder)
-            sight(waiter, (uint32_t)queue->waiters[index].switches, holder, queue->weight * wall->context->tick_ns);
+            sight(waiter, (uint32_t)queue->waiters[index].switches, holder, queue->weight * threads->context->tick_ns);
     }
 }
 
-void wall_handle_thread_end(struct wall *wall, const struct thread_end_record *record)
+void clocked_handle_thread_end(struct clocked_threads *threads, const struct thread_end_record *record)
 {
-    if (record->time_ns < wall->since_ns)
+    if (record->time_ns < threads->since_ns)
         return;
-    struct native_thread *thread = thread_with(wall, record->header.tid);
-    take_clock(wall, thread, &record->clock, record->time_ns);
-    thread_time_end(thread->thread_time, threads_like(wall, thread), record->time_ns);
-    disown(wall, thread);
-    g_hash_table_remove(wall->by_tid, GUINT_TO_POINTER(record->header.tid));
+    struct native_thread *thread = thread_with(threads, record->header.tid);
+    take_clock(threads, thread, &record->clock, record->time_ns);
+    thread_time_end(thread->thread_time, threads_like(threads, thread), record->time_ns);
+    forget_ruby_thread(threads, thread);
+    g_hash_table_remove(threads->by_tid, GUINT_TO_POINTER(record->header.tid));
 }
 
 /* A thread that is not known has either sent nothing yet, and so has no row, or has ended since the entry was read. */
-void wall_observe(struct wall *wall, const struct thread_entry *entry, uint64_t now_ns)
+void clocked_observe(struct clocked_threads *threads, const struct thread_entry *entry, uint64_t now_ns)
 {
-    struct native_thread *thread = g_hash_table_lookup(wall->by_tid, GUINT_TO_POINTER(entry->tid));
+    struct native_thread *thread = g_hash_table_lookup(threads->by_tid, GUINT_TO_POINTER(entry->tid));
     if (!thread)
         return;
-    take_clock(wall, thread, &entry->clock, now_ns);
+    take_clock(threads, thread, &entry->clock, now_ns);
     thread->has_entry = true;
 }
 
-bool wall_is_orphan(struct wall *wall, const struct thread_entry *entry, uint64_t now_ns, uint64_t *last_thread)
+bool clocked_needs_backfill(struct clocked_threads *threads, const struct thread_entry *entry, uint64_t now_ns,
+                            uint64_t *last_thread)
 {
     const struct thread_clock *clock = &entry->clock;
     if (clock->phase != PHASE_SKIPPED || now_ns < clock->phase_start_ns + LONG_WAIT_NS)
         return false;
-    const struct native_thread *thread = g_hash_table_lookup(wall->by_tid, GUINT_TO_POINTER(entry->tid));
+    const struct native_thread *thread = g_hash_table_lookup(threads->by_tid, GUINT_TO_POINTER(entry->tid));
     *last_thread = thread ? thread->ruby_thread : 0;
     return !thread || !thread_time_is_watching(thread->thread_time, clock->switches);
 }
 
-void wall_adopt(struct wall *wall, const struct thread_entry *entry, const struct thread_snapshot *snapshot)
+void clocked_backfill(struct clocked_threads *threads, const struct thread_entry *entry,
+                      const struct thread_snapshot *snapshot)
 {
-    struct native_thread *thread = thread_with(wall, entry->tid);
-    take_clock(wall, thread, &entry->clock, entry->clock.phase_start_ns);
+    struct native_thread *thread = thread_with(threads, entry->tid);
+    take_clock(threads, thread, &entry->clock, entry->clock.phase_start_ns);
     /* With no snapshot its Ruby thread has ended, and the native one waits to be used again. */
     g_auto(Symbolized) stack = {.row = ROW_NONE};
     if (snapshot && snapshot->tid == (pid_t)entry->tid)
-        stack = wall_observe_snapshot(wall->context, wall->process, snapshot);
-    identify(wall, thread, &stack, entry->clock.phase_start_ns);
-    start_wait(wall, thread, &stack, snapshot ? &snapshot->wait : &(struct wait_facts){0},
+        stack = symbolize_snapshot(threads->context->symbolizer, threads->process, snapshot);
+    identify(threads, thread, &stack, entry->clock.phase_start_ns);
+    start_wait(threads, thread, &stack, snapshot ? &snapshot->wait : &(struct wait_facts){0},
                (struct wait_start){.odds = 1, .number = entry->clock.switches});
 }
 
 /* Gives whether it is still there. Its end is not reported if the ring was full, or if it was running when it was
  * seeded and ended before it got a clock. */
-static bool settle_thread(const struct wall *wall, struct native_thread *thread, pid_t tid, uint64_t now_ns)
+static bool flush_thread(const struct clocked_threads *threads, struct native_thread *thread, pid_t tid,
+                         uint64_t now_ns)
 {
     bool clocked = thread_time_clock(thread->thread_time)->born_ns != 0;
-    bool gone =
-        (clocked ? !thread->has_entry : thread->seeded_running) && !task_exists((pid_t)wall->process->image.pid, tid);
+    bool gone = (clocked ? !thread->has_entry : thread->seeded_running) &&
+                !task_exists((pid_t)threads->process->image.pid, tid);
     if (clocked || !gone)
-        thread_time_settle(thread->thread_time, now_ns);
+        thread_time_flush(thread->thread_time, now_ns);
     thread->has_entry = false;
     return !gone;
 }
 
-static gboolean settle_short_threads(gpointer name, gpointer threads, gpointer builder)
+static gboolean flush_short_threads(gpointer name, gpointer alike, gpointer builder)
 {
     (void)name;
-    short_threads_flush(threads, builder);
+    short_threads_flush(alike, builder);
     return TRUE;
 }
 
-void wall_flush(struct wall *wall, uint64_t now_ns)
+void clocked_flush(struct clocked_threads *threads, uint64_t now_ns)
 {
     GHashTableIter cursor;
     gpointer tid;
     gpointer thread;
-    for (g_hash_table_iter_init(&cursor, wall->by_tid); g_hash_table_iter_next(&cursor, &tid, &thread);) {
-        if (!settle_thread(wall, thread, GPOINTER_TO_INT(tid), now_ns)) {
-            disown(wall, thread);
+    for (g_hash_table_iter_init(&cursor, threads->by_tid); g_hash_table_iter_next(&cursor, &tid, &thread);) {
+        if (!flush_thread(threads, thread, GPOINTER_TO_INT(tid), now_ns)) {
+            forget_ruby_thread(threads, thread);
             g_hash_table_iter_remove(&cursor);
         }
     }
-    g_hash_table_foreach_remove(wall->short_threads, settle_short_threads, wall->context->builder);
+    g_hash_table_foreach_remove(threads->short_threads, flush_short_threads, threads->context->builder);
 }
 
 static void carry_thread(gpointer tid, gpointer thread, gpointer earlier)
@@ -361,7 +335,7 @@ static void carry_thread(gpointer tid, gpointer thread, gpointer earlier)
     thread_time_carry(((struct native_thread *)thread)->thread_time, earlier);
 }
 
-void wall_carry(struct wall *wall, const struct profile *earlier)
+void clocked_carry(struct clocked_threads *threads, const struct profile *earlier)
 {
-    g_hash_table_foreach(wall->by_tid, carry_thread, (gpointer)earlier);
+    g_hash_table_foreach(threads->by_tid, carry_thread, (gpointer)earlier);
 }

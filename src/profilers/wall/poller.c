@@ -1,6 +1,5 @@
 #include "profilers/wall/poller.h"
 
-#include "profilers/wall/clocked_threads.h"
 #include "profilers/wall/thread_draw.h"
 
 #define IDLE_SLOT_NS (40 * MILLISECOND_NS)
@@ -23,7 +22,7 @@ struct polled_thread {
     struct listed_thread listed;
     char *name;
 
-    uint64_t since_ns;    /* its birth, or the last settling */
+    uint64_t since_ns;    /* its birth, or the last flush */
     uint64_t credited_ns; /* since then, with `pending_ns` */
     double least_chance;
     row_id row; /* at its last read */
@@ -63,14 +62,13 @@ static void free_thread(gpointer data)
     g_free(thread);
 }
 
-struct poller *poller_new(const struct profiler_context *context, struct tracked_process *process, struct costs *costs,
-                          bool shared_only, uint64_t since_ns)
+struct poller *poller_new(const struct profiled_process *process, bool shared_only, uint64_t since_ns)
 {
     struct poller *poller = g_new(struct poller, 1);
     *poller = (struct poller){
-        .context = context,
-        .process = process,
-        .costs = costs,
+        .context = process->context,
+        .process = process->tracked,
+        .costs = process->costs,
         .shared_only = shared_only,
         .threads = g_ptr_array_new_with_free_func(free_thread),
         .by_address = g_hash_table_new(NULL, NULL),
@@ -204,7 +202,7 @@ static row_id row_of(const struct poller *poller, struct polled_thread *thread, 
     struct profile_builder *builder = poller->context->builder;
     g_auto(Symbolized) stack = {.row = thread->cpu_row, .state = STATE_HAD_CPU};
     if (!snapshot->unwalked) {
-        stack = wall_observe_snapshot(poller->context, poller->process, snapshot);
+        stack = symbolize_snapshot(poller->context->symbolizer, poller->process, snapshot);
         g_free(thread->name);
         thread->name = g_steal_pointer(&stack.thread_name);
     }
@@ -350,8 +348,8 @@ void poller_note_cpu(struct poller *poller, const struct symbolized *stack)
         thread->name = g_strdup(stack->thread_name);
 }
 
-/* The estimate of a life is off by less than a gap between reads. Where that is small, the last read makes up for it.
- */
+/* A living thread's estimated time differs from its known life by less than one gap between reads. If it was read
+ * FEWEST_READS times or more, that difference goes to its last stack. */
 void poller_flush(struct poller *poller, struct thread_reader *thread_reader, uint64_t now_ns)
 {
     for (guint index = 0; index < poller->threads->len; index++) {

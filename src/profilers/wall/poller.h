@@ -7,20 +7,18 @@
 #pragma once
 
 #include "profilers/profiler.h"
-#include "ruby/threads/snapshot.h"
 
 struct poller;
 
-/* Borrows all three, and adds what it costs to `costs`. Time counts from `since_ns`, and the first poll is due then. */
-struct poller *poller_new(const struct profiler_context *context, struct tracked_process *process, struct costs *costs,
-                          bool shared_only, uint64_t since_ns);
+/* Borrows the process, and adds to its costs. Time counts from `since_ns`, and the first poll is due then. */
+struct poller *poller_new(const struct profiled_process *process, bool shared_only, uint64_t since_ns);
 void poller_free(struct poller *poller);
 
 uint64_t poller_due_ns(const struct poller *poller);
 uint32_t poller_thread_count(const struct poller *poller);
 uint64_t poller_births(const struct poller *poller); /* the threads that were seen to start, in all */
 
-/* In both, `surveyor` is NULL if the process cannot be read. */
+/* In both, `thread_reader` is NULL if the process cannot be read. */
 void poller_poll(struct poller *poller, struct thread_reader *thread_reader, const struct limits *limits,
                  uint64_t now_ns);
 void poller_flush(struct poller *poller, struct thread_reader *thread_reader, uint64_t now_ns);

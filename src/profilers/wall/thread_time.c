@@ -54,8 +54,8 @@ static void clear_sighting(gpointer sighting)
 struct thread_time *thread_time_new(struct profile_builder *builder, const struct thread_time_options *options,
                                     uint64_t since_ns)
 {
-    struct thread_time *thread_time = g_new(struct thread_time, 1);
-    *thread_time = (struct thread_time){
+    struct thread_time *thread = g_new(struct thread_time, 1);
+    *thread = (struct thread_time){
         .builder = builder,
         .options = options,
         .until_ns = since_ns,
@@ -63,18 +63,18 @@ struct thread_time *thread_time_new(struct profile_builder *builder, const struc
         .wait = {.row = ROW_NONE, .number = NO_WAIT},
         .sightings = g_array_new(FALSE, FALSE, sizeof(struct sighting)),
     };
-    g_array_set_clear_func(thread_time->sightings, clear_sighting);
-    return thread_time;
+    g_array_set_clear_func(thread->sightings, clear_sighting);
+    return thread;
 }
 
-void thread_time_free(struct thread_time *thread_time)
+void thread_time_free(struct thread_time *thread)
 {
-    if (!thread_time)
+    if (!thread)
         return;
-    time_pool_clear(&thread_time->skipped);
-    g_array_unref(thread_time->sightings);
-    g_free(thread_time->first_holder);
-    g_free(thread_time);
+    time_pool_clear(&thread->skipped);
+    g_array_unref(thread->sightings);
+    g_free(thread->first_holder);
+    g_free(thread);
 }
 
 static uint64_t excess(uint64_t value, uint64_t over)
@@ -82,27 +82,27 @@ static uint64_t excess(uint64_t value, uint64_t over)
     return value > over ? value - over : 0;
 }
 
-static row_id credit(struct thread_time *thread_time, row_id row, uint64_t length_ns, uint64_t end_ns)
+static row_id credit(struct thread_time *thread, row_id row, uint64_t length_ns, uint64_t end_ns)
 {
-    row = length_ns ? builder_timed_row(thread_time->builder, row, end_ns) : ROW_NONE;
-    builder_add_value(thread_time->builder, row, VALUE_WALL_TIME, length_ns);
+    row = length_ns ? builder_timed_row(thread->builder, row, end_ns) : ROW_NONE;
+    builder_add_value(thread->builder, row, VALUE_WALL_TIME, length_ns);
     return row;
 }
 
-/* How many skipped waits the watched one stands for. Those that are long enough are adopted, and stand for themselves.
- */
-static double skipped_alike(const struct thread_time *thread_time, uint64_t length_ns)
+/* How many skipped waits the watched one stands for: (odds - 1) * the chance that a wait of its length is not
+ * backfilled. That chance falls from 1 to 0 over one interval of whatever looks for long waits. */
+static double skipped_alike(const struct thread_time *thread, uint64_t length_ns)
 {
-    const struct thread_time_options *options = thread_time->options;
+    const struct thread_time_options *options = thread->options;
     double missed = 1 - (double)excess(length_ns, LONG_WAIT_NS) / (double)options->visit_ns;
-    if (thread_time->wait.state == STATE_WAITING_FOR_GVL)
-        missed = MIN(missed, 1 - (double)excess(length_ns, options->gvl_adopted_ns) / (double)options->tick_ns);
-    return (thread_time->wait.odds - 1) * MAX(missed, 0);
+    if (thread->wait.state == STATE_WAITING_FOR_GVL)
+        missed = MIN(missed, 1 - (double)excess(length_ns, options->gvl_backfilled_ns) / (double)options->tick_ns);
+    return (thread->wait.odds - 1) * MAX(missed, 0);
 }
 
 /* The parts of one wait, as they are entered in order. */
 struct parts {
-    struct thread_time *thread_time;
+    struct thread_time *thread;
     uint64_t at_ns;
     double alike;
 };
@@ -110,92 +110,89 @@ struct parts {
 static void add_part(struct parts *parts, row_id row, uint64_t length_ns)
 {
     parts->at_ns += length_ns;
-    row = credit(parts->thread_time, row, length_ns, parts->at_ns);
-    time_pool_add_share(&parts->thread_time->skipped, row, (double)length_ns * parts->alike);
+    row = credit(parts->thread, row, length_ns, parts->at_ns);
+    time_pool_add_share(&parts->thread->skipped, row, (double)length_ns * parts->alike);
 }
 
 static void add_gvl_parts(struct parts *parts, uint64_t length_ns, uint64_t sighted_ns)
 {
-    struct thread_time *thread_time = parts->thread_time;
-    struct profile_builder *builder = thread_time->builder;
+    struct thread_time *thread = parts->thread;
+    struct profile_builder *builder = thread->builder;
     uint64_t left_ns = length_ns;
-    for (guint index = 0; index + 1 < thread_time->sightings->len; index++) {
-        const struct sighting *sighting = &g_array_index(thread_time->sightings, struct sighting, index);
+    for (guint index = 0; index + 1 < thread->sightings->len; index++) {
+        const struct sighting *sighting = &g_array_index(thread->sightings, struct sighting, index);
         uint64_t part_ns =
             MIN(left_ns, (uint64_t)((double)length_ns * (double)sighting->weight_ns / (double)sighted_ns));
-        add_part(parts, builder_row_with_state(builder, thread_time->wait.row, STATE_WAITING_FOR_GVL, sighting->holder),
+        add_part(parts, builder_row_with_state(builder, thread->wait.row, STATE_WAITING_FOR_GVL, sighting->holder),
                  part_ns);
         left_ns -= part_ns;
     }
-    if (thread_time->sightings->len > 0) {
-        g_free(thread_time->first_holder);
-        thread_time->first_holder =
-            g_strdup(g_array_index(thread_time->sightings, struct sighting, thread_time->sightings->len - 1).holder);
+    if (thread->sightings->len > 0) {
+        g_free(thread->first_holder);
+        thread->first_holder =
+            g_strdup(g_array_index(thread->sightings, struct sighting, thread->sightings->len - 1).holder);
     }
-    add_part(parts,
-             builder_row_with_state(builder, thread_time->wait.row, STATE_WAITING_FOR_GVL, thread_time->first_holder),
+    add_part(parts, builder_row_with_state(builder, thread->wait.row, STATE_WAITING_FOR_GVL, thread->first_holder),
              left_ns);
 }
 
 /* How much of the watched wait's sleep was for the GVL, which comes at its end. */
-static uint64_t gvl_part_of(struct thread_time *thread_time, uint64_t asleep_ns, uint64_t sighted_ns)
+static uint64_t gvl_part_of(struct thread_time *thread, uint64_t asleep_ns, uint64_t sighted_ns)
 {
-    if (thread_time->wait.state == STATE_WAITING_FOR_GVL)
+    if (thread->wait.state == STATE_WAITING_FOR_GVL)
         return asleep_ns;
-    bool woken_by_a_thread = thread_time->wait.state == STATE_WAITING || thread_time->wait.state == STATE_BLOCKED;
+    bool woken_by_a_thread = thread->wait.state == STATE_WAITING || thread->wait.state == STATE_BLOCKED;
     if (!sighted_ns && !woken_by_a_thread)
         return 0;
-    uint64_t owed_ns = thread_time->owed_gvl_ns + sighted_ns;
-    thread_time->owed_gvl_ns = MIN(excess(owed_ns, asleep_ns), MAX_OWED_TICKS * thread_time->options->tick_ns);
+    uint64_t owed_ns = thread->owed_gvl_ns + sighted_ns;
+    thread->owed_gvl_ns = MIN(excess(owed_ns, asleep_ns), MAX_OWED_TICKS * thread->options->tick_ns);
     return MIN(owed_ns, asleep_ns);
 }
 
-static void enter_wait(struct thread_time *thread_time, uint64_t length_ns, uint64_t delay_ns, uint64_t end_ns)
+static void enter_wait(struct thread_time *thread, uint64_t length_ns, uint64_t delay_ns, uint64_t end_ns)
 {
     uint64_t sighted_ns = 0;
-    for (guint index = 0; index < thread_time->sightings->len; index++)
-        sighted_ns += g_array_index(thread_time->sightings, struct sighting, index).weight_ns;
+    for (guint index = 0; index < thread->sightings->len; index++)
+        sighted_ns += g_array_index(thread->sightings, struct sighting, index).weight_ns;
     uint64_t asleep_ns = length_ns - delay_ns;
-    uint64_t gvl_ns = gvl_part_of(thread_time, asleep_ns, sighted_ns);
+    uint64_t gvl_ns = gvl_part_of(thread, asleep_ns, sighted_ns);
 
-    struct parts parts = {thread_time, end_ns - length_ns, skipped_alike(thread_time, length_ns)};
-    add_part(&parts, thread_time->wait.row, asleep_ns - gvl_ns);
+    struct parts parts = {thread, end_ns - length_ns, skipped_alike(thread, length_ns)};
+    add_part(&parts, thread->wait.row, asleep_ns - gvl_ns);
     if (gvl_ns)
         add_gvl_parts(&parts, gvl_ns, sighted_ns);
     if (delay_ns)
-        add_part(&parts,
-                 builder_row_with_state(thread_time->builder, thread_time->wait.row, STATE_WAITING_FOR_CPU, NULL),
+        add_part(&parts, builder_row_with_state(thread->builder, thread->wait.row, STATE_WAITING_FOR_CPU, NULL),
                  delay_ns);
-    g_array_set_size(thread_time->sightings, 0);
+    g_array_set_size(thread->sightings, 0);
 }
 
 /* For skipped time when no wait was drawn. The thread's latest wait is the nearest that there is. */
-static row_id nearest_wait(const struct thread_time *thread_time)
+static row_id nearest_wait(const struct thread_time *thread)
 {
-    return thread_time->wait.row != ROW_NONE
-               ? thread_time->wait.row
-               : builder_row_with_state(thread_time->builder, thread_time->cpu_row, STATE_UNKNOWN, NULL);
+    return thread->wait.row != ROW_NONE ? thread->wait.row
+                                        : builder_row_with_state(thread->builder, thread->cpu_row, STATE_UNKNOWN, NULL);
 }
 
-static void share_out_skipped(struct thread_time *thread_time, uint64_t now_ns)
+static void share_out_skipped(struct thread_time *thread, uint64_t now_ns)
 {
-    time_pool_flush(&thread_time->skipped, thread_time->builder);
-    if (thread_time->skipped.unplaced_ns)
-        credit(thread_time, nearest_wait(thread_time), thread_time->skipped.unplaced_ns, now_ns);
-    thread_time->skipped.unplaced_ns = 0;
+    time_pool_flush(&thread->skipped, thread->builder);
+    if (thread->skipped.unplaced_ns)
+        credit(thread, nearest_wait(thread), thread->skipped.unplaced_ns, now_ns);
+    thread->skipped.unplaced_ns = 0;
 }
 
 /* The time before the clock began, or while there is none. */
-static void enter_unclocked(struct thread_time *thread_time, enum thread_phase phase, uint64_t until_ns)
+static void enter_unclocked(struct thread_time *thread, enum thread_phase phase, uint64_t until_ns)
 {
-    uint64_t length_ns = excess(until_ns, thread_time->until_ns);
-    thread_time->until_ns += length_ns;
+    uint64_t length_ns = excess(until_ns, thread->until_ns);
+    thread->until_ns += length_ns;
     if (phase == PHASE_RUNNING)
-        thread_time->running_ns += length_ns;
-    else if (phase != PHASE_COUNT && thread_time->wait.number == 0)
-        enter_wait(thread_time, length_ns, 0, until_ns);
+        thread->running_ns += length_ns;
+    else if (phase != PHASE_COUNT && thread->wait.number == 0)
+        enter_wait(thread, length_ns, 0, until_ns);
     else if (phase != PHASE_COUNT)
-        thread_time->skipped.unplaced_ns += length_ns;
+        thread->skipped.unplaced_ns += length_ns;
 }
 
 static uint64_t take_new(uint64_t *entered, uint64_t total)
@@ -205,8 +202,8 @@ static uint64_t take_new(uint64_t *entered, uint64_t total)
     return fresh;
 }
 
-/* A wait changes phase when it is adopted, and back if the kernel hears of that too late. What has been entered of it
- * under one phase must not be entered again under the other. */
+/* A wait changes phase when it is backfilled, and back if the kernel hears of that too late. What has been entered of
+ * it under one phase must not be entered again under the other. */
 static void move_entered(uint64_t entered_ns[], const uint64_t total_ns[], size_t from, size_t to)
 {
     uint64_t moved_ns = MIN(excess(entered_ns[from], total_ns[from]), excess(total_ns[to], entered_ns[to]));
@@ -214,152 +211,150 @@ static void move_entered(uint64_t entered_ns[], const uint64_t total_ns[], size_
     entered_ns[to] += moved_ns;
 }
 
-void thread_time_observe(struct thread_time *thread_time, const struct thread_clock *clock, uint64_t now_ns)
+void thread_time_observe(struct thread_time *thread, const struct thread_clock *clock, uint64_t now_ns)
 {
-    if (!clock->born_ns || clock->born_ns < thread_time->clock.born_ns)
+    if (!clock->born_ns || clock->born_ns < thread->clock.born_ns)
         return;
-    bool is_new = !thread_time->clock.born_ns && clock->phase_before == PHASE_COUNT;
-    if (!thread_time->clock.born_ns)
-        enter_unclocked(thread_time, clock->phase_before, clock->born_ns);
-    if (clock->born_ns != thread_time->clock.born_ns) {
-        memset(thread_time->entered_ns, 0, sizeof(thread_time->entered_ns));
-        thread_time->entered_delay_ns = 0;
-    } else if (clock->phase_start_ns < thread_time->clock.phase_start_ns) {
+    bool is_new = !thread->clock.born_ns && clock->phase_before == PHASE_COUNT;
+    if (!thread->clock.born_ns)
+        enter_unclocked(thread, clock->phase_before, clock->born_ns);
+    if (clock->born_ns != thread->clock.born_ns) {
+        memset(thread->entered_ns, 0, sizeof(thread->entered_ns));
+        thread->entered_delay_ns = 0;
+    } else if (clock->phase_start_ns < thread->clock.phase_start_ns) {
         return;
     }
-    thread_time->clock = *clock;
+    thread->clock = *clock;
 
-    bool adopted = clock->phase == PHASE_SKIPPED && thread_time->wait.number == clock->switches;
-    size_t present = adopted ? PHASE_WATCHED : clock->phase;
+    bool backfilled = clock->phase == PHASE_SKIPPED && thread->wait.number == clock->switches;
+    size_t present = backfilled ? PHASE_WATCHED : clock->phase;
     uint64_t total_ns[PHASE_COUNT];
     for (size_t phase = 0; phase < PHASE_COUNT; phase++)
         total_ns[phase] = clock->spent_ns[phase] + (phase == present ? excess(now_ns, clock->phase_start_ns) : 0);
-    move_entered(thread_time->entered_ns, total_ns, PHASE_SKIPPED, PHASE_WATCHED);
-    move_entered(thread_time->entered_ns, total_ns, PHASE_WATCHED, PHASE_SKIPPED);
+    move_entered(thread->entered_ns, total_ns, PHASE_SKIPPED, PHASE_WATCHED);
+    move_entered(thread->entered_ns, total_ns, PHASE_WATCHED, PHASE_SKIPPED);
     uint64_t fresh_ns[PHASE_COUNT];
     for (size_t phase = 0; phase < PHASE_COUNT; phase++)
-        fresh_ns[phase] = take_new(&thread_time->entered_ns[phase], total_ns[phase]);
+        fresh_ns[phase] = take_new(&thread->entered_ns[phase], total_ns[phase]);
     if (is_new && clock->woken_ns >= clock->born_ns + LONG_START_DELAY_NS) {
-        thread_time->start_delay_ns = MIN(clock->woken_ns - clock->born_ns, fresh_ns[PHASE_PREEMPTED]);
-        fresh_ns[PHASE_PREEMPTED] -= thread_time->start_delay_ns;
+        thread->start_delay_ns = MIN(clock->woken_ns - clock->born_ns, fresh_ns[PHASE_PREEMPTED]);
+        fresh_ns[PHASE_PREEMPTED] -= thread->start_delay_ns;
     }
-    thread_time->running_ns += fresh_ns[PHASE_RUNNING];
-    thread_time->ran_ns += fresh_ns[PHASE_RUNNING];
-    thread_time->preempted_ns += fresh_ns[PHASE_PREEMPTED];
-    thread_time->skipped.unplaced_ns += fresh_ns[PHASE_SKIPPED];
+    thread->running_ns += fresh_ns[PHASE_RUNNING];
+    thread->ran_ns += fresh_ns[PHASE_RUNNING];
+    thread->preempted_ns += fresh_ns[PHASE_PREEMPTED];
+    thread->skipped.unplaced_ns += fresh_ns[PHASE_SKIPPED];
 
-    uint64_t delay_ns = take_new(&thread_time->entered_delay_ns, clock->delay_ns);
-    bool still_waiting = present == PHASE_WATCHED && thread_time->wait.number == clock->switches;
+    uint64_t delay_ns = take_new(&thread->entered_delay_ns, clock->delay_ns);
+    bool still_waiting = present == PHASE_WATCHED && thread->wait.number == clock->switches;
     if (fresh_ns[PHASE_WATCHED])
-        enter_wait(thread_time, fresh_ns[PHASE_WATCHED], MIN(delay_ns, fresh_ns[PHASE_WATCHED]),
+        enter_wait(thread, fresh_ns[PHASE_WATCHED], MIN(delay_ns, fresh_ns[PHASE_WATCHED]),
                    still_waiting ? now_ns : clock->woken_ns);
-    if (time_pool_share_count(&thread_time->skipped) >= POOL_WAITS)
-        share_out_skipped(thread_time, now_ns);
+    if (time_pool_share_count(&thread->skipped) >= POOL_WAITS)
+        share_out_skipped(thread, now_ns);
 }
 
-const struct thread_clock *thread_time_clock(const struct thread_time *thread_time)
+const struct thread_clock *thread_time_clock(const struct thread_time *thread)
 {
-    return &thread_time->clock;
+    return &thread->clock;
 }
 
-uint64_t thread_time_take_start_delay(struct thread_time *thread_time)
+uint64_t thread_time_take_start_delay(struct thread_time *thread)
 {
-    uint64_t delay_ns = thread_time->start_delay_ns;
-    thread_time->start_delay_ns = 0;
+    uint64_t delay_ns = thread->start_delay_ns;
+    thread->start_delay_ns = 0;
     return delay_ns;
 }
 
-uint64_t thread_time_preempted_ns(const struct thread_time *thread_time)
+uint64_t thread_time_preempted_ns(const struct thread_time *thread)
 {
-    return thread_time->preempted_ns;
+    return thread->preempted_ns;
 }
 
-static void enter_preempted(struct thread_time *thread_time, row_id row, uint64_t now_ns)
+static void enter_preempted(struct thread_time *thread, row_id row, uint64_t now_ns)
 {
-    if (thread_time->preempted_ns)
-        credit(thread_time, builder_row_with_state(thread_time->builder, row, STATE_WAITING_FOR_CPU, NULL),
-               thread_time->preempted_ns, now_ns);
-    thread_time->preempted_ns = 0;
+    if (thread->preempted_ns)
+        credit(thread, builder_row_with_state(thread->builder, row, STATE_WAITING_FOR_CPU, NULL), thread->preempted_ns,
+               now_ns);
+    thread->preempted_ns = 0;
 }
 
-void thread_time_ran(struct thread_time *thread_time, row_id row, row_id timed_row, uint32_t ticks, uint64_t now_ns)
+void thread_time_ran(struct thread_time *thread, row_id row, row_id timed_row, uint32_t ticks, uint64_t now_ns)
 {
-    thread_time->ticks += ticks;
-    thread_time->cpu_row = row;
-    enter_preempted(thread_time, row, now_ns - MIN(now_ns, thread_time->running_ns));
-    builder_add_value(thread_time->builder, timed_row, VALUE_WALL_TIME, thread_time->running_ns);
-    thread_time->running_ns = 0;
+    thread->ticks += ticks;
+    thread->cpu_row = row;
+    enter_preempted(thread, row, now_ns - MIN(now_ns, thread->running_ns));
+    builder_add_value(thread->builder, timed_row, VALUE_WALL_TIME, thread->running_ns);
+    thread->running_ns = 0;
 }
 
-void thread_time_waits(struct thread_time *thread_time, const struct wait_start *wait)
+void thread_time_waits(struct thread_time *thread, const struct wait_start *wait)
 {
-    g_array_set_size(thread_time->sightings, 0);
-    thread_time->wait = *wait;
-    thread_time->wait.gvl_holder = NULL;
+    g_array_set_size(thread->sightings, 0);
+    thread->wait = *wait;
+    thread->wait.gvl_holder = NULL;
     if (wait->gvl_holder) {
-        g_free(thread_time->first_holder);
-        thread_time->first_holder = g_strdup(wait->gvl_holder);
+        g_free(thread->first_holder);
+        thread->first_holder = g_strdup(wait->gvl_holder);
     }
 }
 
-void thread_time_sighted(struct thread_time *thread_time, uint32_t number, const char *holder, uint64_t weight_ns)
+void thread_time_sighted(struct thread_time *thread, uint32_t number, const char *holder, uint64_t weight_ns)
 {
-    if (number != thread_time->wait.number)
+    if (number != thread->wait.number)
         return;
-    for (guint index = 0; index < thread_time->sightings->len; index++) {
-        struct sighting *sighting = &g_array_index(thread_time->sightings, struct sighting, index);
+    for (guint index = 0; index < thread->sightings->len; index++) {
+        struct sighting *sighting = &g_array_index(thread->sightings, struct sighting, index);
         if (strcmp(sighting->holder, holder) == 0) {
             sighting->weight_ns += weight_ns;
             return;
         }
     }
     struct sighting sighting = {g_strdup(holder), weight_ns};
-    g_array_append_val(thread_time->sightings, sighting);
+    g_array_append_val(thread->sightings, sighting);
 }
 
-bool thread_time_is_watching(const struct thread_time *thread_time, uint32_t number)
+bool thread_time_is_watching(const struct thread_time *thread, uint32_t number)
 {
-    return thread_time->wait.number == number;
+    return thread->wait.number == number;
 }
 
-bool thread_time_waits_for_gvl(const struct thread_time *thread_time, uint32_t *number)
+bool thread_time_waits_for_gvl(const struct thread_time *thread, uint32_t *number)
 {
-    *number = thread_time->wait.number;
-    return thread_time->wait.state == STATE_WAITING_FOR_GVL &&
-           thread_time->wait.number == thread_time->clock.switches &&
-           (!thread_time->clock.born_ns || thread_time->clock.phase != PHASE_RUNNING);
+    *number = thread->wait.number;
+    return thread->wait.state == STATE_WAITING_FOR_GVL && thread->wait.number == thread->clock.switches &&
+           (!thread->clock.born_ns || thread->clock.phase != PHASE_RUNNING);
 }
 
-static void enter_leftovers(struct thread_time *thread_time, uint64_t now_ns)
+static void enter_leftovers(struct thread_time *thread, uint64_t now_ns)
 {
-    share_out_skipped(thread_time, now_ns);
-    if (!thread_time->running_ns && !thread_time->preempted_ns)
+    share_out_skipped(thread, now_ns);
+    if (!thread->running_ns && !thread->preempted_ns)
         return;
     /* A thread that never runs for long may have no CPU sample. It ran near where it waits. */
-    row_id row = builder_row_with_state(thread_time->builder,
-                                        thread_time->cpu_row != ROW_NONE ? thread_time->cpu_row : thread_time->wait.row,
-                                        STATE_HAD_CPU, NULL);
-    uint64_t end_ns = thread_time->clock.born_ns && thread_time->clock.phase != PHASE_RUNNING
-                          ? MIN(thread_time->clock.phase_start_ns, now_ns)
+    row_id row = builder_row_with_state(
+        thread->builder, thread->cpu_row != ROW_NONE ? thread->cpu_row : thread->wait.row, STATE_HAD_CPU, NULL);
+    uint64_t end_ns = thread->clock.born_ns && thread->clock.phase != PHASE_RUNNING
+                          ? MIN(thread->clock.phase_start_ns, now_ns)
                           : now_ns;
-    enter_preempted(thread_time, row, end_ns - MIN(end_ns, thread_time->running_ns));
-    credit(thread_time, row, thread_time->running_ns, end_ns);
-    thread_time->running_ns = 0;
+    enter_preempted(thread, row, end_ns - MIN(end_ns, thread->running_ns));
+    credit(thread, row, thread->running_ns, end_ns);
+    thread->running_ns = 0;
 }
 
-static void catch_up(struct thread_time *thread_time, uint64_t now_ns)
+static void catch_up(struct thread_time *thread, uint64_t now_ns)
 {
-    struct thread_clock clock = thread_time->clock;
+    struct thread_clock clock = thread->clock;
     if (clock.born_ns)
-        thread_time_observe(thread_time, &clock, now_ns);
+        thread_time_observe(thread, &clock, now_ns);
     else
-        enter_unclocked(thread_time, thread_time->wait.number == 0 ? PHASE_WATCHED : PHASE_RUNNING, now_ns);
+        enter_unclocked(thread, thread->wait.number == 0 ? PHASE_WATCHED : PHASE_RUNNING, now_ns);
 }
 
-void thread_time_settle(struct thread_time *thread_time, uint64_t now_ns)
+void thread_time_flush(struct thread_time *thread, uint64_t now_ns)
 {
-    catch_up(thread_time, now_ns);
-    enter_leftovers(thread_time, now_ns);
+    catch_up(thread, now_ns);
+    enter_leftovers(thread, now_ns);
 }
 
 void short_threads_flush(struct short_threads *threads, struct profile_builder *builder)
@@ -369,67 +364,66 @@ void short_threads_flush(struct short_threads *threads, struct profile_builder *
     time_pool_flush(&threads->preempted, builder);
 }
 
-static void add_restated(struct thread_time *thread_time, struct time_pool *pool, row_id row, enum thread_state state,
+static void add_restated(struct thread_time *thread, struct time_pool *pool, row_id row, enum thread_state state,
                          double weight, uint64_t now_ns)
 {
     if (weight > 0)
-        time_pool_add_share(pool,
-                            builder_timed_row(thread_time->builder,
-                                              builder_row_with_state(thread_time->builder, row, state, NULL), now_ns),
-                            weight);
+        time_pool_add_share(
+            pool, builder_timed_row(thread->builder, builder_row_with_state(thread->builder, row, state, NULL), now_ns),
+            weight);
 }
 
-/* Samples stand for ticks * tick_ns of running. What a sampled thread lacks of that was run by threads with none. */
-static void pool_running(struct thread_time *thread_time, struct short_threads *alike, uint64_t now_ns)
+/* A thread's samples stand for ticks * tick_ns of running. What that exceeds its own running time by is its weight in
+ * the pool, which holds the running time of the short threads that had no sample. */
+static void pool_running(struct thread_time *thread, struct short_threads *alike, uint64_t now_ns)
 {
-    row_id row = thread_time->cpu_row;
-    double weight = (double)excess(thread_time->ticks * thread_time->options->tick_ns, thread_time->ran_ns);
-    if (row == ROW_NONE && !thread_time->ticks) {
-        row = thread_time->wait.row;
-        weight = (double)(thread_time->running_ns + thread_time->preempted_ns) * LAST_RESORT_WEIGHT;
-        alike->running.unplaced_ns += thread_time->running_ns;
-        alike->preempted.unplaced_ns += thread_time->preempted_ns;
-        thread_time->running_ns = thread_time->preempted_ns = 0;
+    row_id row = thread->cpu_row;
+    double weight = (double)excess(thread->ticks * thread->options->tick_ns, thread->ran_ns);
+    if (row == ROW_NONE && !thread->ticks) {
+        row = thread->wait.row;
+        weight = (double)(thread->running_ns + thread->preempted_ns) * LAST_RESORT_WEIGHT;
+        alike->running.unplaced_ns += thread->running_ns;
+        alike->preempted.unplaced_ns += thread->preempted_ns;
+        thread->running_ns = thread->preempted_ns = 0;
     }
-    add_restated(thread_time, &alike->running, row, STATE_HAD_CPU, weight, now_ns);
-    add_restated(thread_time, &alike->preempted, row, STATE_WAITING_FOR_CPU, weight, now_ns);
+    add_restated(thread, &alike->running, row, STATE_HAD_CPU, weight, now_ns);
+    add_restated(thread, &alike->preempted, row, STATE_WAITING_FOR_CPU, weight, now_ns);
 }
 
-static void end_ruby_thread(struct thread_time *thread_time, struct short_threads *alike, uint64_t now_ns)
+static void end_ruby_thread(struct thread_time *thread, struct short_threads *alike, uint64_t now_ns)
 {
-    if (now_ns < MAX(thread_time->clock.born_ns, thread_time->taken_over_ns) + SHORT_LIFE_NS) {
-        if (thread_time->skipped.unplaced_ns)
-            time_pool_add_share(&thread_time->skipped,
-                                builder_timed_row(thread_time->builder, nearest_wait(thread_time), now_ns),
-                                (double)thread_time->skipped.unplaced_ns * LAST_RESORT_WEIGHT);
-        time_pool_move(&thread_time->skipped, &alike->skipped);
-        pool_running(thread_time, alike, now_ns);
+    if (now_ns < MAX(thread->clock.born_ns, thread->taken_over_ns) + SHORT_LIFE_NS) {
+        if (thread->skipped.unplaced_ns)
+            time_pool_add_share(&thread->skipped, builder_timed_row(thread->builder, nearest_wait(thread), now_ns),
+                                (double)thread->skipped.unplaced_ns * LAST_RESORT_WEIGHT);
+        time_pool_move(&thread->skipped, &alike->skipped);
+        pool_running(thread, alike, now_ns);
     }
     if (time_pool_share_count(&alike->skipped) + time_pool_share_count(&alike->running) >= SHORT_THREADS_SHARES)
-        short_threads_flush(alike, thread_time->builder);
-    enter_leftovers(thread_time, now_ns);
-    thread_time->ran_ns = thread_time->ticks = 0;
+        short_threads_flush(alike, thread->builder);
+    enter_leftovers(thread, now_ns);
+    thread->ran_ns = thread->ticks = 0;
 }
 
-void thread_time_end(struct thread_time *thread_time, struct short_threads *alike, uint64_t now_ns)
+void thread_time_end(struct thread_time *thread, struct short_threads *alike, uint64_t now_ns)
 {
-    catch_up(thread_time, now_ns);
-    end_ruby_thread(thread_time, alike, now_ns);
+    catch_up(thread, now_ns);
+    end_ruby_thread(thread, alike, now_ns);
 }
 
-void thread_time_carry(struct thread_time *thread_time, const struct profile *earlier)
+void thread_time_carry(struct thread_time *thread, const struct profile *earlier)
 {
-    thread_time->cpu_row = builder_copy_row(thread_time->builder, earlier, thread_time->cpu_row);
-    thread_time->wait.row = builder_copy_row(thread_time->builder, earlier, thread_time->wait.row);
+    thread->cpu_row = builder_copy_row(thread->builder, earlier, thread->cpu_row);
+    thread->wait.row = builder_copy_row(thread->builder, earlier, thread->wait.row);
 }
 
-void thread_time_change_hands(struct thread_time *thread_time, struct short_threads *alike, uint64_t now_ns)
+void thread_time_reassign(struct thread_time *thread, struct short_threads *alike, uint64_t now_ns)
 {
     /* With no row, this is a thread's start, and its first moments go to its first sample. */
-    if (thread_time->cpu_row != ROW_NONE || thread_time->wait.row != ROW_NONE)
-        end_ruby_thread(thread_time, alike, now_ns);
-    else if (thread_time->wait.number != NO_WAIT)
-        share_out_skipped(thread_time, now_ns); /* which drops them: it waited for a Ruby thread to run */
-    thread_time->cpu_row = thread_time->wait.row = ROW_NONE;
-    thread_time->taken_over_ns = now_ns;
+    if (thread->cpu_row != ROW_NONE || thread->wait.row != ROW_NONE)
+        end_ruby_thread(thread, alike, now_ns);
+    else if (thread->wait.number != NO_WAIT)
+        share_out_skipped(thread, now_ns); /* which drops them: it waited for a Ruby thread to run */
+    thread->cpu_row = thread->wait.row = ROW_NONE;
+    thread->taken_over_ns = now_ns;
 }

@@ -19,9 +19,9 @@ struct wait_start {
 };
 
 struct thread_time_options {
-    uint64_t tick_ns;        /* between CPU samples */
-    uint64_t gvl_adopted_ns; /* the age at which the holder's samples adopt a skipped wait for the GVL */
-    uint64_t visit_ns;       /* between user space's searches for long skipped waits */
+    uint64_t tick_ns;           /* between CPU samples */
+    uint64_t gvl_backfilled_ns; /* the age at which the holder's samples backfill a skipped wait for the GVL */
+    uint64_t visit_ns;          /* between user space's searches for long skipped waits */
 };
 
 struct short_threads {
@@ -34,35 +34,35 @@ void short_threads_flush(struct short_threads *threads, struct profile_builder *
 
 struct thread_time;
 
-/* Borrows the ledger and the options. Its time counts from `since_ns`, unless its clock shows that it began later. */
+/* Borrows the builder and the options. Its time counts from `since_ns`, unless its clock shows that it began later. */
 struct thread_time *thread_time_new(struct profile_builder *builder, const struct thread_time_options *options,
                                     uint64_t since_ns);
-void thread_time_free(struct thread_time *thread_time);
+void thread_time_free(struct thread_time *thread);
 
 /* Takes in the clock as it stood at `now_ns`. It comes before the sample that it came with. */
-void thread_time_observe(struct thread_time *thread_time, const struct thread_clock *clock, uint64_t now_ns);
-const struct thread_clock *thread_time_clock(const struct thread_time *thread_time);
+void thread_time_observe(struct thread_time *thread, const struct thread_clock *clock, uint64_t now_ns);
+const struct thread_clock *thread_time_clock(const struct thread_time *thread);
 
 /* How long a new thread waited for a CPU before it first ran, if that was long. It is given once, and is then the
  * caller's to enter, since it belongs to no stack. */
-uint64_t thread_time_take_start_delay(struct thread_time *thread_time);
+uint64_t thread_time_take_start_delay(struct thread_time *thread);
 
 /* How long it has been kept off a CPU since its last CPU sample. */
-uint64_t thread_time_preempted_ns(const struct thread_time *thread_time);
+uint64_t thread_time_preempted_ns(const struct thread_time *thread);
 
-void thread_time_ran(struct thread_time *thread_time, row_id row, row_id timed_row, uint32_t ticks, uint64_t now_ns);
-void thread_time_waits(struct thread_time *thread_time, const struct wait_start *wait);
+void thread_time_ran(struct thread_time *thread, row_id row, row_id timed_row, uint32_t ticks, uint64_t now_ns);
+void thread_time_waits(struct thread_time *thread, const struct wait_start *wait);
 
 /* The thread was in the GVL's queue at a sample of `holder` that stands for `weight_ns`. */
-void thread_time_sighted(struct thread_time *thread_time, uint32_t number, const char *holder, uint64_t weight_ns);
+void thread_time_sighted(struct thread_time *thread, uint32_t number, const char *holder, uint64_t weight_ns);
 
-bool thread_time_is_watching(const struct thread_time *thread_time, uint32_t number);
-bool thread_time_waits_for_gvl(const struct thread_time *thread_time, uint32_t *number);
+bool thread_time_is_watching(const struct thread_time *thread, uint32_t number);
+bool thread_time_waits_for_gvl(const struct thread_time *thread, uint32_t *number);
 
 /* Enters all its time up to `now_ns`, at the end of a period or of the thread. */
-void thread_time_settle(struct thread_time *thread_time, uint64_t now_ns);
-void thread_time_end(struct thread_time *thread_time, struct short_threads *alike, uint64_t now_ns);
-void thread_time_carry(struct thread_time *thread_time, const struct profile *earlier);
+void thread_time_flush(struct thread_time *thread, uint64_t now_ns);
+void thread_time_end(struct thread_time *thread, struct short_threads *alike, uint64_t now_ns);
+void thread_time_carry(struct thread_time *thread, const struct profile *earlier);
 
 /* Another Ruby thread, or none, takes over the native thread. */
-void thread_time_change_hands(struct thread_time *thread_time, struct short_threads *alike, uint64_t now_ns);
+void thread_time_reassign(struct thread_time *thread, struct short_threads *alike, uint64_t now_ns);

@@ -1,5 +1,4 @@
-/* Wall time that has no stack of its own, and the rows that were sampled from it. The rows share it by their weights.
- */
+/* Wall time that has no stack of its own, and the rows that were sampled from it, which share it by weight. */
 #pragma once
 
 #include "sample/profile_builder.h"
