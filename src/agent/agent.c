@@ -50,12 +50,12 @@ struct agent {
 static char *metrics_now(void *context)
 {
     struct agent *agent = context;
-    g_autoptr(GArray) deliveries = agent->exporter ? exporter_counts(agent->exporter) : NULL;
+    g_autoptr(GArray) deliveries = agent->exporter ? spool_counts(exporter_spool(agent->exporter)) : NULL;
     g_mutex_lock(&agent->lock);
     struct metrics metrics = agent->shown;
     g_mutex_unlock(&agent->lock);
     metrics.deliveries = deliveries;
-    metrics.spool_bytes = agent->exporter ? exporter_spool_bytes(agent->exporter) : 0;
+    metrics.spool_bytes = agent->exporter ? spool_bytes(exporter_spool(agent->exporter)) : 0;
     return metrics_text(&metrics);
 }
 
@@ -78,16 +78,16 @@ static void publish(struct agent *agent)
     agent->shown_ns = monotonic_ns();
 }
 
-static void print_parcel(gpointer data, gpointer unused)
+static void print_payload(gpointer data, gpointer unused)
 {
     (void)unused;
-    const struct parcel *parcel = data;
+    const struct payload *payload = data;
     g_autoptr(GString) line = g_string_new(NULL);
     json_append(line,
-                json_pack("{s:i, s:I, s:f, s:I, s:O, s:O}", "version", 1, "sequence", (json_int_t)parcel->sequence,
-                          "seconds", seconds_in((uint64_t)(parcel->end_ns - parcel->start_ns)), "bytes",
-                          (json_int_t)g_bytes_get_size(parcel->pprof), "tags", parcel->tags, "libraries",
-                          parcel->libraries));
+                json_pack("{s:i, s:I, s:f, s:I, s:O, s:O}", "version", 1, "sequence", (json_int_t)payload->sequence,
+                          "seconds", seconds_in((uint64_t)(payload->end_ns - payload->start_ns)), "bytes",
+                          (json_int_t)g_bytes_get_size(payload->pprof), "tags", payload->tags, "libraries",
+                          payload->libraries));
     puts(line->str);
     fflush(stdout);
 }
@@ -97,13 +97,13 @@ static bool ship(void *context, void *period, GError **error)
 {
     (void)error;
     const struct agent *agent = context;
-    struct batch *batch = period_pack(period);
+    GPtrArray *batch = period_pack(period);
     period_free(period);
-    if (!agent->exporter)
-        g_ptr_array_foreach(batch->parcels, print_parcel, NULL);
-    else if (batch->parcels->len > 0)
-        exporter_add(agent->exporter, batch);
-    batch_free(batch);
+    if (agent->exporter)
+        spool_add(exporter_spool(agent->exporter), batch);
+    else
+        g_ptr_array_foreach(batch, print_payload, NULL);
+    g_ptr_array_unref(batch);
     malloc_trim(0);
     return true;
 }

@@ -1,35 +1,20 @@
 #include "export/batch.h"
 
-static void free_parcel(gpointer data)
+static void free_payload(gpointer data)
 {
-    struct parcel *parcel = data;
-    json_decref(parcel->tags);
-    json_decref(parcel->libraries);
-    g_bytes_unref(parcel->pprof);
-    g_free(parcel);
+    struct payload *payload = data;
+    json_decref(payload->tags);
+    json_decref(payload->libraries);
+    g_bytes_unref(payload->pprof);
+    g_free(payload);
 }
 
-struct batch *batch_new(void)
+GPtrArray *batch_new(void)
 {
-    struct batch *batch = g_new(struct batch, 1);
-    batch->parcels = g_ptr_array_new_with_free_func(free_parcel);
-    return batch;
+    return g_ptr_array_new_with_free_func(free_payload);
 }
 
-void batch_free(struct batch *batch)
+void batch_add(GPtrArray *batch, const struct payload *payload)
 {
-    if (!batch)
-        return;
-    g_ptr_array_unref(batch->parcels);
-    g_free(batch);
-}
-
-void batch_add(struct batch *batch, const struct parcel *parcel)
-{
-    g_ptr_array_add(batch->parcels, g_memdup2(parcel, sizeof(*parcel)));
-}
-
-const char *parcel_tag(const struct parcel *parcel, const char *key)
-{
-    return json_text_at(parcel->tags, key);
+    g_ptr_array_add(batch, g_memdup2(payload, sizeof(*payload)));
 }

@@ -1,4 +1,4 @@
-/* One period's profiles, a parcel for each process: what the agent spools and ships. */
+/* A batch is one period's profiles, a payload for each process: what the agent spools and delivers. */
 #pragma once
 
 #include "util/json.h"
@@ -19,7 +19,7 @@
 #define TAG_POD "pod_name"
 #define TAG_POD_UID "pod_uid"
 
-struct parcel {
+struct payload {
     /* An object of strings, the user's among them. None is empty, or holds a comma or a control character, but they
      * come from targets: any other UTF-8 may be there, "../" too. */
     json_t *tags;
@@ -32,16 +32,11 @@ struct parcel {
     GBytes *pprof; /* gzipped */
 };
 
-struct batch {
-    GPtrArray *parcels; /* those with the same service and container are next to each other */
-};
+static inline const char *payload_tag(const struct payload *payload, const char *key)
+{
+    return json_text_at(payload->tags, key);
+}
 
-struct batch *batch_new(void);
-void batch_free(struct batch *batch);
-
-typedef struct batch Batch;
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Batch, batch_free)
-
-void batch_add(struct batch *batch, const struct parcel *parcel); /* takes its references */
-
-const char *parcel_tag(const struct parcel *parcel, const char *key); /* NULL if it has none */
+/* An array of struct payload, in which those with the same service and container are to be next to each other. */
+GPtrArray *batch_new(void);
+void batch_add(GPtrArray *batch, const struct payload *payload); /* takes its references */

@@ -3,6 +3,8 @@
 
 #include "util/errors.h"
 
+#define DATADOG_INTAKE_PATH "/api/v2/profile" /* for an upload with an API key, which bypasses Datadog's agent */
+
 enum destination_kind {
     DESTINATION_FOLDER,
     DESTINATION_DATADOG,

@@ -124,8 +124,7 @@ Test(destination, a_copy_is_equal_until_a_secret_or_a_limit_changes)
 
 static char *excerpt(const struct destination *destination, const char *answer)
 {
-    g_autoptr(GPtrArray) secrets = secrets_of(destination);
-    return secrets_excerpt(secrets, answer, strlen(answer));
+    return secrets_excerpt(destination, answer, strlen(answer));
 }
 
 Test(destination, a_key_or_token_that_a_server_repeats_is_hidden_even_in_part)

@@ -1,4 +1,4 @@
-/* The shipper with its threads, posting through libcurl to a backend in this process. */
+/* The exporter with its threads, posting through libcurl to a backend in this process. */
 #include "export/delivery/exporter.h"
 #include "util/clock.h"
 
@@ -90,14 +90,14 @@ static void start_with(uint32_t periods, uint32_t processes)
     exporter = exporter_new(&options, &error);
     cr_assert(exporter, "%s", error ? error->message : "");
     for (uint32_t sequence = 0; sequence < periods; sequence++) {
-        g_autoptr(Batch) batch = example_batch(sequence, processes);
-        exporter_add(exporter, batch);
+        g_autoptr(GPtrArray) batch = example_batch(sequence, processes);
+        spool_add(exporter_spool(exporter), batch);
     }
 }
 
 static struct delivery_counts counts(guint destination)
 {
-    g_autoptr(GArray) all = exporter_counts(exporter);
+    g_autoptr(GArray) all = spool_counts(exporter_spool(exporter));
     return g_array_index(all, struct delivery_counts, destination);
 }
 
@@ -179,11 +179,11 @@ Test(exporter, an_upload_that_is_too_large_at_any_size_is_given_up)
 Test(exporter, a_profile_that_cannot_be_encoded_is_dropped_and_counted)
 {
     start_with(0, 0);
-    g_autoptr(Batch) batch = example_batch(0, 2);
-    struct parcel *first = batch->parcels->pdata[0];
+    g_autoptr(GPtrArray) batch = example_batch(0, 2);
+    struct payload *first = batch->pdata[0];
     g_bytes_unref(first->pprof);
     first->pprof = g_bytes_new(BYTES("\x1f\x8b not a profile"));
-    exporter_add(exporter, batch);
+    spool_add(exporter_spool(exporter), batch);
     serve_until(counts(UPLOADS).waiting == 0);
     cr_expect(counts(UPLOADS).dropped == 1 && counts(UPLOADS).sent == 1);
     cr_expect_eq(times_logged("dropping profiles that cannot be encoded"), 1);
@@ -203,7 +203,7 @@ Test(exporter, a_backend_that_never_answers_holds_up_neither_the_folder_nor_the_
     cr_expect_eq(counts(FILES).sent, 0);
 }
 
-static gpointer close_shipper(gpointer closed)
+static gpointer close_exporter(gpointer closed)
 {
     exporter_close(g_steal_pointer(&exporter), monotonic_ns() + PATIENCE_NS);
     g_atomic_int_set((gint *)closed, 1);
@@ -219,7 +219,7 @@ Test(exporter, jitter_delays_uploads_but_neither_the_folder_nor_the_last_flush)
     cr_expect_eq(backend.requests, 0);
 
     gint closed = 0;
-    GThread *closer = g_thread_new("closer", close_shipper, &closed);
+    GThread *closer = g_thread_new("closer", close_exporter, &closed);
     serve_until(g_atomic_int_get(&closed));
     g_thread_join(closer);
     cr_expect_str_eq(backend.history->str, "0:200 1:200");

@@ -31,16 +31,16 @@ static void start(uint64_t max_bytes, uint64_t max_age_ns)
 
 static struct outcome write_period(const char *service, uint32_t sequence)
 {
-    g_autoptr(Batch) batch = example_batch(sequence, 1);
-    const struct parcel *parcel = batch->parcels->pdata[0];
-    json_object_set_new(parcel->tags, TAG_SERVICE, json_string(service));
-    return folder_write(folder, parcel);
+    g_autoptr(GPtrArray) batch = example_batch(sequence, 1);
+    const struct payload *payload = batch->pdata[0];
+    json_object_set_new(payload->tags, TAG_SERVICE, json_string(service));
+    return folder_write(folder, payload);
 }
 
 static uint64_t profile_bytes(void)
 {
-    g_autoptr(Batch) batch = example_batch(0, 1);
-    return g_bytes_get_size(((const struct parcel *)batch->parcels->pdata[0])->pprof);
+    g_autoptr(GPtrArray) batch = example_batch(0, 1);
+    return g_bytes_get_size(((const struct payload *)batch->pdata[0])->pprof);
 }
 
 static uint64_t room_for(uint32_t services, uint32_t profiles)
@@ -62,12 +62,12 @@ static char *contents(void)
 Test(folder, a_profile_is_filed_by_service_time_and_process_and_a_repeat_replaces_itself)
 {
     start(0, 0);
-    cr_expect_eq(write_period("shop", 61).fate, FATE_SENT);
+    cr_expect_eq(write_period("shop", 61).kind, OUTCOME_SENT);
     cr_expect_eq(write_period("shop", 61).bytes, profile_bytes());
     expect_text(scratch_list("out"), "shop/20260101T010100.000Z-100-0a1b2c3d-61.pb.gz");
-    g_autoptr(Batch) batch = example_batch(61, 1);
+    g_autoptr(GPtrArray) batch = example_batch(61, 1);
     g_autoptr(GBytes) written = scratch_read("out/shop/20260101T010100.000Z-100-0a1b2c3d-61.pb.gz");
-    cr_expect(g_bytes_equal(written, ((const struct parcel *)batch->parcels->pdata[0])->pprof));
+    cr_expect(g_bytes_equal(written, ((const struct payload *)batch->pdata[0])->pprof));
 }
 
 Test(folder, no_name_of_a_service_leads_outside_it_or_is_too_long)
@@ -79,15 +79,15 @@ Test(folder, no_name_of_a_service_leads_outside_it_or_is_too_long)
     write_period("-商店 v1.2", 3);
     expect_text(contents(), "_./1 _._.._up/0 _etc/2 _商店_v1.2/3");
     g_autofree char *long_name = g_strnfill(5000, 'x');
-    cr_expect_eq(write_period(long_name, 4).fate, FATE_SENT);
+    cr_expect_eq(write_period(long_name, 4).kind, OUTCOME_SENT);
 }
 
 Test(folder, a_link_in_the_place_of_a_service_is_not_followed_and_holds_up_no_other)
 {
     start(0, 0);
     cr_assert(mkdir("elsewhere", 0700) == 0 && symlink("../elsewhere", "out/shop") == 0);
-    cr_expect_eq(write_period("shop", 0).fate, FATE_REFUSED);
-    cr_expect_eq(write_period("mail", 0).fate, FATE_SENT);
+    cr_expect_eq(write_period("shop", 0).kind, OUTCOME_REFUSED);
+    cr_expect_eq(write_period("mail", 0).kind, OUTCOME_SENT);
     expect_text(scratch_list("elsewhere"), "");
 }
 
@@ -121,7 +121,7 @@ Test(folder, a_link_that_takes_its_place_later_is_not_followed)
 {
     start(0, 0);
     cr_assert(mkdir("elsewhere", 0700) == 0 && rmdir("out") == 0 && symlink("elsewhere", "out") == 0);
-    cr_expect_eq(write_period("shop", 0).fate, FATE_FAILED);
+    cr_expect_eq(write_period("shop", 0).kind, OUTCOME_FAILED);
     expect_text(scratch_list("elsewhere"), "");
 }
 
@@ -165,7 +165,7 @@ Test(folder, on_a_full_disk_the_oldest_makes_way_and_is_counted)
     scratch_set_capacity(3 * profile_bytes());
     for (uint32_t sequence = 0; sequence < 5; sequence++) {
         struct outcome outcome = write_period("shop", sequence);
-        cr_expect(outcome.fate == FATE_SENT && outcome.evicted == (sequence >= 3));
+        cr_expect(outcome.kind == OUTCOME_SENT && outcome.evicted == (sequence >= 3));
     }
     expect_text(contents(), "shop/2 shop/3 shop/4");
     cr_expect_eq(times_logged("its disk is full"), 1);
@@ -178,7 +178,7 @@ Test(folder, a_disk_that_something_else_filled_fails_the_write_and_costs_one_old
         write_period("shop", sequence);
     scratch_set_capacity(0);
     struct outcome outcome = write_period("shop", 4);
-    cr_expect_eq(outcome.fate, FATE_FAILED);
+    cr_expect_eq(outcome.kind, OUTCOME_FAILED);
     cr_expect_str_eq(outcome.reason, "shop: No space left on device");
     expect_text(contents(), "shop/1 shop/2 shop/3");
 }

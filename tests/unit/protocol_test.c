@@ -12,26 +12,28 @@
 
 TestSuite(protocol, .timeout = TEST_TIMEOUT_SECONDS);
 
-static const struct protocol *const PROTOCOLS[] = {&DATADOG_PROTOCOL, &PYROSCOPE_PROTOCOL, &OTLP_PROTOCOL};
-static const struct destination PLAIN;
+static const struct destination DATADOG = {.kind = DESTINATION_DATADOG};
+static const struct destination PYROSCOPE = {.kind = DESTINATION_PYROSCOPE};
+static const struct destination OTLP = {.kind = DESTINATION_OTLP};
+static const struct destination *const PROTOCOLS[] = {&DATADOG, &PYROSCOPE, &OTLP};
 
 /* Gives its tags, which the caller may change. */
-static json_t *add_parcel(struct batch *batch, const struct profile *profile, const char *service)
+static json_t *add_payload(GPtrArray *batch, const struct profile *profile, const char *service)
 {
-    guint pid = 100 + batch->parcels->len;
+    guint pid = 100 + batch->len;
     json_t *tags = json_pack("{ss ss so so ss ss}", TAG_SERVICE, service, TAG_HOST, "web-1", TAG_RUNTIME_ID,
                              json_sprintf("id-%u", pid), TAG_PROCESS_ID, json_sprintf("%u", pid), TAG_RUNTIME_VERSION,
                              "3.4.8", TAG_RUNTIME_PLATFORM, "x86_64-linux");
-    batch_add(batch, &(struct parcel){tags, json_array(), 7, TEST_START_NS, TEST_START_NS + TEST_PERIOD_NS,
-                                      pprof_encode(profile)});
+    batch_add(batch, &(struct payload){tags, json_array(), 7, TEST_START_NS, TEST_START_NS + TEST_PERIOD_NS,
+                                       pprof_encode(profile)});
     return tags;
 }
 
-static json_t *add_described_parcel(struct batch *batch, const char *service, const char *labels)
+static json_t *add_described_payload(GPtrArray *batch, const char *service, const char *labels)
 {
     g_autoptr(Profile) profile = empty_profile();
     add_described(profile, "work|main", labels, 5);
-    return add_parcel(batch, profile, service);
+    return add_payload(batch, profile, service);
 }
 
 static void set_tag(json_t *tags, const char *key, const char *value)
@@ -39,28 +41,25 @@ static void set_tag(json_t *tags, const char *key, const char *value)
     json_object_set_new(tags, key, json_string(value));
 }
 
-static struct parcel_group all_of(const struct batch *batch)
+/* The batch is to be one group. */
+static struct upload encoded(const struct destination *destination, const GPtrArray *batch, size_t limit)
 {
-    return (struct parcel_group){(struct parcel *const *)batch->parcels->pdata, batch->parcels->len};
+    struct upload upload = upload_for(destination, batch);
+    upload.limit = limit ? limit : upload.limit;
+    cr_assert(upload_encode(&upload, 0, NULL));
+    cr_assert_eq(upload.count, batch->len);
+    return upload;
 }
 
-static GPtrArray *encoded(const struct protocol *protocol, const struct batch *batch, size_t limit)
+static GBytes *body_of(struct upload requests, guint index)
 {
-    cr_assert_eq(protocol->group_size(all_of(batch)), batch->parcels->len);
-    GPtrArray *requests = protocol->encode(&PLAIN, all_of(batch), limit ? limit : protocol->max_upload_bytes, NULL);
-    cr_assert(requests);
-    return requests;
+    cr_assert_lt(index, requests.bodies->len);
+    return requests.bodies->pdata[index];
 }
 
-static GBytes *body_of(const GPtrArray *requests, guint index)
+static const char *header_of(struct upload requests, const char *start)
 {
-    cr_assert_lt(index, requests->len);
-    return ((const struct request *)requests->pdata[index])->body;
-}
-
-static const char *header_of(const GPtrArray *requests, const char *start)
-{
-    const GPtrArray *headers = ((const struct request *)requests->pdata[0])->headers;
+    const GPtrArray *headers = requests.headers;
     for (guint index = 0; index < headers->len; index++)
         if (g_str_has_prefix(headers->pdata[index], start))
             return (const char *)headers->pdata[index] + strlen(start);
@@ -92,7 +91,7 @@ static struct profile *profile_in(struct wire wire)
 }
 
 /* The content of a Datadog form's part. */
-static struct wire part_of(const GPtrArray *requests, const char *name)
+static struct wire part_of(struct upload requests, const char *name)
 {
     g_autofree char *disposition = g_strdup_printf("\r\nContent-Disposition: form-data; name=\"%s\"", name);
     g_autofree char *boundary =
@@ -105,7 +104,7 @@ static struct wire part_of(const GPtrArray *requests, const char *name)
     return part;
 }
 
-static json_t *event_of(const GPtrArray *requests)
+static json_t *event_of(struct upload requests)
 {
     g_autofree char *text = text_of(part_of(requests, "event"));
     return json_loads(text, JSON_REJECT_DUPLICATES, NULL);
@@ -170,22 +169,22 @@ static void expect_pair(const json_t *pairs, const char *key, const char *expect
     expect_text(g_strdup(json_string_value(json_object_get(pairs, key))), expected);
 }
 
-static json_t *pushed_labels(const GPtrArray *requests, guint index)
+static json_t *pushed_labels(struct upload requests, guint index)
 {
     return pairs_in(first(wire_of(body_of(requests, index)), 1), false);
 }
 
-static struct wire pushed_sample(const GPtrArray *requests, guint index)
+static struct wire pushed_sample(struct upload requests, guint index)
 {
     return first(first(wire_of(body_of(requests, index)), 1), 2);
 }
 
-static struct profile *pushed_profile(const GPtrArray *requests, guint index)
+static struct profile *pushed_profile(struct upload requests, guint index)
 {
     return profile_in(first(pushed_sample(requests, index), 1));
 }
 
-static GBytes *otlp_message(const GPtrArray *requests)
+static GBytes *otlp_message(struct upload requests)
 {
     return decompress(body_of(requests, 0), PPROF_MAX_BYTES, NULL);
 }
@@ -195,7 +194,7 @@ static struct wire otlp_scope(GBytes *message)
     return first(first(wire_of(message), 1), 2);
 }
 
-static int64_t otlp_total(const GPtrArray *requests, const char *type)
+static int64_t otlp_total(struct upload requests, const char *type)
 {
     g_autoptr(GBytes) message = otlp_message(requests);
     int64_t total = 0;
@@ -211,16 +210,16 @@ static int64_t otlp_total(const GPtrArray *requests, const char *type)
 }
 
 /* Of CPU time, wall time and live bytes. */
-static void expect_totals(const struct protocol *protocol, const GPtrArray *requests, const struct profile *original)
+static void expect_totals(const struct destination *protocol, struct upload requests, const struct profile *original)
 {
     static const char *const NAMES[][2] = {
         {TYPE_CPU_TIME, "cpu"}, {TYPE_WALL_TIME, "wall"}, {TYPE_LIVE_BYTES, "inuse_space"}};
-    cr_assert_eq(requests->len, protocol == &PYROSCOPE_PROTOCOL ? 3 : 1);
+    cr_assert_eq(requests.bodies->len, protocol == &PYROSCOPE ? 3 : 1);
     for (guint index = 0; index < G_N_ELEMENTS(NAMES); index++) {
-        g_autoptr(Profile) sent = protocol == &DATADOG_PROTOCOL     ? profile_in(part_of(requests, "profile.pprof"))
-                                  : protocol == &PYROSCOPE_PROTOCOL ? pushed_profile(requests, index)
-                                                                    : NULL;
-        const char *name = NAMES[index][protocol != &DATADOG_PROTOCOL];
+        g_autoptr(Profile) sent = protocol == &DATADOG     ? profile_in(part_of(requests, "profile.pprof"))
+                                  : protocol == &PYROSCOPE ? pushed_profile(requests, index)
+                                                           : NULL;
+        const char *name = NAMES[index][protocol != &DATADOG];
         cr_expect_eq(sent ? type_total(sent, name) : otlp_total(requests, name), type_total(original, NAMES[index][0]));
     }
 }
@@ -229,16 +228,16 @@ Test(protocol, each_keeps_any_limit_with_the_same_requests_and_the_same_totals)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(TEST_SEED);
     g_autoptr(Profile) profile = random_profile(random, 700, 20);
-    g_autoptr(Batch) batch = batch_new();
-    add_parcel(batch, profile, "shop");
+    g_autoptr(GPtrArray) batch = batch_new();
+    add_payload(batch, profile, "shop");
     for (size_t index = 0; index < G_N_ELEMENTS(PROTOCOLS); index++) {
-        g_autoptr(GPtrArray) whole = encoded(PROTOCOLS[index], batch, 0);
+        g_auto(Upload) whole = encoded(PROTOCOLS[index], batch, 0);
         expect_totals(PROTOCOLS[index], whole, profile);
         cr_assert_gt(g_bytes_get_size(body_of(whole, 0)), 10000);
         for (size_t limit = g_bytes_get_size(body_of(whole, 0)) - 1; limit > 2000; limit /= 2) {
-            g_autoptr(GPtrArray) requests = encoded(PROTOCOLS[index], batch, limit);
+            g_auto(Upload) requests = encoded(PROTOCOLS[index], batch, limit);
             expect_totals(PROTOCOLS[index], requests, profile);
-            for (guint request = 0; request < requests->len; request++)
+            for (guint request = 0; request < requests.bodies->len; request++)
                 cr_expect_leq(g_bytes_get_size(body_of(requests, request)), limit);
         }
     }
@@ -246,14 +245,15 @@ Test(protocol, each_keeps_any_limit_with_the_same_requests_and_the_same_totals)
 
 Test(protocol, each_refuses_a_damaged_profile_with_an_error)
 {
-    g_autoptr(Batch) batch = batch_new();
-    add_described_parcel(batch, "shop", "");
-    struct parcel *parcel = batch->parcels->pdata[0];
-    g_autoptr(GBytes) whole = parcel->pprof;
-    parcel->pprof = g_bytes_new_from_bytes(whole, 0, g_bytes_get_size(whole) / 2);
+    g_autoptr(GPtrArray) batch = batch_new();
+    add_described_payload(batch, "shop", "");
+    struct payload *payload = batch->pdata[0];
+    g_autoptr(GBytes) whole = payload->pprof;
+    payload->pprof = g_bytes_new_from_bytes(whole, 0, g_bytes_get_size(whole) / 2);
     for (size_t index = 0; index < G_N_ELEMENTS(PROTOCOLS); index++) {
         GError *error = NULL;
-        cr_expect_null(PROTOCOLS[index]->encode(&PLAIN, all_of(batch), 100000, &error));
+        g_auto(Upload) upload = upload_for(PROTOCOLS[index], batch);
+        cr_expect_not(upload_encode(&upload, 0, &error));
         expect_error(error, "truncated");
     }
 }
@@ -261,23 +261,23 @@ Test(protocol, each_refuses_a_damaged_profile_with_an_error)
 Test(protocol, only_datadog_is_sent_a_period_with_no_samples)
 {
     g_autoptr(Profile) profile = empty_profile();
-    g_autoptr(Batch) batch = batch_new();
-    add_parcel(batch, profile, "shop");
+    g_autoptr(GPtrArray) batch = batch_new();
+    add_payload(batch, profile, "shop");
     for (size_t index = 0; index < G_N_ELEMENTS(PROTOCOLS); index++) {
-        g_autoptr(GPtrArray) requests = encoded(PROTOCOLS[index], batch, 0);
-        cr_expect_eq(requests->len, PROTOCOLS[index] == &DATADOG_PROTOCOL);
+        g_auto(Upload) requests = encoded(PROTOCOLS[index], batch, 0);
+        cr_expect_eq(requests.bodies->len, PROTOCOLS[index] == &DATADOG);
     }
 }
 
 Test(protocol, none_sends_a_process_title)
 {
-    g_autoptr(Batch) batch = batch_new();
-    add_described_parcel(batch, "shop", LABEL_PROCESS_NAME "=ruby --password hunter2");
+    g_autoptr(GPtrArray) batch = batch_new();
+    add_described_payload(batch, "shop", LABEL_PROCESS_NAME "=ruby --password hunter2");
     for (size_t index = 0; index < G_N_ELEMENTS(PROTOCOLS); index++) {
-        g_autoptr(GPtrArray) requests = encoded(PROTOCOLS[index], batch, 0);
-        struct wire packed = PROTOCOLS[index] == &DATADOG_PROTOCOL     ? part_of(requests, "profile.pprof")
-                             : PROTOCOLS[index] == &PYROSCOPE_PROTOCOL ? first(pushed_sample(requests, 0), 1)
-                                                                       : wire_of(body_of(requests, 0));
+        g_auto(Upload) requests = encoded(PROTOCOLS[index], batch, 0);
+        struct wire packed = PROTOCOLS[index] == &DATADOG     ? part_of(requests, "profile.pprof")
+                             : PROTOCOLS[index] == &PYROSCOPE ? first(pushed_sample(requests, 0), 1)
+                                                              : wire_of(body_of(requests, 0));
         g_autoptr(GBytes) bytes = g_bytes_new(packed.at, (gsize)(packed.end - packed.at));
         g_autoptr(GBytes) plain = decompress(bytes, PPROF_MAX_BYTES, NULL);
         cr_expect(find(wire_of(plain), "work"));
@@ -287,23 +287,23 @@ Test(protocol, none_sends_a_process_title)
 
 Test(protocol, a_line_break_in_a_tenant_starts_no_header)
 {
-    g_autoptr(Batch) batch = batch_new();
-    add_described_parcel(batch, "shop", "");
+    g_autoptr(GPtrArray) batch = batch_new();
+    add_described_payload(batch, "shop", "");
     char tenant[] = "team\r\nX-Admin: 1";
     for (size_t index = 0; index < G_N_ELEMENTS(PROTOCOLS); index++) {
-        g_autoptr(GPtrArray) requests =
-            PROTOCOLS[index]->encode(&(struct destination){.tenant = tenant}, all_of(batch), 100000, NULL);
+        struct destination destination = {.kind = PROTOCOLS[index]->kind, .tenant = tenant};
+        g_auto(Upload) requests = encoded(&destination, batch, 0);
         expect_text(g_strdup(header_of(requests, "X-Scope-OrgID: ")), "team  X-Admin: 1");
     }
 }
 
 Test(protocol, datadog_gets_hostile_names_as_text_and_no_tag_that_ends_in_a_colon)
 {
-    g_autoptr(Batch) batch = batch_new();
-    json_t *tags = add_described_parcel(batch, HOSTILE, LABEL_THREAD_NAME "=\r\n--\r\n" HOSTILE);
+    g_autoptr(GPtrArray) batch = batch_new();
+    json_t *tags = add_described_payload(batch, HOSTILE, LABEL_THREAD_NAME "=\r\n--\r\n" HOSTILE);
     set_tag(tags, "dangling", "value:");
     set_tag(tags, "language", "cobol");
-    g_autoptr(GPtrArray) requests = encoded(&DATADOG_PROTOCOL, batch, 0);
+    g_auto(Upload) requests = encoded(&DATADOG, batch, 0);
     g_autoptr(json_t) event = event_of(requests);
     g_auto(GStrv) sent = g_strsplit(json_string_value(json_object_get(event, "tags_profiler")), ",", -1);
     cr_expect(g_strv_contains((const char *const *)sent, "service:" HOSTILE));
@@ -321,9 +321,9 @@ Test(protocol, datadog_gets_garbage_collection_as_a_file_on_a_thread_of_its_own)
     g_autoptr(Profile) recorded = empty_profile();
     add_described(recorded, FRAME_GARBAGE_COLLECTION "|work", "thread id=12|thread name=main|event=gc", 3);
     add_described(recorded, "work", "thread id=12|thread name=main", 4);
-    g_autoptr(Batch) batch = batch_new();
-    add_parcel(batch, recorded, "shop");
-    g_autoptr(GPtrArray) requests = encoded(&DATADOG_PROTOCOL, batch, 0);
+    g_autoptr(GPtrArray) batch = batch_new();
+    add_payload(batch, recorded, "shop");
+    g_auto(Upload) requests = encoded(&DATADOG, batch, 0);
     g_autoptr(Profile) profile = profile_in(part_of(requests, "profile.pprof"));
     cr_expect_eq(total_where(profile, TYPE_CPU_TIME, LABEL_THREAD_ID, "GC"), 3);
     cr_expect_eq(total_where(profile, TYPE_CPU_TIME, LABEL_THREAD_ID, "12"), 4);
@@ -337,9 +337,9 @@ Test(protocol, datadog_gets_no_column_of_variances)
     g_autoptr(Profile) recorded = empty_profile();
     add_described(recorded, "work", "", 4);
     profile_add_type(recorded, "alloc-samples-variance", "count_squared");
-    g_autoptr(Batch) batch = batch_new();
-    add_parcel(batch, recorded, "shop");
-    g_autoptr(GPtrArray) requests = encoded(&DATADOG_PROTOCOL, batch, 0);
+    g_autoptr(GPtrArray) batch = batch_new();
+    add_payload(batch, recorded, "shop");
+    g_auto(Upload) requests = encoded(&DATADOG, batch, 0);
     g_autoptr(Profile) profile = profile_in(part_of(requests, "profile.pprof"));
     cr_expect_eq(profile_types(profile)->len, profile_types(recorded)->len - 1);
     cr_expect_eq(type_total(profile, TYPE_LIVE_BYTES), 4);
@@ -347,25 +347,25 @@ Test(protocol, datadog_gets_no_column_of_variances)
 
 Test(protocol, an_api_key_makes_a_datadog_upload_agentless)
 {
-    g_autoptr(Batch) batch = batch_new();
-    set_tag(add_described_parcel(batch, "shop", ""), TAG_CONTAINER_ID, "abc");
+    g_autoptr(GPtrArray) batch = batch_new();
+    set_tag(add_described_payload(batch, "shop", ""), TAG_CONTAINER_ID, "abc");
     char key[] = "secret";
-    struct destination agentless = {.api_key = key};
-    g_autoptr(GPtrArray) requests = DATADOG_PROTOCOL.encode(&agentless, all_of(batch), 100000, NULL);
-    cr_expect_str_eq(DATADOG_PROTOCOL.path(&agentless), "/api/v2/profile");
-    cr_expect_str_eq(DATADOG_PROTOCOL.path(&PLAIN), "/profiling/v1/input");
+    struct destination agentless = {.kind = DESTINATION_DATADOG, .api_key = key};
+    g_auto(Upload) requests = encoded(&agentless, batch, 0);
+    cr_expect_str_eq(upload_path(&agentless), "/api/v2/profile");
+    cr_expect_str_eq(upload_path(&DATADOG), "/profiling/v1/input");
     expect_text(g_strdup(header_of(requests, "DD-API-KEY: ")), key);
     expect_text(g_strdup(header_of(requests, "Datadog-Entity-ID: ")), "ci-abc");
 }
 
 Test(protocol, pyroscope_merges_workers_but_not_those_with_other_labels)
 {
-    g_autoptr(Batch) batch = batch_new();
-    add_described_parcel(batch, "shop", "thread id=1");
-    set_tag(add_described_parcel(batch, "shop", "thread id=2"), TAG_VERSION, "2");
-    add_described_parcel(batch, "shop", "thread id=3");
-    g_autoptr(GPtrArray) requests = encoded(&PYROSCOPE_PROTOCOL, batch, 0);
-    cr_assert_eq(requests->len, 6);
+    g_autoptr(GPtrArray) batch = batch_new();
+    add_described_payload(batch, "shop", "thread id=1");
+    set_tag(add_described_payload(batch, "shop", "thread id=2"), TAG_VERSION, "2");
+    add_described_payload(batch, "shop", "thread id=3");
+    g_auto(Upload) requests = encoded(&PYROSCOPE, batch, 0);
+    cr_assert_eq(requests.bodies->len, 6);
     g_autoptr(Profile) merged = pushed_profile(requests, 2);
     cr_expect_eq(profile_sample_count(merged), 1);
     cr_expect_eq(type_total(merged, "inuse_space"), 10);
@@ -376,16 +376,16 @@ Test(protocol, pyroscope_merges_workers_but_not_those_with_other_labels)
     expect_pair(labels, "version", "2");
     expect_pair(labels, TAG_PROCESS_ID, NULL);
 
-    set_tag(add_described_parcel(batch, "shop", ""), TAG_CONTAINER_ID, "abc");
-    cr_expect_eq(PYROSCOPE_PROTOCOL.group_size(all_of(batch)), 3);
+    set_tag(add_described_payload(batch, "shop", ""), TAG_CONTAINER_ID, "abc");
+    cr_expect(upload_encode(&requests, 0, NULL) && requests.count == 3);
 }
 
 Test(protocol, pyroscope_gets_only_state_endpoint_and_root_span_from_a_sample)
 {
-    g_autoptr(Batch) batch = batch_new();
-    add_described_parcel(batch, "shop",
-                         "thread name=main|state=sleeping|span id#3|local root span id#-2|trace endpoint=" HOSTILE);
-    g_autoptr(GPtrArray) requests = encoded(&PYROSCOPE_PROTOCOL, batch, 0);
+    g_autoptr(GPtrArray) batch = batch_new();
+    add_described_payload(batch, "shop",
+                          "thread name=main|state=sleeping|span id#3|local root span id#-2|trace endpoint=" HOSTILE);
+    g_auto(Upload) requests = encoded(&PYROSCOPE, batch, 0);
     g_autoptr(Profile) wall = pushed_profile(requests, 1);
     cr_expect_eq(profile_sample(wall, 0).label_count, 3);
     cr_expect_eq(total_where(wall, "wall", "state", "sleeping"), 5);
@@ -395,8 +395,8 @@ Test(protocol, pyroscope_gets_only_state_endpoint_and_root_span_from_a_sample)
 
 Test(protocol, a_tag_cannot_give_pyroscope_an_order_or_break_its_limits_on_labels)
 {
-    g_autoptr(Batch) batch = batch_new();
-    json_t *tags = add_described_parcel(batch, HOSTILE, "");
+    g_autoptr(GPtrArray) batch = batch_new();
+    json_t *tags = add_described_payload(batch, HOSTILE, "");
     g_autoptr(GString) accents = g_string_new("x");
     while (accents->len < 3000)
         g_string_append(accents, "\xc3\xa9");
@@ -409,7 +409,7 @@ Test(protocol, a_tag_cannot_give_pyroscope_an_order_or_break_its_limits_on_label
         g_autofree char *key = g_strdup_printf("extra%d", number);
         set_tag(tags, key, "1");
     }
-    g_autoptr(GPtrArray) requests = encoded(&PYROSCOPE_PROTOCOL, batch, 0);
+    g_auto(Upload) requests = encoded(&PYROSCOPE, batch, 0);
     g_autoptr(json_t) labels = pushed_labels(requests, 0);
     expect_pair(labels, "__name__", "process_cpu");
     expect_pair(labels, "service_name", HOSTILE);
@@ -436,10 +436,10 @@ Test(protocol, pyroscope_is_sent_no_more_samples_frames_or_bytes_than_it_takes)
         g_autofree char *name = g_strnfill(100000, (char)('A' + number));
         add_described(profile, name, "", INT64_C(1) << 30);
     }
-    g_autoptr(Batch) batch = batch_new();
-    add_parcel(batch, profile, "shop");
-    g_autoptr(GPtrArray) requests = encoded(&PYROSCOPE_PROTOCOL, batch, 0);
-    expect_totals(&PYROSCOPE_PROTOCOL, requests, profile);
+    g_autoptr(GPtrArray) batch = batch_new();
+    add_payload(batch, profile, "shop");
+    g_auto(Upload) requests = encoded(&PYROSCOPE, batch, 0);
+    expect_totals(&PYROSCOPE, requests, profile);
 
     struct wire packed = first(pushed_sample(requests, 0), 1);
     g_autoptr(GBytes) bytes = g_bytes_new(packed.at, (gsize)(packed.end - packed.at));
@@ -452,12 +452,12 @@ Test(protocol, pyroscope_is_sent_no_more_samples_frames_or_bytes_than_it_takes)
 
 Test(protocol, a_profile_has_the_same_id_when_it_is_sent_again_and_no_other_has_it)
 {
-    g_autoptr(Batch) batch = batch_new();
-    add_described_parcel(batch, "shop", "");
-    g_autoptr(GPtrArray) requests = encoded(&PYROSCOPE_PROTOCOL, batch, 0);
-    g_autoptr(GPtrArray) again = encoded(&PYROSCOPE_PROTOCOL, batch, 1);
-    ((struct parcel *)batch->parcels->pdata[0])->start_ns++;
-    g_autoptr(GPtrArray) later = encoded(&PYROSCOPE_PROTOCOL, batch, 0);
+    g_autoptr(GPtrArray) batch = batch_new();
+    add_described_payload(batch, "shop", "");
+    g_auto(Upload) requests = encoded(&PYROSCOPE, batch, 0);
+    g_auto(Upload) again = encoded(&PYROSCOPE, batch, 1);
+    ((struct payload *)batch->pdata[0])->start_ns++;
+    g_auto(Upload) later = encoded(&PYROSCOPE, batch, 0);
     g_autofree char *id = text_of(first(pushed_sample(requests, 0), 2));
     g_autofree char *wall_id = text_of(first(pushed_sample(requests, 1), 2));
     g_autofree char *later_id = text_of(first(pushed_sample(later, 0), 2));
@@ -469,13 +469,13 @@ Test(protocol, a_profile_has_the_same_id_when_it_is_sent_again_and_no_other_has_
 
 Test(protocol, otlp_names_a_resource_by_the_conventions_and_no_tag_takes_their_place)
 {
-    g_autoptr(Batch) batch = batch_new();
-    json_t *tags = add_described_parcel(batch, HOSTILE, "");
+    g_autoptr(GPtrArray) batch = batch_new();
+    json_t *tags = add_described_payload(batch, HOSTILE, "");
     set_tag(tags, "service.name", "other");
     set_tag(tags, HOSTILE, "kept");
     set_tag(tags, TAG_POD, "shop-1");
     set_tag(tags, TAG_CONTAINER_NAME, "web");
-    g_autoptr(GPtrArray) requests = encoded(&OTLP_PROTOCOL, batch, 0);
+    g_auto(Upload) requests = encoded(&OTLP, batch, 0);
     g_autoptr(GBytes) message = otlp_message(requests);
     g_autoptr(json_t) attributes = pairs_in(first(first(wire_of(message), 1), 1), true);
     expect_pair(attributes, "service.name", HOSTILE);
@@ -492,9 +492,9 @@ Test(protocol, otlp_links_a_sample_to_its_span_only_if_both_ids_are_valid)
     add_described(profile, "work", "span id#5|trace id=0102", 1);
     add_described(profile, "work", "span id#5|trace id=00000000000000000000000000000000", 1);
     add_described(profile, "work", "span id#5", 1);
-    g_autoptr(Batch) batch = batch_new();
-    add_parcel(batch, profile, "shop");
-    g_autoptr(GPtrArray) requests = encoded(&OTLP_PROTOCOL, batch, 0);
+    g_autoptr(GPtrArray) batch = batch_new();
+    add_payload(batch, profile, "shop");
+    g_auto(Upload) requests = encoded(&OTLP, batch, 0);
     g_autoptr(GBytes) message = otlp_message(requests);
     for (uint64_t index = 0; index < 4; index++)
         cr_expect_eq(number_in(nth(first(otlp_scope(message), 2), 2, index), 3), index == 0);

@@ -45,24 +45,35 @@ static void start(const char *names, uint64_t max_bytes)
     spool = spool_open("state", max_bytes, &error);
     cr_assert(spool, "%s", error ? error->message : "");
     g_autoptr(GPtrArray) destinations = destinations_new();
+    g_autoptr(GPtrArray) assigned = g_ptr_array_new();
+    g_autoptr(GAsyncQueue) wakeups = g_async_queue_new();
     g_auto(GStrv) split = g_strsplit(names, " ", MOST_CURSORS);
-    for (char **name = split; *name; name++)
-        add_destination(destinations, DESTINATION_DATADOG, *name, "http://127.0.0.1");
-    spool_assign(spool, destinations, cursors);
+    for (size_t i = 0; split[i]; i++) {
+        cursors[i] = cursor_new(spool, add_destination(destinations, DESTINATION_DATADOG, split[i], "http://127.0.0.1"),
+                                wakeups);
+        g_ptr_array_add(assigned, cursors[i]);
+    }
+    spool_assign(spool, assigned);
+}
+
+static struct delivery_counts counts_of(guint cursor)
+{
+    g_autoptr(GArray) all = spool_counts(spool);
+    return g_array_index(all, struct delivery_counts, cursor);
 }
 
 /* Of two processes each. */
 static void add_periods(uint32_t first, uint32_t count)
 {
     for (uint32_t sequence = first; sequence < first + count; sequence++) {
-        g_autoptr(Batch) batch = example_batch(sequence, 2);
+        g_autoptr(GPtrArray) batch = example_batch(sequence, 2);
         spool_add(spool, batch);
     }
 }
 
 static GBytes *encoded_period(void)
 {
-    g_autoptr(Batch) batch = example_batch(0, 2);
+    g_autoptr(GPtrArray) batch = example_batch(0, 2);
     return batch_encode(batch);
 }
 
@@ -82,22 +93,22 @@ static uint64_t length_of(uint32_t periods)
     return periods * g_bytes_get_size(bytes) + SMALL_FILES_BYTES;
 }
 
-/* Sends up to `most` parcels, and names each by its period and a letter for its process. */
+/* Sends up to `most` payloads, and names each by its period and a letter for its process. */
 static char *deliver(struct cursor *cursor, uint32_t most)
 {
     GString *sent = g_string_new(NULL);
     for (uint64_t added_ns; most > 0 && cursor_peek(cursor, &added_ns);) {
-        struct batch *batch;
+        g_autoptr(GPtrArray) batch = NULL;
         struct position position;
         cr_assert(cursor_take(cursor, &batch, &position));
         if (!batch)
             continue;
-        for (; most > 0 && position.parcel < batch->parcels->len; most--) {
-            const struct parcel *parcel = batch->parcels->pdata[position.parcel];
-            g_string_append_printf(sent, " %u%c", parcel->sequence, 'a' + position.parcel++);
+        for (; most > 0 && position.payload < batch->len; most--) {
+            const struct payload *payload = batch->pdata[position.payload];
+            g_string_append_printf(sent, " %u%c", payload->sequence, 'a' + position.payload++);
             cursor_advance(cursor, position, &(struct delivery_counts){.sent = 1});
         }
-        cursor_put_back(cursor, batch);
+        cursor_put_back(cursor);
     }
     return g_strchug(g_string_free(sent, FALSE));
 }
@@ -107,8 +118,8 @@ Test(spool, batches_come_out_in_order_and_leave_the_disk_when_all_have_them)
     start("one two", ROOMY);
     add_periods(0, 3);
     expect_text(deliver(cursors[0], ALL), "0a 0b 1a 1b 2a 2b");
-    cr_expect_eq(cursor_counts(cursors[0]).waiting, 0);
-    cr_expect_eq(cursor_counts(cursors[1]).waiting, 6);
+    cr_expect_eq(counts_of(0).waiting, 0);
+    cr_expect_eq(counts_of(1).waiting, 6);
 
     expect_text(deliver(cursors[1], 3), "0a 0b 1a");
     expect_text(scratch_list("state/spool"), "000000000001-2.batch 000000000002-2.batch one.cursor two.cursor version");
@@ -117,7 +128,7 @@ Test(spool, batches_come_out_in_order_and_leave_the_disk_when_all_have_them)
     cr_expect_eq(spool_bytes(spool), 0);
 }
 
-Test(spool, each_destination_goes_on_after_a_restart_from_the_parcel_that_it_had_reached)
+Test(spool, each_destination_goes_on_after_a_restart_from_the_payload_that_it_had_reached)
 {
     start("one two", ROOMY);
     add_periods(0, 2);
@@ -141,8 +152,8 @@ Test(spool, a_full_spool_drops_the_oldest_and_counts_it_for_those_who_lacked_it)
     expect_text(deliver(cursors[1], 1), "0a");
     add_periods(2, 3);
     cr_expect_eq(spool_bytes(spool), room_for(3));
-    cr_expect_eq(cursor_counts(cursors[0]).dropped, 0);
-    cr_expect_eq(cursor_counts(cursors[1]).dropped, 3);
+    cr_expect_eq(counts_of(0).dropped, 0);
+    cr_expect_eq(counts_of(1).dropped, 3);
     expect_text(deliver(cursors[1], ALL), "2a 2b 3a 3b 4a 4b");
     cr_expect_eq(times_logged("it is full; raise spool_size"), 1);
 
@@ -156,15 +167,15 @@ Test(spool, a_batch_that_is_dropped_in_mid_upload_loses_only_what_was_not_sent)
 {
     start("one", room_for(1));
     add_periods(0, 1);
-    struct batch *batch;
+    g_autoptr(GPtrArray) batch = NULL;
     struct position position;
     cr_assert(cursor_take(cursors[0], &batch, &position));
     add_periods(1, 1);
-    cr_expect_eq(cursor_counts(cursors[0]).waiting, 4);
-    position.parcel++;
+    cr_expect_eq(counts_of(0).waiting, 4);
+    position.payload++;
     cursor_advance(cursors[0], position, &(struct delivery_counts){.sent = 1});
-    cursor_put_back(cursors[0], batch);
-    cr_expect_eq(cursor_counts(cursors[0]).dropped, 1);
+    cursor_put_back(cursors[0]);
+    cr_expect_eq(counts_of(0).dropped, 1);
     expect_text(deliver(cursors[0], ALL), "1a 1b");
 }
 
@@ -173,7 +184,7 @@ Test(spool, a_full_disk_drops_the_oldest_and_counts_it)
     start("one", ROOMY);
     scratch_set_capacity(length_of(2));
     add_periods(0, 5);
-    cr_expect_eq(cursor_counts(cursors[0]).dropped, 6);
+    cr_expect_eq(counts_of(0).dropped, 6);
     cr_expect_eq(times_logged("its disk is full"), 1);
     start("one", ROOMY);
     expect_text(deliver(cursors[0], ALL), "3a 3b 4a 4b");
@@ -188,7 +199,7 @@ Test(spool, with_no_room_at_all_it_starts_and_delivers_from_memory_until_there_i
     spool_resize(spool, length_of(2));
     add_periods(1, 2);
     cr_expect_eq(times_logged("No space left on device; only the newest profiles are kept, in memory"), 1);
-    cr_expect_eq(cursor_counts(cursors[0]).dropped, 2);
+    cr_expect_eq(counts_of(0).dropped, 2);
     expect_text(deliver(cursors[0], 2), "1a 1b");
 
     scratch_set_capacity(UINT64_MAX);
@@ -219,10 +230,10 @@ Test(spool, a_period_that_is_larger_than_the_spool_is_still_delivered)
     cr_expect_eq(times_logged("over spool_size"), 1);
 }
 
-Test(spool, every_parcel_is_sent_once_in_order_or_counted_whatever_happens)
+Test(spool, every_payload_is_sent_once_in_order_or_counted_whatever_happens)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(TEST_SEED);
-    g_autoptr(Batch) batch = example_batch(0, 2);
+    g_autoptr(GPtrArray) batch = example_batch(0, 2);
     uint64_t period_bytes = room_for(1);
     start("one two", 4 * period_bytes);
     uint32_t periods = 0;
@@ -234,8 +245,8 @@ Test(spool, every_parcel_is_sent_once_in_order_or_counted_whatever_happens)
         } else if (choice == 1) {
             spool_resize(spool, random_below(random, 8) * period_bytes);
         } else if (choice < 6) {
-            ((struct parcel *)batch->parcels->pdata[0])->sequence = periods;
-            ((struct parcel *)batch->parcels->pdata[1])->sequence = periods++;
+            ((struct payload *)batch->pdata[0])->sequence = periods;
+            ((struct payload *)batch->pdata[1])->sequence = periods++;
             spool_add(spool, batch);
         } else {
             g_autofree char *sent = deliver(cursors[choice % 2], random_below(random, 6));
@@ -246,17 +257,17 @@ Test(spool, every_parcel_is_sent_once_in_order_or_counted_whatever_happens)
                 next[choice % 2] = number + 1;
             }
         }
-        struct delivery_counts counts = cursor_counts(cursors[step % 2]);
+        struct delivery_counts counts = counts_of(step % 2);
         cr_assert_eq(counts.sent + counts.dropped + counts.waiting, UINT64_C(2) * periods, "at step %u", step);
     }
-    cr_expect(cursor_counts(cursors[0]).sent > 50 && cursor_counts(cursors[0]).dropped > 50);
+    cr_expect(counts_of(0).sent > 50 && counts_of(0).dropped > 50);
 }
 
 static void expect_second_batch_skipped(const char *reason)
 {
-    cr_expect_eq(cursor_counts(cursors[0]).waiting, 6);
+    cr_expect_eq(counts_of(0).waiting, 6);
     expect_text(deliver(cursors[0], ALL), "0a 0b 2a 2b");
-    cr_expect_eq(cursor_counts(cursors[0]).dropped, 2);
+    cr_expect_eq(counts_of(0).dropped, 2);
     cr_expect_eq(times_logged(reason), 1);
     expect_text(scratch_list("state/spool"), "one.cursor version");
 }
@@ -295,7 +306,7 @@ Test(spool, a_half_written_batch_is_removed_and_files_of_others_are_left)
     scratch_write("state/spool/1-2.batch", BYTES("mine"));
     scratch_write("state/spool/notes", BYTES("mine"));
     start("one", 1);
-    cr_expect_eq(cursor_counts(cursors[0]).waiting, 0);
+    cr_expect_eq(counts_of(0).waiting, 0);
     expect_text(scratch_list("state/spool"), "1-2.batch notes one.cursor version");
 }
 
@@ -359,7 +370,7 @@ Test(spool, one_that_is_in_use_or_a_link_or_of_a_later_version_is_refused_and_le
     expect_text(scratch_list("state/spool"), "000000000000-2.batch one.cursor version");
 }
 
-static void expect_same_parcel(const struct parcel *actual, const struct parcel *expected)
+static void expect_same_payload(const struct payload *actual, const struct payload *expected)
 {
     cr_expect(json_equal(actual->tags, expected->tags) && json_equal(actual->libraries, expected->libraries));
     cr_expect(actual->sequence == expected->sequence && actual->start_ns == expected->start_ns &&
@@ -369,23 +380,23 @@ static void expect_same_parcel(const struct parcel *actual, const struct parcel 
 
 Test(spool, a_batch_is_read_back_as_it_was_written)
 {
-    g_autoptr(Batch) batch = example_batch(UINT32_MAX / 1000, 3);
-    struct parcel *const *parcels = (struct parcel **)batch->parcels->pdata;
-    json_object_set_new(parcels[1]->tags, TAG_SERVICE, json_string("../\"商店\""));
-    json_array_insert_new(parcels[1]->libraries, 0, json_pack("{ss ss}", "name", "rack", "version", "2.2.9"));
-    json_array_clear(parcels[2]->libraries);
+    g_autoptr(GPtrArray) batch = example_batch(UINT32_MAX / 1000, 3);
+    struct payload *const *payloads = (struct payload **)batch->pdata;
+    json_object_set_new(payloads[1]->tags, TAG_SERVICE, json_string("../\"商店\""));
+    json_array_insert_new(payloads[1]->libraries, 0, json_pack("{ss ss}", "name", "rack", "version", "2.2.9"));
+    json_array_clear(payloads[2]->libraries);
     g_autoptr(GBytes) bytes = batch_encode(batch);
-    g_autoptr(Batch) read = batch_decode(bytes, NULL);
-    cr_assert(read && read->parcels->len == 3);
+    g_autoptr(GPtrArray) read = batch_decode(bytes, NULL);
+    cr_assert(read && read->len == 3);
     for (size_t i = 0; i < 3; i++)
-        expect_same_parcel(read->parcels->pdata[i], parcels[i]);
+        expect_same_payload(read->pdata[i], payloads[i]);
 }
 
 static bool decodes(const guint8 *bytes, size_t size)
 {
     g_autoptr(GBytes) copy = g_bytes_new(bytes, size);
     g_autoptr(GError) error = NULL;
-    g_autoptr(Batch) batch = batch_decode(copy, &error);
+    g_autoptr(GPtrArray) batch = batch_decode(copy, &error);
     cr_assert_neq(batch != NULL, error != NULL);
     return batch != NULL;
 }

@@ -208,7 +208,7 @@ static bool find_api_key(struct destination *destination, GError **error)
     g_autoptr(GUri) url = url_parse(destination->address);
     if (destination->kind != DESTINATION_DATADOG || destination->api_key || !url ||
         !(g_str_has_prefix(g_uri_get_host(url), "intake.profile.") ||
-          g_str_has_suffix(g_uri_get_path(url), "/api/v2/profile")))
+          g_str_has_suffix(g_uri_get_path(url), DATADOG_INTAKE_PATH)))
         return true;
     destination->api_key = trimmed(g_getenv(DATADOG_KEY_VARIABLE));
     return destination->api_key ||

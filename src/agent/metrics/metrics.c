@@ -1,6 +1,6 @@
 #include "agent/metrics/metrics.h"
 
-#include "export/delivery/exporter.h"
+#include "export/delivery/spool.h"
 #include "proc/procfs.h"
 #include "util/clock.h"
 #include "util/version.h"

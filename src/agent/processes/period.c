@@ -140,7 +140,7 @@ static void clear_share(gpointer share)
     g_array_unref(((struct share *)share)->samples);
 }
 
-struct batch *period_pack(const struct period *period)
+GPtrArray *period_pack(const struct period *period)
 {
     g_autoptr(GArray) shares = g_array_new(FALSE, FALSE, sizeof(struct share));
     g_array_set_clear_func(shares, clear_share);
@@ -152,7 +152,7 @@ struct batch *period_pack(const struct period *period)
     g_array_sort(shares, by_service_and_container);
 
     g_autoptr(GPtrArray) common = common_comments(period->profile);
-    struct batch *batch = batch_new();
+    GPtrArray *batch = batch_new();
     for (guint index = 0; index < shares->len; index++) {
         const struct share *share = &g_array_index(shares, struct share, index);
         const struct participant *participant = share->participant;
@@ -163,8 +163,8 @@ struct batch *period_pack(const struct period *period)
         libraries_comment(libraries, profile);
         const struct profile_header *header = profile_get_header(profile);
         batch_add(batch,
-                  &(struct parcel){json_incref(participant->tags), libraries, participant->sequence, header->start_ns,
-                                   header->start_ns + header->duration_ns, pprof_encode(profile)});
+                  &(struct payload){json_incref(participant->tags), libraries, participant->sequence, header->start_ns,
+                                    header->start_ns + header->duration_ns, pprof_encode(profile)});
     }
     return batch;
 }

@@ -29,4 +29,4 @@ void period_add(struct period *period, const struct participant *participant); /
 void period_withhold(struct period *period, uint32_t pid);
 
 /* Samples of no participant are left out. */
-struct batch *period_pack(const struct period *period);
+GPtrArray *period_pack(const struct period *period);

@@ -1,11 +1,12 @@
-/* What Pyroscope and OTLP have in common: the names that pprof's own profiles gave to sample types, and ids. */
+/* What Pyroscope and OTLP have in common: the sample types of Go's pprof profiles, names for our tags, and ids. */
 #pragma once
 
 #include "export/batch.h"
 #include "profile/profile.h"
 
 #define UPLOAD_ID_BYTES 16
-#define SPAN_ID_DIGITS 16
+#define SPAN_ID_FORMAT "%016" G_GINT64_MODIFIER "x"
+#define OTLP_PID "process.pid"
 
 struct conventional_type {
     const char *ours;
@@ -32,7 +33,13 @@ extern const struct family FAMILIES[FAMILY_KINDS];
 
 int64_t family_period(const struct family *family, const struct profile *profile); /* 0 if it has no fixed one */
 
-/* A UUID that is the same each time that this part of this parcel is sent, so a backend can tell a repeat. */
-void upload_id(const struct parcel *parcel, const char *part, uint8_t id[UPLOAD_ID_BYTES]);
+enum convention {
+    CONVENTION_PYROSCOPE,
+    CONVENTION_OTLP,
+};
 
-void span_id_text(int64_t id, char text[SPAN_ID_DIGITS + 1]);
+/* Gives the agent's own tags under the convention's names. The user's go into the object `others`. */
+json_t *conventional_tags(const struct payload *payload, enum convention convention, json_t *others);
+
+/* A UUID that is the same each time that this part of this payload is sent, so a backend can tell a repeat. */
+void upload_id(const struct payload *payload, const char *part, uint8_t id[UPLOAD_ID_BYTES]);

@@ -136,12 +136,12 @@ static json_t *time_of(int64_t epoch_ns)
     return json_sprintf("%s.%09dZ", seconds, (int)(epoch_ns % (int64_t)SECOND_NS));
 }
 
-static json_t *tags_of(const struct parcel *parcel)
+static json_t *tags_of(const struct payload *payload)
 {
-    g_autoptr(json_t) tags = json_copy(parcel->tags);
+    g_autoptr(json_t) tags = json_copy(payload->tags);
     json_object_update_new(tags, json_pack("{ss ss ss ss so}", "language", "ruby", "runtime", "ruby", "runtime_engine",
                                            "ruby", "profiler_version", RBPROF_VERSION, "profile_seq",
-                                           json_sprintf("%u", parcel->sequence)));
+                                           json_sprintf("%u", payload->sequence)));
     g_autoptr(GString) text = g_string_new(NULL);
     const char *key;
     json_t *value;
@@ -152,38 +152,31 @@ static json_t *tags_of(const struct parcel *parcel)
     return json_string(text->str);
 }
 
-static json_t *info_of(const struct parcel *parcel)
+static json_t *info_of(const struct payload *payload)
 {
     return json_pack("{s{ss? ss?} s{ss ss? ss?} s{ss? ss? ss?} s{ss}}", "platform", "container_id",
-                     parcel_tag(parcel, TAG_CONTAINER_ID), "hostname", parcel_tag(parcel, TAG_HOST), "runtime",
-                     "engine", "ruby", "version", parcel_tag(parcel, TAG_RUNTIME_VERSION), "platform",
-                     parcel_tag(parcel, TAG_RUNTIME_PLATFORM), "application", "env", parcel_tag(parcel, TAG_ENV),
-                     "service", parcel_tag(parcel, TAG_SERVICE), "version", parcel_tag(parcel, TAG_VERSION), "profiler",
-                     "version", RBPROF_VERSION);
+                     payload_tag(payload, TAG_CONTAINER_ID), "hostname", payload_tag(payload, TAG_HOST), "runtime",
+                     "engine", "ruby", "version", payload_tag(payload, TAG_RUNTIME_VERSION), "platform",
+                     payload_tag(payload, TAG_RUNTIME_PLATFORM), "application", "env", payload_tag(payload, TAG_ENV),
+                     "service", payload_tag(payload, TAG_SERVICE), "version", payload_tag(payload, TAG_VERSION),
+                     "profiler", "version", RBPROF_VERSION);
 }
 
-static json_t *event_of(const struct parcel *parcel)
+static json_t *event_of(const struct payload *payload)
 {
     return json_pack("{s[sss] so so so sn ss ss s{} so}", "attachments", METRICS_FILE, PROVENANCE_FILE, PROFILE_FILE,
-                     "tags_profiler", tags_of(parcel), "start", time_of(parcel->start_ns), "end",
-                     time_of(parcel->end_ns), "endpoint_counts", "family", "ruby", "version", "4", "internal", "info",
-                     info_of(parcel));
+                     "tags_profiler", tags_of(payload), "start", time_of(payload->start_ns), "end",
+                     time_of(payload->end_ns), "endpoint_counts", "family", "ruby", "version", "4", "internal", "info",
+                     info_of(payload));
 }
 
-static json_t *metrics_of(const struct parcel *parcel, const struct profile *profile)
+static json_t *metrics_of(const struct payload *payload, const struct profile *profile)
 {
-    g_autofree char *key = g_strconcat(COMMENT_GVL_WAIT, parcel_tag(parcel, TAG_PROCESS_ID), NULL);
+    g_autofree char *key = g_strconcat(COMMENT_GVL_WAIT, payload_tag(payload, TAG_PROCESS_ID), NULL);
     const char *wait_ns = comment_of(profile, key);
     return wait_ns
                ? json_pack("[[sI]]", "ruby_global_lock_wait_time_total", (json_int_t)g_ascii_strtoll(wait_ns, NULL, 10))
                : json_array();
-}
-
-static GBytes *bytes_of(json_t *taken)
-{
-    char *text = json_dumps(taken, JSON_COMPACT);
-    json_decref(taken);
-    return g_bytes_new_with_free_func(text, strlen(text), free, text);
 }
 
 static void add_part(GString *body, const char *boundary, const char *disposition, GBytes *content)
@@ -200,11 +193,18 @@ static void add_attachment(GString *body, const char *boundary, const char *name
     add_part(body, boundary, disposition, compressed);
 }
 
-static GString *head_of(const struct parcel *parcel, const struct profile *profile, const char *boundary)
+static GBytes *bytes_of(json_t *taken)
 {
-    g_autoptr(GBytes) event = bytes_of(event_of(parcel));
-    g_autoptr(GBytes) metrics = bytes_of(metrics_of(parcel, profile));
-    g_autoptr(GBytes) provenance = bytes_of(json_pack("{sO}", "v1", parcel->libraries));
+    char *text = json_dumps(taken, JSON_COMPACT);
+    json_decref(taken);
+    return g_bytes_new_with_free_func(text, strlen(text), free, text);
+}
+
+static GString *head_of(const struct payload *payload, const struct profile *profile, const char *boundary)
+{
+    g_autoptr(GBytes) event = bytes_of(event_of(payload));
+    g_autoptr(GBytes) metrics = bytes_of(metrics_of(payload, profile));
+    g_autoptr(GBytes) provenance = bytes_of(json_pack("{sO}", "v1", payload->libraries));
     GString *head = g_string_new(NULL);
     add_part(head, boundary, "name=\"event\"; filename=\"event.json\"\r\nContent-Type: application/json", event);
     add_attachment(head, boundary, METRICS_FILE, metrics);
@@ -221,45 +221,30 @@ static GBytes *fill_form(GBytes *pprof, const void *context)
     return g_string_free_to_bytes(body);
 }
 
-static void add_headers(struct request *request, const struct destination *destination, const struct parcel *parcel)
+static bool encode(struct upload *upload, const struct payload *payload, GError **error)
 {
-    request_add_header(request, "DD-EVP-ORIGIN", "rbprof-bpf");
-    request_add_header(request, "DD-EVP-ORIGIN-VERSION", RBPROF_VERSION);
-    if (destination->api_key)
-        request_add_header(request, "DD-API-KEY", destination->api_key);
-    const char *container = parcel_tag(parcel, TAG_CONTAINER_ID);
-    if (container) {
-        g_autofree char *entity = g_strconcat("ci-", container, NULL);
-        request_add_header(request, "Datadog-Container-ID", container);
-        request_add_header(request, "Datadog-Entity-ID", entity);
-    }
-}
-
-static GPtrArray *encode(const struct destination *destination, struct parcel_group group, size_t limit, GError **error)
-{
-    const struct parcel *parcel = group.parcels[0];
-    g_autoptr(Profile) recorded = pprof_decode(parcel->pprof, error);
+    g_autoptr(Profile) recorded = pprof_decode(payload->pprof, error);
     if (!recorded)
-        return NULL;
+        return false;
     g_autoptr(Profile) profile = convert(recorded);
 
     /* Random, so that no name from a target can hold it. */
     g_autofree char *boundary = g_uuid_string_random();
-    g_autoptr(GString) head = head_of(parcel, profile, boundary);
+    g_autoptr(GString) head = head_of(payload, profile, boundary);
     struct form form = {boundary, head};
-    GBytes *body =
-        thin_to_fit(profile, &(struct fitting){.max_packed_bytes = limit, .pack = fill_form, .context = &form});
+    struct fitting fitting = {.max_packed_bytes = upload->limit, .pack = fill_form, .context = &form};
+    g_ptr_array_add(upload->bodies, thin_to_fit(profile, &fitting));
+
+    const char *container = payload_tag(payload, TAG_CONTAINER_ID);
+    g_autofree char *entity = container ? g_strconcat("ci-", container, NULL) : NULL;
     g_autofree char *type = g_strconcat("multipart/form-data; boundary=", boundary, NULL);
-    struct request *request = request_for(destination, type, body);
-    add_headers(request, destination, parcel);
-    GPtrArray *requests = requests_new();
-    g_ptr_array_add(requests, request);
-    return requests;
+    upload_add_header(upload, "Content-Type", type);
+    upload_add_header(upload, "DD-EVP-ORIGIN", "rbprof-bpf");
+    upload_add_header(upload, "DD-EVP-ORIGIN-VERSION", RBPROF_VERSION);
+    upload_add_header(upload, "DD-API-KEY", upload->destination->api_key);
+    upload_add_header(upload, "Datadog-Container-ID", container);
+    upload_add_header(upload, "Datadog-Entity-ID", entity);
+    return true;
 }
 
-static const char *path(const struct destination *destination)
-{
-    return destination->api_key ? "/api/v2/profile" : "/profiling/v1/input";
-}
-
-const struct protocol DATADOG_PROTOCOL = {path, MAX_UPLOAD_BYTES, group_of_one, encode};
+const struct protocol DATADOG_PROTOCOL = {"/profiling/v1/input", MAX_UPLOAD_BYTES, encode};

@@ -4,7 +4,6 @@
 #include "export/backends/otlp_dictionary.h"
 #include "export/backends/protocol.h"
 #include "export/backends/thin.h"
-#include "format/pprof/compression.h"
 #include "format/pprof/message.h"
 #include "format/pprof/pprof.h"
 #include "profile/labels.h"
@@ -54,23 +53,6 @@ struct renaming {
     bool numeric;    /* by the conventions, though it is text here */
 };
 
-/* By OpenTelemetry's semantic conventions. Any other tag keeps its name. */
-static const struct renaming TAGS[] = {
-    {TAG_SERVICE, "service.name", false},
-    {TAG_VERSION, "service.version", false},
-    {TAG_RUNTIME_ID, "service.instance.id", false},
-    {TAG_ENV, "deployment.environment.name", false},
-    {TAG_HOST, "host.name", false},
-    {TAG_PROCESS_ID, "process.pid", true},
-    {TAG_RUNTIME_VERSION, "process.runtime.version", false},
-    {TAG_RUNTIME_PLATFORM, "ruby.platform", false},
-    {TAG_CONTAINER_ID, "container.id", false},
-    {TAG_CONTAINER_NAME, "container.name", false},
-    {TAG_NAMESPACE, "k8s.namespace.name", false},
-    {TAG_POD, "k8s.pod.name", false},
-    {TAG_POD_UID, "k8s.pod.uid", false},
-};
-
 /* Any other label gets "ruby." and underscores. A title may be a command line, which must not leave the host. */
 static const struct renaming LABELS[] = {
     {LABEL_THREAD_ID, "thread.id", true},   {LABEL_THREAD_NAME, "thread.name", false},
@@ -83,7 +65,7 @@ static const struct renaming LABELS[] = {
 static const struct conventional_type GC_PAUSES = {TYPE_TIMELINE, "gc_pause", "nanoseconds"};
 
 struct encoder {
-    const struct parcel *parcel;
+    const struct payload *payload;
     const struct profile *profile;
     struct dictionary *dictionary;
     GByteArray *value; /* these three are empty between samples */
@@ -100,33 +82,26 @@ static void add_value(GByteArray *value, const char *text, bool numeric)
         message_add_text(value, ANY_TEXT, text);
 }
 
-/* The key is struck from `others`, since keys must be unique. */
-static void add_pair(GByteArray *resource, json_t *others, const char *key, const char *text, bool numeric)
+/* A tag of the user's keeps its name, unless that is taken. */
+static void write_resource(GByteArray *resource, const struct payload *payload)
 {
+    g_autoptr(json_t) others = json_object();
+    g_autoptr(json_t) attributes = conventional_tags(payload, CONVENTION_OTLP, others);
+    if (json_object_get(payload->tags, TAG_POD))
+        json_object_set(attributes, "k8s.container.name", json_object_get(payload->tags, TAG_CONTAINER_NAME));
+    json_object_set_new(attributes, "process.runtime.name", json_string("ruby"));
+    json_object_update_missing(attributes, others);
+
     g_autoptr(GByteArray) pair = g_byte_array_new();
     g_autoptr(GByteArray) value = g_byte_array_new();
-    add_value(value, text, numeric);
-    message_add_text(pair, PAIR_KEY, key);
-    message_move(pair, PAIR_VALUE, value);
-    message_move(resource, RESOURCE_ATTRIBUTES, pair);
-    json_object_del(others, key);
-}
-
-static void write_resource(GByteArray *resource, const struct parcel *parcel)
-{
-    g_autoptr(json_t) others = json_copy(parcel->tags);
-    for (const struct renaming *tag = TAGS; tag < TAGS + G_N_ELEMENTS(TAGS); tag++) {
-        if (parcel_tag(parcel, tag->ours))
-            add_pair(resource, others, tag->key, parcel_tag(parcel, tag->ours), tag->numeric);
-        json_object_del(others, tag->ours);
-    }
-    if (parcel_tag(parcel, TAG_POD) && parcel_tag(parcel, TAG_CONTAINER_NAME))
-        add_pair(resource, others, "k8s.container.name", parcel_tag(parcel, TAG_CONTAINER_NAME), false);
-    add_pair(resource, others, "process.runtime.name", "ruby", false);
     const char *key;
-    json_t *value;
-    json_object_foreach (others, key, value)
-        add_pair(resource, NULL, key, json_string_value(value), false);
+    json_t *text;
+    json_object_foreach (attributes, key, text) {
+        add_value(value, json_string_value(text), strcmp(key, OTLP_PID) == 0);
+        message_add_text(pair, PAIR_KEY, key);
+        message_move(pair, PAIR_VALUE, value);
+        message_move(resource, RESOURCE_ATTRIBUTES, pair);
+    }
 }
 
 static void add_attribute(struct encoder *encoder, const char *key)
@@ -147,8 +122,7 @@ static void add_label(struct encoder *encoder, const struct label *label)
     if (label->text) {
         add_value(encoder->value, profile_string(encoder->profile, label->text), known && known->numeric);
     } else if (strcmp(ours, LABEL_ROOT_SPAN_ID) == 0) {
-        char text[SPAN_ID_DIGITS + 1];
-        span_id_text(label->number, text);
+        g_autofree char *text = g_strdup_printf(SPAN_ID_FORMAT, (uint64_t)label->number);
         add_value(encoder->value, text, false);
     } else {
         message_add_present_number(encoder->value, ANY_NUMBER, label->number);
@@ -172,7 +146,7 @@ static void write_sample(struct encoder *encoder, const struct sample *sample, i
     const struct label *time = profile_find_label(encoder->profile, sample, LABEL_END_TIMESTAMP);
     if (time) {
         /* The profile's interval is open at its end, which is just where a period's last samples are. */
-        int64_t time_ns = MAX(MIN(time->number, encoder->parcel->end_ns - 1), encoder->parcel->start_ns);
+        int64_t time_ns = MAX(MIN(time->number, encoder->payload->end_ns - 1), encoder->payload->start_ns);
         uint64_t little_endian = GUINT64_TO_LE((uint64_t)time_ns);
         message_add_bytes(encoder->sample, SAMPLE_TIMESTAMPS, &little_endian, sizeof(little_endian));
     }
@@ -216,12 +190,12 @@ static void add_profile(struct encoder *encoder, GByteArray *scope, const struct
         write_sample(encoder, &sample, sample.values[column]);
         message_move(message, PROFILE_SAMPLES, encoder->sample);
     }
-    message_add_fixed64(message, PROFILE_START, (uint64_t)encoder->parcel->start_ns);
-    message_add_number(message, PROFILE_DURATION, encoder->parcel->end_ns - encoder->parcel->start_ns);
+    message_add_fixed64(message, PROFILE_START, (uint64_t)encoder->payload->start_ns);
+    message_add_number(message, PROFILE_DURATION, encoder->payload->end_ns - encoder->payload->start_ns);
     add_type(encoder, message, PROFILE_PERIOD_TYPE, family->period_name, family->period_unit);
     message_add_number(message, PROFILE_PERIOD, family_period(family, encoder->profile));
     uint8_t id[UPLOAD_ID_BYTES];
-    upload_id(encoder->parcel, type->name, id);
+    upload_id(encoder->payload, type->name, id);
     message_add_bytes(message, PROFILE_ID, id, sizeof(id));
     add_comments(encoder, message);
     message_move(scope, OWNED, message);
@@ -248,7 +222,7 @@ static GBytes *encode_request(const struct profile *profile, const void *context
 
     g_autoptr(GByteArray) part = g_byte_array_new();
     g_autoptr(GByteArray) resource = g_byte_array_new();
-    write_resource(part, encoder.parcel);
+    write_resource(part, encoder.payload);
     message_move(resource, OWNER, part);
     write_scope(&encoder, part);
     message_move(resource, OWNED, part);
@@ -260,36 +234,21 @@ static GBytes *encode_request(const struct profile *profile, const void *context
     return g_byte_array_free_to_bytes(request);
 }
 
-static GBytes *pack(GBytes *encoded, const void *context G_GNUC_UNUSED)
+static bool encode(struct upload *upload, const struct payload *payload, GError **error)
 {
-    return compress_gzip(encoded);
-}
-
-static GPtrArray *encode(const struct destination *destination, struct parcel_group group, size_t limit, GError **error)
-{
-    g_autoptr(Profile) profile = pprof_decode(group.parcels[0]->pprof, error);
-    if (!profile)
-        return NULL;
-    GPtrArray *requests = requests_new();
-    if (profile_sample_count(profile) == 0)
-        return requests;
+    g_autoptr(Profile) profile = pprof_decode(payload->pprof, error);
     struct fitting fitting = {
-        .max_encoded_bytes = MAX(destination->max_upload_bytes, MAX_REQUEST_BYTES),
-        .max_packed_bytes = limit,
+        .max_encoded_bytes = MAX(upload->destination->max_upload_bytes, MAX_REQUEST_BYTES),
+        .max_packed_bytes = upload->limit,
         .fixed_label = LABEL_STATE,
         .encode = encode_request,
-        .pack = pack,
-        .context = group.parcels[0],
+        .context = payload,
     };
-    struct request *request = request_for(destination, "application/x-protobuf", thin_to_fit(profile, &fitting));
-    request_add_header(request, "Content-Encoding", "gzip");
-    g_ptr_array_add(requests, request);
-    return requests;
+    upload_add_header(upload, "Content-Type", "application/x-protobuf");
+    upload_add_header(upload, "Content-Encoding", "gzip");
+    if (profile && profile_sample_count(profile) > 0)
+        g_ptr_array_add(upload->bodies, thin_to_fit(profile, &fitting));
+    return profile != NULL;
 }
 
-static const char *path(const struct destination *destination G_GNUC_UNUSED)
-{
-    return "/v1development/profiles";
-}
-
-const struct protocol OTLP_PROTOCOL = {path, MAX_REQUEST_BYTES, group_of_one, encode};
+const struct protocol OTLP_PROTOCOL = {"/v1development/profiles", MAX_REQUEST_BYTES, encode};

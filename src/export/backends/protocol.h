@@ -4,37 +4,40 @@
 #include "export/batch.h"
 #include "export/destination.h"
 
-struct request {
-    GPtrArray *headers; /* "Name: value", with the content type and the tenant, but no token or password */
-    GBytes *body;
+/* The requests for a group: a run of a batch's payloads that are encoded together. */
+struct upload {
+    const struct destination *destination;
+    const GPtrArray *batch;
+    size_t limit; /* for a body, in bytes */
+
+    uint32_t first; /* the group */
+    uint32_t count;
+    GPtrArray *headers; /* "Name: value", for every request */
+    GPtrArray *bodies;  /* of GBytes, one for each request; there may be none */
 };
 
-/* Takes the body, and adds the content type and any tenant. */
-struct request *request_for(const struct destination *destination, const char *content_type, GBytes *body);
-void request_add_header(struct request *request, const char *name, const char *value);
+/* Borrows both. Until it is encoded, its group is one payload with no request. */
+struct upload upload_for(const struct destination *destination, const GPtrArray *batch);
+void upload_reset(struct upload *upload); /* to the destination's limit, and to be encoded again */
+void upload_clear(struct upload *upload);
 
-GPtrArray *requests_new(void); /* an array that frees its requests */
+typedef struct upload Upload;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Upload, upload_clear)
 
-/* A run of a batch's parcels that are encoded together. */
-struct parcel_group {
-    struct parcel *const *parcels;
-    size_t count;
-};
+/* Encodes the group that starts at `first`. Each body is thinned to fit the limit, as far as that can be done with its
+ * totals kept. Their number and order do not depend on the limit, so the spool can count those that were sent. */
+bool upload_encode(struct upload *upload, uint32_t first, GError **error);
 
-size_t group_of_one(struct parcel_group rest); /* for a protocol that sends each parcel alone */
+void upload_add_header(struct upload *upload, const char *name, const char *value); /* nothing for a NULL value */
+
+/* To be added to the destination's URL, unless that ends with it already. */
+const char *upload_path(const struct destination *destination);
 
 struct protocol {
-    /* Added to the destination's URL, unless that ends with it already. */
-    const char *(*path)(const struct destination *destination);
+    const char *path;
     size_t max_upload_bytes; /* by default */
-
-    /* How many of these, at least one, make the next group. */
-    size_t (*group_size)(struct parcel_group rest);
-
-    /* Gives the group's requests, which may be none, each thinned to fit `limit` as far as that can be done with its
-     * totals kept. Their number and order do not depend on the limit, so the spool can count those that were sent. */
-    GPtrArray *(*encode)(const struct destination *destination, struct parcel_group group, size_t limit,
-                         GError **error);
+    /* `payload` is the group's first. One that takes more raises the upload's count, even if it then fails. */
+    bool (*encode)(struct upload *upload, const struct payload *payload, GError **error);
 };
 
 extern const struct protocol DATADOG_PROTOCOL;

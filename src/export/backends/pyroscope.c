@@ -36,41 +36,21 @@ enum field {
 #define SENT_ENDPOINT "trace_endpoint"
 #define SENT_SPAN_ID "span_id"
 
-/* These come before the user's tags. One with no name is not sent. */
-static const char *const KNOWN_TAGS[][2] = {
-    {TAG_SERVICE, "service_name"},
-    {TAG_ENV, "env"},
-    {TAG_VERSION, "version"},
-    {TAG_HOST, "host"},
-    {TAG_NAMESPACE, "namespace"},
-    {TAG_POD, "pod"},
-    {TAG_CONTAINER_NAME, "container"},
-    {TAG_CONTAINER_ID, "container_id"},
-    {TAG_RUNTIME_VERSION, "runtime_version"},
-    {TAG_RUNTIME_ID, NULL},
-    {TAG_PROCESS_ID, NULL},
-    {TAG_POD_UID, NULL},
-    {TAG_RUNTIME_PLATFORM, NULL},
-};
-
 static const char *const SAMPLE_LABELS[] = {SENT_STATE, SENT_ENDPOINT, SENT_SPAN_ID, NULL};
 
-/* The processes that have one set of labels. */
+/* One family of types, from the processes that have one set of labels. It makes one request. */
 struct series {
     json_t *labels;
-    const struct parcel *first;
-    struct profile *profiles[FAMILY_KINDS];
-};
-
-struct push {
-    const struct series *series;
+    const struct payload *first;
     const struct family *family;
+    struct profile *profile;
 };
 
-static char *shortened(const char *text, size_t max_bytes)
+/* To MAX_VALUE_BYTES, between two characters. */
+static char *shortened(const char *text)
 {
     const char *end;
-    g_utf8_validate_len(text, strnlen(text, max_bytes), &end);
+    g_utf8_validate_len(text, strnlen(text, MAX_VALUE_BYTES), &end);
     return g_strndup(text, (gsize)(end - text));
 }
 
@@ -82,68 +62,52 @@ static char *label_name(const char *key)
     return g_strdup_printf("%s%.*s", plain ? "" : "tag_", MAX_NAME_BYTES - (int)strlen("tag_"), name);
 }
 
-static bool add_label(json_t *labels, const char *name, const char *value)
+/* Ours come first. A tag that has no room, or whose name is taken, is counted in a label, where the user will look. */
+static json_t *labels_of(const struct payload *payload)
 {
-    g_autofree char *text = shortened(value, MAX_VALUE_BYTES);
-    return json_object_size(labels) < MAX_LABELS - 1 && !json_object_get(labels, name) &&
-           json_object_set_new(labels, name, json_string(text)) == 0;
-}
-
-/* A tag that has no room, or whose name is taken, is counted in a label, where the user will look for it. */
-static json_t *labels_of(const struct parcel *parcel)
-{
-    json_t *labels = json_object();
-    g_autoptr(json_t) rest = json_copy(parcel->tags);
-    for (size_t index = 0; index < G_N_ELEMENTS(KNOWN_TAGS); index++) {
-        const char *value = parcel_tag(parcel, KNOWN_TAGS[index][0]);
-        if (value && KNOWN_TAGS[index][1])
-            add_label(labels, KNOWN_TAGS[index][1], value);
-        json_object_del(rest, KNOWN_TAGS[index][0]);
-    }
+    g_autoptr(json_t) others = json_object();
+    json_t *labels = conventional_tags(payload, CONVENTION_PYROSCOPE, others);
     unsigned int dropped = 0;
     const char *key;
     json_t *value;
-    json_object_foreach (rest, key, value) {
+    json_object_foreach (others, key, value) {
         g_autofree char *name = label_name(key);
-        dropped += !add_label(labels, name, json_string_value(value));
+        if (json_object_size(labels) < MAX_LABELS - 1 && !json_object_get(labels, name))
+            json_object_set(labels, name, value);
+        else
+            dropped++;
     }
     if (dropped > 0)
         json_object_set_new(labels, "dropped_tags", json_sprintf("%u", dropped));
     return labels;
 }
 
-static void free_series(gpointer data)
+static void clear_series(gpointer data)
 {
     struct series *series = data;
     json_decref(series->labels);
-    for (size_t kind = 0; kind < FAMILY_KINDS; kind++)
-        profile_free(series->profiles[kind]);
-    g_free(series);
+    profile_free(series->profile);
 }
 
-static struct series *series_for(GPtrArray *all, const struct parcel *parcel)
+static struct profile *profile_for(GArray *all, const struct payload *payload, json_t *labels,
+                                   const struct family *family)
 {
-    g_autoptr(json_t) labels = labels_of(parcel);
     for (guint index = 0; index < all->len; index++) {
-        struct series *series = all->pdata[index];
-        if (json_equal(series->labels, labels))
-            return series;
+        struct series *series = &g_array_index(all, struct series, index);
+        if (series->family == family && json_equal(series->labels, labels))
+            return series->profile;
     }
-    struct series *series = g_new(struct series, 1);
-    *series = (struct series){.labels = g_steal_pointer(&labels), .first = parcel};
-    for (size_t kind = 0; kind < FAMILY_KINDS; kind++)
-        series->profiles[kind] = profile_new();
-    g_ptr_array_add(all, series);
-    return series;
+    g_array_append_vals(all, &(struct series){json_incref(labels), payload, family, profile_new()}, 1);
+    return g_array_index(all, struct series, all->len - 1).profile;
 }
 
 static void widen_header(struct profile *to, const struct family *family, const struct profile *from,
-                         const struct parcel *parcel)
+                         const struct payload *payload)
 {
     struct value_type type = {profile_add_string(to, family->period_name), profile_add_string(to, family->period_unit)};
     struct profile_header *header = profile_header(to);
-    int64_t end_ns = MAX(header->start_ns + header->duration_ns, parcel->end_ns);
-    header->start_ns = header->start_ns ? MIN(header->start_ns, parcel->start_ns) : parcel->start_ns;
+    int64_t end_ns = MAX(header->start_ns + header->duration_ns, payload->end_ns);
+    header->start_ns = header->start_ns ? MIN(header->start_ns, payload->start_ns) : payload->start_ns;
     header->duration_ns = end_ns - header->start_ns;
     header->period_type = type;
     header->period = family_period(family, from);
@@ -159,13 +123,12 @@ static size_t choose_labels(struct profile *to, const struct profile *from, cons
         labels[count++] = profile_text_label(to, SENT_STATE, profile_string(from, state->text));
     const struct label *endpoint = profile_find_label(from, sample, LABEL_ENDPOINT);
     if (endpoint && endpoint->text) {
-        g_autofree char *text = shortened(profile_string(from, endpoint->text), MAX_VALUE_BYTES);
+        g_autofree char *text = shortened(profile_string(from, endpoint->text));
         labels[count++] = profile_text_label(to, SENT_ENDPOINT, text);
     }
     const struct label *span = profile_find_label(from, sample, LABEL_ROOT_SPAN_ID);
     if (span && span->number) {
-        char text[SPAN_ID_DIGITS + 1];
-        span_id_text(span->number, text);
+        g_autofree char *text = g_strdup_printf(SPAN_ID_FORMAT, (uint64_t)span->number);
         labels[count++] = profile_text_label(to, SENT_SPAN_ID, text);
     }
     return count;
@@ -199,15 +162,16 @@ static void add_family(struct profile *to, const struct family *family, const st
 static void add_pair(GByteArray *series, const char *name, const char *value)
 {
     g_autoptr(GByteArray) pair = g_byte_array_new();
+    g_autofree char *text = shortened(value);
     message_add_text(pair, PAIR_NAME, name);
-    message_add_text(pair, PAIR_VALUE, value);
+    message_add_text(pair, PAIR_VALUE, text);
     message_move(series, SERIES_LABELS, pair);
 }
 
-static char *id_of(const struct push *push)
+static char *id_of(const struct series *series)
 {
     uint8_t id[UPLOAD_ID_BYTES];
-    upload_id(push->series->first, push->family->name, id);
+    upload_id(series->first, series->family->name, id);
     GString *text = g_string_new(NULL);
     for (size_t index = 0; index < sizeof(id); index++)
         g_string_append_printf(text, "%s%02x", index >= 4 && index <= 10 && index % 2 == 0 ? "-" : "", id[index]);
@@ -216,13 +180,13 @@ static char *id_of(const struct push *push)
 
 static GBytes *pack_push(GBytes *pprof, const void *context)
 {
-    const struct push *push = context;
+    const struct series *push = context;
     g_autoptr(GByteArray) series = g_byte_array_new();
     add_pair(series, "__name__", push->family->name);
     add_pair(series, "__delta__", "false"); /* or it would take allocations for running totals, as Go's are */
     const char *name;
     json_t *value;
-    json_object_foreach (push->series->labels, name, value)
+    json_object_foreach (push->labels, name, value)
         add_pair(series, name, json_string_value(value));
 
     g_autoptr(GBytes) compressed = compress_gzip(pprof);
@@ -237,65 +201,56 @@ static GBytes *pack_push(GBytes *pprof, const void *context)
     return g_byte_array_free_to_bytes(body);
 }
 
-static void add_requests(GPtrArray *requests, const struct destination *destination, const struct series *series,
-                         size_t limit)
+static bool is_in_group(const struct payload *first, const struct payload *other)
 {
-    for (size_t kind = 0; kind < FAMILY_KINDS; kind++) {
-        if (profile_sample_count(series->profiles[kind]) == 0)
-            continue;
+    return g_strcmp0(payload_tag(first, TAG_SERVICE), payload_tag(other, TAG_SERVICE)) == 0 &&
+           g_strcmp0(payload_tag(first, TAG_CONTAINER_ID), payload_tag(other, TAG_CONTAINER_ID)) == 0;
+}
+
+static bool merge_group(const struct upload *upload, GArray *all, GError **error)
+{
+    for (uint32_t index = 0; index < upload->count; index++) {
+        const struct payload *payload = upload->batch->pdata[upload->first + index];
+        g_autoptr(Profile) profile = pprof_decode(payload->pprof, error);
+        if (!profile)
+            return false;
+        g_autoptr(json_t) labels = labels_of(payload);
+        for (const struct family *family = FAMILIES; family < FAMILIES + FAMILY_KINDS; family++) {
+            struct profile *merged = profile_for(all, payload, labels, family);
+            widen_header(merged, family, profile, payload);
+            add_family(merged, family, profile);
+        }
+    }
+    return true;
+}
+
+static bool encode(struct upload *upload, const struct payload *first, GError **error)
+{
+    while (upload->first + upload->count < upload->batch->len &&
+           is_in_group(first, upload->batch->pdata[upload->first + upload->count]))
+        upload->count++;
+    g_autoptr(GArray) all = g_array_new(FALSE, FALSE, sizeof(struct series));
+    g_array_set_clear_func(all, clear_series);
+    if (!merge_group(upload, all, error))
+        return false;
+
+    upload_add_header(upload, "Content-Type", "application/proto");
+    upload_add_header(upload, "Connect-Protocol-Version", "1");
+    for (guint index = 0; index < all->len; index++) {
+        const struct series *series = &g_array_index(all, struct series, index);
         struct fitting fitting = {
             .max_depth = MAX_DEPTH,
             .max_samples = MAX_SAMPLES,
             .max_encoded_bytes = MAX_PROFILE_BYTES,
-            .max_packed_bytes = limit,
+            .max_packed_bytes = upload->limit,
             .fixed_label = SENT_STATE,
             .pack = pack_push,
-            .context = &(struct push){series, &FAMILIES[kind]},
+            .context = series,
         };
-        struct request *request =
-            request_for(destination, "application/proto", thin_to_fit(series->profiles[kind], &fitting));
-        request_add_header(request, "Connect-Protocol-Version", "1");
-        g_ptr_array_add(requests, request);
+        if (profile_sample_count(series->profile) > 0)
+            g_ptr_array_add(upload->bodies, thin_to_fit(series->profile, &fitting));
     }
+    return true;
 }
 
-static GPtrArray *encode(const struct destination *destination, struct parcel_group group, size_t limit, GError **error)
-{
-    g_autoptr(GPtrArray) all = g_ptr_array_new_with_free_func(free_series);
-    for (size_t index = 0; index < group.count; index++) {
-        const struct parcel *parcel = group.parcels[index];
-        g_autoptr(Profile) profile = pprof_decode(parcel->pprof, error);
-        if (!profile)
-            return NULL;
-        struct series *series = series_for(all, parcel);
-        for (size_t kind = 0; kind < FAMILY_KINDS; kind++) {
-            widen_header(series->profiles[kind], &FAMILIES[kind], profile, parcel);
-            add_family(series->profiles[kind], &FAMILIES[kind], profile);
-        }
-    }
-    GPtrArray *requests = requests_new();
-    for (guint index = 0; index < all->len; index++)
-        add_requests(requests, destination, all->pdata[index], limit);
-    return requests;
-}
-
-static const char *path(const struct destination *destination G_GNUC_UNUSED)
-{
-    return "/push.v1.PusherService/Push";
-}
-
-static bool same_tag(const struct parcel *one, const struct parcel *other, const char *key)
-{
-    return g_strcmp0(parcel_tag(one, key), parcel_tag(other, key)) == 0;
-}
-
-static size_t group_size(struct parcel_group rest)
-{
-    size_t count = 1;
-    while (count < rest.count && same_tag(rest.parcels[0], rest.parcels[count], TAG_SERVICE) &&
-           same_tag(rest.parcels[0], rest.parcels[count], TAG_CONTAINER_ID))
-        count++;
-    return count;
-}
-
-const struct protocol PYROSCOPE_PROTOCOL = {path, MAX_PROFILE_BYTES, group_size, encode};
+const struct protocol PYROSCOPE_PROTOCOL = {"/push.v1.PusherService/Push", MAX_PROFILE_BYTES, encode};

@@ -3,6 +3,7 @@
  * their cumulative values, and samples that have become alike add up. Timestamps go before anything else does. */
 #include "export/backends/thin.h"
 
+#include "format/pprof/compression.h"
 #include "format/pprof/pprof.h"
 #include "profile/copy.h"
 #include "profile/labels.h"
@@ -191,7 +192,7 @@ static GBytes *attempt(const struct profile *profile, const struct fitting *fitt
     *excess = fmax(*excess, fullness(g_bytes_get_size(encoded), fitting->max_encoded_bytes));
     if (*excess > 1 && !last)
         return NULL;
-    g_autoptr(GBytes) packed = fitting->pack(encoded, fitting->context);
+    g_autoptr(GBytes) packed = fitting->pack ? fitting->pack(encoded, fitting->context) : compress_gzip(encoded);
     *excess = fmax(*excess, fullness(g_bytes_get_size(packed), fitting->max_packed_bytes));
     return *excess > 1 && !last ? NULL : g_steal_pointer(&packed);
 }
@@ -202,9 +203,22 @@ static GBytes *attempt_keeping(struct thinner *thinner, uint32_t keep, double *e
     return attempt(profile, thinner->fitting, keep == 0, excess);
 }
 
-/* Where a few items make most of the size, the first fit may be far too thin. */
-static GBytes *refine(struct thinner *thinner, GBytes *packed, double excess, uint32_t fits, uint32_t misses)
+/* Size goes roughly by the items kept, so the first guesses are in proportion, with a margin that is squared at each
+ * miss: about ten passes at most. Where a few items make most of the size, the first fit may be far too thin, and is
+ * then improved by bisection. */
+static GBytes *drop_items(struct thinner *thinner, double excess)
 {
+    rank_items(thinner);
+    GBytes *packed = NULL;
+    uint32_t fits = interner_count(thinner->items);
+    uint32_t misses = fits;
+    double margin = FIRST_MARGIN;
+    while (!packed) {
+        misses = fits;
+        fits = (uint32_t)(fits * margin / excess);
+        margin *= margin;
+        packed = attempt_keeping(thinner, fits, &excess);
+    }
     for (int round = 0; round < MOST_REFINEMENTS && excess < FULL_ENOUGH && misses - fits > 1; round++) {
         uint32_t keep = fits + (misses - fits) / 2;
         double tried;
@@ -218,24 +232,6 @@ static GBytes *refine(struct thinner *thinner, GBytes *packed, double excess, ui
         excess = tried;
         fits = keep;
     }
-    return packed;
-}
-
-/* Size goes roughly by the items kept. The margin widens with each miss, so there are about ten passes at most. */
-static GBytes *drop_items(struct thinner *thinner, double excess)
-{
-    rank_items(thinner);
-    GBytes *packed = NULL;
-    uint32_t keep = interner_count(thinner->items);
-    uint32_t misses = keep;
-    double margin = FIRST_MARGIN;
-    while (!packed) {
-        misses = keep;
-        keep = (uint32_t)(keep * margin / excess);
-        margin *= margin;
-        packed = attempt_keeping(thinner, keep, &excess);
-    }
-    packed = refine(thinner, packed, excess, keep, misses);
     interner_free(thinner->items);
     g_free(thinner->ranks);
     return packed;

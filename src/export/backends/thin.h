@@ -15,7 +15,7 @@ struct fitting {
     const char *fixed_label; /* may be NULL; it is never dropped, so totals are kept for each of its values too */
 
     GBytes *(*encode)(const struct profile *profile, const void *context); /* NULL for pprof */
-    GBytes *(*pack)(GBytes *encoded, const void *context); /* compresses it, and puts it in its envelope */
+    GBytes *(*pack)(GBytes *encoded, const void *context); /* compresses and wraps it; NULL for gzip alone */
     const void *context;
 };
 

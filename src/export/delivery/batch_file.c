@@ -1,6 +1,6 @@
-/* The file is MAGIC, the version, the length of the index, the index, each parcel's pprof, and a CRC-32 of all that.
+/* The file is MAGIC, the version, the length of the index, the index, each payload's pprof, and a CRC-32 of all that.
  * Numbers are 32 bits, little-endian. The index is JSON. Processes on a host have most of their gems in common, so it
- * lists each library once, and parcels refer to them by position. */
+ * lists each library once, and payloads refer to them by position. */
 #include "export/delivery/batch_file.h"
 
 #include <string.h>
@@ -17,45 +17,35 @@ enum {
 
 static guint hash_library(gconstpointer library)
 {
-    const char *name = json_text_at(library, "name");
-    return name ? g_str_hash(name) : 0;
+    return g_str_hash(json_text_at(library, "name"));
 }
 
-static gboolean same_library(gconstpointer one, gconstpointer other)
-{
-    return json_equal(one, other);
-}
-
-static json_t *list_libraries(const struct parcel *parcel, json_t *table, GHashTable *positions)
+static json_t *list_libraries(const struct payload *payload, json_t *table, GHashTable *positions)
 {
     json_t *list = json_array();
-    for (size_t i = 0; i < json_array_size(parcel->libraries); i++) {
-        json_t *library = json_array_get(parcel->libraries, i);
-        json_t *position = g_hash_table_lookup(positions, library);
-        if (position) {
-            json_array_append(list, position);
-            continue;
+    for (size_t i = 0; i < json_array_size(payload->libraries); i++) {
+        json_t *library = json_array_get(payload->libraries, i);
+        if (!g_hash_table_contains(positions, library)) {
+            g_hash_table_insert(positions, library, GSIZE_TO_POINTER(json_array_size(table)));
+            json_array_append(table, library);
         }
-        position = json_integer((json_int_t)json_array_size(table));
-        g_hash_table_insert(positions, library, position);
-        json_array_append_new(list, position);
-        json_array_append(table, library);
+        json_array_append_new(list, json_integer(GPOINTER_TO_INT(g_hash_table_lookup(positions, library))));
     }
     return list;
 }
 
-static json_t *make_index(const struct batch *batch)
+static json_t *make_index(const GPtrArray *batch)
 {
-    g_autoptr(GHashTable) positions = g_hash_table_new(hash_library, same_library);
+    g_autoptr(GHashTable) positions = g_hash_table_new(hash_library, (GEqualFunc)json_equal);
     json_t *table = json_array();
     json_t *rows = json_array();
-    for (guint i = 0; i < batch->parcels->len; i++) {
-        const struct parcel *parcel = batch->parcels->pdata[i];
-        json_array_append_new(rows, json_pack("{sO so sI sI sI sI}", "tags", parcel->tags, "libraries",
-                                              list_libraries(parcel, table, positions), "sequence",
-                                              (json_int_t)parcel->sequence, "start_ns", (json_int_t)parcel->start_ns,
-                                              "end_ns", (json_int_t)parcel->end_ns, "bytes",
-                                              (json_int_t)g_bytes_get_size(parcel->pprof)));
+    for (guint i = 0; i < batch->len; i++) {
+        const struct payload *payload = batch->pdata[i];
+        json_array_append_new(rows, json_pack("{sO so sI sI sI sI}", "tags", payload->tags, "libraries",
+                                              list_libraries(payload, table, positions), "sequence",
+                                              (json_int_t)payload->sequence, "start_ns", (json_int_t)payload->start_ns,
+                                              "end_ns", (json_int_t)payload->end_ns, "bytes",
+                                              (json_int_t)g_bytes_get_size(payload->pprof)));
     }
     return json_pack("{so so}", "libraries", table, "parcels", rows);
 }
@@ -66,7 +56,7 @@ static void append_number(GString *file, size_t number)
     g_string_append_len(file, (const char *)&little, sizeof(little));
 }
 
-GBytes *batch_encode(const struct batch *batch)
+GBytes *batch_encode(const GPtrArray *batch)
 {
     g_autoptr(json_t) index = make_index(batch);
     g_autofree char *text = json_dumps(index, JSON_COMPACT);
@@ -76,9 +66,9 @@ GBytes *batch_encode(const struct batch *batch)
     append_number(file, SPOOL_VERSION);
     append_number(file, length);
     g_string_append_len(file, text, (gssize)length);
-    for (guint i = 0; i < batch->parcels->len; i++) {
-        const struct parcel *parcel = batch->parcels->pdata[i];
-        const char *pprof = g_bytes_get_data(parcel->pprof, &length);
+    for (guint i = 0; i < batch->len; i++) {
+        const struct payload *payload = batch->pdata[i];
+        const char *pprof = g_bytes_get_data(payload->pprof, &length);
         g_string_append_len(file, pprof, (gssize)length);
     }
     append_number(file, crc32_z(0, (const Bytef *)file->str, file->len));
@@ -116,7 +106,7 @@ static json_t *look_up_libraries(const json_t *positions, const json_t *table)
 }
 
 /* Its profile is at `*at` in the file, and may reach to `end`. */
-static bool add_parcel(struct batch *batch, json_t *row, const json_t *table, GBytes *file, size_t *at, size_t end)
+static bool add_payload(GPtrArray *batch, json_t *row, const json_t *table, GBytes *file, size_t *at, size_t end)
 {
     json_t *tags;
     json_t *positions;
@@ -131,17 +121,17 @@ static bool add_parcel(struct batch *batch, json_t *row, const json_t *table, GB
     json_t *libraries = look_up_libraries(positions, table);
     if (!libraries)
         return false;
-    batch_add(batch, &(struct parcel){.tags = json_incref(tags),
-                                      .libraries = libraries,
-                                      .sequence = (uint32_t)sequence,
-                                      .start_ns = start_ns,
-                                      .end_ns = end_ns,
-                                      .pprof = g_bytes_new_from_bytes(file, *at, (size_t)length)});
+    batch_add(batch, &(struct payload){.tags = json_incref(tags),
+                                       .libraries = libraries,
+                                       .sequence = (uint32_t)sequence,
+                                       .start_ns = start_ns,
+                                       .end_ns = end_ns,
+                                       .pprof = g_bytes_new_from_bytes(file, *at, (size_t)length)});
     *at += (size_t)length;
     return true;
 }
 
-static bool read_parcels(struct batch *batch, GBytes *bytes, GError **error)
+static bool read_payloads(GPtrArray *batch, GBytes *bytes, GError **error)
 {
     size_t size;
     const char *file = g_bytes_get_data(bytes, &size);
@@ -159,12 +149,12 @@ static bool read_parcels(struct batch *batch, GBytes *bytes, GError **error)
     size_t at = INDEX_AT + length;
     bool sound = json_is_array(rows);
     for (size_t i = 0; sound && i < json_array_size(rows); i++)
-        sound = add_parcel(batch, json_array_get(rows, i), json_object_get(index, "libraries"), bytes, &at, end);
+        sound = add_payload(batch, json_array_get(rows, i), json_object_get(index, "libraries"), bytes, &at, end);
     return (sound && at == end) || fail(error, "its index is malformed");
 }
 
-struct batch *batch_decode(GBytes *bytes, GError **error)
+GPtrArray *batch_decode(GBytes *bytes, GError **error)
 {
-    g_autoptr(Batch) batch = batch_new();
-    return read_parcels(batch, bytes, error) ? g_steal_pointer(&batch) : NULL;
+    g_autoptr(GPtrArray) batch = batch_new();
+    return read_payloads(batch, bytes, error) ? g_steal_pointer(&batch) : NULL;
 }

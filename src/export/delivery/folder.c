@@ -39,8 +39,7 @@ struct folder {
     uint64_t scanned_ns; /* 0 if a scan is needed */
     uint64_t bytes;      /* of disk, for the profiles and their folders */
     uint64_t files;
-    GPtrArray *oldest;           /* of struct file, the very oldest last */
-    uint64_t oldest_unlisted_ns; /* of the other files */
+    GPtrArray *oldest; /* of struct file, the very oldest last */
     uint64_t next_warning_ns;
 };
 
@@ -94,12 +93,8 @@ static gint newest_first(gconstpointer one, gconstpointer other)
 static void keep_oldest(struct folder *folder)
 {
     g_ptr_array_sort(folder->oldest, newest_first);
-    if (folder->oldest->len <= MOST_LISTED)
-        return;
-    guint extra = folder->oldest->len - MOST_LISTED;
-    const struct file *last = folder->oldest->pdata[extra - 1];
-    folder->oldest_unlisted_ns = MIN(folder->oldest_unlisted_ns, last->written_ns);
-    g_ptr_array_remove_range(folder->oldest, 0, extra);
+    if (folder->oldest->len > MOST_LISTED)
+        g_ptr_array_remove_range(folder->oldest, 0, folder->oldest->len - MOST_LISTED);
 }
 
 /* Blocks may be allotted late, or hold compressed data, so a file counts for its length at least. */
@@ -143,7 +138,6 @@ static void scan(struct folder *folder, int root, uint64_t now_ns)
     folder->scanned_ns = now_ns;
     folder->bytes = space_at(root, ".");
     folder->files = 0;
-    folder->oldest_unlisted_ns = NEVER_NS;
     g_ptr_array_set_size(folder->oldest, 0);
     g_autoptr(DIR) listing = folder_list_at(root, ".");
     for (const struct dirent *entry; listing && (entry = readdir(listing));) {
@@ -186,31 +180,30 @@ static bool delete_oldest(struct folder *folder, int root, uint64_t now_ns)
 
 static bool is_over(const struct folder *folder, uint64_t now_ns)
 {
-    const GPtrArray *oldest = folder->oldest;
-    uint64_t written_ns = oldest->len > 0 ? ((const struct file *)oldest->pdata[oldest->len - 1])->written_ns
-                                          : folder->oldest_unlisted_ns;
+    const struct file *oldest = folder->oldest->len > 0 ? folder->oldest->pdata[folder->oldest->len - 1] : NULL;
     return (folder->bytes > folder->max_bytes && folder->files > 1) ||
-           (written_ns < now_ns && now_ns - written_ns > folder->max_age_ns);
+           (oldest && oldest->written_ns < now_ns && now_ns - oldest->written_ns > folder->max_age_ns);
+}
+
+static bool needs_scan(const struct folder *folder, uint64_t now_ns)
+{
+    return folder->scanned_ns == 0 || (folder->oldest->len == 0 && folder->files > 0) ||
+           (is_over(folder, now_ns) && now_ns - folder->scanned_ns > SCAN_LIFE_NS);
 }
 
 void folder_tidy(struct folder *folder, uint64_t now_ns)
 {
-    if (folder->scanned_ns != 0 && !is_over(folder, now_ns))
-        return;
-    g_auto(descriptor) root = open_root(folder);
-    if (root < 0)
-        return;
-    for (bool going = true; going;) {
-        if (folder->oldest->len == 0 || folder->scanned_ns == 0 || now_ns - folder->scanned_ns > SCAN_LIFE_NS)
+    g_auto(descriptor) root = needs_scan(folder, now_ns) || is_over(folder, now_ns) ? open_root(folder) : -1;
+    for (bool going = root >= 0; going;) {
+        if (needs_scan(folder, now_ns))
             scan(folder, root, now_ns);
-        going = is_over(folder, now_ns) && (delete_oldest(folder, root, now_ns) || folder->scanned_ns == 0) &&
-                is_over(folder, now_ns);
+        going = is_over(folder, now_ns) && (delete_oldest(folder, root, now_ns) || folder->scanned_ns == 0);
     }
 }
 
-static char *name_service(const struct parcel *parcel)
+static char *name_service(const struct payload *payload)
 {
-    const char *service = parcel_tag(parcel, TAG_SERVICE);
+    const char *service = payload_tag(payload, TAG_SERVICE);
     GString *name = g_string_new(NULL);
     for (const char *at = service ? service : "_"; *at && name->len < MOST_SERVICE_BYTES; at = g_utf8_next_char(at)) {
         gunichar letter = g_utf8_get_char(at);
@@ -225,16 +218,16 @@ static char *copy_digits(const char *text, const char *digits)
     return g_strcanon(g_strndup(text ? text : "0", 8), digits, '0');
 }
 
-/* The same for the same parcel, so one that is repeated after a crash replaces itself. */
-static char *name_file(const struct parcel *parcel)
+/* The same for the same payload, so one that is repeated after a crash replaces itself. */
+static char *name_file(const struct payload *payload)
 {
-    uint64_t start_ns = (uint64_t)MAX(parcel->start_ns, 0);
+    uint64_t start_ns = (uint64_t)MAX(payload->start_ns, 0);
     g_autoptr(GDateTime) start = g_date_time_new_from_unix_utc((gint64)(start_ns / SECOND_NS));
     g_autofree char *time = g_date_time_format(start, "%Y%m%dT%H%M%S");
-    g_autofree char *pid = copy_digits(parcel_tag(parcel, TAG_PROCESS_ID), G_CSET_DIGITS);
-    g_autofree char *id = copy_digits(parcel_tag(parcel, TAG_RUNTIME_ID), G_CSET_DIGITS "abcdef");
+    g_autofree char *pid = copy_digits(payload_tag(payload, TAG_PROCESS_ID), G_CSET_DIGITS);
+    g_autofree char *id = copy_digits(payload_tag(payload, TAG_RUNTIME_ID), G_CSET_DIGITS "abcdef");
     return g_strdup_printf("%s.%03" PRIu64 "Z-%s-%s-%" PRIu32 ".pb.gz", time, start_ns % SECOND_NS / MILLISECOND_NS,
-                           pid, id, parcel->sequence);
+                           pid, id, payload->sequence);
 }
 
 static bool write_file(struct folder *folder, int root, const char *service, const char *name, GBytes *pprof)
@@ -264,28 +257,27 @@ static uint32_t evict(struct folder *folder, int root, uint64_t bytes, uint64_t 
     return evicted;
 }
 
-struct outcome folder_write(struct folder *folder, const struct parcel *parcel)
+struct outcome folder_write(struct folder *folder, const struct payload *payload)
 {
     uint64_t now_ns = clock_ns(CLOCK_REALTIME);
     folder_tidy(folder, now_ns);
-    g_autofree char *service = name_service(parcel);
-    g_autofree char *name = name_file(parcel);
-    struct outcome outcome = {.fate = FATE_SENT, .bytes = g_bytes_get_size(parcel->pprof)};
+    g_autofree char *service = name_service(payload);
+    g_autofree char *name = name_file(payload);
+    struct outcome outcome = {.kind = OUTCOME_SENT, .bytes = g_bytes_get_size(payload->pprof)};
     g_auto(descriptor) root = open_root(folder);
-    bool written = write_file(folder, root, service, name, parcel->pprof);
+    bool written = write_file(folder, root, service, name, payload->pprof);
     if (!written && root >= 0 && disk_is_full(errno)) {
         outcome.evicted = evict(folder, root, outcome.bytes, now_ns);
-        written = write_file(folder, root, service, name, parcel->pprof);
+        written = write_file(folder, root, service, name, payload->pprof);
     }
     if (!written) {
         outcome.cause = errno;
         /* Something else has this service's name, and the other services should not wait for that. */
-        outcome.fate = root >= 0 && errno == ENOTDIR ? FATE_REFUSED : FATE_FAILED;
+        outcome.kind = root >= 0 && errno == ENOTDIR ? OUTCOME_REFUSED : OUTCOME_FAILED;
         g_snprintf(outcome.reason, sizeof(outcome.reason), "%s: %s", service, g_strerror(outcome.cause));
         return outcome;
     }
     folder->files++;
-    folder->oldest_unlisted_ns = MIN(folder->oldest_unlisted_ns, now_ns);
     folder_tidy(folder, now_ns);
     return outcome;
 }

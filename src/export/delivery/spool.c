@@ -1,7 +1,7 @@
 /* A batch stays until every cursor has passed it, or until it is the oldest and room is needed. One that the disk will
  * not take waits in memory, so that a full disk does not cut off a healthy destination.
  *
- * A courier that is stuck in a system call may outlive the shipper, so each cursor holds a reference to the spool. */
+ * A worker that is stuck in a system call may outlive the exporter, so each cursor holds a reference to the spool. */
 #include "export/delivery/spool.h"
 
 #include "export/delivery/batch_file.h"
@@ -14,7 +14,6 @@
 #include <string.h>
 
 #define MOST_BYTES_IN_MEMORY (UINT64_C(8) << 20) /* though the newest is kept, whatever its size */
-#define MOST_BATCH_BYTES (UINT64_C(1) << 30)
 
 struct entry {
     struct stored_batch stored;
@@ -26,8 +25,8 @@ struct cursor {
     struct spool *spool;
     struct stored_cursor stored;
     struct delivery_counts counts;
-    uint32_t taken_parcels; /* in the batch that is taken, until the last is dealt with */
-    bool retired;
+    uint32_t taken_payloads; /* in the batch that is taken, until the last is dealt with */
+    GAsyncQueue *wakeups;    /* NULL in one that an earlier agent left */
     bool saved;
 };
 
@@ -45,29 +44,24 @@ struct spool {
     uint64_t next_disk_warning_ns;
 };
 
-static void free_spool(gpointer data)
+static void clear_spool(gpointer data)
 {
     struct spool *spool = data;
     g_mutex_clear(&spool->lock);
+    g_ptr_array_unref(spool->cursors);
     g_free(spool->path);
 }
 
-static void free_cursor(gpointer data)
+static void clear_cursor(gpointer data)
 {
-    const struct cursor *cursor = data;
-    g_atomic_rc_box_release_full(cursor->spool, free_spool);
+    struct cursor *cursor = data;
+    g_clear_pointer(&cursor->wakeups, g_async_queue_unref);
+    g_atomic_rc_box_release_full(cursor->spool, clear_spool);
 }
 
 void cursor_release(struct cursor *cursor)
 {
-    g_atomic_rc_box_release_full(cursor, free_cursor);
-}
-
-static void retire(gpointer data)
-{
-    struct cursor *cursor = data;
-    cursor->retired = true;
-    cursor_release(cursor);
+    g_atomic_rc_box_release_full(cursor, clear_cursor);
 }
 
 static struct cursor *new_cursor(struct spool *spool, const struct stored_cursor *stored)
@@ -76,6 +70,19 @@ static struct cursor *new_cursor(struct spool *spool, const struct stored_cursor
     cursor->spool = g_atomic_rc_box_acquire(spool);
     cursor->stored = *stored;
     return cursor;
+}
+
+struct cursor *cursor_new(struct spool *spool, const struct destination *destination, GAsyncQueue *wakeups)
+{
+    struct cursor *cursor = new_cursor(spool, &(struct stored_cursor){.kind = destination->kind});
+    g_strlcpy(cursor->stored.name, destination->name, sizeof(cursor->stored.name));
+    cursor->wakeups = g_async_queue_ref(wakeups);
+    return cursor;
+}
+
+static bool is_assigned(const struct cursor *cursor)
+{
+    return g_ptr_array_find(cursor->spool->cursors, cursor, NULL);
 }
 
 static void save(struct cursor *cursor)
@@ -106,31 +113,31 @@ static void remove_entry(struct spool *spool, struct entry *entry)
     free_entry(entry);
 }
 
-static uint32_t parcels_owed(const struct cursor *cursor, const struct entry *entry)
+static uint32_t payloads_owed(const struct cursor *cursor, const struct entry *entry)
 {
     const struct position *position = &cursor->stored.position;
     if (position->batch != entry->stored.number)
-        return position->batch < entry->stored.number ? entry->stored.parcels : 0;
-    return entry->stored.parcels - MIN(position->parcel, entry->stored.parcels);
+        return position->batch < entry->stored.number ? entry->stored.payloads : 0;
+    return entry->stored.payloads - MIN(position->payload, entry->stored.payloads);
 }
 
 static bool has_taken(const struct cursor *cursor, const struct entry *entry)
 {
-    return cursor->taken_parcels > 0 && cursor->stored.position.batch == entry->stored.number;
+    return cursor->taken_payloads > 0 && cursor->stored.position.batch == entry->stored.number;
 }
 
 static uint64_t count_waiting(const struct cursor *cursor)
 {
-    uint64_t waiting = cursor->taken_parcels > 0 ? cursor->taken_parcels - cursor->stored.position.parcel : 0;
+    uint64_t waiting = cursor->taken_payloads > 0 ? cursor->taken_payloads - cursor->stored.position.payload : 0;
     for (const GList *link = cursor->spool->entries.head; link; link = link->next)
-        waiting += has_taken(cursor, link->data) ? 0 : parcels_owed(cursor, link->data);
+        waiting += has_taken(cursor, link->data) ? 0 : payloads_owed(cursor, link->data);
     return waiting;
 }
 
 static const struct entry *next_entry(const struct cursor *cursor)
 {
-    for (const GList *link = cursor->retired ? NULL : cursor->spool->entries.head; link; link = link->next) {
-        if (parcels_owed(cursor, link->data) > 0)
+    for (const GList *link = is_assigned(cursor) ? cursor->spool->entries.head : NULL; link; link = link->next) {
+        if (payloads_owed(cursor, link->data) > 0)
             return link->data;
     }
     return NULL;
@@ -140,7 +147,7 @@ static void remove_delivered(struct spool *spool)
 {
     for (struct entry *oldest; (oldest = g_queue_peek_head(&spool->entries));) {
         for (guint i = 0; i < spool->cursors->len; i++) {
-            if (parcels_owed(spool->cursors->pdata[i], oldest) > 0)
+            if (payloads_owed(spool->cursors->pdata[i], oldest) > 0)
                 return;
         }
         remove_entry(spool, oldest);
@@ -155,7 +162,7 @@ static void drop_oldest(struct spool *spool, bool in_memory, const char *reason)
     for (guint i = 0; i < spool->cursors->len; i++) {
         struct cursor *cursor = spool->cursors->pdata[i];
         if (!has_taken(cursor, link->data))
-            cursor->counts.dropped += parcels_owed(cursor, link->data);
+            cursor->counts.dropped += payloads_owed(cursor, link->data);
     }
     remove_entry(spool, link->data);
     if (log_is_due(&spool->next_drop_warning_ns))
@@ -179,7 +186,7 @@ struct spool *spool_open(const char *state_folder, uint64_t max_bytes, GError **
     spool->path = g_steal_pointer(&path);
     spool->folder = folder;
     spool->max_bytes = max_bytes;
-    spool->cursors = g_ptr_array_new_with_free_func(retire);
+    spool->cursors = g_ptr_array_new_with_free_func((GDestroyNotify)cursor_release);
 
     g_autoptr(GArray) batches = g_array_new(FALSE, FALSE, sizeof(struct stored_batch));
     g_autoptr(GArray) cursors = g_array_new(FALSE, FALSE, sizeof(struct stored_cursor));
@@ -201,7 +208,7 @@ static void report_leftovers(const struct cursor *cursor)
     uint64_t kept = 0;
     for (const GList *link = cursor->spool->entries.head; link; link = link->next) {
         const struct entry *entry = link->data;
-        *(entry->unwritten ? &lost : &kept) += parcels_owed(cursor, entry);
+        *(entry->unwritten ? &lost : &kept) += payloads_owed(cursor, entry);
     }
     if (kept > 0)
         log_info("%s: profiles left in the spool for the next start: %" PRIu64, cursor->stored.name, kept);
@@ -217,11 +224,11 @@ void spool_close(struct spool *spool)
     g_mutex_lock(&spool->lock);
     for (guint i = 0; i < spool->cursors->len; i++)
         report_leftovers(spool->cursors->pdata[i]);
-    g_ptr_array_unref(spool->cursors);
+    g_ptr_array_set_size(spool->cursors, 0);
     g_queue_clear_full(&spool->entries, free_entry);
     close(spool->folder);
     g_mutex_unlock(&spool->lock);
-    g_atomic_rc_box_release_full(spool, free_spool);
+    g_atomic_rc_box_release_full(spool, clear_spool);
 }
 
 void spool_resize(struct spool *spool, uint64_t max_bytes)
@@ -245,9 +252,9 @@ static const char *write_batch(struct spool *spool, const struct stored_batch *s
     return NULL;
 }
 
-void spool_add(struct spool *spool, const struct batch *batch)
+void spool_add(struct spool *spool, const GPtrArray *batch)
 {
-    if (batch->parcels->len == 0)
+    if (batch->len == 0)
         return;
     g_autoptr(GBytes) bytes = batch_encode(batch);
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&spool->lock);
@@ -255,10 +262,12 @@ void spool_add(struct spool *spool, const struct batch *batch)
         struct cursor *cursor = spool->cursors->pdata[i];
         if (!cursor->saved)
             save(cursor);
+        if (cursor->wakeups)
+            g_async_queue_push(cursor->wakeups, cursor);
     }
 
     uint64_t space = disk_space_for(spool->folder, g_bytes_get_size(bytes));
-    struct entry entry = {.stored = {spool->next_number, batch->parcels->len, space}, .added_ns = monotonic_ns()};
+    struct entry entry = {.stored = {spool->next_number, batch->len, space}, .added_ns = monotonic_ns()};
     const char *trouble = write_batch(spool, &entry.stored, bytes);
     if (trouble) {
         if (log_is_due(&spool->next_disk_warning_ns))
@@ -289,18 +298,9 @@ static struct cursor *find_cursor(const GPtrArray *cursors, const char *name)
     return NULL;
 }
 
-static bool is_named(const GPtrArray *destinations, const char *name)
-{
-    for (guint i = 0; i < destinations->len; i++) {
-        if (strcmp(((const struct destination *)destinations->pdata[i])->name, name) == 0)
-            return true;
-    }
-    return false;
-}
-
 /* Of the destinations that have gone, the one that a new one most likely replaces: one of its kind if there is any, and
  * of those the furthest behind. */
-static struct cursor *find_forerunner(const GPtrArray *gone, enum destination_kind kind)
+static struct cursor *find_predecessor(const GPtrArray *gone, enum destination_kind kind)
 {
     struct cursor *best = NULL;
     for (guint i = 0; i < gone->len; i++) {
@@ -312,51 +312,43 @@ static struct cursor *find_forerunner(const GPtrArray *gone, enum destination_ki
     return best;
 }
 
-/* `gone` is all that no destination names, and `unclaimed` those of them whose place nobody has taken. */
-static struct cursor *start_cursor(struct spool *spool, const struct destination *destination, const GPtrArray *gone,
-                                   GPtrArray *unclaimed)
+/* `gone` is the cursors whose names are no longer used, and `unclaimed` those of them that no new one has replaced. */
+static void place_cursor(struct cursor *cursor, const GPtrArray *gone, GPtrArray *unclaimed)
 {
+    const struct spool *spool = cursor->spool;
+    struct stored_cursor *stored = &cursor->stored;
+    struct cursor *namesake = find_cursor(spool->cursors, stored->name);
+    struct cursor *predecessor = namesake ? namesake : find_predecessor(gone, stored->kind);
     /* With no cursor at all, nothing says that any batch has been sent. */
-    struct stored_cursor stored = {.kind = destination->kind,
-                                   .position.batch = spool->cursors->len > 0 ? spool->next_number : 0};
-    g_strlcpy(stored.name, destination->name, sizeof(stored.name));
-    struct cursor *namesake = find_cursor(spool->cursors, stored.name);
-    struct cursor *forerunner = namesake ? namesake : find_forerunner(gone, stored.kind);
-    if (forerunner) {
-        stored.position = forerunner->stored.position;
-        if (forerunner->stored.kind != stored.kind)
-            stored.position.request = 0;
-        if (g_ptr_array_remove(unclaimed, forerunner) && count_waiting(forerunner) > 0)
-            log_info("%s takes over the profiles that were waiting for %s: %" PRIu64, stored.name,
-                     forerunner->stored.name, count_waiting(forerunner));
+    stored->position.batch = spool->cursors->len > 0 ? spool->next_number : 0;
+    if (predecessor) {
+        stored->position = predecessor->stored.position;
+        if (predecessor->stored.kind != stored->kind)
+            stored->position.request = 0;
+        if (g_ptr_array_remove(unclaimed, predecessor) && count_waiting(predecessor) > 0)
+            log_info("%s takes over the profiles that were waiting for %s: %" PRIu64, stored->name,
+                     predecessor->stored.name, count_waiting(predecessor));
     }
-    struct cursor *cursor = new_cursor(spool, &stored);
     if (namesake)
         cursor->counts = namesake->counts;
-    return cursor;
+    save(cursor);
 }
 
-void spool_assign(struct spool *spool, const GPtrArray *destinations, struct cursor **cursors)
+void spool_assign(struct spool *spool, const GPtrArray *cursors)
 {
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&spool->lock);
+    guint earlier = spool->cursors->len;
     g_autoptr(GPtrArray) gone = g_ptr_array_new();
-    for (guint i = 0; i < spool->cursors->len; i++) {
+    for (guint i = 0; i < earlier; i++) {
         struct cursor *cursor = spool->cursors->pdata[i];
-        if (!is_named(destinations, cursor->stored.name))
+        if (!find_cursor(cursors, cursor->stored.name))
             g_ptr_array_add(gone, cursor);
     }
     g_autoptr(GPtrArray) unclaimed = g_ptr_array_copy(gone, NULL, NULL);
-    GPtrArray *current = g_ptr_array_new_with_free_func(retire);
-    for (guint i = 0; i < destinations->len; i++) {
-        if (cursors[i]) {
-            g_ptr_array_add(current, cursors[i]);
-            continue;
-        }
-        cursors[i] = start_cursor(spool, destinations->pdata[i], gone, unclaimed);
-        g_ptr_array_add(current, g_atomic_rc_box_acquire(cursors[i]));
-        save(cursors[i]);
+    for (guint i = 0; i < cursors->len; i++) {
+        if (!is_assigned(cursors->pdata[i]))
+            place_cursor(cursors->pdata[i], gone, unclaimed);
     }
-
     for (guint i = 0; i < gone->len; i++) {
         const struct cursor *cursor = gone->pdata[i];
         if (g_ptr_array_find(unclaimed, cursor, NULL) && count_waiting(cursor) > 0)
@@ -364,13 +356,9 @@ void spool_assign(struct spool *spool, const GPtrArray *destinations, struct cur
                         count_waiting(cursor));
         spool_files_remove_cursor(spool->folder, &cursor->stored);
     }
-    for (guint i = 0; i < spool->cursors->len; i++) {
-        if (!g_ptr_array_find(current, spool->cursors->pdata[i], NULL))
-            retire(spool->cursors->pdata[i]);
-    }
-    g_ptr_array_set_free_func(spool->cursors, NULL);
-    g_ptr_array_unref(spool->cursors);
-    spool->cursors = current;
+    for (guint i = 0; i < cursors->len; i++)
+        g_ptr_array_add(spool->cursors, g_atomic_rc_box_acquire(cursors->pdata[i]));
+    g_ptr_array_remove_range(spool->cursors, 0, earlier);
     remove_delivered(spool);
 }
 
@@ -385,21 +373,12 @@ bool cursor_peek(struct cursor *cursor, uint64_t *added_ns)
 static void finish_batch(struct cursor *cursor)
 {
     cursor->stored.position = (struct position){.batch = cursor->stored.position.batch + 1};
-    cursor->taken_parcels = 0;
+    cursor->taken_payloads = 0;
     save(cursor);
     remove_delivered(cursor->spool);
 }
 
-static GBytes *read_entry(const struct spool *spool, const struct entry *entry)
-{
-    if (entry->unwritten)
-        return g_bytes_ref(entry->unwritten);
-    g_auto(descriptor) fd = spool_files_open_batch(spool->folder, &entry->stored);
-    GString *content = fd < 0 ? NULL : file_read(fd, MOST_BATCH_BYTES);
-    return content ? g_string_free_to_bytes(content) : NULL;
-}
-
-bool cursor_take(struct cursor *cursor, struct batch **taken, struct position *position)
+bool cursor_take(struct cursor *cursor, GPtrArray **taken, struct position *position)
 {
     *taken = NULL;
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&cursor->spool->lock);
@@ -410,43 +389,43 @@ bool cursor_take(struct cursor *cursor, struct batch **taken, struct position *p
         cursor->stored.position = (struct position){.batch = entry->stored.number};
 
     g_autoptr(GError) error = NULL;
-    g_autoptr(GBytes) bytes = read_entry(cursor->spool, entry);
+    g_autoptr(GBytes) bytes = entry->unwritten ? g_bytes_ref(entry->unwritten)
+                                               : spool_files_read_batch(cursor->spool->folder, &entry->stored);
     if (!bytes && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
         return false;
     if (!bytes)
         fail_errno(&error, "it cannot be read");
-    g_autoptr(Batch) batch = bytes ? batch_decode(bytes, &error) : NULL;
-    if (!batch || batch->parcels->len != entry->stored.parcels) {
+    g_autoptr(GPtrArray) batch = bytes ? batch_decode(bytes, &error) : NULL;
+    if (!batch || batch->len != entry->stored.payloads) {
         log_warning("%s: skipping the damaged batch %" PRIu64 " in the spool %s: %s; profiles dropped: %" PRIu32,
                     cursor->stored.name, entry->stored.number, cursor->spool->path,
-                    error ? error->message : "its name does not fit it", parcels_owed(cursor, entry));
-        cursor->counts.dropped += parcels_owed(cursor, entry);
+                    error ? error->message : "its name does not fit it", payloads_owed(cursor, entry));
+        cursor->counts.dropped += payloads_owed(cursor, entry);
         finish_batch(cursor);
         return true;
     }
-    cursor->taken_parcels = entry->stored.parcels;
+    cursor->taken_payloads = entry->stored.payloads;
     *position = cursor->stored.position;
     *taken = g_steal_pointer(&batch);
     return true;
 }
 
-void cursor_put_back(struct cursor *cursor, struct batch *batch)
+void cursor_put_back(struct cursor *cursor)
 {
-    batch_free(batch);
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&cursor->spool->lock);
     const struct entry *entry = next_entry(cursor);
-    if (cursor->retired || cursor->taken_parcels == 0 || (entry && has_taken(cursor, entry))) {
-        cursor->taken_parcels = 0;
+    if (!is_assigned(cursor) || cursor->taken_payloads == 0 || (entry && has_taken(cursor, entry))) {
+        cursor->taken_payloads = 0;
         return;
     }
-    cursor->counts.dropped += cursor->taken_parcels - cursor->stored.position.parcel;
+    cursor->counts.dropped += cursor->taken_payloads - cursor->stored.position.payload;
     finish_batch(cursor);
 }
 
 void cursor_advance(struct cursor *cursor, struct position position, const struct delivery_counts *more)
 {
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&cursor->spool->lock);
-    if (cursor->retired)
+    if (!is_assigned(cursor))
         return;
     struct delivery_counts *counts = &cursor->counts;
     counts->sent += more->sent;
@@ -457,17 +436,21 @@ void cursor_advance(struct cursor *cursor, struct position position, const struc
     counts->last_success_ns = more->last_success_ns ? more->last_success_ns : counts->last_success_ns;
 
     cursor->stored.position = position;
-    if (position.parcel >= cursor->taken_parcels)
+    if (position.payload >= cursor->taken_payloads)
         finish_batch(cursor);
     else
         save(cursor);
 }
 
-struct delivery_counts cursor_counts(struct cursor *cursor)
+GArray *spool_counts(struct spool *spool)
 {
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&cursor->spool->lock);
-    struct delivery_counts counts = cursor->counts;
-    g_strlcpy(counts.destination, cursor->stored.name, sizeof(counts.destination));
-    counts.waiting = count_waiting(cursor);
-    return counts;
+    GArray *all = g_array_new(FALSE, FALSE, sizeof(struct delivery_counts));
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&spool->lock);
+    for (guint i = 0; i < spool->cursors->len; i++) {
+        struct cursor *cursor = spool->cursors->pdata[i];
+        g_strlcpy(cursor->counts.destination, cursor->stored.name, sizeof(cursor->counts.destination));
+        cursor->counts.waiting = count_waiting(cursor);
+        g_array_append_val(all, cursor->counts);
+    }
+    return all;
 }

@@ -20,17 +20,18 @@
 enum {
     READING = O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK,
     MOST_SMALL_FILE_BYTES = 256,
+    MOST_BATCH_BYTES = 1 << 30,
 };
 
-static GString *read_small(int folder, const char *name)
+static GString *read_file(int folder, const char *name, size_t limit)
 {
     g_auto(descriptor) fd = openat(folder, name, READING);
-    return fd < 0 ? NULL : file_read(fd, MOST_SMALL_FILE_BYTES);
+    return fd < 0 ? NULL : file_read(fd, limit);
 }
 
 static bool check_version(int folder, const char *path, GError **error)
 {
-    g_autoptr(GString) text = read_small(folder, VERSION_FILE);
+    g_autoptr(GString) text = read_file(folder, VERSION_FILE, MOST_SMALL_FILE_BYTES);
     if (!text && errno != ENOENT)
         return fail_errno(error, "cannot read %s/" VERSION_FILE, path);
     uint64_t version = text ? g_ascii_strtoull(text->str, NULL, 10) : 0;
@@ -79,24 +80,24 @@ int spool_files_open(const char *path, GError **error)
         g_prefix_error(error, "cannot make the spool %s: ", path);
         return -1;
     }
-    g_auto(descriptor) folder = openat(parent, name, READING | O_DIRECTORY);
-    if (!claim(folder, path, error))
-        return -1;
-    int claimed = folder;
-    folder = -1;
-    return claimed;
+    int folder = openat(parent, name, READING | O_DIRECTORY);
+    if (claim(folder, path, error))
+        return folder;
+    if (folder >= 0)
+        close(folder);
+    return -1;
 }
 
 static char *name_batch(const struct stored_batch *batch)
 {
-    return g_strdup_printf("%012" PRIu64 "-%" PRIu32 ".batch", batch->number, batch->parcels);
+    return g_strdup_printf("%012" PRIu64 "-%" PRIu32 ".batch", batch->number, batch->payloads);
 }
 
 /* Always as long, so that it is rewritten in place: in one step, and even on a full disk. */
 static char *format_cursor(const struct stored_cursor *cursor)
 {
     g_autofree char *line = g_strdup_printf("%02u %020" PRIu64 " %010" PRIu32 " %010" PRIu32, (unsigned)cursor->kind,
-                                            cursor->position.batch, cursor->position.parcel, cursor->position.request);
+                                            cursor->position.batch, cursor->position.payload, cursor->position.request);
     return g_strdup_printf("%s %08lx\n", line, crc32_z(0, (const Bytef *)line, strlen(line)));
 }
 
@@ -104,7 +105,7 @@ static void list_batch(int folder, const char *name, GArray *batches)
 {
     char *rest;
     struct stored_batch batch = {.number = g_ascii_strtoull(name, &rest, 10)};
-    batch.parcels = *rest ? (uint32_t)g_ascii_strtoull(rest + 1, NULL, 10) : 0;
+    batch.payloads = *rest ? (uint32_t)g_ascii_strtoull(rest + 1, NULL, 10) : 0;
     g_autofree char *expected = name_batch(&batch);
     struct stat status;
     if (strcmp(name, expected) != 0 || batch.number > INT64_MAX ||
@@ -118,7 +119,7 @@ static void list_cursor(int folder, const char *name, GArray *cursors)
 {
     struct stored_cursor cursor = {0};
     size_t length = strlen(name) - strlen(CURSOR_SUFFIX);
-    g_autoptr(GString) text = read_small(folder, name);
+    g_autoptr(GString) text = read_file(folder, name, MOST_SMALL_FILE_BYTES);
     if (!text || length >= sizeof(cursor.name))
         return;
     memcpy(cursor.name, name, length);
@@ -126,7 +127,7 @@ static void list_cursor(int folder, const char *name, GArray *cursors)
     char *rest = text->str;
     cursor.kind = (enum destination_kind)g_ascii_strtoull(rest, &rest, 10);
     cursor.position.batch = g_ascii_strtoull(rest, &rest, 10);
-    cursor.position.parcel = (uint32_t)g_ascii_strtoull(rest, &rest, 10);
+    cursor.position.payload = (uint32_t)g_ascii_strtoull(rest, &rest, 10);
     cursor.position.request = (uint32_t)g_ascii_strtoull(rest, &rest, 10);
     g_autofree char *expected = format_cursor(&cursor);
     if (!g_str_has_prefix(text->str, expected))
@@ -161,10 +162,11 @@ bool spool_files_write_batch(int folder, const struct stored_batch *batch, GByte
            file_replace_at(folder, name, UNFINISHED_FILE, 0600, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
 }
 
-int spool_files_open_batch(int folder, const struct stored_batch *batch)
+GBytes *spool_files_read_batch(int folder, const struct stored_batch *batch)
 {
     g_autofree char *name = name_batch(batch);
-    return openat(folder, name, READING);
+    GString *content = read_file(folder, name, MOST_BATCH_BYTES);
+    return content ? g_string_free_to_bytes(content) : NULL;
 }
 
 bool spool_files_write_cursor(int folder, const struct stored_cursor *cursor)

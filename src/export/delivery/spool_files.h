@@ -6,14 +6,14 @@
 /* What a destination is to be sent next. */
 struct position {
     uint64_t batch;   /* this one, or the first after it that is left */
-    uint32_t parcel;  /* the first of a group */
+    uint32_t payload; /* the first of a group */
     uint32_t request; /* of that group */
 };
 
 struct stored_batch {
     uint64_t number;
-    uint32_t parcels; /* it is in the name, so that they can be counted even if the file is damaged */
-    uint64_t bytes;   /* that it takes, on disk or in memory */
+    uint32_t payloads; /* it is in the name, so that they can be counted even if the file is damaged */
+    uint64_t bytes;    /* that it takes, on disk or in memory */
 };
 
 struct stored_cursor {
@@ -30,7 +30,7 @@ void spool_files_list(int folder, GArray *batches, GArray *cursors);
 
 /* These three fail with errno. */
 bool spool_files_write_batch(int folder, const struct stored_batch *batch, GBytes *bytes);
-int spool_files_open_batch(int folder, const struct stored_batch *batch);
+GBytes *spool_files_read_batch(int folder, const struct stored_batch *batch);
 bool spool_files_write_cursor(int folder, const struct stored_cursor *cursor);
 
 void spool_files_remove_batch(int folder, const struct stored_batch *batch);

@@ -2,82 +2,76 @@
  * one in flight. While it backs off it holds no batch, and an outage costs no memory. */
 #include "export/delivery/upload_worker.h"
 
+#include "export/backends/protocol.h"
 #include "export/backoff.h"
 #include "export/delivery/folder.h"
-#include "export/http/uploader.h"
+#include "export/http/http.h"
 #include "util/clock.h"
 #include "util/os/log.h"
 
 #include <signal.h>
+#include <stdatomic.h>
 
 #define TIDY_INTERVAL_NS (60 * SECOND_NS)
 
 enum {
-    MOST_DENIALS = 3 /* in a row, before they are taken as final */
+    MOST_DENIALS = 3, /* in a row, before they are taken as final */
+    STATUS_TOO_LARGE = 413,
+    MOST_SMALLER_TRIES = 5,
+    LEAST_LIMIT_BYTES = 1024,
 };
 
 struct upload_worker {
     struct destination *destination;
     char *description;
-    GThread *thread;
-
-    GMutex lock;
-    GCond changed;
     struct cursor *cursor;
-    uint64_t jitter_ns;
-    bool woken;
-    bool restarted;
-    bool flushing;
-    bool cancelled;
-    bool ended;
+    struct folder *folder; /* one of these two is NULL */
+    struct http *http;
+    GThread *thread; /* NULL once it is joined */
 
-    /* The rest is the thread's own. One of these two is NULL. */
-    struct folder *folder;
-    struct uploader *uploader;
+    GAsyncQueue *wakeups; /* gets a token for each new batch, and for each change of the four below */
+    _Atomic uint64_t jitter_ns;
+    atomic_bool resumed;
+    atomic_bool flushing;
+    atomic_bool stopped;
+    GAsyncQueue *ended; /* gets a token when the thread ends */
+
+    /* The rest is the thread's own. */
     struct backoff backoff;
     double chance; /* the next batch's share of the jitter */
     uint32_t denials;
-    bool only_refusals;      /* so far, since it took the batch */
-    struct position spoiled; /* the last group that had a request refused; its `request` is 0 if there is none */
-    bool in_trouble;         /* as far as the log says */
+    bool only_refusals; /* so far, since it took the batch */
+    bool group_refused; /* some request of the present group was */
+    bool in_trouble;    /* as far as the log says */
     int failure_cause;
     int loss_cause;
     uint64_t next_failure_warning_ns;
     uint64_t next_loss_warning_ns;
+    uint64_t next_size_warning_ns;
 };
 
-static void free_worker(gpointer data)
+static void clear_worker(gpointer data)
 {
     struct upload_worker *worker = data;
-    if (worker->cursor)
-        cursor_release(worker->cursor);
+    cursor_release(worker->cursor);
     folder_free(worker->folder);
-    uploader_free(worker->uploader);
+    http_free(worker->http);
     destination_free(worker->destination);
     g_free(worker->description);
-    g_mutex_clear(&worker->lock);
-    g_cond_clear(&worker->changed);
+    g_async_queue_unref(worker->wakeups);
+    g_async_queue_unref(worker->ended);
 }
 
-static bool is_set(struct upload_worker *worker, const bool *flag)
+static bool wait_for_token(GAsyncQueue *queue, uint64_t deadline_ns)
 {
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&worker->lock);
-    return *flag;
+    uint64_t now_ns = monotonic_ns();
+    return g_async_queue_timeout_pop(queue, (deadline_ns - MIN(now_ns, deadline_ns)) / 1000) != NULL;
 }
 
-static void set(struct upload_worker *worker, bool *flag)
+static void raise_flag(struct upload_worker *worker, atomic_bool *flag)
 {
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&worker->lock);
     *flag = true;
-    worker->woken = true;
-    g_cond_broadcast(&worker->changed);
-}
-
-static void wait_for(struct upload_worker *worker, const bool *flag, uint64_t deadline_ns)
-{
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&worker->lock);
-    while (!*flag && g_cond_wait_until(&worker->changed, &worker->lock, (gint64)(deadline_ns / 1000)))
-        continue;
+    g_async_queue_push(worker->wakeups, worker);
 }
 
 /* A trouble is logged when it starts or changes, and then now and again. */
@@ -105,7 +99,7 @@ static void note_loss(struct upload_worker *worker, const struct outcome *outcom
     if (!is_news(outcome->cause, &worker->loss_cause, &worker->next_loss_warning_ns))
         return;
     worker->in_trouble = true;
-    if (outcome->fate == FATE_UNREADABLE)
+    if (outcome->kind == OUTCOME_UNREADABLE)
         log_error("%s: dropping profiles that cannot be encoded: %s", worker->destination->name, outcome->reason);
     else
         log_error("%s: %s refused profiles, which will not be sent again: %s", worker->destination->name,
@@ -121,52 +115,86 @@ static void note_success(struct upload_worker *worker)
     worker->denials = 0;
 }
 
-/* Moves past a request that is done with. A group's parcels count as sent only if all of its requests were. */
-static void pass(struct upload_worker *worker, struct position *position, struct consignment size, enum fate fate,
-                 struct delivery_counts *counts)
+/* The limit may be far above the request's size, or count it uncompressed, so one halving may change nothing. */
+static bool shrink(struct upload *upload, uint32_t request)
 {
-    position->request++;
-    if (fate != FATE_SENT)
-        worker->spoiled = *position;
-    if (position->request < size.requests && fate != FATE_UNREADABLE)
+    size_t refused_bytes = g_bytes_get_size(upload->bodies->pdata[request]);
+    while (upload->limit / 2 >= LEAST_LIMIT_BYTES) {
+        upload->limit /= 2;
+        if (upload_encode(upload, upload->first, NULL) &&
+            g_bytes_get_size(upload->bodies->pdata[request]) < refused_bytes)
+            return true;
+    }
+    return false;
+}
+
+/* A limit that had to be lowered lasts for one batch, so that one stray 413 does not thin profiles for good. */
+static struct outcome post(struct upload_worker *worker, struct upload *upload, struct position position)
+{
+    g_autoptr(GError) error = NULL;
+    struct outcome outcome = {.kind = OUTCOME_SENT};
+    if (upload->first != position.payload && !upload_encode(upload, position.payload, &error)) {
+        outcome.kind = OUTCOME_UNREADABLE;
+        g_strlcpy(outcome.reason, error->message, sizeof(outcome.reason));
+    }
+    if (position.request >= upload->bodies->len)
+        return outcome;
+
+    uint32_t tries = 0;
+    do
+        outcome = http_post(worker->http, upload->headers, upload->bodies->pdata[position.request]);
+    while (outcome.cause == STATUS_TOO_LARGE && tries++ < MOST_SMALLER_TRIES && shrink(upload, position.request));
+
+    if (outcome.cause == STATUS_TOO_LARGE) {
+        upload_reset(upload);
+    } else if (outcome.kind == OUTCOME_SENT && tries > 0 && log_is_due(&worker->next_size_warning_ns)) {
+        log_warning("%s: an upload was too large (HTTP 413), and was taken when thinned; set max_upload_size to %zu "
+                    "bytes or less",
+                    worker->destination->name, upload->limit);
+    }
+    return outcome;
+}
+
+/* Moves past a request that is done with. A group's payloads count as sent only if all of its requests were. */
+static void pass(struct upload_worker *worker, const struct upload *upload, struct position *position,
+                 enum outcome_kind kind, struct delivery_counts *counts)
+{
+    worker->group_refused = kind != OUTCOME_SENT || (worker->group_refused && position->request > 0);
+    if (++position->request < upload->bodies->len)
         return;
-    const struct position *spoiled = &worker->spoiled;
-    if (fate == FATE_UNREADABLE)
-        counts->dropped += size.parcels;
-    else if (spoiled->request > 0 && spoiled->batch == position->batch && spoiled->parcel == position->parcel)
-        counts->refused += size.parcels;
+    if (kind == OUTCOME_UNREADABLE)
+        counts->dropped += upload->count;
+    else if (worker->group_refused)
+        counts->refused += upload->count;
     else
-        counts->sent += size.parcels;
-    position->parcel += size.parcels;
+        counts->sent += upload->count;
+    position->payload += upload->count;
     position->request = 0;
 }
 
 /* False if it is to be tried again later. */
-static bool send_next(struct upload_worker *worker, const struct batch *batch, struct position *position)
+static bool send_next(struct upload_worker *worker, struct upload *upload, struct position *position)
 {
-    struct parcel_group rest = {(struct parcel *const *)batch->parcels->pdata + position->parcel,
-                                batch->parcels->len - position->parcel};
-    struct consignment size = {.parcels = 1, .requests = 1};
-    struct outcome outcome = worker->folder ? folder_write(worker->folder, rest.parcels[0])
-                                            : uploader_send(worker->uploader, rest, position->request, &size);
-    if (outcome.fate == FATE_FAILED && is_set(worker, &worker->cancelled))
+    struct outcome outcome = worker->folder ? folder_write(worker->folder, upload->batch->pdata[position->payload])
+                                            : post(worker, upload, *position);
+    if (outcome.kind == OUTCOME_FAILED && worker->stopped)
         return false;
 
-    bool again = outcome.fate == FATE_FAILED || (outcome.fate == FATE_DENIED && worker->denials < MOST_DENIALS);
-    struct delivery_counts counts = {.dropped = outcome.evicted, .failed_attempts = outcome.fate != FATE_SENT};
+    bool again = outcome.kind == OUTCOME_FAILED || (outcome.kind == OUTCOME_DENIED && worker->denials < MOST_DENIALS);
+    struct delivery_counts counts = {.dropped = outcome.evicted, .failed_attempts = outcome.kind != OUTCOME_SENT};
     if (again) {
-        worker->denials += outcome.fate == FATE_DENIED;
+        worker->denials += outcome.kind == OUTCOME_DENIED;
         note_failure(worker, &outcome);
-    } else if (outcome.fate != FATE_SENT) {
+    } else if (outcome.kind != OUTCOME_SENT) {
         note_loss(worker, &outcome);
-    } else if (position->request < size.requests) {
+    } else if (outcome.bytes > 0) {
         note_success(worker);
         counts.sent_bytes = outcome.bytes;
         counts.last_success_ns = (int64_t)clock_ns(CLOCK_REALTIME);
     }
-    worker->only_refusals &= outcome.fate == FATE_REFUSED || outcome.fate == FATE_DENIED;
+    worker->only_refusals &= outcome.kind == OUTCOME_REFUSED || outcome.kind == OUTCOME_DENIED;
     if (!again)
-        pass(worker, position, size, outcome.fate, &counts);
+        pass(worker, upload, position, outcome.kind, &counts);
     cursor_advance(worker->cursor, *position, &counts);
     return !again;
 }
@@ -175,20 +203,19 @@ static bool send_next(struct upload_worker *worker, const struct batch *batch, s
 static bool send_batch(struct upload_worker *worker)
 {
     struct position position;
-    struct batch *batch = NULL;
+    g_autoptr(GPtrArray) batch = NULL;
     if (!cursor_take(worker->cursor, &batch, &position)) {
         backoff_fail(&worker->backoff, monotonic_ns(), 0, g_random_double());
         return false;
     }
     if (!batch)
         return true;
+    g_auto(Upload) upload = upload_for(worker->destination, batch);
     bool going = true;
     worker->only_refusals = true;
-    while (going && position.parcel < batch->parcels->len)
-        going = !is_set(worker, &worker->cancelled) && send_next(worker, batch, &position);
-    if (worker->uploader)
-        uploader_forget(worker->uploader);
-    cursor_put_back(worker->cursor, batch);
+    while (going && position.payload < batch->len)
+        going = !worker->stopped && send_next(worker, &upload, &position);
+    cursor_put_back(worker->cursor);
     if (!going)
         return false;
     worker->chance = g_random_double();
@@ -198,45 +225,37 @@ static bool send_batch(struct upload_worker *worker)
     return !worker->only_refusals;
 }
 
-/* Sends a batch, or waits. False when it is time to end. */
-static bool take_turn(struct upload_worker *worker)
+static void send_or_wait(struct upload_worker *worker)
 {
-    g_mutex_lock(&worker->lock);
-    bool flushing = worker->flushing;
-    bool cancelled = worker->cancelled;
-    struct cursor *cursor = worker->cursor;
-    uint64_t delay_ns = worker->folder ? 0 : (uint64_t)((double)worker->jitter_ns * worker->chance);
-    if (worker->restarted)
+    if (atomic_exchange(&worker->resumed, false))
         worker->backoff.until_ns = 0;
-    worker->woken = worker->restarted = false;
-    g_mutex_unlock(&worker->lock);
-
-    uint64_t added_ns = 0;
-    bool waiting = cursor && cursor_peek(cursor, &added_ns);
-    if (cancelled || flushing)
-        return !cancelled && waiting && send_batch(worker);
-    uint64_t now_ns = monotonic_ns();
+    uint64_t delay_ns = worker->folder ? 0 : (uint64_t)((double)worker->jitter_ns * worker->chance);
+    uint64_t added_ns;
+    bool waiting = cursor_peek(worker->cursor, &added_ns);
     uint64_t due_ns = waiting ? MAX(worker->backoff.until_ns, added_ns ? added_ns + delay_ns : 0) : NEVER_NS;
+    uint64_t now_ns = monotonic_ns();
     if (due_ns <= now_ns) {
         send_batch(worker);
-        return true;
+        return;
     }
-    if (cursor && worker->folder)
+    if (worker->folder)
         folder_tidy(worker->folder, clock_ns(CLOCK_REALTIME));
-    wait_for(worker, &worker->woken, MIN(due_ns, now_ns + TIDY_INTERVAL_NS));
-    return true;
+    wait_for_token(worker->wakeups, MIN(due_ns, now_ns + TIDY_INTERVAL_NS));
 }
 
 static gpointer run(gpointer data)
 {
     struct upload_worker *worker = data;
-    while (take_turn(worker))
+    g_async_queue_pop(worker->wakeups); /* lest it tidy a folder by limits that are then refused */
+    while (!worker->stopped && !worker->flushing)
+        send_or_wait(worker);
+    for (uint64_t added_ns; !worker->stopped && cursor_peek(worker->cursor, &added_ns) && send_batch(worker);)
         continue;
     /* Here, since it can wait for a name server. */
-    if (worker->uploader)
-        uploader_disconnect(worker->uploader);
-    set(worker, &worker->ended);
-    g_atomic_rc_box_release_full(worker, free_worker);
+    if (worker->http)
+        http_disconnect(worker->http);
+    g_async_queue_push(worker->ended, worker);
+    g_atomic_rc_box_release_full(worker, clear_worker);
     return NULL;
 }
 
@@ -247,47 +266,52 @@ static bool start_thread(struct upload_worker *worker, GError **error)
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    worker->thread = g_thread_try_new("courier", run, g_atomic_rc_box_acquire(worker), error);
+    worker->thread = g_thread_try_new("upload", run, g_atomic_rc_box_acquire(worker), error);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (!worker->thread)
         g_atomic_rc_box_release(worker);
     return worker->thread != NULL;
 }
 
-struct upload_worker *upload_worker_new(const struct destination *destination, GError **error)
+struct upload_worker *upload_worker_new(struct spool *spool, const struct destination *destination, GError **error)
 {
     struct upload_worker *worker = g_atomic_rc_box_new0(struct upload_worker);
-    g_mutex_init(&worker->lock);
-    g_cond_init(&worker->changed);
     worker->destination = destination_copy(destination);
     worker->description = destination_describe(destination);
+    worker->wakeups = g_async_queue_new();
+    worker->ended = g_async_queue_new();
+    worker->cursor = cursor_new(spool, destination, worker->wakeups);
     worker->chance = g_random_double();
     if (destination->kind == DESTINATION_FOLDER)
         worker->folder = folder_new(destination, error);
     else
-        worker->uploader = uploader_new(worker->destination, error);
-    if ((worker->folder || worker->uploader) && start_thread(worker, error))
+        worker->http = http_new(worker->destination, upload_path(destination), error);
+    if ((worker->folder || worker->http) && start_thread(worker, error))
         return worker;
-    g_atomic_rc_box_release_full(worker, free_worker);
+    g_atomic_rc_box_release_full(worker, clear_worker);
     return NULL;
 }
 
-void upload_worker_cancel(struct upload_worker *worker)
+static void join(struct upload_worker *worker, uint64_t deadline_ns)
 {
-    set(worker, &worker->cancelled);
-    if (worker->uploader)
-        uploader_cancel(worker->uploader);
+    if (worker->thread && wait_for_token(worker->ended, deadline_ns))
+        g_thread_join(g_steal_pointer(&worker->thread));
+}
+
+void upload_worker_stop(struct upload_worker *worker, uint64_t deadline_ns)
+{
+    join(worker, deadline_ns);
+    raise_flag(worker, &worker->stopped);
+    if (worker->http)
+        http_cancel(worker->http);
 }
 
 void upload_worker_free(struct upload_worker *worker, uint64_t deadline_ns)
 {
-    upload_worker_cancel(worker);
-    upload_worker_wait(worker, deadline_ns);
-    if (is_set(worker, &worker->ended))
-        g_thread_join(worker->thread);
-    else
-        g_thread_unref(worker->thread);
-    g_atomic_rc_box_release_full(worker, free_worker);
+    upload_worker_stop(worker, 0);
+    join(worker, deadline_ns);
+    g_clear_pointer(&worker->thread, g_thread_unref);
+    g_atomic_rc_box_release_full(worker, clear_worker);
 }
 
 const struct destination *upload_worker_destination(const struct upload_worker *worker)
@@ -300,27 +324,13 @@ struct cursor *upload_worker_cursor(const struct upload_worker *worker)
     return worker->cursor;
 }
 
-void upload_worker_start(struct upload_worker *worker, struct cursor *cursor, uint64_t jitter_ns)
+void upload_worker_resume(struct upload_worker *worker, uint64_t jitter_ns)
 {
-    g_mutex_lock(&worker->lock);
-    if (!worker->cursor)
-        worker->cursor = cursor;
     worker->jitter_ns = jitter_ns;
-    g_mutex_unlock(&worker->lock);
-    set(worker, &worker->restarted);
-}
-
-void upload_worker_wake(struct upload_worker *worker)
-{
-    set(worker, &worker->woken);
+    raise_flag(worker, &worker->resumed);
 }
 
 void upload_worker_flush(struct upload_worker *worker)
 {
-    set(worker, &worker->flushing);
-}
-
-void upload_worker_wait(struct upload_worker *worker, uint64_t deadline_ns)
-{
-    wait_for(worker, &worker->ended, deadline_ns);
+    raise_flag(worker, &worker->flushing);
 }

@@ -5,21 +5,19 @@
 
 struct upload_worker;
 
-struct upload_worker *upload_worker_new(const struct destination *destination, GError **error); /* copies it */
+/* Copies the destination. It does nothing until it is resumed, and its cursor is among the spool's. */
+struct upload_worker *upload_worker_new(struct spool *spool, const struct destination *destination, GError **error);
 
-/* Gives up any upload, and returns at once. */
-void upload_worker_cancel(struct upload_worker *worker);
-
-/* Cancels it, and waits for its thread until the monotonic deadline. After that, the thread cleans up by itself. */
+/* Stops it at once, and waits for its thread until the monotonic deadline. After that the thread frees it. */
 void upload_worker_free(struct upload_worker *worker, uint64_t deadline_ns);
 
 const struct destination *upload_worker_destination(const struct upload_worker *worker);
-struct cursor *upload_worker_cursor(const struct upload_worker *worker); /* NULL until it is given one */
+struct cursor *upload_worker_cursor(const struct upload_worker *worker);
 
-/* Sets it going, or ends its backoff. It takes the cursor, which is the same each time. */
-void upload_worker_start(struct upload_worker *worker, struct cursor *cursor, uint64_t jitter_ns);
-void upload_worker_wake(struct upload_worker *worker); /* for a new batch */
+void upload_worker_resume(struct upload_worker *worker, uint64_t jitter_ns); /* which also ends a back-off */
 
 /* From now on it does not wait, and it ends when all is sent or an attempt fails. */
 void upload_worker_flush(struct upload_worker *worker);
-void upload_worker_wait(struct upload_worker *worker, uint64_t deadline_ns); /* for it to end */
+
+/* Lets it go on until the monotonic deadline at most, and then gives up any upload. */
+void upload_worker_stop(struct upload_worker *worker, uint64_t deadline_ns);

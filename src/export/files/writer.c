@@ -9,9 +9,7 @@ struct writer {
     void *context;
     GThreadPool *thread;
     GAsyncQueue *errors;
-    GMutex lock;
-    GCond progress;
-    uint32_t waiting; /* with the one that is being written */
+    GAsyncQueue *room; /* a token for each job that may still be added */
 };
 
 static void write_one(gpointer job, gpointer context)
@@ -20,25 +18,16 @@ static void write_one(gpointer job, gpointer context)
     GError *error = NULL;
     if (!writer->write(writer->context, job, &error))
         g_async_queue_push(writer->errors, error);
-
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&writer->lock);
-    writer->waiting--;
-    g_cond_signal(&writer->progress);
-}
-
-static void free_error(gpointer error)
-{
-    g_error_free(error);
+    g_async_queue_push(writer->room, writer);
 }
 
 struct writer *writer_new(write_function write, void *context)
 {
-    struct writer *writer = g_new0(struct writer, 1);
-    writer->write = write;
-    writer->context = context;
-    writer->errors = g_async_queue_new_full(free_error);
-    g_mutex_init(&writer->lock);
-    g_cond_init(&writer->progress);
+    struct writer *writer = g_new(struct writer, 1);
+    *writer = (struct writer){write, context, NULL, g_async_queue_new_full((GDestroyNotify)g_error_free),
+                              g_async_queue_new()};
+    for (int token = 0; token < MOST_WAITING; token++)
+        g_async_queue_push(writer->room, writer);
     return writer;
 }
 
@@ -46,26 +35,16 @@ void writer_free(struct writer *writer)
 {
     if (!writer)
         return;
-    if (writer->thread)
-        g_thread_pool_free(writer->thread, FALSE, TRUE);
+    writer_wait(writer);
     g_async_queue_unref(writer->errors);
-    g_mutex_clear(&writer->lock);
-    g_cond_clear(&writer->progress);
+    g_async_queue_unref(writer->room);
     g_free(writer);
-}
-
-static void wait_for_fewer(struct writer *writer, uint32_t than, uint32_t then_add)
-{
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&writer->lock);
-    while (writer->waiting >= than)
-        g_cond_wait(&writer->progress, &writer->lock);
-    writer->waiting += then_add;
 }
 
 /* The thread is made late, so that it inherits the mask that blocks the signals. */
 void writer_add(struct writer *writer, void *job)
 {
-    wait_for_fewer(writer, MOST_WAITING, 1);
+    g_async_queue_pop(writer->room);
     if (!writer->thread)
         writer->thread = g_thread_pool_new(write_one, writer, 1, TRUE, NULL);
     if (writer->thread && g_thread_pool_get_num_threads(writer->thread) > 0)
@@ -76,7 +55,8 @@ void writer_add(struct writer *writer, void *job)
 
 void writer_wait(struct writer *writer)
 {
-    wait_for_fewer(writer, 1, 0);
+    if (writer->thread)
+        g_thread_pool_free(g_steal_pointer(&writer->thread), FALSE, TRUE);
 }
 
 GError *writer_take_error(struct writer *writer)

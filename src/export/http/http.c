@@ -20,11 +20,8 @@ enum {
 
 struct http {
     const struct destination *destination;
+    const char *path;
     struct libcurl curl;
-    char *url;
-    char *username;
-    char *password;
-    GPtrArray *secrets;
     int cancelled; /* an eventfd */
 
     CURLM *multi; /* both are NULL between connections */
@@ -44,19 +41,8 @@ struct http *http_new(const struct destination *destination, const char *path, G
         fail_errno(error, "cannot make an eventfd");
         return NULL;
     }
-    g_autoptr(GUri) url = url_parse(url_socket(destination->address) ? "http://localhost" : destination->address);
     struct http *http = g_new(struct http, 1);
-    *http = (struct http){
-        .destination = destination,
-        .curl = curl,
-        .url = url_with_path(url, path),
-        .username =
-            destination->username ? g_strdup(destination->username) : g_uri_unescape_string(g_uri_get_user(url), NULL),
-        .password = destination->password ? g_strdup(destination->password)
-                                          : g_uri_unescape_string(g_uri_get_password(url), NULL),
-        .secrets = secrets_of(destination),
-        .cancelled = cancelled,
-    };
+    *http = (struct http){.destination = destination, .path = path, .curl = curl, .cancelled = cancelled};
     return http;
 }
 
@@ -74,10 +60,6 @@ void http_free(struct http *http)
         return;
     http_disconnect(http);
     close(http->cancelled);
-    g_ptr_array_unref(http->secrets);
-    g_free(http->url);
-    g_free(http->username);
-    g_free(http->password);
     g_free(http);
 }
 
@@ -96,11 +78,21 @@ static size_t take_body(const char *bytes, size_t size, size_t count, void *cont
     return http->body_bytes <= MOST_BODY_BYTES ? length : 0;
 }
 
-static void set_route(const struct http *http)
+static void set_route_and_login(const struct http *http)
 {
     const struct destination *destination = http->destination;
     const char *socket = url_socket(destination->address);
-    http->curl.easy_setopt(http->easy, CURLOPT_URL, http->url);
+    g_autoptr(GUri) address = url_parse(socket ? "http://localhost" : destination->address);
+    g_autofree char *url = url_with_path(address, http->path);
+    g_autofree char *user =
+        destination->username ? g_strdup(destination->username) : g_uri_unescape_string(g_uri_get_user(address), NULL);
+    g_autofree char *password = destination->password ? g_strdup(destination->password)
+                                                      : g_uri_unescape_string(g_uri_get_password(address), NULL);
+    http->curl.easy_setopt(http->easy, CURLOPT_URL, url);
+    if (user) {
+        http->curl.easy_setopt(http->easy, CURLOPT_USERNAME, user);
+        http->curl.easy_setopt(http->easy, CURLOPT_PASSWORD, password ? password : "");
+    }
     if (socket) {
         http->curl.easy_setopt(http->easy, CURLOPT_UNIX_SOCKET_PATH, socket);
         http->curl.easy_setopt(http->easy, CURLOPT_PROXY, "");
@@ -123,25 +115,21 @@ static bool make_handles(struct http *http)
     if (!http->multi || !http->easy)
         return false;
     uint64_t timeout_ns = http->destination->timeout_ns ? http->destination->timeout_ns : DEFAULT_TIMEOUT_NS;
-    set_route(http);
+    set_route_and_login(http);
     curl->easy_setopt(http->easy, CURLOPT_TIMEOUT_MS, (long)CLAMP(timeout_ns / MILLISECOND_NS, 1, INT_MAX));
     curl->easy_setopt(http->easy, CURLOPT_NOSIGNAL, 1L);
     curl->easy_setopt(http->easy, CURLOPT_USERAGENT, "rbprof-bpf/" RBPROF_VERSION);
     curl->easy_setopt(http->easy, CURLOPT_ERRORBUFFER, http->message);
     curl->easy_setopt(http->easy, CURLOPT_WRITEFUNCTION, take_body);
     curl->easy_setopt(http->easy, CURLOPT_WRITEDATA, http);
-    if (http->username) {
-        curl->easy_setopt(http->easy, CURLOPT_USERNAME, http->username);
-        curl->easy_setopt(http->easy, CURLOPT_PASSWORD, http->password ? http->password : "");
-    }
     return true;
 }
 
-static struct curl_slist *list_headers(const struct http *http, const struct request *request)
+static struct curl_slist *list_headers(const struct http *http, const GPtrArray *lines)
 {
     struct curl_slist *headers = http->curl.slist_append(NULL, "Expect:");
-    for (guint i = 0; i < request->headers->len; i++)
-        headers = http->curl.slist_append(headers, request->headers->pdata[i]);
+    for (guint i = 0; i < lines->len; i++)
+        headers = http->curl.slist_append(headers, lines->pdata[i]);
     if (!http->destination->token)
         return headers;
     g_autofree char *authorization = g_strconcat("Authorization: Bearer ", http->destination->token, NULL);
@@ -163,45 +151,61 @@ static CURLcode run_transfer(const struct http *http)
     }
 }
 
+static enum outcome_kind kind_of(long status)
+{
+    if (status / 100 == 2)
+        return OUTCOME_SENT;
+    if (status < 200 || status == 408 || status == 429 || status >= 500)
+        return OUTCOME_FAILED;
+    return status == 401 || status == 403 || status == 407 ? OUTCOME_DENIED : OUTCOME_REFUSED;
+}
+
 /* A status counts even if the transfer then failed: a server may answer and hang up before it has read everything. */
-static struct response read_response(const struct http *http, CURLcode code)
+static struct outcome read_response(const struct http *http, CURLcode code, size_t sent_bytes)
 {
     long status = 0;
     curl_off_t retry_after = 0;
     http->curl.easy_getinfo(http->easy, CURLINFO_RESPONSE_CODE, &status);
     http->curl.easy_getinfo(http->easy, CURLINFO_RETRY_AFTER, &retry_after);
-    struct response response = {.status = status >= 200 ? (int)status : 0,
-                                .cause = (int)code,
-                                .retry_after_ns = (uint64_t)CLAMP(retry_after, 0, INT_MAX) * SECOND_NS};
-    const char *message = http->message[0] ? http->message : http->curl.easy_strerror(code);
-    g_autofree char *text = response.status
-                                ? secrets_excerpt(http->secrets, http->body, MIN(http->body_bytes, sizeof(http->body)))
-                                : secrets_excerpt(http->secrets, message, strlen(message));
-    g_strlcpy(response.text, text, sizeof(response.text));
-    return response;
+    struct outcome outcome = {.kind = kind_of(status),
+                              .cause = status >= 200 ? (int)status : (int)code,
+                              .retry_after_ns = (uint64_t)CLAMP(retry_after, 0, INT_MAX) * SECOND_NS};
+    if (outcome.kind == OUTCOME_SENT) {
+        outcome.bytes = sent_bytes;
+    } else if (status >= 200) {
+        g_autofree char *text =
+            secrets_excerpt(http->destination, http->body, MIN(http->body_bytes, sizeof(http->body)));
+        g_snprintf(outcome.reason, sizeof(outcome.reason), "HTTP %ld%s%s%.255s", status,
+                   status / 100 == 3 ? ", a redirect, which is not followed" : "", text[0] ? ": " : "", text);
+    } else {
+        const char *message = http->message[0] ? http->message : http->curl.easy_strerror(code);
+        g_autofree char *text = secrets_excerpt(http->destination, message, strlen(message));
+        g_strlcpy(outcome.reason, text, sizeof(outcome.reason));
+    }
+    return outcome;
 }
 
-struct response http_post(struct http *http, const struct request *request)
+struct outcome http_post(struct http *http, const GPtrArray *headers, GBytes *body)
 {
     const struct libcurl *curl = &http->curl;
     if ((!http->easy && !make_handles(http)) || curl->multi_add_handle(http->multi, http->easy) != CURLM_OK) {
         http_disconnect(http);
-        return (struct response){.cause = CURLE_FAILED_INIT, .text = "libcurl could not start a transfer"};
+        return (struct outcome){
+            .kind = OUTCOME_FAILED, .cause = CURLE_FAILED_INIT, .reason = "libcurl could not start a transfer"};
     }
-    size_t length;
-    const char *body = g_bytes_get_data(request->body, &length);
-    struct curl_slist *headers = list_headers(http, request);
-    curl->easy_setopt(http->easy, CURLOPT_HTTPHEADER, headers);
-    curl->easy_setopt(http->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)length);
-    curl->easy_setopt(http->easy, CURLOPT_POSTFIELDS, body ? body : "");
+    struct curl_slist *list = list_headers(http, headers);
+    curl->easy_setopt(http->easy, CURLOPT_HTTPHEADER, list);
+    curl->easy_setopt(http->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)g_bytes_get_size(body));
+    curl->easy_setopt(http->easy, CURLOPT_POSTFIELDS, g_bytes_get_data(body, NULL));
     http->message[0] = '\0';
     http->body_bytes = 0;
 
-    struct response response = read_response(http, run_transfer(http));
+    CURLcode code = run_transfer(http);
+    struct outcome outcome = read_response(http, code, g_bytes_get_size(body));
     curl->multi_remove_handle(http->multi, http->easy);
-    curl->slist_free_all(headers);
+    curl->slist_free_all(list);
     /* That also forgets the addresses and the CA file, either of which may be mended before the next attempt. */
-    if (response.cause != CURLE_OK)
+    if (code != CURLE_OK)
         http_disconnect(http);
-    return response;
+    return outcome;
 }

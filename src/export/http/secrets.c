@@ -43,7 +43,7 @@ static void add_url(GPtrArray *secrets, const char *text, const char *user, cons
     add(secrets, g_uri_get_query(url));
 }
 
-GPtrArray *secrets_of(const struct destination *destination)
+static GPtrArray *secrets_of(const struct destination *destination)
 {
     static const char *const variables[] = {"http_proxy", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"};
     GPtrArray *secrets = g_ptr_array_new_with_free_func(g_free);
@@ -56,8 +56,9 @@ GPtrArray *secrets_of(const struct destination *destination)
     return secrets;
 }
 
-char *secrets_excerpt(const GPtrArray *secrets, const char *bytes, size_t length)
+char *secrets_excerpt(const struct destination *destination, const char *bytes, size_t length)
 {
+    g_autoptr(GPtrArray) secrets = secrets_of(destination);
     char hidden[EXCERPT_BYTES + PIECE_BYTES];
     size_t seen = MIN(length, sizeof(hidden));
     for (size_t at = 0; at < seen; at++)

@@ -3,8 +3,6 @@
 
 #include "export/destination.h"
 
-/* Its own and its proxy's, in the forms in which they are sent. */
-GPtrArray *secrets_of(const struct destination *destination);
-
-/* The start of the bytes as one short line of text, with whole secrets and pieces of them starred out. */
-char *secrets_excerpt(const GPtrArray *secrets, const char *bytes, size_t length);
+/* The start of the bytes as one short line of text. The destination's secrets and its proxy's are starred out, whole or
+ * in part, in each form in which they are sent. */
+char *secrets_excerpt(const struct destination *destination, const char *bytes, size_t length);

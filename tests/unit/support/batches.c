@@ -18,14 +18,14 @@ static GBytes *make_pprof(void)
     return pprof_encode(profile);
 }
 
-struct batch *example_batch(uint32_t sequence, uint32_t processes)
+GPtrArray *example_batch(uint32_t sequence, uint32_t processes)
 {
     g_autoptr(GBytes) pprof = make_pprof();
-    struct batch *batch = batch_new();
+    GPtrArray *batch = batch_new();
     for (uint32_t i = 0; i < processes; i++) {
         g_autofree char *pid = g_strdup_printf("%u", FIRST_PID + i);
         batch_add(batch,
-                  &(struct parcel){
+                  &(struct payload){
                       .tags = json_pack("{ss ss ss ss ss ss}", TAG_SERVICE, "shop", TAG_HOST, "web-1", TAG_PROCESS_ID,
                                         pid, TAG_RUNTIME_ID, "0a1b2c3d-0000-4000-8000-000000000000",
                                         TAG_RUNTIME_VERSION, "3.4.8", TAG_RUNTIME_PLATFORM, "x86_64-linux"),

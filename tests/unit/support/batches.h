@@ -10,7 +10,7 @@ enum {
 };
 
 /* A minute of `processes` processes of the service "shop". Period 0 starts 2026. All profiles are alike. */
-struct batch *example_batch(uint32_t sequence, uint32_t processes);
+GPtrArray *example_batch(uint32_t sequence, uint32_t processes);
 
 /* Gives a destination that has only these set. */
 struct destination *add_destination(GPtrArray *destinations, enum destination_kind kind, const char *name,
