@@ -15,15 +15,10 @@ static const struct command_syntax SYNTAX = {
     .groups = OPTIONS_PID | OPTIONS_TARGETS | OPTIONS_FRAMES | OPTIONS_LAYOUT | OPTIONS_SAMPLING | OPTIONS_TIMELINE,
 };
 
-struct arguments {
-    int count;
-    char **words;
-};
-
 static struct agent_settings *load(void *context, GError **error)
 {
-    const struct arguments *arguments = context;
-    return settings_load(&SYNTAX, arguments->count, arguments->words, error);
+    const struct invocation *invocation = context;
+    return settings_load(&SYNTAX, invocation->argc, invocation->argv, error);
 }
 
 /* Of the targets only a pattern can be judged, since the others need not exist yet. */
@@ -47,13 +42,10 @@ static bool check(const struct agent_settings *settings, GError **error)
     return true;
 }
 
-int agent_main(int argc, char **argv, GError **error)
+bool agent_main(struct invocation *invocation, GError **error)
 {
-    struct arguments arguments = {argc, argv};
-    g_autoptr(AgentSettings) settings = load(&arguments, error);
+    g_autoptr(AgentSettings) settings = load(invocation, error);
     if (settings && settings->check_only)
-        check(settings, error);
-    else if (settings)
-        agent_run(g_steal_pointer(&settings), (struct settings_source){&arguments, load}, error);
-    return 0;
+        return check(settings, error);
+    return settings && agent_run(g_steal_pointer(&settings), (struct settings_source){invocation, load}, error);
 }

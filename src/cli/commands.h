@@ -1,23 +1,26 @@
-/* The commands. Each takes its own name as argv[0], and gives the exit status. main prints an error that
- * it sets, and then takes a status of 0 as STATUS_TROUBLE. */
+/* The commands. Each gives false on failure, with an error for main to print, or after --help, without one. */
 #pragma once
 
 #include "util/errors.h"
 
 enum {
-    STATUS_REGRESSION = 1,
-    STATUS_TROUBLE = 2,
-    STATUS_TOO_FEW_SAMPLES = 3,
-    STATUS_RECORD_FAILED = 125,
+    STATUS_TROUBLE = 2
 };
 
-int record_main(int argc, char **argv, GError **error);
-int top_main(int argc, char **argv, GError **error);
-int report_main(int argc, char **argv, GError **error);
-int diff_main(int argc, char **argv, GError **error);
-int compare_main(int argc, char **argv, GError **error);
-int agent_main(int argc, char **argv, GError **error);
-int ps_main(int argc, char **argv, GError **error);
-int snapshot_main(int argc, char **argv, GError **error);
-int doctor_main(int argc, char **argv, GError **error);
-int layout_main(int argc, char **argv, GError **error);
+struct invocation {
+    int argc;
+    char **argv;        /* from the command's name on */
+    int status;         /* to exit with on success; at first 0 */
+    int failure_status; /* at first STATUS_TROUBLE */
+};
+
+bool record_main(struct invocation *invocation, GError **error);
+bool top_main(struct invocation *invocation, GError **error);
+bool report_main(struct invocation *invocation, GError **error);
+bool diff_main(struct invocation *invocation, GError **error);
+bool compare_main(struct invocation *invocation, GError **error);
+bool agent_main(struct invocation *invocation, GError **error);
+bool ps_main(struct invocation *invocation, GError **error);
+bool snapshot_main(struct invocation *invocation, GError **error);
+bool doctor_main(struct invocation *invocation, GError **error);
+bool layout_main(struct invocation *invocation, GError **error);

@@ -2,16 +2,16 @@
  *
  * The first round is by turns. It warms the caches and shows how the command runs, and is judged only if there is no
  * time for another. */
+#include "cli/analysis/gate.h"
 #include "cli/commands.h"
-#include "cli/common/compare_runs.h"
-#include "cli/diff.h"
+#include "cli/session/rounds.h"
 #include "cli/terminal/summary.h"
 #include "diff/sequential.h"
 #include "profile/labels.h"
+#include "util/os/files.h"
 #include "util/os/terminal.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
 #define DEFAULT_MAX_TIME_NS (300 * SECOND_NS)
 #define UNGATED_LIMIT 0.1   /* without --fail-above, it runs until growth of this much would have shown */
@@ -41,24 +41,24 @@ static const struct command_syntax SYNTAX = {
 };
 
 struct compare {
-    struct gate_request request;
+    struct invocation *invocation;
+    struct gate gate;
     struct options options;
     uint64_t max_time_ns;
     bool by_turns;
     char **folders;
-    struct compare_runs *runs;
+    struct rounds rounds;
     struct comparison *comparison;
     uint64_t end_ns;
-    bool out_of_time;
     uint64_t round_ns; /* the length of the last round */
 };
 
 /* Only what is judged is recorded, at a fixed rate: the governor would treat the sides differently. */
 static bool choose_recording(struct compare *compare, GError **error)
 {
-    const char *type = compare->request.selection.type ? compare->request.selection.type : TYPE_CPU_TIME;
+    const char *type = compare->gate.selection.type ? compare->gate.selection.type : TYPE_CPU_TIME;
     struct recording_options *recorder = &compare->options.recorder;
-    compare->request.selection.type = type;
+    compare->gate.selection.type = type;
     compare->options.heap = g_str_has_prefix(type, "heap");
     recorder->exact = compare->options.heap || g_str_has_prefix(type, "alloc");
     recorder->cpu = g_str_has_prefix(type, "cpu");
@@ -71,14 +71,6 @@ static bool choose_recording(struct compare *compare, GError **error)
                 type);
 }
 
-static bool is_same_folder(char *const folders[SIDES])
-{
-    struct stat base;
-    struct stat new;
-    return stat(folders[SIDE_BASE], &base) == 0 && stat(folders[SIDE_NEW], &new) == 0 &&
-           base.st_dev == new.st_dev &&base.st_ino == new.st_ino;
-}
-
 /* Twins take turns on a core every few milliseconds, so the machine's speed is the same for both. That holds for CPU
  * time alone: in wall time each would wait for the other. */
 static enum schedule choose_schedule(const struct compare *compare, const struct round *first)
@@ -86,13 +78,13 @@ static enum schedule choose_schedule(const struct compare *compare, const struct
     double cores =
         (double)(first->results[SIDE_BASE].cpu_ns + first->results[SIDE_NEW].cpu_ns) / (double)first->duration_ns;
     bool twins = compare->options.recorder.cpu && !compare->by_turns && cores <= MOST_TWIN_CORES &&
-                 !is_same_folder(compare->folders);
+                 !file_is_same(compare->folders[SIDE_BASE], compare->folders[SIDE_NEW]);
     return twins ? SCHEDULE_TWINS : SCHEDULE_TURNS;
 }
 
 static void start_comparison(struct compare *compare, enum schedule schedule)
 {
-    struct criteria criteria = compare->request.criteria;
+    struct criteria criteria = compare->gate.criteria;
     criteria.schedule = schedule;
     criteria.fail_above = criteria.gated ? criteria.fail_above : UNGATED_LIMIT;
     comparison_free(compare->comparison);
@@ -103,8 +95,8 @@ static bool add_round(struct compare *compare, struct round *round, GError **err
 {
     for (enum side side = 0; side < SIDES; side++) {
         struct profile *profile =
-            selection_apply(&compare->request.selection, g_steal_pointer(&round->profiles[side]), error);
-        if (!profile || !gate_add_run(&compare->request, compare->comparison, side, profile, error))
+            selection_apply(&compare->gate.selection, g_steal_pointer(&round->profiles[side]), error);
+        if (!profile || !gate_add_run(&compare->gate, compare->comparison, side, profile, error))
             return false;
     }
     compare->round_ns = round->duration_ns;
@@ -125,12 +117,12 @@ static bool check_round(struct compare *compare, const struct round *round, GErr
 {
     switch (round->end) {
     case ROUND_COMMAND_FAILED:
-        print_output(compare_runs_launcher(compare->runs, round->failed));
+        print_output(compare->rounds.launchers[round->failed]);
         return fail(error, "%s ended with status %d in %s; it must succeed in both folders, every time",
                     compare->options.operands[0], round->results[round->failed].status,
                     compare->folders[round->failed]);
     case ROUND_OUT_OF_TIME:
-        compare->out_of_time = true;
+        compare->invocation->failure_status = STATUS_UNDECIDED;
         return fail(
             error, "%s did not end within --max-time, and is still running; give %s", compare->options.operands[0],
             compare->comparison->criteria.schedule == SCHEDULE_TWINS ? "--by-turns if the sides block each other"
@@ -150,10 +142,10 @@ static bool has_time(const struct compare *compare)
 static bool warm_up(struct compare *compare, enum schedule *schedule, GError **error)
 {
     start_comparison(compare, SCHEDULE_TURNS);
-    g_auto(Round) round = compare_runs_next(compare->runs, SCHEDULE_TURNS, compare->end_ns + GRACE_NS, error);
+    g_auto(Round) round = rounds_next(&compare->rounds, SCHEDULE_TURNS, compare->end_ns + GRACE_NS, error);
     if (!check_round(compare, &round, error))
         return false;
-    const struct stats *stats = compare_runs_stats(compare->runs);
+    const struct stats *stats = recorder_stats(compare->rounds.session.recorder);
     summary_warn_of_refusals(stats, 0);
     if (stats->processes == 0)
         return fail(error, "%s ran no Ruby that could be profiled; see `rbprof-bpf doctor`",
@@ -171,7 +163,7 @@ static bool run_rounds(struct compare *compare, enum schedule schedule, GError *
     bool fresh = true; /* the comparison has no round of this schedule */
     while (has_time(compare)) {
         uint64_t give_up_ns = MAX(compare->end_ns, monotonic_ns() + MOST_OVERRUN * compare->round_ns) + GRACE_NS;
-        g_auto(Round) round = compare_runs_next(compare->runs, schedule, give_up_ns, error);
+        g_auto(Round) round = rounds_next(&compare->rounds, schedule, give_up_ns, error);
         if (round.end == ROUND_COMMAND_FAILED && schedule == SCHEDULE_TWINS) {
             print_line(stderr, "The command failed while both sides ran at once, so they will run by turns.");
             schedule = SCHEDULE_TURNS;
@@ -192,46 +184,45 @@ static bool run_rounds(struct compare *compare, enum schedule schedule, GError *
     return sequential_finish(compare->comparison, error);
 }
 
-static int run(struct compare *compare, GError **error)
+static bool run(struct compare *compare, GError **error)
 {
-    if (g_strv_length(compare->folders) != SIDES || !compare->options.operands[0]) {
-        fail(error, "compare takes two folders, then -- and a command; see `rbprof-bpf compare --help`");
-        return STATUS_TROUBLE;
-    }
+    if (g_strv_length(compare->folders) != SIDES || !compare->options.operands[0])
+        return fail(error, "compare takes two folders, then -- and a command; see `rbprof-bpf compare --help`");
     compare->end_ns = monotonic_ns() + compare->max_time_ns;
-    if (!choose_recording(compare, error) || !gate_open_reports(&compare->request, error))
-        return STATUS_TROUBLE;
-    g_autoptr(CompareRuns) runs = compare->runs =
-        compare_runs_new(&compare->options, compare->folders, compare->request.invoker, error);
     enum schedule schedule = SCHEDULE_TURNS;
-    if (!runs || !warm_up(compare, &schedule, error) || !run_rounds(compare, schedule, error))
-        return STATUS_TROUBLE;
-    summary_print_warnings(compare_runs_stats(runs));
-    return gate_report(&compare->request, compare->comparison, error);
+    if (!choose_recording(compare, error) || !gate_open_reports(&compare->gate, error) ||
+        !rounds_start(&compare->rounds, compare->folders, compare->gate.invoker, error) ||
+        !warm_up(compare, &schedule, error) || !run_rounds(compare, schedule, error))
+        return false;
+    summary_print_warnings(recorder_stats(compare->rounds.session.recorder));
+    return gate_report(&compare->gate, compare->comparison, &compare->invocation->status, error);
 }
 
-int compare_main(int argc, char **argv, GError **error)
+bool compare_main(struct invocation *invocation, GError **error)
 {
-    struct compare compare = {.max_time_ns = DEFAULT_MAX_TIME_NS};
+    struct compare compare = {invocation, .max_time_ns = DEFAULT_MAX_TIME_NS,
+                              .rounds.session.options = &compare.options};
     const struct flag table[] = {
         {"max-time", "TIME", "judge what there is after this long (5m)", .duration_ns = &compare.max_time_ns},
         {"by-turns", NULL, "never run both sides at once, as when they share a database", .on = &compare.by_turns},
     };
     g_autoptr(GArray) flags = flags_new(table, G_N_ELEMENTS(table));
-    gate_request_init(&compare.request, flags);
+    gate_init(&compare.gate, flags);
     options_init(&compare.options, SYNTAX.groups, flags);
 
     /* Options may stand before or after the folders, so only -- ends them. */
+    char **argv = invocation->argv;
     int own = 0;
-    while (own < argc && strcmp(argv[own], "--") != 0)
+    while (argv[own] && strcmp(argv[own], "--") != 0)
         own++;
-    compare.options.operands = argv + MIN(own + 1, argc);
+    compare.options.operands = argv + MIN(own + 1, invocation->argc);
     argv[own] = NULL;
     compare.folders = flags_parse(&SYNTAX, flags, own, argv, error);
-    int status = compare.folders ? run(&compare, error) : 0;
+    bool judged = compare.folders && run(&compare, error);
 
+    rounds_clear(&compare.rounds);
     comparison_free(compare.comparison);
     options_clear(&compare.options);
-    gate_request_clear(&compare.request);
-    return compare.out_of_time ? STATUS_TOO_FEW_SAMPLES : status;
+    gate_clear(&compare.gate);
+    return judged;
 }

@@ -36,14 +36,9 @@ static const struct command_syntax SYNTAX = {
     .groups = OPTIONS_PID | OPTIONS_LAYOUT | OPTIONS_FORMAT,
 };
 
-/* Adds a section to the report, and gives the list of its checks. */
-G_GNUC_PRINTF(2, 3)
-static json_t *add_section(json_t *sections, const char *format, ...)
+/* Takes the subject, adds its section to the report, and gives the list of its checks. */
+static json_t *add_section(json_t *sections, json_t *subject)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    json_t *subject = json_vsprintf(format, arguments);
-    va_end(arguments);
     json_t *checks = json_array();
     json_array_append_new(sections, json_pack("{so so}", "subject", subject, "checks", checks));
     return checks;
@@ -82,7 +77,7 @@ static struct abilities examine_kernel(json_t *sections, const struct recording_
 {
     struct utsname host;
     uname(&host);
-    json_t *checks = add_section(sections, "Linux %s on %s", host.release, host.machine);
+    json_t *checks = add_section(sections, json_sprintf("Linux %s on %s", host.release, host.machine));
     for (const struct feature *feature = features(); feature->name; feature++) {
         g_autoptr(GError) problem = NULL;
         bool supported = feature->check(&problem);
@@ -141,7 +136,8 @@ static void examine_process(json_t *sections, const struct process_list_entry *e
     /* People paste this into bug reports, so it has no arguments. */
     struct naming naming = {0};
     naming_read(&naming, ruby_process_pid(entry->process));
-    json_t *checks = add_section(sections, "Process %d: %s", ruby_process_pid(entry->process), naming_name(&naming));
+    json_t *checks =
+        add_section(sections, json_sprintf("Process %d: %s", ruby_process_pid(entry->process), naming_name(&naming)));
     naming_clear(&naming);
     g_autofree char *identity = g_strdup_printf("Ruby %s in %s", binary->release, binary->path);
     add_check(checks, "CRuby", true, identity);
@@ -199,23 +195,18 @@ static void print_report(const json_t *sections)
     }
 }
 
-static bool report(const struct options *options, GError **error)
+bool doctor_main(struct invocation *invocation, GError **error)
 {
-    g_autoptr(json_t) sections = json_array();
-    struct abilities kernel = examine_kernel(sections, &options->recorder);
-    if (!examine_processes(sections, options, kernel, error))
+    g_auto(Options) options = {0};
+    if (!options_parse(&options, &SYNTAX, NULL, invocation->argc, invocation->argv, error))
         return false;
-    if (options->json)
+    g_autoptr(json_t) sections = json_array();
+    struct abilities kernel = examine_kernel(sections, &options.recorder);
+    if (!examine_processes(sections, &options, kernel, error))
+        return false;
+    if (options.json)
         json_print(json_pack("{si s{} sO}", "version", JSON_VERSION, "units", "sections", sections));
     else
         print_report(sections);
     return true;
-}
-
-int doctor_main(int argc, char **argv, GError **error)
-{
-    g_auto(Options) options = {0};
-    if (options_parse(&options, &SYNTAX, NULL, argc, argv, error))
-        report(&options, error);
-    return 0;
 }

@@ -59,10 +59,13 @@ static bool make_layout(const char *path, struct layout *layout, GError **error)
                 problem->message);
 }
 
-static bool print_layout(const struct options *options, GError **error)
+bool layout_main(struct invocation *invocation, GError **error)
 {
-    const char *path = options->operands[0];
-    if (!path || options->operands[1])
+    g_auto(Options) options = {0};
+    if (!options_parse(&options, &SYNTAX, NULL, invocation->argc, invocation->argv, error))
+        return false;
+    const char *path = options.operands[0];
+    if (!path || options.operands[1])
         return fail(error, "layout takes one file; see `rbprof-bpf layout --help`");
     struct layout layout = {0};
     if (!make_layout(path, &layout, error))
@@ -70,14 +73,6 @@ static bool print_layout(const struct options *options, GError **error)
 
     g_autofree char *json = layout_to_json(&layout);
     g_autoptr(Credentials) invoker = credentials_behind_sudo();
-    g_autoptr(Output) output = output_open(options->output ? options->output : "-", invoker, error);
+    g_autoptr(Output) output = output_open(options.output ? options.output : "-", invoker, error);
     return output && output_write(output, json, strlen(json), error);
-}
-
-int layout_main(int argc, char **argv, GError **error)
-{
-    g_auto(Options) options = {0};
-    if (options_parse(&options, &SYNTAX, NULL, argc, argv, error))
-        print_layout(&options, error);
-    return 0;
 }

@@ -11,7 +11,7 @@
 
 static const struct {
     const char *name;
-    int (*run)(int argc, char **argv, GError **error);
+    bool (*run)(struct invocation *invocation, GError **error);
     const char *summary;
 } COMMANDS[] = {
     {"record", record_main, "profile a command, some processes or the whole host"},
@@ -70,8 +70,9 @@ static int run_command(int argc, char **argv)
     for (size_t index = 0; index < G_N_ELEMENTS(COMMANDS); index++) {
         if (strcmp(argv[0], COMMANDS[index].name) == 0) {
             g_autoptr(GError) error = NULL;
-            int status = COMMANDS[index].run(argc, argv, &error);
-            return error ? print_failure(error, status ? status : STATUS_TROUBLE) : finish_stdout(status);
+            struct invocation invocation = {argc, argv, .failure_status = STATUS_TROUBLE};
+            COMMANDS[index].run(&invocation, &error);
+            return error ? print_failure(error, invocation.failure_status) : finish_stdout(invocation.status);
         }
     }
     print_line(stderr, "rbprof-bpf: there is no command \"%s\"; see `rbprof-bpf --help`", argv[0]);

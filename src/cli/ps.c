@@ -63,10 +63,13 @@ static void print_table(const json_t *rows)
     }
 }
 
-static bool list(const struct options *options, GError **error)
+bool ps_main(struct invocation *invocation, GError **error)
 {
-    g_autoptr(RubyCatalog) catalog = options_catalog(options, error);
-    g_autoptr(Scope) scope = catalog ? options_scope(options, error) : NULL;
+    g_auto(Options) options = {0};
+    if (!options_parse(&options, &SYNTAX, NULL, invocation->argc, invocation->argv, error))
+        return false;
+    g_autoptr(RubyCatalog) catalog = options_catalog(&options, error);
+    g_autoptr(Scope) scope = catalog ? options_scope(&options, error) : NULL;
     if (!scope)
         return false;
 
@@ -75,18 +78,10 @@ static bool list(const struct options *options, GError **error)
     for (guint index = 0; index < list->entries->len; index++)
         json_array_append_new(rows, describe(list->entries->pdata[index]));
 
-    if (options->json)
+    if (options.json)
         json_print(json_pack("{si s{} sO}", "version", JSON_VERSION, "units", "processes", rows));
     else
         print_table(rows);
     process_list_warn_of_unreadable(list);
     return true;
-}
-
-int ps_main(int argc, char **argv, GError **error)
-{
-    g_auto(Options) options = {0};
-    if (options_parse(&options, &SYNTAX, NULL, argc, argv, error))
-        list(&options, error);
-    return 0;
 }

@@ -1,6 +1,6 @@
 /* `report`: merges and filters profiles, and shows or converts the result. */
+#include "cli/analysis/selection.h"
 #include "cli/commands.h"
-#include "cli/common/selection.h"
 #include "export/files/output.h"
 #include "format/format.h"
 #include "format/pprof/profile_files.h"
@@ -98,7 +98,7 @@ static bool report(struct request *request, struct selection *selection, char **
     return output_write(output, g_bytes_get_data(encoded, NULL), g_bytes_get_size(encoded), error);
 }
 
-int report_main(int argc, char **argv, GError **error)
+bool report_main(struct invocation *invocation, GError **error)
 {
     struct request request = {.output = "-"};
     struct view *view = &request.view;
@@ -115,8 +115,6 @@ int report_main(int argc, char **argv, GError **error)
     g_autoptr(GArray) flags = flags_new(table, G_N_ELEMENTS(table));
     g_auto(Selection) selection;
     selection_init(&selection, flags);
-    char **operands = flags_parse(&SYNTAX, flags, argc, argv, error);
-    if (operands)
-        report(&request, &selection, operands, error);
-    return 0;
+    char **operands = flags_parse(&SYNTAX, flags, invocation->argc, invocation->argv, error);
+    return operands && report(&request, &selection, operands, error);
 }

@@ -83,30 +83,25 @@ static json_t *describe_all(const struct process_list *list, const struct backtr
     return processes;
 }
 
-static bool take(const struct options *options, GError **error)
+bool snapshot_main(struct invocation *invocation, GError **error)
 {
-    g_autoptr(RubyCatalog) catalog = options_catalog(options, error);
-    g_autoptr(Scope) scope = catalog ? options_vetted_scope(options, catalog, error) : NULL;
+    g_auto(Options) options = {0};
+    if (!options_parse(&options, &SYNTAX, NULL, invocation->argc, invocation->argv, error))
+        return false;
+    g_autoptr(RubyCatalog) catalog = options_catalog(&options, error);
+    g_autoptr(Scope) scope = catalog ? options_vetted_scope(&options, catalog, error) : NULL;
     if (!scope)
         return false;
 
     g_autoptr(ProcessList) list = process_list_take(catalog, scope);
-    g_autoptr(json_t) processes = describe_all(list, &options->recorder.frames);
+    g_autoptr(json_t) processes = describe_all(list, &options.recorder.frames);
     process_list_warn_of_unreadable(list);
     if (json_array_size(processes) == 0)
         return fail(error, "there is no Ruby process to look at; `rbprof-bpf ps` lists those that are running");
 
-    if (options->json)
+    if (options.json)
         json_print(json_pack("{si s{} sO}", "version", JSON_VERSION, "units", "processes", processes));
-    for (size_t index = 0; !options->json && index < json_array_size(processes); index++)
+    for (size_t index = 0; !options.json && index < json_array_size(processes); index++)
         print_process(json_array_get(processes, index));
     return true;
-}
-
-int snapshot_main(int argc, char **argv, GError **error)
-{
-    g_auto(Options) options = {0};
-    if (options_parse(&options, &SYNTAX, NULL, argc, argv, error))
-        take(&options, error);
-    return 0;
 }

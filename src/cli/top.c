@@ -1,16 +1,14 @@
 /* `top`: a recording that is cut at every refresh, and shown instead of written. */
+#include "cli/analysis/selection.h"
 #include "cli/commands.h"
-#include "cli/common/selection.h"
+#include "cli/session/session.h"
 #include "cli/terminal/board.h"
-#include "cli/terminal/screen.h"
 #include "cli/terminal/summary.h"
 #include "loader/features.h"
-#include "proc/launch/command.h"
-#include "record/command_options.h"
-#include "util/os/signals.h"
 #include "util/os/terminal.h"
 
-#include <sys/epoll.h>
+#include <curses.h>
+#include <locale.h>
 #include <unistd.h>
 
 enum {
@@ -36,124 +34,107 @@ struct top {
     uint64_t interval_ns;
     const char *first_type; /* NULL for the default */
     struct board board;
-    struct credentials *invoker;
-    struct ruby_catalog *catalog;
-    struct command *command;
-    struct scope *scope;
-    struct recorder *recorder;
-    struct screen *screen; /* NULL for plain tables */
-    int signals;
-    int events; /* the ring's, and the keys */
+    struct session session;
+    SCREEN *screen; /* NULL for plain tables */
 };
 
-static void top_clear(struct top *top)
+static bool open_screen(struct top *top, GError **error)
 {
-    screen_close(top->screen);
-    board_clear(&top->board);
-    recorder_free(top->recorder);
-    scope_free(top->scope);
-    command_free(top->command);
-    ruby_catalog_free(top->catalog);
-    credentials_free(top->invoker);
-    options_clear(&top->options);
-    if (top->signals >= 0)
-        close(top->signals);
-    if (top->events >= 0)
-        close(top->events);
-}
-
-static bool choose_targets(struct top *top, GError **error)
-{
-    const struct options *options = &top->options;
-    if (!options->operands[0]) {
-        top->scope = options_vetted_scope(options, top->catalog, error);
-        return top->scope != NULL;
-    }
-    top->invoker = credentials_behind_sudo();
-    if (ruby_catalog_vet_program(top->catalog, options->operands[0], options->recorder.allocations, error))
-        top->command = command_prepare(options->operands, top->invoker, false, error);
-    top->scope = top->command ? scope_of_pid(command_pid(top->command)) : NULL;
-    return top->scope != NULL;
-}
-
-static bool watch(int events, int descriptor, GError **error)
-{
-    return epoll_ctl(events, EPOLL_CTL_ADD, descriptor, &(struct epoll_event){.events = EPOLLIN}) == 0 ||
-           fail_errno(error, "cannot wait for samples and keys");
+    setlocale(LC_CTYPE, "");
+    top->screen = newterm(NULL, stdout, stdin);
+    /* A terminal that terminfo does not know nearly always emulates xterm. */
+    if (!top->screen && !(top->screen = newterm("xterm", stdout, stdin)))
+        return fail(error, "cannot drive this terminal; set TERM, or pipe the output for plain tables");
+    cbreak();
+    noecho();
+    curs_set(0);
+    keypad(stdscr, TRUE);
+    nodelay(stdscr, TRUE);
+    set_escdelay(0);
+    return true;
 }
 
 static bool begin(struct top *top, GError **error)
 {
-    if (!features_check_basics(error) || !(top->catalog = options_catalog(&top->options, error)) ||
-        !choose_targets(top, error) || (top->signals = signals_open(error)) < 0 ||
-        !(top->recorder = recorder_new(&top->options.recorder, top->catalog, top->scope, NULL, error)))
+    struct session *session = &top->session;
+    session->invoker = credentials_behind_sudo();
+    if (!features_check_basics(error) || !session_prepare(session, false, error) ||
+        !session_start(session, NULL, error))
         return false;
-    g_autoptr(Profile) types = recorder_cut(top->recorder);
-    top->events = epoll_create1(EPOLL_CLOEXEC);
-    if (!parse_sample_type(top->first_type, types, &top->board.type, error) ||
-        !watch(top->events, recorder_descriptor(top->recorder), error) ||
-        (top->command && !command_start(top->command, error)))
-        return false;
-    if (!is_interactive(stdout))
-        return true;
-    top->screen = screen_open(error);
-    return top->screen && (!isatty(STDIN_FILENO) || watch(top->events, STDIN_FILENO, error));
+    g_autoptr(Profile) types = recorder_cut(session->recorder);
+    return parse_sample_type(top->first_type, types, &top->board.type, error) &&
+           (!session->command || command_start(session->command, error)) &&
+           (!is_interactive(stdout) || open_screen(top, error));
 }
 
-static uint32_t rows_on(const struct screen *screen)
+/* Between the heading and the line of keys. */
+static int rows_on_screen(void)
 {
-    return MAX(screen_lines(screen), BOARD_HEADING_LINES + 2) - BOARD_HEADING_LINES - 1;
+    return MAX(LINES - BOARD_HEADING_LINES - 1, 1);
+}
+
+/* Inserting cuts a line at the edge, where adding would wrap it. */
+static void draw_line(int line, const char *text, bool reversed)
+{
+    mvinsstr(line, 0, text);
+    if (reversed)
+        mvchgat(line, 0, -1, A_REVERSE, 0, NULL);
 }
 
 /* False if the output has gone. */
 static bool show(struct top *top)
 {
-    g_autoptr(GString) text =
-        board_text(&top->board, recorder_stats(top->recorder), top->screen ? rows_on(top->screen) : PLAIN_ROWS);
+    uint32_t rows = top->screen ? (uint32_t)rows_on_screen() : PLAIN_ROWS;
+    g_autoptr(GString) text = board_text(&top->board, recorder_stats(top->session.recorder), rows);
     if (!top->screen)
         return printf("%s\n", text->str) >= 0 && fflush(stdout) == 0;
-    screen_draw(top->screen, text->str, BOARD_HEADING_LINES - 1, BOARD_KEYS, top->command != NULL);
+    g_auto(GStrv) lines = g_strsplit(text->str, "\n", -1);
+    erase();
+    for (int line = 0; lines[line] && line < LINES - 1; line++)
+        draw_line(line, lines[line], line == BOARD_HEADING_LINES - 1);
+    draw_line(LINES - 1, BOARD_KEYS, true);
+    clearok(stdscr, top->session.command != NULL); /* repaints over what the command has written */
+    refresh();
     return true;
 }
 
 /* False to quit. */
 static bool take_keys(struct top *top)
 {
-    for (int key; top->screen && isatty(STDIN_FILENO) && (key = screen_key(top->screen)) != SCREEN_NO_KEY; show(top)) {
-        int page = (int)rows_on(top->screen);
+    for (int key; top->screen && isatty(STDIN_FILENO) && (key = getch()) != ERR; show(top)) {
         if (key == 'q' || key == 'Q')
             return false;
-        if (key >= SCREEN_RESIZED)
-            board_scroll(&top->board, (key == SCREEN_DOWN) - (key == SCREEN_UP) +
-                                          page * ((key == SCREEN_PAGE_DOWN) - (key == SCREEN_PAGE_UP)));
-        else
+        if (key == KEY_UP || key == KEY_DOWN)
+            board_scroll(&top->board, key == KEY_UP ? -1 : 1);
+        else if (key == KEY_PPAGE || key == KEY_NPAGE)
+            board_scroll(&top->board, key == KEY_PPAGE ? -rows_on_screen() : rows_on_screen());
+        else if (key != KEY_RESIZE)
             board_press(&top->board, key);
     }
     return true;
 }
 
-/* A cgroup or a pattern may get new members, so only named processes can end. */
-static bool targets_ended(const struct top *top)
-{
-    return scope_kind(top->scope) == SCOPE_PIDS && recorder_targets_ended(top->recorder);
-}
-
 static void show_until_done(struct top *top)
 {
-    uint64_t start_ns = recorder_start_ns(top->recorder);
-    uint64_t end_ns = top->options.duration_ns ? start_ns + top->options.duration_ns : NEVER_NS;
-    uint64_t refresh_ns = start_ns + top->interval_ns;
+    const struct session *session = &top->session;
+    uint64_t end_ns = session_end_ns(session);
+    uint64_t cut_ns = session_next_cut_ns(session, top->interval_ns);
+    const int inputs[] = {recorder_descriptor(session->recorder),
+                          top->screen && isatty(STDIN_FILENO) ? STDIN_FILENO : -1};
     bool going = !top->screen || show(top);
     while (going && monotonic_ns() < end_ns) {
-        if (monotonic_ns() >= refresh_ns) {
-            board_add(&top->board, recorder_cut(top->recorder));
-            refresh_ns = MAX(refresh_ns + top->interval_ns, monotonic_ns());
+        if (monotonic_ns() >= cut_ns) {
+            board_add(&top->board, recorder_cut(session->recorder));
+            cut_ns = session_next_cut_ns(session, top->interval_ns);
             going = show(top);
         }
-        bool command_ended = !top->command || command_has_ended(top->command);
-        uint64_t next_ns = recorder_step(top->recorder);
-        going = going && !(command_ended && targets_ended(top)) &&
-                signals_wait(top->signals, top->events, MIN(next_ns, MIN(refresh_ns, end_ns))) == STOP_NONE &&
+        /* A cgroup or a pattern may get new members, so only named processes can end. */
+        bool may_end =
+            scope_kind(session->scope) == SCOPE_PIDS && (!session->command || command_has_ended(session->command));
+        uint64_t next_ns = recorder_step(session->recorder);
+        going = going && !(may_end && recorder_targets_ended(session->recorder)) &&
+                signals_wait(session->signals, inputs, G_N_ELEMENTS(inputs), MIN(next_ns, MIN(cut_ns, end_ns))) ==
+                    STOP_NONE &&
                 take_keys(top);
     }
 }
@@ -161,19 +142,23 @@ static void show_until_done(struct top *top)
 /* The last table stays on the terminal. */
 static void conclude(struct top *top)
 {
-    g_clear_pointer(&top->screen, screen_close);
-    board_add(&top->board, recorder_finish(top->recorder));
+    const struct session *session = &top->session;
+    if (top->screen) {
+        endwin();
+        g_clear_pointer(&top->screen, delscreen);
+    }
+    board_add(&top->board, recorder_finish(session->recorder));
     top->board.first_row = 0;
     show(top);
-    summary_warn_of_refusals(recorder_stats(top->recorder), 0);
-    summary_print_warnings(recorder_stats(top->recorder));
-    if (top->command && !command_has_ended(top->command))
-        print_warning("the command is still running, as process %d", command_pid(top->command));
+    summary_warn_of_refusals(recorder_stats(session->recorder), 0);
+    summary_print_warnings(recorder_stats(session->recorder));
+    if (session->command && !command_has_ended(session->command))
+        print_warning("the command is still running, as process %d", command_pid(session->command));
 }
 
-int top_main(int argc, char **argv, GError **error)
+bool top_main(struct invocation *invocation, GError **error)
 {
-    struct top top = {.interval_ns = SECOND_NS, .signals = -1, .events = -1};
+    struct top top = {.interval_ns = SECOND_NS, .session.options = &top.options};
     const struct flag table[] = {
         {"interval", "TIME", "between refreshes (1s)", .period_ns = &top.interval_ns},
         {"by", "WHAT", "method or process (method)", .is_second = &top.board.by_process,
@@ -182,10 +167,14 @@ int top_main(int argc, char **argv, GError **error)
         {"type", "TYPE", "the sample type to begin with (the first collected)", .text = &top.first_type},
     };
     g_autoptr(GArray) flags = flags_new(table, G_N_ELEMENTS(table));
-    if (options_parse(&top.options, &SYNTAX, flags, argc, argv, error) && begin(&top, error)) {
+    bool begun =
+        options_parse(&top.options, &SYNTAX, flags, invocation->argc, invocation->argv, error) && begin(&top, error);
+    if (begun) {
         show_until_done(&top);
         conclude(&top);
     }
-    top_clear(&top);
-    return 0;
+    board_clear(&top.board);
+    session_clear(&top.session);
+    options_clear(&top.options);
+    return begun;
 }

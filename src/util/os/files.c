@@ -37,6 +37,14 @@ int file_open_regular(const char *path)
     return file_reopen_regular(handle);
 }
 
+bool file_is_same(const char *one, const char *other)
+{
+    struct stat first;
+    struct stat second;
+    return stat(one, &first) == 0 && stat(other, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
 GString *file_read(int fd, size_t limit)
 {
     g_autoptr(GString) content = g_string_new(NULL);

@@ -17,6 +17,8 @@ int file_reopen(int handle, int flags);
 int file_open_regular(const char *path);
 int file_reopen_regular(int handle); /* the same for an O_PATH descriptor */
 
+bool file_is_same(const char *one, const char *other); /* both exist, and have one device and inode */
+
 /* Reads to the end, or to `limit` bytes. NULL, with errno, on failure. */
 GString *file_read(int fd, size_t limit);
 

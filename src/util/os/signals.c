@@ -31,13 +31,15 @@ int signals_open(GError **error)
     return signals;
 }
 
-static struct signalfd_siginfo wait_for_one(int signals, int other, uint64_t deadline_ns)
+static struct signalfd_siginfo wait_for_one(int signals, const int *others, size_t count, uint64_t deadline_ns)
 {
     uint64_t now_ns = monotonic_ns();
     uint64_t wait_ns = deadline_ns > now_ns ? deadline_ns - now_ns : 0;
     struct timespec timeout = {.tv_sec = (time_t)(wait_ns / SECOND_NS), .tv_nsec = (long)(wait_ns % SECOND_NS)};
-    struct pollfd watched[] = {{.fd = signals, .events = POLLIN}, {.fd = other, .events = POLLIN}};
-    ppoll(watched, G_N_ELEMENTS(watched), deadline_ns == NEVER_NS ? NULL : &timeout, NULL);
+    g_autofree struct pollfd *watched = g_new(struct pollfd, count + 1);
+    for (size_t index = 0; index <= count; index++)
+        watched[index] = (struct pollfd){.fd = index ? others[index - 1] : signals, .events = POLLIN};
+    ppoll(watched, count + 1, deadline_ns == NEVER_NS ? NULL : &timeout, NULL);
 
     struct signalfd_siginfo received;
     if (!watched[0].revents || read(signals, &received, sizeof(received)) != sizeof(received) ||
@@ -46,9 +48,9 @@ static struct signalfd_siginfo wait_for_one(int signals, int other, uint64_t dea
     return received;
 }
 
-enum stop_request signals_wait(int signals, int other, uint64_t deadline_ns)
+enum stop_request signals_wait(int signals, const int *others, size_t count, uint64_t deadline_ns)
 {
-    struct signalfd_siginfo received = wait_for_one(signals, other, deadline_ns);
+    struct signalfd_siginfo received = wait_for_one(signals, others, count, deadline_ns);
     if (!received.ssi_signo)
         return STOP_NONE;
     return received.ssi_code == SI_KERNEL ? STOP_FROM_TERMINAL : STOP_FROM_PROCESS;
@@ -56,5 +58,5 @@ enum stop_request signals_wait(int signals, int other, uint64_t deadline_ns)
 
 int signals_wait_for_number(int signals, int other, uint64_t deadline_ns)
 {
-    return (int)wait_for_one(signals, other, deadline_ns).ssi_signo;
+    return (int)wait_for_one(signals, &other, 1, deadline_ns).ssi_signo;
 }

@@ -1,4 +1,4 @@
-#include "cli/common/selection.h"
+#include "cli/analysis/selection.h"
 
 #include "format/pprof/pprof.h"
 #include "format/pprof/profile_files.h"
@@ -135,7 +135,7 @@ void selection_clear(struct selection *selection)
 
 /* One merging of profiles, and what its filters found in them. Without what they need, they would silently give all or
  * nothing. */
-struct loader {
+struct merging {
     struct selection *selection;
     struct time_span asked;
     char *type; /* by which a span is widened */
@@ -148,14 +148,14 @@ struct loader {
 
 /* Finds the earliest start and the lengths of requests. Several files are read twice for this, so that they need not
  * all be held at once. */
-static bool prepare_filter(struct loader *loader, const struct profile *first, char *const *files, size_t count,
+static bool prepare_filter(struct merging *merging, const struct profile *first, char *const *files, size_t count,
                            GError **error)
 {
-    const struct moment *since = &loader->selection->since;
-    const struct moment *until = &loader->selection->until;
+    const struct moment *since = &merging->selection->since;
+    const struct moment *until = &merging->selection->until;
     int64_t start_ns = profile_get_header(first)->start_ns;
-    uint64_t spare_bytes = loader->selection->spare_bytes;
-    struct filter *filter = loader->selection->filter;
+    uint64_t spare_bytes = merging->selection->spare_bytes;
+    struct filter *filter = merging->selection->filter;
     filter_learn_requests(filter, first, true);
     bool needs_all = since->relative || until->relative || filter_needs_requests(filter);
     for (size_t index = 1; index < count && needs_all; index++) {
@@ -165,9 +165,9 @@ static bool prepare_filter(struct loader *loader, const struct profile *first, c
         start_ns = MIN(start_ns, profile_get_header(other)->start_ns);
         filter_learn_requests(filter, other, false);
     }
-    loader->asked.start_ns = since->given ? since->ns + (since->relative ? start_ns : 0) : INT64_MIN;
-    loader->asked.end_ns = until->given ? until->ns + (until->relative ? start_ns : 0) : INT64_MAX;
-    return loader->asked.start_ns < loader->asked.end_ns || fail(error, "--until must come after --since");
+    merging->asked.start_ns = since->given ? since->ns + (since->relative ? start_ns : 0) : INT64_MIN;
+    merging->asked.end_ns = until->given ? until->ns + (until->relative ? start_ns : 0) : INT64_MAX;
+    return merging->asked.start_ns < merging->asked.end_ns || fail(error, "--until must come after --since");
 }
 
 static bool has_span(const struct selection *selection)
@@ -185,51 +185,51 @@ static bool has_label(const struct profile *profile, const char *key)
     return false;
 }
 
-static void note_labels(struct loader *loader, const struct profile *profile)
+static void note_labels(struct merging *merging, const struct profile *profile)
 {
-    const struct filter *filter = loader->selection->filter;
+    const struct filter *filter = merging->selection->filter;
     const GPtrArray *keys = filter_label_keys(filter);
     for (guint index = 0; index < keys->len; index++)
-        if (!g_hash_table_contains(loader->labels_found, keys->pdata[index]) &&
+        if (!g_hash_table_contains(merging->labels_found, keys->pdata[index]) &&
             (has_label(profile, keys->pdata[index]) || has_label(profile, label_in_full(keys->pdata[index]))))
-            g_hash_table_add(loader->labels_found, keys->pdata[index]);
-    if (filter_needs_requests(filter) && !loader->has_requests)
-        loader->has_requests =
+            g_hash_table_add(merging->labels_found, keys->pdata[index]);
+    if (filter_needs_requests(filter) && !merging->has_requests)
+        merging->has_requests =
             profile_find_type(profile, TYPE_WALL_TIME) >= 0 && has_label(profile, LABEL_ROOT_SPAN_ID);
 }
 
-static bool check_labels(const struct loader *loader, GError **error)
+static bool check_labels(const struct merging *merging, GError **error)
 {
-    const struct filter *filter = loader->selection->filter;
+    const struct filter *filter = merging->selection->filter;
     const GPtrArray *keys = filter_label_keys(filter);
     for (guint index = 0; index < keys->len; index++)
-        if (!g_hash_table_contains(loader->labels_found, keys->pdata[index]))
+        if (!g_hash_table_contains(merging->labels_found, keys->pdata[index]))
             print_warning("no sample has the label \"%s\"", (const char *)keys->pdata[index]);
-    return !filter_needs_requests(filter) || loader->has_requests ||
+    return !filter_needs_requests(filter) || merging->has_requests ||
            fail(error, "--slower-than needs wall-time samples with the label \"" LABEL_ROOT_SPAN_ID
                        "\", and there are none; record the wall time of a traced app");
 }
 
 /* A profile that is `alone`, and has no times, would come out just as it went in. */
-static bool set_times(struct loader *loader, const struct profile *profile, const char *name, bool alone,
+static bool set_times(struct merging *merging, const struct profile *profile, const char *name, bool alone,
                       GError **error)
 {
     uint32_t type;
-    bool has_type = parse_sample_type(loader->type, profile, &type, NULL);
-    struct coverage coverage = coverage_of(profile, has_type ? (int)type : -1, loader->asked);
+    bool has_type = parse_sample_type(merging->type, profile, &type, NULL);
+    struct coverage coverage = coverage_of(profile, has_type ? (int)type : -1, merging->asked);
     if (alone && coverage.widened && profile_magnitude(profile, type) > 0 && !tracks_have_times(profile, type))
         return fail(error,
                     "the samples of %s have no times for --since or --until; record with --period, or for CPU and wall "
                     "time with --timeline",
                     name);
-    filter_set_times(loader->selection->filter, coverage);
-    loader->widened |= coverage.widened;
+    filter_set_times(merging->selection->filter, coverage);
+    merging->widened |= coverage.widened;
     struct time_span covered;
     if (time_span_within(profile, coverage.span, &covered))
-        g_array_append_val(loader->covered, covered);
+        g_array_append_val(merging->covered, covered);
     for (type = 0; type < profile_types(profile)->len; type++)
         if (coverage.partial_types >> type & 1 && sampling_type_is_shown(profile_type_name(profile, type)))
-            g_hash_table_add(loader->partial_types, g_strdup(profile_type_name(profile, type)));
+            g_hash_table_add(merging->partial_types, g_strdup(profile_type_name(profile, type)));
     return true;
 }
 
@@ -244,23 +244,23 @@ static void add_time(GString *text, int64_t time_ns, const char *before, const c
     g_string_append(text, formatted);
 }
 
-static char *coverage_text(const struct loader *loader, const struct profile *profile)
+static char *coverage_text(const struct merging *merging, const struct profile *profile)
 {
     const struct profile_header *header = profile_get_header(profile);
-    if (loader->covered->len == 0)
+    if (merging->covered->len == 0)
         return g_strdup("covers no time, as nothing was recorded then");
     GString *text = g_string_new(NULL);
     add_time(text, header->start_ns, "covers ", " to ");
     add_time(text, header->start_ns + header->duration_ns, "", " %Z");
-    double recorded_ns = (double)time_spans_length(loader->covered);
+    double recorded_ns = (double)time_spans_length(merging->covered);
     if (recorded_ns < (1 - TIME_SLACK) * (double)header->duration_ns)
         g_string_append_printf(text, ", with gaps: %s of it was recorded",
                                amount_text(recorded_ns, "nanoseconds", (char[AMOUNT_BYTES]){0}));
-    if (loader->widened)
+    if (merging->widened)
         g_string_append(text, ", which is more than was asked for, as samples without a time cannot be split");
     const char *lead = ", but leaves out the samples without a time of ";
     for (uint32_t type = 0; type < profile_types(profile)->len; type++) {
-        if (g_hash_table_contains(loader->partial_types, profile_type_name(profile, type))) {
+        if (g_hash_table_contains(merging->partial_types, profile_type_name(profile, type))) {
             g_string_append_printf(text, "%s%s", lead, profile_type_name(profile, type));
             lead = ", ";
         }
@@ -268,17 +268,17 @@ static char *coverage_text(const struct loader *loader, const struct profile *pr
     return g_string_free(text, FALSE);
 }
 
-static void note_filters(const struct loader *loader, struct profile *profile)
+static void note_filters(const struct merging *merging, struct profile *profile)
 {
-    const struct selection *selection = loader->selection;
-    g_autofree char *coverage = has_span(selection) ? coverage_text(loader, profile) : NULL;
+    const struct selection *selection = merging->selection;
+    g_autofree char *coverage = has_span(selection) ? coverage_text(merging, profile) : NULL;
     if (selection->options->len > 0)
         profile_add_comment(profile, COMMENT_FILTERED "=by%s%s%s", selection->options->str, coverage ? "; " : "",
                             coverage ? coverage : "");
     uint32_t type;
-    bool partial = parse_sample_type(loader->type, profile, &type, NULL) &&
-                   g_hash_table_contains(loader->partial_types, profile_type_name(profile, type));
-    if (coverage && (loader->widened || partial || loader->covered->len == 0))
+    bool partial = parse_sample_type(merging->type, profile, &type, NULL) &&
+                   g_hash_table_contains(merging->partial_types, profile_type_name(profile, type));
+    if (coverage && (merging->widened || partial || merging->covered->len == 0))
         print_warning("the result %s", coverage);
 }
 
@@ -295,27 +295,27 @@ static struct profile *merge(struct selection *selection, struct profile *first,
     g_autoptr(GHashTable) labels_found = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) partial_types = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GArray) covered = g_array_new(FALSE, FALSE, sizeof(struct time_span));
-    struct loader loader = {.selection = selection,
-                            .type = type,
-                            .labels_found = labels_found,
-                            .partial_types = partial_types,
-                            .covered = covered};
-    if (!prepare_filter(&loader, first, files, count, error))
+    struct merging merging = {.selection = selection,
+                              .type = type,
+                              .labels_found = labels_found,
+                              .partial_types = partial_types,
+                              .covered = covered};
+    if (!prepare_filter(&merging, first, files, count, error))
         return NULL;
     for (size_t index = 0; index < count; index++) {
         profile = profile ? profile : profile_file_read(files[index], &selection->spare_bytes, error);
-        if (!profile || (has_span(selection) && !set_times(&loader, profile, files[index], count == 1, error)))
+        if (!profile || (has_span(selection) && !set_times(&merging, profile, files[index], count == 1, error)))
             return NULL;
         if (!merger_add(merger, profile, selection->filter, error)) {
             g_prefix_error(error, "cannot merge %s: ", files[index]);
             return NULL;
         }
-        note_labels(&loader, profile);
+        note_labels(&merging, profile);
         g_clear_pointer(&profile, profile_free);
     }
-    struct profile *merged = check_labels(&loader, error) ? merger_finish(merger) : NULL;
+    struct profile *merged = check_labels(&merging, error) ? merger_finish(merger) : NULL;
     if (merged)
-        note_filters(&loader, merged);
+        note_filters(&merging, merged);
     return merged;
 }
 
