@@ -1,10 +1,9 @@
 #include "util/interner.h"
 
-#include <glib.h>
 #include <string.h>
 
 struct entry {
-    const void *bytes; /* for a stored entry, just past this struct */
+    const void *bytes; /* for a stored entry, past this struct and its value */
     size_t length;
     guint hash;
     uint32_t id;
@@ -13,6 +12,7 @@ struct entry {
 struct interner {
     GHashTable *set;
     GPtrArray *entries; /* by id; owns them */
+    size_t value_size;
 };
 
 /* A word at a time: stacks are hundreds of bytes long, and one is hashed for every sample. */
@@ -46,7 +46,13 @@ static gboolean entry_equal(gconstpointer left, gconstpointer right)
 
 struct interner *interner_new(void)
 {
+    return interner_new_map(0);
+}
+
+struct interner *interner_new_map(size_t value_size)
+{
     struct interner *interner = g_new(struct interner, 1);
+    interner->value_size = (value_size + sizeof(uint64_t) - 1) / sizeof(uint64_t) * sizeof(uint64_t);
     interner->set = g_hash_table_new(entry_hash, entry_equal);
     interner->entries = g_ptr_array_new_with_free_func(g_free);
     return interner;
@@ -68,15 +74,21 @@ uint32_t interner_add(struct interner *interner, const void *bytes, size_t lengt
     if (found)
         return found->id;
 
-    struct entry *entry = g_malloc0(sizeof(*entry) + length + 1);
+    struct entry *entry = g_malloc0(sizeof(*entry) + interner->value_size + length + 1);
+    char *copy = (char *)(entry + 1) + interner->value_size;
     *entry = sought;
-    entry->bytes = entry + 1;
+    entry->bytes = copy;
     if (length > 0)
-        memcpy(entry + 1, bytes, length);
+        memcpy(copy, bytes, length);
     entry->id = interner->entries->len;
     g_ptr_array_add(interner->entries, entry);
     g_hash_table_add(interner->set, entry);
     return entry->id;
+}
+
+uint32_t interner_add_text(struct interner *interner, const char *text)
+{
+    return interner_add(interner, text, strlen(text));
 }
 
 uint32_t interner_count(const struct interner *interner)
@@ -90,4 +102,14 @@ const void *interner_get(const struct interner *interner, uint32_t id, size_t *l
     if (length)
         *length = entry->length;
     return entry->bytes;
+}
+
+void *interner_value(const struct interner *interner, uint32_t id)
+{
+    return (struct entry *)g_ptr_array_index(interner->entries, id) + 1;
+}
+
+void *interner_value_for(struct interner *interner, const void *bytes, size_t length)
+{
+    return interner_value(interner, interner_add(interner, bytes, length));
 }

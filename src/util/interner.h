@@ -1,7 +1,7 @@
 /* Gives each distinct run of bytes a number, counting from 0, and keeps one copy of it. */
 #pragma once
 
-#include <stddef.h>
+#include <glib.h>
 #include <stdint.h>
 
 struct interner;
@@ -9,8 +9,17 @@ struct interner;
 struct interner *interner_new(void);
 void interner_free(struct interner *interner);
 
+typedef struct interner Interner;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Interner, interner_free)
+
 uint32_t interner_add(struct interner *interner, const void *bytes, size_t length);
+uint32_t interner_add_text(struct interner *interner, const char *text);
 uint32_t interner_count(const struct interner *interner);
 
 /* The copy, which is aligned for any integer, has a NUL after it, and lives as long as the interner. */
 const void *interner_get(const struct interner *interner, uint32_t id, size_t *length);
+
+/* As a map in order of insertion: each key also has a value of that size, which starts as zeros and never moves. */
+struct interner *interner_new_map(size_t value_size);
+void *interner_value(const struct interner *interner, uint32_t id);
+void *interner_value_for(struct interner *interner, const void *bytes, size_t length); /* adds the key if it is new */

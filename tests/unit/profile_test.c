@@ -58,6 +58,20 @@ static Pprof__Profile *round_trip(const struct profile *profile)
     return message;
 }
 
+Test(profile, an_interners_values_start_as_zeros_and_stay_in_place_apart_from_their_keys)
+{
+    g_autoptr(Interner) map = interner_new_map(3);
+    char *first = interner_value_for(map, "a", 1);
+    cr_expect_arr_eq(first, "\0\0\0", 3);
+    memset(first, 'x', 3);
+    for (uint32_t key = 0; key < 1000; key++)
+        memset(interner_value_for(map, &key, sizeof(key)), 'y', 3);
+    cr_expect_eq(interner_value(map, interner_add_text(map, "a")), first);
+    cr_expect_arr_eq(first, "xxx", 3);
+    cr_expect_str_eq(interner_get(map, 0, NULL), "a");
+    cr_expect_eq(*(const uint32_t *)interner_get(map, 1000, NULL), 999);
+}
+
 Test(profile, the_interner_gives_equal_bytes_one_number_and_keeps_them)
 {
     enum {
