@@ -4,12 +4,11 @@ BUILD ?= build
 CLANG ?= clang
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 PKG_CONFIG ?= pkg-config
-PROTOC ?= protoc
 CFLAGS ?= -O2 -g
 
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
 BPF_ARCH := $(if $(filter aarch64,$(ARCH)),arm64,x86)
-LIBRARIES := libbpf libelf libdw zlib libzstd libprotobuf-c jansson glib-2.0 capstone ncursesw yaml-0.1 libevent
+LIBRARIES := libbpf libelf libdw zlib libzstd jansson glib-2.0 capstone ncursesw yaml-0.1 libevent
 GENERATED := $(BUILD)/generated
 PROGRAM := $(BUILD)/rbprof-bpf
 
@@ -27,9 +26,9 @@ BPF_SOURCES := $(sort $(shell find bpf -name '*.c'))
 BPF_OBJECTS := $(BPF_SOURCES:%.c=$(BUILD)/kernel/%.o)
 # The walker is built twice: for the kernel, and as plain C.
 SOURCES := $(sort $(shell find src bpf/walk -name '*.c'))
-OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(GENERATED)/pprof.pb-c.o
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 LAYOUTS := $(sort $(wildcard layouts/$(ARCH)/*.json))
-HEADERS := $(GENERATED)/programs.skel.h $(GENERATED)/pprof.pb-c.h $(GENERATED)/builtin_layouts.inc \
+HEADERS := $(GENERATED)/programs.skel.h $(GENERATED)/builtin_layouts.inc \
 	$(addprefix $(GENERATED)/page.,html.inc css.inc js.inc)
 
 # Commands are shown with V=1.
@@ -41,7 +40,7 @@ show = $(if $(V),,@printf '  %-8s %s\n' '$(1)' '$(2)';)
 all: $(PROGRAM)
 
 check-tools:
-	@for tool in $(CC) $(CLANG) $(BPFTOOL) $(PROTOC) protoc-gen-c $(PKG_CONFIG); do command -v $$tool >/dev/null || \
+	@for tool in $(CC) $(CLANG) $(BPFTOOL) $(PKG_CONFIG); do command -v $$tool >/dev/null || \
 		{ echo "$$tool is missing; \`make setup\` installs what the build needs" >&2; exit 1; }; done
 	@$(PKG_CONFIG) --exists --print-errors --short-errors $(LIBRARIES) 'libbpf >= 1.0' 'glib-2.0 >= 2.68' || \
 		{ echo "\`make setup\` installs what the build needs" >&2; exit 1; }
@@ -63,13 +62,6 @@ $(BUILD)/kernel/programs.o: $(BPF_OBJECTS)
 $(GENERATED)/programs.skel.h: $(BUILD)/kernel/programs.o
 	@mkdir -p $(@D)
 	$(call show,GEN,$@)$(BPFTOOL) gen skeleton $< name programs > $@
-
-$(GENERATED)/pprof.pb-c.h: src/format/pprof/pprof.proto | check-tools
-	@mkdir -p $(@D)
-	$(call show,GEN,$@)$(PROTOC) --c_out=$(@D) -I$(<D) $<
-
-$(GENERATED)/pprof.pb-c.o: $(GENERATED)/pprof.pb-c.h
-	$(call show,CC,$(@:.o=.c))$(CC) $(SOURCE_FLAGS) $(CFLAGS) -c -o $@ $(@:.o=.c)
 
 # Each layout becomes a row {"RELEASE", "JSON"}.
 $(GENERATED)/builtin_layouts.inc: $(LAYOUTS) layouts/$(ARCH) | check-tools

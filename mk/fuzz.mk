@@ -31,7 +31,7 @@ $(FUZZERS:%=fuzz-%): fuzz-%: $(FUZZ)/% unit-fixtures
 	$(call show,FUZZ,$*)$(TEST_ENVIRONMENT) $< $(FUZZ_LIMITS) -max_len=$(LENGTH_$*) -max_total_time=$(FUZZ_SECONDS) \
 		-artifact_prefix=$(FUZZ)/$*- -print_final_stats=1 $(FUZZ_OPTIONS) $(FUZZ)/corpus/$*
 
-$(FUZZERS:%=$(FUZZ)/%): $(FUZZ_OBJECTS) $(GENERATED)/pprof.pb-c.o
+$(FUZZERS:%=$(FUZZ)/%): $(FUZZ_OBJECTS)
 	$(call show,LINK,$@)$(CLANG) $(SANITIZERS) -fsanitize=fuzzer -Wl,--defsym=LLVMFuzzerTestOneInput=fuzz_$(@F) \
 		-o $@ $^ $(LIBRARY_LINKS)
 

@@ -1,7 +1,7 @@
 # The tests that boot other kernels or build a Ruby, and the arm64 build that the former run.
 
 ARM64 := aarch64-linux-gnu
-ARM64_PACKAGES := libc6-dev libbpf-dev libelf-dev libdw-dev zlib1g-dev libzstd-dev libncurses-dev libprotobuf-c-dev \
+ARM64_PACKAGES := libc6-dev libbpf-dev libelf-dev libdw-dev zlib1g-dev libzstd-dev libncurses-dev \
 	libjansson-dev libglib2.0-dev libcapstone-dev libcurl4-openssl-dev libyaml-dev libevent-dev libiberty-dev
 ARM64_BUILD := $(BUILD)/arm64
 

@@ -18,7 +18,7 @@ stress-plain stress-sanitized:
 		tests/integration/test_stress.py $(PYTEST_FLAGS)
 
 # SANITIZERS and the rule for the objects are in unit.mk.
-$(SANITIZED_PROGRAM): $(SOURCES:%.c=$(BUILD)/sanitized/%.o) $(GENERATED)/pprof.pb-c.o
+$(SANITIZED_PROGRAM): $(SOURCES:%.c=$(BUILD)/sanitized/%.o)
 	$(call show,LINK,$@)$(CC) $(SANITIZERS) $(LDFLAGS) -o $@ $^ $(LIBRARY_LINKS)
 
 -include $(wildcard $(BUILD)/sanitized/src/cli/main.d)

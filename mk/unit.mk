@@ -35,10 +35,10 @@ test-unit-sanitized: $(BUILD)/sanitized/run unit-fixtures
 	$(call show,TEST,$<)$(TEST_ENVIRONMENT) ASAN_OPTIONS=log_path=$(SANITIZER_REPORTS)/report $< $(UNIT_OPTIONS); \
 		status=$$?; if cat $(SANITIZER_REPORTS)/* >&2 2>/dev/null; then exit 1; fi; exit $$status
 
-$(BUILD)/unit/run: $(UNIT_OBJECTS) $(GENERATED)/pprof.pb-c.o
+$(BUILD)/unit/run: $(UNIT_OBJECTS)
 	$(call show,LINK,$@)$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(UNIT_LINKS)
 
-$(BUILD)/sanitized/run: $(SANITIZED_OBJECTS) $(GENERATED)/pprof.pb-c.o
+$(BUILD)/sanitized/run: $(SANITIZED_OBJECTS)
 	$(call show,LINK,$@)$(CC) $(SANITIZERS) $(LDFLAGS) -o $@ $^ $(UNIT_LINKS)
 
 $(BUILD)/unit/%.o: %.c | $(HEADERS)

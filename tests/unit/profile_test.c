@@ -6,8 +6,7 @@
 #include "util/interner.h"
 
 #include "support/expect.h"
-
-#include "pprof.pb-c.h"
+#include "support/messages.h"
 
 #define ZLIB_CONST
 #include <zlib.h>
@@ -39,23 +38,35 @@ static void add(struct profile *profile, const char *stack, const char *thread, 
                                                  .values = (const int64_t[]){time, 1}});
 }
 
-static Pprof__Profile *round_trip(const struct profile *profile)
+/* The message Profile, until the next call. The numbers of its fields below are those of pprof's profile.proto. */
+static struct wire round_trip(const struct profile *profile)
 {
     enum {
         MAX_BYTES = 8 * 1024 * 1024
     };
     g_autoptr(GBytes) encoded = pprof_encode(profile);
-    g_autofree uint8_t *plain = g_malloc(MAX_BYTES);
+    static uint8_t plain[MAX_BYTES];
     z_stream stream = {.next_in = g_bytes_get_data(encoded, NULL),
                        .avail_in = (uInt)g_bytes_get_size(encoded),
                        .next_out = plain,
                        .avail_out = MAX_BYTES};
     cr_assert_eq(inflateInit2(&stream, 16 + MAX_WBITS), Z_OK);
     cr_assert_eq(inflate(&stream, Z_FINISH), Z_STREAM_END);
-    Pprof__Profile *message = pprof__profile__unpack(NULL, stream.total_out, plain);
     inflateEnd(&stream);
-    cr_assert(message);
-    return message;
+    return (struct wire){plain, plain + stream.total_out};
+}
+
+static uint64_t first_of(struct wire packed)
+{
+    uint64_t number;
+    cr_assert(wire_varint(&packed, &number));
+    return number;
+}
+
+static void expect_string(struct wire message, uint64_t index, const char *expected)
+{
+    struct wire string = nth(message, 6, index);
+    expect_text(g_strndup((const char *)string.at, (size_t)(string.end - string.at)), expected);
 }
 
 Test(profile, an_interners_values_start_as_zeros_and_stay_in_place_apart_from_their_keys)
@@ -139,32 +150,32 @@ Test(profile, pprof_holds_the_header_the_frames_and_the_labels)
     profile_add_comment(profile, "rate=%d", 99);
     add(profile, "größe <main>", "worker", 7);
 
-    Pprof__Profile *message = round_trip(profile);
-    char **strings = message->strings;
-    cr_assert(message->n_types == 2 && message->n_samples == 1 && message->n_comments == 1);
-    cr_expect(message->period == 99 && message->start_ns == INT64_MAX && message->duration_ns == 5);
-    cr_expect_str_eq(strings[0], "");
-    cr_expect_str_eq(strings[message->default_type], "cpu-time");
-    cr_expect_str_eq(strings[message->types[1]->unit], "count");
-    cr_expect_str_eq(strings[message->comments[0]], "rate=99");
+    struct wire message = round_trip(profile);
+    cr_assert(count_of(message, 1) == 2 && count_of(message, 2) == 1 && count_of(message, 13) == 1);
+    cr_expect(number_in(message, 12) == 99 && number_in(message, 9) == INT64_MAX && number_in(message, 10) == 5);
+    expect_string(message, 0, "");
+    expect_string(message, number_in(message, 14), "cpu-time");
+    expect_string(message, number_in(nth(message, 1, 1), 2), "count");
+    expect_string(message, first_of(first(message, 13)), "rate=99");
 
-    const Pprof__Sample *sample = message->samples[0];
-    cr_assert(sample->n_locations == 2 && sample->n_values == 2 && sample->n_labels == 2);
-    cr_expect(sample->values[0] == 7 && sample->labels[1]->number == 42);
-    cr_expect_str_eq(strings[sample->labels[0]->text], "worker");
-    const Pprof__Line *leaf = message->locations[sample->locations[0] - 1]->lines[0];
-    cr_expect_eq(leaf->line, 1);
-    cr_expect_str_eq(strings[message->functions[leaf->function - 1]->name], "größe");
-    cr_expect_str_eq(strings[message->functions[leaf->function - 1]->file], "app.rb");
-    pprof__profile__free_unpacked(message, NULL);
+    struct wire sample = first(message, 2);
+    struct wire locations = first(sample, 1);
+    struct wire values = first(sample, 2);
+    cr_assert(locations.end - locations.at == 2 && values.end - values.at == 2 && count_of(sample, 3) == 2);
+    cr_expect(first_of(values) == 7 && number_in(nth(sample, 3, 1), 3) == 42);
+    expect_string(message, number_in(first(sample, 3), 2), "worker");
+    struct wire leaf = first(nth(message, 4, first_of(locations) - 1), 4);
+    cr_expect_eq(number_in(leaf, 2), 1);
+    struct wire function = nth(message, 5, number_in(leaf, 1) - 1);
+    expect_string(message, number_in(function, 2), "größe");
+    expect_string(message, number_in(function, 4), "app.rb");
 }
 
 Test(profile, an_empty_profile_is_still_pprof)
 {
     g_autoptr(Profile) profile = new_profile();
-    Pprof__Profile *message = round_trip(profile);
-    cr_expect(message->n_samples == 0 && message->n_types == 2);
-    pprof__profile__free_unpacked(message, NULL);
+    struct wire message = round_trip(profile);
+    cr_expect(count_of(message, 2) == 0 && count_of(message, 1) == 2);
 }
 
 Test(profile, a_profile_of_many_compressed_blocks_keeps_every_value)
@@ -178,12 +189,11 @@ Test(profile, a_profile_of_many_compressed_blocks_keeps_every_value)
         add(profile, stack, "main", time);
         total += time;
     }
-    Pprof__Profile *message = round_trip(profile);
-    for (size_t index = 0; index < message->n_samples; index++)
-        total -= message->samples[index]->values[0];
+    struct wire message = round_trip(profile);
+    cr_expect_eq(count_of(message, 6), profile_string_count(profile));
+    for (struct wire sample; next_part(&message, 2, &sample);)
+        total -= (int64_t)first_of(first(sample, 2));
     cr_expect_eq(total, 0);
-    cr_expect_eq(message->n_strings, profile_string_count(profile));
-    pprof__profile__free_unpacked(message, NULL);
 }
 
 Test(profile, machine_code_keeps_its_segment_and_address_through_a_file_and_a_copy)

@@ -6,6 +6,7 @@
 #include "profile/labels.h"
 
 #include "support/expect.h"
+#include "support/messages.h"
 #include "support/profiles.h"
 
 #define HOSTILE "a\"; filename=\"../x\" {k=v} \\ --\xc3\xa9:<b>"
@@ -108,43 +109,6 @@ static json_t *event_of(struct upload requests)
 {
     g_autofree char *text = text_of(part_of(requests, "event"));
     return json_loads(text, JSON_REJECT_DUPLICATES, NULL);
-}
-
-static bool next_field(struct wire *message, uint64_t number, struct wire_field *field)
-{
-    while (wire_next(message, field))
-        if (field->number == number)
-            return true;
-    cr_assert_eq(message->at, message->end, "a malformed message");
-    return false;
-}
-
-static bool next_part(struct wire *message, uint64_t number, struct wire *part)
-{
-    struct wire_field field;
-    if (!next_field(message, number, &field))
-        return false;
-    *part = (struct wire){field.bytes, field.bytes + field.length};
-    return true;
-}
-
-static struct wire nth(struct wire message, uint64_t number, uint64_t index)
-{
-    struct wire part = {0};
-    for (uint64_t seen = 0; seen <= index; seen++)
-        cr_assert(next_part(&message, number, &part), "field %d is missing", (int)number);
-    return part;
-}
-
-static struct wire first(struct wire message, uint64_t number)
-{
-    return nth(message, number, 0);
-}
-
-static uint64_t number_in(struct wire message, uint64_t number)
-{
-    struct wire_field field;
-    return next_field(&message, number, &field) ? field.value : 0;
 }
 
 /* Pyroscope's labels and OTLP's resource attributes are both pairs in field 1. A value that is a number is left out. */

@@ -75,6 +75,11 @@ Test(reader, a_reference_that_leads_nowhere_and_a_sum_that_could_overflow_are_re
         {BYTES(HEAD "\x12\x04\x10\x01\x10\x01"), "one value for each type"},
         {BYTES(HEAD LARGE_SAMPLE LARGE_SAMPLE), "over 2^62"},
         {BYTES(HEAD "\x12\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01"), "not a pprof profile"},
+        {BYTES(HEAD "\x10\x01"), "not a pprof profile"},                     /* a sample that is a number */
+        {BYTES(HEAD "\x12\x03\x12\x01\x80"), "not a pprof profile"},         /* a value that is cut short */
+        {BYTES(HEAD "\x12\x05\x15\x01\x01\x01\x01"), "not a pprof profile"}, /* one of fixed width */
+        {BYTES(HEAD "\x2a\x03\x12\x01\x03"), "not a pprof profile"},         /* a name that is a message */
+        {BYTES(HEAD "\x22\x03\x22\x01\x08"), "not a pprof profile"},         /* a line that is cut short */
         {BYTES("\x32\x00"), "not a pprof profile"},
     };
     for (size_t index = 0; index < G_N_ELEMENTS(CASES); index++) {
@@ -105,6 +110,20 @@ Test(reader, inlined_calls_cannot_unfold_a_small_file_into_a_large_profile)
 {
     expect_unfolding_refused(BYTES("\x12\x15\x10\x01\x0a\x11MMMMMMMMMMMMMMMMM"), 1, "over 65536 frames");
     expect_unfolding_refused(BYTES(SAMPLE), 2000, "for each of its bytes");
+}
+
+Test(reader, a_timeline_of_deep_recursion_is_written_so_that_it_needs_no_allowance)
+{
+    g_autoptr(Profile) profile = decode(BYTES(HEAD FUNCTIONS LOCATION), NULL);
+    static const uint32_t STACK[3000] = {0};
+    for (int64_t time_ns = 1; time_ns <= 500; time_ns++) {
+        struct label time = profile_number_label(profile, "end_timestamp_ns", time_ns);
+        profile_add_sample(profile, &(struct sample){STACK, G_N_ELEMENTS(STACK), &time, 1, (const int64_t[]){1}});
+    }
+    g_autoptr(GBytes) file = pprof_encode(profile);
+    g_autoptr(Profile) read = pprof_decode_file(file, &(uint64_t){0}, NULL);
+    cr_assert(read);
+    cr_expect_eq(profile_total(read, 0), 500);
 }
 
 static GBytes *example(void)

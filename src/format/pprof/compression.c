@@ -9,7 +9,7 @@
 enum {
     GZIP_WINDOW_BITS = 16 + MAX_WBITS,
     GZIP_MEMORY_LEVEL = 8,
-    FASTEST = 1,
+    ZSTD_FASTEST = 1,
     BLOCK_BYTES = 256 * 1024,
     /* Data that inflates more than this is only measured at first, so that a bomb takes no memory. */
     USUAL_RATIO = 100,
@@ -20,15 +20,15 @@ enum {
 #define ZSTD_MAGIC "\x28\xb5\x2f\xfd"
 #define LZ4_MAGIC "\x04\x22\x4d\x18"
 
-struct outlet {
+struct inflation {
     GByteArray *bytes;
-    size_t kept; /* at most */
-    size_t limit;
+    size_t kept;  /* the most bytes to keep; past that they are only counted */
+    size_t limit; /* the most to count */
     size_t size;
     uint8_t block[BLOCK_BYTES];
 };
 
-typedef bool (*inflater)(const uint8_t *data, size_t size, struct outlet *outlet, GError **error);
+typedef bool (*inflater)(const uint8_t *data, size_t size, struct inflation *inflation, GError **error);
 
 static bool report_damage(bool truncated, const char *method, GError **error)
 {
@@ -36,49 +36,49 @@ static bool report_damage(bool truncated, const char *method, GError **error)
                      : fail(error, "its %s data is corrupt" ASK_FOR_ANOTHER, method);
 }
 
-static bool pour(struct outlet *outlet, size_t length, GError **error)
+static bool take_block(struct inflation *inflation, size_t length, GError **error)
 {
-    outlet->size += length;
-    if (outlet->size <= outlet->kept)
-        g_byte_array_append(outlet->bytes, outlet->block, (guint)length);
-    return outlet->size <= outlet->limit || fail(error,
-                                                 "it inflates past the limit of %zu MiB for a file of its size; "
-                                                 "decompress it first, or record shorter periods",
-                                                 outlet->limit >> 20);
+    inflation->size += length;
+    if (inflation->size <= inflation->kept)
+        g_byte_array_append(inflation->bytes, inflation->block, (guint)length);
+    return inflation->size <= inflation->limit || fail(error,
+                                                       "it inflates past the limit of %zu MiB for a file of its size; "
+                                                       "decompress it first, or record shorter periods",
+                                                       inflation->limit >> 20);
 }
 
 /* As gzip(1) does, it reads members that are laid end to end. */
-static bool inflate_gzip(const uint8_t *data, size_t size, struct outlet *outlet, GError **error)
+static bool inflate_gzip(const uint8_t *data, size_t size, struct inflation *inflation, GError **error)
 {
     z_stream stream = {.next_in = data, .avail_in = (uInt)size};
     int status = inflateInit2(&stream, GZIP_WINDOW_BITS);
-    bool poured = true;
-    while (status == Z_OK && poured) {
-        stream.next_out = outlet->block;
+    bool fits = true;
+    while (status == Z_OK && fits) {
+        stream.next_out = inflation->block;
         stream.avail_out = BLOCK_BYTES;
         status = inflate(&stream, Z_NO_FLUSH);
-        poured = pour(outlet, BLOCK_BYTES - stream.avail_out, error);
+        fits = take_block(inflation, BLOCK_BYTES - stream.avail_out, error);
         if (status == Z_STREAM_END && stream.avail_in > 0)
             status = inflateReset(&stream);
     }
     inflateEnd(&stream);
-    return poured && (status == Z_STREAM_END || report_damage(status == Z_BUF_ERROR, "gzip", error));
+    return fits && (status == Z_STREAM_END || report_damage(status == Z_BUF_ERROR, "gzip", error));
 }
 
-static bool inflate_zstd(const uint8_t *data, size_t size, struct outlet *outlet, GError **error)
+static bool inflate_zstd(const uint8_t *data, size_t size, struct inflation *inflation, GError **error)
 {
     ZSTD_DCtx *context = ZSTD_createDCtx();
     ZSTD_inBuffer input = {data, size, 0};
     size_t left = 0;
-    bool poured = true;
-    for (bool more = true; more && poured;) {
-        ZSTD_outBuffer output = {outlet->block, BLOCK_BYTES, 0};
+    bool fits = true;
+    for (bool more = true; more && fits;) {
+        ZSTD_outBuffer output = {inflation->block, BLOCK_BYTES, 0};
         left = ZSTD_decompressStream(context, &output, &input);
-        poured = pour(outlet, output.pos, error);
+        fits = take_block(inflation, output.pos, error);
         more = !ZSTD_isError(left) && (input.pos < input.size || (left > 0 && output.pos == output.size));
     }
     ZSTD_freeDCtx(context);
-    return poured && (left == 0 || report_damage(!ZSTD_isError(left), "zstd", error));
+    return fits && (left == 0 || report_damage(!ZSTD_isError(left), "zstd", error));
 }
 
 GBytes *decompress(GBytes *bytes, size_t limit, GError **error)
@@ -96,41 +96,81 @@ GBytes *decompress(GBytes *bytes, size_t limit, GError **error)
         return g_bytes_ref(bytes);
 
     g_autoptr(GByteArray) plain = g_byte_array_new();
-    g_autofree struct outlet *outlet = g_new(struct outlet, 1);
-    outlet->bytes = plain;
-    outlet->limit = limit;
-    outlet->size = 0;
-    outlet->kept = MIN(limit, MAX(size * USUAL_RATIO, SMALL_BYTES));
-    if (!run(data, size, outlet, error))
+    g_autofree struct inflation *inflation = g_new(struct inflation, 1);
+    inflation->bytes = plain;
+    inflation->limit = limit;
+    inflation->size = 0;
+    inflation->kept = MIN(limit, MAX(size * USUAL_RATIO, SMALL_BYTES));
+    if (!run(data, size, inflation, error))
         return NULL;
-    if (outlet->size > outlet->kept) {
+    if (inflation->size > inflation->kept) {
         g_byte_array_set_size(plain, 0);
-        outlet->kept = outlet->size;
-        outlet->size = 0;
-        if (!run(data, size, outlet, error))
+        inflation->kept = inflation->size;
+        inflation->size = 0;
+        if (!run(data, size, inflation, error))
             return NULL;
     }
     return g_byte_array_free_to_bytes(g_steal_pointer(&plain));
 }
 
-/* With room for the worst case these fail only for want of memory, which GLib's allocator treats as fatal too. */
+struct gzip {
+    z_stream stream;
+    GByteArray *packed;
+};
+
+/* Compression fails only for want of memory, which GLib's allocator treats as fatal too. */
+struct gzip *gzip_new(enum gzip_level level)
+{
+    struct gzip *gzip = g_new0(struct gzip, 1);
+    gzip->packed = g_byte_array_new();
+    if (deflateInit2(&gzip->stream, (int)level, Z_DEFLATED, GZIP_WINDOW_BITS, GZIP_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) !=
+        Z_OK)
+        g_error("out of memory");
+    return gzip;
+}
+
+static void deflate_input(struct gzip *gzip, int flush)
+{
+    uint8_t block[64 * 1024];
+    do {
+        gzip->stream.next_out = block;
+        gzip->stream.avail_out = sizeof(block);
+        deflate(&gzip->stream, flush);
+        g_byte_array_append(gzip->packed, block, (guint)sizeof(block) - gzip->stream.avail_out);
+    } while (gzip->stream.avail_out == 0);
+    gzip->stream.next_out = NULL;
+}
+
+void gzip_add(struct gzip *gzip, const void *data, size_t size)
+{
+    gzip->stream.next_in = data;
+    gzip->stream.avail_in = (uInt)size;
+    deflate_input(gzip, Z_NO_FLUSH);
+}
+
+GBytes *gzip_finish(struct gzip *gzip)
+{
+    deflate_input(gzip, Z_FINISH);
+    deflateEnd(&gzip->stream);
+    gsize size;
+    guint8 *packed = g_byte_array_steal(gzip->packed, &size);
+    g_byte_array_unref(gzip->packed);
+    g_free(gzip);
+    return g_bytes_new_take(g_realloc(packed, size), size);
+}
+
 GBytes *compress_gzip(GBytes *bytes)
 {
-    z_stream stream = {.next_in = g_bytes_get_data(bytes, NULL), .avail_in = (uInt)g_bytes_get_size(bytes)};
-    if (deflateInit2(&stream, FASTEST, Z_DEFLATED, GZIP_WINDOW_BITS, GZIP_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
-        g_error("out of memory");
-    stream.avail_out = (uInt)deflateBound(&stream, stream.avail_in);
-    uint8_t *packed = stream.next_out = g_malloc(stream.avail_out);
-    deflate(&stream, Z_FINISH);
-    deflateEnd(&stream);
-    return g_bytes_new_take(g_realloc(packed, stream.total_out), stream.total_out);
+    struct gzip *gzip = gzip_new(GZIP_FASTEST);
+    gzip_add(gzip, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes));
+    return gzip_finish(gzip);
 }
 
 GBytes *compress_zstd(GBytes *bytes)
 {
     size_t room = ZSTD_compressBound(g_bytes_get_size(bytes));
     void *packed = g_malloc(room);
-    size_t size = ZSTD_compress(packed, room, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), FASTEST);
+    size_t size = ZSTD_compress(packed, room, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), ZSTD_FASTEST);
     if (ZSTD_isError(size))
         g_error("out of memory");
     return g_bytes_new_take(g_realloc(packed, size), size);

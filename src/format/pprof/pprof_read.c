@@ -1,38 +1,20 @@
 /* Reads pprof, from this profiler or any other. Its parts may come in any order and refer to each other, so the file is
  * passed over once for each kind of part, from the strings up to the samples. Every reference is checked. */
 #include "format/pprof/compression.h"
+#include "format/pprof/fields.h"
 #include "format/pprof/pprof.h"
 #include "format/pprof/wire.h"
-#include "pprof.pb-c.h"
 #include "profile/labels.h"
 #include "util/text.h"
 
 #include <inttypes.h>
-#include <stdalign.h>
 
 #define NOT_PPROF "it is truncated, corrupt or not a pprof profile; give a file such as `record` writes to a .pb.gz"
 
 #define UNFOLDS_TOO_FAR \
     "it unfolds past the limit of 1,024 times its size plus 64 MiB; if you trust it, decompress it first"
 
-/* Of the message Profile. */
-enum field {
-    FIELD_TYPES = 1,
-    FIELD_SAMPLES = 2,
-    FIELD_MAPPINGS = 3,
-    FIELD_LOCATIONS = 4,
-    FIELD_FUNCTIONS = 5,
-    FIELD_STRINGS = 6,
-    FIELD_START = 9,
-    FIELD_DURATION = 10,
-    FIELD_PERIOD_TYPE = 11,
-    FIELD_PERIOD = 12,
-    FIELD_COMMENTS = 13,
-    FIELD_DEFAULT_TYPE = 14,
-};
-
 enum {
-    ARENA_BYTES = 256 * 1024,
     MAX_ELEMENT_BYTES = 1024 * 1024, /* of one string, sample or location */
     MAX_PARTS = 1 << 24,             /* of any one kind */
     MAX_COMMENTS = 1 << 20,
@@ -41,8 +23,8 @@ enum {
     FRAMES_A_BYTE = 8,
     MAX_NAME_BYTES = 128 * 1024, /* of a function or its file */
 
-    /* What a file unfolds to is counted in bytes: these, and each text as often as it is referred to. At gzip's fastest
-     * level, which this profiler uses, a byte stands for at most 230 bytes or frames. */
+    /* What a file unfolds to is counted in bytes: these, and each text as often as it is referred to. pprof_encode
+     * stores at most 230 bytes or frames in a byte. */
     UNFOLDED_A_BYTE = 1024,
     FRAME_BYTES = 4, /* in a stack; an inflated byte counts the same */
     VALUE_BYTES = 8,
@@ -65,35 +47,13 @@ struct decoder {
     GHashTable *spans;     /* id → struct span, for ids that are not in `dense_spans` */
     GArray *dense_spans;   /* by id, while ids count up from 1 as they usually do */
     GArray *frames;        /* that the spans refer to */
-    GArray *stack;
+    uint32_t *stack;       /* these two are of the sample that is being read */
     GArray *labels;
     uint64_t magnitudes[PROFILE_MAX_TYPES]; /* so that no sum of values can overflow */
     uint64_t frames_left;
     uint64_t bytes_left; /* to unfold to */
-    const char *problem;
-
-    ProtobufCAllocator allocator;
-    size_t arena_used;
-    alignas(max_align_t) uint8_t arena[ARENA_BYTES];
+    const char *problem; /* the first */
 };
-
-/* A million samples would take several million calls of malloc. */
-static void *arena_take(void *context, size_t size)
-{
-    struct decoder *decoder = context;
-    size = (size / alignof(max_align_t) + 1) * alignof(max_align_t);
-    if (size > ARENA_BYTES - decoder->arena_used)
-        return g_malloc(size);
-    decoder->arena_used += size;
-    return decoder->arena + decoder->arena_used - size;
-}
-
-static void arena_give(void *context, void *memory)
-{
-    struct decoder *decoder = context;
-    if ((uintptr_t)memory - (uintptr_t)decoder->arena >= ARENA_BYTES)
-        g_free(memory);
-}
 
 static bool reject(struct decoder *decoder, const char *problem)
 {
@@ -109,205 +69,248 @@ static bool unfold(struct decoder *decoder, uint64_t bytes)
     return true;
 }
 
-static uint32_t string_at(struct decoder *decoder, int64_t index)
+static uint32_t string_at(struct decoder *decoder, uint64_t index)
 {
-    if (index < 0 || index >= decoder->strings->len)
+    if (index >= decoder->strings->len)
         return reject(decoder, "it refers to a string that it lacks, so it is damaged" ASK_FOR_ANOTHER);
     uint32_t string = g_array_index(decoder->strings, uint32_t, index);
     return unfold(decoder, profile_string_length(decoder->profile, string)) ? string : 0;
 }
 
-static int32_t line_number(int64_t line)
+static int32_t line_number(uint64_t line)
 {
-    return (int32_t)CLAMP(line, INT32_MIN, INT32_MAX);
+    return (int32_t)CLAMP((int64_t)line, INT32_MIN, INT32_MAX);
 }
 
-static void take_type(struct decoder *decoder, const ProtobufCMessage *message)
+/* `packed` is for repeated numbers, which may also come one to a field. */
+static struct wire contents_of(struct decoder *decoder, const struct wire_field *field, bool packed)
 {
-    const Pprof__ValueType *type = (const Pprof__ValueType *)message;
-    if (profile_types(decoder->profile)->len >= PROFILE_MAX_TYPES)
+    if (field->type != WIRE_DELIMITED && !(packed && field->type == WIRE_VARINT))
+        reject(decoder, NOT_PPROF);
+    return (struct wire){field->bytes, field->bytes + field->length};
+}
+
+static bool next_field(struct decoder *decoder, struct wire *message, struct wire_field *field)
+{
+    return !decoder->problem && message->at != message->end &&
+           (wire_next(message, field) || reject(decoder, NOT_PPROF));
+}
+
+static bool next_number(struct decoder *decoder, struct wire *packed, uint64_t *number)
+{
+    return !decoder->problem && packed->at != packed->end &&
+           (wire_varint(packed, number) || reject(decoder, NOT_PPROF));
+}
+
+/* In each of pprof's inner messages the fields up to some number are varints. One that is absent is 0. */
+struct numbers {
+    uint64_t of[MAPPING_HAS_LINES + 1];
+};
+
+static struct numbers numbers_in(struct decoder *decoder, const struct wire_field *message, enum pprof_field last)
+{
+    struct numbers numbers = {0};
+    struct wire wire = contents_of(decoder, message, false);
+    for (struct wire_field field; next_field(decoder, &wire, &field);)
+        if (field.number <= last && (field.type == WIRE_VARINT || reject(decoder, NOT_PPROF)))
+            numbers.of[field.number] = field.value;
+    return numbers;
+}
+
+static void take_string(struct decoder *decoder, const struct wire_field *field)
+{
+    if (field->type != WIRE_DELIMITED)
+        return;
+    g_autofree char *text = text_from_bytes(field->bytes, field->length);
+    uint32_t number = profile_add_string(decoder->profile, text);
+    g_array_append_val(decoder->strings, number);
+}
+
+static struct value_type value_type_in(struct decoder *decoder, const struct wire_field *message)
+{
+    struct numbers type = numbers_in(decoder, message, VALUE_TYPE_UNIT);
+    return (struct value_type){string_at(decoder, type.of[VALUE_TYPE_NAME]),
+                               string_at(decoder, type.of[VALUE_TYPE_UNIT])};
+}
+
+static void take_type(struct decoder *decoder, const struct wire_field *message)
+{
+    struct profile *profile = decoder->profile;
+    struct value_type type = value_type_in(decoder, message);
+    if (profile_types(profile)->len >= PROFILE_MAX_TYPES)
         reject(decoder, "it has over " G_STRINGIFY(PROFILE_MAX_TYPES) " sample types");
     else
-        profile_add_type(decoder->profile, profile_string(decoder->profile, string_at(decoder, type->name)),
-                         profile_string(decoder->profile, string_at(decoder, type->unit)));
+        profile_add_type(profile, profile_string(profile, type.name), profile_string(profile, type.unit));
 }
 
-static void take_period_type(struct decoder *decoder, const ProtobufCMessage *message)
+static void take_mapping(struct decoder *decoder, const struct wire_field *message)
 {
-    const Pprof__ValueType *type = (const Pprof__ValueType *)message;
-    profile_header(decoder->profile)->period_type.name = string_at(decoder, type->name);
-    profile_header(decoder->profile)->period_type.unit = string_at(decoder, type->unit);
+    struct numbers from = numbers_in(decoder, message, MAPPING_HAS_LINES);
+    struct segment segment = {string_at(decoder, from.of[MAPPING_FILE]),
+                              string_at(decoder, from.of[MAPPING_BUILD_ID]),
+                              from.of[MAPPING_START],
+                              from.of[MAPPING_LIMIT],
+                              from.of[MAPPING_OFFSET],
+                              from.of[MAPPING_HAS_FUNCTIONS] || from.of[MAPPING_HAS_FILES] ||
+                                  from.of[MAPPING_HAS_LINES]};
+    g_hash_table_insert(decoder->mappings, GSIZE_TO_POINTER(from.of[MAPPING_ID]), g_memdup2(&segment, sizeof(segment)));
 }
 
-static void take_mapping(struct decoder *decoder, const ProtobufCMessage *message)
+static void take_function(struct decoder *decoder, const struct wire_field *message)
 {
-    const Pprof__Mapping *mapping = (const Pprof__Mapping *)message;
-    struct segment known = {string_at(decoder, mapping->file),
-                            string_at(decoder, mapping->build_id),
-                            mapping->start,
-                            mapping->limit,
-                            mapping->offset,
-                            mapping->has_functions || mapping->has_files || mapping->has_lines};
-    g_hash_table_insert(decoder->mappings, GSIZE_TO_POINTER(mapping->id), g_memdup2(&known, sizeof(known)));
-}
-
-static void take_function(struct decoder *decoder, const ProtobufCMessage *message)
-{
-    const Pprof__Function *from = (const Pprof__Function *)message;
+    struct numbers from = numbers_in(decoder, message, FUNCTION_FIRST_LINE);
     struct function function = {
-        .name = string_at(decoder, from->name ? from->name : from->system_name),
-        .file = string_at(decoder, from->file),
-        .first_line = line_number(from->first_line),
+        .name = string_at(decoder, from.of[from.of[FUNCTION_NAME] ? FUNCTION_NAME : FUNCTION_SYSTEM_NAME]),
+        .file = string_at(decoder, from.of[FUNCTION_FILE]),
+        .first_line = line_number(from.of[FUNCTION_FIRST_LINE]),
     };
-    g_hash_table_insert(decoder->functions, GSIZE_TO_POINTER(from->id), g_memdup2(&function, sizeof(function)));
+    g_hash_table_insert(decoder->functions, GSIZE_TO_POINTER(from.of[FUNCTION_ID]),
+                        g_memdup2(&function, sizeof(function)));
 }
 
-/* A frame keeps its address unless it has a line, which says more. */
-static void add_frame(struct decoder *decoder, const Pprof__Location *location, const struct function *function,
-                      int64_t line)
+/* A frame keeps its address unless it has a line, which says more. `mapping` may be NULL. */
+static void add_frame(struct decoder *decoder, const struct function *function, int32_t line,
+                      const struct segment *mapping, uint64_t address)
 {
     size_t name_bytes = profile_string_length(decoder->profile, function->name);
     size_t file_bytes = profile_string_length(decoder->profile, function->file);
     if (MAX(name_bytes, file_bytes) > MAX_NAME_BYTES)
         reject(decoder, "it has a function whose name or file is over 128 KiB");
     unfold(decoder, LOCATION_BYTES + name_bytes + file_bytes);
-    const struct segment *mapping = g_hash_table_lookup(decoder->mappings, GSIZE_TO_POINTER(location->mapping));
-    bool has_address = mapping && mapping->file && location->address && location->n_lines <= 1 && line == 0;
-    uint32_t frame = has_address ? profile_add_code_location(decoder->profile, function, mapping, location->address)
-                                 : profile_add_numbered_location(decoder->profile, function, line_number(line));
+    uint32_t frame = mapping && mapping->file && address && line == 0
+                         ? profile_add_code_location(decoder->profile, function, mapping, address)
+                         : profile_add_numbered_location(decoder->profile, function, line);
     g_array_append_val(decoder->frames, frame);
 }
 
-static void take_location(struct decoder *decoder, const ProtobufCMessage *message)
+static void take_location(struct decoder *decoder, const struct wire_field *message)
 {
-    const Pprof__Location *location = (const Pprof__Location *)message;
+    struct numbers location = numbers_in(decoder, message, LOCATION_ADDRESS);
+    const struct segment *mapping =
+        g_hash_table_lookup(decoder->mappings, GSIZE_TO_POINTER(location.of[LOCATION_MAPPING]));
+    size_t lines = 0;
+    struct wire_field field;
+    for (struct wire wire = contents_of(decoder, message, false); next_field(decoder, &wire, &field);)
+        lines += field.number == LOCATION_LINES;
+    uint64_t address = lines <= 1 ? location.of[LOCATION_ADDRESS] : 0; /* inlined calls have none of their own */
+
     struct span span = {.first = decoder->frames->len};
-    for (size_t index = 0; index < location->n_lines; index++) {
-        const Pprof__Line *line = location->lines[index];
-        const struct function *function = g_hash_table_lookup(decoder->functions, GSIZE_TO_POINTER(line->function));
+    for (struct wire wire = contents_of(decoder, message, false); next_field(decoder, &wire, &field);) {
+        if (field.number != LOCATION_LINES)
+            continue;
+        struct numbers line = numbers_in(decoder, &field, LINE_NUMBER);
+        const struct function *function =
+            g_hash_table_lookup(decoder->functions, GSIZE_TO_POINTER(line.of[LINE_FUNCTION]));
         if (function)
-            add_frame(decoder, location, function, line->line);
-        else if (line->function != 0)
+            add_frame(decoder, function, line_number(line.of[LINE_NUMBER]), mapping, address);
+        else if (line.of[LINE_FUNCTION] != 0)
             reject(decoder, "it refers to a function that it lacks, so it is damaged" ASK_FOR_ANOTHER);
     }
     if (decoder->frames->len == span.first) {
-        g_autofree char *name = g_strdup_printf("0x%" PRIx64, location->address);
-        const struct segment *mapping = g_hash_table_lookup(decoder->mappings, GSIZE_TO_POINTER(location->mapping));
-        add_frame(decoder, location,
-                  &(struct function){profile_add_string(decoder->profile, name), mapping ? mapping->file : 0, 0}, 0);
+        g_autofree char *name = g_strdup_printf("0x%" PRIx64, location.of[LOCATION_ADDRESS]);
+        struct function unnamed = {profile_add_string(decoder->profile, name), mapping ? mapping->file : 0, 0};
+        add_frame(decoder, &unnamed, 0, mapping, address);
     }
     span.count = decoder->frames->len - span.first;
-    if (location->id == decoder->dense_spans->len + 1)
+    if (location.of[LOCATION_ID] == decoder->dense_spans->len + 1)
         g_array_append_val(decoder->dense_spans, span);
     else
-        g_hash_table_insert(decoder->spans, GSIZE_TO_POINTER(location->id), g_memdup2(&span, sizeof(span)));
+        g_hash_table_insert(decoder->spans, GSIZE_TO_POINTER(location.of[LOCATION_ID]), g_memdup2(&span, sizeof(span)));
 }
 
-static bool build_stack(struct decoder *decoder, const Pprof__Sample *sample, size_t *depth)
+/* Both of these add to what the sample has so far, and give how many it has then. */
+static size_t add_frames(struct decoder *decoder, struct wire ids, size_t depth)
 {
-    uint32_t *stack = (uint32_t *)(void *)decoder->stack->data;
-    const uint32_t *frames = (const uint32_t *)(void *)decoder->frames->data;
-    for (size_t index = 0; index < sample->n_locations; index++) {
-        uint64_t id = sample->locations[index];
+    for (uint64_t id; next_number(decoder, &ids, &id);) {
         const struct span *span = id - 1 < decoder->dense_spans->len
                                       ? &g_array_index(decoder->dense_spans, struct span, id - 1)
                                       : g_hash_table_lookup(decoder->spans, GSIZE_TO_POINTER(id));
         if (!span)
             return reject(decoder, "it refers to a location that it lacks, so it is damaged" ASK_FOR_ANOTHER);
-        if (span->count > PPROF_MAX_DEPTH - *depth)
+        if (span->count > PPROF_MAX_DEPTH - depth)
             return reject(decoder, "it has a stack of over " G_STRINGIFY(PPROF_MAX_DEPTH) " frames");
         for (uint32_t inlined = 0; inlined < span->count; inlined++)
-            stack[(*depth)++] = frames[span->first + inlined];
+            decoder->stack[depth++] = g_array_index(decoder->frames, uint32_t, span->first + inlined);
     }
-    if (*depth > decoder->frames_left)
-        return reject(decoder, "its stacks unfold to over 8 frames for each of its bytes, or 2^30 in all");
-    decoder->frames_left -= *depth;
-    return unfold(decoder, *depth * FRAME_BYTES + sample->n_values * VALUE_BYTES + sample->n_labels * LABEL_BYTES);
+    return depth;
 }
 
-static bool check_values(struct decoder *decoder, const Pprof__Sample *sample)
+static size_t add_values(struct decoder *decoder, struct wire packed, int64_t *values, size_t count)
 {
-    if (sample->n_values != profile_types(decoder->profile)->len)
-        return reject(decoder, "a sample does not have one value for each type" ASK_FOR_ANOTHER);
-    for (size_t type = 0; type < sample->n_values; type++) {
-        int64_t value = sample->values[type];
-        decoder->magnitudes[type] += value < 0 ? -(uint64_t)value : (uint64_t)value;
-        if (decoder->magnitudes[type] > PROFILE_MAX_TOTAL)
-            return reject(decoder, "its values add up to over 2^62");
+    for (uint64_t value; next_number(decoder, &packed, &value); count++) {
+        if (count >= profile_types(decoder->profile)->len)
+            continue;
+        values[count] = (int64_t)value;
+        decoder->magnitudes[count] += values[count] < 0 ? -value : value;
+        if (decoder->magnitudes[count] > PROFILE_MAX_TOTAL)
+            reject(decoder, "its values add up to over 2^62");
     }
-    return true;
+    return count;
 }
 
-static void take_sample(struct decoder *decoder, const ProtobufCMessage *message)
+static void take_sample(struct decoder *decoder, const struct wire_field *message)
 {
-    const Pprof__Sample *sample = (const Pprof__Sample *)message;
+    int64_t values[PROFILE_MAX_TYPES];
+    size_t value_count = 0;
     size_t depth = 0;
-    if (!check_values(decoder, sample) || !build_stack(decoder, sample, &depth))
-        return;
-    g_array_set_size(decoder->labels, (guint)sample->n_labels);
-    for (size_t index = 0; index < sample->n_labels; index++) {
-        const Pprof__Label *label = sample->labels[index];
-        g_array_index(decoder->labels, struct label, index) =
-            (struct label){string_at(decoder, label->key), string_at(decoder, label->text), label->number};
+    GArray *labels = g_array_set_size(decoder->labels, 0);
+    struct wire wire = contents_of(decoder, message, false);
+    for (struct wire_field field; next_field(decoder, &wire, &field);) {
+        if (field.number == SAMPLE_LOCATIONS) {
+            depth = add_frames(decoder, contents_of(decoder, &field, true), depth);
+        } else if (field.number == SAMPLE_VALUES) {
+            value_count = add_values(decoder, contents_of(decoder, &field, true), values, value_count);
+        } else if (field.number == SAMPLE_LABELS) {
+            struct numbers from = numbers_in(decoder, &field, LABEL_NUMBER);
+            struct label label = {string_at(decoder, from.of[LABEL_KEY]), string_at(decoder, from.of[LABEL_TEXT]),
+                                  (int64_t)from.of[LABEL_NUMBER]};
+            g_array_append_val(labels, label);
+        }
     }
-    profile_add_sample(decoder->profile, &(struct sample){(const uint32_t *)(void *)decoder->stack->data, depth,
-                                                          (const struct label *)(void *)decoder->labels->data,
-                                                          sample->n_labels, sample->values});
+    if (value_count != profile_types(decoder->profile)->len)
+        reject(decoder, "a sample does not have one value for each type" ASK_FOR_ANOTHER);
+    if (depth > decoder->frames_left)
+        reject(decoder, "its stacks unfold to over 8 frames for each of its bytes, or 2^30 in all");
+    if (decoder->problem ||
+        !unfold(decoder, depth * FRAME_BYTES + value_count * VALUE_BYTES + (size_t)labels->len * LABEL_BYTES))
+        return;
+    decoder->frames_left -= depth;
+    profile_add_sample(
+        decoder->profile,
+        &(struct sample){decoder->stack, depth, (const struct label *)(void *)labels->data, labels->len, values});
 }
 
-static void take_all(struct decoder *decoder, enum field number, const ProtobufCMessageDescriptor *descriptor,
-                     void (*take)(struct decoder *, const ProtobufCMessage *))
+static void take_comments(struct decoder *decoder, const struct wire_field *field)
+{
+    struct wire packed = contents_of(decoder, field, true);
+    for (uint64_t index; next_number(decoder, &packed, &index);) {
+        if (profile_comment_count(decoder->profile) >= MAX_COMMENTS)
+            reject(decoder, "it has over 2^20 comments");
+        else
+            profile_add_numbered_comment(decoder->profile, string_at(decoder, index));
+    }
+}
+
+static void take_all(struct decoder *decoder, enum pprof_field number,
+                     void (*take)(struct decoder *, const struct wire_field *))
 {
     struct wire wire = decoder->file;
-    for (struct wire_field field; !decoder->problem && wire_next(&wire, &field);) {
-        if (field.number != number)
-            continue;
-        decoder->arena_used = 0;
-        ProtobufCMessage *message =
-            field.bytes ? protobuf_c_message_unpack(descriptor, &decoder->allocator, field.length, field.bytes) : NULL;
-        if (message)
-            take(decoder, message);
-        else
-            reject(decoder, NOT_PPROF);
-        protobuf_c_message_free_unpacked(message, &decoder->allocator);
-    }
+    for (struct wire_field field; next_field(decoder, &wire, &field);)
+        if (field.number == number)
+            take(decoder, &field);
 }
 
 /* Before anything is built, so that what is refused has taken no memory. */
 static void check_framing(struct decoder *decoder)
 {
-    uint32_t counts[FIELD_DEFAULT_TYPE + 1] = {0};
+    uint32_t counts[PROFILE_DEFAULT_TYPE + 1] = {0};
     struct wire wire = decoder->file;
-    for (struct wire_field field; !decoder->problem && wire_next(&wire, &field);) {
+    for (struct wire_field field; next_field(decoder, &wire, &field);) {
         if (field.length > MAX_ELEMENT_BYTES)
             reject(decoder, "it has a string or a sample of over 1 MiB");
         if (++counts[field.number < G_N_ELEMENTS(counts) ? field.number : 0] > MAX_PARTS)
             reject(decoder, "it has over 2^24 samples, strings or other parts; record shorter periods");
     }
-    if (wire.at != wire.end)
-        reject(decoder, NOT_PPROF);
-}
-
-static void take_strings(struct decoder *decoder)
-{
-    struct wire wire = decoder->file;
-    for (struct wire_field field; !decoder->problem && wire_next(&wire, &field);) {
-        if (field.number != FIELD_STRINGS || !field.bytes)
-            continue;
-        g_autofree char *text = text_from_bytes(field.bytes, field.length);
-        uint32_t number = profile_add_string(decoder->profile, text);
-        g_array_append_val(decoder->strings, number);
-    }
-    if (decoder->strings->len == 0 || g_array_index(decoder->strings, uint32_t, 0) != 0)
-        reject(decoder, NOT_PPROF);
-}
-
-static void take_comment(struct decoder *decoder, uint64_t index)
-{
-    if (profile_comments(decoder->profile)->len >= MAX_COMMENTS)
-        reject(decoder, "it has over 2^20 comments");
-    else
-        profile_add_numbered_comment(decoder->profile, string_at(decoder, (int64_t)index));
 }
 
 /* Gives the name of the default type. */
@@ -316,21 +319,19 @@ static const char *take_header(struct decoder *decoder)
     struct profile_header *header = profile_header(decoder->profile);
     const char *default_type = "";
     struct wire wire = decoder->file;
-    for (struct wire_field field; !decoder->problem && wire_next(&wire, &field);) {
-        if (field.number == FIELD_START) {
+    for (struct wire_field field; next_field(decoder, &wire, &field);) {
+        if (field.number == PROFILE_START) {
             header->start_ns = (int64_t)MIN(field.value, PROFILE_MAX_TOTAL - 1);
-        } else if (field.number == FIELD_DURATION) {
+        } else if (field.number == PROFILE_DURATION) {
             header->duration_ns = field.value < PROFILE_MAX_TOTAL ? (int64_t)field.value : 0;
-        } else if (field.number == FIELD_PERIOD) {
+        } else if (field.number == PROFILE_PERIOD) {
             header->period = (int64_t)field.value;
-        } else if (field.number == FIELD_DEFAULT_TYPE) {
-            default_type = profile_string(decoder->profile, string_at(decoder, (int64_t)field.value));
-        } else if (field.number == FIELD_COMMENTS && field.bytes) {
-            struct wire packed = {field.bytes, field.bytes + field.length};
-            for (uint64_t index; wire_varint(&packed, &index);)
-                take_comment(decoder, index);
-        } else if (field.number == FIELD_COMMENTS) {
-            take_comment(decoder, field.value);
+        } else if (field.number == PROFILE_DEFAULT_TYPE) {
+            default_type = profile_string(decoder->profile, string_at(decoder, field.value));
+        } else if (field.number == PROFILE_PERIOD_TYPE) {
+            header->period_type = value_type_in(decoder, &field);
+        } else if (field.number == PROFILE_COMMENTS) {
+            take_comments(decoder, &field);
         }
     }
     if (profile_types(decoder->profile)->len == 0)
@@ -358,35 +359,34 @@ static const char *decode(struct profile *profile, const uint8_t *data, size_t s
     g_autoptr(GHashTable) spans = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     g_autoptr(GArray) dense_spans = g_array_new(FALSE, FALSE, sizeof(struct span));
     g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(uint32_t));
-    g_autoptr(GArray) stack = g_array_sized_new(FALSE, FALSE, sizeof(uint32_t), PPROF_MAX_DEPTH);
+    g_autofree uint32_t *stack = g_new(uint32_t, PPROF_MAX_DEPTH);
     g_autoptr(GArray) labels = g_array_new(FALSE, FALSE, sizeof(struct label));
-    g_autofree struct decoder *decoder = g_new0(struct decoder, 1);
-    decoder->profile = profile;
-    decoder->file = (struct wire){data, data + size};
-    decoder->frames_left = MIN(SPARE_FRAMES + (uint64_t)size * FRAMES_A_BYTE, PPROF_MAX_BYTES);
-    decoder->bytes_left = *bytes_left;
-    decoder->strings = strings;
-    decoder->mappings = mappings;
-    decoder->functions = functions;
-    decoder->spans = spans;
-    decoder->dense_spans = dense_spans;
-    decoder->frames = frames;
-    decoder->stack = stack;
-    decoder->labels = labels;
-    decoder->allocator = (ProtobufCAllocator){arena_take, arena_give, decoder};
+    struct decoder decoder = {profile,
+                              {data, data + size},
+                              strings,
+                              mappings,
+                              functions,
+                              spans,
+                              dense_spans,
+                              frames,
+                              stack,
+                              labels,
+                              .frames_left = MIN(SPARE_FRAMES + (uint64_t)size * FRAMES_A_BYTE, PPROF_MAX_BYTES),
+                              .bytes_left = *bytes_left};
 
-    check_framing(decoder);
-    take_strings(decoder);
-    take_all(decoder, FIELD_TYPES, &pprof__value_type__descriptor, take_type);
-    take_all(decoder, FIELD_PERIOD_TYPE, &pprof__value_type__descriptor, take_period_type);
-    const char *default_type = take_header(decoder);
-    take_all(decoder, FIELD_MAPPINGS, &pprof__mapping__descriptor, take_mapping);
-    take_all(decoder, FIELD_FUNCTIONS, &pprof__function__descriptor, take_function);
-    take_all(decoder, FIELD_LOCATIONS, &pprof__location__descriptor, take_location);
-    take_all(decoder, FIELD_SAMPLES, &pprof__sample__descriptor, take_sample);
+    check_framing(&decoder);
+    take_all(&decoder, PROFILE_STRINGS, take_string);
+    if (strings->len == 0 || g_array_index(strings, uint32_t, 0) != 0)
+        return decoder.problem ? decoder.problem : NOT_PPROF;
+    take_all(&decoder, PROFILE_TYPES, take_type);
+    const char *default_type = take_header(&decoder);
+    take_all(&decoder, PROFILE_MAPPINGS, take_mapping);
+    take_all(&decoder, PROFILE_FUNCTIONS, take_function);
+    take_all(&decoder, PROFILE_LOCATIONS, take_location);
+    take_all(&decoder, PROFILE_SAMPLES, take_sample);
     profile_header(profile)->default_type = choose_default_type(profile, default_type);
-    *bytes_left = decoder->bytes_left;
-    return decoder->problem;
+    *bytes_left = decoder.bytes_left;
+    return decoder.problem;
 }
 
 static struct profile *decode_within(GBytes *bytes, uint64_t *bytes_left, GError **error)

@@ -20,19 +20,19 @@ bool wire_next(struct wire *wire, struct wire_field *field)
     uint64_t tag;
     if (!wire_varint(&rest, &tag) || tag >> 3 == 0)
         return false;
-    *field = (struct wire_field){.number = tag >> 3};
+    *field = (struct wire_field){.number = tag >> 3, .type = tag & 7};
 
-    uint64_t type = tag & 7;
-    uint64_t length = type == WIRE_64_BITS ? sizeof(uint64_t) : type == WIRE_32_BITS ? sizeof(uint32_t) : 0;
-    bool known = type == WIRE_VARINT      ? wire_varint(&rest, &field->value)
-                 : type == WIRE_DELIMITED ? wire_varint(&rest, &length)
-                                          : length > 0;
+    uint64_t length = field->type == WIRE_64_BITS   ? sizeof(uint64_t)
+                      : field->type == WIRE_32_BITS ? sizeof(uint32_t)
+                                                    : 0;
+    const uint8_t *start = rest.at;
+    bool known = field->type == WIRE_VARINT      ? wire_varint(&rest, &field->value)
+                 : field->type == WIRE_DELIMITED ? wire_varint(&rest, &length)
+                                                 : length > 0;
     if (!known || length > (uint64_t)(rest.end - rest.at))
         return false;
-    if (type == WIRE_DELIMITED) {
-        field->bytes = rest.at;
-        field->length = length;
-    }
     wire->at = rest.at + length;
+    field->bytes = field->type == WIRE_DELIMITED ? rest.at : start;
+    field->length = (size_t)(wire->at - field->bytes);
     return true;
 }

@@ -1,5 +1,4 @@
-/* The outermost level of a protocol buffer, a field at a time. protobuf-c would unpack a whole profile at once, at many
- * times its size; with this it is given one element after another. */
+/* Reading a protocol buffer in place, a field at a time. Unpacked whole, a profile would take many times its size. */
 #pragma once
 
 #include <stdbool.h>
@@ -20,8 +19,9 @@ struct wire {
 
 struct wire_field {
     uint64_t number;
+    enum wire_type type;
     uint64_t value;       /* of a varint */
-    const uint8_t *bytes; /* NULL unless it is delimited by a length */
+    const uint8_t *bytes; /* after the tag and any length; so a lone varint reads as a packed field of one */
     size_t length;
 };
 

@@ -1,0 +1,53 @@
+/* The numbers of those fields of pprof's profile.proto that are written and read. A string is an index into
+ * PROFILE_STRINGS, and an id counts from 1. */
+#pragma once
+
+enum pprof_field {
+    PROFILE_TYPES = 1,
+    PROFILE_SAMPLES = 2,
+    PROFILE_MAPPINGS = 3,
+    PROFILE_LOCATIONS = 4,
+    PROFILE_FUNCTIONS = 5,
+    PROFILE_STRINGS = 6,
+    PROFILE_START = 9,
+    PROFILE_DURATION = 10,
+    PROFILE_PERIOD_TYPE = 11,
+    PROFILE_PERIOD = 12,
+    PROFILE_COMMENTS = 13,
+    PROFILE_DEFAULT_TYPE = 14,
+
+    VALUE_TYPE_NAME = 1,
+    VALUE_TYPE_UNIT = 2,
+
+    SAMPLE_LOCATIONS = 1,
+    SAMPLE_VALUES = 2,
+    SAMPLE_LABELS = 3,
+
+    LABEL_KEY = 1,
+    LABEL_TEXT = 2,
+    LABEL_NUMBER = 3,
+
+    MAPPING_ID = 1,
+    MAPPING_START = 2,
+    MAPPING_LIMIT = 3,
+    MAPPING_OFFSET = 4,
+    MAPPING_FILE = 5,
+    MAPPING_BUILD_ID = 6,
+    MAPPING_HAS_FUNCTIONS = 7,
+    MAPPING_HAS_FILES = 8,
+    MAPPING_HAS_LINES = 9,
+
+    LOCATION_ID = 1,
+    LOCATION_MAPPING = 2,
+    LOCATION_ADDRESS = 3,
+    LOCATION_LINES = 4,
+
+    LINE_FUNCTION = 1,
+    LINE_NUMBER = 2,
+
+    FUNCTION_ID = 1,
+    FUNCTION_NAME = 2,
+    FUNCTION_SYSTEM_NAME = 3,
+    FUNCTION_FILE = 4,
+    FUNCTION_FIRST_LINE = 5,
+};
