@@ -11,28 +11,28 @@ enum {
 };
 
 /* In the dynamic linker's order. */
-static GStrv library_folders(struct elf_file *file, const char *origin, const char *from_environment)
+static GStrv library_folders(struct elf_file *file, const char *origin)
 {
+    const char *from_environment = g_getenv("LD_LIBRARY_PATH"); /* the one variable that a parser has */
     g_auto(GStrv) rpaths = elf_file_dynamic_strings(file, DT_RPATH);
     g_auto(GStrv) runpaths = elf_file_dynamic_strings(file, DT_RUNPATH);
     g_autofree char *rpath = g_strjoinv(":", rpaths);
     g_autofree char *runpath = g_strjoinv(":", runpaths);
     g_autoptr(GString) folders = g_string_new(NULL);
     g_string_printf(folders, "%s:%s:%s:/usr/local/lib:/usr/lib/%s-linux-gnu:/usr/lib64:/usr/lib", rpath,
-                    from_environment, runpath, elf_file_architecture(file));
+                    from_environment ? from_environment : "", runpath, elf_file_architecture(file));
     g_string_replace(folders, "${ORIGIN}", origin, 0);
     g_string_replace(folders, "$ORIGIN", origin, 0);
     return g_strsplit(folders->str, ":", -1);
 }
 
-/* The question is the program's folder and LD_LIBRARY_PATH, each with its NUL. The answer has a path on each line. */
+/* The question is the program's folder, with its NUL. The answer has a path on each line. */
 static bool list_places(struct job *job, GError **error)
 {
     g_autoptr(ElfFile) file = elf_file_new(job->file, error);
     if (!file || !elf_file_architecture(file))
         return file != NULL;
-    const char *origin = job->question;
-    g_auto(GStrv) folders = library_folders(file, origin, origin + strlen(origin) + 1);
+    g_auto(GStrv) folders = library_folders(file, job->question);
     g_auto(GStrv) needed = elf_file_dynamic_strings(file, DT_NEEDED);
     for (char **library = needed; *library; library++) {
         for (char **folder = folders; *folder && strstr(*library, "ruby"); folder++) {
@@ -47,13 +47,9 @@ static bool list_places(struct job *job, GError **error)
 static GStrv library_places(struct sandbox *sandbox, int program, const char *path)
 {
     g_autofree char *origin = g_path_get_dirname(path);
-    const char *from_environment = g_getenv("LD_LIBRARY_PATH");
-    g_autoptr(GString) question = g_string_new(NULL);
-    g_string_printf(question, "%s%c%s", origin, '\0', from_environment ? from_environment : "");
-
     g_autoptr(Parser) parser = parser_new(sandbox, LINKS_BYTES);
-    g_autoptr(GBytes) answer = parser_ask(
-        parser, &(struct parser_request){list_places, program, question->str, .size = question->len + 1}, NULL);
+    g_autoptr(GBytes) answer =
+        parser_ask(parser, &(struct parser_request){list_places, program, origin, .size = strlen(origin) + 1}, NULL);
     g_autofree char *lines = answer ? g_strndup(g_bytes_get_data(answer, NULL), g_bytes_get_size(answer)) : NULL;
     return g_strsplit(lines ? lines : "", "\n", MAX_PLACES);
 }

@@ -18,9 +18,7 @@ struct run {
 
 struct code {
     const struct elf_file *file;
-    struct parser *parser;
-    csh handle;
-    cs_insn *decoded; /* NULL with a parser, or if the disassembler is not available */
+    struct parser *parser; /* NULL within one, which needs no cache */
 
     /* Each holds a struct instruction, whose length is 0 if there is none. */
     GHashTable *by_address;
@@ -35,10 +33,6 @@ struct code *code_new(const struct elf_file *file, struct parser *parser)
     code->parser = parser;
     code->by_address = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     code->by_bytes = g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, g_free);
-    if (!parser && decoder_open(&code->handle)) {
-        cs_option(code->handle, CS_OPT_DETAIL, CS_OPT_ON);
-        code->decoded = cs_malloc(code->handle);
-    }
     return code;
 }
 
@@ -46,22 +40,18 @@ void code_free(struct code *code)
 {
     if (!code)
         return;
-    if (code->decoded) {
-        cs_free(code->decoded, 1);
-        cs_close(&code->handle);
-    }
     g_hash_table_unref(code->by_address);
     g_hash_table_unref(code->by_bytes);
     g_free(code);
 }
 
-static uint32_t registers_written(const struct code *code)
+static uint32_t registers_written(csh handle, const cs_insn *decoded)
 {
     cs_regs read;
     cs_regs written;
     uint8_t read_count;
     uint8_t written_count;
-    if (cs_regs_access(code->handle, code->decoded, read, &read_count, written, &written_count) != CS_ERR_OK)
+    if (cs_regs_access(handle, decoded, read, &read_count, written, &written_count) != CS_ERR_OK)
         return UINT32_MAX;
 
     uint32_t mask = 0;
@@ -73,55 +63,42 @@ static uint32_t registers_written(const struct code *code)
     return mask;
 }
 
-static bool disassemble(struct code *code, const uint8_t *bytes, size_t size, uint64_t address,
-                        struct instruction *instruction)
+static bool disassemble(const uint8_t *bytes, size_t size, uint64_t address, struct instruction *instruction)
 {
-    if (!code->decoded || !cs_disasm_iter(code->handle, &bytes, &size, &address, code->decoded))
+    /* For the life of the parser's process, which has one thread. */
+    static csh handle;
+    static cs_insn *decoded;
+    if (!decoded && cs_open(INSTRUCTION_SET.architecture, INSTRUCTION_SET.mode, &handle) == CS_ERR_OK) {
+        cs_option(handle, CS_OPT_DETAIL, CS_OPT_ON);
+        decoded = cs_malloc(handle);
+    }
+    if (!decoded || !cs_disasm_iter(handle, &bytes, &size, &address, decoded))
         return false;
     *instruction = (struct instruction){
-        .length = (uint8_t)code->decoded->size,
-        .clobbers = registers_written(code),
+        .length = (uint8_t)decoded->size,
+        .clobbers = registers_written(handle, decoded),
         .value = REGISTER_OTHER,
         .second_value = REGISTER_OTHER,
         .tested = REGISTER_NONE,
         .base = REGISTER_OTHER,
         .index = REGISTER_NONE,
     };
-    decoder_translate(code->decoded, instruction);
+    decoder_translate(decoded, instruction);
     instruction->adds_one |= instruction->effect == EFFECT_ADDRESS && instruction->offset == 1;
     return true;
 }
 
-/* Appends instructions up to the first that may go elsewhere. */
-static void disassemble_run(struct code *code, const struct run *run, GByteArray *instructions)
-{
-    struct instruction instruction = {.effect = EFFECT_NONE};
-    for (size_t at = 0; instruction.effect < EFFECT_CALL &&
-                        disassemble(code, run->bytes + at, run->size - at, run->address + at, &instruction);
-         at += instruction.length)
-        g_byte_array_append(instructions, (const guint8 *)&instruction, sizeof(instruction));
-}
-
+/* Gives the instructions up to the first that may go elsewhere. */
 static bool answer_with_run(struct job *job, GError **error)
 {
     (void)error;
-    static struct code *code; /* for the life of the parser's process */
-    if (!code)
-        code = code_new(NULL, NULL);
-    disassemble_run(code, job->question, job->answer);
+    const struct run *run = job->question;
+    struct instruction instruction = {.effect = EFFECT_NONE};
+    for (size_t at = 0; instruction.effect < EFFECT_CALL &&
+                        disassemble(run->bytes + at, run->size - at, run->address + at, &instruction);
+         at += instruction.length)
+        job_answer(job, &instruction, sizeof(instruction));
     return true;
-}
-
-static GBytes *instructions_of(struct code *code, const struct run *run)
-{
-    if (!code->parser) {
-        GByteArray *instructions = g_byte_array_new();
-        disassemble_run(code, run, instructions);
-        return g_byte_array_free_to_bytes(instructions);
-    }
-    return parser_ask(
-        code->parser,
-        &(struct parser_request){answer_with_run, elf_file_descriptor(code->file), run, .size = sizeof(*run)}, NULL);
 }
 
 static GBytes *key_at(const struct run *run, size_t at)
@@ -134,7 +111,8 @@ static GBytes *key_at(const struct run *run, size_t at)
 /* Gives the first of its instructions, or NULL if the parser has not answered. */
 static const struct instruction *cache_run(struct code *code, GHashTable *cache, const struct run *run)
 {
-    g_autoptr(GBytes) answer = instructions_of(code, run);
+    struct parser_request request = {answer_with_run, elf_file_descriptor(code->file), run, .size = sizeof(*run)};
+    g_autoptr(GBytes) answer = parser_ask(code->parser, &request, NULL);
     if (!answer)
         return NULL;
     if (g_hash_table_size(cache) >= MAX_CACHED)
@@ -158,7 +136,7 @@ static const struct instruction *cache_run(struct code *code, GHashTable *cache,
     return first;
 }
 
-static bool give(struct code *code, const struct instruction *cached, struct instruction *instruction)
+static bool copy_cached(struct code *code, const struct instruction *cached, struct instruction *instruction)
 {
     code->unanswered = !cached;
     if (cached)
@@ -172,21 +150,23 @@ bool code_decode(struct code *code, uint64_t address, struct instruction *instru
     if (!cached) {
         struct run run = {.address = address};
         run.size = elf_file_read_some(code->file, address, run.bytes, sizeof(run.bytes));
+        if (!code->parser)
+            return disassemble(run.bytes, run.size, address, instruction);
         cached = cache_run(code, code->by_address, &run);
     }
-    return give(code, cached, instruction);
+    return copy_cached(code, cached, instruction);
 }
 
 bool code_decode_bytes(struct code *code, const uint8_t *bytes, size_t size, uint64_t address,
                        struct instruction *instruction)
 {
     if (!code->parser)
-        return disassemble(code, bytes, size, address, instruction);
+        return disassemble(bytes, size, address, instruction);
     struct run run = {address, .size = MIN(size, RUN_BYTES)};
     memcpy(run.bytes, bytes, run.size);
     g_autoptr(GBytes) key = key_at(&run, 0);
     const struct instruction *cached = g_hash_table_lookup(code->by_bytes, key);
-    return give(code, cached ? cached : cache_run(code, code->by_bytes, &run), instruction);
+    return copy_cached(code, cached ? cached : cache_run(code, code->by_bytes, &run), instruction);
 }
 
 bool code_went_unanswered(const struct code *code)

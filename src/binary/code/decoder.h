@@ -5,9 +5,13 @@
 
 #include <capstone/capstone.h>
 
-bool decoder_open(csh *handle);
+extern const struct instruction_set {
+    cs_arch architecture;
+    cs_mode mode;
+    uint32_t callee_saved; /* a mask of registers */
+} INSTRUCTION_SET;
+
 uint8_t decoder_register(unsigned int capstone_register);
-uint32_t decoder_kept_by_calls(void); /* a mask of registers */
 
 /* Fills in the effect and its operands. */
 void decoder_translate(const cs_insn *decoded, struct instruction *instruction);

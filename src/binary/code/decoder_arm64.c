@@ -6,6 +6,7 @@ enum {
     FRAME_POINTER = 29,
     LINK_REGISTER = 30,
     RESULT = 0,
+    CALLEE_SAVED = 0x3ff80000, /* x19 to x29 */
 
     CONTROL_MASK = 0x1c000000,
     CONTROL = 0x14000000, /* branches, exceptions and system instructions */
@@ -13,10 +14,27 @@ enum {
     EXCLUSIVE = 0x08000000,
 };
 
-bool decoder_open(csh *handle)
-{
-    return cs_open(CS_ARCH_ARM64, CS_MODE_ARM, handle) == CS_ERR_OK;
-}
+/* What each instruction does, by the disassembler's name for it. The others have no effect. */
+static const struct form {
+    uint8_t effect;
+    uint8_t registers; /* that go to or come from memory */
+    uint8_t width;     /* in bytes, if it is less than the register's */
+} FORMS[ARM64_INS_ENDING] = {
+    [ARM64_INS_RET] = {EFFECT_RETURN, 0, 0},   [ARM64_INS_BRK] = {EFFECT_RETURN, 0, 0},
+    [ARM64_INS_BL] = {EFFECT_CALL, 0, 0},      [ARM64_INS_BLR] = {EFFECT_CALL, 0, 0},
+    [ARM64_INS_B] = {EFFECT_JUMP, 0, 0},       [ARM64_INS_BR] = {EFFECT_JUMP, 0, 0},
+    [ARM64_INS_CBZ] = {EFFECT_BRANCH, 0, 0},   [ARM64_INS_CBNZ] = {EFFECT_BRANCH, 0, 0},
+    [ARM64_INS_TBZ] = {EFFECT_BRANCH, 0, 0},   [ARM64_INS_TBNZ] = {EFFECT_BRANCH, 0, 0},
+    [ARM64_INS_LDR] = {EFFECT_LOAD, 1, 0},     [ARM64_INS_LDUR] = {EFFECT_LOAD, 1, 0},
+    [ARM64_INS_LDP] = {EFFECT_LOAD, 2, 0},     [ARM64_INS_STP] = {EFFECT_STORE, 2, 0},
+    [ARM64_INS_STR] = {EFFECT_STORE, 1, 0},    [ARM64_INS_STUR] = {EFFECT_STORE, 1, 0},
+    [ARM64_INS_STRB] = {EFFECT_STORE, 1, 1},   [ARM64_INS_STRH] = {EFFECT_STORE, 1, 2},
+    [ARM64_INS_ADRP] = {EFFECT_ADDRESS, 0, 0}, [ARM64_INS_ADR] = {EFFECT_ADDRESS, 0, 0},
+    [ARM64_INS_ADD] = {EFFECT_ADDRESS, 0, 0},  [ARM64_INS_SUB] = {EFFECT_ADDRESS, 0, 0},
+    [ARM64_INS_MOV] = {EFFECT_ADDRESS, 0, 0},
+};
+
+const struct instruction_set INSTRUCTION_SET = {CS_ARCH_ARM64, CS_MODE_ARM, CALLEE_SAVED};
 
 uint8_t decoder_register(unsigned int capstone_register)
 {
@@ -38,11 +56,6 @@ uint8_t decoder_register(unsigned int capstone_register)
     }
 }
 
-uint32_t decoder_kept_by_calls(void)
-{
-    return (1U << LINK_REGISTER) - (1U << decoder_register(ARM64_REG_X19));
-}
-
 static uint8_t width_of(const cs_arm64_op *operand)
 {
     if (operand->reg >= ARM64_REG_Q0 && operand->reg <= ARM64_REG_Q31)
@@ -60,16 +73,17 @@ static uint8_t moved_value(const cs_arm64_op *operand)
     return operand->reg == ARM64_REG_XZR || operand->reg == ARM64_REG_WZR ? REGISTER_ZERO : whole_register(operand);
 }
 
-static void translate_transfer(const cs_insn *decoded, enum effect effect, struct instruction *instruction)
+static void translate_transfer(const cs_insn *decoded, const struct form *form, struct instruction *instruction)
 {
     const cs_arm64 *detail = &decoded->detail->arm64;
     const cs_arm64_op *target = &detail->operands[detail->op_count - 1];
-    instruction->effect = (uint8_t)effect;
+    bool conditional = detail->cc != ARM64_CC_INVALID && detail->cc != ARM64_CC_AL;
+    instruction->effect = form->effect == EFFECT_JUMP && conditional ? EFFECT_BRANCH : form->effect;
     instruction->unless_zero = decoded->id == ARM64_INS_CBNZ || detail->cc == ARM64_CC_NE;
     instruction->clobbers = 0; /* the disassembler counts the register that cbz tests as written */
     if (decoded->id == ARM64_INS_CBZ || decoded->id == ARM64_INS_CBNZ)
         instruction->tested = whole_register(&detail->operands[0]);
-    if (effect == EFFECT_CALL)
+    if (form->effect == EFFECT_CALL)
         instruction->value = RESULT;
     if (target->type == ARM64_OP_IMM) {
         instruction->base = REGISTER_BIAS;
@@ -79,30 +93,23 @@ static void translate_transfer(const cs_insn *decoded, enum effect effect, struc
     }
 }
 
-/* `count` registers go to or come from memory. */
-static void translate_access(const cs_insn *decoded, enum effect effect, uint8_t count, struct instruction *instruction)
+static void translate_access(const cs_insn *decoded, const struct form *form, struct instruction *instruction)
 {
     const cs_arm64 *detail = &decoded->detail->arm64;
-    const cs_arm64_op *memory = &detail->operands[count];
-    if (detail->op_count <= count || memory->type != ARM64_OP_MEM)
+    const cs_arm64_op *memory = &detail->operands[form->registers];
+    if (detail->op_count <= form->registers || memory->type != ARM64_OP_MEM)
         return;
-    instruction->effect = (uint8_t)effect;
+    instruction->effect = form->effect;
     instruction->value = moved_value(&detail->operands[0]);
-    if (count == 2 && width_of(&detail->operands[1]) == sizeof(uint64_t))
+    if (form->registers == 2 && width_of(&detail->operands[1]) == sizeof(uint64_t))
         instruction->second_value = moved_value(&detail->operands[1]);
-    instruction->width = (uint8_t)(count * width_of(&detail->operands[0]));
+    instruction->width = form->width ? form->width : (uint8_t)(form->registers * width_of(&detail->operands[0]));
     instruction->base = decoder_register(memory->mem.base);
     instruction->index = decoder_register(memory->mem.index);
     instruction->scale = (uint8_t)(1U << memory->shift.value);
     instruction->offset = memory->mem.disp;
-    if (effect == EFFECT_STORE)
+    if (form->effect == EFFECT_STORE)
         instruction->clobbers = detail->writeback && instruction->base < REGISTER_COUNT ? 1U << instruction->base : 0;
-}
-
-static void translate_narrow_store(const cs_insn *decoded, uint8_t width, struct instruction *instruction)
-{
-    translate_access(decoded, EFFECT_STORE, 1, instruction);
-    instruction->width = width;
 }
 
 static void translate_comparison(const cs_insn *decoded, struct instruction *instruction)
@@ -146,67 +153,20 @@ static void translate_arithmetic(const cs_insn *decoded, struct instruction *ins
 
 void decoder_translate(const cs_insn *decoded, struct instruction *instruction)
 {
-    arm64_cc condition = decoded->detail->arm64.cc;
-
-    switch (decoded->id) {
-    case ARM64_INS_RET:
-    case ARM64_INS_BRK:
+    const struct form *form = &FORMS[decoded->id < ARM64_INS_ENDING ? decoded->id : ARM64_INS_INVALID];
+    if (form->effect == EFFECT_RETURN) {
         instruction->effect = EFFECT_RETURN;
         instruction->value = RESULT;
-        break;
-    case ARM64_INS_BL:
-    case ARM64_INS_BLR:
-        translate_transfer(decoded, EFFECT_CALL, instruction);
-        break;
-    case ARM64_INS_B:
-    case ARM64_INS_BR:
-        translate_transfer(decoded,
-                           condition == ARM64_CC_INVALID || condition == ARM64_CC_AL ? EFFECT_JUMP : EFFECT_BRANCH,
-                           instruction);
-        break;
-    case ARM64_INS_CBZ:
-    case ARM64_INS_CBNZ:
-    case ARM64_INS_TBZ:
-    case ARM64_INS_TBNZ:
-        translate_transfer(decoded, EFFECT_BRANCH, instruction);
-        break;
-    case ARM64_INS_LDR:
-    case ARM64_INS_LDUR:
-        translate_access(decoded, EFFECT_LOAD, 1, instruction);
-        break;
-    case ARM64_INS_LDP:
-        translate_access(decoded, EFFECT_LOAD, 2, instruction);
-        break;
-    case ARM64_INS_STRB:
-        translate_narrow_store(decoded, sizeof(uint8_t), instruction);
-        break;
-    case ARM64_INS_STRH:
-        translate_narrow_store(decoded, sizeof(uint16_t), instruction);
-        break;
-    case ARM64_INS_STR:
-    case ARM64_INS_STUR:
-        translate_access(decoded, EFFECT_STORE, 1, instruction);
-        break;
-    case ARM64_INS_STP:
-        translate_access(decoded, EFFECT_STORE, 2, instruction);
-        break;
-    case ARM64_INS_ADRP:
-    case ARM64_INS_ADR:
-    case ARM64_INS_MOV:
-    case ARM64_INS_ADD:
-    case ARM64_INS_SUB:
+    } else if (form->effect >= EFFECT_CALL) {
+        translate_transfer(decoded, form, instruction);
+    } else if (form->registers > 0) {
+        translate_access(decoded, form, instruction);
+    } else if (form->effect == EFFECT_ADDRESS) {
         translate_arithmetic(decoded, instruction);
-        break;
-    case ARM64_INS_CMP:
-    case ARM64_INS_CCMP:
+    } else if (decoded->id == ARM64_INS_CMP || decoded->id == ARM64_INS_CCMP) {
         translate_comparison(decoded, instruction);
-        break;
-    case ARM64_INS_CMN:
-    case ARM64_INS_TST:
+    } else if (decoded->id == ARM64_INS_CMN || decoded->id == ARM64_INS_TST) {
         instruction->clobbers = 0; /* these aliases are reported as writing their first operand */
-        break;
-    default:
-        break;
     }
     instruction->probing = (uint8_t)probing_of(decoded, instruction);
 }

@@ -36,10 +36,8 @@ static const uint8_t NUMBERS[X86_REG_ENDING] = {
     [X86_REG_CH] = RCX + 1,       [X86_REG_DH] = RDX + 1,
 };
 
-bool decoder_open(csh *handle)
-{
-    return cs_open(CS_ARCH_X86, CS_MODE_64, handle) == CS_ERR_OK;
-}
+const struct instruction_set INSTRUCTION_SET = {CS_ARCH_X86, CS_MODE_64,
+                                                1U << R15 | 1U << R14 | 1U << R13 | 1U << R12 | 1U << RBP | 1U << RBX};
 
 uint8_t decoder_register(unsigned int capstone_register)
 {
@@ -47,11 +45,6 @@ uint8_t decoder_register(unsigned int capstone_register)
         return REGISTER_NONE;
     return capstone_register < X86_REG_ENDING && NUMBERS[capstone_register] ? NUMBERS[capstone_register] - 1
                                                                             : REGISTER_OTHER;
-}
-
-uint32_t decoder_kept_by_calls(void)
-{
-    return 1U << R15 | 1U << R14 | 1U << R13 | 1U << R12 | 1U << RBP | 1U << RBX;
 }
 
 static uint8_t whole_register(const cs_x86_op *operand)

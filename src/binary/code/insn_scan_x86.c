@@ -24,33 +24,22 @@ enum {
     CALL_BYTES = 5,
 };
 
-/* The last byte of each opcode. */
-static const char LOADS[] = "\x8b";
-static const char VECTOR_LOADS[] = "\x10\x28\x6f\x7e";
-static const char STORES[] = "\x89\xc7";
-static const char VECTOR_STORES[] = "\x11\x29\x7f\xd6";
-static const char NARROW_STORES[] = "\x88\x89\xc6\xc7";
-static const char UPDATES[] = "\x01\x80\x81\x83\xff";
-
-static bool is_one_of(const char *opcodes, uint8_t opcode)
-{
-    return opcode && strchr(opcodes, opcode);
-}
+/* The last byte of each opcode. What looks like a prefix may be the end of the instruction before, so a narrow access
+ * is sought with and without it. */
+static const struct {
+    const char *after_rex_w; /* the prefix for 64-bit operands */
+    const char *otherwise;   /* for a load or a store, those of vectors */
+} OPCODES[] = {
+    [ACCESS_LOAD] = {"\x8b", "\x10\x28\x6f\x7e"},
+    [ACCESS_STORE] = {"\x89\xc7", "\x11\x29\x7f\xd6"},
+    [ACCESS_NARROW_STORE] = {"\x88\x89\xc6\xc7", "\x88\x89\xc6\xc7"},
+    [ACCESS_UPDATE] = {"\x01\x80\x81\x83\xff", "\x01\x80\x81\x83\xff"},
+};
 
 static bool makes_access(const uint8_t *opcode, enum access access, bool vectors_only)
 {
     bool whole_word = !vectors_only && (opcode[-1] & REX_W_MASK) == REX_W;
-    switch (access) {
-    case ACCESS_LOAD:
-        return is_one_of(whole_word ? LOADS : VECTOR_LOADS, *opcode);
-    case ACCESS_STORE:
-        return is_one_of(whole_word ? STORES : VECTOR_STORES, *opcode);
-    case ACCESS_NARROW_STORE:
-        /* What looks like a prefix may be the end of the instruction before, so the width cannot be told. */
-        return is_one_of(NARROW_STORES, *opcode);
-    default:
-        return is_one_of(UPDATES, *opcode);
-    }
+    return *opcode && strchr(whole_word ? OPCODES[access].after_rex_w : OPCODES[access].otherwise, *opcode);
 }
 
 static bool ends_access(const uint8_t *offset, uint8_t mod, enum access access, bool vectors_only)

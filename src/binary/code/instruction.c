@@ -19,7 +19,7 @@ uint32_t instruction_carries(const struct instruction *instruction, uint32_t hol
 {
     bool copies = instruction->effect == EFFECT_ADDRESS && (holders & register_mask(instruction->base)) &&
                   instruction->index == REGISTER_NONE && instruction->offset == 0;
-    holders &= instruction->effect == EFFECT_CALL ? decoder_kept_by_calls() : ~instruction->clobbers;
+    holders &= instruction->effect == EFFECT_CALL ? INSTRUCTION_SET.callee_saved : ~instruction->clobbers;
     return holders | (copies ? register_mask(instruction->value) : 0);
 }
 
