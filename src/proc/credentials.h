@@ -26,8 +26,8 @@ bool credentials_become(const struct credentials *credentials);
 
 struct saved_rights;
 
-/* Gives the calling thread alone the account's ids and groups, and no capability, until the result is restored. The
- * thread must start no thread or process meanwhile. Nothing changes for root's account, or for NULL. */
+/* Gives the calling thread alone the user's ids and groups, and no capability, until the result is restored. The
+ * thread must start no thread or process meanwhile. Nothing changes for root, or for NULL. */
 struct saved_rights *credentials_act_as(const struct credentials *credentials, GError **error);
 void saved_rights_restore(struct saved_rights *saved); /* frees it */
 

@@ -54,10 +54,8 @@ static bool is_listed_alike(int handle, const struct mapping *mapping)
     g_autofree char *start = g_strdup_printf("\n%08" PRIxPTR "-", (uintptr_t)address);
     const char *line = own ? strstr(own->str, start) : NULL;
     struct mapping listed;
-    if (!line || !mapping_parse(line + 1, &listed))
-        return false;
-    g_free(listed.path);
-    return listed.device == mapping->device && listed.inode == mapping->inode;
+    return line && mapping_parse(line + 1, &listed) && listed.device == mapping->device &&
+           listed.inode == mapping->inode;
 }
 
 /* Takes the handle, and gives it back or -1. */

@@ -6,8 +6,6 @@
 #include <sys/sysmacros.h>
 
 #define DELETED " (deleted)"
-#define VDSO "[vdso]"
-#define VSYSCALL "[vsyscall]"
 
 enum {
     MAX_MAPS_BYTES = 64 * 1024 * 1024,
@@ -25,47 +23,47 @@ static void clear_maps(gpointer maps)
     g_array_unref(((struct maps *)maps)->generated);
 }
 
-/* A line is "START-END rwxp OFFSET MAJOR:MINOR INODE   PATH". */
-bool mapping_parse(const char *line, struct mapping *mapping)
+/* Reads a number, and passes the character after it. */
+static uint64_t take_number(const char **at, guint base)
 {
-    g_autofree char *copy = g_strndup(line, strcspn(line, "\n"));
-    g_auto(GStrv) fields = g_strsplit(copy, " ", 6);
-    if (g_strv_length(fields) < 6)
-        return false;
-    char *dash;
-    mapping->start = g_ascii_strtoull(fields[0], &dash, 16);
-    mapping->end = *dash ? g_ascii_strtoull(dash + 1, NULL, 16) : 0;
-    mapping->offset = g_ascii_strtoull(fields[2], NULL, 16);
-    char *colon;
-    unsigned int major = (unsigned int)g_ascii_strtoull(fields[3], &colon, 16);
-    mapping->device = makedev(major, *colon ? (unsigned int)g_ascii_strtoull(colon + 1, NULL, 16) : 0);
-    mapping->inode = g_ascii_strtoull(fields[4], NULL, 10);
-
-    const char *path = g_strchug(fields[5]);
-    if (path[0] != '/')
-        return false;
-    mapping->path = g_strndup(path, strlen(path) - (g_str_has_suffix(path, DELETED) ? strlen(DELETED) : 0));
-    return true;
+    char *end;
+    uint64_t number = g_ascii_strtoull(*at, &end, base);
+    *at = end + (*end != '\0');
+    return number;
 }
 
-/* For the lines that map no file's code. */
-static void parse_other_line(const char *line, size_t length, const char *permissions, struct maps *maps)
+/* A line is "START-END rwxp OFFSET MAJOR:MINOR INODE   NAME". */
+const char *mapping_parse(const char *line, struct mapping *mapping)
 {
-    bool reserved = memcmp(permissions, " ---", 4) == 0;
-    if ((permissions[3] != 'x' && !(reserved && maps->generated->len > 0)) || memchr(line, '/', length))
-        return;
+    mapping->start = take_number(&line, 16);
+    mapping->end = take_number(&line, 16);
+    line += strcspn(line, " ");
+    mapping->offset = take_number(&line, 16);
+    unsigned int major = (unsigned int)take_number(&line, 16);
+    mapping->device = makedev(major, (unsigned int)take_number(&line, 16));
+    mapping->inode = take_number(&line, 10);
+    return line + strspn(line, " ");
+}
 
-    char *dash;
-    struct address_range range = {.start = g_ascii_strtoull(line, &dash, 16)};
-    range.end = *dash == '-' ? g_ascii_strtoull(dash + 1, NULL, 16) : 0;
+/* `reserved` is for a line that allows no access. */
+static void add_line(struct maps *maps, const char *line, bool reserved)
+{
+    struct mapping mapping;
+    const char *name = mapping_parse(line, &mapping);
+    struct address_range range = {mapping.start, mapping.end};
     struct address_range *last =
         maps->generated->len ? &g_array_index(maps->generated, struct address_range, maps->generated->len - 1) : NULL;
-    if (memmem(line, length, VDSO, strlen(VDSO)))
+    if (name[0] == '/' && !reserved) {
+        mapping.path = g_strndup(name, strlen(name) - (g_str_has_suffix(name, DELETED) ? strlen(DELETED) : 0));
+        g_array_append_val(maps->mappings, mapping);
+    }
+    if (strchr(name, '/') || g_str_equal(name, "[vsyscall]"))
+        return;
+    if (g_str_equal(name, "[vdso]"))
         maps->vdso = range;
     else if (last && last->end == range.start)
         last->end = range.end;
-    else if (!reserved && maps->generated->len < MAX_GENERATED_RANGES &&
-             !memmem(line, length, VSYSCALL, strlen(VSYSCALL)))
+    else if (!reserved && maps->generated->len < MAX_GENERATED_RANGES)
         g_array_append_val(maps->generated, range);
 }
 
@@ -76,16 +74,14 @@ struct maps *maps_parse(const char *text)
     g_array_set_clear_func(maps->mappings, clear_mapping);
     maps->generated = g_array_new(FALSE, FALSE, sizeof(struct address_range));
 
-    for (const char *line = text; *line;) {
-        const char *end = strchrnul(line, '\n');
-        const char *permissions = memchr(line, ' ', (size_t)(end - line));
-        bool is_whole = permissions && end - permissions >= 6;
-        struct mapping mapping;
-        if (is_whole && permissions[3] == 'x' && mapping_parse(line, &mapping))
-            g_array_append_val(maps->mappings, mapping);
-        else if (is_whole)
-            parse_other_line(line, (size_t)(end - line), permissions, maps);
-        line = *end ? end + 1 : end;
+    for (const char *line = text, *end; *line; line = end + (*end != '\0')) {
+        end = strchrnul(line, '\n');
+        const char *permissions = line + strcspn(line, " \n");
+        bool reserved = maps->generated->len > 0 && strncmp(permissions, " ---", 4) == 0;
+        if (end - permissions < 6 || !(reserved || permissions[3] == 'x'))
+            continue;
+        g_autofree char *copy = g_strndup(line, (size_t)(end - line));
+        add_line(maps, copy, reserved);
     }
     return maps;
 }

@@ -36,5 +36,5 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Maps, maps_unref)
 
 const struct mapping *maps_find(const struct maps *maps, uint64_t address);
 
-/* Reads one line of such a list, whatever its permissions. False unless it maps a file. Free the path. */
-bool mapping_parse(const char *line, struct mapping *mapping);
+/* Reads one line of such a list, but for the path. Gives the rest of the line, from its name on. */
+const char *mapping_parse(const char *line, struct mapping *mapping);

@@ -33,12 +33,7 @@ bool procfs_check(GError **error)
     return true;
 }
 
-static gint compare_pids(gconstpointer left, gconstpointer right)
-{
-    return *(const pid_t *)left - *(const pid_t *)right;
-}
-
-static GArray *numbers_in(const char *path)
+static GArray *ids_in(const char *path)
 {
     GArray *numbers = g_array_new(FALSE, FALSE, sizeof(pid_t));
     g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
@@ -47,19 +42,18 @@ static GArray *numbers_in(const char *path)
         if (number > 0)
             g_array_append_val(numbers, number);
     }
-    g_array_sort(numbers, compare_pids);
     return numbers;
 }
 
 GArray *procfs_pids(void)
 {
-    return numbers_in("/proc");
+    return ids_in("/proc");
 }
 
 GArray *procfs_tids(pid_t pid)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d/task", pid);
-    return numbers_in(path);
+    return ids_in(path);
 }
 
 GString *procfs_read(pid_t pid, const char *name, size_t limit)
@@ -115,58 +109,45 @@ pid_t procfs_forked_from(pid_t pid)
     return is_copy ? child.parent : 0;
 }
 
-/* The last number on the line of a status file that starts with `key`. */
-static pid_t last_number_of(pid_t pid, const char *file, const char *key)
+struct procfs_numbers procfs_numbers(pid_t pid, const char *name, const char *key)
 {
-    g_autoptr(GString) status = procfs_read(pid, file, SMALL_FILE_BYTES);
-    char *line = status ? strstr(status->str, key) : NULL;
-    if (!line)
-        return 0;
-    *strchrnul(line + 1, '\n') = '\0';
-    const char *last = strrchr(line, '\t');
-    return last ? (pid_t)g_ascii_strtoll(last, NULL, 10) : 0;
+    struct procfs_numbers numbers = {0};
+    g_autoptr(GString) text = procfs_read(pid, name, SMALL_FILE_BYTES);
+    char *line = text ? strstr(text->str, key) : NULL;
+    for (char *at = line ? line + strlen(key) : NULL, *end; at && numbers.count < G_N_ELEMENTS(numbers.at); at = end) {
+        int64_t number = g_ascii_strtoll(at, &end, 10);
+        if (end == at)
+            break;
+        numbers.at[numbers.count++] = number;
+    }
+    return numbers;
 }
 
 pid_t procfs_process_of(pid_t tid)
 {
-    return last_number_of(tid, "status", "\nTgid:");
+    return (pid_t)procfs_numbers(tid, "status", "\nTgid:").at[0];
 }
 
 uid_t procfs_user(pid_t pid)
 {
-    g_autoptr(GString) status = procfs_read(pid, "status", SMALL_FILE_BYTES);
-    const char *line = status ? strstr(status->str, "\nUid:\t") : NULL;
-    const char *effective = line ? strchr(line + strlen("\nUid:\t"), '\t') : NULL;
-    return effective ? (uid_t)g_ascii_strtoull(effective, NULL, 10) : (uid_t)-1;
-}
-
-pid_t procfs_inner_tid(pid_t pid, pid_t tid)
-{
-    g_autofree char *file = g_strdup_printf("task/%d/status", tid);
-    return last_number_of(pid, file, "\nNSpid:");
+    struct procfs_numbers uids = procfs_numbers(pid, "status", "\nUid:");
+    return uids.count > 1 ? (uid_t)uids.at[1] : (uid_t)-1;
 }
 
 int64_t procfs_own_clock_offset_ns(void)
 {
-    g_autoptr(GString) offsets = procfs_read(getpid(), "timens_offsets", SMALL_FILE_BYTES);
-    const char *line = offsets ? strstr(offsets->str, "monotonic") : NULL;
-    if (!line)
-        return 0;
-    char *rest;
-    int64_t seconds = g_ascii_strtoll(line + strlen("monotonic"), &rest, 10);
-    return seconds * (int64_t)SECOND_NS + g_ascii_strtoll(rest, NULL, 10);
+    struct procfs_numbers offset = procfs_numbers(getpid(), "timens_offsets", "monotonic");
+    return offset.at[0] * (int64_t)SECOND_NS + offset.at[1];
 }
 
 uint64_t procfs_rss(pid_t pid)
 {
-    g_autoptr(GString) pages = procfs_read(pid, "statm", SMALL_FILE_BYTES);
-    const char *resident = pages ? strchr(pages->str, ' ') : NULL;
-    return resident ? g_ascii_strtoull(resident, NULL, 10) * (uint64_t)getpagesize() : 0;
+    return (uint64_t)procfs_numbers(pid, "statm", "").at[1] * (uint64_t)getpagesize();
 }
 
 uint64_t procfs_own_peak_rss(void)
 {
-    return (uint64_t)last_number_of(getpid(), "status", "\nVmHWM:") * 1024;
+    return (uint64_t)procfs_numbers(getpid(), "status", "\nVmHWM:").at[0] * 1024;
 }
 
 char *title_from_arguments(const char *bytes, size_t available, size_t length)

@@ -20,10 +20,16 @@ struct process_status {
 bool procfs_check(GError **error);
 
 GArray *procfs_pids(void);      /* of pid_t, ascending */
-GArray *procfs_tids(pid_t pid); /* likewise */
+GArray *procfs_tids(pid_t pid); /* likewise, from the oldest */
 
 /* At most `limit` bytes of /proc/PID/NAME, or NULL and errno. */
 GString *procfs_read(pid_t pid, const char *name, size_t limit);
+
+/* The decimal numbers that follow the first `key` in that file. The rest are 0. */
+struct procfs_numbers {
+    size_t count;
+    int64_t at[33]; /* PID namespaces nest 32 deep */
+} procfs_numbers(pid_t pid, const char *name, const char *key);
 
 /* Fails with ERROR_GONE, ERROR_DENIED or ERROR_FAILED, as errno says after a read of /proc/PID. */
 bool procfs_fail(pid_t pid, GError **error);
@@ -31,7 +37,6 @@ bool procfs_fail(pid_t pid, GError **error);
 bool procfs_status(pid_t pid, struct process_status *status); /* false for a zombie too */
 pid_t procfs_forked_from(pid_t pid);                          /* its parent, if both still run the same program; or 0 */
 pid_t procfs_process_of(pid_t tid);                           /* the process that a thread belongs to, or 0 */
-pid_t procfs_inner_tid(pid_t pid, pid_t tid);                 /* a thread's id in its own PID namespace, or 0 */
 uid_t procfs_user(pid_t pid);                                 /* the effective one, or (uid_t)-1 */
 char *procfs_program(pid_t pid);                              /* the kernel's name for it, or NULL */
 GString *procfs_arguments(pid_t pid);                         /* each ends with a NUL; or NULL */

@@ -52,11 +52,18 @@ static void *robust_list_of(pid_t tid)
     return syscall(SYS_get_robust_list, tid, &list, &length) == 0 ? list : NULL;
 }
 
+/* A thread's id in its own PID namespace, or 0. */
+static pid_t inner_tid_of(pid_t tid)
+{
+    struct procfs_numbers ids = procfs_numbers(tid, "status", "\nNSpid:");
+    return ids.count ? (pid_t)ids.at[ids.count - 1] : 0;
+}
+
 /* Gives whether it was known. */
 static bool add_task(struct tasks *tasks, pid_t tid)
 {
     void *list = robust_list_of(tid);
-    void *key = list ? list : GINT_TO_POINTER(procfs_inner_tid(tasks->pid, tid));
+    void *key = list ? list : GINT_TO_POINTER(inner_tid_of(tid));
     void *before = list ? g_tree_lookup(tasks->by_address, key) : g_hash_table_lookup(tasks->by_inner_tid, key);
     if (list)
         g_tree_insert(tasks->by_address, key, GINT_TO_POINTER(tid));
@@ -90,7 +97,7 @@ static bool add_tasks_from(struct tasks *tasks, DIR *folder, size_t position)
 }
 
 /* The kernel lists threads from the oldest, and counts them in the folder's links. A thread that had not begun when
- * its neighbours were read is found by a full search, which the failed ones pay for. */
+ * its neighbours were read is found by a full search, which is made once in count / FIRST_BATCH failed ones. */
 pid_t tasks_find(struct tasks *tasks, uint64_t pthread, pid_t inner_tid)
 {
     pid_t tid = look_up(tasks, pthread, inner_tid);
@@ -128,14 +135,9 @@ bool task_exists(pid_t pid, pid_t tid)
 struct task_schedule task_schedule_of(pid_t pid, pid_t tid)
 {
     g_autofree char *file = g_strdup_printf("task/%d/schedstat", tid);
-    g_autoptr(GString) line = procfs_read(pid, file, LINE_BYTES);
-    if (!line)
-        return (struct task_schedule){0};
-    char *rest;
-    struct task_schedule schedule = {.tid = tid, .ran_ns = g_ascii_strtoull(line->str, &rest, 10)};
-    schedule.queued_ns = g_ascii_strtoull(rest, &rest, 10);
-    schedule.switches = g_ascii_strtoull(rest, NULL, 10);
-    return schedule;
+    struct procfs_numbers counts = procfs_numbers(pid, file, "");
+    return (struct task_schedule){counts.count ? tid : 0, (uint64_t)counts.at[0], (uint64_t)counts.at[1],
+                                  (uint64_t)counts.at[2]};
 }
 
 uint64_t tasks_switches(pid_t pid)

@@ -14,9 +14,9 @@
 #define TASK_ID "0123456789abcdef0123456789abcdef-1234567890"
 #define POD "2c48913c-b29f-11e7-9350-020968147796"
 
-TestSuite(target, .timeout = TEST_TIMEOUT_SECONDS);
+TestSuite(proc, .timeout = TEST_TIMEOUT_SECONDS);
 
-Test(target, only_the_code_of_files_is_kept_of_the_mappings)
+Test(proc, only_the_code_of_files_is_kept_of_the_mappings)
 {
     g_autoptr(Maps) maps = maps_parse("1000-2000 r--p 00000000 08:01 7     /usr/bin/ruby\n"
                                       "2000-3000 r-xp 00001000 08:01 7     /usr/bin/ruby\n"
@@ -32,7 +32,7 @@ Test(target, only_the_code_of_files_is_kept_of_the_mappings)
     cr_expect_null(maps_find(maps, 0x3000));
 }
 
-Test(target, a_missing_process_is_reported_as_gone)
+Test(proc, a_missing_process_is_reported_as_gone)
 {
     g_autoptr(GError) of_maps = NULL;
     g_autoptr(GError) of_memory = NULL;
@@ -40,7 +40,7 @@ Test(target, a_missing_process_is_reported_as_gone)
     cr_expect(!memory_open(INT32_MAX, &of_memory) && error_is(of_memory, ERROR_GONE));
 }
 
-Test(target, a_string_is_read_up_to_the_edge_of_its_mapping)
+Test(proc, a_string_is_read_up_to_the_edge_of_its_mapping)
 {
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
     g_autoptr(Memory) memory = memory_open(getpid(), NULL);
@@ -56,7 +56,7 @@ Test(target, a_string_is_read_up_to_the_edge_of_its_mapping)
     cr_expect_eq(memory_word(memory, UINT64_MAX), 0);
 }
 
-Test(target, a_cache_of_pages_gives_what_its_source_would_in_fewer_reads)
+Test(proc, a_cache_of_pages_gives_what_its_source_would_in_fewer_reads)
 {
     g_autoptr(Vm) vm = vm_new("3.4.8", 1);
     vm_hide(vm, vm->address, 8);
@@ -75,7 +75,7 @@ Test(target, a_cache_of_pages_gives_what_its_source_would_in_fewer_reads)
     cr_expect_lt(cached_reads, reads);
 }
 
-Test(target, a_container_is_known_by_the_name_that_any_runtime_gives_its_group)
+Test(proc, a_container_is_known_by_the_name_that_any_runtime_gives_its_group)
 {
     static const char *const CASES[][2] = {
         {"0::/system.slice/docker-" ID ".scope\n", ID},
@@ -94,9 +94,26 @@ Test(target, a_container_is_known_by_the_name_that_any_runtime_gives_its_group)
         expect_text(cgroup_container_id(CASES[index][0]), CASES[index][1]);
 }
 
-Test(target, a_pod_is_known_under_either_cgroup_driver)
+Test(proc, a_pod_is_known_under_either_cgroup_driver)
 {
     expect_text(cgroup_pod_uid("4:cpu:/kubepods/burstable/pod" POD "/" ID "\n"), POD);
     expect_text(cgroup_pod_uid("0::/kubepods-burstable-pod2c48913c_b29f_11e7_9350_020968147796.slice/x.scope\n"), POD);
     expect_text(cgroup_pod_uid("0::/kubepods.slice/podman.service\n"), NULL);
+}
+
+Test(proc, a_service_is_the_innermost_unit_that_does_not_host_others)
+{
+    static const char *const CASES[][2] = {
+        {"0::/system.slice/shop.web.service\n", "shop.web"},
+        {"2:pids:/\n1:name=systemd:/system.slice/puma@2.service/workers\n", "puma"},
+        {"0::/user.slice/user@1000.service/app.slice/jobs.service\n", "jobs"},
+        {"0::/system.slice/shop.service/docker.service\n", "shop"},
+        {"0::/system.slice/docker.web.service\n", "docker.web"},
+        {"0::/user.slice/user@1000.service/init.scope\n", NULL},
+        {"0::/system.slice/sshd.service\n", NULL},
+        {"0::/system.slice/shop.service.d\n", NULL},
+        {"0::/.service\n", NULL},
+    };
+    for (size_t index = 0; index < G_N_ELEMENTS(CASES); index++)
+        expect_text(cgroup_service(CASES[index][0]), CASES[index][1]);
 }

@@ -3,7 +3,6 @@
 #include "util/os/files.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -25,6 +24,16 @@ struct failure {
     int changing_user;
 };
 
+pid_t fork_with_channel(int *channel)
+{
+    int ends[2] = {-1, -1};
+    pid_t pid = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
+    g_auto(descriptor) far_end = ends[pid != 0];
+    g_auto(descriptor) unused_end = pid < 0 ? ends[0] : -1;
+    *channel = pid < 0 ? -1 : ends[pid == 0];
+    return pid;
+}
+
 G_GNUC_NORETURN static void run_child(int channel, char *const *arguments, const struct credentials *credentials,
                                       bool spare_stdout)
 {
@@ -43,30 +52,19 @@ G_GNUC_NORETURN static void run_child(int channel, char *const *arguments, const
 struct command *command_prepare(char *const *arguments, const struct credentials *credentials, bool spare_stdout,
                                 GError **error)
 {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
-        fail_errno(error, "cannot start %s", arguments[0]);
-        return NULL;
-    }
-    pid_t pid = fork();
-    if (pid == 0) {
-        close(ends[0]);
-        run_child(ends[1], arguments, credentials, spare_stdout);
-    }
-    if (pid < 0)
-        fail_errno(error, "cannot start %s", arguments[0]);
-    close(ends[1]);
+    int channel;
+    pid_t pid = fork_with_channel(&channel);
+    if (pid == 0)
+        run_child(channel, arguments, credentials, spare_stdout);
     if (pid < 0) {
-        close(ends[0]);
+        fail_errno(error, "cannot start %s", arguments[0]);
         return NULL;
     }
 
     /* If our own parent left SIGCHLD ignored, the kernel would discard the command's status. */
     (void)signal(SIGCHLD, SIG_DFL);
-    struct command *command = g_new0(struct command, 1);
-    command->pid = pid;
-    command->channel = ends[0];
-    command->program = g_strdup(arguments[0]);
+    struct command *command = g_new(struct command, 1);
+    *command = (struct command){pid, channel, .program = g_strdup(arguments[0])};
     return command;
 }
 

@@ -11,7 +11,7 @@ enum {
 
 struct command;
 
-/* `account` may be NULL. With `spare_stdout`, what the command prints goes to stderr. */
+/* `credentials` may be NULL. With `spare_stdout`, what the command prints goes to stderr. */
 struct command *command_prepare(char *const *arguments, const struct credentials *credentials, bool spare_stdout,
                                 GError **error);
 
@@ -28,3 +28,6 @@ bool command_start(struct command *command, GError **error);
 
 bool command_has_ended(struct command *command);   /* does not wait */
 int command_status(const struct command *command); /* as a shell gives it, once it has ended */
+
+/* As fork(2), and gives each process one end of a socket that keeps message boundaries and closes on exec. */
+pid_t fork_with_channel(int *channel);

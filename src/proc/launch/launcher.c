@@ -68,7 +68,7 @@ static void run_once(int channel, char *const *arguments, int cpu)
     send_reply(channel, (struct launch_result){command_status(command), children_cpu_ns() - before_ns}, NULL);
 }
 
-static bool move_in(const char *folder, const struct credentials *credentials, int output, GError **error)
+static bool prepare_for_runs(const char *folder, const struct credentials *credentials, int output, GError **error)
 {
     if (credentials && !credentials_become(credentials))
         return fail_errno(error, "cannot change user to run the command");
@@ -86,7 +86,7 @@ G_GNUC_NORETURN static void serve(int channel, int output, const char *folder, c
                                   const struct credentials *credentials)
 {
     GError *problem = NULL;
-    bool ready = move_in(folder, credentials, output, &problem);
+    bool ready = prepare_for_runs(folder, credentials, output, &problem);
     send_reply(channel, (struct launch_result){0}, problem);
     for (int cpu; ready && recv(channel, &cpu, sizeof(cpu), 0) == sizeof(cpu);)
         run_once(channel, arguments, cpu);
@@ -104,20 +104,14 @@ static bool await_reply(const struct launcher *launcher, GError **error)
 struct launcher *launcher_new(const char *folder, char *const *arguments, const struct credentials *credentials,
                               GError **error)
 {
-    int ends[2] = {-1, -1};
     struct launcher *launcher = g_new(struct launcher, 1);
-    launcher->output = memfd_create("output", MFD_CLOEXEC);
-    bool opened = launcher->output >= 0 && fcntl(launcher->output, F_SETFL, O_APPEND) == 0 &&
-                  socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0;
-    launcher->channel = ends[0];
-    launcher->pid = opened ? fork() : -1;
-    if (launcher->pid == 0) {
-        close(ends[0]);
-        serve(ends[1], launcher->output, folder, arguments, credentials);
-    }
+    *launcher = (struct launcher){.pid = -1, .channel = -1, .output = memfd_create("output", MFD_CLOEXEC)};
+    if (launcher->output >= 0 && fcntl(launcher->output, F_SETFL, O_APPEND) == 0)
+        launcher->pid = fork_with_channel(&launcher->channel);
+    if (launcher->pid == 0)
+        serve(launcher->channel, launcher->output, folder, arguments, credentials);
     if (launcher->pid < 0)
         fail_errno(error, "cannot start %s", arguments[0]);
-    close(ends[1]);
     if (launcher->pid > 0 && await_reply(launcher, error))
         return launcher;
     launcher_free(launcher);

@@ -17,7 +17,7 @@ struct launch_result {
     uint64_t cpu_ns; /* of the command, and of the children that it waited for */
 };
 
-/* `account` may be NULL. It fails if that user cannot enter the folder. */
+/* `credentials` may be NULL. It fails if that user cannot enter the folder. */
 struct launcher *launcher_new(const char *folder, char *const *arguments, const struct credentials *credentials,
                               GError **error);
 void launcher_free(struct launcher *launcher); /* a run in progress is left to run */

@@ -12,25 +12,36 @@ enum {
     MAX_MEMBERSHIP_BYTES = 64 * 1024,
     MAX_MEMBERS_BYTES = 4 * 1024 * 1024,
     MAX_MOUNTINFO_BYTES = 64 * 1024 * 1024,
-    CONTAINER_ID_DIGITS = 64,
-    TASK_ID_DIGITS = 32, /* Amazon ECS on Fargate: a task's id, a dash and a number */
-    UID_LENGTH = 36,
-    STATIC_POD_UID_LENGTH = 32,
-    MOUNT_ROOT = 3, /* fields of a line of mountinfo */
-    MOUNT_POINT = 4,
 };
 
-#define HEX_DIGITS "0123456789abcdef"
+/* A line of membership is "NUMBER:CONTROLLER,CONTROLLER:NAME", with no controllers in version 2. After INNERMOST, a
+ * pattern is tried at the start of each folder of each line's name, from the last folder of the first line. */
+#define INNERMOST "^.*/"
+#define IN_FOLDER "[^/\\n]"
 
-/* A group in one hierarchy. */
-struct group {
-    GStrv controllers; /* its mount's options; NULL in version 2 */
+/* Runtimes name a group "ID", "docker-ID.scope", "cri-containerd-ID.scope", "x.slice:cri-containerd:ID" and so on. */
+static const char CONTAINER_ID[] =
+    INNERMOST "(?!" IN_FOLDER "*conmon)"            /* a container's monitor runs beside it, under its id */
+              "(?|([0-9a-f]{32}-\\d" IN_FOLDER "*)" /* Amazon ECS on Fargate: a task's id and a number */
+              "|" IN_FOLDER "*?(?<![0-9a-f])([0-9a-f]{64})(?![0-9a-f]))";
+
+/* "podUID", or under systemd "kubepods-burstable-podUID.slice" with underscores for the dashes. A static pod's uid has
+ * 32 digits. */
+static const char POD_UID[] = INNERMOST IN_FOLDER "*?pod([0-9a-f_-]{36}|[0-9a-f_-]{32})(?![0-9a-f_-])";
+
+/* "user@1000.service" is a user's whole session, and the services of container runtimes hold others' processes. */
+static const char SERVICE[] = INNERMOST "(?!(?:user|docker|containerd|sshd?|crond?)(?:@|\\.service(?:/|$)))"
+                                        "([^/@\\n]+)(?:@" IN_FOLDER "*)?\\.service(?:/|$)";
+
+/* In mountinfo: a mount's root, its mount point, the kind of file system and its options. */
+static const char CGROUP_MOUNT[] = "^(?:\\S+ ){3}(\\S+) (\\S+) .*? - (cgroup2?) \\S* (\\S+)$";
+
+/* A group in one hierarchy. Under version 1, a name may stand in several. */
+struct cgroup {
+    GRegex *line; /* finds the name in this hierarchy's line of a membership */
     char *name;
     char *origin; /* the group that our cgroup namespace calls "/" */
-};
-
-struct cgroup {
-    GArray *groups; /* under version 1, a name may stand in several hierarchies */
+    struct cgroup *next;
 };
 
 char *cgroup_membership(pid_t pid)
@@ -39,80 +50,49 @@ char *cgroup_membership(pid_t pid)
     return text ? g_string_free(text, FALSE) : NULL;
 }
 
-/* Runtimes name a group "ID", "docker-ID.scope", "cri-containerd-ID.scope", "x.slice:cri-containerd:ID" and so on. */
-static char *container_id_in(const char *segment)
+static GRegex *compile(const char *pattern)
 {
-    /* A container's monitor runs beside it, under its id. */
-    if (strstr(segment, "conmon"))
-        return NULL;
-    for (const char *at = segment; *at; at++) {
-        size_t digits = strspn(at, HEX_DIGITS);
-        if (digits == CONTAINER_ID_DIGITS)
-            return g_strndup(at, digits);
-        if (at == segment && digits == TASK_ID_DIGITS && at[digits] == '-' && g_ascii_isdigit(at[digits + 1]))
-            return g_strdup(segment);
-        at += digits > 0 ? digits - 1 : 0;
-    }
-    return NULL;
+    return g_regex_new(pattern, G_REGEX_RAW | G_REGEX_MULTILINE | G_REGEX_NEWLINE_LF, 0, NULL);
 }
 
-/* "podUID", or under systemd "kubepods-burstable-podUID.slice" with underscores for the dashes. */
-static char *pod_uid_in(const char *segment)
+static char *first_capture(const GRegex *regex, const char *text)
 {
-    for (const char *at = segment; (at = strstr(at, "pod")); at++) {
-        const char *uid = at + strlen("pod");
-        size_t length = strspn(uid, HEX_DIGITS "-_");
-        if (length == UID_LENGTH || length == STATIC_POD_UID_LENGTH)
-            return g_strdelimit(g_strndup(uid, length), "_", '-');
-    }
-    return NULL;
+    g_autoptr(GMatchInfo) match = NULL;
+    return text && g_regex_match(regex, text, 0, &match) ? g_match_info_fetch(match, 1) : NULL;
 }
 
-/* "user@1000.service" is a user's whole session, and the services of container runtimes hold others' processes. */
-static char *service_in(const char *segment)
+/* Compiles the pattern at its first use. */
+static char *find(GRegex **regex, const char *pattern, const char *membership)
 {
-    static const char *const HOSTS[] = {"user", "docker", "containerd", "ssh", "sshd", "cron", "crond", NULL};
-    if (!g_str_has_suffix(segment, ".service"))
-        return NULL;
-    g_autofree char *name = g_strndup(segment, MIN(strcspn(segment, "@"), strlen(segment) - strlen(".service")));
-    return name[0] && !g_strv_contains(HOSTS, name) ? g_steal_pointer(&name) : NULL;
-}
-
-/* The innermost match, in the first hierarchy that has one. */
-static char *find_in_segments(const char *membership, char *(*find)(const char *segment))
-{
-    g_auto(GStrv) lines = g_strsplit(membership, "\n", -1);
-    for (char **line = lines; *line; line++) {
-        g_auto(GStrv) segments = g_strsplit(*line, "/", -1);
-        for (guint index = g_strv_length(segments); index-- > 1;) {
-            char *found = find(segments[index]);
-            if (found)
-                return found;
-        }
-    }
-    return NULL;
+    if (g_once_init_enter(regex))
+        g_once_init_leave(regex, compile(pattern));
+    return first_capture(*regex, membership);
 }
 
 char *cgroup_container_id(const char *membership)
 {
-    g_autofree char *id = find_in_segments(membership, container_id_in);
+    static GRegex *regex;
+    g_autofree char *id = find(&regex, CONTAINER_ID, membership);
     return id && g_str_is_ascii(id) ? g_steal_pointer(&id) : NULL;
 }
 
 char *cgroup_pod_uid(const char *membership)
 {
-    return find_in_segments(membership, pod_uid_in);
+    static GRegex *regex;
+    char *uid = find(&regex, POD_UID, membership);
+    return uid ? g_strdelimit(uid, "_", '-') : NULL;
 }
 
 char *cgroup_service(const char *membership)
 {
-    return find_in_segments(membership, service_in);
+    static GRegex *regex;
+    return find(&regex, SERVICE, membership);
 }
 
 char *container_id_of(pid_t pid)
 {
     g_autofree char *membership = cgroup_membership(pid);
-    return membership ? cgroup_container_id(membership) : NULL;
+    return cgroup_container_id(membership);
 }
 
 /* What follows `folder` in `path`, if that is the folder or lies in it. */
@@ -126,14 +106,6 @@ static bool is_group(const char *folder)
 {
     g_autofree char *members = g_build_filename(folder, "cgroup.procs", NULL);
     return access(members, F_OK) == 0;
-}
-
-static void clear_group(gpointer data)
-{
-    struct group *group = data;
-    g_strfreev(group->controllers);
-    g_free(group->name);
-    g_free(group->origin);
 }
 
 /* The kernel names a group from the root of the reader's cgroup namespace, climbing with ".." to those outside it.
@@ -151,21 +123,12 @@ static char *resolve(const char *origin, const char *name)
     return g_canonicalize_filename(joined + strspn(joined, "/"), "/");
 }
 
-/* A line is "NUMBER:CONTROLLER,CONTROLLER:NAME", with no controllers in version 2. */
-static char *name_in_hierarchy(const struct group *group, const char *membership)
+/* A line's first controller is among its hierarchy's mount options, which are "" here for version 2. */
+static GRegex *line_of_hierarchy(const char *options)
 {
-    g_auto(GStrv) lines = g_strsplit(membership, "\n", -1);
-    for (char **line = lines; *line; line++) {
-        g_auto(GStrv) fields = g_strsplit(*line, ":", 3);
-        if (g_strv_length(fields) < 3)
-            continue;
-        char *first_controller = fields[1];
-        *strchrnul(first_controller, ',') = '\0';
-        if (group->controllers ? g_strv_contains((const char *const *)group->controllers, first_controller)
-                               : !first_controller[0])
-            return g_strdup(fields[2]);
-    }
-    return NULL;
+    g_autofree char *controllers = g_strdelimit(g_regex_escape_string(options, -1), ",", '|');
+    g_autofree char *pattern = g_strdup_printf("^\\d+:(?:%s)(?:,[^:]*)?:(.*)", controllers);
+    return compile(pattern);
 }
 
 static bool lists_us(const char *folder, const char *name)
@@ -179,10 +142,10 @@ static bool lists_us(const char *folder, const char *name)
 
 /* A container that is given the host's hierarchy sees that mount's root as "/../..". This says how deep the root of
  * its namespace lies, but not where: that is the group at this depth under which the profiler itself is listed. */
-static char *find_origin(const struct group *group, const char *point, const char *root)
+static char *find_origin(const GRegex *line, const char *point, const char *root)
 {
     g_autofree char *membership = cgroup_membership(getpid());
-    g_autofree char *own = membership ? name_in_hierarchy(group, membership) : NULL;
+    g_autofree char *own = first_capture(line, membership);
     g_autoptr(GString) pattern = g_string_new(point);
     for (const char *rest; (rest = path_below(root, "/..")); root = rest)
         g_string_append(pattern, "/*");
@@ -198,73 +161,62 @@ static char *find_origin(const struct group *group, const char *point, const cha
     return origin;
 }
 
-/* Adds the group that `path` names in this mount, if it is one of cgroups and has it. */
-static void add_from_mount(struct cgroup *cgroup, const char *line, const char *path, const char *folder)
+/* The group that `path` names in this mount, or NULL. `folder` is its real path, if it is a group's folder. */
+static struct cgroup *group_in_mount(const GMatchInfo *mount, const char *path, const char *folder)
 {
-    g_auto(GStrv) halves = g_strsplit(line, " - ", 2);
-    if (g_strv_length(halves) < 2 || !g_str_has_prefix(halves[1], "cgroup"))
-        return;
-    g_auto(GStrv) fields = g_strsplit(halves[0], " ", -1);
-    g_auto(GStrv) filesystem = g_strsplit(halves[1], " ", 3);
-    if (g_strv_length(fields) <= MOUNT_POINT || g_strv_length(filesystem) < 3)
-        return;
-    g_autofree char *root = g_strcompress(fields[MOUNT_ROOT]);
-    g_autofree char *point = g_strcompress(fields[MOUNT_POINT]);
-
-    struct group group = {
-        .controllers = strcmp(filesystem[0], "cgroup2") == 0 ? NULL : g_strsplit(filesystem[2], ",", -1),
-    };
+    g_auto(GStrv) fields = g_match_info_fetch_all(mount);
+    g_autofree char *root = g_strcompress(fields[1]);
+    g_autofree char *point = g_strcompress(fields[2]);
+    g_autoptr(GRegex) line = line_of_hierarchy(g_str_equal(fields[3], "cgroup2") ? "" : fields[4]);
     bool above_us = path_below(root, "/..") != NULL;
     const char *top = above_us ? "/" : root;
-    group.origin = above_us ? find_origin(&group, point, root) : g_strdup("/");
+    g_autofree char *origin = above_us ? find_origin(line, point, root) : g_strdup("/");
+    if (!origin)
+        return NULL;
 
-    g_autofree char *name = group.origin ? resolve(group.origin, path) : NULL;
-    const char *within = NULL;
-    if (group.origin && (folder || name))
-        within = folder ? path_below(folder, point) : path_below(name, top);
+    g_autofree char *name = resolve(origin, path);
+    const char *within = folder ? path_below(folder, point) : name ? path_below(name, top) : NULL;
     g_autofree char *place = within ? g_build_filename(point, within, NULL) : NULL;
-    if (!place || !is_group(place)) {
-        clear_group(&group);
-        return;
-    }
-    group.name = resolve(top, within);
-    g_array_append_val(cgroup->groups, group);
+    if (!place || !is_group(place))
+        return NULL;
+    struct cgroup group = {g_steal_pointer(&line), resolve(top, within), g_steal_pointer(&origin), NULL};
+    return g_memdup2(&group, sizeof(group));
 }
 
 struct cgroup *cgroup_new(const char *path, GError **error)
 {
-    struct cgroup *cgroup = g_new(struct cgroup, 1);
-    cgroup->groups = g_array_new(FALSE, FALSE, sizeof(struct group));
-    g_array_set_clear_func(cgroup->groups, clear_group);
-
     g_autofree char *folder = is_group(path) ? realpath(path, NULL) : NULL;
     g_autoptr(GString) mounts = procfs_read(getpid(), "mountinfo", MAX_MOUNTINFO_BYTES);
-    g_auto(GStrv) lines = g_strsplit(mounts ? mounts->str : "", "\n", -1);
-    for (char **line = lines; *line; line++)
-        add_from_mount(cgroup, *line, path, folder);
-
-    if (cgroup->groups->len == 0) {
+    g_autoptr(GRegex) regex = compile(CGROUP_MOUNT);
+    g_autoptr(GMatchInfo) mount = NULL;
+    struct cgroup *first = NULL;
+    struct cgroup **end = &first;
+    for (g_regex_match(regex, mounts ? mounts->str : "", 0, &mount); g_match_info_matches(mount);
+         g_match_info_next(mount, NULL))
+        if ((*end = group_in_mount(mount, path, folder)))
+            end = &(*end)->next;
+    if (!first)
         fail(error, "there is no cgroup %s; give a folder under /sys/fs/cgroup, or a name from /proc/PID/cgroup", path);
-        g_clear_pointer(&cgroup, cgroup_free);
-    }
-    return cgroup;
+    return first;
 }
 
 void cgroup_free(struct cgroup *cgroup)
 {
-    if (!cgroup)
-        return;
-    g_array_unref(cgroup->groups);
-    g_free(cgroup);
+    for (struct cgroup *next; cgroup; cgroup = next) {
+        next = cgroup->next;
+        g_regex_unref(cgroup->line);
+        g_free(cgroup->name);
+        g_free(cgroup->origin);
+        g_free(cgroup);
+    }
 }
 
 bool cgroup_contains(const struct cgroup *cgroup, const char *membership)
 {
-    for (guint index = 0; index < cgroup->groups->len; index++) {
-        const struct group *group = &g_array_index(cgroup->groups, struct group, index);
-        g_autofree char *relative = name_in_hierarchy(group, membership);
-        g_autofree char *name = relative ? resolve(group->origin, relative) : NULL;
-        if (name && path_below(name, group->name))
+    for (; cgroup; cgroup = cgroup->next) {
+        g_autofree char *relative = first_capture(cgroup->line, membership);
+        g_autofree char *name = relative ? resolve(cgroup->origin, relative) : NULL;
+        if (name && path_below(name, cgroup->name))
             return true;
     }
     return false;

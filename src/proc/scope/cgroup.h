@@ -1,11 +1,12 @@
-/* Control groups, version 1 and 2, and the containers and pods that their names give away. */
+/* Control groups, version 1 and 2, and the containers and pods that their names identify. */
 #pragma once
 
 #include "util/errors.h"
 
 #include <sys/types.h>
 
-/* The text of /proc/PID/cgroup, which the functions below take as `membership`; NULL if the process has gone. */
+/* The text of /proc/PID/cgroup, which the functions below take as `membership`; NULL, which they take
+ * too, if the process has gone. */
 char *cgroup_membership(pid_t pid);
 
 /* NULL if there is none. */

@@ -21,7 +21,7 @@ enum {
 };
 
 /* The kubelet keeps a link POD_NAMESPACE_CONTAINER-ID.log for each. */
-static char *ask_the_kubelet(const char *id)
+static char *name_from_kubelet(const char *id)
 {
     g_autofree char *ending = g_strdup_printf("-%s.log", id);
     g_autoptr(GDir) logs = g_dir_open(CONTAINER_LOGS, 0, NULL);
@@ -40,7 +40,7 @@ static json_t *read_json(const char *path)
     return text ? json_parse(text->str, text->len, NULL) : NULL;
 }
 
-static char *ask_docker(const char *id)
+static char *name_from_docker(const char *id)
 {
     g_autofree char *path = g_build_filename(DOCKER_FOLDER, id, "config.v2.json", NULL);
     g_autoptr(json_t) config = read_json(path);
@@ -48,7 +48,7 @@ static char *ask_docker(const char *id)
     return name ? g_strdup(name + (*name == '/')) : NULL;
 }
 
-static char *ask_podman(const char *id)
+static char *name_from_podman(const char *id)
 {
     g_autoptr(json_t) containers = read_json(PODMAN_LIST);
     for (size_t index = 0; index < json_array_size(containers); index++) {
@@ -61,13 +61,13 @@ static char *ask_podman(const char *id)
 
 char *container_name_of(const char *id)
 {
-    char *name = ask_the_kubelet(id);
-    name = name ? name : ask_docker(id);
-    return name ? name : ask_podman(id);
+    char *name = name_from_kubelet(id);
+    name = name ? name : name_from_docker(id);
+    return name ? name : name_from_podman(id);
 }
 
 /* The kubelet keeps a folder NAMESPACE_NAME_UID for each pod. Unlike the pod's own files, it cannot be forged. */
-static bool ask_the_node(struct pod *pod)
+static bool read_names_on_node(struct pod *pod)
 {
     g_autoptr(GDir) logs = g_dir_open(POD_LOGS, 0, NULL);
     for (const char *folder; logs && (folder = g_dir_read_name(logs));) {
@@ -90,7 +90,7 @@ static char *name_in_file(pid_t pid, const char *path)
     return *name ? text_from_bytes(name, strlen(name)) : NULL;
 }
 
-static void ask_the_pod(struct pod *pod, pid_t pid)
+static void read_names_in_pod(struct pod *pod, pid_t pid)
 {
     pod->namespace = name_in_file(pid, NAMESPACE_FILE);
     pod->name = procfs_variable(pid, "HOSTNAME");
@@ -101,13 +101,13 @@ static void ask_the_pod(struct pod *pod, pid_t pid)
 struct pod *pod_of(pid_t pid)
 {
     g_autofree char *membership = cgroup_membership(pid);
-    char *uid = membership ? cgroup_pod_uid(membership) : NULL;
+    char *uid = cgroup_pod_uid(membership);
     if (!uid)
         return NULL;
     struct pod *pod = g_new0(struct pod, 1);
     pod->uid = uid;
-    if (!ask_the_node(pod))
-        ask_the_pod(pod, pid);
+    if (!read_names_on_node(pod))
+        read_names_in_pod(pod, pid);
     return pod;
 }
 

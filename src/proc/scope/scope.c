@@ -18,7 +18,7 @@ struct scope {
     struct cgroup *cgroup;
     char *name; /* of a container or a pod */
     GRegex *pattern;
-    GArray *own_line; /* the profiler and its ancestors, whose command lines hold the pattern */
+    GArray *own_ancestry; /* the profiler and its ancestors, whose command lines hold the pattern */
 };
 
 static pid_t parent_of(pid_t pid)
@@ -105,8 +105,8 @@ static bool take_pattern(struct scope *scope, const char *argument, GError **err
         g_prefix_error(error, "--match: ");
         return false;
     }
-    for (pid_t pid = getpid(); pid > 0 && scope->own_line->len < MAX_GENERATIONS; pid = parent_of(pid))
-        g_array_append_val(scope->own_line, pid);
+    for (pid_t pid = getpid(); pid > 0 && scope->own_ancestry->len < MAX_GENERATIONS; pid = parent_of(pid))
+        g_array_append_val(scope->own_ancestry, pid);
     return true;
 }
 
@@ -139,7 +139,7 @@ static struct scope *empty_scope(enum scope_kind kind)
     struct scope *scope = g_new0(struct scope, 1);
     scope->kind = kind;
     scope->pids = g_array_new(FALSE, FALSE, sizeof(pid_t));
-    scope->own_line = g_array_new(FALSE, FALSE, sizeof(pid_t));
+    scope->own_ancestry = g_array_new(FALSE, FALSE, sizeof(pid_t));
     return scope;
 }
 
@@ -161,7 +161,7 @@ void scope_free(struct scope *scope)
     if (!scope)
         return;
     g_array_unref(scope->pids);
-    g_array_unref(scope->own_line);
+    g_array_unref(scope->own_ancestry);
     cgroup_free(scope->cgroup);
     g_free(scope->name);
     g_clear_pointer(&scope->pattern, g_regex_unref);
@@ -185,7 +185,7 @@ bool scope_names(const struct scope *scope, pid_t pid)
         return holds(scope->pids, pid);
     case SCOPE_CGROUP: {
         g_autofree char *membership = cgroup_membership(pid);
-        return membership && cgroup_contains(scope->cgroup, membership);
+        return cgroup_contains(scope->cgroup, membership);
     }
     case SCOPE_CONTAINER: {
         g_autofree char *id = container_id_of(pid);
@@ -196,7 +196,7 @@ bool scope_names(const struct scope *scope, pid_t pid)
         return pod && pod_is_called(pod, scope->name);
     }
     case SCOPE_MATCH: {
-        g_autofree char *title = holds(scope->own_line, pid) ? NULL : procfs_title(pid);
+        g_autofree char *title = holds(scope->own_ancestry, pid) ? NULL : procfs_title(pid);
         return title && g_regex_match(scope->pattern, title, 0, NULL);
     }
     case SCOPE_HOST:
