@@ -13,12 +13,12 @@ enum {
 };
 
 /* Of either stack, from the leaf's side. */
-struct span {
+struct frame_range {
     uint32_t first;
     uint32_t end;
 };
 
-struct weaving {
+struct merging {
     struct backtrace *backtrace;
     const struct machine_stack *stack;
     bool whole;
@@ -26,28 +26,28 @@ struct weaving {
     bool gaps[SAMPLE_MAX_KEYS];         /* for each Ruby frame, whether one goes above it */
 };
 
-static const struct ruby_frame *method_at(const struct weaving *weaving, uint32_t index)
+static const struct ruby_frame *method_at(const struct merging *merging, uint32_t index)
 {
-    return weaving->backtrace->entries[index].frame;
+    return merging->backtrace->entries[index].frame;
 }
 
-static struct span run_from(const struct backtrace *backtrace, uint32_t first)
+static struct frame_range run_from(const struct backtrace *backtrace, uint32_t first)
 {
-    struct span run = {first, first};
+    struct frame_range run = {first, first};
     while (run.end < backtrace->count && backtrace->entries[run.end].frame->function)
         run.end++;
     return run;
 }
 
-static struct span stretch_from(const struct machine_stack *stack, uint32_t first)
+static struct frame_range stretch_from(const struct machine_stack *stack, uint32_t first)
 {
-    struct span stretch = {first, first};
+    struct frame_range stretch = {first, first};
     while (stretch.end < stack->count && !stack->frames[stretch.end].runs_ruby)
         stretch.end++;
     return stretch;
 }
 
-static bool has_extension(const struct backtrace *backtrace, struct span run)
+static bool has_extension(const struct backtrace *backtrace, struct frame_range run)
 {
     for (uint32_t index = run.first; index < run.end; index++)
         if (backtrace->entries[index].frame->kind == FRAME_KIND_EXTENSION)
@@ -55,7 +55,7 @@ static bool has_extension(const struct backtrace *backtrace, struct span run)
     return false;
 }
 
-static bool leaves_vm(const struct machine_stack *stack, struct span stretch)
+static bool leaves_vm(const struct machine_stack *stack, struct frame_range stretch)
 {
     for (uint32_t index = stretch.first; index < stretch.end; index++)
         if (!stack->frames[index].in_vm)
@@ -66,44 +66,44 @@ static bool leaves_vm(const struct machine_stack *stack, struct span stretch)
 bool merge_stacks_needs_root(const struct backtrace *backtrace)
 {
     uint32_t top = run_from(backtrace, 0).end;
-    return top == backtrace->count || has_extension(backtrace, (struct span){top, backtrace->count});
+    return top == backtrace->count || has_extension(backtrace, (struct frame_range){top, backtrace->count});
 }
 
-enum likeness {
-    UNLIKE,
+enum match {
+    NO_MATCH,
     SAME_FILE,
     SAME_FUNCTION,
 };
 
-static enum likeness likeness_of(const struct machine_frame *frame, const struct ruby_frame *method)
+static enum match match_of(const struct machine_frame *frame, const struct ruby_frame *method)
 {
     if (method->function < frame->region->start || method->function >= frame->region->end)
-        return UNLIKE;
+        return NO_MATCH;
     if (method->function - frame->bias == frame->site->function->start)
         return SAME_FUNCTION;
-    return frame->in_vm ? UNLIKE : SAME_FILE;
+    return frame->in_vm ? NO_MATCH : SAME_FILE;
 }
 
-static enum likeness best_likeness(const struct weaving *weaving, struct span stretch, struct span run)
+static enum match best_match(const struct merging *merging, struct frame_range stretch, struct frame_range run)
 {
-    enum likeness best = UNLIKE;
+    enum match best = NO_MATCH;
     for (uint32_t method = run.first; method < run.end; method++) {
         for (uint32_t index = stretch.first; index < stretch.end && best != SAME_FUNCTION; index++) {
-            const struct machine_frame *frame = &weaving->stack->frames[index];
+            const struct machine_frame *frame = &merging->stack->frames[index];
             /* FFI makes its methods' functions at run time, so they are in no file. */
-            enum likeness likeness = !frame->in_vm && !method_at(weaving, method)->file[0]
-                                         ? SAME_FILE
-                                         : likeness_of(frame, method_at(weaving, method));
-            best = MAX(best, likeness);
+            enum match match = !frame->in_vm && !method_at(merging, method)->file[0]
+                                   ? SAME_FILE
+                                   : match_of(frame, method_at(merging, method));
+            best = MAX(best, match);
         }
     }
     return best;
 }
 
-static void mark_gap(struct weaving *weaving, uint32_t method)
+static void mark_gap(struct merging *merging, uint32_t method)
 {
-    weaving->gaps[method] = true;
-    weaving->whole = false;
+    merging->gaps[method] = true;
+    merging->whole = false;
 }
 
 static struct code_site *vm_site(const struct machine_stack *stack, uint32_t index)
@@ -121,98 +121,98 @@ static void learn_from_caller(const struct machine_stack *stack, uint32_t index)
     site->calls_methods = true;
     for (uint32_t depth = 0; depth < DISPATCH_DEPTH && site && site->calls_indirectly;
          depth++, site = vm_site(stack, ++index))
-        if (!site->function->named && site->function->role == ROLE_WORKER)
+        if (!site->function->named && site->function->role == ROLE_OTHER)
             site->function->role = ROLE_DISPATCH;
 }
 
 /* Going up from the root with `current` entered, gives the method that the frame at `index` is in. */
-static uint32_t method_entered(const struct weaving *weaving, uint32_t index, struct span run, uint32_t current)
+static uint32_t method_entered(const struct merging *merging, uint32_t index, struct frame_range run, uint32_t current)
 {
-    const struct machine_frame *frame = &weaving->stack->frames[index];
-    const struct code_site *caller = vm_site(weaving->stack, index + 1);
+    const struct machine_frame *frame = &merging->stack->frames[index];
+    const struct code_site *caller = vm_site(merging->stack, index + 1);
     if (current == run.first)
         return current;
     if (caller && caller->calls_methods)
         return current - 1;
 
-    bool at_home = current < run.end && likeness_of(frame, method_at(weaving, current)) != UNLIKE;
+    bool in_current = current < run.end && match_of(frame, method_at(merging, current)) != NO_MATCH;
     bool by_pointer = !caller || caller->calls_indirectly;
     for (uint32_t method = current; method-- > run.first;) {
-        enum likeness likeness = likeness_of(frame, method_at(weaving, method));
-        if (likeness == SAME_FUNCTION && by_pointer &&
-            (!at_home || vm_site(weaving->stack, index + 1) ||
-             method_at(weaving, method)->kind != FRAME_KIND_EXTENSION)) {
-            learn_from_caller(weaving->stack, index + 1);
+        enum match match = match_of(frame, method_at(merging, method));
+        if (match == SAME_FUNCTION && by_pointer &&
+            (!in_current || vm_site(merging->stack, index + 1) ||
+             method_at(merging, method)->kind != FRAME_KIND_EXTENSION)) {
+            learn_from_caller(merging->stack, index + 1);
             return method;
         }
-        if (likeness == SAME_FILE && !at_home)
+        if (match == SAME_FILE && !in_current)
             return method;
     }
     return current;
 }
 
-/* Shares a stretch among the methods of its run, and gives the last that was entered. */
-static uint32_t share(struct weaving *weaving, struct span stretch, struct span run)
+/* Divides a stretch among the methods of its run, and gives the last that was entered. */
+static uint32_t assign_stretch(struct merging *merging, struct frame_range stretch, struct frame_range run)
 {
     uint32_t current = run.end;
     for (uint32_t index = stretch.end; index-- > stretch.first;) {
-        current = method_entered(weaving, index, run, current);
-        weaving->owners[index] = current < weaving->backtrace->count ? (uint16_t)current : HIDDEN;
+        current = method_entered(merging, index, run, current);
+        merging->owners[index] = current < merging->backtrace->count ? (uint16_t)current : HIDDEN;
     }
     return current;
 }
 
 static bool is_dispatch(const struct machine_frame *frame)
 {
-    return frame->runs_ruby || (frame->in_vm && frame->site->function->role != ROLE_WORKER);
+    return frame->runs_ruby || (frame->in_vm && frame->site->function->role != ROLE_OTHER);
 }
 
-static void give(struct weaving *weaving, struct span stretch, uint16_t owner)
+static void set_owner(struct merging *merging, struct frame_range stretch, uint16_t owner)
 {
     for (uint32_t index = stretch.first; index < stretch.end; index++)
-        weaving->owners[index] = owner;
+        merging->owners[index] = owner;
 }
 
 /* For a stripped Ruby whose dispatch has not been learnt yet. */
-static void hide_likely_dispatch(struct weaving *weaving, struct span stretch)
+static void hide_likely_dispatch(struct merging *merging, struct frame_range stretch)
 {
     for (uint32_t index = stretch.end; index-- > 1 && stretch.end - index <= DISPATCH_DEPTH;) {
-        const struct code_site *site = vm_site(weaving->stack, index);
+        const struct code_site *site = vm_site(merging->stack, index);
         if (!site || !site->calls_indirectly || site->function->named)
             break;
-        weaving->owners[index] = HIDDEN;
+        merging->owners[index] = HIDDEN;
     }
 }
 
-static void share_leaf(struct weaving *weaving, struct span stretch, struct span run)
+static void assign_leaf(struct merging *merging, struct frame_range stretch, struct frame_range run)
 {
-    uint32_t reached = share(weaving, stretch, run);
+    uint32_t reached = assign_stretch(merging, stretch, run);
     if (reached == 0)
         return;
     /* The leaf's function has not been called yet, or made a tail call. Its frames are those past the dispatch. */
-    struct span past = {0, 0};
-    while (past.end < stretch.end && !is_dispatch(&weaving->stack->frames[past.end]))
+    struct frame_range past = {0, 0};
+    while (past.end < stretch.end && !is_dispatch(&merging->stack->frames[past.end]))
         past.end++;
-    bool bounded = past.end == 0 || (past.end < stretch.end && weaving->owners[past.end] == weaving->owners[0]);
+    bool bounded = past.end == 0 || (past.end < stretch.end && merging->owners[past.end] == merging->owners[0]);
     if (bounded || run.end == 1) {
-        give(weaving, past, 0);
+        set_owner(merging, past, 0);
         if (!bounded && reached == run.end)
-            hide_likely_dispatch(weaving, past);
+            hide_likely_dispatch(merging, past);
     } else {
-        give(weaving, past, HIDDEN);
-        mark_gap(weaving, 0);
+        set_owner(merging, past, HIDDEN);
+        mark_gap(merging, 0);
     }
 }
 
 /* Gives whether the stretch is the leaf's after all. For a moment, a block or a method that C has called is on the
  * Ruby stack while nothing runs it yet, and the stretch is still that of the C method below. */
-static bool place_leaf(struct weaving *weaving, struct span stretch, struct span run)
+static bool place_leaf(struct merging *merging, struct frame_range stretch, struct frame_range run)
 {
-    enum likeness below = run.end == 0 ? best_likeness(weaving, stretch, run_from(weaving->backtrace, 1)) : UNLIKE;
-    if (below == UNLIKE || (below == SAME_FILE && !method_at(weaving, 1)->file[0]))
-        share_leaf(weaving, stretch, run);
+    enum match below = run.end == 0 ? best_match(merging, stretch, run_from(merging->backtrace, 1)) : NO_MATCH;
+    if (below == NO_MATCH || (below == SAME_FILE && !method_at(merging, 1)->file[0]))
+        assign_leaf(merging, stretch, run);
     else if (below == SAME_FILE)
-        mark_gap(weaving, 0);
+        mark_gap(merging, 0);
     return below != SAME_FUNCTION;
 }
 
@@ -220,40 +220,40 @@ struct pairing {
     uint32_t run_count;
     uint32_t stretch_count;
     bool stray; /* some frames from outside the VM have no run */
-    struct span runs[MAX_PAIRS];
-    struct span stretches[MAX_PAIRS];
-    enum likeness wanted[MAX_PAIRS]; /* the best that each stretch has with any run */
+    struct frame_range runs[MAX_PAIRS];
+    struct frame_range stretches[MAX_PAIRS];
+    enum match wanted[MAX_PAIRS]; /* the best that each stretch has with any run */
 };
 
-static void list_runs(struct weaving *weaving, struct pairing *pairing, uint32_t first)
+static void list_runs(struct merging *merging, struct pairing *pairing, uint32_t first)
 {
-    for (struct span run; first < weaving->backtrace->count; first = run.end + 1) {
-        run = run_from(weaving->backtrace, first);
-        if (!has_extension(weaving->backtrace, run))
+    for (struct frame_range run; first < merging->backtrace->count; first = run.end + 1) {
+        run = run_from(merging->backtrace, first);
+        if (!has_extension(merging->backtrace, run))
             continue;
         if (pairing->run_count < MAX_PAIRS)
             pairing->runs[pairing->run_count++] = run;
         else
-            mark_gap(weaving, run.first);
+            mark_gap(merging, run.first);
     }
 }
 
-static void list_stretches(const struct weaving *weaving, struct pairing *pairing, uint32_t first)
+static void list_stretches(const struct merging *merging, struct pairing *pairing, uint32_t first)
 {
-    const struct machine_stack *stack = weaving->stack;
-    for (struct span stretch; first < stack->count; first = stretch.end + 1) {
+    const struct machine_stack *stack = merging->stack;
+    for (struct frame_range stretch; first < stack->count; first = stretch.end + 1) {
         stretch = stretch_from(stack, first);
         /* The last one is what started the VM or the thread, unless a C method is the root. */
         bool is_last = stretch.end == stack->count;
         if (!leaves_vm(stack, stretch) ||
-            (is_last && !(stack->whole && method_at(weaving, weaving->backtrace->count - 1)->function)))
+            (is_last && !(stack->whole && method_at(merging, merging->backtrace->count - 1)->function)))
             continue;
-        enum likeness best = UNLIKE;
+        enum match best = NO_MATCH;
         for (uint32_t run = 0; run < pairing->run_count && best != SAME_FUNCTION; run++) {
-            enum likeness likeness = best_likeness(weaving, stretch, pairing->runs[run]);
-            best = MAX(best, likeness);
+            enum match match = best_match(merging, stretch, pairing->runs[run]);
+            best = MAX(best, match);
         }
-        if (best == UNLIKE || pairing->stretch_count == MAX_PAIRS) {
+        if (best == NO_MATCH || pairing->stretch_count == MAX_PAIRS) {
             pairing->stray |= !is_last;
             continue;
         }
@@ -263,14 +263,14 @@ static void list_stretches(const struct weaving *weaving, struct pairing *pairin
 }
 
 /* Gives each stretch the first run that fits, starting from one end. False if some stretch is left over. */
-static bool pair_greedily(const struct weaving *weaving, const struct pairing *pairing, bool from_root,
+static bool pair_greedily(const struct merging *merging, const struct pairing *pairing, bool from_root,
                           uint32_t runs[MAX_PAIRS])
 {
     uint32_t paired = 0;
     for (uint32_t tried = 0; tried < pairing->run_count && paired < pairing->stretch_count; tried++) {
         uint32_t run = from_root ? pairing->run_count - 1 - tried : tried;
         uint32_t stretch = from_root ? pairing->stretch_count - 1 - paired : paired;
-        if (best_likeness(weaving, pairing->stretches[stretch], pairing->runs[run]) == pairing->wanted[stretch]) {
+        if (best_match(merging, pairing->stretches[stretch], pairing->runs[run]) == pairing->wanted[stretch]) {
             runs[stretch] = run;
             paired++;
         }
@@ -278,96 +278,96 @@ static bool pair_greedily(const struct weaving *weaving, const struct pairing *p
     return paired == pairing->stretch_count;
 }
 
-static void place_callers(struct weaving *weaving, uint32_t first_frame, uint32_t first_method)
+static void place_callers(struct merging *merging, uint32_t first_frame, uint32_t first_method)
 {
     struct pairing pairing;
     pairing.run_count = pairing.stretch_count = 0;
     pairing.stray = false;
-    list_runs(weaving, &pairing, first_method);
-    list_stretches(weaving, &pairing, first_frame);
+    list_runs(merging, &pairing, first_method);
+    list_stretches(merging, &pairing, first_frame);
 
     uint32_t earliest[MAX_PAIRS];
     uint32_t latest[MAX_PAIRS];
     bool placed[MAX_PAIRS] = {false};
-    bool fits = pair_greedily(weaving, &pairing, false, earliest) && pair_greedily(weaving, &pairing, true, latest);
-    bool doubtful = !fits || pairing.stray || !weaving->stack->whole;
+    bool fits = pair_greedily(merging, &pairing, false, earliest) && pair_greedily(merging, &pairing, true, latest);
+    bool doubtful = !fits || pairing.stray || !merging->stack->whole;
     for (uint32_t stretch = 0; fits && stretch < pairing.stretch_count; stretch++) {
         if (earliest[stretch] != latest[stretch]) {
             doubtful = true;
             continue;
         }
-        share(weaving, pairing.stretches[stretch], pairing.runs[earliest[stretch]]);
+        assign_stretch(merging, pairing.stretches[stretch], pairing.runs[earliest[stretch]]);
         placed[earliest[stretch]] = true;
     }
     /* When all frames have found their place, a method without any has left none, by a tail call. */
     for (uint32_t run = 0; doubtful && run < pairing.run_count; run++)
         for (uint32_t method = pairing.runs[run].first; !placed[run] && method < pairing.runs[run].end; method++)
-            if (method_at(weaving, method)->kind == FRAME_KIND_EXTENSION)
-                mark_gap(weaving, method);
+            if (method_at(merging, method)->kind == FRAME_KIND_EXTENSION)
+                mark_gap(merging, method);
 }
 
-static void place(struct weaving *weaving)
+static void place(struct merging *merging)
 {
-    const struct machine_stack *stack = weaving->stack;
-    struct span run = run_from(weaving->backtrace, 0);
-    struct span stretch = stretch_from(stack, 0);
-    bool only_c = run.end == weaving->backtrace->count;
+    const struct machine_stack *stack = merging->stack;
+    struct frame_range run = run_from(merging->backtrace, 0);
+    struct frame_range stretch = stretch_from(stack, 0);
+    bool only_c = run.end == merging->backtrace->count;
     bool is_leafs = true;
     if (stretch.end < stack->count || (only_c && stack->whole)) {
-        is_leafs = place_leaf(weaving, stretch, run);
+        is_leafs = place_leaf(merging, stretch, run);
     } else {
         /* The interpreter was not reached. If it could have been passed unseen, the frames may be anyone's. */
-        give(weaving, stretch, stack->knows_loop && !stack->whole ? 0 : HIDDEN);
-        mark_gap(weaving, 0);
+        set_owner(merging, stretch, stack->knows_loop && !stack->whole ? 0 : HIDDEN);
+        mark_gap(merging, 0);
     }
-    if (only_c || !merge_stacks_needs_root(weaving->backtrace))
+    if (only_c || !merge_stacks_needs_root(merging->backtrace))
         return;
     /* With the interpreter on top and a C method for a leaf, a block has just ended, and that method is a caller. */
-    place_callers(weaving, is_leafs ? stretch.end : 0, stretch.end == 0 ? 0 : run.end);
+    place_callers(merging, is_leafs ? stretch.end : 0, stretch.end == 0 ? 0 : run.end);
 }
 
-static bool is_shown(const struct weaving *weaving, uint32_t index)
+static bool is_shown(const struct merging *merging, uint32_t index)
 {
-    const struct machine_frame *frame = &weaving->stack->frames[index];
-    uint16_t owner = weaving->owners[index];
+    const struct machine_frame *frame = &merging->stack->frames[index];
+    uint16_t owner = merging->owners[index];
     return owner != HIDDEN && (!frame->in_vm || (owner == 0 && !is_dispatch(frame)));
 }
 
 /* Keeps to the limit at the cost of the frames nearest the root, and gives how many entries are to be added. */
-static uint32_t count_additions(struct weaving *weaving)
+static uint32_t count_additions(struct merging *merging)
 {
     uint32_t count = 0;
-    for (uint32_t index = 0; index < weaving->stack->count; index++) {
-        bool shown = is_shown(weaving, index);
+    for (uint32_t index = 0; index < merging->stack->count; index++) {
+        bool shown = is_shown(merging, index);
         if (shown && count == MAX_MERGED_FRAMES / 2)
-            mark_gap(weaving, weaving->owners[index]);
+            mark_gap(merging, merging->owners[index]);
         if (shown && count < MAX_MERGED_FRAMES / 2)
             count++;
         else
-            weaving->owners[index] = HIDDEN;
+            merging->owners[index] = HIDDEN;
     }
-    for (uint32_t method = 0; !weaving->whole && method < weaving->backtrace->count; method++) {
-        weaving->gaps[method] &= count < MAX_MERGED_FRAMES;
-        count += weaving->gaps[method];
+    for (uint32_t method = 0; !merging->whole && method < merging->backtrace->count; method++) {
+        merging->gaps[method] &= count < MAX_MERGED_FRAMES;
+        count += merging->gaps[method];
     }
     return count;
 }
 
 /* In place, from the root up. */
-static void merge(struct weaving *weaving, struct ruby_frame *gap)
+static void merge(struct merging *merging, struct ruby_frame *gap)
 {
-    struct backtrace_entry *entries = weaving->backtrace->entries;
-    uint32_t method = weaving->backtrace->count;
-    uint32_t to = weaving->backtrace->count += count_additions(weaving);
-    for (uint32_t index = weaving->stack->count; to > method;) {
+    struct backtrace_entry *entries = merging->backtrace->entries;
+    uint32_t method = merging->backtrace->count;
+    uint32_t to = merging->backtrace->count += count_additions(merging);
+    for (uint32_t index = merging->stack->count; to > method;) {
         entries[--to] = entries[--method];
-        if (weaving->gaps[method])
+        if (merging->gaps[method])
             entries[--to] = (struct backtrace_entry){gap, gap};
-        for (; index > 0 && weaving->owners[index - 1] >= method; index--) {
-            if (weaving->owners[index - 1] == HIDDEN)
+        for (; index > 0 && merging->owners[index - 1] >= method; index--) {
+            if (merging->owners[index - 1] == HIDDEN)
                 continue;
             /* An address is kept where pprof could name it, and at the leaf, where it is the hot instruction's. */
-            struct code_site *site = weaving->stack->frames[index - 1].site;
+            struct code_site *site = merging->stack->frames[index - 1].site;
             struct ruby_frame *frame = index > 1 && site->function->named ? &site->function->frame : &site->frame;
             entries[--to] = (struct backtrace_entry){frame, frame};
         }
@@ -376,16 +376,16 @@ static void merge(struct weaving *weaving, struct ruby_frame *gap)
 
 bool merge_stacks(struct backtrace *backtrace, bool has_ruby, const struct machine_stack *stack, struct ruby_frame *gap)
 {
-    struct weaving weaving;
-    weaving.backtrace = backtrace;
-    weaving.stack = stack;
-    weaving.whole = true;
-    memset(weaving.gaps, false, backtrace->count);
-    give(&weaving, (struct span){0, stack->count}, has_ruby ? HIDDEN : 0);
+    struct merging merging;
+    merging.backtrace = backtrace;
+    merging.stack = stack;
+    merging.whole = true;
+    memset(merging.gaps, false, backtrace->count);
+    set_owner(&merging, (struct frame_range){0, stack->count}, has_ruby ? HIDDEN : 0);
     if (has_ruby)
-        place(&weaving);
+        place(&merging);
     else if (!stack->whole)
-        mark_gap(&weaving, 0);
-    merge(&weaving, gap);
-    return weaving.whole;
+        mark_gap(&merging, 0);
+    merge(&merging, gap);
+    return merging.whole;
 }

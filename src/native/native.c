@@ -14,17 +14,12 @@ struct native {
     struct machine_stack stack;
 };
 
-static void free_space(gpointer space)
-{
-    space_free(space);
-}
-
 struct native *native_new(struct sandbox *sandbox)
 {
     struct native *native = g_new0(struct native, 1);
     native->modules = modules_new(sandbox);
     native->kernel = kernel_names_new("/proc/kallsyms");
-    native->spaces = g_hash_table_new_full(NULL, NULL, NULL, free_space);
+    native->spaces = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)space_free);
     native->gap = (struct ruby_frame){g_ref_string_new_intern(FRAME_NATIVE_GAP), g_ref_string_new_intern(""),
                                       .kind = FRAME_KIND_PLACEHOLDER};
     return native;

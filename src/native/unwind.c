@@ -43,7 +43,11 @@ static bool enter_region(struct unwinding *unwinding, uint64_t address)
     const struct region *region = unwinding->region;
     if (!region || address < region->start || address >= region->end) {
         region = unwinding->region = space_find(unwinding->space, address);
-        unwinding->has_bias = region && region_bias(region, space_pid(unwinding->space), &unwinding->bias);
+        const struct elf_file *file =
+            region && region->module ? module_file(region->module, space_pid(unwinding->space)) : NULL;
+        unwinding->has_bias =
+            file && elf_file_bias(file, &(struct mapping){region->start, region->end, .offset = region->offset},
+                                  &unwinding->bias);
     }
     return unwinding->has_bias;
 }
@@ -97,16 +101,6 @@ static enum step leave_generated_code(struct unwinding *unwinding)
     return STEP_FAILED;
 }
 
-static bool find_loop(struct unwinding *unwinding, uint64_t handler)
-{
-    if (!is_in_vm(unwinding, handler) || !enter_region(unwinding, handler))
-        return false;
-    struct module *module = unwinding->region->module;
-    if (!module_knows_loop(module))
-        module_note_handler(module, handler - unwinding->bias, space_pid(unwinding->space));
-    return module_knows_loop(module);
-}
-
 static void add_frame(struct machine_stack *stack, const struct unwinding *unwinding, struct code_site *site,
                       uint64_t address)
 {
@@ -121,7 +115,7 @@ static void add_frame(struct machine_stack *stack, const struct unwinding *unwin
     /* Only one function calls the loop, which is how it is known in a stripped Ruby. */
     if (in_vm && callee && callee->function->role == ROLE_LOOP && !function->named && function->role != ROLE_LOOP)
         function->role = ROLE_RUNNER;
-    bool runs_ruby = in_vm ? function->role >= ROLE_RUNNER : module_is_compiled_ruby(unwinding->region->module);
+    bool runs_ruby = in_vm ? function->role >= ROLE_RUNNER : function->compiled_ruby;
     *frame = (struct machine_frame){site, unwinding->region, unwinding->bias, in_vm || runs_ruby, runs_ruby};
 }
 
@@ -143,7 +137,8 @@ void unwind(struct machine_stack *stack, const struct space *space, const struct
     };
     stack->count = 0;
     stack->lost = false;
-    stack->knows_loop = find_loop(&unwinding, capture->handler);
+    stack->knows_loop = is_in_vm(&unwinding, capture->handler) && enter_region(&unwinding, capture->handler) &&
+                        module_find_loop(unwinding.region->module, capture->handler - unwinding.bias, space_pid(space));
 
     enum step step = capture->flags & NATIVE_NO_USER_STACK ? STEP_ROOT : STEP_INTERRUPTED;
     while (step <= STEP_INTERRUPTED && stack->count < UNWIND_MAX_FRAMES) {

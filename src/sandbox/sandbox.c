@@ -1,6 +1,7 @@
 /* The profiler's side: starts parsers within one budget of memory, and exchanges messages with them. */
 #include "sandbox/protocol.h"
 
+#include "shared/budget.h"
 #include "util/clock.h"
 #include "util/os/files.h"
 #include "util/text.h"
@@ -14,16 +15,17 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#define BUDGET_BYTES (256 * MEBIBYTE) /* for all: the limit of each that is at work, and the size of each other */
+#define TOTAL_BYTES (256 * MEBIBYTE) /* for all: the limit of each that is at work, and the size of each other */
 #define PARSER_BASE_BYTES (16 * MEBIBYTE)
 #define DEADLINE_NS (30 * SECOND_NS) /* for an answer */
 #define IDLE_NS (30 * SECOND_NS)
-#define RETIREMENT_CPU_NS (PARSER_CPU_SECONDS * SECOND_NS / 4) /* so that every job has most of the limit */
+#define RESTART_CPU_NS (PARSER_CPU_SECONDS * SECOND_NS / 4) /* so that every job has most of the limit */
 
-/* Once waits are limited they draw on a credit, which grows by half the time that passes. The ring buffer holds at
- * least 250 ms of samples. A new job is always given SHORT_WAIT_NS, which is enough for most. But once the credit is
- * overdrawn no parser is started, since a target can map any number of files. */
-#define MAX_CREDIT_NS ((int64_t)(100 * MILLISECOND_NS))
+/* Once waits are limited they draw on a token bucket, which earns half the time that passes and holds MAX_WAIT_NS: the
+ * ring buffer has room for at least 250 ms of samples. A new job is always given SHORT_WAIT_NS, which is enough for
+ * most. But beyond MAX_OVERDRAFT_NS no parser is started, since a target can map any number of files. */
+#define WAIT_SHARE_PPM 500000
+#define MAX_WAIT_NS (100 * MILLISECOND_NS)
 #define MAX_OVERDRAFT_NS ((int64_t)(25 * MILLISECOND_NS))
 #define SHORT_WAIT_NS (2 * MILLISECOND_NS)
 #define AWAITED_NS (250 * MILLISECOND_NS) /* the age up to which a job is waited for at all */
@@ -41,8 +43,7 @@ struct sandbox {
     GQueue running;    /* of the parsers that have a process, the latest used last */
     uint64_t cpu_ns;
     bool limits_waits;
-    int64_t credit_ns;
-    uint64_t credited_ns;
+    struct budget waits;
 };
 
 struct answer {
@@ -54,8 +55,8 @@ struct parser {
     struct sandbox *sandbox;
     uint64_t limit_bytes;
     bool slow;
-    bool freed;          /* while at work: it stays in the budget until it has stopped */
-    GHashTable *answers; /* question → struct answer, until its asker comes back */
+    bool freed;          /* while at work: it counts against TOTAL_BYTES until it has stopped */
+    GHashTable *answers; /* question → struct answer, until it is asked again */
 
     int socket; /* -1 without a process */
     GList link;
@@ -200,8 +201,8 @@ void parser_free(struct parser *parser)
         stop(parser);
 }
 
-/* Ends the job in hand. `payload` is NULL if the parser gave no answer. */
-static void conclude(struct parser *parser, const struct message_header *header, GBytes *payload)
+/* Keeps the answer or the error. `payload` is NULL if the parser gave no answer. */
+static void finish_job(struct parser *parser, const struct message_header *header, GBytes *payload)
 {
     struct answer *answer = g_new0(struct answer, 1);
     if (payload && header->kind == MESSAGE_ANSWER) {
@@ -224,7 +225,7 @@ static void conclude(struct parser *parser, const struct message_header *header,
         parser->cpu_ns = cpu_ns;
         parser->used_bytes = MIN(header->memory_bytes, parser->limit_bytes);
     }
-    if (!payload || parser->freed || parser->cpu_ns > RETIREMENT_CPU_NS)
+    if (!payload || parser->freed || parser->cpu_ns > RESTART_CPU_NS)
         stop(parser);
 }
 
@@ -256,7 +257,7 @@ static void await(struct parser *parser, uint64_t until_ns)
         g_autoptr(GBytes) payload = readable ? message_receive(parser->socket, &header, NULL) : NULL;
         bool opens = payload && header.kind == MESSAGE_OPEN;
         if (!opens || !open_for(parser, payload)) {
-            conclude(parser, &header, opens ? NULL : payload);
+            finish_job(parser, &header, opens ? NULL : payload);
             return;
         }
     }
@@ -293,7 +294,7 @@ static bool make_room(struct sandbox *sandbox, uint64_t wanted_bytes)
     for (const GList *link = sandbox->running.head; link; link = link->next)
         bytes += bytes_charged_to(link->data);
     for (GList *link = sandbox->running.head, *next;; link = next) {
-        if (bytes <= BUDGET_BYTES && sandbox->running.length < MAX_RUNNING && descriptors_can_be_kept(1))
+        if (bytes <= TOTAL_BYTES && sandbox->running.length < MAX_RUNNING && descriptors_can_be_kept(1))
             return true;
         if (!link)
             return sandbox->running.length == 0;
@@ -305,17 +306,16 @@ static bool make_room(struct sandbox *sandbox, uint64_t wanted_bytes)
     }
 }
 
-static int64_t credit_at(struct sandbox *sandbox, uint64_t now_ns)
+static int64_t wait_balance_ns(struct sandbox *sandbox)
 {
-    sandbox->credit_ns = MIN(sandbox->credit_ns + (int64_t)(now_ns - sandbox->credited_ns) / 2, MAX_CREDIT_NS);
-    sandbox->credited_ns = now_ns;
-    return sandbox->credit_ns;
+    budget_earn(&sandbox->waits, WAIT_SHARE_PPM, 2 * MAX_WAIT_NS, monotonic_ns());
+    return sandbox->waits.balance_ns;
 }
 
 static bool start(struct parser *parser, int file, GError **error)
 {
     struct sandbox *sandbox = parser->sandbox;
-    if (credit_at(sandbox, monotonic_ns()) < -MAX_OVERDRAFT_NS || !make_room(sandbox, parser->limit_bytes))
+    if (wait_balance_ns(sandbox) < -MAX_OVERDRAFT_NS || !make_room(sandbox, parser->limit_bytes))
         return fail_as(error, ERROR_PENDING, "other files are being parsed");
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
@@ -360,20 +360,20 @@ static bool submit(struct parser *parser, const struct parser_request *request, 
     return true;
 }
 
-static void await_on_credit(struct parser *parser, uint64_t since_ns, bool started)
+static void await_within_budget(struct parser *parser, uint64_t since_ns, bool started)
 {
     struct sandbox *sandbox = parser->sandbox;
     if (!sandbox->limits_waits) {
         await(parser, NEVER_NS);
         return;
     }
-    int64_t credit_ns = credit_at(sandbox, monotonic_ns());
+    int64_t balance_ns = wait_balance_ns(sandbox);
     uint64_t until_ns =
-        MIN(since_ns + (uint64_t)MAX(credit_ns, 0), parser->asked_ns + (parser->slow ? SLOW_AWAITED_NS : AWAITED_NS));
+        MIN(since_ns + (uint64_t)MAX(balance_ns, 0), parser->asked_ns + (parser->slow ? SLOW_AWAITED_NS : AWAITED_NS));
     await(parser, MAX(until_ns, parser->asked_ns + SHORT_WAIT_NS));
     uint64_t waited_ns = monotonic_ns() - since_ns;
     if (started || waited_ns > SHORT_WAIT_NS)
-        sandbox->credit_ns -= MIN((int64_t)waited_ns, MAX_CREDIT_NS);
+        sandbox->waits.balance_ns -= (int64_t)MIN(waited_ns, MAX_WAIT_NS);
 }
 
 GBytes *parser_ask(struct parser *parser, const struct parser_request *request, GError **error)
@@ -383,13 +383,13 @@ GBytes *parser_ask(struct parser *parser, const struct parser_request *request, 
     g_autoptr(GBytes) question = g_byte_array_free_to_bytes(identity);
 
     if (parser->question)
-        await_on_credit(parser, monotonic_ns(), false);
+        await_within_budget(parser, monotonic_ns(), false);
     if (!parser->question && !g_hash_table_contains(parser->answers, question)) {
         uint64_t since_ns = monotonic_ns();
         bool starts = parser->socket < 0;
         if (!submit(parser, request, question, error))
             return NULL;
-        await_on_credit(parser, since_ns, starts);
+        await_within_budget(parser, since_ns, starts);
     }
 
     struct answer *answer = g_hash_table_lookup(parser->answers, question);

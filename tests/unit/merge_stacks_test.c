@@ -58,7 +58,7 @@ static struct machine_frame frame_called(const char *word)
             .start = regions[file].start + g_hash_table_size(sites),
             .role = loop                       ? ROLE_LOOP
                     : dispatch && name == word ? ROLE_DISPATCH
-                                               : ROLE_WORKER,
+                                               : ROLE_OTHER,
             .named = name == word,
             .frame = {.name = key},
         };
@@ -71,7 +71,7 @@ static struct machine_frame frame_called(const char *word)
 }
 
 /* A machine stack that begins with "…" was not unwound to its root. */
-static char *woven(const char *ruby, const char *machine)
+static char *merged(const char *ruby, const char *machine)
 {
     static struct ruby_frame gap = {.name = (char *)"GAP"};
     g_auto(GStrv) words = g_strsplit(machine, " ", -1);
@@ -106,68 +106,68 @@ static char *woven(const char *ruby, const char *machine)
 
 Test(merge_stacks, the_leaf_gets_what_it_called_without_the_dispatch_or_what_started_the_vm)
 {
-    expect_text(woven("Main Zip=zip", "start rb_run loop vm_call zip rb_ensure lib_deflate"),
+    expect_text(merged("Main Zip=zip", "start rb_run loop vm_call zip rb_ensure lib_deflate"),
                 "Main Zip zip rb_ensure lib_deflate");
-    expect_text(woven("Main Work", "start loop rb_concat lib_memcpy"), "Main Work rb_concat lib_memcpy");
-    expect_text(woven("Main Zip=zip", "start loop jit zip"), "Main Zip zip");
-    expect_text(woven("Main Work", "start loop jit"), "Main Work");
+    expect_text(merged("Main Work", "start loop rb_concat lib_memcpy"), "Main Work rb_concat lib_memcpy");
+    expect_text(merged("Main Zip=zip", "start loop jit zip"), "Main Zip zip");
+    expect_text(merged("Main Work", "start loop jit"), "Main Work");
 }
 
 Test(merge_stacks, a_caller_gets_only_frames_from_outside_the_vm)
 {
-    expect_text(woven("Main Parse=parse Block Each=rb_each Inner",
-                      "loop vm_call parse lib_xml on_tag rb_funcall loop vm_call rb_each rb_yield loop"),
+    expect_text(merged("Main Parse=parse Block Each=rb_each Inner",
+                       "loop vm_call parse lib_xml on_tag rb_funcall loop vm_call rb_each rb_yield loop"),
                 "Main Parse parse lib_xml on_tag Block Each Inner");
 }
 
 Test(merge_stacks, methods_that_call_each_other_share_a_stretch)
 {
-    expect_text(woven("Main Dump=dump Join=rb_join Text=text",
-                      "loop vm_call dump write rb_funcall vm_call0 rb_join vm_call0 text lib_copy"),
+    expect_text(merged("Main Dump=dump Join=rb_join Text=text",
+                       "loop vm_call dump write rb_funcall vm_call0 rb_join vm_call0 text lib_copy"),
                 "Main Dump dump write Join Text text lib_copy");
 }
 
 Test(merge_stacks, a_method_that_made_a_tail_call_is_known_by_its_file)
 {
-    expect_text(woven("Main Run=run Block", "loop vm_call body rb_yield loop"), "Main Run body Block");
-    expect_text(woven("Main Run=run Block", "loop vm_call rb_yield loop"), "Main Run Block");
-    expect_text(woven("Main Run=run", "loop vm_call lib_run"), "Main Run lib_run");
+    expect_text(merged("Main Run=run Block", "loop vm_call body rb_yield loop"), "Main Run body Block");
+    expect_text(merged("Main Run=run Block", "loop vm_call rb_yield loop"), "Main Run Block");
+    expect_text(merged("Main Run=run", "loop vm_call lib_run"), "Main Run lib_run");
 }
 
 Test(merge_stacks, frames_that_could_be_either_methods_are_left_out_and_both_are_marked)
 {
-    expect_text(woven("Main A=a X B=b Y", "loop vm_call body rb_yield loop vm_call rb_yield loop"),
+    expect_text(merged("Main A=a X B=b Y", "loop vm_call body rb_yield loop vm_call rb_yield loop"),
                 "Main A GAP X B GAP Y");
-    expect_text(woven("Main A=a X B=b Y", "loop vm_call body rb_yield loop vm_call body rb_yield loop"),
+    expect_text(merged("Main A=a X B=b Y", "loop vm_call body rb_yield loop vm_call body rb_yield loop"),
                 "Main A body X B body Y");
 }
 
 Test(merge_stacks, a_block_that_is_pushed_but_not_running_does_not_get_its_callers_frames)
 {
-    expect_text(woven("Main Each=each Block", "loop vm_call each rb_yield"), "Main Each each Block");
-    expect_text(woven("Main Each=rb_each Block", "loop vm_call rb_each rb_yield"), "Main Each Block");
-    expect_text(woven("Main Each=each Block", "loop vm_call body rb_yield"), "Main Each Block GAP");
+    expect_text(merged("Main Each=each Block", "loop vm_call each rb_yield"), "Main Each each Block");
+    expect_text(merged("Main Each=rb_each Block", "loop vm_call rb_each rb_yield"), "Main Each Block");
+    expect_text(merged("Main Each=each Block", "loop vm_call body rb_yield"), "Main Each Block GAP");
 }
 
 Test(merge_stacks, a_block_that_has_ended_leaves_the_frames_to_the_method_that_called_it)
 {
-    expect_text(woven("Main Each=each Block Each=each", "loop vm_call each loop vm_call each loop"),
+    expect_text(merged("Main Each=each Block Each=each", "loop vm_call each loop vm_call each loop"),
                 "Main Each each Block Each each");
 }
 
 Test(merge_stacks, an_unwinding_that_stops_short_is_marked_only_where_frames_may_be_missing)
 {
-    expect_text(woven("Main Zip=zip", "… lib_inner lib_leaf"), "Main Zip GAP lib_inner lib_leaf");
-    expect_text(woven("Main Each=rb_each Block Zip=zip", "… loop vm_call zip"), "Main Each Block Zip zip");
-    expect_text(woven("Main Run=run Block Zip=zip", "… loop vm_call zip"), "Main Run GAP Block Zip zip");
-    expect_text(woven("Main Work", "…"), "Main Work GAP");
+    expect_text(merged("Main Zip=zip", "… lib_inner lib_leaf"), "Main Zip GAP lib_inner lib_leaf");
+    expect_text(merged("Main Each=rb_each Block Zip=zip", "… loop vm_call zip"), "Main Each Block Zip zip");
+    expect_text(merged("Main Run=run Block Zip=zip", "… loop vm_call zip"), "Main Run GAP Block Zip zip");
+    expect_text(merged("Main Work", "…"), "Main Work GAP");
 }
 
 Test(merge_stacks, a_stripped_vms_dispatch_is_learnt_from_a_method_whose_function_is_seen)
 {
-    expect_text(woven("Main Work", "loop ?vm_sendish ?vm_call"), "Main Work vm_sendish vm_call");
-    expect_text(woven("Main Zip=zip", "loop ?vm_sendish ?vm_call zip"), "Main Zip zip");
-    expect_text(woven("Main Work", "loop ?vm_sendish ?vm_call"), "Main Work");
+    expect_text(merged("Main Work", "loop ?vm_sendish ?vm_call"), "Main Work vm_sendish vm_call");
+    expect_text(merged("Main Zip=zip", "loop ?vm_sendish ?vm_call zip"), "Main Zip zip");
+    expect_text(merged("Main Work", "loop ?vm_sendish ?vm_call"), "Main Work");
 }
 
 Test(merge_stacks, too_many_frames_are_cut_on_the_side_of_the_root)
@@ -175,7 +175,7 @@ Test(merge_stacks, too_many_frames_are_cut_on_the_side_of_the_root)
     g_autoptr(GString) machine = g_string_new("loop vm_call walk");
     for (int depth = 0; depth < 3000; depth++)
         g_string_append(machine, " descend");
-    g_autofree char *text = woven("Main Walk=walk", g_string_append(machine, " leaf")->str);
+    g_autofree char *text = merged("Main Walk=walk", g_string_append(machine, " leaf")->str);
     cr_expect(g_str_has_prefix(text, "Main Walk GAP descend") && g_str_has_suffix(text, "descend leaf"));
     cr_expect_leq(backtrace.count, 2 + MAX_MERGED_FRAMES);
 }
@@ -193,7 +193,7 @@ Test(merge_stacks, whatever_the_machine_stack_the_ruby_frames_stay_in_order_and_
             g_string_append_printf(ruby, " %s", METHODS[random_below(random, G_N_ELEMENTS(METHODS))]);
         for (uint32_t count = random_below(random, 14); count > 0; count--)
             g_string_append_printf(machine, " %s", FUNCTIONS[random_below(random, G_N_ELEMENTS(FUNCTIONS))]);
-        g_autofree char *text = woven(ruby->str, machine->str);
+        g_autofree char *text = merged(ruby->str, machine->str);
 
         g_auto(GStrv) words = g_strsplit(text, " ", -1);
         const char *methods = ruby->str;

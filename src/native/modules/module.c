@@ -11,7 +11,7 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
-#define TURNOVER_GAP_NS (60 * SECOND_NS)
+#define EVICTION_GAP_NS (60 * SECOND_NS)
 #define RETRY_NS (60 * SECOND_NS)           /* for a file whose parser has failed */
 #define DEBUG_SYMBOLS_BYTES (16 * MEBIBYTE) /* room for the symbols of its debug file */
 #if defined(__x86_64__)
@@ -23,10 +23,10 @@
 enum {
     MAX_MODULES = 8192,
     START_CODE_BYTES = 64,
-    MAX_IDLE_MODULES = 256, /* that no process maps: the next of a row of short-lived ones will */
+    MAX_IDLE_MODULES = 256, /* that no process maps, kept for the next short-lived process */
     MAX_TABLE_BYTES = 128 * 1024 * 1024,
     SITE_BYTES = 512,           /* about: with its rule and its frame */
-    SMALLEST_LOOP_BYTES = 8192, /* Ruby's are three times that, and a part that was split off is less */
+    SMALLEST_LOOP_BYTES = 8192, /* vm_exec_core takes about 24 KiB, and its .cold part less than this */
 };
 
 struct module {
@@ -38,7 +38,6 @@ struct module {
     uint64_t retry_ns;
     char *path;      /* as its first process knew it */
     char *text_path; /* the same as UTF-8, in a GRefString */
-    bool compiled_ruby;
 
     struct elf_file *file; /* NULL until it has been parsed, and then the owner of `fd` */
     char *build_id;
@@ -63,13 +62,13 @@ struct modules {
     GHashTable *by_identity; /* the bytes of an owned_file */
     struct module *vdso;
     uint32_t idle;
-    uint64_t next_turnover_ns;
+    uint64_t next_eviction_ns;
     size_t bytes;
 };
 
 static const struct {
     const char *prefix;
-    enum role role;
+    enum vm_role role;
 } ROLES[] = {
     {"vm_exec_core", ROLE_LOOP},        {"vm_exec", ROLE_RUNNER},
     {"rb_vm_exec", ROLE_RUNNER},        {"vm_call", ROLE_DISPATCH},
@@ -156,7 +155,6 @@ static struct module *add(struct modules *modules, const struct owned_file *owne
         .parser = parser_new(modules->sandbox, owned->file.size + DEBUG_SYMBOLS_BYTES),
         .path = g_strdup(path),
         .text_path = g_ref_string_new_intern(text_path),
-        .compiled_ruby = strstr(path, "/_ruby_mjit_") != NULL,
         .sites = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .spans = g_tree_new_full(compare_spans, NULL, NULL, g_free),
         .functions = g_hash_table_new_full(NULL, NULL, NULL, free_function),
@@ -212,20 +210,20 @@ void module_release(struct module *module)
 /* When the tables are full, all are dropped, to be read again as they are needed; but seldom, since that is slow. */
 void modules_trim(struct modules *modules)
 {
-    bool turn_over = modules->bytes > MAX_TABLE_BYTES && monotonic_ns() >= modules->next_turnover_ns;
-    if (modules->idle <= MAX_IDLE_MODULES && !turn_over)
+    bool evicts = modules->bytes > MAX_TABLE_BYTES && monotonic_ns() >= modules->next_eviction_ns;
+    if (modules->idle <= MAX_IDLE_MODULES && !evicts)
         return;
     GHashTableIter cursor;
     gpointer module;
     for (g_hash_table_iter_init(&cursor, modules->by_identity); g_hash_table_iter_next(&cursor, NULL, &module);) {
         if (((struct module *)module)->references == 0)
             g_hash_table_iter_remove(&cursor);
-        else if (turn_over)
+        else if (evicts)
             drop_tables(module);
     }
     modules->idle = 0;
-    if (turn_over)
-        modules->next_turnover_ns = monotonic_ns() + TURNOVER_GAP_NS;
+    if (evicts)
+        modules->next_eviction_ns = monotonic_ns() + EVICTION_GAP_NS;
 }
 
 /* A failure may have been for want of memory on the host, so it is not final. */
@@ -263,12 +261,12 @@ static void charge(struct module *module, size_t bytes)
     module->modules->bytes += bytes;
 }
 
-static enum role role_of(const char *name)
+static enum vm_role role_of(const char *name)
 {
     for (size_t index = 0; index < G_N_ELEMENTS(ROLES); index++)
         if (g_str_has_prefix(name, ROLES[index].prefix))
             return ROLES[index].role;
-    return ROLE_WORKER;
+    return ROLE_OTHER;
 }
 
 /* One without a symbol is called after its file and its start, so that its samples still add up. */
@@ -286,6 +284,7 @@ static struct native_function *function_of(struct module *module, struct functio
         .size = range.size,
         .role = role_of(symbol),
         .named = *symbol != '\0',
+        .compiled_ruby = strstr(module->path, "/_ruby_mjit_") != NULL,
         .frame = {.name = g_ref_string_new_intern(name), .file = module->text_path, .kind = FRAME_KIND_NATIVE},
     };
     module->knows_loop |= function->role == ROLE_LOOP;
@@ -373,22 +372,13 @@ struct code_site *module_site(struct module *module, uint64_t address, bool is_c
     return site;
 }
 
-bool module_is_compiled_ruby(const struct module *module)
+bool module_find_loop(struct module *module, uint64_t handler, pid_t pid)
 {
-    return module->compiled_ruby;
-}
-
-bool module_knows_loop(const struct module *module)
-{
-    return module->knows_loop;
-}
-
-void module_note_handler(struct module *module, uint64_t address, pid_t pid)
-{
-    const struct code_site *site = module_site(module, address, false, pid);
+    const struct code_site *site = module->knows_loop ? NULL : module_site(module, handler, false, pid);
     struct native_function *function = site ? site->function : NULL;
     if (function && !function->named && function->size >= SMALLEST_LOOP_BYTES) {
         function->role = ROLE_LOOP;
         module->knows_loop = true;
     }
+    return module->knows_loop;
 }

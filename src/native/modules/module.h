@@ -7,8 +7,8 @@
 #include "ruby/symbols/names.h"
 
 /* What a function is to the VM. It counts only in the Ruby binary. */
-enum role {
-    ROLE_WORKER,
+enum vm_role {
+    ROLE_OTHER,
     ROLE_DISPATCH, /* it is on the way from one method or block to the next */
     ROLE_RUNNER,   /* it enters the loop or a JIT's code */
     ROLE_LOOP,     /* the interpreter's */
@@ -17,8 +17,9 @@ enum role {
 struct native_function {
     uint64_t start;
     uint32_t size; /* 0 if it is not known */
-    enum role role;
+    enum vm_role role;
     bool named;
+    bool compiled_ruby; /* MJIT made it */
     struct ruby_frame frame;
 };
 
@@ -54,6 +55,6 @@ void modules_trim(struct modules *modules);
 const struct elf_file *module_file(struct module *module, pid_t pid);
 struct code_site *module_site(struct module *module, uint64_t address, bool is_call, pid_t pid);
 
-bool module_is_compiled_ruby(const struct module *module);                    /* MJIT made it */
-bool module_knows_loop(const struct module *module);                          /* one of its functions has ROLE_LOOP */
-void module_note_handler(struct module *module, uint64_t address, pid_t pid); /* of a bytecode instruction */
+/* Whether one of its functions has ROLE_LOOP. In a stripped Ruby that is the one that holds `handler`, the address of
+ * some bytecode instruction's code. */
+bool module_find_loop(struct module *module, uint64_t handler, pid_t pid);

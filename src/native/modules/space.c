@@ -46,11 +46,12 @@ static void add_region(const struct space *space, GArray *regions, const struct 
     g_array_append_val(regions, region);
 }
 
+/* Two that overlap are equal, so a search for one address finds the region that holds it. */
 static gint compare_regions(gconstpointer left, gconstpointer right)
 {
-    uint64_t a = ((const struct region *)left)->start;
-    uint64_t b = ((const struct region *)right)->start;
-    return (a > b) - (a < b);
+    const struct region *a = left;
+    const struct region *b = right;
+    return (a->start >= b->end) - (b->start >= a->end);
 }
 
 static void read_mappings(struct space *space)
@@ -123,23 +124,10 @@ bool space_refresh(struct space *space, uint64_t code_pages, uint64_t sampled_ns
 
 const struct region *space_find(const struct space *space, uint64_t address)
 {
-    for (guint low = 0, high = space->regions->len; low < high;) {
-        guint middle = low + (high - low) / 2;
-        const struct region *region = &g_array_index(space->regions, struct region, middle);
-        if (address < region->start)
-            high = middle;
-        else if (address >= region->end)
-            low = middle + 1;
-        else
-            return region;
-    }
-    return NULL;
-}
-
-bool region_bias(const struct region *region, pid_t pid, uint64_t *bias)
-{
-    const struct elf_file *file = region->module ? module_file(region->module, pid) : NULL;
-    return file && elf_file_bias(file, &(struct mapping){region->start, region->end, .offset = region->offset}, bias);
+    const GArray *regions = space->regions;
+    return regions->len && address != UINT64_MAX ? bsearch(&(struct region){address, .end = address + 1}, regions->data,
+                                                           regions->len, sizeof(struct region), compare_regions)
+                                                 : NULL;
 }
 
 bool space_is_generated(const struct space *space, uint64_t address)

@@ -24,6 +24,4 @@ pid_t space_pid(const struct space *space);
 bool space_refresh(struct space *space, uint64_t code_pages, uint64_t sampled_ns, bool lost);
 
 const struct region *space_find(const struct space *space, uint64_t address); /* borrowed until the next refresh */
-/* What to add to its file's addresses. False until the file has been parsed. */
-bool region_bias(const struct region *region, pid_t pid, uint64_t *bias);
-bool space_is_generated(const struct space *space, uint64_t address); /* a JIT's code, say */
+bool space_is_generated(const struct space *space, uint64_t address);         /* a JIT's code, say */
