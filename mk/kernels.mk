@@ -5,7 +5,7 @@ ARM64_PACKAGES := libc6-dev libbpf-dev libelf-dev libdw-dev zlib1g-dev libzstd-d
 	libjansson-dev libglib2.0-dev libcapstone-dev libcurl4-openssl-dev libyaml-dev libevent-dev libiberty-dev
 ARM64_BUILD := $(BUILD)/arm64
 
-.PHONY: arm64 test-kernels test-slow
+.PHONY: arm64 check-arm64 test-kernels test-slow
 
 # Cross-builds against Debian 12's libraries, to which $(ARM64_BUILD)/sysroot then leads. pkg-config must not name
 # their usr/include, or the BPF programs would get glibc's headers in place of the compiler's.
@@ -19,10 +19,15 @@ arm64:
 		CPPFLAGS="--sysroot=$$root -isystem $$root/usr/include/$(ARM64) -isystem $$root/usr/include" \
 		LDFLAGS="--sysroot=$$root -B$$root/usr/lib/$(ARM64)" all
 
+# Shows that everything compiles and links for arm64, without a warning. -O0 is quicker, and nothing runs the result.
+check-arm64:
+	@$(INSTALL_PACKAGES) build arm64
+	@$(MAKE) $(IN_PARALLEL) arm64 ARM64_BUILD=$(BUILD)/arm64-check CFLAGS=-O0 WERROR=1
+
 test-kernels: SELECTED = tests/integration/test_kernels.py
 test-slow: SELECTED = -m slow
 # A guest keeps its core busy, so there is one worker to a core.
 test-kernels test-slow:
-	@$(INSTALL_PACKAGES) build test kernels
+	@$(INSTALL_PACKAGES) build test arm64 kernels
 	@$(MAKE) $(IN_PARALLEL) all arm64
 	@$(MAKE) --no-print-directory test-integration PYTEST_FLAGS='$(SELECTED)' TEST_WORKERS=$$(nproc)

@@ -58,8 +58,14 @@ lint-workflows: $(CONDA_LINTERS)/installed
 	$(call show,LINT,actionlint)$(CONDA_LINTERS)/bin/actionlint configs/github-actions-*.yml
 endif
 
+# Objects that were compiled without -Werror would hide their warnings, so this has a folder of its own. With WERROR=1,
+# as in a new checkout, the ordinary build serves.
+ifdef WERROR
+lint-warnings: $(PROGRAM)
+else
 lint-warnings:
 	@$(MAKE) --no-print-directory BUILD=$(BUILD)/strict WERROR=1 all
+endif
 
 lint-tidy: $(TIDY_HOST) $(TIDY_KERNEL)
 

@@ -15,10 +15,10 @@ def record_aloud(lab, *arguments):
 
 @pytest.mark.statistical
 def test_dear_sampling_is_slowed_down_and_reweighted_and_the_user_is_told(lab):
-    profile, summary = record_aloud(lab, *DEAR, "--overhead-target", "0.5%", "--", *lab.ruby("governor.rb steady"))
+    profile, summary = record_aloud(lab, *DEAR, "--overhead-target", "0.3%", "--", *lab.ruby("governor.rb steady"))
 
     assert_near(profile.total(under="Object#deep") / 1e9, lab.truth()["cpu"], rel=0.05)
-    told = "the governor slowed sampling of 1 process to keep within the 0.5% --overhead-target" in summary
+    told = "the governor slowed sampling of 1 process to keep within the 0.3% --overhead-target" in summary
     assert told == lab.stats()["governor"]["acted"]
     assert float(profile.comments["effective_rate_hz"]) == pytest.approx(lab.stats()["effective_rate_hz"], rel=0.01)
     assert_usually(told)

@@ -53,7 +53,7 @@ def test_a_wait_is_blamed_on_the_thread_that_held_the_gvl(lab, variant):
 
     for holder in ("greedy", "modest"):
         blamed = [sample for sample in gvl_waits(profile, "victim") if sample.labels.get("gvl holder") == holder]
-        assert_near(seconds(blamed), lab.truth()[holder], rel=0.25)
+        assert_near(seconds(blamed), lab.truth()[holder], rel=0.15)
 
 
 def test_the_total_wait_of_a_process_is_in_the_summary_the_comments_and_the_stats(lab):

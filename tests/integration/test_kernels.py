@@ -173,7 +173,7 @@ def test_each_kind_of_wait_has_its_state(results):
 
 
 def test_time_lost_to_a_cpu_quota_is_waiting_for_cpu(results):
-    assert_held_up(*recorded(results, "quota"))
+    assert_held_up(*recorded(results, "quota"), rel=0.2)
 
 
 def test_a_cpu_that_comes_online_or_comes_back_is_sampled(results):

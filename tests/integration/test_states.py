@@ -65,11 +65,11 @@ def test_waiting_for_fsync_is_disk(lab, variant):
     assert_at_least(states["disk"], 0.9 * (states.total() - states["had cpu"] - states["waiting for cpu"]))
 
 
-def assert_held_up(profile, truth):
+def assert_held_up(profile, truth, rel=0.1):
     states = seconds_in_states(profile, "Object#compute")
     assert_at_least(truth["wall"], 1.5 * truth["cpu"])
-    assert_near(states["waiting for cpu"], truth["wall"] - truth["cpu"], rel=0.2)
-    assert_near(states["had cpu"], truth["cpu"], rel=0.2)
+    assert_near(states["waiting for cpu"], truth["wall"] - truth["cpu"], rel=rel)
+    assert_near(states["had cpu"], truth["cpu"], rel=rel)
 
 
 @pytest.mark.statistical

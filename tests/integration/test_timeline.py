@@ -39,7 +39,7 @@ def test_times_are_right_in_a_time_namespace(lab, inside):
 
     assert_timed(profile, lab.truth(), STEPS)
     began, ended = lab.truth()["doze"]
-    assert_near(profile.total("wall-time", "Object#doze") / 1e9, ended - began, rel=0.1)
+    assert_near(profile.total("wall-time", "Object#doze") / 1e9, ended - began, rel=0.05)
 
 
 def test_without_the_flag_nothing_has_a_time(lab):

@@ -40,8 +40,8 @@ def test_short_threads_keep_their_time_beside_a_crowd_that_is_polled(lab, varian
 def test_each_wait_of_a_short_thread_keeps_its_time_when_waits_are_drawn(lab, variant):
     profile = record_on_cue(lab, "--", *lab.ruby("wall_crowd.rb 8 0.01 20 2", variant))
 
-    assert_methods(profile, lab.truth(), ("query",), 0.2)
-    assert_methods(profile, lab.truth(), ("fetch",), 0.2)
+    assert_methods(profile, lab.truth(), ("query",), 0.1)
+    assert_methods(profile, lab.truth(), ("fetch",), 0.1)
     assert lab.stats()["governor"]["drawn_waits"] > 0
 
 
