@@ -17,12 +17,14 @@
 #define UNGATED_LIMIT 0.1   /* without --fail-above, it runs until growth of this much would have shown */
 #define MOST_TWIN_CORES 1.3 /* a command that keeps more cores busy is not confined to one */
 #define ROUND_MARGIN 1.1    /* a round starts only if this many times the last one's length is left */
-#define MOST_OVERRUN 4      /* times the last round's length, after which one that is past --max-time is given up */
-#define GRACE_NS (3 * SECOND_NS) /* on top of that */
+
+/* A round is given up at max(--max-time, its start + MOST_OVERRUN * the last round's length) + GRACE_NS. */
+#define MOST_OVERRUN 4
+#define GRACE_NS (3 * SECOND_NS)
 
 enum {
     CPU_RATE_HZ = 4999,
-    WALL_RATE_HZ = 999, /* the cost of sampling dilutes a change in a wait */
+    WALL_RATE_HZ = 999, /* lower, since the cost of sampling adds to both sides' wall time and hides growth */
     OUTPUT_LINES = 20,
 };
 
@@ -71,8 +73,8 @@ static bool choose_recording(struct compare *compare, GError **error)
                 type);
 }
 
-/* Twins take turns on a core every few milliseconds, so the machine's speed is the same for both. That holds for CPU
- * time alone: in wall time each would wait for the other. */
+/* With SCHEDULE_TWINS the sides share one core in slices of a few ms, so the machine's speed is the same for both. That
+ * holds for CPU time alone: in wall time each would wait for the other. */
 static enum schedule choose_schedule(const struct compare *compare, const struct round *first)
 {
     double cores =
@@ -127,8 +129,6 @@ static bool check_round(struct compare *compare, const struct round *round, GErr
             error, "%s did not end within --max-time, and is still running; give %s", compare->options.operands[0],
             compare->comparison->criteria.schedule == SCHEDULE_TWINS ? "--by-turns if the sides block each other"
                                                                      : "more time, or a shorter job");
-    case ROUND_INTERRUPTED:
-        return fail(error, "stopped before the answer was clear");
     default:
         return round->end == ROUND_COMPLETE;
     }

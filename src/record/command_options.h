@@ -29,9 +29,9 @@ struct options {
     uint64_t period_ns;
     uint32_t repeat; /* 0 if it was not given */
     bool json;
-    bool heap; /* was asked for */
-    bool quiet;
+    bool heap; /* options_finish folds these two into `recorder` */
     bool endpoints;
+    bool quiet;
     char **operands;
 };
 

@@ -12,9 +12,9 @@ struct builder {
     const char *bytes;
     struct item *root;
     struct item *open[MAX_DEPTH];
-    char *open_globals[MAX_DEPTH]; /* named only once they are closed, so that none can hold itself */
+    char *open_anchors[MAX_DEPTH]; /* named only once they are closed, so that none can hold itself */
     uint32_t depth;
-    GHashTable *globals;
+    GHashTable *anchors;
     uint32_t line;
 };
 
@@ -26,21 +26,16 @@ static void clear_item(gpointer data)
     g_ptr_array_unref(item->values);
 }
 
-static void release(gpointer item)
+void item_unref(gpointer item)
 {
     g_rc_box_release_full(item, clear_item);
-}
-
-void item_unref(struct item *item)
-{
-    g_clear_pointer(&item, release);
 }
 
 static struct item *item_new(enum item_kind kind, uint32_t line, const char *text)
 {
     struct item *item = g_rc_box_new(struct item);
-    *item = (struct item){kind, line, g_strdup(text), g_ptr_array_new_with_free_func(release),
-                          g_ptr_array_new_with_free_func(release)};
+    *item = (struct item){kind, line, g_strdup(text), g_ptr_array_new_with_free_func(item_unref),
+                          g_ptr_array_new_with_free_func(item_unref)};
     return item;
 }
 
@@ -53,7 +48,7 @@ static bool attach(struct builder *builder, struct item *item, GError **error)
         g_ptr_array_add(is_key ? parent->keys : parent->values, item);
         return !is_key || item->kind == ITEM_TEXT || fail(error, "a key must be a word");
     }
-    if (!builder->root || builder->root->kind == ITEM_NOTHING) {
+    if (builder->root->kind == ITEM_NOTHING) {
         item_unref(builder->root);
         builder->root = item;
         return true;
@@ -65,7 +60,7 @@ static bool attach(struct builder *builder, struct item *item, GError **error)
 static void remember(struct builder *builder, const char *anchor, struct item *item)
 {
     if (anchor)
-        g_hash_table_insert(builder->globals, g_strdup(anchor), g_rc_box_acquire(item));
+        g_hash_table_insert(builder->anchors, g_strdup(anchor), g_rc_box_acquire(item));
 }
 
 static bool add_scalar(struct builder *builder, const yaml_event_t *event, GError **error)
@@ -87,7 +82,7 @@ static bool open_collection(struct builder *builder, enum item_kind kind, const 
     struct item *item = item_new(kind, builder->line, "");
     if (!attach(builder, item, error))
         return false;
-    builder->open_globals[builder->depth] = g_strdup((const char *)anchor);
+    builder->open_anchors[builder->depth] = g_strdup((const char *)anchor);
     builder->open[builder->depth++] = item;
     return true;
 }
@@ -95,7 +90,7 @@ static bool open_collection(struct builder *builder, enum item_kind kind, const 
 static void close_collection(struct builder *builder)
 {
     builder->depth--;
-    g_autofree char *anchor = builder->open_globals[builder->depth];
+    g_autofree char *anchor = builder->open_anchors[builder->depth];
     remember(builder, anchor, builder->open[builder->depth]);
 }
 
@@ -109,7 +104,7 @@ static bool take_event(struct builder *builder, const yaml_event_t *event, GErro
     if (event->type == YAML_MAPPING_START_EVENT)
         return open_collection(builder, ITEM_MAP, event->data.mapping_start.anchor, error);
     if (event->type == YAML_ALIAS_EVENT) {
-        struct item *named = g_hash_table_lookup(builder->globals, event->data.alias.anchor);
+        struct item *named = g_hash_table_lookup(builder->anchors, event->data.alias.anchor);
         return named ? attach(builder, g_rc_box_acquire(named), error)
                      : fail(error, "this alias names no earlier anchor; put quotes round a value that starts with *");
     }
@@ -153,15 +148,15 @@ static bool build(struct builder *builder, GError **error)
 struct item *item_parse(const char *bytes, size_t length, uint32_t *line, GError **error)
 {
     struct builder builder = {.bytes = bytes, .root = item_new(ITEM_NOTHING, 1, "")};
-    builder.globals = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, release);
+    builder.anchors = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, item_unref);
     yaml_parser_initialize(&builder.parser);
     yaml_parser_set_input_string(&builder.parser, (const unsigned char *)bytes, length);
     if (!build(&builder, error))
-        g_clear_pointer(&builder.root, release);
+        g_clear_pointer(&builder.root, item_unref);
     while (builder.depth > 0)
-        g_free(builder.open_globals[--builder.depth]);
+        g_free(builder.open_anchors[--builder.depth]);
     yaml_parser_delete(&builder.parser);
-    g_hash_table_unref(builder.globals);
+    g_hash_table_unref(builder.anchors);
     *line = builder.line;
     return builder.root;
 }

@@ -20,7 +20,7 @@ struct item {
 
 /* UTF-8, or with a byte-order mark UTF-8 or UTF-16. On failure `line` says where. */
 struct item *item_parse(const char *bytes, size_t length, uint32_t *line, GError **error);
-void item_unref(struct item *item);
+void item_unref(gpointer item);
 
 typedef struct item Item;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Item, item_unref)

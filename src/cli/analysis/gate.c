@@ -90,7 +90,7 @@ static const struct verdict_format *format_of(const struct gate *gate, const cha
     return by_name && by_name != text ? by_name : gate->format;
 }
 
-/* Stdout gets a report too, in --format if no file has that. */
+/* Unless -o names stdout, it gets a report too: in --format if no file was given that format, and else in text. */
 bool gate_open_reports(struct gate *gate, GError **error)
 {
     const struct selection *selection = &gate->selection;

@@ -133,12 +133,12 @@ void selection_clear(struct selection *selection)
         g_string_free(g_steal_pointer(&selection->options), TRUE);
 }
 
-/* One merging of profiles, and what its filters found in them. Without what they need, they would silently give all or
- * nothing. */
+/* The state of one merge. It notes which labels and times the profiles have, since a filter on one that they lack would
+ * silently pass all samples or none. */
 struct merging {
     struct selection *selection;
     struct time_span asked;
-    char *type; /* by which a span is widened */
+    char *type; /* the sample type whose untimed samples may widen `asked`; see coverage_of */
     GHashTable *labels_found;
     GHashTable *partial_types; /* their names */
     GArray *covered;           /* a struct time_span for each profile that is in the time */
@@ -210,7 +210,7 @@ static bool check_labels(const struct merging *merging, GError **error)
                        "\", and there are none; record the wall time of a traced app");
 }
 
-/* A profile that is `alone`, and has no times, would come out just as it went in. */
+/* It fails for a single profile (`alone`) whose samples have no times, which the span would leave unchanged. */
 static bool set_times(struct merging *merging, const struct profile *profile, const char *name, bool alone,
                       GError **error)
 {

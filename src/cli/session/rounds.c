@@ -7,13 +7,6 @@
 
 #include <sched.h>
 
-static bool admits(void *context, struct tracked_process *process)
-{
-    (void)context;
-    (void)process;
-    return true;
-}
-
 static struct launcher *launcher_above(const struct rounds *rounds, pid_t pid)
 {
     for (struct process_status status; pid > 1 && procfs_status(pid, &status); pid = status.parent)
@@ -23,7 +16,7 @@ static struct launcher *launcher_above(const struct rounds *rounds, pid_t pid)
     return NULL;
 }
 
-/* A forked child may have ended by now, so it goes by its parent. */
+/* A forked child may have left /proc by now, so it takes the side of its parent. */
 static void began(void *context, struct tracked_process *process, uint64_t time_ns)
 {
     (void)time_ns;
@@ -34,19 +27,11 @@ static void began(void *context, struct tracked_process *process, uint64_t time_
     g_hash_table_insert(rounds->owners, GUINT_TO_POINTER(process->image.pid), owner);
 }
 
-static void ended(void *context, const struct tracked_process *process, uint64_t time_ns)
-{
-    (void)context;
-    (void)process;
-    (void)time_ns;
-}
-
 bool rounds_start(struct rounds *rounds, char *const folders[SIDES], const struct credentials *user, GError **error)
 {
     struct session *session = &rounds->session;
     rounds->owners = g_hash_table_new(NULL, NULL);
-    rounds->observer =
-        (struct recorder_observer){.context = rounds, .filter.admits = admits, .began = began, .ended = ended};
+    rounds->observer = (struct recorder_observer){.context = rounds, .began = began};
     for (size_t side = 0; side < SIDES; side++)
         if (!(rounds->launchers[side] = launcher_new(folders[side], session->options->operands, user, error)))
             return false;
@@ -64,7 +49,7 @@ void rounds_clear(struct rounds *rounds)
     g_clear_pointer(&rounds->owners, g_hash_table_unref);
 }
 
-/* All but the other side's processes: a lost sample, which has none, may be either side's. */
+/* Drops the other side's processes. Lost samples have no pid, so both sides keep them. */
 static struct profile *side_of(const struct rounds *rounds, const struct profile *profile, enum side side)
 {
     struct profile *own = profile_new();
@@ -101,8 +86,10 @@ static enum round_end run_sides(struct rounds *rounds, const enum side *sides, s
         uint64_t next_ns = recorder_step(session->recorder);
         bool all_done = done[0] && done[1];
         uint64_t wake_ns = all_done ? 0 : MIN(next_ns, give_up_ns);
-        if (signals_wait(session->signals, inputs, G_N_ELEMENTS(inputs), wake_ns) != STOP_NONE)
-            return ROUND_INTERRUPTED;
+        if (signals_wait(session->signals, inputs, G_N_ELEMENTS(inputs), wake_ns) != STOP_NONE) {
+            fail(error, "stopped before the answer was clear");
+            return ROUND_TROUBLE;
+        }
         if (all_done)
             break;
         if (monotonic_ns() >= give_up_ns)
@@ -118,7 +105,7 @@ static enum round_end run_sides(struct rounds *rounds, const enum side *sides, s
     return ROUND_COMPLETE;
 }
 
-/* Each allowed CPU in turn, so that one that something else has taken holds up few rounds. */
+/* Rotates over the allowed CPUs, so that one which another program keeps busy slows few rounds. */
 static int cpu_for(uint32_t round)
 {
     cpu_set_t allowed;

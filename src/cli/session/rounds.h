@@ -18,8 +18,7 @@ enum round_end {
     ROUND_COMPLETE,
     ROUND_COMMAND_FAILED,
     ROUND_OUT_OF_TIME, /* the command is left to run */
-    ROUND_INTERRUPTED,
-    ROUND_TROUBLE, /* the error is set */
+    ROUND_TROUBLE,     /* the error is set */
 };
 
 /* One run of each side. */

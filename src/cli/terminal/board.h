@@ -15,7 +15,7 @@ struct board {
     struct profile *shown; /* those, merged, as they were at a pause; NULL until the first */
     uint32_t type;
     bool by_process;
-    bool by_total; /* for processes: by their pids, and not by their values */
+    bool by_total; /* sorts methods by total instead of self, and processes by pid instead of total */
     bool hide_idle;
     bool paused;
     uint32_t first_row;

@@ -64,7 +64,7 @@ static double percent(uint64_t part, uint64_t whole)
     return whole ? 100.0 * (double)part / (double)whole : 0;
 }
 
-/* As wide with a margin as without, though "±" takes two bytes. */
+/* Always 12 columns: "±" is two bytes, so a margin is padded to 6 bytes and an empty one to 5. */
 static char *share_text(struct sampled_sum part, struct sampled_sum whole)
 {
     struct estimate_text text = estimate_text(part, whole, "");

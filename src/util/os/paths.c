@@ -13,7 +13,7 @@ enum {
     MAX_LINKS = 40, /* as in the kernel */
 };
 
-/* A link that must lead into a folder of the user who can change it. */
+/* A link that another user owns or can move. Root follows it only into a folder of that user. */
 struct link_check {
     char *path;
     uid_t keeper;
