@@ -1,5 +1,6 @@
 #include "format/source.h"
 
+#include "proc/credentials.h"
 #include "util/os/files.h"
 #include "util/text.h"
 
@@ -13,9 +14,13 @@ enum {
     MAX_SHOWN_CHARACTERS = 100,
 };
 
-/* The path comes from a profile, so only regular files are opened. */
+/* A target chose the path. So only regular files are opened, and under sudo only those that its user may read. */
 static int open_source(const char *path, const char *folder)
 {
+    g_autoptr(Credentials) user = credentials_behind_sudo();
+    g_autoptr(SavedRights) rights = credentials_act_as(user, NULL);
+    if (!rights)
+        return -1;
     for (const char *tail = path; folder && tail; tail = strchr(tail + 1, '/')) {
         g_autofree char *moved = g_build_filename(folder, tail, NULL);
         int file = file_open_regular(moved);

@@ -2,6 +2,8 @@
 #include "sample/stats.h"
 #include "util/json.h"
 
+#include <math.h>
+
 enum {
     JSON_VERSION = 1
 };
@@ -80,6 +82,8 @@ static json_t *heaps_to_json(const struct stats *stats)
         set_count(heap, "last_live_slots", growth->last_slots);
         set_count(heap, "tracked_objects", growth->tracked_objects);
         set_count(heap, "tracked_bytes", growth->tracked_bytes);
+        set_count(heap, "tracked_objects_standard_error", (uint64_t)sqrt(growth->objects_variance));
+        set_count(heap, "tracked_bytes_standard_error", (uint64_t)sqrt(growth->bytes_variance));
         json_array_append_new(heaps, heap);
     }
     return heaps;

@@ -253,6 +253,8 @@ def test_a_killed_process_leaves_its_heap_and_its_growth_is_in_the_summary(lab):
     assert (heap["pid"], heap["tracked_objects"], heap["tracked_bytes"]) == (
         ruby.pid, profile.total(LIVE), profile.total(LIVE_BYTES))
     assert heap["last_live_slots"] - heap["first_live_slots"] == pytest.approx(300_000, rel=0.1)
+    for key in ("tracked_objects", "tracked_bytes"):
+        assert 0 < heap[f"{key}_standard_error"] < heap[key] / 2
     assert heap["last_rss_bytes"] - heap["first_rss_bytes"] > 0.9 * 300_000 * 40
     summary = ruby.recording.log.read_text()
     assert re.search(rf"RSS growth.*\n +{ruby.pid} +\+[\d.]+ MB +\+\d+ +\d+ ±\d+ ", summary)

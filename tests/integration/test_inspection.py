@@ -133,7 +133,8 @@ def test_escape_sequences_in_titles_and_names_stay_text(lab):
     puppet.ask(f"$0 = {NASTY_IN_RUBY}; park({NASTY_IN_RUBY}) {{ eval('sleep', binding, {NASTY_IN_RUBY}) }}")
     for command in ("ps", "snapshot", "doctor"):
         text = lab.run(command, "-p", puppet.pid).stdout
-        assert "[2J" in text and not CONTROLS.search(text) and "\nc" not in text
+        assert ("[2J" in text) == (command != "doctor")  # which gives the process's name, and not its title
+        assert not CONTROLS.search(text) and "\nc" not in text
         assert not CONTROLS.search(lab.run(command, "-p", puppet.pid, "--json").stdout)
     assert as_json(lab, "ps", "-p", puppet.pid)["processes"][0]["title"] == NASTY
     assert NASTY in threads_of(lab, puppet)

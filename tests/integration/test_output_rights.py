@@ -7,7 +7,7 @@ import pytest
 
 from lab import BINARY
 from reports import SECOND, frames, write
-from support.profiles import Profile
+from support.profiles import Frame, Profile
 
 pytest_plugins = ["stage"]
 
@@ -181,3 +181,13 @@ def test_the_agent_refuses_folders_behind_a_users_link(host, folders):
     child = host.spawn(["unshare", "--pid", "--fork", "--mount-proc", BINARY, "agent", "-d", "1s", "--state-dir",
                         folders[0], "--output-dir", folders[1]], stderr=subprocess.PIPE, text=True)
     assert "may have planted the link home/link" in child.communicate()[1] and child.returncode != 0
+
+
+def test_under_sudo_no_source_is_shown_that_the_user_could_not_read(sudo):
+    for name, mode in ("secret", 0o600), ("public", 0o644):
+        (sudo.folder / name).write_text(f"{name} text")
+        (sudo.folder / name).chmod(mode)
+    write(sudo.output, [([Frame("work", str(sudo.folder / name), 1)], [SECOND, SECOND], {})
+                        for name in ("secret", "public")])
+    text = sudo.run("report", sudo.output, "--format", "lines").stdout
+    assert "public text" in text and "secret text" not in text
