@@ -29,16 +29,16 @@ export class Branch {
     this.source = amounts.source;
     this.size = measure(amounts);
     /** @type {Branch[] | ((branch: Branch) => Branch[])} */
-    this.offspring = grow;
+    this.subtrees = grow;
   }
 
   /** @returns {Branch[]} with the widest first */
   children() {
-    if (typeof this.offspring === 'function') {
-      this.offspring = this.offspring(this).filter((child) => child.size > 0)
+    if (typeof this.subtrees === 'function') {
+      this.subtrees = this.subtrees(this).filter((child) => child.size > 0)
         .sort((a, b) => b.size - a.size || a.frame - b.frame);
     }
-    return this.offspring;
+    return this.subtrees;
   }
 
   /** @returns {Branch[]} from the root to this one */

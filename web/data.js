@@ -1,4 +1,4 @@
-// What the program writes into the page: see src/format/html/html.c, src/format/html/page_stacks.c and src/diff/formats/html.c.
+// What the program writes into the page: see src/format/html/ and src/diff/formats/html.c.
 
 /**
  * @typedef {'app' | 'gem' | 'core' | 'gc' | 'other'} Kind

@@ -48,7 +48,7 @@ export function amountsOf({ branch, crowd }) {
  * @param {Scene} scene
  * @returns {[colour: string, opacity: number][]} from the bottom up
  */
-function coatsOf(box, scene) {
+function fillsOf(box, scene) {
   if (scene.comparing) {
     const { value, base } = amountsOf(box);
     const change = Math.abs(value - base) / Math.max(value, base);
@@ -95,7 +95,7 @@ export function paint(canvas, layout, scene, { top, width, height }) {
     const y = snap(box.row * ROW_PX - top);
     const gap = box.width > 3 ? 1 : 1 / ratio / 2;
     const emphasis = emphasisOf(box, scene, layout.focus.depth);
-    for (const [colour, opacity] of coatsOf(box, scene)) {
+    for (const [colour, opacity] of fillsOf(box, scene)) {
       context.fillStyle = colours[colour];
       context.globalAlpha = opacity * emphasis;
       context.fillRect(x, y, snap(box.left + box.width) - x - gap, snap(ROW_PX - 1));

@@ -8,7 +8,7 @@ import { numberReader } from './data.js';
  * @typedef {{value: Tally, base: Tally}} Weights outside a comparison the base is all zero
  */
 
-const STEPS_AN_OCTAVE = 16;
+const STEPS_PER_OCTAVE = 16; // an error is packed as this times log2(1 + deviation)
 
 /**
  * @param {number} length
@@ -55,7 +55,7 @@ export class Stacks {
 
   /** @param {() => number} next */
   readRows(next) {
-    const deviation = () => 2 ** (next() / STEPS_AN_OCTAVE) - 1;
+    const deviation = () => 2 ** (next() / STEPS_PER_OCTAVE) - 1;
     for (let row = 0; row < this.rowNode.length; row++) {
       this.rowNode[row] = next();
       this.rowGroup[row] = next();

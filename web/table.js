@@ -12,7 +12,7 @@ import { amountText, changeText, differenceText, placeText } from './words.js';
  * @property {boolean} [wide] for a margin
  */
 
-const ROWS_A_BATCH = 200;
+const ROWS_PER_BATCH = 200;
 
 /**
  * @param {string} title
@@ -142,7 +142,7 @@ export class Table {
     const body = element('tbody', '');
     const more = Object.assign(element('button', ''), { id: 'more' });
     const addBatch = () => {
-      for (const { frame } of waiting.splice(0, ROWS_A_BATCH)) {
+      for (const { frame } of waiting.splice(0, ROWS_PER_BATCH)) {
         body.append(element('tr', '', ...this.columns.map(({ cell }) => cell(frame))));
       }
       more.textContent = `Show more (${amountText(waiting.length, 'count')} left)`;

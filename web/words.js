@@ -1,4 +1,4 @@
-// Amounts and frames as text. The units are those of the tables in a terminal (src/format/table.c).
+// Amounts and frames as text. The units are those of the tables in a terminal (src/format/amounts.c).
 
 const TIME_SUFFIXES = ['ns', 'µs', 'ms', 's'];
 

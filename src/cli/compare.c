@@ -6,7 +6,7 @@
 #include "cli/commands.h"
 #include "cli/session/rounds.h"
 #include "cli/terminal/summary.h"
-#include "diff/sequential.h"
+#include "diff/judge.h"
 #include "profile/labels.h"
 #include "util/os/files.h"
 #include "util/os/terminal.h"

@@ -1,6 +1,7 @@
 /* `diff`: compares profiles, and is the gate for CI. */
 #include "cli/analysis/gate.h"
 #include "cli/commands.h"
+#include "diff/judge.h"
 #include "format/pprof/profile_files.h"
 #include "util/os/files.h"
 

@@ -42,12 +42,9 @@ static bool choose_format(struct request *request, GError **error)
 {
     bool to_stdout = strcmp(request->output, "-") == 0;
     if (!request->format)
-        request->format = to_stdout ? format_named("top", error) : format_for_path(request->output);
-    if (!request->format) {
-        g_autofree char *extensions = format_extensions();
-        return fail(error, "cannot tell a format from the name %s; give --format, or end it in one of %s",
-                    request->output, extensions);
-    }
+        request->format = to_stdout ? format_named("top", error) : format_for_path(request->output, error);
+    if (!request->format)
+        return false;
     return !(to_stdout && request->format->binary && isatty(STDOUT_FILENO)) ||
            fail(error, "that would write a binary profile to the terminal; redirect it, or name a file with -o");
 }

@@ -1,7 +1,7 @@
-/* Growth shows in every frame of its stacks, from <main> down to shared helpers. It starts in the one where it is most
- * concentrated: the same amount counts for more in a function that had less. A function that only adds up what grew
- * faster elsewhere in its stacks is passed over. The chosen one's stacks are then set aside, and
- * what growth is left is explained in the same way. */
+/* Growth shows in every frame of its stacks, from <main> down to shared helpers. Its origin is the function with the
+ * highest score, (new - base)² / (new + base), so the same growth counts for more in a function that had less. One
+ * whose growth is mostly in stacks with a function that grew faster ranks last. The origin's stacks are then set
+ * aside, and the growth that is left is explained in the same way. */
 #include "diff/blame.h"
 
 #include "profile/provenance.h"
@@ -16,7 +16,7 @@
 #define CORE_DISCOUNT 0.5 /* one cannot mend Array#each, only its caller */
 
 enum {
-    MOST_ORIGINS = 10
+    MAX_ORIGINS = 10
 };
 
 static struct change *change_at(const struct comparison *comparison, uint32_t function)
@@ -90,53 +90,38 @@ uint32_t *blame_known_callers(const struct comparison *comparison)
     return callers;
 }
 
-/* A function in the stacks that no origin is in. */
+/* A function's figures over the stacks that hold no origin so far. */
 struct rest {
     double values[SIDES];
     size_t depth; /* its greatest, from the root */
     bool candidate;
-    bool trunk;
-    double rate;      /* of a candidate's growth */
+    bool trunk;       /* a root, or has TRUNK_SHARE */
+    double rate;      /* (new - base) / base */
     double passed_on; /* its growth in the stacks where another explains it */
-    uint64_t counted_in;
 };
 
 struct search {
     const struct comparison *comparison;
     struct rest *rests;
-    uint64_t mark; /* of the present stack, so that recursion counts once */
 };
 
-typedef void (*stack_visitor)(struct search *search, const struct run *run, const struct sample *sample, enum side side,
-                              double value);
-
-static void visit_rest(struct search *search, stack_visitor visit)
+static bool has_origin(const struct search *search, const struct compared_stack *stack)
 {
-    for (enum side side = 0; side < SIDES; side++) {
-        const GPtrArray *runs = search->comparison->runs[side];
-        for (guint index = 0; index < runs->len; index++) {
-            const struct run *run = runs->pdata[index];
-            for (uint32_t number = 0; number < profile_sample_count(run->profile); number++) {
-                struct sample sample;
-                bool counts = run_charged_sample(run, number, &sample);
-                for (size_t depth = 0; counts && depth < sample.location_count; depth++)
-                    counts = !change_at(search->comparison, run->functions[sample.locations[depth]])->origin;
-                search->mark++;
-                if (counts)
-                    visit(search, run, &sample, side, (double)sample.values[run->type] * run->scale / runs->len);
-            }
-        }
-    }
+    for (size_t index = 0; index < stack->count; index++)
+        if (change_at(search->comparison, stack->functions[index])->origin)
+            return true;
+    return false;
 }
 
-static void add_values(struct search *search, const struct run *run, const struct sample *sample, enum side side,
-                       double value)
+static void add_values(void *context, const struct compared_stack *stack)
 {
-    for (size_t depth = 0; depth < sample->location_count; depth++) {
-        struct rest *rest = &search->rests[run->functions[sample->locations[depth]]];
-        rest->values[side] += rest->counted_in == search->mark ? 0 : value;
-        rest->depth = MAX(rest->depth, sample->location_count - depth);
-        rest->counted_in = search->mark;
+    struct search *search = context;
+    if (has_origin(search, stack))
+        return;
+    for (size_t index = 0; index < stack->count; index++) {
+        struct rest *rest = &search->rests[stack->functions[index]];
+        rest->values[stack->side] += stack->value;
+        rest->depth = MAX(rest->depth, stack->depths[index]);
     }
 }
 
@@ -145,21 +130,21 @@ static bool can_explain(const struct search *search, uint32_t function)
     return search->rests[function].candidate && !change_at(search->comparison, function)->core;
 }
 
-static void add_passed_on(struct search *search, const struct run *run, const struct sample *sample, enum side side,
-                          double value)
+static void add_passed_on(void *context, const struct compared_stack *stack)
 {
+    struct search *search = context;
+    if (has_origin(search, stack))
+        return;
     double fastest = 0;
-    for (size_t depth = 0; depth < sample->location_count; depth++)
-        if (can_explain(search, run->functions[sample->locations[depth]]))
-            fastest = MAX(fastest, search->rests[run->functions[sample->locations[depth]]].rate);
+    for (size_t index = 0; index < stack->count; index++)
+        if (can_explain(search, stack->functions[index]))
+            fastest = MAX(fastest, search->rests[stack->functions[index]].rate);
     bool above_branch = false;
-    for (size_t depth = 0; depth < sample->location_count; depth++) {
-        uint32_t function = run->functions[sample->locations[depth]];
-        struct rest *rest = &search->rests[function];
-        if (rest->counted_in != search->mark && (fastest > FASTER * rest->rate || (rest->trunk && above_branch)))
-            rest->passed_on += side == SIDE_NEW ? value : -value;
-        rest->counted_in = search->mark;
-        above_branch |= can_explain(search, function) && !rest->trunk;
+    for (size_t index = 0; index < stack->count; index++) {
+        struct rest *rest = &search->rests[stack->functions[index]];
+        if (fastest > FASTER * rest->rate || (rest->trunk && above_branch))
+            rest->passed_on += stack->side == SIDE_NEW ? stack->value : -stack->value;
+        above_branch |= can_explain(search, stack->functions[index]) && !rest->trunk;
     }
 }
 
@@ -195,17 +180,17 @@ static double score_of(const struct search *search, uint32_t function)
     const struct rest *rest = &search->rests[function];
     double score =
         concentration(rest->values[SIDE_BASE], rest->values[SIDE_NEW], change_at(search->comparison, function)->core);
-    /* Below all the others, and still in order. */
+    /* -1 / score is below every positive score, and keeps their order. */
     return rest->passed_on > (1 - UNEXPLAINED_SHARE) * growth_of(rest) ? -1 / score : score;
 }
 
 static struct change *next_origin(const struct comparison *comparison, bool among_regressed)
 {
     g_autofree struct rest *rests = g_new0(struct rest, comparison->changes->len);
-    struct search search = {comparison, rests, 0};
-    visit_rest(&search, add_values);
+    struct search search = {comparison, rests};
+    comparison_visit_stacks(comparison, add_values, &search);
     find_candidates(&search, among_regressed);
-    visit_rest(&search, add_passed_on);
+    comparison_visit_stacks(comparison, add_passed_on, &search);
 
     double top = -INFINITY;
     for (uint32_t function = 0; function < comparison->changes->len; function++)
@@ -255,7 +240,7 @@ void blame_order(struct comparison *comparison)
     bool any_regressed = false;
     for (uint32_t function = 0; function < comparison->changes->len; function++)
         any_regressed |= change_at(comparison, function)->regressed;
-    for (uint32_t found = 0; found < MOST_ORIGINS; found++) {
+    for (uint32_t found = 0; found < MAX_ORIGINS; found++) {
         struct change *origin = next_origin(comparison, any_regressed);
         if (!origin)
             break;

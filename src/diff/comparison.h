@@ -1,4 +1,4 @@
-/* The regression gate: compares runs of a base with runs of something new. */
+/* Runs of a base and runs of something new, and the verdict that judge.h gives them. */
 #pragma once
 
 #include "diff/noise.h"
@@ -7,7 +7,7 @@
 
 #define TOTAL_NAME "(total)"
 #define TOTAL_FUNCTION UINT32_MAX
-#define FEWEST_SAMPLES 100     /* on a side */
+#define MIN_SAMPLES 100        /* on a side */
 #define FALSE_ALARM_RATE 0.005 /* of a whole comparison, however many functions it has */
 
 enum side {
@@ -28,7 +28,7 @@ struct criteria {
     double fail_above; /* these two are fractions */
     double min_share;
     bool normalize;
-    bool filtered; /* the profiles have been */
+    bool filtered; /* the profiles have passed through a filter */
     enum schedule schedule;
 };
 
@@ -44,7 +44,7 @@ struct change {
     const char *label; /* the name, made unique */
     uint32_t function; /* or TOTAL_FUNCTION */
     struct difference values;
-    double chance;    /* that noise alone did it, corrected for the number of functions */
+    double p_value;   /* times the number of tests (Bonferroni), up to 1 */
     bool significant; /* beyond noise, and at least the least share */
     bool regressed;
     bool doubtful;    /* large enough to fail, but noise may explain it */
@@ -89,11 +89,18 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Comparison, comparison_free)
 bool comparison_add(struct comparison *comparison, enum side side, struct profile *profile, uint32_t type,
                     GError **error);
 
-/* Once each side has a run, and again after more are added. It spends `share` of FALSE_ALARM_RATE, so the shares of all
- * the calls must add up to at most 1. It fails if too much of a side has no stack. */
-bool comparison_judge(struct comparison *comparison, double share, GError **error);
+/* A sample that functions are charged with. */
+struct compared_stack {
+    enum side side;
+    double value;              /* its part in the mean of that side's scaled runs */
+    size_t count;              /* of its functions; one that recurses is there once, at its innermost call */
+    const uint32_t *functions; /* leaf first */
+    const uint32_t *depths;    /* of each, from 1 at the root */
+};
 
-const char *comparison_advice(const struct comparison *comparison); /* how to get more samples */
+/* Of every run, once they are tallied. */
+void comparison_visit_stacks(const struct comparison *comparison,
+                             void (*visit)(void *context, const struct compared_stack *stack), void *context);
 
 static inline double change_amount(const struct change *change)
 {

@@ -6,12 +6,12 @@
 #include <math.h>
 #include <string.h>
 
-#define LEAST_DETECTABLE 1e-6
-#define MOST_DETECTABLE 1e4
+#define MIN_DETECTABLE 1e-6
+#define MAX_DETECTABLE 1e4
 #define SHARES_STEADIER 2 /* a share drifts less than a time, so this many times as many runs count as independent */
 
 enum {
-    BISECTIONS = 14 /* leave 0.14% of the answer */
+    BISECTIONS = 14 /* of that range on a log scale, which gives the answer to 0.14% */
 };
 
 struct shift {
@@ -24,7 +24,7 @@ static struct estimate estimate_in(const struct run *run, uint32_t function, boo
     if (function == TOTAL_FUNCTION)
         return run->total;
     struct estimate estimate = run->estimates[function];
-    /* A share is as uncertain as what is inside it and what is outside, each by how much it moves the share. */
+    /* With a share p of the total, the variance is (1 - p)² Var(function) + p² Var(rest). */
     if (normalize && run->total.value != 0) {
         double share = estimate.value / run->total.value;
         estimate.variance =
@@ -73,7 +73,7 @@ static struct difference measure_shifted(const struct comparison *comparison, ui
         estimates[index].variance = estimates[index].variance * shift.factor + shift.offset * estimates[index].grain;
     }
     struct design design = comparison->design;
-    /* The collector waits for memory, whose speed drifts apart from the core's. */
+    /* Not for the GC, which is bound by memory: its share drifts with the machine as much as a time does. */
     if (scaled && strcmp(function_table_get(comparison->functions, function)->name, FRAME_GARBAGE_COLLECTION) != 0)
         design.independent_runs *= SHARES_STEADIER;
     struct difference values = difference_of(&design, estimates, bases, estimates + bases, news);
@@ -95,18 +95,18 @@ struct difference measure_against(const struct comparison *comparison, uint32_t 
 static bool would_show(const struct comparison *comparison, const struct change *change, double growth)
 {
     struct shift grown = {change->values.base * (1 + growth) / change->values.new, 0};
-    double chance = measure_shifted(comparison, change->function, (struct shift){1, 0}, grown).chance;
-    return chance * comparison->tests < FALSE_ALARM_RATE;
+    double p_value = measure_shifted(comparison, change->function, (struct shift){1, 0}, grown).p_value;
+    return p_value * comparison->tests < FALSE_ALARM_RATE;
 }
 
 double measure_detectable(const struct comparison *comparison, const struct change *change)
 {
-    if (change->values.base == 0 || change->values.new == 0 || !would_show(comparison, change, MOST_DETECTABLE))
+    if (change->values.base == 0 || change->values.new == 0 || !would_show(comparison, change, MAX_DETECTABLE))
         return INFINITY;
     if (comparison->exact && change->values.error == 0)
         return 1 / change->values.base;
-    double low = LEAST_DETECTABLE;
-    double high = MOST_DETECTABLE;
+    double low = MIN_DETECTABLE;
+    double high = MAX_DETECTABLE;
     for (int step = 0; step < BISECTIONS; step++) {
         double middle = sqrt(low * high);
         *(would_show(comparison, change, middle) ? &high : &low) = middle;

@@ -28,7 +28,7 @@ double student_tail(double t, double freedom)
     return MAX(x < 0.5 ? beta_below(x, freedom / 2, 0.5) : 1 - beta_below(1 - x, 0.5, freedom / 2), 0) / 2;
 }
 
-static double chance_of(double change, double variance, double freedom)
+static double p_value_of(double change, double variance, double freedom)
 {
     if (change == 0)
         return 1;
@@ -48,8 +48,8 @@ static struct estimate mean_of(const struct estimate *estimates, size_t count)
         .value = sum.value / runs, .variance = sum.variance / (runs * runs), .grain = sum.grain / (runs * runs)};
 }
 
-/* A side that was sampled coarsely and saw little looks more certain than it is. So the variance is at least what it
- * would be if nothing had changed, and both had their common value. */
+/* Of b - a. A side with few, heavy samples understates its own variance, so the result is at least the variance under
+ * the null hypothesis, a.value × grain_b + b.value × grain_a, where a grain is the value of one sample. */
 static double sampling_variance(struct estimate a, struct estimate b)
 {
     double grain_a = a.value > 0 ? a.variance / a.value : a.grain;
@@ -117,20 +117,20 @@ struct difference difference_of(const struct design *design, const struct estima
     double assumed = pow(design->assumed_spread, 2);
     if (base_runs + new_runs == 2) {
         double variance = sampling + 2 * assumed * a.value * b.value;
-        return (struct difference){a.value, b.value, sqrt(variance), chance_of(change, variance, INFINITY)};
+        return (struct difference){a.value, b.value, sqrt(variance), p_value_of(change, variance, INFINITY)};
     }
 
-    /* A machine's speed multiplies, so on a plain scale a large growth would hide in its own spread. */
+    /* The spread between runs is proportional to the value, so the t-test is on log(value + one sample). */
     double one_sample = MAX(MAX(base[0].grain, new[0].grain), 1);
     struct spread logs = spread_of(design, base, base_runs, new, new_runs, one_sample);
-    double chance = fmax(chance_of(change, sampling, INFINITY),
-                         chance_of(logs.change * change > 0 ? logs.change : 0, logs.variance, logs.freedom));
-    /* Student's t is weak with two or three runs, which must still show whatever one run would. */
+    double p_value = fmax(p_value_of(change, sampling, INFINITY),
+                          p_value_of(logs.change * change > 0 ? logs.change : 0, logs.variance, logs.freedom));
+    /* Student's t has little power with two or three runs, so what the test for one run a side finds counts too. */
     if (assumed > 0 && logs.change * change > 0) {
         double of_one_run = 2 * fmax(assumed, logs.run_variance) * a.value * b.value;
-        chance = fmin(chance, fmax(chance_of(change, sampling + of_one_run, INFINITY),
-                                   chance_of(logs.change, 2 * logs.run_variance, INFINITY)));
+        p_value = fmin(p_value, fmax(p_value_of(change, sampling + of_one_run, INFINITY),
+                                     p_value_of(logs.change, 2 * logs.run_variance, INFINITY)));
     }
     double variance = fmax(sampling, spread_of(design, base, base_runs, new, new_runs, 0).variance);
-    return (struct difference){a.value, b.value, sqrt(variance), chance};
+    return (struct difference){a.value, b.value, sqrt(variance), p_value};
 }

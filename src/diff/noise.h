@@ -13,13 +13,13 @@ struct design {
 struct difference {
     double base; /* these two are means over the runs */
     double new;
-    double error;  /* the standard error of new - base */
-    double chance; /* that noise alone moves it at least this far in this direction */
+    double error;   /* the standard error of new - base */
+    double p_value; /* the probability that noise alone moves it at least this far in this direction */
 };
 
 /* From each run's estimate. Noise is sampling error and the spread between runs. */
 struct difference difference_of(const struct design *design, const struct estimate *base, size_t base_runs,
                                 const struct estimate *new, size_t new_runs);
 
-/* The chance that Student's distribution is above t, which is not negative. `freedom` may be infinite. */
+/* The probability that Student's distribution is above t, which is not negative. `freedom` may be infinite. */
 double student_tail(double t, double freedom);

@@ -5,13 +5,13 @@
 
 #include <math.h>
 
-#define LEAST_CHI_SQUARE 16 /* four standard errors */
-#define LEAST_SPLIT 0.03    /* the logarithm of the ratio between the two parts' growth */
-#define LEAST_PART 0.02     /* of what is split, on the side where it is more */
-#define LEAST_KEPT 0.3      /* of the base: a smaller remainder is not split again */
+#define MIN_CHI_SQUARE 16 /* four standard errors */
+#define MIN_SPLIT 0.03    /* the logarithm of the ratio between the two parts' growth */
+#define MIN_PART 0.02     /* of what is split, on the side where it is more */
+#define MIN_KEPT 0.3      /* of the base: a smaller remainder is not split again */
 
 enum {
-    MOST_SPLITS = 5
+    MAX_SPLITS = 5
 };
 
 /* Stacks, by their mean value on each side. */
@@ -25,43 +25,26 @@ struct split {
 };
 
 struct search {
-    const struct comparison *comparison;
-    struct split splits[MOST_SPLITS];
+    struct split splits[MAX_SPLITS];
     size_t split_count;
     struct part kept;
     struct part *inside; /* for each function, the kept stacks that have it */
     double grain;        /* what a sample adds to a part */
 };
 
-static bool is_kept(const struct search *search, const struct run *run, const struct sample *sample)
+static void add_if_kept(void *context, const struct compared_stack *stack)
 {
+    struct search *search = context;
     for (const struct split *split = search->splits; split < search->splits + search->split_count; split++) {
         bool inside = false;
-        for (size_t depth = 0; depth < sample->location_count && !inside; depth++)
-            inside = run->functions[sample->locations[depth]] == split->function;
+        for (size_t index = 0; index < stack->count && !inside; index++)
+            inside = stack->functions[index] == split->function;
         if (inside != split->keeps_inside)
-            return false;
+            return;
     }
-    return true;
-}
-
-static void add_run(struct search *search, enum side side, const struct run *run)
-{
-    double runs = search->comparison->runs[side]->len;
-    g_autofree uint32_t *counted_in = g_new0(uint32_t, function_table_count(search->comparison->functions));
-    search->grain = MAX(search->grain, MAX(run->total.grain, 1) / runs);
-    for (uint32_t number = 0; number < profile_sample_count(run->profile); number++) {
-        struct sample sample;
-        if (!run_charged_sample(run, number, &sample) || !is_kept(search, run, &sample))
-            continue;
-        double value = (double)sample.values[run->type] * run->scale / runs;
-        search->kept.values[side] += value;
-        for (size_t depth = 0; depth < sample.location_count; depth++) {
-            uint32_t function = run->functions[sample.locations[depth]];
-            search->inside[function].values[side] += counted_in[function] == number + 1 ? 0 : value;
-            counted_in[function] = number + 1;
-        }
-    }
+    search->kept.values[stack->side] += stack->value;
+    for (size_t index = 0; index < stack->count; index++)
+        search->inside[stack->functions[index]].values[stack->side] += stack->value;
 }
 
 static struct part outside_of(const struct search *search, uint32_t function)
@@ -83,15 +66,15 @@ static double chi_square(const struct search *search, uint32_t function)
     const double *in = search->inside[function].values;
     struct part outside = outside_of(search, function);
     const double *out = outside.values;
-    if (MAX(in[0] / all[0], in[1] / all[1]) < LEAST_PART || MAX(out[0] / all[0], out[1] / all[1]) < LEAST_PART ||
-        fabs(log_growth(search->inside[function]) - log_growth(outside)) < LEAST_SPLIT)
+    if (MAX(in[0] / all[0], in[1] / all[1]) < MIN_PART || MAX(out[0] / all[0], out[1] / all[1]) < MIN_PART ||
+        fabs(log_growth(search->inside[function]) - log_growth(outside)) < MIN_SPLIT)
         return 0;
     return (all[0] + all[1]) * pow(in[0] * out[1] - in[1] * out[0], 2) /
            (all[0] * all[1] * (in[0] + in[1]) * (out[0] + out[1])) / search->grain;
 }
 
-/* The larger part is the unchanged one. But if the whole got faster, and the smaller part is nearer to what it was,
- * then the larger was optimised. A part that one side lacks is never the unchanged one. */
+/* The larger part is taken for unchanged code, unless the total fell and the smaller part's log_growth is higher and
+ * nearer to 0: then the larger was optimised. A part that one side lacks is never the unchanged one. */
 static bool keeps_inside(struct part inside, struct part outside, bool faster)
 {
     double in = log_growth(inside);
@@ -103,50 +86,52 @@ static bool keeps_inside(struct part inside, struct part outside, bool faster)
     return larger != optimised;
 }
 
-static double speed_of(const struct comparison *comparison, bool faster)
+static double speed_of(const struct comparison *comparison, double grain, bool faster)
 {
-    struct search search = {.comparison = comparison};
+    struct search search = {.grain = grain};
     uint32_t count = function_table_count(comparison->functions);
     double speed = 1;
     for (;;) {
         g_autofree struct part *inside = g_new0(struct part, count);
         search.inside = inside;
         search.kept = (struct part){0};
-        for (enum side side = 0; side < SIDES; side++)
-            for (guint index = 0; index < comparison->runs[side]->len; index++)
-                add_run(&search, side, comparison->runs[side]->pdata[index]);
+        comparison_visit_stacks(comparison, add_if_kept, &search);
         if (!isfinite(log_growth(search.kept)))
             return speed;
         speed = exp(log_growth(search.kept));
 
         uint32_t best = count;
-        double highest = LEAST_CHI_SQUARE;
+        double highest = MIN_CHI_SQUARE;
         for (uint32_t function = 0; function < count; function++) {
             double score = chi_square(&search, function);
             best = score > highest ? function : best;
             highest = MAX(highest, score);
         }
-        if (best == count || search.split_count == MOST_SPLITS ||
-            search.kept.values[SIDE_BASE] < LEAST_KEPT * comparison->total.values.base)
+        if (best == count || search.split_count == MAX_SPLITS ||
+            search.kept.values[SIDE_BASE] < MIN_KEPT * comparison->total.values.base)
             return speed;
         search.splits[search.split_count++] =
             (struct split){best, keeps_inside(inside[best], outside_of(&search, best), faster)};
     }
 }
 
-static void scale_side(const struct comparison *comparison, enum side side, double total)
+/* Gives the most that one sample adds to the side's mean. */
+static double scale_side(const struct comparison *comparison, enum side side, double total)
 {
+    double grain = 1;
     for (guint index = 0; index < comparison->runs[side]->len; index++) {
         struct run *run = comparison->runs[side]->pdata[index];
         run->scale = run->total.value != 0 ? total / run->total.value : 1;
+        grain = MAX(grain, run->total.grain);
     }
+    return grain / comparison->runs[side]->len;
 }
 
 double normalize(struct comparison *comparison, bool faster)
 {
-    scale_side(comparison, SIDE_BASE, comparison->total.values.base);
-    scale_side(comparison, SIDE_NEW, comparison->total.values.new);
-    double speed = speed_of(comparison, faster);
+    double base_grain = scale_side(comparison, SIDE_BASE, comparison->total.values.base);
+    double new_grain = scale_side(comparison, SIDE_NEW, comparison->total.values.new);
+    double speed = speed_of(comparison, MAX(base_grain, new_grain), faster);
     scale_side(comparison, SIDE_NEW, comparison->total.values.new / speed);
     return speed;
 }

@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* A site interns a string again at most once in a GC cycle, so the difference grows as a random walk. */
-#define LEAST_ALLOWANCE 8
+#define MIN_ALLOWANCE 8
 #define ALLOWANCE_PER_ROOT 0.25
 /* `hash[key] = value` interns the key and has no frame. A line that makes no more strings than this may be doing that.
  */
@@ -100,7 +100,7 @@ static enum repeatability repeatability_of(const struct profile *profile, const 
         return REPEATS_NEVER;
     if (loads || strcmp(type, "T_SYMBOL") == 0 || (string && (leaf->interns || !owner->of_app)))
         return REPEATS_NEARLY;
-    return string && leaf == owner && leaf->strings <= FEW_STRINGS ? REPEATS_AT_ALL : REPEATS_EXACTLY;
+    return string && leaf == owner && leaf->strings <= FEW_STRINGS ? REPEATS_AT_LEAST_ONCE : REPEATS_EXACTLY;
 }
 
 uint8_t *repeatability_of_samples(const struct profile *profile)
@@ -116,5 +116,5 @@ uint8_t *repeatability_of_samples(const struct profile *profile)
 
 double repeatability_allowance(double objects)
 {
-    return LEAST_ALLOWANCE + ALLOWANCE_PER_ROOT * sqrt(objects);
+    return MIN_ALLOWANCE + ALLOWANCE_PER_ROOT * sqrt(objects);
 }

@@ -8,13 +8,13 @@
 
 enum repeatability {
     REPEATS_EXACTLY,
-    REPEATS_NEARLY, /* to within repeatability_allowance */
-    REPEATS_AT_ALL, /* the same, but the line that made it makes at least one in every run */
+    REPEATS_NEARLY,        /* to within repeatability_allowance */
+    REPEATS_AT_LEAST_ONCE, /* the same, but the line that made it makes at least one in every run */
     REPEATS_NEVER,
 };
 
 /* For each sample, an enum repeatability. The caller frees it. */
 uint8_t *repeatability_of_samples(const struct profile *profile);
 
-/* By how many objects a sum of `objects` that nearly repeat may differ between runs. */
+/* By how many objects a sum of those that nearly repeat may differ between runs: 8 + √objects / 4. */
 double repeatability_allowance(double objects);

@@ -5,13 +5,6 @@
 
 #include <string.h>
 
-enum role {
-    ROLE_UNCHARGED,
-    ROLE_STEADY,
-    ROLE_UNSTEADY,
-    ROLE_UNSTEADY_ON_STEADY_LINE,
-};
-
 bool is_placeholder(const char *name)
 {
     return strcmp(name, FRAME_LOST) == 0 || strcmp(name, FRAME_SKIPPED) == 0 || strcmp(name, FRAME_UNKNOWN) == 0 ||
@@ -33,36 +26,35 @@ struct sample sample_without_gc_callers(const struct profile *profile, struct sa
     return sample;
 }
 
-/* Adds the sample to the run's sums. `lacks_boot` says that the boot's sum is not to be had. */
-static enum role enter_sample(struct run *run, const struct sample *sample, enum repeatability repeatability,
-                              bool lacks_boot, struct sampling_error *error)
+/* Adds the sample to the run's sums, and says whether its functions are charged with it. With `lacks_boot`, the profile
+ * has only a part of the boot's allocations, so they are left out. */
+static bool add_sample(struct run *run, const struct sample *sample, enum repeatability repeatability, bool lacks_boot,
+                       struct sampling_error *error)
 {
     double value = (double)sample->values[run->type];
     const char *root = sample->location_count > 0 ? name_at(run->profile, sample, sample->location_count - 1) : "";
     bool stackless = sample->location_count == 1 && is_placeholder(root);
     /* Probes go in at some moment of Ruby's boot, so its allocations are split at random between its own stacks and
-     * Skipped Samples. Only their sum is the same in every run. An exact count skips nothing but that blind start. */
+     * Skipped Samples. Only their sum is the same in every run. An exact count skips nothing once they are in. */
     bool of_boot = run->model.of_memory && (g_str_has_prefix(root, "<internal:") || strcmp(root, FRAME_NATIVE) == 0 ||
                                             (run->exact && strcmp(root, FRAME_SKIPPED) == 0));
     if (value == 0 || (of_boot && lacks_boot))
-        return ROLE_UNCHARGED;
+        return false;
     run->negative |= value < 0;
     run->samples += stackless ? 0 : sampling_count(&run->model, sample);
     if (repeatability == REPEATS_NEVER && !of_boot) {
         run->left_out += value;
-        return ROLE_UNCHARGED;
+        return false;
     }
     run->total.value += value;
     sampling_error_add(error, sampling_error_of(&run->model, sample));
     if (stackless || of_boot) {
         run->unattributed += value;
         run->lost += of_boot ? 0 : value;
-        return ROLE_UNCHARGED;
+        return false;
     }
-    if (repeatability == REPEATS_EXACTLY)
-        return ROLE_STEADY;
-    run->total.unsteady += value;
-    return repeatability == REPEATS_NEARLY ? ROLE_UNSTEADY : ROLE_UNSTEADY_ON_STEADY_LINE;
+    run->total.unsteady += repeatability == REPEATS_EXACTLY ? 0 : value;
+    return true;
 }
 
 struct run *run_new(struct profile *profile, uint32_t type, bool filtered)
@@ -75,16 +67,15 @@ struct run *run_new(struct profile *profile, uint32_t type, bool filtered)
         .model = model,
         .exact = model.kind == SAMPLING_EXACT,
         .scale = 1,
-        .roles = g_new(uint8_t, profile_sample_count(profile)),
     };
-    g_autofree uint8_t *repeats = run->exact ? repeatability_of_samples(profile) : NULL;
-    /* A heap lacks what was skipped. */
+    run->repeats = run->exact ? repeatability_of_samples(profile) : g_new0(uint8_t, profile_sample_count(profile));
+    /* A live heap has no Skipped Samples, and a filter may have dropped them. */
     bool lacks_boot = filtered || g_str_has_prefix(profile_type_name(profile, type), HEAP_TYPES_PREFIX);
     struct sampling_error error = {0};
     for (uint32_t number = 0; number < profile_sample_count(profile); number++) {
         struct sample sample = profile_sample(profile, number);
-        run->roles[number] =
-            (uint8_t)enter_sample(run, &sample, repeats ? repeats[number] : REPEATS_EXACTLY, lacks_boot, &error);
+        if (!add_sample(run, &sample, run->repeats[number], lacks_boot, &error))
+            run->repeats[number] = REPEATS_NEVER;
     }
     run->total.variance = sampling_variance_of(error);
     run->total.grain = run->total.value > 0 ? error.independent / run->total.value : 0;
@@ -96,14 +87,14 @@ void run_free(struct run *run)
     if (!run)
         return;
     profile_free(run->profile);
-    g_free(run->roles);
+    g_free(run->repeats);
     g_free(run->estimates);
     g_free(run);
 }
 
 bool run_charged_sample(const struct run *run, uint32_t number, struct sample *sample)
 {
-    if (run->roles[number] == ROLE_UNCHARGED)
+    if (run->repeats[number] == REPEATS_NEVER)
         return false;
     *sample = sample_without_gc_callers(run->profile, profile_sample(run->profile, number));
     return true;
@@ -123,7 +114,7 @@ void run_tally(struct run *run, const uint32_t *functions, uint32_t count)
             continue;
         double value = (double)sample.values[run->type];
         struct sampling_error error = sampling_error_of(&run->model, &sample);
-        if (run->roles[number] == ROLE_UNSTEADY_ON_STEADY_LINE && !line_is_counted[sample.locations[0]]) {
+        if (run->repeats[number] == REPEATS_AT_LEAST_ONCE && !line_is_counted[sample.locations[0]]) {
             line_is_counted[sample.locations[0]] = true;
             run->estimates[functions[sample.locations[0]]].lines++;
         }
@@ -133,7 +124,7 @@ void run_tally(struct run *run, const uint32_t *functions, uint32_t count)
                 continue;
             counted_in[function] = number + 1;
             run->estimates[function].value += value;
-            run->estimates[function].unsteady += run->roles[number] == ROLE_STEADY ? 0 : value;
+            run->estimates[function].unsteady += run->repeats[number] == REPEATS_EXACTLY ? 0 : value;
             sampling_error_add(&errors[function], error);
         }
     }

@@ -1,4 +1,4 @@
-/* One profile as the gate sees it: each function's cumulative value, and how far sampling alone may have moved it. */
+/* One profile of a comparison: each function's cumulative value, and how far sampling alone may have moved it. */
 #pragma once
 
 #include "profile/analysis/sampling_error.h"
@@ -8,7 +8,7 @@ struct estimate {
     double variance;
     double grain;    /* what one sample of its run stands for, on average; 0 if the run is exact */
     double unsteady; /* the part of an exact value that depends on when the GC runs */
-    double lines;    /* its own that make such objects, at least one in every run */
+    double lines;    /* how many of its own lines are REPEATS_AT_LEAST_ONCE */
 };
 
 struct run {
@@ -22,8 +22,8 @@ struct run {
     double left_out;     /* of an exact count, the VM's caches and the loader's strings; not in the total either */
     double scale;        /* by which its values are multiplied when they are compared; 1 at first */
     struct estimate total;
-    bool negative;  /* a sample's value is */
-    uint8_t *roles; /* for each sample, an enum role */
+    bool negative;    /* some sample's value is below 0 */
+    uint8_t *repeats; /* for each sample, an enum repeatability; REPEATS_NEVER if no function is charged with it */
 
     /* Set by run_tally. */
     const uint32_t *functions;  /* for each location, the number of its function */
@@ -42,5 +42,5 @@ bool run_charged_sample(const struct run *run, uint32_t number, struct sample *s
 /* A sample in the collector loses the frames that set it off: any allocation might have been the one. */
 struct sample sample_without_gc_callers(const struct profile *profile, struct sample sample);
 
-/* A frame that stands for missing stacks or frames, and is no one's fault. */
+/* A frame that stands for missing stacks or frames, and so cannot regress. */
 bool is_placeholder(const char *name);

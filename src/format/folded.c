@@ -17,10 +17,10 @@ static char *escaped(const char *name)
     return g_string_free(text, FALSE);
 }
 
-/* Samples that differ only in their lines or labels become one stack. Gives each one's value. */
-static GArray *fold(const struct view *view, const uint32_t *functions, struct interner *stacks)
+/* Samples that differ only in their lines or labels become one stack. Gives a map from its functions to its value. */
+static struct interner *fold(const struct view *view, const uint32_t *functions)
 {
-    GArray *values = g_array_new(FALSE, TRUE, sizeof(int64_t));
+    struct interner *stacks = interner_new_map(sizeof(int64_t));
     g_autoptr(GArray) names = g_array_new(FALSE, FALSE, sizeof(uint32_t));
     for (uint32_t number = 0; number < profile_sample_count(view->profile); number++) {
         struct sample sample = profile_sample(view->profile, number);
@@ -29,11 +29,10 @@ static GArray *fold(const struct view *view, const uint32_t *functions, struct i
         g_array_set_size(names, (guint)sample.location_count);
         for (guint depth = 0; depth < names->len; depth++)
             g_array_index(names, uint32_t, names->len - 1 - depth) = functions[sample.locations[depth]];
-        uint32_t stack = interner_add(stacks, names->data, names->len * sizeof(uint32_t));
-        g_array_set_size(values, interner_count(stacks));
-        g_array_index(values, int64_t, stack) += sample.values[view->type];
+        int64_t *value = interner_value_for(stacks, names->data, names->len * sizeof(uint32_t));
+        *value += sample.values[view->type];
     }
-    return values;
+    return stacks;
 }
 
 static size_t bytes_of_names(const struct interner *stacks, const GPtrArray *texts)
@@ -51,8 +50,7 @@ static size_t bytes_of_names(const struct interner *stacks, const GPtrArray *tex
     return bytes;
 }
 
-static GBytes *write_stacks(const struct view *view, const struct interner *stacks, const GArray *values,
-                            const GPtrArray *texts)
+static GBytes *write_stacks(const struct view *view, const struct interner *stacks, const GPtrArray *texts)
 {
     GString *folded = g_string_new(NULL);
     /* The format has no comments, so to a tool that does not skip this line it is a stack that weighs nothing. */
@@ -60,7 +58,7 @@ static GBytes *write_stacks(const struct view *view, const struct interner *stac
     g_autofree char *note = filter ? escaped(g_strdelimit(filter, ";", ',')) : NULL;
     if (note)
         g_string_append_printf(folded, "# %s 0\n", note);
-    for (uint32_t stack = 0; stack < values->len; stack++) {
+    for (uint32_t stack = 0; stack < interner_count(stacks); stack++) {
         size_t length;
         const uint32_t *functions = interner_get(stacks, stack, &length);
         for (size_t depth = 0; depth < length / sizeof(*functions); depth++) {
@@ -69,7 +67,7 @@ static GBytes *write_stacks(const struct view *view, const struct interner *stac
             g_string_append(folded, texts->pdata[functions[depth]]);
         }
         g_string_append_printf(folded, "%s %" PRId64 "\n", length ? "" : FRAME_NO_STACK,
-                               g_array_index(values, int64_t, stack));
+                               *(const int64_t *)interner_value(stacks, stack));
     }
     return g_string_free_to_bytes(folded);
 }
@@ -80,10 +78,6 @@ GBytes *folded_encode(const struct view *view)
     g_autoptr(GPtrArray) texts = g_ptr_array_new_with_free_func(g_free);
     for (uint32_t function = 0; function < function_table_count(functions); function++)
         g_ptr_array_add(texts, escaped(function_table_get(functions, function)->label));
-    struct interner *stacks = interner_new();
-    g_autoptr(GArray) values = fold(view, function_table_numbers(functions, 0), stacks);
-    bool fits = bytes_of_names(stacks, texts) <= format_limit(view->profile);
-    GBytes *folded = fits ? write_stacks(view, stacks, values, texts) : NULL;
-    interner_free(stacks);
-    return folded;
+    g_autoptr(Interner) stacks = fold(view, function_table_numbers(functions, 0));
+    return bytes_of_names(stacks, texts) <= format_limit(view->profile) ? write_stacks(view, stacks, texts) : NULL;
 }

@@ -4,8 +4,8 @@
 #include "profile/transform/groups.h"
 
 #define SPARE_BYTES (UINT64_C(128) << 20)
-#define BYTES_A_FILE_BYTE 1024
-#define MOST_BYTES (UINT64_C(1) << 30)
+#define BYTES_PER_FILE_BYTE 1024
+#define MAX_BYTES (UINT64_C(1) << 30)
 
 static GBytes *encode_pprof(const struct view *view)
 {
@@ -36,29 +36,25 @@ const struct format *format_named(const char *name, GError **error)
     return NULL;
 }
 
-const struct format *format_for_path(const char *path)
+const struct format *format_for_path(const char *path, GError **error)
 {
     g_autofree char *lower = g_ascii_strdown(path, -1);
-    for (const struct format *format = FORMATS; format < FORMATS + G_N_ELEMENTS(FORMATS); format++)
-        for (size_t index = 0; index < G_N_ELEMENTS(format->extensions) && format->extensions[index]; index++)
+    g_autoptr(GString) known = g_string_new(NULL);
+    for (const struct format *format = FORMATS; format < FORMATS + G_N_ELEMENTS(FORMATS); format++) {
+        for (size_t index = 0; index < G_N_ELEMENTS(format->extensions) && format->extensions[index]; index++) {
             if (g_str_has_suffix(lower, format->extensions[index]))
                 return format;
+            g_string_append_printf(known, "%s%s", known->len ? ", " : "", format->extensions[index]);
+        }
+    }
+    fail(error, "cannot tell a format from the name %s; give --format, or end it in one of %s", path, known->str);
     return NULL;
-}
-
-char *format_extensions(void)
-{
-    GString *list = g_string_new(NULL);
-    for (const struct format *format = FORMATS; format < FORMATS + G_N_ELEMENTS(FORMATS); format++)
-        for (size_t index = 0; index < G_N_ELEMENTS(format->extensions) && format->extensions[index]; index++)
-            g_string_append_printf(list, "%s%s", list->len ? ", " : "", format->extensions[index]);
-    return g_string_free(list, FALSE);
 }
 
 size_t format_limit(const struct profile *profile)
 {
     uint64_t file_bytes = profile_get_header(profile)->file_bytes;
-    return file_bytes ? MIN(SPARE_BYTES + file_bytes * BYTES_A_FILE_BYTE, MOST_BYTES) : SIZE_MAX;
+    return file_bytes ? MIN(SPARE_BYTES + file_bytes * BYTES_PER_FILE_BYTE, MAX_BYTES) : SIZE_MAX;
 }
 
 GBytes *format_finish(GString *text, size_t limit)

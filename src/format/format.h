@@ -1,4 +1,4 @@
-/* The formats in which a profile can be shown or stored. Each has a file of its own. */
+/* The formats in which a profile can be shown or stored. Each is an encoder below, and a row in format.c. */
 #pragma once
 
 #include "profile/profile.h"
@@ -6,7 +6,7 @@
 
 #define FRAME_NO_STACK "(no stack)" /* for a sample without frames, where a format needs one */
 
-/* What is to be shown. A format passes over what it has no use for. */
+/* What is to be shown. A format ignores what it has no use for. */
 struct view {
     const struct profile *profile;
     uint32_t type;
@@ -25,8 +25,7 @@ struct format {
 };
 
 const struct format *format_named(const char *name, GError **error);
-const struct format *format_for_path(const char *path); /* by its extension, in any case; NULL if none has it */
-char *format_extensions(void);                          /* all of them, as a list in words */
+const struct format *format_for_path(const char *path, GError **error); /* by its extension, in any case */
 
 /* The most bytes that a profile may be turned into, so that a small file cannot fill memory: 128 MiB, and 1,024 for
  * each byte of its files, up to 1 GiB. A recording has no limit. */

@@ -2,6 +2,7 @@
 #include "util/json.h"
 
 #include "format/format.h"
+#include "profile/analysis/ranking.h"
 #include "profile/comments.h"
 #include "profile/transform/groups.h"
 
@@ -17,37 +18,36 @@ static const char *const SAMPLINGS[] = {
     [SAMPLING_EXACT] = "exact", [SAMPLING_KNOWN] = "sampled", [SAMPLING_UNKNOWN] = "unknown"};
 
 /* To two digits. */
-static json_t *standard_error(enum sampling_kind kind, struct sampling_error sum)
+static json_t *standard_error(const struct ranker *ranker, struct sampling_error sum)
 {
     double error = sqrt(sampling_variance_of(sum));
     double step = error > 0 ? pow(10, floor(log10(error)) - 1) : 1;
-    return kind == SAMPLING_UNKNOWN ? json_null() : json_real(round(error / step) * step);
+    return ranker_whole(ranker)->sampling == SAMPLING_UNKNOWN ? json_null() : json_real(round(error / step) * step);
 }
 
 static json_t *ranking_to_json(const struct view *view, struct ranker *ranker, const GArray *samples, bool by_line)
 {
-    g_autoptr(GArray) ranking = (by_line ? ranker_lines : ranker_methods)(ranker, samples);
-    if (view->by_total)
-        g_array_sort(ranking, ranked_method_compare_totals);
+    g_autoptr(GArray) ranking = ranker_rank(ranker, samples, (struct ranking_order){by_line, view->by_total});
     json_t *rows = json_array();
     for (guint index = 0; index < ranking->len && (!view->rows || index < view->rows); index++) {
         const struct ranked_method *method = &g_array_index(ranking, struct ranked_method, index);
-        json_array_append_new(
-            rows, json_pack("{ss ss sI sI so so so*}", "function", method->name[0] ? method->name : method->label,
-                            "file", method->file, "self", (json_int_t)method->self, "total", (json_int_t)method->total,
-                            "self_standard_error", standard_error(ranker_sampling(ranker), method->self_error),
-                            "total_standard_error", standard_error(ranker_sampling(ranker), method->total_error),
-                            "line", by_line ? json_integer(method->line) : NULL));
+        json_array_append_new(rows, json_pack("{ss ss sI sI so so so*}", "function",
+                                              method->name[0] ? method->name : method->label, "file", method->file,
+                                              "self", (json_int_t)method->self, "total", (json_int_t)method->total,
+                                              "self_standard_error", standard_error(ranker, method->self_error),
+                                              "total_standard_error", standard_error(ranker, method->total_error),
+                                              "line", by_line ? json_integer(method->line) : NULL));
     }
     return rows;
 }
 
-/* Each group may have every function, so their text is reckoned before any is written. */
+/* Each group may have every function, so their size is estimated before any is written. */
 static bool groups_fit(const struct view *view, struct ranker *ranker, const GArray *groups)
 {
     size_t bytes = 0;
     for (guint index = 0; index < groups->len && bytes <= format_limit(view->profile); index++) {
-        g_autoptr(GArray) ranking = ranker_methods(ranker, g_array_index(groups, struct group, index).samples);
+        g_autoptr(GArray) ranking =
+            ranker_rank(ranker, g_array_index(groups, struct group, index).samples, (struct ranking_order){0});
         for (guint row = 0; row < ranking->len && (!view->rows || row < view->rows); row++) {
             const struct ranked_method *method = &g_array_index(ranking, struct ranked_method, row);
             bytes += ROW_BYTES + strlen(method->name) + strlen(method->file);
@@ -69,8 +69,7 @@ static bool add_groups(GString *text, const struct view *view, struct ranker *ra
         const struct group *group = &g_array_index(groups, struct group, index);
         json_append(g_string_append(text, index ? ",\n    " : "\n    "),
                     json_pack("{ss sI so so}", "name", group->name, "total", (json_int_t)group->total,
-                              "total_standard_error",
-                              standard_error(ranker_sampling(ranker), ranker_sum(ranker, group->samples).error),
+                              "total_standard_error", standard_error(ranker, ranker_sum(ranker, group->samples).error),
                               "functions", ranking_to_json(view, ranker, group->samples, false)));
     }
     g_string_append(text, "\n  ]\n}\n");
@@ -101,13 +100,13 @@ GBytes *json_encode(const struct view *view)
     const struct profile *profile = view->profile;
     const struct profile_header *header = profile_get_header(profile);
     g_autoptr(Ranker) ranker = ranker_new(profile, view->type);
-    struct sampled_sum whole = ranker_total(ranker);
+    struct sampled_sum whole = ranker_whole(ranker)->total;
     g_autofree char *filter = profile_filter_note(profile);
     json_t *root = json_pack(
         "{si ss ss sI so ss sI sI ss?}", "version", JSON_VERSION, "type", profile_type_name(profile, view->type),
         "unit", profile_type_unit(profile, view->type), "total", (json_int_t)whole.value, "total_standard_error",
-        standard_error(ranker_sampling(ranker), whole.error), "sampling", SAMPLINGS[ranker_sampling(ranker)],
-        "start_ns", (json_int_t)header->start_ns, "duration_ns", (json_int_t)header->duration_ns, "filter", filter);
+        standard_error(ranker, whole.error), "sampling", SAMPLINGS[ranker_whole(ranker)->sampling], "start_ns",
+        (json_int_t)header->start_ns, "duration_ns", (json_int_t)header->duration_ns, "filter", filter);
     json_object_set_new(root, "types", types_to_json(profile));
     json_object_set_new(root, "comments", comments_to_json(profile));
     json_object_set_new(root, "functions", ranking_to_json(view, ranker, NULL, false));

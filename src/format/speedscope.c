@@ -1,8 +1,8 @@
 /* speedscope's format, for one sample type. With times, each thread is a profile of its own, in their order; without,
  * one profile has every sample. The stacks are written as text: as Jansson's values they would take ten times the
  * room. */
+#include "format/amounts.h"
 #include "format/format.h"
-#include "format/table.h"
 #include "profile/analysis/tracks.h"
 #include "profile/comments.h"
 #include "profile/function_table.h"

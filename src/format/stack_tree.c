@@ -2,8 +2,6 @@
  * one for each stack, are in the hash table, and a node takes 8 bytes. */
 #include "format/stack_tree.h"
 
-#include <glib.h>
-
 struct stack_tree {
     GArray *nodes;
     GHashTable *branches; /* a parent and a frame → the node */

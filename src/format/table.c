@@ -1,106 +1,18 @@
 #include "format/table.h"
 
+#include "format/format.h"
+#include "format/source.h"
 #include "profile/comments.h"
 #include "profile/transform/groups.h"
 #include "util/text.h"
 
-#include <math.h>
-#include <string.h>
-
 enum {
-    ROWS_OF_A_GROUP = 5,
-    USUAL_GROUPS = 30,
+    DEFAULT_METHODS = 25,
+    DEFAULT_LINES = 20,
+    ROWS_PER_GROUP = 5,
+    DEFAULT_GROUPS = 30,
     MARGIN_COLUMNS = 8,
 };
-
-static const struct scale {
-    const char *unit;
-    double size; /* in the first of `suffixes` */
-    const char *suffixes[4];
-} SCALES[] = {
-    {"nanoseconds", 1, {"ns", "us", "ms", "s"}},    {"microseconds", 1e3, {"ns", "us", "ms", "s"}},
-    {"milliseconds", 1e6, {"ns", "us", "ms", "s"}}, {"seconds", 1e9, {"ns", "us", "ms", "s"}},
-    {"bytes", 1, {"B", "kB", "MB", "GB"}},
-};
-
-/* How a value is written: multiplied by `factor`, with that many decimals, and then the suffix. */
-struct notation {
-    double factor;
-    int decimals;
-    const char *suffix;
-};
-
-static struct notation notation_for(double value, const char *unit)
-{
-    for (const struct scale *scale = SCALES; value != 0 && scale < SCALES + G_N_ELEMENTS(SCALES); scale++) {
-        if (strcmp(scale->unit, unit) != 0)
-            continue;
-        size_t step = 0;
-        double scaled = fabs(value) * scale->size;
-        for (; scaled >= 1000 && step + 1 < G_N_ELEMENTS(scale->suffixes); step++)
-            scaled /= 1000;
-        int decimals = step == 0 || scaled >= 1000 ? 0 : scaled >= 100 ? 1 : 2;
-        return (struct notation){scale->size / pow(1000, (double)step), decimals, scale->suffixes[step]};
-    }
-    return (struct notation){1, 0, ""};
-}
-
-/* The margin keeps two digits if it begins with 1 or 2, and else one. The value ends at the same place, but keeps its
- * first digit. `coarsest` is the highest power of ten to round to. */
-static void write_rounded(double value, double margin, struct notation notation, int coarsest, char text[AMOUNT_BYTES],
-                          char margin_text[AMOUNT_BYTES])
-{
-    value *= notation.factor;
-    margin *= notation.factor;
-    margin_text[0] = '\0';
-    if (margin > 0 && value != 0) {
-        double power = MAX(MIN(floor(log10(MIN(margin / 3, fabs(value)))), coarsest), -notation.decimals);
-        double step = pow(10, power);
-        value = round(value / step) * step;
-        notation.decimals = (int)MAX(-power, 0);
-        g_snprintf(margin_text, AMOUNT_BYTES, "±%.*f%s", notation.decimals, MAX(round(margin / step), 1) * step,
-                   notation.suffix);
-    }
-    g_snprintf(text, AMOUNT_BYTES, "%.*f%s", notation.decimals, value, notation.suffix);
-}
-
-const char *amount_text(double value, const char *unit, char text[AMOUNT_BYTES])
-{
-    write_rounded(value, 0, notation_for(value, unit), 0, text, (char[AMOUNT_BYTES]){0});
-    return text;
-}
-
-struct estimate_text estimate_text(struct sampled_sum part, struct sampled_sum whole, const char *unit)
-{
-    struct estimate_text text;
-    double variance = sampling_variance_of(part.error);
-    write_rounded((double)part.value, 2 * sqrt(variance), notation_for((double)part.value, unit), INT_MAX, text.amount,
-                  text.margin);
-
-    /* With a share p, its variance is (Var(part) (1 - p)² + Var(rest) p²) / whole². */
-    double per_unit = whole.value ? 1 / (double)whole.value : 0;
-    double share = whole.value ? (double)part.value / (double)whole.value : 0;
-    double rest = sampling_variance_of((struct sampling_error){MAX(whole.error.independent - part.error.independent, 0),
-                                                               whole.error.correlated - part.error.correlated});
-    double margin =
-        part.value == whole.value ? 0 : 2 * sqrt(variance * pow(1 - share, 2) + rest * pow(share, 2)) * fabs(per_unit);
-    write_rounded(share, margin, (struct notation){100, 1, "%"}, 0, text.share, text.share_margin);
-    return text;
-}
-
-char *estimate_phrase(struct sampled_sum sum, const char *unit)
-{
-    struct estimate_text text = estimate_text(sum, sum, unit);
-    return g_strconcat(text.amount, text.margin[0] ? " " : "", text.margin, NULL);
-}
-
-double nanoseconds_in(const char *unit)
-{
-    for (const struct scale *scale = SCALES; scale < SCALES + G_N_ELEMENTS(SCALES); scale++)
-        if (strcmp(scale->unit, unit) == 0 && strcmp(scale->suffixes[0], "ns") == 0)
-            return scale->size;
-    return 0;
-}
 
 void table_add_line(GString *table, const char *format, ...)
 {
@@ -112,55 +24,43 @@ void table_add_line(GString *table, const char *format, ...)
     g_string_append_printf(table, "%s\n", safe);
 }
 
-struct table_basis table_basis_of(const struct profile *profile, uint32_t type)
-{
-    struct ranker *ranker = ranker_new(profile, type);
-    return (struct table_basis){ranker, ranker_sum(ranker, NULL), profile_type_unit(profile, type)};
-}
-
-void table_basis_clear(struct table_basis *basis)
-{
-    g_clear_pointer(&basis->ranker, ranker_free);
-}
-
-static void add_column(GString *table, const struct table_basis *basis, const struct estimate_text *text)
+static void add_column(GString *table, const struct ranker *ranker, const struct estimate_text *text)
 {
     g_string_append_printf(table, "%10s ", text->amount);
-    if (ranker_sampling(basis->ranker) == SAMPLING_KNOWN)
+    if (ranker_whole(ranker)->sampling == SAMPLING_KNOWN)
         g_string_append_printf(table, "%s%*s", text->margin,
                                (int)MAX(MARGIN_COLUMNS - g_utf8_strlen(text->margin, -1), 0), "");
     g_string_append_printf(table, "%6s ", text->share);
 }
 
-void table_add_value(GString *table, const struct table_basis *basis, struct sampled_sum part)
+void table_add_value(GString *table, const struct ranker *ranker, struct sampled_sum part)
 {
-    struct estimate_text text = estimate_text(part, basis->whole, basis->unit);
-    add_column(table, basis, &text);
+    struct estimate_text text = estimate_text(part, ranker_whole(ranker)->sum, ranker_whole(ranker)->unit);
+    add_column(table, ranker, &text);
 }
 
-void table_add_title(GString *table, const struct table_basis *basis, const char *title)
+void table_add_title(GString *table, const struct ranker *ranker, const char *title)
 {
     struct estimate_text text = {0};
     g_strlcpy(text.amount, title, sizeof(text.amount));
-    add_column(table, basis, &text);
+    add_column(table, ranker, &text);
 }
 
-void table_add_ranked(GString *table, const struct table_basis *basis, const struct ranked_method *ranked,
-                      const char *name)
+void table_add_ranked(GString *table, const struct ranker *ranker, const struct ranked_method *ranked, const char *name)
 {
-    table_add_value(table, basis, (struct sampled_sum){ranked->self, ranked->self_error});
-    table_add_value(table, basis, (struct sampled_sum){ranked->total, ranked->total_error});
+    table_add_value(table, ranker, (struct sampled_sum){ranked->self, ranked->self_error});
+    table_add_value(table, ranker, (struct sampled_sum){ranked->total, ranked->total_error});
     table_add_line(table, " %s", name);
 }
 
-static void add_heading(GString *table, const struct view *view, const struct table_basis *basis)
+static void add_heading(GString *table, const struct view *view, const struct ranker *ranker)
 {
     g_autoptr(GString) others = g_string_new(NULL);
     for (uint32_t type = 0; type < profile_types(view->profile)->len; type++)
         if (type != view->type && sampling_type_is_shown(profile_type_name(view->profile, type)))
             g_string_append_printf(others, "%s%s",
                                    others->len ? ", " : "; other types: ", profile_type_name(view->profile, type));
-    g_autofree char *total = estimate_phrase(ranker_total(basis->ranker), basis->unit);
+    g_autofree char *total = estimate_phrase(ranker_whole(ranker)->total, ranker_whole(ranker)->unit);
     char duration[AMOUNT_BYTES];
     int64_t duration_ns = profile_get_header(view->profile)->duration_ns;
     table_add_line(table, "%s: %s%s%s%s", profile_type_name(view->profile, view->type), total,
@@ -171,19 +71,38 @@ static void add_heading(GString *table, const struct view *view, const struct ta
         table_add_line(table, "%s", filter);
 }
 
-/* For the samples whose numbers are given, or with NULL for all. Gives how many rows are left out. */
-static guint add_rows(GString *table, const struct view *view, const struct table_kind *kind, const GArray *samples,
-                      guint most, const struct table_basis *basis)
+/* With its source below it. */
+static void add_line_row(GString *table, const struct view *view, const struct ranker *ranker,
+                         const struct ranked_method *line)
 {
-    g_autoptr(GArray) ranking = kind->rank(basis->ranker, samples);
-    if (view->by_total)
-        g_array_sort(ranking, ranked_method_compare_totals);
-    table_add_title(table, basis, "self");
-    table_add_title(table, basis, "total");
-    table_add_line(table, " %s", kind->subject);
+    g_autofree char *place =
+        line->line ? g_strdup_printf("%s:%d%s%s", line->file, line->line, line->name[0] ? " in " : "", line->name)
+                   : NULL;
+    table_add_ranked(table, ranker, line, place ? place : line->label);
+    g_autofree char *text = source_line(line->file, line->line, view->source_folder);
+    if (!text || !text[0])
+        return;
+    table_add_title(table, ranker, "");
+    table_add_title(table, ranker, "");
+    table_add_line(table, "   | %s", text);
+}
+
+/* For the samples whose numbers are given, or with NULL for all. Gives how many rows are left out. */
+static guint add_rows(GString *table, const struct view *view, struct ranker *ranker, bool of_lines,
+                      const GArray *samples, guint most)
+{
+    g_autoptr(GArray) ranking = ranker_rank(ranker, samples, (struct ranking_order){of_lines, view->by_total});
+    table_add_title(table, ranker, "self");
+    table_add_title(table, ranker, "total");
+    table_add_line(table, " %s", of_lines ? "line" : "method");
     guint shown = MIN(ranking->len, most);
-    for (guint index = 0; index < shown; index++)
-        kind->add_row(table, view, basis, &g_array_index(ranking, struct ranked_method, index));
+    for (guint index = 0; index < shown; index++) {
+        const struct ranked_method *row = &g_array_index(ranking, struct ranked_method, index);
+        if (of_lines)
+            add_line_row(table, view, ranker, row);
+        else
+            table_add_ranked(table, ranker, row, row->label);
+    }
     return ranking->len - shown;
 }
 
@@ -193,37 +112,46 @@ static void add_left_out(GString *table, guint count)
         table_add_line(table, "and %u more; see --limit", count);
 }
 
-static void add_groups(GString *table, const struct view *view, const struct table_kind *kind,
-                       const struct table_basis *basis)
+static void add_groups(GString *table, const struct view *view, struct ranker *ranker, bool of_lines)
 {
     g_autoptr(GArray) groups = groups_of(view->profile, view->group_by, view->type);
-    guint shown = MIN(groups->len, view->rows ? view->rows : USUAL_GROUPS);
+    guint shown = MIN(groups->len, view->rows ? view->rows : DEFAULT_GROUPS);
     table_add_line(table, "%s", "");
-    table_add_title(table, basis, "total");
+    table_add_title(table, ranker, "total");
     table_add_line(table, " %s", view->group_by);
     for (guint index = 0; index < shown; index++) {
         const struct group *group = &g_array_index(groups, struct group, index);
-        table_add_value(table, basis, ranker_sum(basis->ranker, group->samples));
+        table_add_value(table, ranker, ranker_sum(ranker, group->samples));
         table_add_line(table, " %s", group->name);
     }
     add_left_out(table, groups->len - shown);
 
-    for (guint index = 0; index < MIN(shown, USUAL_GROUPS); index++) {
+    for (guint index = 0; index < MIN(shown, DEFAULT_GROUPS); index++) {
         const struct group *group = &g_array_index(groups, struct group, index);
         table_add_line(table, "%s", "");
         table_add_line(table, "%s: %s", view->group_by, group->name);
-        add_rows(table, view, kind, group->samples, ROWS_OF_A_GROUP, basis);
+        add_rows(table, view, ranker, of_lines, group->samples, ROWS_PER_GROUP);
     }
 }
 
-GBytes *table_encode(const struct view *view, const struct table_kind *kind)
+static GBytes *encode(const struct view *view, bool of_lines, uint32_t default_rows)
 {
     GString *table = g_string_new(NULL);
-    g_auto(TableBasis) basis = table_basis_of(view->profile, view->type);
-    add_heading(table, view, &basis);
+    g_autoptr(Ranker) ranker = ranker_new(view->profile, view->type);
+    add_heading(table, view, ranker);
     if (view->group_by)
-        add_groups(table, view, kind, &basis);
+        add_groups(table, view, ranker, of_lines);
     else
-        add_left_out(table, add_rows(table, view, kind, NULL, view->rows ? view->rows : kind->usual_rows, &basis));
+        add_left_out(table, add_rows(table, view, ranker, of_lines, NULL, view->rows ? view->rows : default_rows));
     return g_string_free_to_bytes(table);
+}
+
+GBytes *top_encode(const struct view *view)
+{
+    return encode(view, false, DEFAULT_METHODS);
+}
+
+GBytes *lines_encode(const struct view *view)
+{
+    return encode(view, true, DEFAULT_LINES);
 }

@@ -1,16 +1,9 @@
 #include "profile/comments.h"
 
-#include "util/interner.h"
-
 #include <inttypes.h>
 #include <string.h>
 
 static const char *const COUNTED[] = {"lost.", "cost.", COMMENT_GVL_WAIT, "skipped_allocations="};
-
-struct comments {
-    struct interner *texts; /* a count's ends at its "=" */
-    GArray *counts;         /* for each text; -1 if it is no count */
-};
 
 char *profile_filter_note(const struct profile *profile)
 {
@@ -22,23 +15,7 @@ char *profile_filter_note(const struct profile *profile)
     return g_string_free(note, note->len == 0);
 }
 
-struct comments *comments_new(void)
-{
-    struct comments *comments = g_new(struct comments, 1);
-    *comments = (struct comments){interner_new(), g_array_new(FALSE, TRUE, sizeof(int64_t))};
-    return comments;
-}
-
-void comments_free(struct comments *comments)
-{
-    if (!comments)
-        return;
-    interner_free(comments->texts);
-    g_array_unref(comments->counts);
-    g_free(comments);
-}
-
-/* Gives the length of its key, or 0. */
+/* Gives the length of its key with the "=", or 0 if the comment is no count. */
 static size_t read_count(const char *comment, gint64 *count)
 {
     const char *equals = strchr(comment, '=');
@@ -49,15 +26,13 @@ static size_t read_count(const char *comment, gint64 *count)
     return 0;
 }
 
-void comments_add(struct comments *comments, const struct profile *profile)
+void comments_merge(struct interner *totals, const struct profile *profile)
 {
     for (uint32_t index = 0; index < profile_comment_count(profile); index++) {
         const char *comment = profile_comment(profile, index);
         gint64 count = 0;
         size_t key_length = read_count(comment, &count);
-        uint32_t number = interner_add(comments->texts, comment, key_length ? key_length : strlen(comment));
-        g_array_set_size(comments->counts, interner_count(comments->texts));
-        int64_t *total = &g_array_index(comments->counts, int64_t, number);
+        int64_t *total = interner_value_for(totals, comment, key_length ? key_length : strlen(comment));
         if (!key_length)
             *total = -1;
         else
@@ -65,11 +40,11 @@ void comments_add(struct comments *comments, const struct profile *profile)
     }
 }
 
-void comments_enter(const struct comments *comments, struct profile *profile)
+void comments_add_merged(const struct interner *totals, struct profile *profile)
 {
-    for (uint32_t number = 0; number < comments->counts->len; number++) {
-        const char *text = interner_get(comments->texts, number, NULL);
-        int64_t count = g_array_index(comments->counts, int64_t, number);
+    for (uint32_t number = 0; number < interner_count(totals); number++) {
+        const char *text = interner_get(totals, number, NULL);
+        int64_t count = *(const int64_t *)interner_value(totals, number);
         if (count >= 0)
             profile_add_comment(profile, "%s%" PRId64, text, count);
         else

@@ -3,6 +3,8 @@
 
 #include "profile/profile.h"
 
+uint32_t profile_copy_location(struct profile *profile, const struct profile *from, uint32_t number);
+
 struct copier;
 
 /* Borrows both. `to` gets any sample type that it lacks; they go by name. */

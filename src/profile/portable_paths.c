@@ -2,14 +2,11 @@
 
 #include "profile/labels.h"
 #include "profile/provenance.h"
+#include "util/interner.h"
 
 #include <string.h>
 
 #define EVAL_PREFIX "(eval at " /* since Ruby 3.3: "(eval at FILE:LINE)" */
-
-struct portable_paths {
-    GHashTable *tails; /* of files with one base name in one checkout: each one's path from their common folder */
-};
 
 static const char *base_name(const char *path)
 {
@@ -65,23 +62,26 @@ static void join_files_of_each_process(const struct profile *profile, uint32_t *
     }
 }
 
-static void add_tails(struct portable_paths *paths, const GPtrArray *namesakes)
+/* The files of one checkout that have one base name. */
+struct namesakes {
+    const char *first;
+    size_t folder_length; /* of their common folder, with its slash */
+};
+
+static struct namesakes *add_namesake(struct interner *groups, uint32_t checkout, const char *path)
 {
-    const char *first = namesakes->pdata[0];
-    size_t common = strlen(first);
-    for (guint index = 1; index < namesakes->len; index++) {
-        size_t same = 0;
-        while (same < common && first[same] == ((const char *)namesakes->pdata[index])[same])
-            same++;
-        common = same;
-    }
-    while (first[common - 1] != '/')
-        common--;
-    for (guint index = 0; index < namesakes->len; index++)
-        g_hash_table_add(paths->tails, g_strdup((const char *)namesakes->pdata[index] + common));
+    g_autofree char *key = g_strdup_printf("%u %s", checkout, base_name(path));
+    struct namesakes *group = interner_value_for(groups, key, strlen(key));
+    if (!group->first)
+        *group = (struct namesakes){path, (size_t)(base_name(path) - path)};
+    size_t common = 0;
+    for (size_t at = 0; at < group->folder_length && path[at] == group->first[at]; at++)
+        common = path[at] == '/' ? at + 1 : common;
+    group->folder_length = common;
+    return group;
 }
 
-static void add_profile(struct portable_paths *paths, const struct profile *profile)
+void portable_paths_learn(GHashTable *tails, const struct profile *profile)
 {
     g_autofree uint32_t *sets = g_new0(uint32_t, profile_string_count(profile));
     g_autoptr(GHashTable) bases = g_hash_table_new(g_str_hash, g_str_equal);
@@ -97,41 +97,17 @@ static void add_profile(struct portable_paths *paths, const struct profile *prof
         return;
 
     join_files_of_each_process(profile, sets);
-    g_autoptr(GHashTable) groups =
-        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_ptr_array_unref);
-    for (uint32_t file = 1; file < profile_string_count(profile); file++) {
-        if (!sets[file])
-            continue;
-        char *key = g_strdup_printf("%u %s", find_set(sets, file), base_name(profile_string(profile, file)));
-        GPtrArray *namesakes = g_hash_table_lookup(groups, key);
-        namesakes = namesakes ? g_ptr_array_ref(namesakes) : g_ptr_array_new();
-        g_ptr_array_add(namesakes, (gpointer)profile_string(profile, file));
-        g_hash_table_insert(groups, key, namesakes);
-    }
-    GHashTableIter cursor;
-    gpointer namesakes;
-    for (g_hash_table_iter_init(&cursor, groups); g_hash_table_iter_next(&cursor, NULL, &namesakes);)
-        add_tails(paths, namesakes);
+    g_autoptr(Interner) groups = interner_new_map(sizeof(struct namesakes));
+    g_autofree struct namesakes **group_of = g_new0(struct namesakes *, profile_string_count(profile));
+    for (uint32_t file = 1; file < profile_string_count(profile); file++)
+        if (sets[file])
+            group_of[file] = add_namesake(groups, find_set(sets, file), profile_string(profile, file));
+    for (uint32_t file = 1; file < profile_string_count(profile); file++)
+        if (group_of[file])
+            g_hash_table_add(tails, (gpointer)(profile_string(profile, file) + group_of[file]->folder_length));
 }
 
-struct portable_paths *portable_paths_new(const struct profile *const *profiles, size_t count)
-{
-    struct portable_paths *paths = g_new(struct portable_paths, 1);
-    paths->tails = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    for (size_t index = 0; index < count; index++)
-        add_profile(paths, profiles[index]);
-    return paths;
-}
-
-void portable_paths_free(struct portable_paths *paths)
-{
-    if (!paths)
-        return;
-    g_hash_table_unref(paths->tails);
-    g_free(paths);
-}
-
-char *portable_path(const struct portable_paths *paths, const char *path, bool with_folders)
+char *portable_path(GHashTable *tails, const char *path, bool with_folders)
 {
     const char *colon = g_str_has_prefix(path, EVAL_PREFIX) ? strrchr(path, ':') : NULL;
     g_autofree char *evaluating = colon ? g_strndup(path, (size_t)(colon - path)) : NULL;
@@ -140,7 +116,7 @@ char *portable_path(const struct portable_paths *paths, const char *path, bool w
     if (library || (with_folders && path[0] != '/'))
         return library ? library : g_strdup(path);
     const char *slash = with_folders && strlen(path) < PATH_MAX ? path : NULL;
-    while (slash && !g_hash_table_contains(paths->tails, slash + 1))
+    while (slash && !g_hash_table_contains(tails, slash + 1))
         slash = strchr(slash + 1, '/');
     return g_strdup(slash ? slash + 1 : base_name(path));
 }

@@ -10,10 +10,8 @@
 
 #include "profile/profile.h"
 
-struct portable_paths;
-
-struct portable_paths *portable_paths_new(const struct profile *const *profiles, size_t count);
-void portable_paths_free(struct portable_paths *paths);
+/* Adds to a set of strings the paths that tell its namesakes apart, such as models/user.rb. They are borrowed. */
+void portable_paths_learn(GHashTable *tails, const struct profile *profile);
 
 /* Without `with_folders`, a file of the app's goes by its base name alone. */
-char *portable_path(const struct portable_paths *paths, const char *path, bool with_folders);
+char *portable_path(GHashTable *tails, const char *path, bool with_folders);

@@ -1,6 +1,5 @@
 #include "profile/profile.h"
 
-#include "profile/comments.h"
 #include "profile/labels.h"
 #include "util/interner.h"
 
@@ -110,7 +109,7 @@ const char *comment_of(const struct profile *profile, const char *key)
 
 uint32_t profile_add_string(struct profile *profile, const char *text)
 {
-    return interner_add(profile->strings, text, strlen(text));
+    return interner_add_text(profile->strings, text);
 }
 
 uint32_t profile_add_location(struct profile *profile, const char *name, const char *file, int32_t first_line,

@@ -83,7 +83,6 @@ uint32_t profile_add_location(struct profile *profile, const char *name, const c
 uint32_t profile_add_numbered_location(struct profile *profile, const struct function *function, int32_t line);
 uint32_t profile_add_code_location(struct profile *profile, const struct function *function,
                                    const struct segment *segment, uint64_t address);
-uint32_t profile_copy_location(struct profile *profile, const struct profile *from, uint32_t number); /* in copy.c */
 struct label profile_text_label(struct profile *profile, const char *key, const char *text);
 struct label profile_number_label(struct profile *profile, const char *key, int64_t number);
 uint32_t profile_add_sample(struct profile *profile, const struct sample *sample);
@@ -100,6 +99,7 @@ uint32_t profile_location_count(const struct profile *profile);
 uint32_t profile_segment_count(const struct profile *profile);
 uint32_t profile_sample_count(const struct profile *profile);
 const char *profile_comment(const struct profile *profile, uint32_t number);
+const char *comment_of(const struct profile *profile, const char *key); /* the first one's value, or NULL */
 const char *profile_string(const struct profile *profile, uint32_t number);
 size_t profile_string_length(const struct profile *profile, uint32_t number);
 const struct function *profile_function(const struct profile *profile, uint32_t number);

@@ -1,6 +1,5 @@
 #include "profile/provenance.h"
 
-#include "profile/comments.h"
 #include "profile/labels.h"
 
 #include <string.h>

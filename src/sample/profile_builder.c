@@ -2,6 +2,7 @@
 
 #include "profile/analysis/sampling_error.h"
 #include "profile/comments.h"
+#include "profile/copy.h"
 #include "profile/labels.h"
 #include "sample/labels/label_quota.h"
 

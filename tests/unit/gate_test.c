@@ -1,7 +1,8 @@
 /* The gate's verdicts, on profiles that are written out here or drawn at random. */
 #include "diff/formats/formats.h"
+#include "diff/formats/wording.h"
+#include "diff/judge.h"
 #include "diff/measure.h"
-#include "diff/sequential.h"
 #include "profile/labels.h"
 #include "support/expect.h"
 

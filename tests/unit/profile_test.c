@@ -1,6 +1,7 @@
 /* The profile model, its ranking, and its encoding as pprof. */
 #include "format/pprof/pprof.h"
 #include "profile/analysis/ranking.h"
+#include "profile/copy.h"
 #include "profile/provenance.h"
 #include "profile/transform/groups.h"
 #include "util/interner.h"
@@ -132,7 +133,7 @@ Test(profile, methods_rank_by_their_own_time_and_recursion_counts_once)
     add(profile, "sort fib main", "one", 30);
     add(profile, "add main", "two", 30);
     g_autoptr(Ranker) ranker = ranker_new(profile, 0);
-    g_autoptr(GArray) ranking = ranker_methods(ranker, NULL);
+    g_autoptr(GArray) ranking = ranker_rank(ranker, NULL, (struct ranking_order){0});
     GString *text = g_string_new(NULL);
     for (guint index = 0; index < ranking->len; index++) {
         const struct ranked_method *method = &g_array_index(ranking, struct ranked_method, index);

@@ -1,5 +1,6 @@
 #include "cli/analysis/gate.h"
 
+#include "diff/formats/wording.h"
 #include "export/files/output.h"
 #include "options/values.h"
 #include "util/os/terminal.h"

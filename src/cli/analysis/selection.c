@@ -1,8 +1,8 @@
 #include "cli/analysis/selection.h"
 
+#include "format/amounts.h"
 #include "format/pprof/pprof.h"
 #include "format/pprof/profile_files.h"
-#include "format/table.h"
 #include "options/values.h"
 #include "profile/analysis/sampling_error.h"
 #include "profile/analysis/tracks.h"

@@ -26,7 +26,7 @@ void board_clear(struct board *board)
 }
 
 /* Profiles of one recording have the same types, so they always merge. */
-static struct profile *merged(const GList *profiles, const struct filter *filter)
+static struct profile *merged(const GList *profiles, struct filter *filter)
 {
     g_autoptr(Merger) merger = merger_new();
     for (; profiles; profiles = profiles->next)
@@ -84,18 +84,16 @@ static guint last_row(struct board *board, guint count, uint32_t rows)
     return MIN(count, board->first_row + rows);
 }
 
-static void add_methods(GString *text, struct board *board, const struct table_basis *basis, uint32_t rows)
+static void add_methods(GString *text, struct board *board, struct ranker *ranker, uint32_t rows)
 {
-    g_autoptr(GArray) ranking = ranker_methods(basis->ranker, NULL);
-    if (board->by_total)
-        g_array_sort(ranking, ranked_method_compare_totals);
-    table_add_title(text, basis, board->by_total ? "self" : "*self");
-    table_add_title(text, basis, board->by_total ? "*total" : "total");
+    g_autoptr(GArray) ranking = ranker_rank(ranker, NULL, (struct ranking_order){.by_total = board->by_total});
+    table_add_title(text, ranker, board->by_total ? "self" : "*self");
+    table_add_title(text, ranker, board->by_total ? "*total" : "total");
     table_add_line(text, " %s", "method");
     guint end = last_row(board, ranking->len, rows);
     for (guint index = board->first_row; index < end; index++) {
         const struct ranked_method *method = &g_array_index(ranking, struct ranked_method, index);
-        table_add_ranked(text, basis, method, method->label);
+        table_add_ranked(text, ranker, method, method->label);
     }
 }
 
@@ -106,13 +104,13 @@ static gint compare_pids(gconstpointer left, gconstpointer right)
     return (a > b) - (a < b);
 }
 
-static void add_processes(GString *text, struct board *board, const struct profile *profile,
-                          const struct table_basis *basis, uint32_t rows)
+static void add_processes(GString *text, struct board *board, const struct profile *profile, struct ranker *ranker,
+                          uint32_t rows)
 {
     g_autoptr(GArray) groups = groups_of(profile, LABEL_PID, board->type);
     if (board->by_total)
         g_array_sort(groups, compare_pids);
-    table_add_title(text, basis, board->by_total ? "total" : "*total");
+    table_add_title(text, ranker, board->by_total ? "total" : "*total");
     table_add_line(text, "%8s  %-*s  %s", board->by_total ? "*pid" : "pid", TITLE_BYTES, "process", "hottest method");
     guint end = last_row(board, groups->len, rows);
     for (guint index = board->first_row; index < end; index++) {
@@ -121,8 +119,8 @@ static void add_processes(GString *text, struct board *board, const struct profi
             profile_sample(profile, g_array_index(group->samples, uint32_t, group->samples->len - 1));
         const struct label *title = profile_find_label(profile, &latest, LABEL_PROCESS_NAME);
         g_autofree char *name = title ? g_strndup(profile_string(profile, title->text), TITLE_BYTES) : g_strdup("");
-        g_autoptr(GArray) ranking = ranker_methods(basis->ranker, group->samples);
-        table_add_value(text, basis, ranker_sum(basis->ranker, group->samples));
+        g_autoptr(GArray) ranking = ranker_rank(ranker, group->samples, (struct ranking_order){0});
+        table_add_value(text, ranker, ranker_sum(ranker, group->samples));
         table_add_line(text, "%8s  %-*s  %s", group->name, TITLE_BYTES, name,
                        ranking->len ? g_array_index(ranking, struct ranked_method, 0).label : "");
     }
@@ -159,8 +157,9 @@ GString *board_text(struct board *board, const struct stats *stats, uint32_t row
     g_autoptr(Profile) busy = board->hide_idle ? without_idle(board->shown) : NULL;
     const struct profile *profile = busy ? busy : board->shown;
     const char *type = profile_type_name(profile, board->type);
-    g_auto(TableBasis) basis = table_basis_of(profile, board->type);
-    g_autofree char *total = estimate_phrase(busy ? basis.whole : ranker_total(basis.ranker), basis.unit);
+    g_autoptr(Ranker) ranker = ranker_new(profile, board->type);
+    const struct ranked_whole *whole = ranker_whole(ranker);
+    g_autofree char *total = estimate_phrase(busy ? whole->sum : whole->total, whole->unit);
     if (g_str_has_prefix(type, HEAP_TYPES_PREFIX))
         table_add_line(text, "%s: %s after the last GC", type, total);
     else
@@ -168,8 +167,8 @@ GString *board_text(struct board *board, const struct stats *stats, uint32_t row
                        seconds_in((uint64_t)profile_get_header(profile)->duration_ns),
                        busy ? ", without idle threads" : "");
     if (board->by_process)
-        add_processes(text, board, profile, &basis, rows);
+        add_processes(text, board, profile, ranker, rows);
     else
-        add_methods(text, board, &basis, rows);
+        add_methods(text, board, ranker, rows);
     return text;
 }

@@ -1,6 +1,6 @@
 #include "cli/terminal/summary.h"
 
-#include "format/table.h"
+#include "format/amounts.h"
 #include "profile/labels.h"
 #include "ruby/threads/state.h"
 #include "util/clock.h"

@@ -1,7 +1,7 @@
 /* A comparison as an interactive page: the verdict, over a flame graph of both sides. */
 #include "diff/formats/formats.h"
+#include "diff/formats/wording.h"
 #include "format/html/page.h"
-#include "profile/copy.h"
 
 static const char *const OUTCOMES[] = {
     [VERDICT_PASS] = "pass",
@@ -35,36 +35,16 @@ static json_t *verdict_to_json(const struct comparison *comparison)
                      page_text(headline), "method", page_text(method), "rows", rows, "omitted", (json_int_t)omitted);
 }
 
-static void free_profile(gpointer profile)
-{
-    profile_free(profile);
-}
-
-static struct profile *with_gc_apart(const struct profile *profile)
-{
-    struct profile *copy = profile_new();
-    g_autoptr(Copier) copier = copier_new(copy, profile);
-    copier_take_header(copier);
-    copier_take_comments(copier);
-    for (uint32_t number = 0; number < profile_sample_count(profile); number++) {
-        struct sample sample = sample_without_gc_callers(profile, profile_sample(profile, number));
-        copier_add(copier, &sample, NO_ROOT);
-    }
-    return copy;
-}
-
 /* As in the verdict, a side is the mean of its scaled runs, and the collector has no caller. */
 static json_t *stacks_to_json(const struct comparison *comparison)
 {
     g_autoptr(GArray) sources = g_array_new(FALSE, FALSE, sizeof(struct page_source));
-    g_autoptr(GPtrArray) copies = g_ptr_array_new_with_free_func(free_profile);
     for (size_t side = SIDES; side-- > 0;) { /* the new side first, so that a frame has its present file and line */
         const GPtrArray *runs = comparison->runs[side];
         for (guint index = 0; index < runs->len; index++) {
             const struct run *run = runs->pdata[index];
-            struct profile *copy = with_gc_apart(run->profile);
-            g_ptr_array_add(copies, copy);
-            struct page_source source = {copy, run->type, run->scale / runs->len, side == SIDE_BASE};
+            struct page_source source = {run->profile, run->type, run->scale / runs->len, side == SIDE_BASE,
+                                         sample_without_gc_callers};
             g_array_append_val(sources, source);
         }
     }

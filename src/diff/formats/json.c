@@ -2,6 +2,7 @@
 #include "util/json.h"
 
 #include "diff/formats/formats.h"
+#include "diff/formats/wording.h"
 #include "diff/measure.h"
 
 #include <math.h>
@@ -34,7 +35,7 @@ static json_t *change_to_json(const struct comparison *comparison, const struct 
     return json_pack("{ss so so so so so so sb ss? so}", "function", change->name[0] ? change->name : change->label,
                      "base", number(values->base), "new", number(values->new), "change",
                      values->base != 0 ? json_real(change_amount(change) / values->base) : json_null(),
-                     "standard_error", number(values->error), "p_value", number(change->chance), "detectable",
+                     "standard_error", number(values->error), "p_value", number(change->p_value), "detectable",
                      isfinite(detectable) ? json_real(detectable) : json_null(), "origin", change->origin, "file",
                      change->file, "line", change->file && change->line > 0 ? json_integer(change->line) : json_null());
 }

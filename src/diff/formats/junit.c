@@ -1,5 +1,6 @@
 /* A comparison as JUnit XML, which CI systems show as tests: one for the total, and one for each change. */
 #include "diff/formats/formats.h"
+#include "diff/formats/wording.h"
 #include "util/text.h"
 
 /* XML has no way to write a control character, or these two. */

@@ -1,5 +1,6 @@
 /* A comparison for a pull request. */
 #include "diff/formats/formats.h"
+#include "diff/formats/wording.h"
 #include "util/text.h"
 
 #include <string.h>

@@ -1,5 +1,7 @@
 /* A comparison for a terminal or a log. */
 #include "diff/formats/formats.h"
+#include "diff/formats/wording.h"
+#include "format/table.h"
 
 GBytes *verdict_text(const struct comparison *comparison)
 {

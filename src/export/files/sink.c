@@ -43,7 +43,7 @@ static bool open_file(struct sink *sink, const char *path, bool generated, GErro
     g_autofree char *lower = g_ascii_strdown(path, -1);
     if (g_str_has_suffix(lower, ".svg"))
         return fail(error, "cannot write %s: the flame graph is a page; end the name in .html", path);
-    sink->format = format_for_path(path);
+    sink->format = format_for_path(path, NULL);
     if (strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
         return fail(error, "-o - would write a binary profile to the terminal; redirect it, or name a file");
     sink->file = (generated ? output_open_generated : output_open)(path, sink->owner, error);

@@ -1,7 +1,7 @@
 /* A profile as an interactive page, with all of its sample types. */
+#include "format/amounts.h"
 #include "format/format.h"
 #include "format/html/page.h"
-#include "format/table.h"
 #include "profile/comments.h"
 #include "util/clock.h"
 

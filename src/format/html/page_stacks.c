@@ -13,8 +13,8 @@
 #include <string.h>
 
 enum {
-    BYTES_A_NODE = 32,    /* while the page is written */
-    STEPS_AN_OCTAVE = 16, /* in which errors are packed */
+    BYTES_PER_NODE = 32,   /* while the page is written */
+    STEPS_PER_OCTAVE = 16, /* in which errors are packed */
 };
 
 static const char *const KINDS[] = {
@@ -37,8 +37,7 @@ struct builder {
     struct interner *file_keys;
     struct interner *group_keys;
     struct stack_tree *tree;
-    struct interner *rows; /* of a node and a group */
-    GArray *cells;         /* `type_count` for each row */
+    struct interner *rows; /* a node and a group → a struct cell for each type */
     json_t *frames;
     json_t *files;
     json_t *groups;
@@ -46,7 +45,7 @@ struct builder {
 
 static uint32_t file_number(struct builder *builder, const char *path)
 {
-    uint32_t number = interner_add(builder->file_keys, path, strlen(path));
+    uint32_t number = interner_add_text(builder->file_keys, path);
     if (number == json_array_size(builder->files))
         json_array_append_new(builder->files, page_text(path));
     return number;
@@ -91,19 +90,17 @@ static bool has_value(const struct sample *sample, const struct sampling_model *
     return false;
 }
 
-static void add_values(struct builder *builder, size_t row, const struct sample *sample,
+static void add_values(struct builder *builder, struct cell *cells, const struct sample *sample,
                        const struct sampling_model *models)
 {
-    g_array_set_size(builder->cells, interner_count(builder->rows) * builder->type_count);
     for (uint32_t type = 0; type < builder->type_count; type++) {
-        struct cell *cell = &g_array_index(builder->cells, struct cell, row * builder->type_count + type);
         if (sample->values[models[type].type] <= 0)
             continue;
-        cell->value += (uint64_t)sample->values[models[type].type];
+        cells[type].value += (uint64_t)sample->values[models[type].type];
         if (builder->comparing || models[type].kind != SAMPLING_KNOWN)
             continue;
         builder->has_errors = true;
-        sampling_error_add(&cell->error, sampling_error_of(&models[type], sample));
+        sampling_error_add(&cells[type].error, sampling_error_of(&models[type], sample));
     }
 }
 
@@ -125,6 +122,7 @@ static void add_source(struct builder *builder, const struct page_source *source
         struct sample sample = profile_sample(profile, number);
         if (!has_value(&sample, models, builder->type_count))
             continue;
+        sample = source->trim ? source->trim(profile, sample) : sample;
         uint32_t node = STACK_TREE_ROOT;
         for (size_t depth = sample.location_count; depth-- > 0;) {
             uint32_t function = functions[sample.locations[depth]];
@@ -133,7 +131,7 @@ static void add_source(struct builder *builder, const struct page_source *source
             node = stack_tree_child(builder->tree, node, builder->frame_numbers[function]);
         }
         const uint32_t row[] = {node, group_number(builder, source, &sample, key)};
-        add_values(builder, interner_add(builder->rows, row, sizeof(row)), &sample, models);
+        add_values(builder, interner_value_for(builder->rows, row, sizeof(row)), &sample, models);
     }
 }
 
@@ -157,10 +155,10 @@ static json_t *pack_nodes(const struct builder *builder)
     return json_stringn_nocheck(text->str, text->len);
 }
 
-/* On a scale of logarithms, so that two characters give it to about 2%. */
+/* As 16 × log2(1 + deviation), so that two characters give it to about 2%. */
 static void add_deviation(GString *text, double deviation)
 {
-    add_number(text, (uint64_t)round(STEPS_AN_OCTAVE * log2(1 + fabs(deviation))));
+    add_number(text, (uint64_t)round(STEPS_PER_OCTAVE * log2(1 + fabs(deviation))));
 }
 
 /* For each, its node, its group and its values. */
@@ -171,9 +169,8 @@ static json_t *pack_rows(const struct builder *builder)
         const uint32_t *pair = interner_get(builder->rows, row, NULL);
         add_number(text, pair[0]);
         add_number(text, pair[1]);
-        for (size_t type = 0; type < builder->type_count; type++) {
-            const struct cell *cell =
-                &g_array_index(builder->cells, struct cell, (size_t)row * builder->type_count + type);
+        const struct cell *cells = interner_value(builder->rows, row);
+        for (const struct cell *cell = cells; cell < cells + builder->type_count; cell++) {
             add_number(text, cell->value);
             if (!builder->has_errors || cell->value == 0)
                 continue;
@@ -200,11 +197,14 @@ json_t *page_stacks(const struct page_source *sources, size_t source_count, uint
     size_t most_nodes = 0;
     for (size_t index = 0; index < source_count; index++) {
         profiles[source_count - 1 - index] = sources[index].profile;
-        most_nodes = MAX(most_nodes, format_limit(sources[index].profile) / BYTES_A_NODE);
+        most_nodes = MAX(most_nodes, format_limit(sources[index].profile) / BYTES_PER_NODE);
     }
     g_autoptr(FunctionTable) functions = function_table_new(profiles, source_count);
     g_autofree uint32_t *frame_numbers = g_new0(uint32_t, function_table_count(functions));
-    g_autoptr(GArray) cells = g_array_new(FALSE, TRUE, sizeof(struct cell));
+    g_autoptr(Interner) file_keys = interner_new();
+    g_autoptr(Interner) group_keys = interner_new();
+    g_autoptr(StackTree) tree = stack_tree_new();
+    g_autoptr(Interner) rows = interner_new_map(type_count * sizeof(struct cell));
     g_autoptr(json_t) frames = json_array();
     g_autoptr(json_t) files = json_array();
     g_autoptr(json_t) groups = json_array();
@@ -214,11 +214,10 @@ json_t *page_stacks(const struct page_source *sources, size_t source_count, uint
         .most_nodes = most_nodes,
         .functions = functions,
         .frame_numbers = frame_numbers,
-        .file_keys = interner_new(),
-        .group_keys = interner_new(),
-        .tree = stack_tree_new(),
-        .rows = interner_new(),
-        .cells = cells,
+        .file_keys = file_keys,
+        .group_keys = group_keys,
+        .tree = tree,
+        .rows = rows,
         .frames = frames,
         .files = files,
         .groups = groups,
@@ -226,10 +225,5 @@ json_t *page_stacks(const struct page_source *sources, size_t source_count, uint
     add_frame(&builder, &(struct function_info){.label = "all", .file = "", .provenance = PROVENANCE_NONE});
     for (size_t index = 0; index < source_count; index++)
         add_source(&builder, &sources[index], function_table_numbers(functions, source_count - 1 - index));
-    json_t *stacks = is_full(&builder) ? NULL : pack(&builder, sources[0].profile);
-    interner_free(builder.file_keys);
-    interner_free(builder.group_keys);
-    stack_tree_free(builder.tree);
-    interner_free(builder.rows);
-    return stacks;
+    return is_full(&builder) ? NULL : pack(&builder, sources[0].profile);
 }

@@ -20,12 +20,12 @@ enum {
     MAX_COMMENTS = 1 << 20,
     /* A location's inlined calls multiply its frames, so a small file could fill memory. */
     SPARE_FRAMES = 1 << 22,
-    FRAMES_A_BYTE = 8,
+    FRAMES_PER_BYTE = 8,
     MAX_NAME_BYTES = 128 * 1024, /* of a function or its file */
 
     /* What a file unfolds to is counted in bytes: these, and each text as often as it is referred to. pprof_encode
      * stores at most 230 bytes or frames in a byte. */
-    UNFOLDED_A_BYTE = 1024,
+    UNFOLDED_PER_BYTE = 1024,
     FRAME_BYTES = 4, /* in a stack; an inflated byte counts the same */
     VALUE_BYTES = 8,
     LABEL_BYTES = 16,
@@ -371,7 +371,7 @@ static const char *decode(struct profile *profile, const uint8_t *data, size_t s
                               frames,
                               stack,
                               labels,
-                              .frames_left = MIN(SPARE_FRAMES + (uint64_t)size * FRAMES_A_BYTE, PPROF_MAX_BYTES),
+                              .frames_left = MIN(SPARE_FRAMES + (uint64_t)size * FRAMES_PER_BYTE, PPROF_MAX_BYTES),
                               .bytes_left = *bytes_left};
 
     check_framing(&decoder);
@@ -411,7 +411,7 @@ struct profile *pprof_decode(GBytes *bytes, GError **error)
 
 struct profile *pprof_decode_file(GBytes *bytes, uint64_t *spare_bytes, GError **error)
 {
-    uint64_t bytes_left = *spare_bytes + (uint64_t)g_bytes_get_size(bytes) * UNFOLDED_A_BYTE;
+    uint64_t bytes_left = *spare_bytes + (uint64_t)g_bytes_get_size(bytes) * UNFOLDED_PER_BYTE;
     struct profile *profile = decode_within(bytes, &bytes_left, error);
     *spare_bytes = MIN(*spare_bytes, bytes_left);
     if (profile)

@@ -2,19 +2,20 @@
 
 #include "profile/function_table.h"
 #include "profile/labels.h"
+#include "util/interner.h"
 
 #include <string.h>
 
 enum {
-    MOST_PROCESSES = 16384 /* that have GVL waits of their own */
+    MAX_PROCESSES = 16384 /* that have GVL waits of their own */
 };
 
 struct digest {
     struct profile *methods;          /* with no samples, and a location for each */
     GArray *sums;                     /* of struct ranked_method, by those locations */
     struct function_table *functions; /* of `methods`; NULL until they are ranked */
-    GHashTable *states;               /* name → int64_t */
-    GHashTable *gvl_waits;            /* pid → struct pid_total */
+    struct interner *states;          /* name → int64_t */
+    GHashTable *gvl_waits;            /* a set of struct pid_total, by pid */
     int64_t gc_ns;
 };
 
@@ -23,8 +24,8 @@ struct digest *digest_new(void)
     struct digest *digest = g_new0(struct digest, 1);
     digest->methods = profile_new();
     digest->sums = g_array_new(FALSE, TRUE, sizeof(struct ranked_method));
-    digest->states = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    digest->gvl_waits = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
+    digest->states = interner_new_map(sizeof(int64_t));
+    digest->gvl_waits = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
     return digest;
 }
 
@@ -35,7 +36,7 @@ void digest_free(struct digest *digest)
     profile_free(digest->methods);
     g_array_unref(digest->sums);
     function_table_free(digest->functions);
-    g_hash_table_unref(digest->states);
+    interner_free(digest->states);
     g_hash_table_unref(digest->gvl_waits);
     g_free(digest);
 }
@@ -51,7 +52,7 @@ static void add_costs(struct ranked_method *sum, const struct ranked_method *par
 void digest_add_methods(struct digest *digest, const struct profile *profile)
 {
     g_autoptr(Ranker) ranker = ranker_new(profile, 0);
-    g_autoptr(GArray) ranking = ranker_methods(ranker, NULL);
+    g_autoptr(GArray) ranking = ranker_rank(ranker, NULL, (struct ranking_order){0});
     for (guint index = 0; index < ranking->len; index++) {
         const struct ranked_method *method = &g_array_index(ranking, struct ranked_method, index);
         uint32_t location = profile_add_location(digest->methods, method->name, method->file, 0, 0);
@@ -62,23 +63,15 @@ void digest_add_methods(struct digest *digest, const struct profile *profile)
 
 static void add_wall(struct digest *digest, const char *state, int64_t pid, int64_t value)
 {
-    int64_t *sum = g_hash_table_lookup(digest->states, state);
-    if (!sum) {
-        sum = g_new0(int64_t, 1);
-        g_hash_table_insert(digest->states, g_strdup(state), sum);
-    }
-    *sum += value;
+    *(int64_t *)interner_value_for(digest->states, state, strlen(state)) += value;
     if (strcmp(state, STATE_TEXT_WAITING_FOR_GVL) != 0)
         return;
 
-    if (g_hash_table_size(digest->gvl_waits) >= MOST_PROCESSES && !g_hash_table_contains(digest->gvl_waits, &pid))
+    if (g_hash_table_size(digest->gvl_waits) >= MAX_PROCESSES && !g_hash_table_contains(digest->gvl_waits, &pid))
         pid = 0;
     struct pid_total *waits = g_hash_table_lookup(digest->gvl_waits, &pid);
-    if (!waits) {
-        waits = g_new0(struct pid_total, 1);
-        waits->pid = pid;
-        g_hash_table_insert(digest->gvl_waits, &waits->pid, waits);
-    }
+    if (!waits)
+        g_hash_table_add(digest->gvl_waits, waits = g_memdup2(&(struct pid_total){pid, 0}, sizeof(*waits)));
     waits->value += value;
 }
 
@@ -96,17 +89,6 @@ void digest_add_labels(struct digest *digest, const struct profile *profile)
         if (sample.values[gc] && profile_find_label(profile, &sample, LABEL_EVENT))
             digest->gc_ns += sample.values[gc];
     }
-}
-
-static GArray *sorted_values(GHashTable *table, guint size, GCompareFunc compare)
-{
-    GArray *values = g_array_sized_new(FALSE, FALSE, size, g_hash_table_size(table));
-    GHashTableIter cursor;
-    gpointer value;
-    for (g_hash_table_iter_init(&cursor, table); g_hash_table_iter_next(&cursor, NULL, &value);)
-        g_array_append_vals(values, value, 1);
-    g_array_sort(values, compare);
-    return values;
 }
 
 GArray *digest_methods(struct digest *digest)
@@ -139,13 +121,18 @@ static gint compare_totals(gconstpointer left, gconstpointer right)
 
 GArray *digest_gvl_waits(const struct digest *digest)
 {
-    return sorted_values(digest->gvl_waits, sizeof(struct pid_total), compare_totals);
+    GArray *waits = g_array_new(FALSE, FALSE, sizeof(struct pid_total));
+    GHashTableIter cursor;
+    gpointer total;
+    for (g_hash_table_iter_init(&cursor, digest->gvl_waits); g_hash_table_iter_next(&cursor, &total, NULL);)
+        g_array_append_vals(waits, total, 1);
+    g_array_sort(waits, compare_totals);
+    return waits;
 }
 
 int64_t digest_wall_in(const struct digest *digest, const char *state)
 {
-    const int64_t *sum = g_hash_table_lookup(digest->states, state);
-    return sum ? *sum : 0;
+    return *(const int64_t *)interner_value_for(digest->states, state, strlen(state));
 }
 
 int64_t digest_gc_ns(const struct digest *digest)

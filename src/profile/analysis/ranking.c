@@ -3,7 +3,6 @@
 #include "profile/comments.h"
 #include "profile/function_table.h"
 #include "profile/labels.h"
-#include "profile/provenance.h"
 #include "util/interner.h"
 
 #include <string.h>
@@ -20,7 +19,7 @@ gint ranked_method_compare(gconstpointer left, gconstpointer right)
     return names ? names : (a->line > b->line) - (a->line < b->line);
 }
 
-gint ranked_method_compare_totals(gconstpointer left, gconstpointer right)
+static gint compare_totals(gconstpointer left, gconstpointer right)
 {
     const struct ranked_method *a = left;
     const struct ranked_method *b = right;
@@ -37,6 +36,7 @@ struct ranker {
     const struct profile *profile;
     struct sampling_model model;
     struct function_table *functions;
+    struct ranked_whole whole;
     GArray *rows;    /* one for each function, and then one for each line */
     uint32_t *lines; /* by location: its line's row, or its function's if it has no line; NULL until it is needed */
 };
@@ -45,7 +45,11 @@ struct ranker *ranker_new(const struct profile *profile, uint32_t type)
 {
     struct ranker *ranker = g_new(struct ranker, 1);
     *ranker = (struct ranker){profile, sampling_model_of(profile, type), function_table_new(&profile, 1),
-                              g_array_new(FALSE, TRUE, sizeof(struct row)), NULL};
+                              .rows = g_array_new(FALSE, TRUE, sizeof(struct row))};
+    struct sampled_sum sum = ranker_sum(ranker, NULL);
+    ranker->whole =
+        (struct ranked_whole){ranker->model.kind, profile_type_unit(profile, type), sum,
+                              total_is_counted(profile, type) ? (struct sampled_sum){.value = sum.value} : sum};
     g_array_set_size(ranker->rows, function_table_count(ranker->functions));
     for (uint32_t number = 0; number < ranker->rows->len; number++) {
         const struct function_info *function = function_table_get(ranker->functions, number);
@@ -68,9 +72,9 @@ void ranker_free(struct ranker *ranker)
     g_free(ranker);
 }
 
-enum sampling_kind ranker_sampling(const struct ranker *ranker)
+const struct ranked_whole *ranker_whole(const struct ranker *ranker)
 {
-    return ranker->model.kind;
+    return &ranker->whole;
 }
 
 static struct sampling_error error_of(const struct ranker *ranker, const struct sample *sample)
@@ -98,13 +102,6 @@ bool total_is_counted(const struct profile *profile, uint32_t type)
            !comment_of(profile, COMMENT_FILTERED);
 }
 
-struct sampled_sum ranker_total(const struct ranker *ranker)
-{
-    if (total_is_counted(ranker->profile, ranker->model.type))
-        return (struct sampled_sum){.value = profile_total(ranker->profile, ranker->model.type)};
-    return ranker_sum(ranker, NULL);
-}
-
 static struct row *row_at(const struct ranker *ranker, uint32_t number)
 {
     return &g_array_index(ranker->rows, struct row, number);
@@ -114,7 +111,7 @@ static void add_lines(struct ranker *ranker)
 {
     const struct profile *profile = ranker->profile;
     uint32_t first = ranker->rows->len;
-    struct interner *keys = interner_new();
+    g_autoptr(Interner) keys = interner_new();
     ranker->lines =
         g_memdup2(function_table_numbers(ranker->functions, 0), profile_location_count(profile) * sizeof(uint32_t));
     for (uint32_t location = 0; location < profile_location_count(profile); location++) {
@@ -135,23 +132,23 @@ static void add_lines(struct ranker *ranker)
         if (!method->name || function->first_line > 0 || (method->first_line <= 0 && provenance_is_top_level(own.name)))
             *method = own;
     }
-    interner_free(keys);
 }
 
 /* Adds to `seen` the rows that it is the first to count in. */
-static void count_sample(struct ranker *ranker, uint32_t number, const uint32_t *rows, GPtrArray *seen)
+static void count_sample(struct ranker *ranker, uint32_t number, bool of_lines, GPtrArray *seen)
 {
+    const uint32_t *rows = of_lines ? ranker->lines : function_table_numbers(ranker->functions, 0);
     struct sample sample = profile_sample(ranker->profile, number);
     int64_t value = sample.values[ranker->model.type];
     if (value == 0)
         return;
     struct sampling_error error = error_of(ranker, &sample);
+    /* The leaf among lines is the first frame in Ruby source. A stack with none counts for its top frame alone. */
     size_t leaf = 0;
-    while (rows == ranker->lines && leaf < sample.location_count &&
-           !row_at(ranker, rows[sample.locations[leaf]])->in_source)
+    while (of_lines && leaf < sample.location_count && !row_at(ranker, rows[sample.locations[leaf]])->in_source)
         leaf++;
-    bool in_source = rows == ranker->lines && leaf < sample.location_count;
-    size_t end = rows == ranker->lines && !in_source ? MIN(sample.location_count, 1) : sample.location_count;
+    bool in_source = of_lines && leaf < sample.location_count;
+    size_t end = of_lines && !in_source ? MIN(sample.location_count, 1) : sample.location_count;
     leaf = in_source ? leaf : 0;
     for (size_t depth = leaf; depth < end; depth++) {
         struct row *row = row_at(ranker, rows[sample.locations[depth]]);
@@ -169,12 +166,13 @@ static void count_sample(struct ranker *ranker, uint32_t number, const uint32_t 
     }
 }
 
-/* `rows` gives the row of each location. */
-static GArray *rank(struct ranker *ranker, const GArray *samples, const uint32_t *rows)
+GArray *ranker_rank(struct ranker *ranker, const GArray *samples, struct ranking_order order)
 {
+    if (order.of_lines && !ranker->lines)
+        add_lines(ranker);
     g_autoptr(GPtrArray) seen = g_ptr_array_new();
     for (uint32_t index = 0; index < (samples ? samples->len : profile_sample_count(ranker->profile)); index++)
-        count_sample(ranker, samples ? g_array_index(samples, uint32_t, index) : index, rows, seen);
+        count_sample(ranker, samples ? g_array_index(samples, uint32_t, index) : index, order.of_lines, seen);
 
     GArray *ranking = g_array_new(FALSE, FALSE, sizeof(struct ranked_method));
     for (guint index = 0; index < seen->len; index++) {
@@ -184,18 +182,6 @@ static GArray *rank(struct ranker *ranker, const GArray *samples, const uint32_t
         row->method.self = row->method.total = row->counted_in = 0;
         row->method.self_error = row->method.total_error = (struct sampling_error){0};
     }
-    g_array_sort(ranking, ranked_method_compare);
+    g_array_sort(ranking, order.by_total ? compare_totals : ranked_method_compare);
     return ranking;
-}
-
-GArray *ranker_methods(struct ranker *ranker, const GArray *samples)
-{
-    return rank(ranker, samples, function_table_numbers(ranker->functions, 0));
-}
-
-GArray *ranker_lines(struct ranker *ranker, const GArray *samples)
-{
-    if (!ranker->lines)
-        add_lines(ranker);
-    return rank(ranker, samples, ranker->lines);
 }

@@ -29,21 +29,30 @@ void ranker_free(struct ranker *ranker);
 typedef struct ranker Ranker;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Ranker, ranker_free)
 
-enum sampling_kind ranker_sampling(const struct ranker *ranker);
+/* What the rows of a ranking are parts of. */
+struct ranked_whole {
+    enum sampling_kind sampling;
+    const char *unit;
+    struct sampled_sum sum;   /* of all the samples */
+    struct sampled_sum total; /* the same, with no error if it is counted */
+};
+
+const struct ranked_whole *ranker_whole(const struct ranker *ranker);
 
 /* The whole of wall time or of allocations is counted, and only its parts are sampled. */
 bool total_is_counted(const struct profile *profile, uint32_t type);
-struct sampled_sum ranker_total(const struct ranker *ranker); /* with no error if it is counted */
 
 /* `samples` holds the numbers of those that count, or is NULL for all. */
 struct sampled_sum ranker_sum(const struct ranker *ranker, const GArray *samples);
 
-/* Each gives an array of struct ranked_method, with the largest `self` first. */
-GArray *ranker_methods(struct ranker *ranker, const GArray *samples);
-
 /* A line's `self` includes the C methods and the collections that it set off, as they have no line of their own.
  * Ruby code whose line is not known has a row with line 0. */
-GArray *ranker_lines(struct ranker *ranker, const GArray *samples);
+struct ranking_order {
+    bool of_lines; /* and not of methods */
+    bool by_total; /* and not by self */
+};
 
-gint ranked_method_compare(gconstpointer left, gconstpointer right); /* that order */
-gint ranked_method_compare_totals(gconstpointer left, gconstpointer right);
+/* Gives an array of struct ranked_method, with the largest first. */
+GArray *ranker_rank(struct ranker *ranker, const GArray *samples, struct ranking_order order);
+
+gint ranked_method_compare(gconstpointer left, gconstpointer right); /* by self */

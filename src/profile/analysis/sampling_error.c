@@ -46,7 +46,7 @@ static bool has_comment(const struct profile *profile, const char *start)
 }
 
 /* Under the governor, one sample stands for several ticks. Of merged profiles, the most governed counts. */
-static double samples_a_tick(const struct profile *profile)
+static double samples_per_tick(const struct profile *profile)
 {
     double rate = range_in_comments(profile, "rate_hz").least;
     double effective = range_in_comments(profile, "effective_rate_hz").least;
@@ -98,11 +98,11 @@ static struct counting counting_of(const struct profile *profile, uint32_t type)
     if (g_str_has_prefix(name, ALLOCATION_TYPES_PREFIX) && taken >= 0)
         return (struct counting){taken, 1};
     if (ticks >= 0 && (g_str_has_prefix(name, "cpu") || profile_types(profile)->len <= 2))
-        return (struct counting){ticks, samples_a_tick(profile)};
+        return (struct counting){ticks, samples_per_tick(profile)};
     int sampled = bytes_beside(profile, name) >= 0 ? bytes_beside(profile, name) : (int)type;
     if (header->period > 1 &&
         strcmp(profile_type_unit(profile, (uint32_t)sampled), profile_string(profile, header->period_type.unit)) == 0)
-        return (struct counting){sampled, samples_a_tick(profile) / (double)header->period};
+        return (struct counting){sampled, samples_per_tick(profile) / (double)header->period};
     if (strcmp(unit, "nanoseconds") == 0)
         return (struct counting){(int)type, 1 / USUAL_INTERVAL_NS};
     return (struct counting){strcmp(unit, "count") == 0 ? (int)type : -1, 1};
@@ -181,7 +181,7 @@ struct sampling_error sampling_error_of(const struct sampling_model *model, cons
     /* Allocations without a sample are what is left of the VM's own count. */
     if (model->kind == SAMPLING_EXACT || (model->of_memory && samples == 0))
         return (struct sampling_error){0};
-    /* Any row may lack its share of the skipped allocations: two standard errors reach that far. */
+    /* A row may lack value × skipped_ratio of the skipped allocations, which is taken as two standard errors. */
     double lacking = value * model->skipped_ratio / 2;
     double stated = stated_variance(model, sample);
     if (stated > 0)
@@ -194,7 +194,7 @@ struct sampling_error sampling_error_of(const struct sampling_model *model, cons
     if (model->has_every_wait && !on_cpu && strcmp(state, STATE_TEXT_WAITING_FOR_CPU) != 0 &&
         strcmp(state, STATE_TEXT_WAITING_FOR_GVL) != 0)
         return (struct sampling_error){.independent = MIN(value, grain) * grain};
-    /* A wait may have been drawn from many, or polled, so a high rate does nothing for it. */
+    /* A wait may be one picked at random from many, or polled, so its sample stands for at least 10 ms at any rate. */
     if (!on_cpu)
         grain = MAX(grain, USUAL_INTERVAL_NS);
     return (struct sampling_error){value * grain, lacking};

@@ -32,7 +32,7 @@ struct sampling_model {
     double skipped_ratio; /* allocations without a stack, to those with one */
     bool of_memory;
     bool of_wall_time;
-    bool has_every_wait; /* none was drawn or polled */
+    bool has_every_wait; /* waits were neither sampled nor polled */
 };
 
 /* All zeros for an empty sum. Both fields add up over rows, and variance = independent + correlated². */

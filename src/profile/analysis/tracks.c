@@ -73,7 +73,7 @@ GArray *tracks_of(const struct profile *profile)
 {
     GArray *tracks = g_array_new(FALSE, FALSE, sizeof(struct track));
     g_array_set_clear_func(tracks, clear_track);
-    struct interner *keys = interner_new();
+    g_autoptr(Interner) keys = interner_new();
     g_autoptr(GString) key = g_string_new(NULL);
     for (uint32_t number = 0; number < profile_sample_count(profile); number++) {
         struct sample sample = profile_sample(profile, number);
@@ -87,7 +87,6 @@ GArray *tracks_of(const struct profile *profile)
         g_array_append_vals(g_array_index(tracks, struct track, index).samples,
                             &(struct track_sample){number, end_of(profile, &sample)}, 1);
     }
-    interner_free(keys);
     for (guint index = 0; index < tracks->len; index++)
         finish_track(profile, &g_array_index(tracks, struct track, index));
     return tracks;

@@ -6,8 +6,8 @@
 #include <math.h>
 #include <string.h>
 
-/* Of a type's samples. So few without a time, such as Lost Samples, are left out and do not widen a span. */
-#define STRAY_SHARE 0.05
+/* Samples without a time, such as Lost Samples, widen no span if they are at most this share of those with one. */
+#define UNTIMED_SHARE 0.05
 
 struct timing {
     double timed[PROFILE_MAX_TYPES]; /* sums of values without their signs */
@@ -39,21 +39,22 @@ static double length_of(struct time_span span)
     return span.end_ns > span.start_ns ? (double)((uint64_t)span.end_ns - (uint64_t)span.start_ns) : 0;
 }
 
-static struct time_span common(struct time_span a, struct time_span b)
+static struct time_span intersection(struct time_span a, struct time_span b)
 {
     return (struct time_span){MAX(a.start_ns, b.start_ns), MIN(a.end_ns, b.end_ns)};
 }
 
-/* Both take a `part` without a length for a moment. */
-static bool holds(struct time_span span, struct time_span part)
+/* Both allow TIME_SLACK, and treat a `part` of length 0 as an instant. */
+static bool contains(struct time_span span, struct time_span part)
 {
     return part.start_ns < span.end_ns && part.end_ns >= span.start_ns &&
-           length_of(common(span, part)) >= (1 - TIME_SLACK) * length_of(part);
+           length_of(intersection(span, part)) >= (1 - TIME_SLACK) * length_of(part);
 }
 
-static bool reaches(struct time_span span, struct time_span part)
+static bool overlaps(struct time_span span, struct time_span part)
 {
-    return holds(span, part) || length_of(common(span, part)) > TIME_SLACK * MIN(length_of(span), length_of(part));
+    return contains(span, part) ||
+           length_of(intersection(span, part)) > TIME_SLACK * MIN(length_of(span), length_of(part));
 }
 
 /* Where a type's samples without a time ended. */
@@ -81,8 +82,8 @@ static bool must_widen(const struct profile *profile, const struct timing *timin
     /* A heap that has emptied has no samples, and still replaces an earlier one. */
     bool has_untimed = timing->timed[type] == 0
                            ? timing->untimed[type] > 0 || timing->last_ns == untimed.start_ns
-                           : timing->untimed[type] > (overflowed ? 0 : STRAY_SHARE * timing->timed[type]);
-    return has_untimed && reaches(asked, untimed);
+                           : timing->untimed[type] > (overflowed ? 0 : UNTIMED_SHARE * timing->timed[type]);
+    return has_untimed && overlaps(asked, untimed);
 }
 
 struct coverage coverage_of(const struct profile *profile, int type, struct time_span asked)
@@ -91,16 +92,16 @@ struct coverage coverage_of(const struct profile *profile, int type, struct time
     struct coverage coverage = {.span = asked};
     if (type >= 0 && must_widen(profile, &timing, (uint32_t)type, asked)) {
         struct time_span needed = untimed_reach(profile, &timing, (uint32_t)type);
-        coverage.widened = !holds(asked, needed);
+        coverage.widened = !contains(asked, needed);
         coverage.span = (struct time_span){MIN(asked.start_ns, needed.start_ns), MAX(asked.end_ns, needed.end_ns + 1)};
-    } else if (timing.last_ns == span_of(profile).start_ns && !reaches(asked, span_of(profile))) {
+    } else if (timing.last_ns == span_of(profile).start_ns && !overlaps(asked, span_of(profile))) {
         coverage.span.end_ns = coverage.span.start_ns;
     }
     for (uint32_t other = 0; other < profile_types(profile)->len; other++) {
         struct time_span needed = untimed_reach(profile, &timing, other);
-        if (holds(coverage.span, needed))
+        if (contains(coverage.span, needed))
             coverage.untimed_types |= UINT64_C(1) << other;
-        else if (timing.untimed[other] > 0 && reaches(coverage.span, needed))
+        else if (timing.untimed[other] > 0 && overlaps(coverage.span, needed))
             coverage.partial_types |= UINT64_C(1) << other;
     }
     return coverage;
@@ -108,8 +109,8 @@ struct coverage coverage_of(const struct profile *profile, int type, struct time
 
 bool time_span_within(const struct profile *profile, struct time_span span, struct time_span *part)
 {
-    *part = common(span, span_of(profile));
-    return length_of(*part) > 0 || holds(span, span_of(profile));
+    *part = intersection(span, span_of(profile));
+    return length_of(*part) > 0 || contains(span, span_of(profile));
 }
 
 static gint compare_starts(gconstpointer left, gconstpointer right)

@@ -1,4 +1,4 @@
-/* Which part of a profile answers for a span of time.
+/* Which samples of a profile count for a span of time.
  *
  * A sample without a time may be from anywhere in its profile, or if it found the timeline full, from anywhere after
  * that. Such samples count all together or not at all, so a span that reaches into them is widened to hold them all. */
@@ -14,7 +14,7 @@ struct time_span {
 
 #define ALL_TIME ((struct time_span){INT64_MIN, INT64_MAX})
 
-/* Periods do not end on the dot. An overlap or a gap up to this share of the time is passed over. */
+/* Periods do not end exactly on time, so an overlap or a gap up to this share of a span is ignored. */
 #define TIME_SLACK 0.02
 
 struct coverage {

@@ -6,10 +6,10 @@
 #include <string.h>
 
 enum {
-    MAX_FRAME_PATTERNS = 63, /* each is a bit of a word, beside that for "judged" */
+    MAX_FRAME_PATTERNS = 63, /* each is a bit of a word, beside TESTED */
 };
 
-#define JUDGED (UINT64_C(1) << MAX_FRAME_PATTERNS)
+#define TESTED (UINT64_C(1) << MAX_FRAME_PATTERNS)
 
 enum relation {
     MATCHES,
@@ -36,19 +36,15 @@ struct filter {
     uint64_t wanted;     /* a bit for each; the others must not match */
     GArray *conditions;
     GPtrArray *keys;
-    int64_t since_ns;
-    int64_t until_ns;
-    uint64_t untimed_types;
-    int64_t slower_than_ns;      /* 0 for any sample */
-    struct latencies *latencies; /* NULL unless they are needed */
-};
+    int64_t slower_than_ns;     /* 0 for any sample */
+    struct interner *latencies; /* NULL unless they are needed */
 
-struct matcher {
-    const struct filter *filter;
+    /* Of the profile that it is used on. */
     const struct profile *profile;
-    uint64_t *matches; /* by location */
+    struct coverage coverage;
+    uint64_t *matches; /* by location: a bit for each pattern that it matches, and TESTED; 0 until it is needed */
     int wall_type;
-    int64_t *trimmed_values;
+    int64_t trimmed_values[PROFILE_MAX_TYPES];
     GArray *trimmed_labels;
 };
 
@@ -60,21 +56,15 @@ static void clear_condition(gpointer data)
     g_clear_pointer(&condition->regex, g_regex_unref);
 }
 
-static void free_regex(gpointer regex)
-{
-    g_regex_unref(regex);
-}
-
 struct filter *filter_new(void)
 {
     struct filter *filter = g_new(struct filter, 1);
     *filter = (struct filter){
-        .patterns = g_ptr_array_new_with_free_func(free_regex),
+        .patterns = g_ptr_array_new_with_free_func((GDestroyNotify)g_regex_unref),
         .conditions = g_array_new(FALSE, FALSE, sizeof(struct condition)),
         .keys = g_ptr_array_new(),
-        .since_ns = INT64_MIN,
-        .until_ns = INT64_MAX,
-        .untimed_types = UINT64_MAX,
+        .coverage = filter_coverage(NULL),
+        .trimmed_labels = g_array_new(FALSE, FALSE, sizeof(struct label)),
     };
     g_array_set_clear_func(filter->conditions, clear_condition);
     return filter;
@@ -87,7 +77,9 @@ void filter_free(struct filter *filter)
     g_ptr_array_unref(filter->patterns);
     g_array_unref(filter->conditions);
     g_ptr_array_unref(filter->keys);
-    latencies_free(filter->latencies);
+    interner_free(filter->latencies);
+    g_free(filter->matches);
+    g_array_unref(filter->trimmed_labels);
     g_free(filter);
 }
 
@@ -133,29 +125,31 @@ static bool read_condition(const char *text, struct condition *condition, GError
                 condition->text);
 }
 
-bool filter_add_label(struct filter *filter, const char *text, GError **error)
+/* Gives its key. */
+static char *add_condition(struct filter *filter, const char *text, GError **error)
 {
     struct condition condition = {0};
     if (!read_condition(text, &condition, error)) {
         clear_condition(&condition);
-        return false;
+        return NULL;
     }
     condition.full_key = label_in_full(condition.key);
     g_array_append_val(filter->conditions, condition);
-    g_ptr_array_add(filter->keys, condition.key);
-    return true;
+    return condition.key;
+}
+
+bool filter_add_label(struct filter *filter, const char *text, GError **error)
+{
+    char *key = add_condition(filter, text, error);
+    if (key)
+        g_ptr_array_add(filter->keys, key);
+    return key != NULL;
 }
 
 void filter_drop_idle(struct filter *filter)
 {
-    static const char *const IDLE[] = {STATE_TEXT_SLEEPING, STATE_TEXT_WAITING};
-    for (size_t index = 0; index < G_N_ELEMENTS(IDLE); index++)
-        g_array_append_vals(filter->conditions,
-                            &(struct condition){.key = g_strdup(LABEL_STATE),
-                                                .full_key = LABEL_STATE,
-                                                .relation = DIFFERS,
-                                                .text = g_strdup(IDLE[index])},
-                            1);
+    add_condition(filter, LABEL_STATE "!=" STATE_TEXT_SLEEPING, NULL);
+    add_condition(filter, LABEL_STATE "!=" STATE_TEXT_WAITING, NULL);
 }
 
 void filter_set_slower_than(struct filter *filter, int64_t duration_ns)
@@ -173,27 +167,25 @@ void filter_learn_requests(struct filter *filter, const struct profile *profile,
     if (!filter_needs_requests(filter))
         return;
     if (first) {
-        latencies_free(filter->latencies);
-        filter->latencies = latencies_new();
+        interner_free(filter->latencies);
+        filter->latencies = interner_new_map(sizeof(int64_t));
     }
     latencies_add(filter->latencies, profile);
 }
 
 void filter_set_times(struct filter *filter, struct coverage coverage)
 {
-    filter->since_ns = coverage.span.start_ns;
-    filter->until_ns = coverage.span.end_ns;
-    filter->untimed_types = coverage.untimed_types;
+    filter->coverage = coverage;
 }
 
-struct time_span filter_span(const struct filter *filter)
+struct coverage filter_coverage(const struct filter *filter)
 {
-    return (struct time_span){filter->since_ns, filter->until_ns};
+    return filter ? filter->coverage : (struct coverage){ALL_TIME, .untimed_types = UINT64_MAX};
 }
 
 static bool has_times(const struct filter *filter)
 {
-    return filter->since_ns != INT64_MIN || filter->until_ns != INT64_MAX;
+    return filter->coverage.span.start_ns != INT64_MIN || filter->coverage.span.end_ns != INT64_MAX;
 }
 
 bool filter_is_empty(const struct filter *filter)
@@ -207,51 +199,25 @@ const GPtrArray *filter_label_keys(const struct filter *filter)
     return filter->keys;
 }
 
-static bool is_in_time(const struct filter *filter, int64_t time_ns)
+void filter_begin(struct filter *filter, const struct profile *profile)
 {
-    return time_ns >= filter->since_ns && time_ns < filter->until_ns;
+    filter->profile = profile;
+    filter->wall_type = profile_find_type(profile, TYPE_WALL_TIME);
+    g_free(filter->matches);
+    filter->matches = g_new0(uint64_t, profile_location_count(profile));
 }
 
-struct matcher *matcher_new(const struct filter *filter, const struct profile *profile)
+static uint64_t matches_of(struct filter *filter, uint32_t location)
 {
-    struct matcher *matcher = g_new(struct matcher, 1);
-    *matcher = (struct matcher){
-        .filter = filter,
-        .profile = profile,
-        .matches = g_new0(uint64_t, profile_location_count(profile)),
-        .wall_type = profile_find_type(profile, TYPE_WALL_TIME),
-        .trimmed_values = g_new(int64_t, profile_types(profile)->len),
-        .trimmed_labels = g_array_new(FALSE, FALSE, sizeof(struct label)),
-    };
-    return matcher;
-}
-
-void matcher_free(struct matcher *matcher)
-{
-    if (!matcher)
-        return;
-    g_free(matcher->matches);
-    g_free(matcher->trimmed_values);
-    g_array_unref(matcher->trimmed_labels);
-    g_free(matcher);
-}
-
-bool matcher_takes_untimed(const struct matcher *matcher, uint32_t type)
-{
-    return matcher->filter->untimed_types >> type & 1;
-}
-
-static uint64_t matches_of(struct matcher *matcher, uint32_t location)
-{
-    if (matcher->matches[location])
-        return matcher->matches[location];
-    const struct function *function = profile_function_at(matcher->profile, location);
-    const GPtrArray *patterns = matcher->filter->patterns;
+    if (filter->matches[location])
+        return filter->matches[location];
+    const struct function *function = profile_function_at(filter->profile, location);
+    const GPtrArray *patterns = filter->patterns;
     for (guint index = 0; index < patterns->len; index++)
-        if (g_regex_match(patterns->pdata[index], profile_string(matcher->profile, function->name), 0, NULL) ||
-            g_regex_match(patterns->pdata[index], profile_string(matcher->profile, function->file), 0, NULL))
-            matcher->matches[location] |= UINT64_C(1) << index;
-    return matcher->matches[location] |= JUDGED;
+        if (g_regex_match(patterns->pdata[index], profile_string(filter->profile, function->name), 0, NULL) ||
+            g_regex_match(patterns->pdata[index], profile_string(filter->profile, function->file), 0, NULL))
+            filter->matches[location] |= UINT64_C(1) << index;
+    return filter->matches[location] |= TESTED;
 }
 
 static bool holds(const struct condition *condition, const struct profile *profile, const struct sample *sample)
@@ -275,54 +241,52 @@ static bool holds(const struct condition *condition, const struct profile *profi
     }
 }
 
-struct sample matcher_trim(struct matcher *matcher, struct sample sample)
+/* False if nothing of the sample is in the filter's time. */
+static bool trim_to_time(struct filter *filter, struct sample *sample)
 {
-    const struct filter *filter = matcher->filter;
-    if (!has_times(filter))
-        return sample;
-    const struct label *time = profile_find_label(matcher->profile, &sample, LABEL_END_TIMESTAMP);
+    const struct profile *profile = filter->profile;
+    const struct label *time = profile_find_label(profile, sample, LABEL_END_TIMESTAMP);
+    const int64_t *values = sample->values;
     if (!time) {
-        for (guint type = 0; type < profile_types(matcher->profile)->len; type++)
-            matcher->trimmed_values[type] = matcher_takes_untimed(matcher, type) ? sample.values[type] : 0;
-        sample.values = matcher->trimmed_values;
-        return sample;
+        for (guint type = 0; type < profile_types(profile)->len; type++)
+            filter->trimmed_values[type] = filter->coverage.untimed_types >> type & 1 ? values[type] : 0;
+        sample->values = filter->trimmed_values;
+        return !profile_sample_is_empty(profile, sample);
     }
-    int64_t wall_ns = matcher->wall_type >= 0 ? sample.values[matcher->wall_type] : 0;
+    struct time_span span = filter->coverage.span;
+    bool ends_in_span = time->number >= span.start_ns && time->number < span.end_ns;
+    int64_t wall_ns = filter->wall_type >= 0 ? values[filter->wall_type] : 0;
     if (wall_ns <= 0 || time->number < 0)
-        return sample;
-    int64_t start_ns = MAX(time->number - wall_ns, filter->since_ns);
-    int64_t end_ns = MIN(time->number, filter->until_ns);
-    if (end_ns <= start_ns && !is_in_time(filter, time->number))
-        return sample;
+        return ends_in_span;
+    int64_t start_ns = MAX(time->number - wall_ns, span.start_ns);
+    int64_t end_ns = MIN(time->number, span.end_ns);
+    if (end_ns <= start_ns && !ends_in_span)
+        return false;
 
     /* Its other values belong to the moment at which it ended. */
-    for (guint type = 0; type < profile_types(matcher->profile)->len; type++)
-        matcher->trimmed_values[type] = time->number < filter->until_ns ? sample.values[type] : 0;
-    matcher->trimmed_values[matcher->wall_type] = end_ns - start_ns;
-    GArray *labels = g_array_set_size(matcher->trimmed_labels, 0);
-    g_array_append_vals(labels, sample.labels, (guint)sample.label_count);
-    g_array_index(labels, struct label, time - sample.labels).number = MIN(end_ns, filter->until_ns - 1);
-    sample.labels = &g_array_index(labels, struct label, 0);
-    sample.values = matcher->trimmed_values;
-    return sample;
+    for (guint type = 0; type < profile_types(profile)->len; type++)
+        filter->trimmed_values[type] = ends_in_span ? values[type] : 0;
+    filter->trimmed_values[filter->wall_type] = end_ns - start_ns;
+    GArray *labels = g_array_set_size(filter->trimmed_labels, 0);
+    g_array_append_vals(labels, sample->labels, (guint)sample->label_count);
+    g_array_index(labels, struct label, time - sample->labels).number = MIN(end_ns, span.end_ns - 1);
+    sample->labels = &g_array_index(labels, struct label, 0);
+    sample->values = filter->trimmed_values;
+    return true;
 }
 
-bool matcher_passes(struct matcher *matcher, const struct sample *sample)
+bool filter_take(struct filter *filter, struct sample *sample)
 {
-    const struct filter *filter = matcher->filter;
-    const struct label *time =
-        has_times(filter) ? profile_find_label(matcher->profile, sample, LABEL_END_TIMESTAMP) : NULL;
-    if (time ? !is_in_time(filter, time->number)
-             : has_times(filter) && profile_sample_is_empty(matcher->profile, sample))
+    if (has_times(filter) && !trim_to_time(filter, sample))
         return false;
-    if (filter->latencies && latency_of(filter->latencies, matcher->profile, sample) <= filter->slower_than_ns)
+    if (filter->latencies && latency_of(filter->latencies, filter->profile, sample) <= filter->slower_than_ns)
         return false;
     for (guint index = 0; index < filter->conditions->len; index++)
-        if (!holds(&g_array_index(filter->conditions, struct condition, index), matcher->profile, sample))
+        if (!holds(&g_array_index(filter->conditions, struct condition, index), filter->profile, sample))
             return false;
 
     uint64_t matches = 0;
     for (size_t depth = 0; filter->patterns->len > 0 && depth < sample->location_count; depth++)
-        matches |= matches_of(matcher, sample->locations[depth]);
-    return (matches & ~JUDGED) == filter->wanted;
+        matches |= matches_of(filter, sample->locations[depth]);
+    return (matches & ~TESTED) == filter->wanted;
 }

@@ -22,22 +22,13 @@ bool filter_needs_requests(const struct filter *filter);
 void filter_learn_requests(struct filter *filter, const struct profile *profile, bool first);
 
 void filter_set_times(struct filter *filter, struct coverage coverage); /* of the profile that it will be used on */
-struct time_span filter_span(const struct filter *filter);
+struct coverage filter_coverage(const struct filter *filter);           /* all time for NULL */
 
 bool filter_is_empty(const struct filter *filter);
 const GPtrArray *filter_label_keys(const struct filter *filter); /* that its conditions name */
 
-/* A filter made ready for one profile. It borrows both. */
-struct matcher;
+void filter_begin(struct filter *filter, const struct profile *profile); /* whose samples come next; it borrows it */
 
-struct matcher *matcher_new(const struct filter *filter, const struct profile *profile);
-void matcher_free(struct matcher *matcher);
-bool matcher_passes(struct matcher *matcher, const struct sample *sample);
-
-/* Wall time that reaches across one of the filter's times is cut there, and a sample without a time keeps only the
- * values that the coverage counts. The result lasts until the next call. */
-struct sample matcher_trim(struct matcher *matcher, struct sample sample);
-bool matcher_takes_untimed(const struct matcher *matcher, uint32_t type);
-
-typedef struct matcher Matcher;
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Matcher, matcher_free)
+/* Whether the sample passes. Wall time that reaches across one of the filter's times is cut there, and a sample without
+ * a time keeps only the values that the coverage counts. A sample that is changed so lasts until the next call. */
+bool filter_take(struct filter *filter, struct sample *sample);

@@ -12,7 +12,7 @@
 #define RUBY_ITSELF "(ruby)"
 
 enum {
-    MOST_LISTED = 30 /* labels in an error */
+    MAX_LISTED = 30 /* labels in an error */
 };
 
 static GPtrArray *label_keys(const struct profile *profile)
@@ -47,7 +47,7 @@ const char *groups_resolve(const struct profile *profile, const char *wanted, GE
     key = key ? key : find_key(keys, label_in_full(wanted));
     if (key || keys->len == 0)
         return key ? key : wanted;
-    g_ptr_array_set_size(keys, (gint)MIN(keys->len, MOST_LISTED));
+    g_ptr_array_set_size(keys, (gint)MIN(keys->len, MAX_LISTED));
     g_ptr_array_add(keys, NULL);
     g_autofree char *known = g_strjoinv(", ", (char **)keys->pdata);
     fail(error, "no sample has the label \"%s\"; there are " GROUP_BY_GEM ", %s", wanted, known);
@@ -61,18 +61,13 @@ struct grouper {
     uint32_t *gems; /* by location: 0 until it is known, 1 for Ruby's own code, else 2 plus the name's number */
 };
 
-static uint32_t name_number(struct grouper *grouper, const char *name)
-{
-    return interner_add(grouper->names, name, strlen(name));
-}
-
 static uint32_t gem_at(struct grouper *grouper, uint32_t location)
 {
     struct gem gem;
     enum provenance provenance = provenance_of(grouper->profile, profile_function_at(grouper->profile, location), &gem);
     if (provenance == PROVENANCE_GEM)
         return 2 + interner_add(grouper->names, gem.name, gem.length);
-    return provenance == PROVENANCE_APP ? 2 + name_number(grouper, THE_APP) : 1;
+    return provenance == PROVENANCE_APP ? 2 + interner_add_text(grouper->names, THE_APP) : 1;
 }
 
 static uint32_t group_of(struct grouper *grouper, const struct sample *sample)
@@ -80,7 +75,8 @@ static uint32_t group_of(struct grouper *grouper, const struct sample *sample)
     if (strcmp(grouper->key, GROUP_BY_GEM) != 0) {
         char digits[LABEL_DIGITS];
         const struct label *label = profile_find_label(grouper->profile, sample, grouper->key);
-        return name_number(grouper, label ? profile_label_text(grouper->profile, label, digits) : NO_LABEL);
+        return interner_add_text(grouper->names,
+                                 label ? profile_label_text(grouper->profile, label, digits) : NO_LABEL);
     }
     for (size_t depth = 0; depth < sample->location_count; depth++) {
         uint32_t *gem = &grouper->gems[sample->locations[depth]];
@@ -89,7 +85,7 @@ static uint32_t group_of(struct grouper *grouper, const struct sample *sample)
         if (*gem >= 2)
             return *gem - 2;
     }
-    return name_number(grouper, RUBY_ITSELF);
+    return interner_add_text(grouper->names, RUBY_ITSELF);
 }
 
 static void clear_group(gpointer data)
@@ -112,21 +108,21 @@ static gint compare_groups(gconstpointer left, gconstpointer right)
 static GArray *all_groups(const struct profile *profile, const char *key, uint32_t type)
 {
     g_autofree uint32_t *gems = g_new0(uint32_t, profile_location_count(profile));
-    struct grouper grouper = {profile, key, interner_new(), gems};
+    g_autoptr(Interner) names = interner_new();
+    struct grouper grouper = {profile, key, names, gems};
     GArray *groups = g_array_new(FALSE, FALSE, sizeof(struct group));
     g_array_set_clear_func(groups, clear_group);
     for (uint32_t number = 0; number < profile_sample_count(profile); number++) {
         struct sample sample = profile_sample(profile, number);
         uint32_t index = group_of(&grouper, &sample);
-        while (groups->len <= index)
-            g_array_append_vals(groups,
-                                &(struct group){g_strdup(interner_get(grouper.names, groups->len, NULL)), 0,
-                                                g_array_new(FALSE, FALSE, sizeof(uint32_t))},
-                                1);
+        if (index == groups->len) {
+            struct group group = {g_strdup(interner_get(names, index, NULL)), 0,
+                                  g_array_new(FALSE, FALSE, sizeof(uint32_t))};
+            g_array_append_val(groups, group);
+        }
         g_array_index(groups, struct group, index).total += sample.values[type];
         g_array_append_val(g_array_index(groups, struct group, index).samples, number);
     }
-    interner_free(grouper.names);
     return groups;
 }
 

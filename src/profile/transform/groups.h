@@ -1,7 +1,7 @@
 /* Sorting a profile's samples into groups, by a label's value or by gem. */
 #pragma once
 
-#include "profile/analysis/ranking.h"
+#include "profile/profile.h"
 #include "util/errors.h"
 
 #define GROUP_BY_GEM "gem" /* that of the innermost frame that is the app's or a gem's */

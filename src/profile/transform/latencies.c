@@ -1,7 +1,6 @@
 #include "profile/transform/latencies.h"
 
 #include "profile/labels.h"
-#include "util/interner.h"
 
 #include <string.h>
 
@@ -12,17 +11,11 @@ enum {
 
 static const char *const KEY_LABELS[KEY_OF_THREAD] = {LABEL_ROOT_SPAN_ID, LABEL_PID, LABEL_THREAD_ID};
 
-struct latencies {
-    struct interner *keys;
-    GString *key;
-    GArray *durations; /* of int64_t, for each key */
-};
-
-/* NULL outside any request. It lasts until the next call. */
-static int64_t *duration_of(struct latencies *latencies, const struct profile *profile, const struct sample *sample,
+/* NULL outside any request. */
+static int64_t *duration_of(struct interner *latencies, const struct profile *profile, const struct sample *sample,
                             size_t key_length)
 {
-    GString *key = g_string_truncate(latencies->key, 0);
+    g_autoptr(GString) key = g_string_new(NULL);
     for (size_t index = 0; index < key_length; index++) {
         char digits[LABEL_DIGITS];
         const char *text = profile_find_text(profile, sample, KEY_LABELS[index], digits);
@@ -30,19 +23,10 @@ static int64_t *duration_of(struct latencies *latencies, const struct profile *p
             return NULL;
         g_string_append_c(g_string_append(key, text), '\0');
     }
-    uint32_t number = interner_add(latencies->keys, key->str, key->len);
-    g_array_set_size(latencies->durations, interner_count(latencies->keys));
-    return &g_array_index(latencies->durations, int64_t, number);
+    return interner_value_for(latencies, key->str, key->len);
 }
 
-struct latencies *latencies_new(void)
-{
-    struct latencies *latencies = g_new(struct latencies, 1);
-    *latencies = (struct latencies){interner_new(), g_string_new(NULL), g_array_new(FALSE, TRUE, sizeof(int64_t))};
-    return latencies;
-}
-
-void latencies_add(struct latencies *latencies, const struct profile *profile)
+void latencies_add(struct interner *latencies, const struct profile *profile)
 {
     int wall = profile_find_type(profile, TYPE_WALL_TIME);
     for (uint32_t number = 0; wall >= 0 && number < profile_sample_count(profile); number++) {
@@ -57,17 +41,7 @@ void latencies_add(struct latencies *latencies, const struct profile *profile)
     }
 }
 
-void latencies_free(struct latencies *latencies)
-{
-    if (!latencies)
-        return;
-    interner_free(latencies->keys);
-    g_string_free(latencies->key, TRUE);
-    g_array_unref(latencies->durations);
-    g_free(latencies);
-}
-
-int64_t latency_of(struct latencies *latencies, const struct profile *profile, const struct sample *sample)
+int64_t latency_of(struct interner *latencies, const struct profile *profile, const struct sample *sample)
 {
     const int64_t *duration_ns = duration_of(latencies, profile, sample, KEY_OF_REQUEST);
     return duration_ns ? *duration_ns : 0;

@@ -2,12 +2,9 @@
 #pragma once
 
 #include "profile/profile.h"
+#include "util/interner.h"
 
-struct latencies;
-
-struct latencies *latencies_new(void);
-void latencies_free(struct latencies *latencies);
-
-void latencies_add(struct latencies *latencies, const struct profile *profile);
-int64_t latency_of(struct latencies *latencies, const struct profile *profile,
+/* `latencies` is a map to int64_t, which only these two use. */
+void latencies_add(struct interner *latencies, const struct profile *profile);
+int64_t latency_of(struct interner *latencies, const struct profile *profile,
                    const struct sample *sample); /* 0 outside any request */

@@ -22,9 +22,9 @@ struct heap {
 
 struct merger {
     struct profile *merged;
-    struct comments *comments;
-    GHashTable *heaps;        /* "pid host" → struct heap */
-    GHashTable *last_periods; /* host → the struct time_span of its latest profiles that have a heap */
+    struct interner *comments;
+    GHashTable *heaps;             /* "pid host" → struct heap */
+    struct interner *last_periods; /* host → the struct time_span of its latest profiles that have a heap */
     uint32_t inputs;
     double magnitude; /* of the largest type of each input, added up */
 };
@@ -40,9 +40,9 @@ struct merger *merger_new(void)
 {
     struct merger *merger = g_new0(struct merger, 1);
     merger->merged = profile_new();
-    merger->comments = comments_new();
+    merger->comments = interner_new_map(sizeof(int64_t));
     merger->heaps = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_heap);
-    merger->last_periods = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    merger->last_periods = interner_new_map(sizeof(struct time_span));
     return merger;
 }
 
@@ -51,9 +51,9 @@ void merger_free(struct merger *merger)
     if (!merger)
         return;
     profile_free(merger->merged);
-    comments_free(merger->comments);
+    interner_free(merger->comments);
     g_hash_table_unref(merger->heaps);
-    g_hash_table_unref(merger->last_periods);
+    interner_free(merger->last_periods);
     g_free(merger);
 }
 
@@ -79,34 +79,32 @@ static bool check_fit(struct merger *merger, const struct profile *profile, GErr
 static void widen_header(struct merger *merger, struct time_span span)
 {
     struct profile_header *header = profile_header(merger->merged);
-    const struct profile_header *added =
-        &(struct profile_header){.start_ns = span.start_ns, .duration_ns = span.end_ns - span.start_ns};
-    if (!header->start_ns || !added->start_ns) {
-        header->start_ns = MAX(header->start_ns, added->start_ns);
-        header->duration_ns = MIN(header->duration_ns + added->duration_ns, (int64_t)PROFILE_MAX_TOTAL - 1);
+    if (!header->start_ns || !span.start_ns) {
+        header->start_ns = MAX(header->start_ns, span.start_ns);
+        header->duration_ns = MIN(header->duration_ns + (span.end_ns - span.start_ns), (int64_t)PROFILE_MAX_TOTAL - 1);
         return;
     }
-    int64_t end_ns = MAX(header->start_ns + header->duration_ns, added->start_ns + added->duration_ns);
-    header->start_ns = MIN(header->start_ns, added->start_ns);
+    int64_t end_ns = MAX(header->start_ns + header->duration_ns, span.end_ns);
+    header->start_ns = MIN(header->start_ns, span.start_ns);
     header->duration_ns = MIN(end_ns - header->start_ns, (int64_t)PROFILE_MAX_TOTAL - 1);
 }
 
 /* One profile as it is being added. */
 struct input {
     const struct profile *profile;
+    const char *host; /* or "" */
     struct copier *copier;
     GHashTable *heaps;   /* pid → its struct heap, or NULL if a later one is known */
     uint64_t heap_types; /* a bit for each that counts */
     struct time_span *last_period;
 };
 
-static void find_heap_types(struct merger *merger, struct input *input, const struct matcher *matcher)
+static void find_heap_types(struct merger *merger, struct input *input, uint64_t untimed_types)
 {
     const struct profile *profile = input->profile;
     bool holds_objects = false;
     for (uint32_t type = 0; type < profile_types(profile)->len; type++) {
-        if (g_str_has_prefix(profile_type_name(profile, type), HEAP_TYPES_PREFIX) &&
-            (!matcher || matcher_takes_untimed(matcher, type))) {
+        if (g_str_has_prefix(profile_type_name(profile, type), HEAP_TYPES_PREFIX) && untimed_types >> type & 1) {
             input->heap_types |= UINT64_C(1) << type;
             holds_objects = holds_objects || profile_magnitude(profile, type) > 0;
         }
@@ -114,18 +112,15 @@ static void find_heap_types(struct merger *merger, struct input *input, const st
     const struct profile_header *header = profile_get_header(profile);
     if (!holds_objects || !header->start_ns)
         return;
-    const char *host = comment_of(profile, "host") ? comment_of(profile, "host") : "";
-    struct time_span *last = input->last_period = g_hash_table_lookup(merger->last_periods, host);
-    if (!last)
-        g_hash_table_insert(merger->last_periods, g_strdup(host),
-                            last = input->last_period = g_new0(struct time_span, 1));
+    struct time_span *last = input->last_period =
+        interner_value_for(merger->last_periods, input->host, strlen(input->host));
     int64_t end_ns = header->start_ns + header->duration_ns;
     if (end_ns >= last->end_ns)
         *last = (struct time_span){end_ns > last->end_ns ? header->start_ns : MIN(last->start_ns, header->start_ns),
                                    end_ns};
 }
 
-/* A process that is not in its host's last period had ended by then. Periods in a row may overlap by a hair. */
+/* A process that is not in its host's last period had ended by then. Periods in a row may overlap by TIME_SLACK. */
 static bool is_present(const struct heap *heap)
 {
     const struct time_span *last = heap->last_period;
@@ -139,8 +134,7 @@ static struct heap *heap_for(struct merger *merger, struct input *input, int64_t
     if (g_hash_table_lookup_extended(input->heaps, GSIZE_TO_POINTER((gsize)pid), NULL, &known))
         return known;
     const struct profile_header *header = profile_get_header(input->profile);
-    const char *host = comment_of(input->profile, "host");
-    g_autofree char *key = g_strdup_printf("%" PRId64 " %.255s", pid, host ? host : "");
+    g_autofree char *key = g_strdup_printf("%" PRId64 " %.255s", pid, input->host);
     struct heap *heap = g_hash_table_lookup(merger->heaps, key);
     if (heap && heap->end_ns > header->start_ns + header->duration_ns) {
         heap = NULL;
@@ -154,7 +148,7 @@ static struct heap *heap_for(struct merger *merger, struct input *input, int64_t
     return heap;
 }
 
-static void claim_heaps_of_idle_processes(struct merger *merger, struct input *input)
+static void replace_heaps_of_idle_processes(struct merger *merger, struct input *input)
 {
     for (uint32_t index = 0; index < profile_comment_count(input->profile); index++) {
         const char *comment = profile_comment(input->profile, index);
@@ -180,15 +174,17 @@ static void add_sample(struct merger *merger, struct input *input, const struct 
     }
 }
 
-bool merger_add(struct merger *merger, const struct profile *profile, const struct filter *filter, GError **error)
+bool merger_add(struct merger *merger, const struct profile *profile, struct filter *filter, GError **error)
 {
     if (!check_fit(merger, profile, error))
         return false;
     g_autoptr(Copier) copier = copier_new(merger->merged, profile);
-    g_autoptr(Matcher) matcher = filter ? matcher_new(filter, profile) : NULL;
+    if (filter)
+        filter_begin(filter, profile);
     g_autoptr(GHashTable) heaps = g_hash_table_new(NULL, NULL);
-    struct input input = {.profile = profile, .copier = copier, .heaps = heaps};
-    find_heap_types(merger, &input, matcher);
+    const char *host = comment_of(profile, "host");
+    struct input input = {.profile = profile, .host = host ? host : "", .copier = copier, .heaps = heaps};
+    find_heap_types(merger, &input, filter_coverage(filter).untimed_types);
 
     struct profile_header *header = profile_header(merger->merged);
     if (merger->inputs++ == 0) {
@@ -198,16 +194,15 @@ bool merger_add(struct merger *merger, const struct profile *profile, const stru
     }
     header->file_bytes += profile_get_header(profile)->file_bytes;
     struct time_span covered;
-    if (time_span_within(profile, filter ? filter_span(filter) : ALL_TIME, &covered)) {
+    if (time_span_within(profile, filter_coverage(filter).span, &covered)) {
         widen_header(merger, covered);
-        comments_add(merger->comments, profile);
+        comments_merge(merger->comments, profile);
     }
     if (input.heap_types)
-        claim_heaps_of_idle_processes(merger, &input);
+        replace_heaps_of_idle_processes(merger, &input);
     for (uint32_t number = 0; number < profile_sample_count(profile); number++) {
         struct sample sample = profile_sample(profile, number);
-        sample = matcher ? matcher_trim(matcher, sample) : sample;
-        add_sample(merger, &input, &sample, !matcher || matcher_passes(matcher, &sample));
+        add_sample(merger, &input, &sample, !filter || filter_take(filter, &sample));
     }
     return true;
 }
@@ -223,6 +218,6 @@ struct profile *merger_finish(struct merger *merger)
             profile_add_value(merger->merged, held->sample, held->column, held->value);
         }
     }
-    comments_enter(merger->comments, merger->merged);
+    comments_add_merged(merger->comments, merger->merged);
     return g_steal_pointer(&merger->merged);
 }

@@ -1,4 +1,4 @@
-/* Merging profiles. Values add up, but a live heap is a state and no flow: it is each process's latest, of the
+/* Merging profiles. Values add up, but a live heap is a snapshot, so it is each process's latest, of the
  * processes in the last period that has a heap on their host. */
 #pragma once
 
@@ -13,7 +13,7 @@ typedef struct merger Merger;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Merger, merger_free)
 
 /* Adds the samples that pass `filter`, which may be NULL. It fails if a sample type comes in two units. */
-bool merger_add(struct merger *merger, const struct profile *profile, const struct filter *filter, GError **error);
+bool merger_add(struct merger *merger, const struct profile *profile, struct filter *filter, GError **error);
 
 /* Once, after at least one has been added. The result spans their time within the filters, and has the default
  * type of the first. */
