@@ -17,13 +17,12 @@
 #include <signal.h>
 #include <string.h>
 
-#define FLUSH_NS (4 * SECOND_NS) /* of the 5 s in which it must have gone */
+#define FLUSH_NS (4 * SECOND_NS) /* for the last uploads, of the 5 s that stopping may take */
 #define MOST_JITTER_NS (15 * SECOND_NS)
 #define UPKEEP_INTERVAL_NS SECOND_NS
-#define STALLED_NS (30 * SECOND_NS)
 
 enum {
-    JITTERS_IN_PERIOD = 4,
+    JITTERS_IN_PERIOD = 4,       /* an upload is delayed by up to period / 4 */
     MAPPED_FROM_BYTES = 2 << 20, /* above a compressor's state, which each profile takes and frees */
 };
 
@@ -34,54 +33,27 @@ struct agent {
     struct deaths *deaths;
     struct sampler *sampler;
     struct writer *writer;
-    struct exporter *exporter;             /* NULL in a dry run */
-    struct metrics_server *metrics_server; /* NULL unless it was asked for */
+    struct exporter *exporter; /* NULL in a dry run */
+    struct metrics_server *metrics_server;
     struct memory_cap memory_cap;
-    struct agent_counts counts; /* without those of the present sampler */
+    struct metrics metrics; /* without the totals of the present sampler */
     int signals;
     uint64_t period_start_ns;
     uint64_t upkeep_ns;
-
-    GMutex lock; /* for the monitor's thread to read these */
-    struct metrics shown;
-    uint64_t shown_ns;
 };
-
-static char *metrics_now(void *context)
-{
-    struct agent *agent = context;
-    g_autoptr(GArray) deliveries = agent->exporter ? spool_counts(exporter_spool(agent->exporter)) : NULL;
-    g_mutex_lock(&agent->lock);
-    struct metrics metrics = agent->shown;
-    g_mutex_unlock(&agent->lock);
-    metrics.deliveries = deliveries;
-    metrics.spool_bytes = agent->exporter ? spool_bytes(exporter_spool(agent->exporter)) : 0;
-    return metrics_text(&metrics);
-}
-
-/* A destination that is down is no reason to restart the agent, so only the sampling counts. */
-static bool is_healthy(void *context)
-{
-    struct agent *agent = context;
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&agent->lock);
-    return agent->shown_ns && monotonic_ns() - agent->shown_ns < STALLED_NS;
-}
 
 static void publish(struct agent *agent)
 {
-    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&agent->lock);
-    agent->shown.counts = agent->counts;
-    agent_counts_add(&agent->shown.counts, &recorder_stats(agent->sampler->recorder)->counts);
-    agent->shown.processes = registry_count(agent->sampler->registry);
-    agent->shown.memory_capped = agent->memory_cap.capacity != UINT32_MAX;
-    agent->shown.overhead_target = recorder_overhead_target(agent->sampler->recorder);
-    agent->shown_ns = monotonic_ns();
+    struct metrics metrics = agent->metrics;
+    metrics_add_recorded(&metrics, &recorder_stats(agent->sampler->recorder)->counts);
+    metrics.processes = registry_count(agent->sampler->registry);
+    metrics.memory_capped = agent->memory_cap.capacity != UINT32_MAX;
+    metrics.overhead_target = recorder_overhead_target(agent->sampler->recorder);
+    metrics_server_publish(agent->metrics_server, &metrics, true);
 }
 
-static void print_payload(gpointer data, gpointer unused)
+static void print_payload(const struct payload *payload)
 {
-    (void)unused;
-    const struct payload *payload = data;
     g_autoptr(GString) line = g_string_new(NULL);
     json_append(line,
                 json_pack("{s:i, s:I, s:f, s:I, s:O, s:O}", "version", 1, "sequence", (json_int_t)payload->sequence,
@@ -93,39 +65,38 @@ static void print_payload(gpointer data, gpointer unused)
 }
 
 /* On the writer's thread. */
-static bool ship(void *context, void *period, GError **error)
+static bool export_period(void *context, void *period, GError **error G_GNUC_UNUSED)
 {
-    (void)error;
     const struct agent *agent = context;
     GPtrArray *batch = period_pack(period);
     period_free(period);
     if (agent->exporter)
         spool_add(exporter_spool(agent->exporter), batch);
-    else
-        g_ptr_array_foreach(batch, print_payload, NULL);
+    for (guint index = 0; !agent->exporter && index < batch->len; index++)
+        print_payload(batch->pdata[index]);
     g_ptr_array_unref(batch);
     malloc_trim(0);
     return true;
 }
 
-static void hand_over(struct agent *agent, struct period *period)
+/* The last of a sampler also settles its totals. */
+static void close_period(struct agent *agent, bool last)
 {
-    agent->counts.periods++;
-    agent->counts.profiles += period->participants->len;
+    struct period *period = sampler_close_period(agent->sampler, agent->settings, last);
+    agent->metrics.periods++;
+    agent->metrics.profiles += period->payloads;
     writer_add(agent->writer, period);
+    if (last) {
+        deaths_take(agent->deaths, recorder_stats(agent->sampler->recorder));
+        metrics_add_recorded(&agent->metrics, &recorder_stats(agent->sampler->recorder)->counts);
+    }
 }
 
-static struct exporter_options shipping_of(const struct agent_settings *settings)
+static struct exporter_options exporter_options_of(const struct agent_settings *settings)
 {
     return (struct exporter_options){settings->state_folder, settings->spool_bytes,
                                      MIN(settings->period_ns / JITTERS_IN_PERIOD, MOST_JITTER_NS),
                                      settings->destinations};
-}
-
-static struct metrics_server *metrics_server_for(struct agent *agent, const struct agent_settings *settings,
-                                                 GError **error)
-{
-    return metrics_server_new(settings->metrics, (struct metrics_server_source){agent, metrics_now, is_healthy}, error);
 }
 
 static void announce(const struct agent *agent, const char *what)
@@ -138,43 +109,21 @@ static void announce(const struct agent *agent, const char *what)
         g_autofree char *address = destination_describe(destination);
         log_info("profiles %s to %s (%s)", settings->dry_run ? "would go" : "go", address, destination->name);
     }
-    if (agent->metrics_server)
+    if (settings->metrics)
         log_info("/metrics and /healthz are on port %u", metrics_server_port(agent->metrics_server));
     uint32_t processes = registry_count(agent->sampler->registry);
     log_info("%s: profiling %u Ruby process%s, in periods of %gs", what, processes, plural(processes, "es"),
              seconds_in(settings->period_ns));
 }
 
-/* The old port is given up first, since the new address may overlap it. */
-static bool move_metrics_server(struct agent *agent, const struct agent_settings *from, const struct agent_settings *to,
-                                GError **error)
+static bool reconfigure_outputs(struct agent *agent, const struct agent_settings *settings, GError **error)
 {
-    if (g_strcmp0(from->metrics, to->metrics) == 0)
+    struct exporter_options options = exporter_options_of(settings);
+    if (metrics_server_listen(agent->metrics_server, settings->metrics, error) &&
+        (!agent->exporter || exporter_reconfigure(agent->exporter, &options, error)))
         return true;
-    metrics_server_free(agent->metrics_server);
-    agent->metrics_server = to->metrics ? metrics_server_for(agent, to, error) : NULL;
-    if (agent->metrics_server || !to->metrics)
-        return true;
-    agent->metrics_server = from->metrics ? metrics_server_for(agent, from, NULL) : NULL;
+    metrics_server_listen(agent->metrics_server, agent->settings->metrics, NULL);
     return false;
-}
-
-static bool move_outlets(struct agent *agent, const struct agent_settings *settings, GError **error)
-{
-    struct exporter_options shipping = shipping_of(settings);
-    if (!move_metrics_server(agent, agent->settings, settings, error))
-        return false;
-    if (!agent->exporter || exporter_reconfigure(agent->exporter, &shipping, error))
-        return true;
-    move_metrics_server(agent, settings, agent->settings, NULL);
-    return false;
-}
-
-static void retire_sampler(struct agent *agent)
-{
-    hand_over(agent, sampler_finish(agent->sampler));
-    deaths_take(agent->deaths, recorder_stats(agent->sampler->recorder));
-    agent_counts_add(&agent->counts, &recorder_stats(agent->sampler->recorder)->counts);
 }
 
 /* If it fails nothing has changed. A new sampler starts before the old one stops, so there is no gap. */
@@ -188,19 +137,18 @@ static bool take_settings(struct agent *agent, GError **error)
         return fail(error, "state_dir and dry_run change only with a restart");
     bool resampling = strcmp(settings->sampling, agent->settings->sampling) != 0;
     struct sampler *sampler = resampling ? sampler_new(settings, agent->notices, agent->sampler, error) : NULL;
-    if ((resampling && !sampler) || !move_outlets(agent, settings, error)) {
+    if ((resampling && !sampler) || !reconfigure_outputs(agent, settings, error)) {
         sampler_free(sampler);
         return false;
     }
+    /* As at any cut, the rules of the moment judge the whole period, and so the old sampler's last one too. */
+    registry_set_rules(agent->sampler->registry, settings);
     if (sampler) {
-        /* As at any cut, the rules of the moment judge the whole period. */
-        registry_set_rules(agent->sampler->registry, settings);
-        retire_sampler(agent);
+        close_period(agent, true);
         sampler_free(agent->sampler);
         agent->sampler = sampler;
         agent->period_start_ns = recorder_start_ns(sampler->recorder);
     }
-    registry_configure(agent->sampler->registry, settings);
     recorder_reconsider(agent->sampler->recorder);
     settings_free(agent->settings);
     agent->settings = g_steal_pointer(&settings);
@@ -211,10 +159,10 @@ static void reload(struct agent *agent)
 {
     g_autoptr(GError) error = NULL;
     if (take_settings(agent, &error)) {
-        agent->counts.reloads++;
+        agent->metrics.reloads++;
         announce(agent, "reloaded");
     } else {
-        agent->counts.failed_reloads++;
+        agent->metrics.failed_reloads++;
         log_error("the old config stays, since the new one is refused: %s", error->message);
     }
 }
@@ -230,8 +178,8 @@ static void keep_within_memory(struct agent *agent, uint64_t now_ns)
     notices_warn(agent->notices, "memory is near the limit of %u MB, so %s; raise memory_limit",
                  (uint32_t)(limit >> 20),
                  agent->memory_cap.capacity == UINT32_MAX ? "periods are cut short" : "some processes are left out");
-    agent->counts.early_periods++;
-    hand_over(agent, sampler_cut(agent->sampler));
+    agent->metrics.early_periods++;
+    close_period(agent, false);
 }
 
 /* Gives when it is next due. A late cut does not shift the later ones. */
@@ -239,7 +187,7 @@ static uint64_t cut_if_due(struct agent *agent, uint64_t now_ns)
 {
     uint64_t period_ns = agent->settings->period_ns;
     if (now_ns - agent->period_start_ns >= period_ns) {
-        hand_over(agent, sampler_cut(agent->sampler));
+        close_period(agent, false);
         agent->period_start_ns += (now_ns - agent->period_start_ns) / period_ns * period_ns;
     }
     return agent->period_start_ns + period_ns;
@@ -266,7 +214,7 @@ static void serve(struct agent *agent)
         uint64_t next_ns = recorder_step(sampler->recorder);
         if (scope_kind(sampler->scope) == SCOPE_PIDS && recorder_targets_ended(sampler->recorder))
             return;
-        agent->counts.refusals += sampler_tell_refusals(sampler);
+        agent->metrics.refusals += sampler_log_refusals(sampler);
         publish(agent);
         deaths_take(agent->deaths, recorder_stats(sampler->recorder));
         number = signals_wait_for_number(agent->signals, recorder_descriptor(sampler->recorder),
@@ -286,12 +234,13 @@ static bool start(struct agent *agent, GError **error)
     if (agent->signals < 0 || !features_check_basics(error))
         return false;
 
-    struct exporter_options shipping = shipping_of(settings);
-    agent->exporter = settings->dry_run ? NULL : exporter_new(&shipping, error);
+    struct exporter_options options = exporter_options_of(settings);
+    agent->exporter = settings->dry_run ? NULL : exporter_new(&options, error);
     if (!settings->dry_run && !agent->exporter)
         return false;
-    agent->metrics_server = settings->metrics ? metrics_server_for(agent, settings, error) : NULL;
-    if (settings->metrics && !agent->metrics_server)
+    agent->metrics.spool = agent->exporter ? exporter_spool(agent->exporter) : NULL;
+    metrics_server_publish(agent->metrics_server, &agent->metrics, false);
+    if (!metrics_server_listen(agent->metrics_server, settings->metrics, error))
         return false;
     agent->sampler = sampler_new(settings, agent->notices, NULL, error);
     if (!agent->sampler)
@@ -313,7 +262,7 @@ static void stop(struct agent *agent)
 {
     uint64_t deadline_ns = agent->sampler ? monotonic_ns() + FLUSH_NS : 0;
     if (agent->sampler)
-        retire_sampler(agent);
+        close_period(agent, true);
     GThread *detaching = g_thread_try_new("detach", detach, agent->sampler, NULL);
     writer_free(agent->writer);
     metrics_server_free(agent->metrics_server);
@@ -325,7 +274,6 @@ static void stop(struct agent *agent)
     deaths_free(agent->deaths);
     notices_free(agent->notices);
     settings_free(agent->settings);
-    g_mutex_clear(&agent->lock);
     if (agent->signals >= 0)
         close(agent->signals);
 }
@@ -333,10 +281,10 @@ static void stop(struct agent *agent)
 bool agent_run(struct agent_settings *settings, struct settings_source source, GError **error)
 {
     struct agent agent = {.source = source, .settings = settings, .notices = notices_new(), .signals = -1};
-    agent.writer = writer_new(ship, &agent);
+    agent.writer = writer_new(export_period, &agent);
     agent.deaths = deaths_new(settings->dry_run ? NULL : settings->state_folder);
-    agent.shown.start_ns = (int64_t)clock_ns(CLOCK_REALTIME);
-    g_mutex_init(&agent.lock);
+    agent.metrics.start_ns = (int64_t)clock_ns(CLOCK_REALTIME);
+    agent.metrics_server = metrics_server_new();
     memory_cap_init(&agent.memory_cap);
     bool started = start(&agent, error);
     if (started) {

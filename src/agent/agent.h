@@ -1,4 +1,4 @@
-/* The running agent: it cuts the sampling into periods, hands each to the shipper, and answers signals. */
+/* The running agent: it cuts the sampling into periods, hands each to the exporter, and answers signals. */
 #pragma once
 
 #include "agent/config/settings.h"

@@ -9,15 +9,14 @@ struct sampler *sampler_new(const struct agent_settings *settings, struct notice
     struct sampler *sampler = g_new0(struct sampler, 1);
     sampler->notices = notices;
     sampler->registry = registry_new(notices);
-    registry_configure(sampler->registry, settings);
-    struct recording_options recording = options->recorder;
+    registry_set_rules(sampler->registry, settings);
     struct recorder_observer *observer = registry_observer(sampler->registry);
     observer->predecessor = predecessor ? predecessor->recorder : NULL;
 
     sampler->catalog = options_catalog(options, error);
     sampler->scope = sampler->catalog ? options_vetted_scope(options, sampler->catalog, error) : NULL;
     if (sampler->scope)
-        sampler->recorder = recorder_new(&recording, sampler->catalog, sampler->scope, observer, error);
+        sampler->recorder = recorder_new(&options->recorder, sampler->catalog, sampler->scope, observer, error);
     if (!sampler->recorder)
         g_clear_pointer(&sampler, sampler_free);
     else if (recorder_stats(sampler->recorder)->kernel_names_hidden)
@@ -36,37 +35,35 @@ void sampler_free(struct sampler *sampler)
     g_free(sampler);
 }
 
-static uint32_t tell(struct notices *notices, const GPtrArray *refusals, guint *told, const char *what)
+static uint32_t log_new(struct notices *notices, const GPtrArray *refusals, guint *logged, const char *what)
 {
-    uint32_t count = refusals->len - *told;
-    for (; *told < refusals->len; ++*told) {
-        const struct refusal *refusal = refusals->pdata[*told];
+    uint32_t count = refusals->len - *logged;
+    for (; *logged < refusals->len; ++*logged) {
+        const struct refusal *refusal = refusals->pdata[*logged];
         notices_warn(notices, "process %u %s: %s", refusal->first_pid, what, refusal->reason);
     }
     return count;
 }
 
-uint32_t sampler_tell_refusals(struct sampler *sampler)
+uint32_t sampler_log_refusals(struct sampler *sampler)
 {
     const struct stats *stats = recorder_stats(sampler->recorder);
-    return tell(sampler->notices, stats->refusals, &sampler->refusals_told, "is not profiled") +
-           tell(sampler->notices, stats->unprobed, &sampler->unprobed_told, "has no allocation profile");
+    return log_new(sampler->notices, stats->refusals, &sampler->refusals_logged, "is not profiled") +
+           log_new(sampler->notices, stats->unprobed, &sampler->unprobed_logged, "has no allocation profile");
 }
 
-static void prepare_to_close(struct sampler *sampler)
+struct period *sampler_close_period(struct sampler *sampler, const struct agent_settings *settings, bool last)
 {
     recorder_reconsider(sampler->recorder);
     registry_refresh(sampler->registry);
-    sampler_tell_refusals(sampler);
-}
+    sampler_log_refusals(sampler);
+    struct profile *profile = last ? recorder_finish(sampler->recorder) : recorder_cut(sampler->recorder);
 
-static struct period *close_period(struct sampler *sampler, struct profile *profile)
-{
     const struct stats *stats = recorder_stats(sampler->recorder);
-    sampler->refusals_told = sampler->unprobed_told = 0;
+    sampler->refusals_logged = sampler->unprobed_logged = 0;
     for (enum loss loss = 0; loss < LOSS_CAUSES; loss++) {
-        uint64_t count = stats->counts.losses[loss] - sampler->losses_told[loss];
-        sampler->losses_told[loss] += count;
+        uint64_t count = stats->counts.losses[loss] - sampler->losses_logged[loss];
+        sampler->losses_logged[loss] += count;
         if (count > 0)
             notices_warn(sampler->notices, "lost in this period: %" PRIu64 " %s(s): %s", count, loss_cause(loss)->noun,
                          loss_cause(loss)->explanation);
@@ -74,17 +71,6 @@ static struct period *close_period(struct sampler *sampler, struct profile *prof
     if (stats->governed_processes > 0)
         notices_warn(sampler->notices, "some processes are sampled less often, to stay within the overhead target; "
                                        "their totals are reweighted");
-    return registry_close_period(sampler->registry, profile, recorder_start_ns(sampler->recorder) + stats->duration_ns);
-}
-
-struct period *sampler_cut(struct sampler *sampler)
-{
-    prepare_to_close(sampler);
-    return close_period(sampler, recorder_cut(sampler->recorder));
-}
-
-struct period *sampler_finish(struct sampler *sampler)
-{
-    prepare_to_close(sampler);
-    return close_period(sampler, recorder_finish(sampler->recorder));
+    return registry_close_period(sampler->registry, settings, profile,
+                                 recorder_start_ns(sampler->recorder) + stats->duration_ns);
 }

@@ -1,7 +1,6 @@
-/* The agent's recording under one set of sampling options: the recorder, and the roster of its processes. */
+/* The agent's recording under one set of sampling options: the recorder, and the registry of its processes. */
 #pragma once
 
-#include "agent/metrics/metrics.h"
 #include "agent/processes/process_registry.h"
 
 struct sampler {
@@ -10,9 +9,9 @@ struct sampler {
     struct process_registry *registry;
     struct recorder *recorder;
     struct notices *notices;
-    uint64_t losses_told[LOSS_CAUSES];
-    guint refusals_told; /* these two are of this period */
-    guint unprobed_told;
+    uint64_t losses_logged[LOSS_CAUSES];
+    guint refusals_logged; /* these two are of this period */
+    guint unprobed_logged;
 };
 
 /* Borrows the first two; `predecessor` may be NULL. When it returns, the sampling has begun. */
@@ -21,8 +20,7 @@ struct sampler *sampler_new(const struct agent_settings *settings, struct notice
 void sampler_free(struct sampler *sampler); /* which can take a second or two */
 
 /* Logs what cannot be profiled, and gives how many new reasons there were. */
-uint32_t sampler_tell_refusals(struct sampler *sampler);
+uint32_t sampler_log_refusals(struct sampler *sampler);
 
-/* After the first the sampling goes on, with no gap. */
-struct period *sampler_cut(struct sampler *sampler);
-struct period *sampler_finish(struct sampler *sampler);
+/* Unless it is the last, the sampling goes on with no gap. The period gets the tags of these settings. */
+struct period *sampler_close_period(struct sampler *sampler, const struct agent_settings *settings, bool last);

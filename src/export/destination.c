@@ -117,7 +117,7 @@ bool destination_check(const struct destination *destination, GError **error)
 {
     static const char *const schemes[] = {"http", "https", NULL};
     static const char *const proxy_schemes[] = {"http", "https", "socks4", "socks4a", "socks5", "socks5h", NULL};
-    if (strlen(destination->name) > MOST_NAME_BYTES || strchr(destination->name, '/'))
+    if (destination->name && (strlen(destination->name) > MOST_NAME_BYTES || strchr(destination->name, '/')))
         return fail(error, "a destination's name has up to %d bytes, and no slash", MOST_NAME_BYTES);
     if (destination->kind == DESTINATION_FOLDER)
         return check_folder(destination->address, error);

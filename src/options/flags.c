@@ -25,6 +25,8 @@ bool flag_set(const struct flag *flag, const char *value, GError **error)
         return flag->parse(flag, value, error);
     if (flag->count)
         return parse_count(flag->name, value, flag->least, flag->most, flag->count, error);
+    if (flag->bytes)
+        return parse_size(flag->name, value, flag->least, flag->bytes, error);
     if (flag->duration_ns)
         return parse_duration(flag->name, value, flag->duration_ns, error);
     if (flag->period_ns)

@@ -22,6 +22,7 @@ struct flag {
     uint32_t *count; /* from `least` to `most` */
     uint32_t least;
     uint32_t most;
+    uint64_t *bytes; /* a size of at least `least` */
     uint64_t *duration_ns;
     uint64_t *period_ns; /* a duration of at least 100ms */
     bool *is_second;     /* of the two `choices`, in any case */

@@ -8,11 +8,16 @@
 
 TestSuite(agent, .timeout = TEST_TIMEOUT_SECONDS);
 
+static bool add_rule(GPtrArray *rules, const char *text)
+{
+    return rules_parse_flag(&(struct flag){.target = rules}, text, NULL);
+}
+
 static bool included_by(const char *text, const struct candidate *candidate)
 {
     g_autoptr(GPtrArray) include = rules_new();
     g_autoptr(GPtrArray) exclude = rules_new();
-    cr_assert(rules_add_text(include, text, NULL));
+    cr_assert(add_rule(include, text));
     return rules_admit(include, exclude, candidate);
 }
 
@@ -34,9 +39,10 @@ Test(agent, a_rule_needs_all_its_conditions_and_exclusion_wins)
 {
     g_autoptr(GPtrArray) include = rules_new();
     g_autoptr(GPtrArray) exclude = rules_new();
-    struct rule *rule = rules_add(exclude);
-    cr_assert(rule_set(rule, "command", "^irb", NULL) && rule_set(rule, "user", "0", NULL));
-    cr_assert(rules_add_text(include, "command=irb|puma", NULL));
+    g_autoptr(GArray) keys = rule_keys(rules_add(exclude));
+    cr_assert(flag_set(&g_array_index(keys, struct flag, 0), "^irb", NULL));
+    cr_assert(flag_set(&g_array_index(keys, struct flag, 1), "0", NULL));
+    cr_assert(add_rule(include, "command=irb|puma"));
     cr_expect(rules_admit(include, exclude, &(struct candidate){(char *[]){(char[]){"irb"}, NULL}, "irb", 1000, NULL}));
     cr_expect(!rules_admit(include, exclude, &(struct candidate){(char *[]){(char[]){"irb"}, NULL}, "puma", 0, NULL}));
     cr_expect(

@@ -1,7 +1,7 @@
-/* The agent's config file. Its keys are the flags' names, so each value goes through the flag's own parser. */
+/* The agent's config file. Its keys are the flags' names, so each value is parsed as the flag's is. */
 #pragma once
 
-#include "agent/config/settings.h"
+#include "options/flags.h"
 
-/* The flags write to `settings`. An error names the file and line. */
-bool config_apply(const char *path, struct agent_settings *settings, const GArray *flags, GError **error);
+/* Sets the flags, which then borrow their texts from `strings`. An error names the file and line. */
+bool config_apply(const char *path, const GArray *flags, GStringChunk *strings, GPtrArray *warnings, GError **error);

@@ -1,11 +1,9 @@
 #include "agent/config/destinations.h"
 
 #include "export/url.h"
-#include "options/values.h"
 #include "util/os/files.h"
 #include "util/text.h"
 
-#include <stddef.h>
 #include <string.h>
 
 #define DATADOG_KEY_VARIABLE "DD_API_KEY"
@@ -22,73 +20,23 @@ enum {
     SERVERS = (1 << DESTINATION_KINDS) - 1 - FOLDERS,
 };
 
-enum form {
-    FORM_TEXT,
-    FORM_NAME,
-    FORM_PATH,
-    FORM_SECRET_FILE,
-    FORM_SECRET_VARIABLE,
-    FORM_TIME,
-    FORM_SIZE,
+enum text_form {
+    TEXT_PLAIN,
+    TEXT_NAME,
+    TEXT_IN_FILE,
+    TEXT_IN_VARIABLE,
 };
 
-static const struct key {
-    const char *name;
-    unsigned int kinds;
-    enum form form;
-    size_t offset;
-} KEYS[] = {
-    {"url", SERVERS, FORM_TEXT, offsetof(struct destination, address)},
-    {"path", FOLDERS, FORM_PATH, offsetof(struct destination, address)},
-    {"name", SERVERS | FOLDERS, FORM_NAME, offsetof(struct destination, name)},
-    {"api_key_file", DATADOG, FORM_SECRET_FILE, offsetof(struct destination, api_key)},
-    {"api_key_env", DATADOG, FORM_SECRET_VARIABLE, offsetof(struct destination, api_key)},
-    {"token_file", SERVERS, FORM_SECRET_FILE, offsetof(struct destination, token)},
-    {"token_env", SERVERS, FORM_SECRET_VARIABLE, offsetof(struct destination, token)},
-    {"username", SERVERS, FORM_TEXT, offsetof(struct destination, username)},
-    {"password_file", SERVERS, FORM_SECRET_FILE, offsetof(struct destination, password)},
-    {"password_env", SERVERS, FORM_SECRET_VARIABLE, offsetof(struct destination, password)},
-    {"tenant", SERVERS, FORM_TEXT, offsetof(struct destination, tenant)},
-    {"ca_file", SERVERS, FORM_PATH, offsetof(struct destination, ca_file)},
-    {"proxy", SERVERS, FORM_TEXT, offsetof(struct destination, proxy)},
-    {"timeout", SERVERS, FORM_TIME, offsetof(struct destination, timeout_ns)},
-    {"max_upload_size", SERVERS, FORM_SIZE, offsetof(struct destination, max_upload_bytes)},
-    {"max_size", FOLDERS, FORM_SIZE, offsetof(struct destination, max_bytes)},
-    {"max_age", FOLDERS, FORM_TIME, offsetof(struct destination, max_age_ns)},
+static const char *const KIND_NAMES[DESTINATION_KINDS] = {
+    [DESTINATION_FOLDER] = "folder",
+    [DESTINATION_DATADOG] = "datadog",
+    [DESTINATION_PYROSCOPE] = "pyroscope",
+    [DESTINATION_OTLP] = "otlp",
 };
-
-static const struct {
-    const char *option;
-    const char *name;
-} KINDS[DESTINATION_KINDS] = {
-    [DESTINATION_FOLDER] = {"output-dir", "folder"},
-    [DESTINATION_DATADOG] = {"datadog", "datadog"},
-    [DESTINATION_PYROSCOPE] = {"pyroscope", "pyroscope"},
-    [DESTINATION_OTLP] = {"otlp", "otlp"},
-};
-
-const char *destination_option(enum destination_kind kind)
-{
-    return KINDS[kind].option;
-}
-
-GPtrArray *destination_keys(enum destination_kind kind)
-{
-    GPtrArray *names = g_ptr_array_new();
-    for (const struct key *key = KEYS; key < KEYS + G_N_ELEMENTS(KEYS); key++)
-        if (key->kinds & (1U << kind))
-            g_ptr_array_add(names, (gpointer)key->name);
-    return names;
-}
-
-static void free_destination(gpointer destination)
-{
-    destination_free(destination);
-}
 
 GPtrArray *destinations_new(void)
 {
-    return g_ptr_array_new_with_free_func(free_destination);
+    return g_ptr_array_new_with_free_func((GDestroyNotify)destination_free);
 }
 
 struct destination *destinations_add(GPtrArray *destinations, enum destination_kind kind)
@@ -97,6 +45,12 @@ struct destination *destinations_add(GPtrArray *destinations, enum destination_k
     destination->kind = kind;
     g_ptr_array_add(destinations, destination);
     return destination;
+}
+
+bool destinations_parse_flag(const struct flag *flag, const char *address, GError **error G_GNUC_UNUSED)
+{
+    destinations_add(flag->target, (enum destination_kind)flag->variant)->address = g_strdup(address);
+    return true;
 }
 
 static char *trimmed(const char *secret)
@@ -119,87 +73,87 @@ static char *secret_in_file(const char *path, GError **error)
     return secret;
 }
 
-/* The name is not repeated, since a secret is sometimes written in its place. */
-static char *secret_in_variable(const char *key, const char *variable, GError **error)
+static bool set_text(const struct flag *key, const char *value, GError **error)
 {
-    char *secret = trimmed(g_getenv(variable));
-    if (!secret)
-        fail(error, "the variable that %s names is not set in the agent's environment, or is empty", key);
-    return secret;
-}
-
-static char *text_for(const struct key *key, const char *value, const char *folder, GError **error)
-{
-    g_autofree char *path = g_canonicalize_filename(value, folder);
-    if (key->form == FORM_SECRET_FILE)
-        return secret_in_file(path, error);
-    if (key->form == FORM_SECRET_VARIABLE)
-        return secret_in_variable(key->name, value, error);
-    if (key->form == FORM_NAME &&
-        (!g_ascii_isalnum(value[0]) || value[strspn(value, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-.")])) {
-        fail(error, "a name starts with a letter or a digit, and holds only those and _-.");
-        return NULL;
-    }
-    return g_strdup(key->form == FORM_PATH ? path : value);
-}
-
-bool destination_set(struct destination *destination, const char *name, const char *value, const char *folder,
-                     GError **error)
-{
-    const struct key *key = KEYS;
-    while (strcmp(key->name, name) != 0)
-        key++;
-    void *member = G_STRUCT_MEMBER_P(destination, key->offset);
-    if (key->form == FORM_TIME)
-        return parse_duration(name, value, member, error);
-    if (key->form == FORM_SIZE)
-        return parse_size(name, value, LEAST_BYTES, member, error);
-    char **text = member;
+    char **text = key->target;
     if (*text)
-        return fail(error, "%s gives a secret that it has already; keep the file or the variable", name);
+        return fail(error, "%s gives a secret that it has already; keep the file or the variable", key->name);
     if (!value[0] || strpbrk(value, "\r\n"))
-        return fail(error, "%s takes one line of text, which is not empty", name);
-    *text = text_for(key, value, folder, error);
-    return *text != NULL;
+        return fail(error, "%s takes one line of text, which is not empty", key->name);
+    if (key->variant == TEXT_NAME &&
+        (!g_ascii_isalnum(value[0]) || value[strspn(value, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-.")]))
+        return fail(error, "a name starts with a letter or a digit, and holds only those and _-.");
+    if (key->variant == TEXT_IN_FILE) {
+        *text = secret_in_file(value, error);
+        return *text != NULL;
+    }
+    *text = key->variant == TEXT_IN_VARIABLE ? trimmed(g_getenv(value)) : g_strdup(value);
+    /* The variable's name is not repeated, since a secret is sometimes written in its place. */
+    return *text ||
+           fail(error, "the variable that %s names is not set in the agent's environment, or is empty", key->name);
 }
 
-static guint count_of(const GPtrArray *destinations, guint from, guint to, enum destination_kind kind)
+static struct flag text_key(const char *name, const char *placeholder, unsigned int kinds, enum text_form form,
+                            char **text)
+{
+    return (struct flag){name, placeholder, .group = kinds, .parse = set_text, .target = text, .variant = (int)form};
+}
+
+GArray *destination_keys(struct destination *destination)
+{
+    const struct flag all[] = {
+        text_key("url", "URL", SERVERS, TEXT_PLAIN, &destination->address),
+        text_key("path", "DIR", FOLDERS, TEXT_PLAIN, &destination->address),
+        text_key("name", "NAME", SERVERS | FOLDERS, TEXT_NAME, &destination->name),
+        text_key("api_key_file", "FILE", DATADOG, TEXT_IN_FILE, &destination->api_key),
+        text_key("api_key_env", "NAME", DATADOG, TEXT_IN_VARIABLE, &destination->api_key),
+        text_key("token_file", "FILE", SERVERS, TEXT_IN_FILE, &destination->token),
+        text_key("token_env", "NAME", SERVERS, TEXT_IN_VARIABLE, &destination->token),
+        text_key("username", "NAME", SERVERS, TEXT_PLAIN, &destination->username),
+        text_key("password_file", "FILE", SERVERS, TEXT_IN_FILE, &destination->password),
+        text_key("password_env", "NAME", SERVERS, TEXT_IN_VARIABLE, &destination->password),
+        text_key("tenant", "NAME", SERVERS, TEXT_PLAIN, &destination->tenant),
+        text_key("ca_file", "FILE", SERVERS, TEXT_PLAIN, &destination->ca_file),
+        text_key("proxy", "URL", SERVERS, TEXT_PLAIN, &destination->proxy),
+        {"timeout", "TIME", .group = SERVERS, .duration_ns = &destination->timeout_ns},
+        {"max_upload_size", "SIZE", .group = SERVERS, .bytes = &destination->max_upload_bytes, .least = LEAST_BYTES},
+        {"max_size", "SIZE", .group = FOLDERS, .bytes = &destination->max_bytes, .least = LEAST_BYTES},
+        {"max_age", "TIME", .group = FOLDERS, .duration_ns = &destination->max_age_ns},
+    };
+    GArray *keys = flags_new(NULL, 0);
+    for (const struct flag *key = all; key < all + G_N_ELEMENTS(all); key++)
+        if (key->group & (1U << destination->kind))
+            g_array_append_vals(keys, key, 1);
+    return keys;
+}
+
+static guint count_of(const GPtrArray *destinations, guint end, enum destination_kind kind)
 {
     guint count = 0;
-    for (guint index = from; index < to; index++)
+    for (guint index = 0; index < end; index++)
         count += ((const struct destination *)destinations->pdata[index])->kind == kind;
     return count;
 }
 
-static void override_kind(GPtrArray *destinations, guint *from_file, enum destination_kind kind)
-{
-    guint flags = count_of(destinations, *from_file, destinations->len, kind);
-    bool inherit = flags == 1 && count_of(destinations, 0, *from_file, kind) == 1;
-    struct destination *heir = NULL;
-    for (guint index = destinations->len; flags > 0 && index-- > 0;) {
-        struct destination *destination = destinations->pdata[index];
-        if (destination->kind != kind)
-            continue;
-        if (index >= *from_file) {
-            heir = destination;
-            continue;
-        }
-        if (inherit && heir) {
-            struct destination entry = *destination;
-            g_free(entry.address);
-            entry.address = heir->address;
-            *heir = entry;
-            *destination = (struct destination){0};
-        }
-        g_ptr_array_remove_index(destinations, index);
-        --*from_file;
-    }
-}
-
 void destinations_override(GPtrArray *destinations, guint from_file)
 {
-    for (enum destination_kind kind = 0; kind < DESTINATION_KINDS; kind++)
-        override_kind(destinations, &from_file, kind);
+    for (guint flags_left = destinations->len - from_file; flags_left > 0; flags_left--) {
+        struct destination *given = destinations->pdata[destinations->len - flags_left];
+        bool inherits = count_of(destinations, destinations->len, given->kind) == 2;
+        for (guint index = from_file; index-- > 0;) {
+            struct destination *entry = destinations->pdata[index];
+            if (entry->kind != given->kind)
+                continue;
+            if (inherits) {
+                g_free(entry->address);
+                entry->address = given->address;
+                *given = *entry;
+                *entry = (struct destination){0};
+            }
+            g_ptr_array_remove_index(destinations, index);
+            from_file--;
+        }
+    }
 }
 
 /* The key in the environment goes only to Datadog's intake, never to its agent or to a URL mistyped for one. */
@@ -218,15 +172,16 @@ static bool find_api_key(struct destination *destination, GError **error)
 static bool finish_one(GPtrArray *destinations, guint index, GHashTable *names, GError **error)
 {
     struct destination *destination = destinations->pdata[index];
-    const char *kind = KINDS[destination->kind].name;
-    guint number = count_of(destinations, 0, index + 1, destination->kind);
+    const char *kind = KIND_NAMES[destination->kind];
+    guint number = count_of(destinations, index + 1, destination->kind);
     if (!destination->name)
         destination->name = number == 1 ? g_strdup(kind) : g_strdup_printf("%s-%u", kind, number);
     if (!g_hash_table_add(names, destination->name))
         return fail(error, "another destination has the same name; give each its own");
+    bool is_folder = destination->kind == DESTINATION_FOLDER;
     if (!destination->address)
-        return fail(error, "it has no %s; add one to the config, or give --%s",
-                    destination->kind == DESTINATION_FOLDER ? "path" : "url", KINDS[destination->kind].option);
+        return fail(error, "it has no %s; add one to the config, or give --%s", is_folder ? "path" : "url",
+                    is_folder ? "output-dir" : kind);
     return find_api_key(destination, error) && destination_check(destination, error);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "export/destination.h"
+#include "options/flags.h"
 
 GPtrArray *destinations_new(void); /* of struct destination */
 struct destination *destinations_add(GPtrArray *destinations, enum destination_kind kind);
@@ -13,9 +14,8 @@ void destinations_override(GPtrArray *destinations, guint from_file);
 /* Names and checks them. With none, it adds a folder in the state folder. */
 bool destinations_finish(GPtrArray *destinations, const char *state_folder, GError **error);
 
-const char *destination_option(enum destination_kind kind); /* its flag's name */
-GPtrArray *destination_keys(enum destination_kind kind);    /* in the config; it owns none of them */
+/* Adds one, of the kind that is the flag's variant, to the list that is its target. */
+bool destinations_parse_flag(const struct flag *flag, const char *address, GError **error);
 
-/* `key` is one of those. A secret is read now, and a relative path is taken from `folder`. */
-bool destination_set(struct destination *destination, const char *key, const char *value, const char *folder,
-                     GError **error);
+/* Of struct flag: its keys in the config, with the address first. A secret is read when its key is set. */
+GArray *destination_keys(struct destination *destination);

@@ -7,8 +7,6 @@
 
 #define CGROUP_MOUNT "/sys/fs/cgroup/"
 
-const char *const RULE_KEYS[] = {"command", "user", "cgroup", NULL};
-
 struct rule {
     GRegex *command;
     uid_t user;
@@ -36,15 +34,7 @@ struct rule *rules_add(GPtrArray *rules)
     return rule;
 }
 
-static char *pattern_for(const char *path)
-{
-    char *pattern = g_strdup(g_str_has_prefix(path, CGROUP_MOUNT) ? path + strlen(CGROUP_MOUNT) - 1 : path);
-    for (size_t length = strlen(pattern); length > 0 && pattern[length - 1] == '/';)
-        pattern[--length] = '\0';
-    return pattern;
-}
-
-bool rule_set(struct rule *rule, const char *key, const char *value, GError **error)
+static bool set_condition(struct rule *rule, const char *key, const char *value, GError **error)
 {
     if (!value[0])
         return fail(error, "a rule's %s is empty, which would match every process", key);
@@ -59,8 +49,25 @@ bool rule_set(struct rule *rule, const char *key, const char *value, GError **er
     }
     if (g_ascii_strcasecmp(key, "cgroup") != 0)
         return fail(error, "a rule goes by command, user or cgroup, not by \"%s\"", key);
-    rule->cgroup = pattern_for(value);
+    rule->cgroup = g_strdup(g_str_has_prefix(value, CGROUP_MOUNT) ? value + strlen(CGROUP_MOUNT) - 1 : value);
+    while (g_str_has_suffix(rule->cgroup, "/"))
+        *strrchr(rule->cgroup, '/') = '\0';
     return true;
+}
+
+static bool parse_key(const struct flag *key, const char *value, GError **error)
+{
+    return set_condition(key->target, key->name, value, error);
+}
+
+GArray *rule_keys(struct rule *rule)
+{
+    const struct flag keys[] = {
+        {"command", "REGEX", .parse = parse_key, .target = rule},
+        {"user", "NAME", .parse = parse_key, .target = rule},
+        {"cgroup", "PATTERN", .parse = parse_key, .target = rule},
+    };
+    return flags_new(keys, G_N_ELEMENTS(keys));
 }
 
 bool rule_is_empty(const struct rule *rule)
@@ -68,12 +75,12 @@ bool rule_is_empty(const struct rule *rule)
     return !rule->command && rule->user == NO_USER && !rule->cgroup;
 }
 
-bool rules_add_text(GPtrArray *rules, const char *text, GError **error)
+bool rules_parse_flag(const struct flag *flag, const char *text, GError **error)
 {
     g_auto(GStrv) parts = g_strsplit(text, "=", 2);
     if (g_strv_length(parts) < 2)
         return fail(error, "a rule is command=REGEX, user=NAME or cgroup=PATTERN, not \"%s\"", text);
-    return rule_set(rules_add(rules), g_strstrip(parts[0]), parts[1], error);
+    return set_condition(rules_add(flag->target), g_strstrip(parts[0]), parts[1], error);
 }
 
 /* A pattern takes in the groups below those that it names. Without a leading slash it may start at any level. */

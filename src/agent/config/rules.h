@@ -1,8 +1,8 @@
 /* Rules that choose processes by their command line, user and cgroup. */
 #pragma once
 
+#include "options/flags.h"
 #include "shared/identity.h"
-#include "util/errors.h"
 
 #include <sys/types.h>
 
@@ -16,14 +16,14 @@ struct candidate {
 
 struct rule;
 
-extern const char *const RULE_KEYS[]; /* ends with NULL */
-
 /* A list of struct rule. A rule matches when all of its conditions do, and a list when any of its rules does. */
 GPtrArray *rules_new(void);
 struct rule *rules_add(GPtrArray *rules);
-bool rules_add_text(GPtrArray *rules, const char *text, GError **error); /* with one condition, as KEY=VALUE */
-bool rule_set(struct rule *rule, const char *key, const char *value, GError **error);
+GArray *rule_keys(struct rule *rule); /* of struct flag, one for each condition */
 bool rule_is_empty(const struct rule *rule);
+
+/* Adds a rule of one condition, KEY=VALUE, to the list that is the flag's target. */
+bool rules_parse_flag(const struct flag *flag, const char *text, GError **error);
 
 /* With no rule to include, all are included. Exclusion wins. */
 bool rules_admit(const GPtrArray *include, const GPtrArray *exclude, const struct candidate *candidate);

@@ -24,23 +24,6 @@ enum {
     MAX_HOST_PERCENT = 100,
 };
 
-void settings_add_tag(struct agent_settings *settings, const char *key, const char *value)
-{
-    g_autoptr(GError) problem = NULL;
-    if (!tags_set_own(settings->tags, key, value, &problem))
-        g_ptr_array_add(settings->warnings, g_strdup(problem->message));
-}
-
-static bool add_tag(const struct flag *flag, const char *text, GError **error)
-{
-    (void)error;
-    size_t length = strcspn(text, "=:");
-    g_autofree char *key = g_strndup(text, length);
-    g_autofree char *value = g_strdup(text + length + (text[length] != '\0'));
-    settings_add_tag(flag->target, g_strstrip(key), g_strstrip(value));
-    return true;
-}
-
 static bool set_host_overhead(const struct flag *flag, const char *value, GError **error)
 {
     double share = 0;
@@ -57,62 +40,46 @@ static bool set_period(const struct flag *flag, const char *value, GError **erro
            (*period_ns <= LONGEST_PERIOD_NS || fail(error, "--period must be at most 1h, not %s", value));
 }
 
-static bool set_size(const struct flag *flag, const char *value, GError **error)
-{
-    return parse_size(flag->name, value, flag->least, flag->target, error);
-}
-
 static bool set_metrics(const struct flag *flag, const char *value, GError **error)
 {
     *(const char **)flag->target = value;
     return metrics_server_check_address(value, error);
 }
 
-static bool add_rule(const struct flag *flag, const char *value, GError **error)
-{
-    return rules_add_text(flag->target, value, error);
-}
-
-static bool add_destination(const struct flag *flag, const char *value, GError **error)
-{
-    (void)error;
-    destinations_add(flag->target, (enum destination_kind)flag->variant)->address = g_strdup(value);
-    return true;
-}
-
-static GArray *flags_of(struct agent_settings *settings)
+static GArray *flags_of(struct agent_settings *settings, struct user_tags *tags)
 {
     struct flag table[] = {
         {"config", "FILE", "YAML with a key for each option; options given here win", .text = &settings->config},
         {"check-config", NULL, "check the file and the options, and exit", .on = &settings->check_only},
         {"dry-run", NULL, "profile, and print what would be sent instead of sending it", .on = &settings->dry_run},
-        {"output-dir", "DIR", "write the profiles into this folder", .parse = add_destination,
+        {"output-dir", "DIR", "write the profiles into this folder", .parse = destinations_parse_flag,
          .target = settings->destinations, .variant = DESTINATION_FOLDER},
-        {"datadog", "URL", "send them to Datadog's agent or intake", .parse = add_destination,
+        {"datadog", "URL", "send them to Datadog's agent or intake", .parse = destinations_parse_flag,
          .target = settings->destinations, .variant = DESTINATION_DATADOG},
-        {"pyroscope", "URL", "send them to Pyroscope", .parse = add_destination, .target = settings->destinations,
-         .variant = DESTINATION_PYROSCOPE},
-        {"otlp", "URL", "send them by OTLP over HTTP", .parse = add_destination, .target = settings->destinations,
-         .variant = DESTINATION_OTLP},
+        {"pyroscope", "URL", "send them to Pyroscope", .parse = destinations_parse_flag,
+         .target = settings->destinations, .variant = DESTINATION_PYROSCOPE},
+        {"otlp", "URL", "send them by OTLP over HTTP", .parse = destinations_parse_flag,
+         .target = settings->destinations, .variant = DESTINATION_OTLP},
         {"period", "TIME", "the length of a profile; up to 1h (60s)", .parse = set_period,
          .target = &settings->period_ns},
         {"state-dir", "DIR", "where the spool is kept (" DEFAULT_STATE_FOLDER ")", .text = &settings->state_folder},
-        {"spool-size", "SIZE", "the most to keep for destinations that are down (256MB)", .parse = set_size,
-         .target = &settings->spool_bytes, .least = LEAST_SPOOL_BYTES},
-        {"tag", "KEY=VALUE", "a tag for every profile; may be repeated", .parse = add_tag, .target = settings},
+        {"spool-size", "SIZE", "the most to keep for destinations that are down (256MB)",
+         .bytes = &settings->spool_bytes, .least = LEAST_SPOOL_BYTES},
+        {"tag", "KEY=VALUE", "a tag for every profile; may be repeated", .parse = tags_parse_flag, .target = tags},
         {"no-gems", NULL, "leave out the list of gems and their versions", .off = &settings->gems},
-        {"include", "RULE", "only these: command=REGEX, user=NAME or cgroup=PATTERN", .parse = add_rule,
+        {"include", "RULE", "only these: command=REGEX, user=NAME or cgroup=PATTERN", .parse = rules_parse_flag,
          .target = settings->include},
-        {"exclude", "RULE", "never these; both may be repeated", .parse = add_rule, .target = settings->exclude},
+        {"exclude", "RULE", "never these; both may be repeated", .parse = rules_parse_flag,
+         .target = settings->exclude},
         {"metrics", "ADDR", "serve /metrics and /healthz on [HOST]:PORT", .parse = set_metrics,
          .target = &settings->metrics},
-        {"memory-limit", "SIZE", "the agent's own resident memory (256MB)", .parse = set_size,
-         .target = &settings->memory_bytes, .least = LEAST_MEMORY_BYTES},
+        {"memory-limit", "SIZE", "the agent's own resident memory (256MB)", .bytes = &settings->memory_bytes,
+         .least = LEAST_MEMORY_BYTES},
         {"host-overhead", "PCT", "of all the host's CPUs, for all profiling; or off (2)", .parse = set_host_overhead,
          .target = &settings->options.recorder.host_overhead},
     };
     for (struct flag *flag = table; flag < table + G_N_ELEMENTS(table); flag++)
-        flag->nonempty = flag->value && flag->parse != add_tag;
+        flag->nonempty = flag->value && flag->parse != tags_parse_flag;
     return flags_new(table, G_N_ELEMENTS(table));
 }
 
@@ -157,7 +124,7 @@ void settings_free(struct agent_settings *settings)
 }
 
 /* Options that add to a list replace the file's list. */
-static void make_way(struct agent_settings *settings, const struct agent_settings *flags)
+static void clear_overridden_lists(struct agent_settings *settings, const struct agent_settings *flags)
 {
     struct options *options = &settings->options;
     if (flags->include->len > 0)
@@ -177,14 +144,15 @@ static struct agent_settings *read_all(const struct command_syntax *syntax, cons
                                        int argc, char **argv, GError **error)
 {
     g_autoptr(AgentSettings) settings = settings_new();
-    g_autoptr(GArray) table = flags_of(settings);
+    struct user_tags tags = {settings->tags, settings->warnings};
+    g_autoptr(GArray) table = flags_of(settings, &tags);
     options_init(&settings->options, syntax->groups, table);
     settings->options.recorder.endless = true;
     settings->options.recorder.host_overhead = DEFAULT_HOST_OVERHEAD * (double)sysconf(_SC_NPROCESSORS_ONLN);
     if (flags && flags->config) {
-        if (!config_apply(flags->config, settings, table, error))
+        if (!config_apply(flags->config, table, settings->strings, settings->warnings, error))
             return NULL;
-        make_way(settings, flags);
+        clear_overridden_lists(settings, flags);
     }
     guint from_file = settings->destinations->len;
     if (!flags_parse(syntax, table, argc, argv, error))

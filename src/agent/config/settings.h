@@ -31,5 +31,3 @@ void settings_free(struct agent_settings *settings);
 
 typedef struct agent_settings AgentSettings;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(AgentSettings, settings_free)
-
-void settings_add_tag(struct agent_settings *settings, const char *key, const char *value); /* or a warning */

@@ -6,7 +6,7 @@
 
 enum {
     MAX_TAG_BYTES = 200, /* Datadog's limit, for key:value */
-    MAX_OWN_TAGS = 64,
+    MAX_USER_TAGS = 64,
 };
 
 static const char *const RESERVED[] = {
@@ -41,11 +41,23 @@ bool tags_set(json_t *tags, const char *key, const char *value, GError **error)
     return true;
 }
 
-bool tags_set_own(json_t *tags, const char *key, const char *value, GError **error)
+void tags_add_user(const struct user_tags *user, const char *key, const char *value)
 {
+    g_autoptr(GError) problem = NULL;
     if (g_strv_contains(RESERVED, key))
-        return fail(error, "the tag \"%s\" is dropped: the agent sets it for each process", key);
-    if (json_object_size(tags) >= MAX_OWN_TAGS && !json_object_get(tags, key))
-        return fail(error, "the tag \"%.64s\" is dropped: there may be only %d", key, MAX_OWN_TAGS);
-    return tags_set(tags, key, value, error);
+        fail(&problem, "the tag \"%s\" is dropped: the agent sets it for each process", key);
+    else if (json_object_size(user->tags) >= MAX_USER_TAGS && !json_object_get(user->tags, key))
+        fail(&problem, "the tag \"%.64s\" is dropped: there may be only %d", key, MAX_USER_TAGS);
+    else if (tags_set(user->tags, key, value, &problem))
+        return;
+    g_ptr_array_add(user->warnings, g_strdup(problem->message));
+}
+
+bool tags_parse_flag(const struct flag *flag, const char *text, GError **error G_GNUC_UNUSED)
+{
+    size_t length = strcspn(text, "=:");
+    g_autofree char *key = g_strndup(text, length);
+    g_autofree char *value = g_strdup(text + length + (text[length] != '\0'));
+    tags_add_user(flag->target, g_strstrip(key), g_strstrip(value));
+    return true;
 }

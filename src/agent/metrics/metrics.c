@@ -1,6 +1,5 @@
 #include "agent/metrics/metrics.h"
 
-#include "export/delivery/spool.h"
 #include "proc/procfs.h"
 #include "util/clock.h"
 #include "util/version.h"
@@ -27,14 +26,14 @@ static const struct {
      offsetof(struct delivery_counts, waiting)},
 };
 
-void agent_counts_add(struct agent_counts *counts, const struct counts *recorded)
+void metrics_add_recorded(struct metrics *metrics, const struct counts *recorded)
 {
-    counts->samples += recorded->samples;
-    counts->bpf_ns += recorded->bpf_ns;
+    metrics->samples += recorded->samples;
+    metrics->bpf_ns += recorded->bpf_ns;
     for (size_t loss = 0; loss < LOSS_CAUSES; loss++)
-        counts->losses[loss] += recorded->losses[loss];
+        metrics->losses[loss] += recorded->losses[loss];
     for (size_t cause = 0; cause < DEATH_CAUSES; cause++)
-        counts->deaths[cause] += recorded->deaths[cause];
+        metrics->deaths[cause] += recorded->deaths[cause];
 }
 
 static void describe(GString *text, const char *name, const char *help)
@@ -54,8 +53,9 @@ static void add(GString *text, const char *name, const char *help, double value)
     g_string_append_printf(text, "%s %.15g\n", name, value);
 }
 
-static void add_deliveries(GString *text, const GArray *deliveries)
+static void add_deliveries(GString *text, struct spool *spool)
 {
+    g_autoptr(GArray) deliveries = spool_counts(spool);
     static const char LAST_SUCCESS[] = PREFIX "last_success_timestamp_seconds";
     const struct delivery_counts *all = (const void *)deliveries->data;
     for (size_t metric = 0; metric < G_N_ELEMENTS(DELIVERY_METRICS); metric++) {
@@ -81,31 +81,31 @@ static uint32_t open_descriptors(void)
 
 char *metrics_text(const struct metrics *metrics)
 {
-    const struct agent_counts *counts = &metrics->counts;
     GString *text = g_string_new(NULL);
     describe(text, PREFIX "build_info", "The agent's version.");
     add_labelled(text, PREFIX "build_info", "version", RBPROF_VERSION, 1);
     add(text, PREFIX "processes", "Ruby processes that are being profiled.", metrics->processes);
-    add(text, PREFIX "refused_processes_total", "Ruby processes that could not be profiled.", (double)counts->refusals);
-    add(text, PREFIX "samples_total", "CPU samples taken.", (double)counts->samples);
+    add(text, PREFIX "refused_processes_total", "Ruby processes that could not be profiled.",
+        (double)metrics->refusals);
+    add(text, PREFIX "samples_total", "CPU samples taken.", (double)metrics->samples);
     describe(text, PREFIX "lost_total", "What was lost in sampling, by cause.");
     for (enum loss loss = 0; loss < LOSS_CAUSES; loss++)
-        add_labelled(text, PREFIX "lost_total", "cause", loss_cause(loss)->key, (double)counts->losses[loss]);
+        add_labelled(text, PREFIX "lost_total", "cause", loss_cause(loss)->key, (double)metrics->losses[loss]);
     describe(text, PREFIX "deaths_total", "Ruby processes that crashed or were killed, by cause.");
     for (enum death_cause cause = 0; cause < DEATH_CAUSES; cause++)
-        add_labelled(text, PREFIX "deaths_total", "cause", death_cause_name(cause), (double)counts->deaths[cause]);
-    add(text, PREFIX "periods_total", "Periods that have ended.", (double)counts->periods);
-    add(text, PREFIX "early_periods_total", "Periods cut short by the memory limit.", (double)counts->early_periods);
-    add(text, PREFIX "profiles_total", "Profiles made, one for each process and period.", (double)counts->profiles);
+        add_labelled(text, PREFIX "deaths_total", "cause", death_cause_name(cause), (double)metrics->deaths[cause]);
+    add(text, PREFIX "periods_total", "Periods that have ended.", (double)metrics->periods);
+    add(text, PREFIX "early_periods_total", "Periods cut short by the memory limit.", (double)metrics->early_periods);
+    add(text, PREFIX "profiles_total", "Profiles made, one for each process and period.", (double)metrics->profiles);
     add(text, PREFIX "memory_capped", "1 while the memory limit keeps processes out.", metrics->memory_capped);
     add(text, PREFIX "overhead_target_ratio", "Each process's share of a core, under the host's cap.",
         metrics->overhead_target);
-    add(text, PREFIX "bpf_seconds_total", "Time that the BPF programs took.", seconds_in(counts->bpf_ns));
-    add(text, PREFIX "reloads_total", "Configurations taken on SIGHUP.", (double)counts->reloads);
-    add(text, PREFIX "failed_reloads_total", "Configurations refused on SIGHUP.", (double)counts->failed_reloads);
-    add(text, PREFIX "spool_bytes", "The size of the spool.", (double)metrics->spool_bytes);
-    if (metrics->deliveries)
-        add_deliveries(text, metrics->deliveries);
+    add(text, PREFIX "bpf_seconds_total", "Time that the BPF programs took.", seconds_in(metrics->bpf_ns));
+    add(text, PREFIX "reloads_total", "Configurations taken on SIGHUP.", (double)metrics->reloads);
+    add(text, PREFIX "failed_reloads_total", "Configurations refused on SIGHUP.", (double)metrics->failed_reloads);
+    add(text, PREFIX "spool_bytes", "The size of the spool.", metrics->spool ? (double)spool_bytes(metrics->spool) : 0);
+    if (metrics->spool)
+        add_deliveries(text, metrics->spool);
     add(text, "process_cpu_seconds_total", "The agent's own CPU time.", seconds_in(clock_ns(CLOCK_PROCESS_CPUTIME_ID)));
     add(text, "process_resident_memory_bytes", "The agent's resident memory.", (double)procfs_rss(getpid()));
     add(text, "process_open_fds", "The agent's open descriptors.", open_descriptors());

@@ -1,5 +1,7 @@
 #include "agent/metrics/metrics_server.h"
 
+#include "util/clock.h"
+
 #include <arpa/inet.h>
 #include <event2/buffer.h>
 #include <event2/event.h>
@@ -10,6 +12,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#define STALLED_NS (30 * SECOND_NS)
+
 enum {
     CLIENT_SECONDS = 10,
     MAX_HEADER_BYTES = 8192,
@@ -17,12 +21,15 @@ enum {
 };
 
 struct metrics_server {
-    struct metrics_server_source source;
+    GMutex lock; /* for the next two */
+    struct metrics metrics;
+    uint64_t healthy_until_ns;
+
+    char *address; /* NULL, like the three below, unless it listens */
     struct event_base *events;
-    struct evhttp *server;
-    struct event *stopping;
-    int stop; /* an eventfd */
+    struct evhttp *http;
     GThread *thread;
+    int stop; /* an eventfd */
     uint16_t port;
 };
 
@@ -70,33 +77,34 @@ static void reply(struct evhttp_request *request, int status, const char *type, 
     evhttp_send_reply(request, status, NULL, NULL);
 }
 
+/* A destination that is down is no reason to restart the agent, so health goes by the sampling alone. */
 static void serve(struct evhttp_request *request, void *context)
 {
-    const struct metrics_server_source *source = &((struct metrics_server *)context)->source;
+    struct metrics_server *server = context;
+    g_mutex_lock(&server->lock);
+    struct metrics metrics = server->metrics;
+    bool healthy = monotonic_ns() < server->healthy_until_ns;
+    g_mutex_unlock(&server->lock);
+
     const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
     if (g_strcmp0(path, "/metrics") == 0) {
-        g_autofree char *text = source->metrics(source->context);
+        g_autofree char *text = metrics_text(&metrics);
         reply(request, HTTP_OK, "text/plain; version=0.0.4; charset=utf-8", text);
     } else if (g_strcmp0(path, "/healthz") == 0 || g_strcmp0(path, "/health") == 0) {
-        bool healthy = source->is_healthy(source->context);
         reply(request, healthy ? HTTP_OK : HTTP_SERVUNAVAIL, "text/plain", healthy ? "ok\n" : "not sampling\n");
     } else {
         reply(request, HTTP_NOTFOUND, "text/plain", "there are /metrics and /healthz\n");
     }
 }
 
-static void stop_serving(evutil_socket_t descriptor, short what, void *events)
+static void stop_serving(evutil_socket_t descriptor G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *events)
 {
-    (void)descriptor;
-    (void)what;
     event_base_loopbreak(events);
 }
 
 /* Out of descriptors, the listener would be called again at once, for ever. */
-static void pause_accepting(struct evconnlistener *listener, void *context)
+static void pause_accepting(struct evconnlistener *listener G_GNUC_UNUSED, void *context G_GNUC_UNUSED)
 {
-    (void)listener;
-    (void)context;
     g_usleep(G_USEC_PER_SEC / 10);
 }
 
@@ -106,66 +114,83 @@ static gpointer run(gpointer events)
     return NULL;
 }
 
-static bool start(struct metrics_server *metrics_server, const struct addrinfo *address)
+static bool start(struct metrics_server *server, const struct addrinfo *address)
 {
-    metrics_server->stop = eventfd(0, EFD_CLOEXEC);
-    metrics_server->events = metrics_server->stop >= 0 ? event_base_new() : NULL;
-    struct evconnlistener *listener =
-        metrics_server->events
-            ? evconnlistener_new_bind(metrics_server->events, NULL, NULL,
-                                      LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE, BACKLOG,
-                                      address->ai_addr, (int)address->ai_addrlen)
-            : NULL;
+    server->stop = eventfd(0, EFD_CLOEXEC);
+    server->events = server->stop >= 0 ? event_base_new() : NULL;
+    unsigned int flags = LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE;
+    struct evconnlistener *listener = server->events
+                                          ? evconnlistener_new_bind(server->events, NULL, NULL, flags, BACKLOG,
+                                                                    address->ai_addr, (int)address->ai_addrlen)
+                                          : NULL;
     if (!listener)
         return false;
     struct sockaddr_in6 bound = {0}; /* the port has the same place in either family */
     getsockname(evconnlistener_get_fd(listener), (struct sockaddr *)&bound, &(socklen_t){sizeof(bound)});
-    metrics_server->port = ntohs(bound.sin6_port);
+    server->port = ntohs(bound.sin6_port);
 
-    metrics_server->server = evhttp_new(metrics_server->events);
-    evhttp_bind_listener(metrics_server->server, listener);
+    server->http = evhttp_new(server->events);
+    evhttp_bind_listener(server->http, listener);
     evconnlistener_set_error_cb(listener, pause_accepting);
-    evhttp_set_allowed_methods(metrics_server->server, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
-    evhttp_set_timeout(metrics_server->server, CLIENT_SECONDS);
-    evhttp_set_max_headers_size(metrics_server->server, MAX_HEADER_BYTES);
-    evhttp_set_max_body_size(metrics_server->server, 0);
-    evhttp_set_gencb(metrics_server->server, serve, metrics_server);
-    metrics_server->stopping =
-        event_new(metrics_server->events, metrics_server->stop, EV_READ, stop_serving, metrics_server->events);
-    event_add(metrics_server->stopping, NULL);
-    metrics_server->thread = g_thread_try_new("monitor", run, metrics_server->events, NULL);
-    return metrics_server->thread != NULL;
+    evhttp_set_allowed_methods(server->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
+    evhttp_set_timeout(server->http, CLIENT_SECONDS);
+    evhttp_set_max_headers_size(server->http, MAX_HEADER_BYTES);
+    evhttp_set_max_body_size(server->http, 0);
+    evhttp_set_gencb(server->http, serve, server);
+    event_base_once(server->events, server->stop, EV_READ, stop_serving, server->events, NULL);
+    server->thread = g_thread_try_new("metrics", run, server->events, NULL);
+    return server->thread != NULL;
 }
 
-struct metrics_server *metrics_server_new(const char *address, struct metrics_server_source source, GError **error)
+static void stop(struct metrics_server *server)
 {
-    g_autoptr(AddressInfo) found = resolve(address, error);
+    if (server->thread && eventfd_write(server->stop, 1) == 0)
+        g_thread_join(g_steal_pointer(&server->thread));
+    g_clear_pointer(&server->http, evhttp_free);
+    g_clear_pointer(&server->events, event_base_free);
+    if (server->address && server->stop >= 0)
+        close(server->stop);
+    g_clear_pointer(&server->address, g_free);
+}
+
+bool metrics_server_listen(struct metrics_server *server, const char *address, GError **error)
+{
+    if (g_strcmp0(address, server->address) == 0)
+        return true;
+    stop(server);
+    g_autoptr(AddressInfo) found = address ? resolve(address, error) : NULL;
     if (!found)
-        return NULL;
-    struct metrics_server *metrics_server = g_new0(struct metrics_server, 1);
-    metrics_server->source = source;
-    if (start(metrics_server, found))
-        return metrics_server;
+        return !address;
+    server->address = g_strdup(address);
+    if (start(server, found))
+        return true;
     fail_errno(error, "cannot serve metrics on %s", address);
-    metrics_server_free(metrics_server);
-    return NULL;
+    stop(server);
+    return false;
 }
 
-void metrics_server_free(struct metrics_server *metrics_server)
+struct metrics_server *metrics_server_new(void)
 {
-    if (!metrics_server)
-        return;
-    if (metrics_server->thread && eventfd_write(metrics_server->stop, 1) == 0)
-        g_thread_join(metrics_server->thread);
-    g_clear_pointer(&metrics_server->stopping, event_free);
-    g_clear_pointer(&metrics_server->server, evhttp_free);
-    g_clear_pointer(&metrics_server->events, event_base_free);
-    if (metrics_server->stop >= 0)
-        close(metrics_server->stop);
-    g_free(metrics_server);
+    struct metrics_server *server = g_new0(struct metrics_server, 1);
+    g_mutex_init(&server->lock);
+    return server;
 }
 
-uint16_t metrics_server_port(const struct metrics_server *metrics_server)
+void metrics_server_free(struct metrics_server *server)
 {
-    return metrics_server->port;
+    stop(server);
+    g_mutex_clear(&server->lock);
+    g_free(server);
+}
+
+uint16_t metrics_server_port(const struct metrics_server *server)
+{
+    return server->port;
+}
+
+void metrics_server_publish(struct metrics_server *server, const struct metrics *metrics, bool sampling)
+{
+    g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&server->lock);
+    server->metrics = *metrics;
+    server->healthy_until_ns = sampling ? monotonic_ns() + STALLED_NS : 0;
 }

@@ -34,18 +34,18 @@ static const struct source {
     {TAG_VERSION, "OTEL_RESOURCE_ATTRIBUTES", "service.version"},
 };
 
-struct draft {
+struct tag_builder {
     json_t *tags;
     pid_t pid;
     struct notices *notices;
 };
 
 /* Unless it has one already. `value` may be NULL. */
-static void offer(const struct draft *draft, const char *key, const char *value, const char *origin)
+static void offer(const struct tag_builder *builder, const char *key, const char *value, const char *origin)
 {
     g_autoptr(GError) problem = NULL;
-    if (value && !json_object_get(draft->tags, key) && !tags_set(draft->tags, key, value, &problem))
-        notices_warn(draft->notices, "%s of process %d: %s", origin, draft->pid, problem->message);
+    if (value && !json_object_get(builder->tags, key) && !tags_set(builder->tags, key, value, &problem))
+        notices_warn(builder->notices, "%s of process %d: %s", origin, builder->pid, problem->message);
 }
 
 /* Datadog's list is key:value, split by commas or else by spaces. OpenTelemetry's is key=value, percent-encoded. */
@@ -68,13 +68,13 @@ json_t *identity_declared(const struct ruby_process *process, uint64_t *stamp, s
     g_autoptr(GHashTable) variables = ruby_process_variables(process, VARIABLES, stamp);
     if (!variables)
         return NULL;
-    struct draft draft = {json_object(), ruby_process_pid(process), notices};
+    struct tag_builder builder = {json_object(), ruby_process_pid(process), notices};
     for (const struct source *source = SOURCES; source < SOURCES + G_N_ELEMENTS(SOURCES); source++) {
         const char *text = g_hash_table_lookup(variables, source->variable);
         g_autofree char *value = text && source->key ? value_in_list(source, text) : g_strdup(text);
-        offer(&draft, source->tag, value ? g_strstrip(value) : NULL, source->variable);
+        offer(&builder, source->tag, value ? g_strstrip(value) : NULL, source->variable);
     }
-    return draft.tags;
+    return builder.tags;
 }
 
 char *identity_of_folder(const char *path)
@@ -99,28 +99,28 @@ static char *app_of(pid_t pid)
 
 json_t *identity_of_place(const struct ruby_process *process, const char *membership, struct notices *notices)
 {
-    struct draft draft = {json_object(), ruby_process_pid(process), notices};
+    struct tag_builder builder = {json_object(), ruby_process_pid(process), notices};
     const struct ruby_binary *binary = ruby_process_binary(process);
     g_autofree char *platform = g_strconcat(elf_file_architecture(binary->file), "-linux", NULL);
     g_autofree char *container_id = membership ? cgroup_container_id(membership) : NULL;
     g_autofree char *container = container_id ? container_name_of(container_id) : NULL;
     g_autofree char *unit = membership ? cgroup_service(membership) : NULL;
-    g_autofree char *app = app_of(draft.pid);
-    g_autoptr(Pod) pod = pod_of(draft.pid);
+    g_autofree char *app = app_of(builder.pid);
+    g_autoptr(Pod) pod = pod_of(builder.pid);
 
-    offer(&draft, TAG_SERVICE, container, "the container");
-    offer(&draft, TAG_SERVICE, unit, "the systemd unit");
-    offer(&draft, TAG_SERVICE, app, "the folder");
-    offer(&draft, TAG_SERVICE, UNKNOWN_SERVICE, "the default");
-    offer(&draft, TAG_RUNTIME_VERSION, binary->release, "the Ruby");
-    offer(&draft, TAG_RUNTIME_VERSION, "unknown", "the default");
-    offer(&draft, TAG_RUNTIME_PLATFORM, platform, "the Ruby");
-    offer(&draft, TAG_CONTAINER_ID, container_id, "the container");
-    offer(&draft, TAG_CONTAINER_NAME, container, "the container");
+    offer(&builder, TAG_SERVICE, container, "the container");
+    offer(&builder, TAG_SERVICE, unit, "the systemd unit");
+    offer(&builder, TAG_SERVICE, app, "the folder");
+    offer(&builder, TAG_SERVICE, UNKNOWN_SERVICE, "the default");
+    offer(&builder, TAG_RUNTIME_VERSION, binary->release, "the Ruby");
+    offer(&builder, TAG_RUNTIME_VERSION, "unknown", "the default");
+    offer(&builder, TAG_RUNTIME_PLATFORM, platform, "the Ruby");
+    offer(&builder, TAG_CONTAINER_ID, container_id, "the container");
+    offer(&builder, TAG_CONTAINER_NAME, container, "the container");
     if (pod) {
-        offer(&draft, TAG_NAMESPACE, pod->namespace, "the pod");
-        offer(&draft, TAG_POD, pod->name, "the pod");
-        offer(&draft, TAG_POD_UID, pod->uid, "the pod");
+        offer(&builder, TAG_NAMESPACE, pod->namespace, "the pod");
+        offer(&builder, TAG_POD, pod->name, "the pod");
+        offer(&builder, TAG_POD_UID, pod->uid, "the pod");
     }
-    return draft.tags;
+    return builder.tags;
 }

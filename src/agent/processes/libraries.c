@@ -42,7 +42,7 @@ static void note_standard_library(json_t *found, const char *path, const char *r
     }
 }
 
-json_t *libraries_of(const struct profile *profile, const char *ruby_version)
+json_t *libraries_note(struct profile *profile, const char *ruby_version)
 {
     g_autoptr(json_t) found = json_object();
     g_autofree bool *seen = g_new0(bool, profile_string_count(profile));
@@ -61,16 +61,12 @@ json_t *libraries_of(const struct profile *profile, const char *ruby_version)
     }
 
     json_t *libraries = json_array();
-    for (void *cursor = json_object_iter(found); cursor; cursor = json_object_iter_next(found, cursor))
-        json_array_append(libraries, json_object_iter_value(cursor));
-    return libraries;
-}
-
-void libraries_comment(const json_t *libraries, struct profile *profile)
-{
-    for (size_t index = 0; index < json_array_size(libraries); index++) {
-        const json_t *library = json_array_get(libraries, index);
+    const char *key;
+    json_t *library;
+    json_object_foreach (found, key, library) {
+        json_array_append(libraries, library);
         if (strcmp(json_text_at(library, "kind"), KIND_GEM) == 0)
             profile_add_comment(profile, "gem.%s=%s", json_text_at(library, "name"), json_text_at(library, "version"));
     }
+    return libraries;
 }

@@ -4,5 +4,5 @@
 #include "profile/profile.h"
 #include "util/json.h"
 
-json_t *libraries_of(const struct profile *profile, const char *ruby_version); /* as struct payload has them */
-void libraries_comment(const json_t *libraries, struct profile *profile);      /* adds gem.NAME=VERSION for each */
+/* Gives them as struct payload has them, and adds a comment gem.NAME=VERSION to the profile for each gem. */
+json_t *libraries_note(struct profile *profile, const char *ruby_version);

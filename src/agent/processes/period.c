@@ -10,64 +10,65 @@
 
 #define HOST_WIDE "agent." /* before a comment that speaks of all processes, so that a merge does not add it up */
 
+/* What goes into one payload. */
 struct share {
-    const struct participant *participant;
+    const struct period_process *process;
+    json_t *tags;
     GArray *samples; /* their numbers */
 };
 
-static void free_participant(gpointer data)
+void period_process_free(void *data)
 {
-    struct participant *participant = data;
-    json_decref(participant->tags);
-    g_free(participant->name);
-    g_free(participant);
-}
-
-struct period *period_new(struct profile *profile, bool with_gems)
-{
-    struct period *period = g_new(struct period, 1);
-    *period = (struct period){profile, g_ptr_array_new_with_free_func(free_participant), g_hash_table_new(NULL, NULL),
-                              with_gems};
-    return period;
+    struct period_process *process = data;
+    json_decref(process->place);
+    json_decref(process->declared);
+    g_free(process->runtime_id);
+    g_free(process->name);
+    g_free(process->place_membership);
+    g_free(process->membership);
+    g_free(process);
 }
 
 void period_free(struct period *period)
 {
-    if (!period)
-        return;
     profile_free(period->profile);
-    g_ptr_array_unref(period->participants);
-    g_hash_table_unref(period->withheld);
+    g_ptr_array_unref(period->processes);
+    json_decref(period->tags);
     g_free(period);
 }
 
-void period_add(struct period *period, const struct participant *participant)
+/* The sampling thread shares these objects, and never changes one. */
+static json_t *tags_of(const struct period *period, const struct period_process *process)
 {
-    g_ptr_array_add(period->participants, g_memdup2(participant, sizeof(*participant)));
+    json_t *tags = json_copy(process->place);
+    json_object_update(tags, period->tags);
+    json_object_update(tags, process->declared);
+    json_object_set_new(tags, TAG_RUNTIME_ID, json_string(process->runtime_id));
+    json_object_set_new(tags, TAG_PROCESS_ID, json_sprintf("%u", process->pid));
+    return tags;
 }
 
-void period_withhold(struct period *period, uint32_t pid)
+/* A sample that came after its process's end has only a pid. It goes to the last process with that pid, unless any of
+ * them is withheld. */
+static GArray *split_samples(const struct period *period)
 {
-    g_hash_table_add(period->withheld, GUINT_TO_POINTER(pid));
-}
-
-static const char *tag_of(const struct participant *participant, const char *key)
-{
-    return json_text_at(participant->tags, key);
-}
-
-/* A sample that came after its process's end has only a pid. */
-static void deal_samples(const struct period *period, GArray *shares)
-{
-    const struct profile *profile = period->profile;
+    GArray *shares = g_array_new(FALSE, FALSE, sizeof(struct share));
     g_autoptr(GHashTable) by_id = g_hash_table_new(g_str_hash, g_str_equal);
-    g_autoptr(GHashTable) by_pid = g_hash_table_new(NULL, NULL);
-    for (guint index = 0; index < shares->len; index++) {
-        const struct share *share = &g_array_index(shares, struct share, index);
-        g_hash_table_insert(by_id, (gpointer)tag_of(share->participant, TAG_RUNTIME_ID), share->samples);
-        if (!g_hash_table_contains(period->withheld, GUINT_TO_POINTER(share->participant->pid)))
-            g_hash_table_insert(by_pid, GUINT_TO_POINTER(share->participant->pid), share->samples);
+    g_autoptr(GHashTable) by_pid = g_hash_table_new(NULL, NULL); /* to NULL if it is withheld */
+    for (guint index = 0; index < period->processes->len; index++) {
+        const struct period_process *process = period->processes->pdata[index];
+        gpointer pid = GUINT_TO_POINTER(process->pid);
+        if (process->withheld)
+            g_hash_table_insert(by_pid, pid, NULL);
+        if (process->withheld || process->idle)
+            continue;
+        struct share share = {process, tags_of(period, process), g_array_new(FALSE, FALSE, sizeof(uint32_t))};
+        g_array_append_val(shares, share);
+        g_hash_table_insert(by_id, process->runtime_id, share.samples);
+        if (g_hash_table_lookup(by_pid, pid) || !g_hash_table_contains(by_pid, pid))
+            g_hash_table_insert(by_pid, pid, share.samples);
     }
+    const struct profile *profile = period->profile;
     for (uint32_t number = 0; number < profile_sample_count(profile); number++) {
         struct sample sample = profile_sample(profile, number);
         const struct label *id = profile_find_label(profile, &sample, LABEL_PROCESS_NAME);
@@ -77,6 +78,7 @@ static void deal_samples(const struct period *period, GArray *shares)
         if (samples && !profile_sample_is_empty(profile, &sample))
             g_array_append_val(samples, number);
     }
+    return shares;
 }
 
 /* Those that hold for every process. One whose key ends in a number is about the process with that pid. */
@@ -93,35 +95,39 @@ static GPtrArray *common_comments(const struct profile *profile)
     return common;
 }
 
-static void add_comments(struct profile *profile, const GPtrArray *common, const struct participant *participant)
+static void add_comments(struct profile *profile, const GPtrArray *common, const struct share *share)
 {
     for (guint index = 0; index < common->len; index++)
         profile_add_comment(profile, "%s", (const char *)common->pdata[index]);
-    profile_add_comment(profile, "host=%s", tag_of(participant, TAG_HOST));
-    profile_add_comment(profile, COMMENT_RUBY "%u=%s", participant->pid, tag_of(participant, TAG_RUNTIME_VERSION));
-    profile_add_comment(profile, "sequence=%u", participant->sequence);
+    profile_add_comment(profile, "host=%s", json_text_at(share->tags, TAG_HOST));
+    profile_add_comment(profile, COMMENT_RUBY "%u=%s", share->process->pid,
+                        json_text_at(share->tags, TAG_RUNTIME_VERSION));
+    profile_add_comment(profile, "sequence=%u", share->process->sequence);
     const char *key;
     json_t *value;
-    json_object_foreach (participant->tags, key, value)
+    json_object_foreach (share->tags, key, value)
         profile_add_comment(profile, "tag.%s=%s", key, json_string_value(value));
 }
 
-static struct profile *profile_of(const struct profile *whole, const struct share *share)
+/* It covers the part of the period in which the process lived, and at least 1 ns. */
+static struct profile *profile_of(const struct period *period, const struct share *share)
 {
-    const struct participant *participant = share->participant;
+    const struct period_process *process = share->process;
     struct profile *profile = profile_new();
-    g_autoptr(Copier) copier = copier_new(profile, whole);
+    g_autoptr(Copier) copier = copier_new(profile, period->profile);
     copier_take_header(copier);
     struct profile_header *header = profile_header(profile);
-    int64_t late_ns = MIN((int64_t)participant->late_ns, header->duration_ns - 1);
+    uint64_t start_ns = period->end_ns - (uint64_t)header->duration_ns;
+    int64_t late_ns = MIN((int64_t)(MAX(process->began_ns, start_ns) - start_ns), header->duration_ns - 1);
+    int64_t early_ns = (int64_t)(period->end_ns - MIN(process->ended_ns, period->end_ns));
     header->start_ns += late_ns;
-    header->duration_ns = MAX(header->duration_ns - late_ns - (int64_t)participant->early_ns, 1);
+    header->duration_ns = MAX(header->duration_ns - late_ns - early_ns, 1);
 
     for (guint index = 0; index < share->samples->len; index++) {
-        struct sample sample = profile_sample(whole, g_array_index(share->samples, uint32_t, index));
-        const struct label *id = profile_find_label(whole, &sample, LABEL_PROCESS_NAME);
+        struct sample sample = profile_sample(period->profile, g_array_index(share->samples, uint32_t, index));
+        const struct label *id = profile_find_label(period->profile, &sample, LABEL_PROCESS_NAME);
         if (id)
-            copier_replace_string(copier, id->text, participant->name);
+            copier_replace_string(copier, id->text, process->name);
         copier_add(copier, &sample, NO_ROOT);
     }
     return profile;
@@ -129,42 +135,28 @@ static struct profile *profile_of(const struct profile *whole, const struct shar
 
 static gint by_service_and_container(gconstpointer left, gconstpointer right)
 {
-    const struct participant *one = ((const struct share *)left)->participant;
-    const struct participant *other = ((const struct share *)right)->participant;
-    int order = g_strcmp0(tag_of(one, TAG_SERVICE), tag_of(other, TAG_SERVICE));
-    return order ? order : g_strcmp0(tag_of(one, TAG_CONTAINER_ID), tag_of(other, TAG_CONTAINER_ID));
-}
-
-static void clear_share(gpointer share)
-{
-    g_array_unref(((struct share *)share)->samples);
+    const json_t *one = ((const struct share *)left)->tags;
+    const json_t *other = ((const struct share *)right)->tags;
+    int order = g_strcmp0(json_text_at(one, TAG_SERVICE), json_text_at(other, TAG_SERVICE));
+    return order ? order : g_strcmp0(json_text_at(one, TAG_CONTAINER_ID), json_text_at(other, TAG_CONTAINER_ID));
 }
 
 GPtrArray *period_pack(const struct period *period)
 {
-    g_autoptr(GArray) shares = g_array_new(FALSE, FALSE, sizeof(struct share));
-    g_array_set_clear_func(shares, clear_share);
-    for (guint index = 0; index < period->participants->len; index++) {
-        struct share share = {period->participants->pdata[index], g_array_new(FALSE, FALSE, sizeof(uint32_t))};
-        g_array_append_val(shares, share);
-    }
-    deal_samples(period, shares);
+    g_autoptr(GArray) shares = split_samples(period);
     g_array_sort(shares, by_service_and_container);
-
     g_autoptr(GPtrArray) common = common_comments(period->profile);
     GPtrArray *batch = batch_new();
     for (guint index = 0; index < shares->len; index++) {
         const struct share *share = &g_array_index(shares, struct share, index);
-        const struct participant *participant = share->participant;
-        g_autoptr(Profile) profile = profile_of(period->profile, share);
-        add_comments(profile, common, participant);
+        g_autoptr(Profile) profile = profile_of(period, share);
+        g_array_unref(share->samples);
+        add_comments(profile, common, share);
         json_t *libraries =
-            period->with_gems ? libraries_of(profile, tag_of(participant, TAG_RUNTIME_VERSION)) : json_array();
-        libraries_comment(libraries, profile);
+            period->with_gems ? libraries_note(profile, json_text_at(share->tags, TAG_RUNTIME_VERSION)) : json_array();
         const struct profile_header *header = profile_get_header(profile);
-        batch_add(batch,
-                  &(struct payload){json_incref(participant->tags), libraries, participant->sequence, header->start_ns,
-                                    header->start_ns + header->duration_ns, pprof_encode(profile)});
+        batch_add(batch, &(struct payload){share->tags, libraries, share->process->sequence, header->start_ns,
+                                           header->start_ns + header->duration_ns, pprof_encode(profile)});
     }
     return batch;
 }

@@ -3,30 +3,40 @@
 
 #include "export/batch.h"
 #include "profile/profile.h"
+#include "record/tracker.h"
 
-struct participant {
-    json_t *tags;
-    char *name; /* for `process name` */
+/* A process in one period. The registry keeps it up to date until the period ends, and then hands it over. */
+struct period_process {
+    const struct tracked_process *tracked; /* NULL once it or the period has ended */
+    char *name;                            /* for `process name`; set then */
     uint32_t pid;
+    char *runtime_id;
     uint32_t sequence;
-    uint64_t late_ns;  /* by this much it began after the period did, */
-    uint64_t early_ns; /* and ended before it */
+    uint64_t began_ns; /* monotonic; it may be before the period */
+    uint64_t ended_ns; /* NEVER_NS until it has */
+    bool withheld;     /* a rule has turned against it, so what it has gathered is not sent either */
+    bool idle;         /* a child that was forked only to run another program, and is not worth a profile */
+
+    /* As last seen. A forked child starts with its parent's. */
+    json_t *place;
+    json_t *declared;
+    uint64_t declared_stamp;
+    char *place_membership; /* that `place` was made from */
+    char *membership;       /* these two are for the rules */
+    uid_t user;
 };
 
 struct period {
     struct profile *profile; /* whose `process name` labels hold runtime ids */
-    GPtrArray *participants; /* of struct participant, oldest first */
-    GHashTable *withheld;    /* a set of pids */
+    uint64_t end_ns;         /* monotonic */
+    GPtrArray *processes;    /* of struct period_process, oldest first */
+    json_t *tags;            /* the user's */
     bool with_gems;
+    uint32_t payloads; /* that it will give */
 };
 
-struct period *period_new(struct profile *profile, bool with_gems); /* takes it */
+void period_process_free(void *process);
 void period_free(struct period *period);
 
-void period_add(struct period *period, const struct participant *participant); /* takes what it owns */
-
-/* A sample that has only this pid then goes to no participant, though an earlier program had the pid too. */
-void period_withhold(struct period *period, uint32_t pid);
-
-/* Samples of no participant are left out. */
+/* Gives a payload for each process that is neither withheld nor idle. Other samples are left out. */
 GPtrArray *period_pack(const struct period *period);

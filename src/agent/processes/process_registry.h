@@ -10,9 +10,7 @@ struct process_registry;
 struct process_registry *registry_new(struct notices *notices); /* borrows them */
 void registry_free(struct process_registry *registry);
 
-void registry_configure(struct process_registry *registry,
-                        const struct agent_settings *settings); /* borrows them, until the next */
-void registry_set_rules(struct process_registry *registry, const struct agent_settings *settings); /* only those */
+void registry_set_rules(struct process_registry *registry, const struct agent_settings *settings); /* borrows them */
 void registry_set_capacity(struct process_registry *registry, uint32_t processes);
 uint32_t registry_count(const struct process_registry *registry); /* of those that are being profiled */
 
@@ -25,4 +23,5 @@ void registry_refresh(struct process_registry *registry);
 void registry_refresh_new(struct process_registry *registry);
 
 /* Takes the profile that the recorder cut at `end_ns`, and forgets the processes that have ended. */
-struct period *registry_close_period(struct process_registry *registry, struct profile *profile, uint64_t end_ns);
+struct period *registry_close_period(struct process_registry *registry, const struct agent_settings *settings,
+                                     struct profile *profile, uint64_t end_ns);
