@@ -47,10 +47,7 @@ echo 30000 100000 > /sys/fs/cgroup/quota/cpu.max
 record quota --overhead-target off -- ruby -e 'require "json"; File.write("/sys/fs/cgroup/quota/cgroup.procs", $$)
                                                load "/workloads/states_working.rb"' compute
 """,
-    "native": """
-JOB_SECONDS=1 record native --native --overhead-target off -- \\
-    ruby -e 'load "/workloads/native_libraries.rb"; sleep 0.2' zlib
-""",
+    "native": "JOB_SECONDS=1 record native --native --overhead-target off -- ruby /workloads/native_guest.rb",
     "segv": "record segv -c cpu --stats /out/segv.stats -- ruby /workloads/doomed.rb fault || [ $? -gt 128 ]",
     "oom": """
 mkdir /sys/fs/cgroup/small
@@ -216,7 +213,6 @@ def test_a_dying_process_leaves_its_last_stack(results, name, cause, method):
 def test_native_frames_reach_libraries_and_the_kernel(results):
     profile = Profile(results("native") / "native.pb.gz")
 
-    in_libz = profile.by(lambda sample: "deflate" in sample.names, under="Zlib::Deflate.deflate")
-    assert in_libz[True] > 0
-    assert_at_least(in_libz[True], in_libz.total() / 2)
+    in_libz = profile.by(lambda sample: "deflate" in sample.names, under="Object#compress")
+    assert_at_least(in_libz[True] / in_libz.total(), 0.8)
     assert any(sample.stack[0].file == "[kernel]" for sample in profile.having("wall-time", "Kernel#sleep"))

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from builds import ruby_config
+from estimates import assert_at_least, assert_at_most
 from lab import WORKLOADS, wait_for
 from stage import Puppet, Recording
 from support import backends, rubies
@@ -89,6 +90,7 @@ def addresses(profile):
 
 
 @pytest.mark.parametrize("variant", [rubies.SYSTEM, "2.5.7", "3.2.2", "3.1.2 --yjit", "3.4.8 --yjit", "4.0.6 --zjit"])
+@pytest.mark.statistical
 def test_c_frames_stand_above_their_methods_also_as_calls_begin_and_end(lab, probe, variant):
     profile = lab.record(*NATIVE, "--", *lab.ruby("native.rb churning nested jumping vanishing", rubies.eager(variant)))
 
@@ -103,7 +105,7 @@ def test_c_frames_stand_above_their_methods_also_as_calls_begin_and_end(lab, pro
         assert in_order(NESTED, *ours), sample.names
         assert sample.names[-1] == "<main>"
         assert not any(re.match(r"(rb_)?vm_(exec|call|sendish)", name) for name in sample.names)
-    assert share(profile, "Object#churning", lambda sample: GAP not in sample.names) > 0.8
+    assert_at_least(share(profile, "Object#churning", lambda sample: GAP not in sample.names), 0.8)
 
 
 def test_fibers_forks_signal_handlers_untouched_pages_and_mangled_names(lab, probe):
@@ -118,6 +120,7 @@ def test_fibers_forks_signal_handlers_untouched_pages_and_mangled_names(lab, pro
         str(probe)}
 
 
+@pytest.mark.statistical
 def test_well_known_libraries_are_unwound_also_where_they_call_back(lab):
     profile = lab.record(*NATIVE, "--", *lab.ruby("native_libraries.rb zlib openssl sqlite nokogiri"))
 
@@ -125,13 +128,13 @@ def test_well_known_libraries_are_unwound_also_where_they_call_back(lab):
                        ("openssl", "OpenSSL::KDF.pbkdf2_hmac", "PKCS5_PBKDF2_HMAC"),
                        ("sqlite", "SQLite3::Statement#step", "sqlite3_step", "sqlite3VdbeExec")]:
         whole = ("<main>", f"Object#{job}", *path)
-        assert share(profile, path[0], lambda sample: in_order(sample.names[::-1], *whole)) > 0.7
+        assert_at_least(share(profile, path[0], lambda sample: in_order(sample.names[::-1], *whole)), 0.7)
     for path in [("Object#sqlite", "SQLite3::Statement#step", "sqlite3_step", "block in Object#sqlite"),
                  ("Object#nokogiri", "Nokogiri::XML::SAX::ParserContext#parse_with", "xmlParseDocument")]:
         burning = [sample for sample in profile.having(under="Object#burn") if path[0] in sample.names]
         called_back = [sample for sample in burning if in_order(sample.names[::-1], *path, "Object#burn")]
         assert called_back and all(sample in called_back or GAP in sample.names for sample in burning)
-    assert lab.stats()["losses"]["native_frames"] < 0.1 * lab.stats()["native_stacks"]
+    assert_at_most(lab.stats()["losses"]["native_frames"], 0.1 * lab.stats()["native_stacks"])
 
 
 def test_a_wait_goes_into_the_kernel_whether_it_began_before_the_recording_or_during_it(lab, probe):

@@ -11,12 +11,14 @@ def repeat
   yield until thread_cpu - from >= SECONDS
 end
 
+def open_as?(link, library)
+  File.readlink(link).include?(library)
+rescue Errno::ENOENT, Errno::ESRCH
+  false
+end
+
 def open_in_parent?(library)
-  Dir.glob("/proc/#{Process.ppid}/fd/*").any? do |link|
-    File.readlink(link).include?(library)
-  rescue Errno::ENOENT
-    false
-  end
+  Dir.glob("/proc/#{Process.ppid}/fd/*").any? { |link| open_as?(link, library) }
 end
 
 # On a busy machine a short job could end before the profiler, which is the parent, has had a turn.
