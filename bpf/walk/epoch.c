@@ -17,9 +17,7 @@ enum {
 
 WALK_STEP int walk_open(walk_ref ref)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
 
     walk->faults = 0;

@@ -10,8 +10,8 @@ enum {
 
 WALK_STEP uint64_t walk_recall(walk_ref ref, uint64_t key)
 {
-    struct walk *walk = walk_of(ref);
-    const struct cache_bucket *bucket = walk ? platform_bucket(walk, key) : NULL;
+    struct walk *walk = step_walk(ref);
+    const struct cache_bucket *bucket = platform_bucket(walk, key);
     if (!bucket)
         return 0;
     for (uint32_t way = 0; way < FRAME_CACHE_WAYS; way++)
@@ -22,8 +22,8 @@ WALK_STEP uint64_t walk_recall(walk_ref ref, uint64_t key)
 
 WALK_STEP int walk_remember(walk_ref ref, uint64_t key, uint64_t value)
 {
-    struct walk *walk = walk_of(ref);
-    struct cache_bucket *bucket = walk ? platform_bucket(walk, key) : NULL;
+    struct walk *walk = step_walk(ref);
+    struct cache_bucket *bucket = platform_bucket(walk, key);
     if (!bucket)
         return 0;
 
@@ -49,8 +49,8 @@ WALK_STEP int walk_remember(walk_ref ref, uint64_t key, uint64_t value)
 
 WALK_STEP int walk_make_hot(walk_ref ref, uint64_t key, uint64_t epoch)
 {
-    struct walk *walk = walk_of(ref);
-    volatile uint32_t *set = walk ? hot_set_of(walk, key) : NULL;
+    struct walk *walk = step_walk(ref);
+    volatile uint32_t *set = hot_set_of(walk, key);
     if (!set)
         return 0;
     for (uint32_t way = FRAME_CACHE_WAYS - 1; way > 0; way--)
@@ -61,9 +61,9 @@ WALK_STEP int walk_make_hot(walk_ref ref, uint64_t key, uint64_t epoch)
 
 WALK_STEP int walk_need_of(walk_ref ref, uint64_t key, uint64_t stamp)
 {
-    struct walk *walk = walk_of(ref);
+    struct walk *walk = step_walk(ref);
     uint64_t held = walk_recall(ref, key);
-    if (!walk || !held)
+    if (!held)
         return NEED_DESCRIPTION;
     if (~held == stamp || ~held == walk->old_epoch || ~held == walk->young_epoch)
         return NEED_OWNER_CHECK;
@@ -75,9 +75,7 @@ WALK_STEP int walk_need_of(walk_ref ref, uint64_t key, uint64_t stamp)
 
 WALK_STEP int walk_begin_description(walk_ref ref, uint32_t kind)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     __builtin_memset(&walk->description, 0, offsetof(struct description, bytes));
     walk->description.header = walk->sample.header;
     walk->description.header.kind = kind;
@@ -102,9 +100,7 @@ WALK_INLINE bool needs_live_process(const struct walk *walk)
 
 WALK_STEP int walk_send_description(walk_ref ref, uint64_t key, uint64_t epoch, uint64_t stamp)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     walk->description.key = key;
     bool urgent = needs_live_process(walk);
 

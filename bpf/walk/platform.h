@@ -29,12 +29,23 @@ struct {
     __type(value, struct hot_table);
 } hot_tables __weak SEC(".maps");
 
-/* Keeps the compiler from inlining a step, which would have the verifier check it anew at each call. */
+/* Keeps the compiler from inlining a step, which would have the verifier check it anew at each call. For the same
+ * reason, one that only its own file calls is global too. */
 #define WALK_STEP __attribute__((noinline))
+#define WALK_LOCAL_STEP WALK_STEP
 
 static __always_inline struct walk *walk_of(walk_ref ref)
 {
     return bpf_map_lookup_elem(&walks, &ref);
+}
+
+/* The same for the first line of a step, which is only ever given a valid ref. The verifier cannot know that, and wants
+ * a way out for NULL: this has the step return 0 there. */
+static __always_inline struct walk *step_walk(walk_ref ref)
+{
+    struct walk *walk = walk_of(ref);
+    __asm__ volatile("if %0 != 0 goto +2; r0 = 0; exit" : "+r"(walk));
+    return walk;
 }
 
 /* On failure the buffer is zeroed, and the result is not 0. */
@@ -57,9 +68,6 @@ static __always_inline struct hot_table *platform_hot_table(struct walk *walk)
     return bpf_map_lookup_elem(&hot_tables, &index);
 }
 
-/* Sends the first `size` bytes of the description to user space. The program that links the walker defines it. */
-int platform_emit(walk_ref ref, uint64_t size, uint32_t urgent);
-
 /* Hides a value's range from the compiler, so that it keeps the check that the verifier needs to see. */
 #define OPAQUE(value) __asm__ volatile("" : "+r"(value))
 
@@ -67,42 +75,24 @@ int platform_emit(walk_ref ref, uint64_t size, uint32_t urgent);
 #include "shared/walk.h"
 
 #include <stddef.h>
-#include <string.h>
 
 #define WALK_STEP
+#define WALK_LOCAL_STEP static
 #define OPAQUE(value) ((void)(value))
 
-static inline struct walk *walk_of(walk_ref ref)
+static inline struct walk *step_walk(walk_ref ref)
 {
     return ref;
 }
 
-static inline uint32_t platform_read(struct walk *walk, uint64_t address, void *buffer, uint32_t size)
-{
-    if (walk->host->read(walk->host->context, address, buffer, size))
-        return 0;
-    memset(buffer, 0, size);
-    return 1;
-}
-
-static inline struct cache_bucket *platform_bucket(struct walk *walk, uint64_t key)
-{
-    return &walk->host->frame_cache[(key >> 32) & (walk->host->cache_buckets - 1)];
-}
-
-static inline struct hot_table *platform_hot_table(struct walk *walk)
-{
-    return walk->host->hot;
-}
-
-static inline int platform_emit(walk_ref walk, uint64_t size, uint32_t urgent)
-{
-    (void)size;
-    (void)urgent;
-    walk->host->emit(walk->host->context, &walk->description);
-    return 1;
-}
+/* As above. src/ruby/vm/walker.c defines them. */
+uint32_t platform_read(struct walk *walk, uint64_t address, void *buffer, uint32_t size);
+struct cache_bucket *platform_bucket(struct walk *walk, uint64_t key);
+struct hot_table *platform_hot_table(struct walk *walk);
 #endif
+
+/* Sends the first `size` bytes of the description to user space. The program that links the walker defines it. */
+int platform_emit(walk_ref ref, uint64_t size, uint32_t urgent);
 
 #if defined(__aarch64__) || defined(__TARGET_ARCH_arm64)
 #define WALK_ON_ARM64 1

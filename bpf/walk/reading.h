@@ -13,6 +13,13 @@ enum {
     SHAPE_ID_SHIFT = 32, /* the upper half of an object's flags */
 };
 
+/* What one batch of a long search came to. */
+enum search_result {
+    SEARCH_ENDED,
+    SEARCH_ON,
+    SEARCH_FOUND
+};
+
 WALK_INLINE bool read_into(struct walk *walk, uint64_t address, void *buffer, uint32_t size)
 {
     uint32_t failed = platform_read(walk, address, buffer, size);
@@ -87,6 +94,27 @@ WALK_INLINE uint32_t thread_status(const struct walk *walk)
     return thread_bits(walk, walk->build.layout.thread_status) & THREAD_STATUS_MASK;
 }
 
+/* Whether the loaded thread is an M:N thread. */
+WALK_INLINE bool thread_is_shared(const struct walk *walk)
+{
+    uint32_t dedicated = walk->build.layout.thread_dedicated;
+    return layout_has(dedicated) && !(thread_bits(walk, dedicated) & 1);
+}
+
+/* The loaded thread's word at thread_pthread or thread_tid. 0 for a parked M:N thread, which has no native one. */
+WALK_INLINE uint64_t native_word(struct walk *walk, uint32_t offset)
+{
+    if (!layout_has(walk->build.layout.thread_native))
+        return thread_word(walk, offset) >> (offset % WORD * 8);
+    uint64_t native = thread_word(walk, walk->build.layout.thread_native);
+    return native ? peek(walk, native + offset) : 0;
+}
+
+WALK_INLINE uint64_t main_thread_of(struct walk *walk)
+{
+    return peek(walk, walk->vm + walk->build.layout.vm_main_thread);
+}
+
 /* The GVL of the loaded thread's Ractor. */
 WALK_INLINE uint64_t gvl_of(const struct walk *walk)
 {
@@ -121,10 +149,15 @@ WALK_INLINE bool has_type(const struct ruby_layout *layout, uint64_t flags, uint
     return (flags & layout->type_mask) == type;
 }
 
+/* An object's flags, from FL_USER`first` up. */
+WALK_INLINE uint64_t user_bits(const struct ruby_layout *layout, uint64_t flags, uint32_t first)
+{
+    return flags >> ((layout->flag_user_shift + first) % 64);
+}
+
 WALK_INLINE bool is_imemo(const struct ruby_layout *layout, uint64_t flags, uint32_t kind)
 {
-    return has_type(layout, flags, layout->type_imemo) &&
-           ((flags >> (layout->flag_user_shift % 64)) & IMEMO_TYPE_MASK) == kind;
+    return has_type(layout, flags, layout->type_imemo) && (user_bits(layout, flags, 0) & IMEMO_TYPE_MASK) == kind;
 }
 
 /* Compaction clears a slot and then leaves a forwarding address in it, until all references have been updated. */
@@ -159,6 +192,12 @@ WALK_INLINE void check_in_place(struct walk *walk, uint64_t value)
 {
     if (is_pointer(value) && is_vacated(&walk->build.layout, peek(walk, value)))
         walk->faults = 1;
+}
+
+/* Of an ID that is no operator's, which has its scope in the low bits. */
+WALK_INLINE uint64_t serial_of_id(const struct ruby_layout *layout, uint64_t id)
+{
+    return id >> (layout->id_scope_shift % 64);
 }
 
 WALK_INLINE bool is_old(const struct ruby_layout *layout, uint64_t flags)

@@ -6,8 +6,12 @@
  *   OFFSET  byte offset of a member      SIZE   size of a type or a member
  *   BIT     bit offset of a bit-field    VALUE  value of an enumerator
  *
+ * The exception is a behaviour that no type shows. Its field is a SERIES: 1 in the series from the first to the last
+ * that it names, else 0. It follows from the layout's release, and is not stored in a layout file.
+ *
  * An OPTIONAL field that a Ruby lacks is LAYOUT_ABSENT, and its absence selects the code for that Ruby.
- * Stored layout files must stay readable, so a field is never renamed, and a new one is always OPTIONAL. */
+ * Stored layout files must stay readable, so a field is never renamed, and a new one is OPTIONAL or ADDED. An ADDED
+ * field is an optional one that a file from before it takes from the built-in tables: see layout_upgrade. */
 #pragma once
 
 #include <stdbool.h>
@@ -69,7 +73,7 @@
     F(table_entry_value,      OFFSET, REQUIRED, "st_table_entry.record") \
     F(shape_size,             SIZE,   OPTIONAL, "rb_shape") \
     F(shape_name,             OFFSET, OPTIONAL, "rb_shape.edge_name") \
-    F(shape_next_index,       OFFSET, OPTIONAL, "rb_shape.next_iv_index") \
+    F(shape_next_index,       OFFSET, ADDED,    "rb_shape.next_iv_index|rb_shape.next_field_index") \
     F(shape_parent,           OFFSET, OPTIONAL, "rb_shape.parent_id") \
     \
     F(vm_main_thread,         OFFSET, REQUIRED, "rb_vm_struct.ractor.main_thread|rb_vm_struct.main_thread") \
@@ -275,7 +279,50 @@
     F(shape_id_complex,       VALUE,  OPTIONAL, "SHAPE_ID_FL_TOO_COMPLEX") \
     F(shape_id_flags,         VALUE,  OPTIONAL, "SHAPE_ID_FLAGS_MASK") \
     F(shape_tree_list,        OFFSET, OPTIONAL, "rb_shape_tree_t.shape_list") \
-    F(shape_tree_root,        OFFSET, OPTIONAL, "rb_shape_tree_t.root_shape")
+    F(shape_tree_root,        OFFSET, OPTIONAL, "rb_shape_tree_t.root_shape") \
+    \
+    F(fiber_self,             OFFSET, ADDED,    "rb_fiber_struct.cont.self") \
+    F(ec_fiber,               OFFSET, ADDED,    "rb_execution_context_struct.fiber_ptr") \
+    F(ec_locals,              OFFSET, ADDED,    "rb_execution_context_struct.local_storage") \
+    F(id_table_count,         OFFSET, ADDED,    "rb_id_table.num") \
+    F(id_table_items,         OFFSET, ADDED,    "rb_id_table.items") \
+    F(id_table_item_value,    OFFSET, ADDED,    "rb_id_item.val") \
+    F(object_embedded,        OFFSET, ADDED,    "RObject.as.ary") \
+    F(class_ivar_indexes,     OFFSET, ADDED,    "rb_classext_struct.iv_index_tbl") \
+    F(data_fields,            OFFSET, ADDED,    "RTypedData.fields_obj") \
+    F(flag_generic_ivars,     VALUE,  ADDED,    "RUBY_FL_EXIVAR") \
+    F(generic_ivar_count,     OFFSET, ADDED,    "gen_ivtbl.as.shape.numiv|gen_ivtbl.numiv") \
+    F(generic_ivar_values,    OFFSET, ADDED,    "gen_ivtbl.as.shape.ivptr|gen_ivtbl.ivptr") \
+    F(hash_small_pairs,       OFFSET, ADDED,    "ar_table_struct.pairs") \
+    F(hash_small_bound_mask,  VALUE,  ADDED,    "RHASH_AR_TABLE_BOUND_MASK") \
+    F(hash_small_bound_shift, VALUE,  ADDED,    "RHASH_AR_TABLE_BOUND_SHIFT") \
+    F(symbol_tag,             VALUE,  ADDED,    "RUBY_SYMBOL_FLAG") \
+    F(symbol_id_shift,        VALUE,  ADDED,    "RUBY_SPECIAL_SHIFT") \
+    F(symbol_text,            OFFSET, ADDED,    "RSymbol.fstr") \
+    F(bignum_length,          OFFSET, ADDED,    "RBignum.as.heap.len") \
+    F(bignum_pointer,         OFFSET, ADDED,    "RBignum.as.heap.digits") \
+    F(bignum_embedded,        OFFSET, ADDED,    "RBignum.as.ary") \
+    \
+    /* The interpreter moves the pc past an instruction that calls no method only after running it. */ \
+    F(pc_lags,                SERIES, OPTIONAL, "2.6-3.2") \
+    /* vm_push_frame publishes a frame before the loop that clears its locals. */ \
+    F(pushes_early,           SERIES, OPTIONAL, "-2.7") \
+    /* MJIT and the first YJIT publish a frame before they fill it in. */ \
+    F(jit_pushes_early,       SERIES, OPTIONAL, "-3.2") \
+    /* Backtraces show the methods in <internal:...> files as if they were in C. */ \
+    F(hides_builtins,         SERIES, OPTIONAL, "4.0-") \
+    /* Fiber-locals are in an rb_id_table, not in an st_table. */ \
+    F(locals_in_id_table,     SERIES, OPTIONAL, "3.0-") \
+    /* Some patch releases keep a too-complex object's ivars in an rb_id_table, not in an st_table. */ \
+    F(ivars_in_id_table,      SERIES, OPTIONAL, "3.2-3.2") \
+    /* The variable that leads to the shapes is a pointer to their tree, not the tree itself. */ \
+    F(shape_tree_is_pointer,  SERIES, OPTIONAL, "3.3-3.5") \
+    /* RARRAY_SHARED_ROOT_FLAG, a macro, is FL_USER12 and not FL_USER5. */ \
+    F(array_root_is_user12,   SERIES, OPTIONAL, "3.2-") \
+    /* ObjectSpace.memsize_of counts an ar_table even for a hash that has not allocated one. */ \
+    F(counts_absent_ar_table, SERIES, OPTIONAL, "2.6-2.6") \
+    /* compact_count goes up as a compaction starts, not as it ends. */ \
+    F(compact_counts_first,   SERIES, OPTIONAL, "2.7-2.7")
 /* clang-format on */
 
 struct ruby_layout {
@@ -299,10 +346,9 @@ struct vm_globals {
     uint32_t attached_serial;   /* the symbol __attached__, likewise for a singleton class's object */
 
     /* Only the sizes of objects and request context need these, and each is 0 if it was not found. */
-    uint64_t generic_ivars;       /* the variable that points to the table of built-in objects' ivars */
-    uint64_t shape_tree;          /* the variable that is the tree of shapes, on Rubies whose VM does not hold them */
-    uint32_t shape_tree_indirect; /* the variable only points to it */
-    uint32_t complex_shape;       /* the shape of all objects that keep their ivars in a table, where there is one */
+    uint64_t generic_ivars; /* the variable that points to the table of built-in objects' ivars */
+    uint64_t shape_tree;    /* the variable that leads to the shapes, on Rubies whose VM does not hold them */
+    uint32_t complex_shape; /* the shape of all objects that keep their ivars in a table, where there is one */
 };
 
 static inline bool vm_globals_cover(const struct vm_globals *globals, uint64_t address)

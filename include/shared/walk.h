@@ -78,11 +78,12 @@ enum key_need {
 
 /* A search through the names of a shape or a table. */
 struct name_search {
-    uint64_t kind;
+    uint32_t kind;
+    uint32_t item_size;
     uint64_t items;
-    uint64_t next;
+    uint64_t next; /* an index */
     uint64_t end;
-    uint64_t value;
+    uint64_t item; /* the address of the one that was passed last */
 };
 
 /* A place in a JIT's machine code: see bpf/walk/jit/jit.h. */
@@ -151,7 +152,29 @@ struct jit_use {
     uint16_t samples;
 };
 
-struct walk_host;
+/* A place in the lists of threads, of which each Ractor has one. Before Ruby 3.0 the VM has the only one. */
+struct thread_list {
+    uint64_t ractor; /* its node in the VM's list */
+    uint64_t head;
+    uint64_t next;
+    uint32_t link;  /* the offset, in a node, of the pointer that is followed */
+    uint32_t taken; /* of this Ractor's threads */
+    uint32_t items_left;
+    uint32_t broken; /* threads were missed: a link could not be read, or there were too many items */
+};
+
+enum list_item {
+    LIST_END,
+    LIST_RACTOR, /* its threads follow */
+    LIST_THREAD, /* which is now loaded */
+    LIST_DEAD_THREAD,
+};
+
+struct thread_search {
+    uint64_t thread_pointer; /* of the native thread sought */
+    uint64_t last_key;       /* the latest match, in front of the frame cache */
+    uint64_t last_thread;
+};
 
 struct walk {
     /* Set by the caller. */
@@ -159,10 +182,9 @@ struct walk {
     uint64_t bias;
     uint64_t salt; /* makes keys differ between images */
     uint32_t max_frames;
-    uint32_t tracers;             /* enum tracers */
-    uint32_t busy;                /* a program that can be preempted is using it */
-    uint32_t build_tag;           /* which build was copied in */
-    const struct walk_host *host; /* user space only */
+    uint32_t tracers;   /* enum tracers */
+    uint32_t busy;      /* a program that can be preempted is using it */
+    uint32_t build_tag; /* which build was copied in */
 
     uint64_t last_send_ns; /* a sample cannot hold the cost of its own sending, so the next one does */
 
@@ -187,13 +209,9 @@ struct walk {
     uint64_t thread;
     uint64_t ec;
 
-    /* The search for a thread. */
-    uint64_t thread_pointer;
-    uint64_t last_thread_key; /* the latest match, in front of the memo */
-    uint64_t last_thread;
-    uint64_t search_budget;
-    uint64_t ractor_cursor;
-    uint64_t cursor; /* also the scratch word of other loops */
+    struct thread_list list;
+    struct thread_search search;
+    uint64_t cursor; /* the scratch word of loops */
 
     /* The stack walk. */
     uint64_t stack_start;
@@ -257,16 +275,6 @@ struct walk {
 typedef uint32_t walk_ref;
 #else
 typedef struct walk *walk_ref;
-
-/* What user space supplies in place of the kernel's helpers and maps. */
-struct walk_host {
-    void *context;
-    bool (*read)(void *context, uint64_t address, void *buffer, uint32_t size);
-    void (*emit)(void *context, const struct description *description);
-    struct cache_bucket *frame_cache;
-    struct hot_table *hot;
-    uint32_t cache_buckets; /* a power of two */
-};
 #endif
 
 /* Of the root's end of a stack cut to max_frames, this many frames are kept. */
@@ -292,8 +300,10 @@ int walk_note_gc(walk_ref ref);
 
 /* threads.c */
 int walk_load_thread(walk_ref ref, uint64_t thread);
-int walk_find_thread(walk_ref ref, uint64_t thread_pointer, uint64_t now_ns); /* and loads it */
-uint64_t walk_thread_key(walk_ref ref);                                       /* of the loaded thread */
+int walk_list_threads(walk_ref ref, uint32_t newest_first, uint32_t most_items); /* starts `list` */
+int walk_next_thread(walk_ref ref, uint32_t leave_ractor);                       /* enum list_item */
+int walk_find_thread(walk_ref ref, uint64_t thread_pointer, uint64_t now_ns);    /* and loads it */
+uint64_t walk_thread_key(walk_ref ref);                                          /* of the loaded thread */
 
 /* waits.c: fills sample.wait for the loaded thread, but for descriptor_mode. `argument` is the system call's first. */
 int walk_note_wait(walk_ref ref, int32_t syscall, uint64_t argument);

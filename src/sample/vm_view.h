@@ -5,8 +5,6 @@
 #include "sample/tracked_process.h"
 
 struct vm_view {
-    struct memory *memory;
-    struct ruby_reader *reader;
     struct walk *walk;
 };
 

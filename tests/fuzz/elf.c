@@ -57,9 +57,9 @@ static void exercise_binary(struct ruby_binary *binary)
     struct ruby_image image = {.binary = binary, .memory = &vm->memory, .bias = VM_BIAS};
     struct collector_path path;
     vm_globals_trace_collector(&image, &path, NULL);
-    vm_globals_find_vm_pointer(&image, &vm->build.layout);
-    g_autoptr(RubyReader) reader = ruby_reader_new(&vm->build, VM_BIAS, &vm->memory, NULL, NULL);
-    vm_globals_complete(&image, reader, NULL);
+    g_autoptr(Walk) walk = walker_new(&vm->build, VM_BIAS, &vm->memory);
+    vm_globals_find_vm_pointer(&image, walk);
+    vm_globals_complete(&image, walk, NULL);
     encodings_read(&image);
 
     struct interruption at = {.ip = VM_BIAS + elf_file_symbol(binary->file, "stores_on_a_branch")};

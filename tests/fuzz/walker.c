@@ -2,6 +2,7 @@
 #include "targets.h"
 
 #include "ruby/vm/check.h"
+#include "walk/reading.h"
 
 enum {
     MAX_THREADS_SAMPLED = 4,
@@ -35,8 +36,8 @@ static void exercise_thread(struct observer *observer, uint64_t thread)
     walk_note_wait(walk, 0, thread);
     uint64_t key = walk_thread_key(walk);
     g_free(backtrace_thread_name(&observer->backtrace, names_thread(observer->names, key)));
-    ruby_reader_tid(observer->reader);
-    walk_find_thread(walk, ruby_reader_pthread(observer->reader), 0);
+    native_word(walk, walk->build.layout.thread_tid);
+    walk_find_thread(walk, native_word(walk, walk->build.layout.thread_pthread), 0);
 }
 
 void exercise_vm(const struct vm *vm, uint32_t max_frames)
@@ -46,14 +47,14 @@ void exercise_vm(const struct vm *vm, uint32_t max_frames)
     observer->walk->max_frames = max_frames;
     observer->walk->tracers = TRACER_DATADOG | TRACER_OTEL | TRACE_ENDPOINTS;
     if (walk_open(observer->walk)) {
-        g_autoptr(GArray) threads = ruby_reader_threads(observer->reader);
+        g_autoptr(GArray) threads = walker_threads(observer->walk);
         g_assert(threads->len <= WALK_MAX_THREADS);
         for (guint index = 0; index < MIN(threads->len, MAX_THREADS_SAMPLED); index++)
             exercise_thread(observer, g_array_index(threads, uint64_t, index));
         walk_find_thread(observer->walk, UINT64_MAX, 0);
     }
-    check_vm(observer->reader, &vm->memory, NULL);
-    check_names(observer->reader, &vm->memory, NULL);
+    check_vm(observer->walk, NULL);
+    check_names(observer->walk, NULL);
     g_assert_cmpuint(vm->reads - reads_before, <=, MAX_READS);
 }
 

@@ -54,6 +54,16 @@ def test_each_kind_of_request_labels_its_own_samples_and_no_others(lab, tracer, 
 
 
 @pytest.mark.parametrize("tracer", ["datadog", "otel"])
+def test_a_layout_stored_without_the_fields_of_request_context_still_gives_it(lab, tracer):
+    use(lab, tracer)
+    stored = WORKLOADS.parent / "released/layout-1-ruby-4.0.6-x86_64.json"
+
+    profile = record_on_cue(lab, *DENSE, "--layout", stored, "--", *lab.ruby("tracers_cases.rb", "4.0.6"))
+
+    assert_labelled_as_named(profile.having(under="Object#work"), lab.truth())
+
+
+@pytest.mark.parametrize("tracer", ["datadog", "otel"])
 def test_allocations_have_their_request_and_live_objects_its_endpoint_alone(lab, tracer):
     use(lab, tracer)
 

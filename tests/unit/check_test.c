@@ -13,8 +13,8 @@ TestSuite(check, .timeout = TEST_TIMEOUT_SECONDS);
 
 static bool passes(const struct vm *vm, const struct ruby_build *build, GError **error)
 {
-    g_autoptr(RubyReader) reader = ruby_reader_new(build, VM_BIAS, &vm->memory, NULL, NULL);
-    return check_vm(reader, &vm->memory, error) && check_names(reader, &vm->memory, error);
+    g_autoptr(Walk) walk = walker_new(build, VM_BIAS, &vm->memory);
+    return check_vm(walk, error) && check_names(walk, error);
 }
 
 Test(check, a_layout_passes_on_its_own_series_and_on_no_other)
@@ -91,11 +91,10 @@ Test(check, the_variables_of_a_binary_without_symbols_are_found_by_what_they_poi
         g_autoptr(RubyBinary) binary = bare_binary(vm, 2);
         vm_put(vm, VM_BIAS + VM_CONSTANTS_END, vm->main.address);
         struct ruby_image image = {binary, &vm->memory, VM_BIAS};
-        cr_expect_eq(vm_globals_find_vm_pointer(&image, &vm->build.layout), VM_POINTER);
-
-        g_autoptr(RubyReader) reader = ruby_reader_new(&binary->build, VM_BIAS, &vm->memory, NULL, NULL);
-        cr_assert(vm_globals_complete(&image, reader, NULL));
-        struct ruby_build *build = &ruby_reader_walk(reader)->build;
+        g_autoptr(Walk) walk = walker_new(&binary->build, VM_BIAS, &vm->memory);
+        cr_expect_eq(vm_globals_find_vm_pointer(&image, walk), VM_POINTER);
+        cr_assert(vm_globals_complete(&image, walk, NULL));
+        struct ruby_build *build = &walk->build;
         build->globals.vm_pointer = VM_POINTER;
         cr_expect_eq(build->globals.constant_end, VM_CONSTANTS_END);
         cr_expect(passes(vm, build, NULL), "%s", VM_RELEASES[release]);
@@ -108,11 +107,11 @@ Test(check, shapes_are_found_wherever_a_ruby_keeps_them)
         g_autoptr(Vm) vm = vm_new(VM_RELEASES[release], 1);
         g_autoptr(RubyBinary) binary = bare_binary(vm, 2);
         vm_put(vm, VM_BIAS + VM_CONSTANTS_END, vm->thread_list);
-        struct vm_globals *found = &binary->build.globals;
+        g_autoptr(Walk) walk = walker_new(&binary->build, VM_BIAS, &vm->memory);
+        struct vm_globals *found = &walk->build.globals;
         found->vm_pointer = VM_POINTER;
-        vm_globals_find_shapes(&(struct ruby_image){binary, &vm->memory, VM_BIAS}, &binary->build);
+        cr_assert(vm_globals_complete(&(struct ruby_image){binary, &vm->memory, VM_BIAS}, walk, NULL));
         cr_expect_eq(found->shape_tree, vm->build.globals.shape_tree, "%s", VM_RELEASES[release]);
-        cr_expect_eq(found->shape_tree_indirect, vm->build.globals.shape_tree_indirect, "%s", VM_RELEASES[release]);
         cr_expect_eq(found->complex_shape, vm->build.globals.complex_shape, "%s", VM_RELEASES[release]);
     }
 }
@@ -122,17 +121,32 @@ Test(check, a_binary_whose_shapes_are_not_found_is_still_of_use)
     g_autoptr(Vm) vm = vm_new("3.4.8", 1);
     g_autoptr(RubyBinary) binary = bare_binary(vm, 2);
     vm_put(vm, VM_BIAS + VM_SHAPE_TREE, 0);
-    g_autoptr(RubyReader) reader = ruby_reader_new(&binary->build, VM_BIAS, &vm->memory, NULL, NULL);
-    cr_expect(vm_globals_complete(&(struct ruby_image){binary, &vm->memory, VM_BIAS}, reader, NULL));
-    cr_expect_eq(ruby_reader_walk(reader)->build.globals.shape_tree, 0);
+    g_autoptr(Walk) walk = walker_new(&binary->build, VM_BIAS, &vm->memory);
+    cr_expect(vm_globals_complete(&(struct ruby_image){binary, &vm->memory, VM_BIAS}, walk, NULL));
+    cr_expect_eq(walk->build.globals.shape_tree, 0);
+}
+
+static bool is_any_variable(G_GNUC_UNUSED void *context, G_GNUC_UNUSED uint64_t address, G_GNUC_UNUSED uint64_t value)
+{
+    return true;
+}
+
+Test(check, the_variable_that_a_symbol_names_is_tried_before_the_others)
+{
+    g_autoptr(Vm) vm = vm_new("3.4.8", 1);
+    g_autoptr(RubyBinary) binary = bare_binary(vm, 2);
+    vm_put(vm, VM_BIAS + VM_CONSTANTS_END, vm->main.address);
+    struct ruby_image image = {binary, &vm->memory, VM_BIAS};
+    cr_expect_eq(vm_globals_search_variables(&image, 0, is_any_variable, NULL), VM_CONSTANTS_END);
+    cr_expect_eq(vm_globals_search_variables(&image, VM_SYMBOL_TABLE, is_any_variable, NULL), VM_SYMBOL_TABLE);
 }
 
 Test(check, a_binary_without_segments_has_no_variables)
 {
     g_autoptr(Vm) vm = vm_new("3.1.2", 1);
     g_autoptr(RubyBinary) binary = bare_binary(vm, 0);
-    g_autoptr(RubyReader) reader = ruby_reader_new(&binary->build, VM_BIAS, &vm->memory, NULL, NULL);
-    cr_expect_not(vm_globals_complete(&(struct ruby_image){binary, &vm->memory, VM_BIAS}, reader, NULL));
+    g_autoptr(Walk) walk = walker_new(&binary->build, VM_BIAS, &vm->memory);
+    cr_expect_not(vm_globals_complete(&(struct ruby_image){binary, &vm->memory, VM_BIAS}, walk, NULL));
 }
 
 Test(check, the_names_of_encodings_are_read_from_the_vm)

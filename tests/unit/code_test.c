@@ -60,9 +60,9 @@ Test(code, a_frame_is_half_pushed_while_its_iseq_or_environment_is_yet_to_be_wri
 Test(code, a_store_on_a_branch_counts_only_in_ruby_2)
 {
     struct ruby_binary *binary = ruby_process_binary(own_process());
-    ruby_version_parse("2.7.8", &binary->version);
+    layout_set_series_fields(&binary->build.layout, (struct ruby_version){2, 7, 8});
     cr_expect(half_pushed_at("stores_on_a_branch", TOP_FRAME));
-    ruby_version_parse("3.0.0", &binary->version);
+    layout_set_series_fields(&binary->build.layout, (struct ruby_version){3, 0, 0});
     cr_expect_not(half_pushed_at("stores_on_a_branch", TOP_FRAME));
 }
 
@@ -96,9 +96,9 @@ static bool half_pushed_in_jit_at(const char *place)
 Test(code, a_frame_is_half_pushed_by_jit_code_that_reloads_its_address)
 {
     struct ruby_binary *binary = ruby_process_binary(own_process());
-    ruby_version_parse("3.3.0", &binary->version);
+    layout_set_series_fields(&binary->build.layout, (struct ruby_version){3, 3, 0});
     cr_expect_not(half_pushed_in_jit_at("reloads_the_frame"));
-    ruby_version_parse("3.1.2", &binary->version);
+    layout_set_series_fields(&binary->build.layout, (struct ruby_version){3, 1, 2});
     cr_expect(half_pushed_in_jit_at("reloads_the_frame"));
     cr_expect_not(half_pushed_in_jit_at("stores_pc"));
     cr_expect_not(half_pushed_in_jit_at("spins"));
@@ -106,7 +106,7 @@ Test(code, a_frame_is_half_pushed_by_jit_code_that_reloads_its_address)
 
 Test(code, the_search_for_a_store_ends_in_an_endless_loop)
 {
-    ruby_version_parse("2.7.8", &ruby_process_binary(own_process())->version);
+    layout_set_series_fields(&ruby_process_binary(own_process())->build.layout, (struct ruby_version){2, 7, 8});
     cr_expect_not(half_pushed_at("loops", TOP_FRAME));
     cr_expect_not(half_pushed_at("spins", TOP_FRAME));
 }

@@ -121,11 +121,9 @@ Test(layout, a_file_reads_the_same_however_an_editor_saved_it)
     g_autofree char *text = layout_to_json(&layout);
     g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
     g_autofree char *crlf = g_strjoinv("\r\n", lines);
-    g_autofree char *upper = g_ascii_strup(text, -1);
     g_autofree char *marked = g_strconcat("\xef\xbb\xbf", text, NULL);
     cr_expect(reads_as(text, strlen(text), &layout));
     cr_expect(reads_as(crlf, strlen(crlf), &layout));
-    cr_expect(reads_as(upper, strlen(upper), &layout));
     cr_expect(reads_as(marked, strlen(marked), &layout));
 
     static const char *const WIDE[] = {"UTF-16LE", "UTF-16BE"};
@@ -143,11 +141,52 @@ Test(layout, a_field_from_a_later_release_is_passed_over)
     cr_expect(reads_as(text, strlen(text), &layout));
 }
 
-Test(layout, a_whole_number_may_have_a_point)
+static bool upgrade_restores(const struct layout *whole)
+{
+    struct layout stored = *whole;
+    for (size_t index = 0; index < LAYOUT_FIELD_COUNT; index++)
+        if (layout_field(index)->need == FIELD_ADDED)
+            layout_set(&stored.fields, layout_field(index), LAYOUT_ABSENT);
+    layout_upgrade(&stored);
+    return same_layout(&stored, whole);
+}
+
+Test(layout, every_table_of_both_architectures_is_restored_from_its_form_before_the_added_fields)
+{
+    glob_t found;
+    cr_assert_eq(glob("layouts/*/*.json", 0, NULL, &found), 0);
+    for (char **path = found.gl_pathv; *path; path++) {
+        struct layout table;
+        cr_assert(layout_from_file(*path, &table, NULL));
+        cr_expect(upgrade_restores(&table), "%s", *path);
+    }
+    globfree(&found);
+}
+
+Test(layout, a_stored_layout_of_a_series_without_a_table_is_upgraded_from_the_series_before)
 {
     struct layout layout = vm_layout("3.4.8");
-    g_autofree char *text = edited("3.4.8", "type_mask", "31.0");
-    cr_expect(reads_as(text, strlen(text), &layout));
+    layout.version = (struct ruby_version){3, 5, 0};
+    cr_expect(upgrade_restores(&layout));
+}
+
+Test(layout, a_file_stored_before_the_added_fields_opens_as_the_table_of_its_release)
+{
+    struct layout stored;
+    struct layout table;
+    cr_assert(layout_from_file("tests/integration/released/layout-1-ruby-4.0.6-x86_64.json", &stored, NULL));
+    cr_assert(layout_from_file("layouts/x86_64/4.0.6.json", &table, NULL));
+    cr_expect(same_layout(&stored, &table));
+}
+
+Test(layout, a_series_field_holds_from_its_first_series_to_its_last)
+{
+    cr_expect_not(vm_layout("2.5.9").fields.pc_lags);
+    cr_expect(vm_layout("2.6.0").fields.pc_lags && vm_layout("3.0.0").fields.pc_lags);
+    cr_expect(vm_layout("3.2.11").fields.pc_lags);
+    cr_expect_not(vm_layout("3.3.0").fields.pc_lags);
+    cr_expect(vm_layout("2.5.0").fields.pushes_early && vm_layout("4.0.6").fields.hides_builtins);
+    cr_expect_not(vm_layout("3.0.0").fields.pushes_early || vm_layout("3.4.9").fields.hides_builtins);
 }
 
 Test(layout, each_refusal_names_its_cause)
@@ -164,7 +203,6 @@ Test(layout, each_refusal_names_its_cause)
         {"3.4.8", "frame_pc", "0.5", "frame_pc must be a whole number"},
         {"3.4.8", "frame_pc", "\"0\"", "frame_pc must be a whole number"},
         {"3.4.8", "frame_pc", "4294967296", "frame_pc must be a whole number"},
-        {"3.4.8", "FRAME_PC", "8", "frame_pc is there twice"},
         {"3.4.8", "id_scope_shift", "64", "must be under 64"},
         {"3.4.8", "body_label", "99999", "body_label is 99999"},
         {"3.4.8", "method_owner", "40", "method_owner is 40"},
@@ -201,7 +239,7 @@ Test(layout, a_missing_required_field_is_named)
 {
     for (size_t index = 0; index < LAYOUT_FIELD_COUNT; index++) {
         const struct layout_field *field = layout_field(index);
-        if (!field->required)
+        if (field->need != FIELD_REQUIRED)
             continue;
         struct layout layout = vm_layout("3.4.8");
         GError *error = NULL;

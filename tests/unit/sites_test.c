@@ -93,7 +93,7 @@ Test(sites, a_compaction_ends_where_it_is_counted_by_a_whole_instruction)
 Test(sites, before_ractors_a_compaction_ends_by_clearing_the_constant_cache)
 {
     g_autoptr(RubyBinary) binary = mock_allocator();
-    binary->build.layout.vm_ractors = LAYOUT_ABSENT;
+    layout_set_series_fields(&binary->build.layout, (struct ruby_version){2, 7, 8});
     expect_sites(binary, SITE_COMPACTED, (struct expected[]){{"rb_clear_constant_cache", 0}, {0}});
 }
 

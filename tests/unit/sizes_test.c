@@ -26,8 +26,7 @@ TestSuite(sizes, .timeout = TEST_TIMEOUT_SECONDS);
 
 static uint64_t owned(const struct vm *vm, uint64_t object)
 {
-    g_autoptr(RubyReader) reader = ruby_reader_new(&vm->build, VM_BIAS, &vm->memory, NULL, NULL);
-    struct walk *walk = ruby_reader_walk(reader);
+    g_autoptr(Walk) walk = walker_new(&vm->build, VM_BIAS, &vm->memory);
     cr_assert(walk_open(walk));
     uint64_t bytes = walk_owned_bytes(walk, object);
     return walk->faults ? UNREADABLE : bytes;

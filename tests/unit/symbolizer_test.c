@@ -141,7 +141,7 @@ Test(symbolizer, a_method_built_into_ruby_4_hides_what_it_is_made_of)
     learn_frame(BUILTIN, "tap", "<internal:kernel>", 0, 0);
     expect_text(STACK(false, CORE, BUILTIN, METHOD),
                 "each <internal:kernel>:14; tap <internal:kernel>:14; run app.rb:10");
-    ruby_process_binary(own_process())->version.major = 4;
+    layout_set_series_fields(&ruby_process_binary(own_process())->build.layout, (struct ruby_version){4, 0, 0});
     learn_frame(BUILTIN, "tap", "<internal:kernel>", 0, 0);
     expect_text(STACK(false, CORE, BUILTIN, METHOD), "tap app.rb:10; run app.rb:10");
 }

@@ -359,7 +359,7 @@ ON_EVERY_RELEASE(each_of_many_threads_is_found_by_its_native_thread)
     for (size_t index = 0; index < G_N_ELEMENTS(threads); index++)
         threads[index] = vm_thread(vm, NULL, 0, 0);
     cr_assert(walk_open(observer->walk));
-    g_autoptr(GArray) listed = ruby_reader_threads(observer->reader);
+    g_autoptr(GArray) listed = walker_threads(observer->walk);
     cr_assert_eq(listed->len, G_N_ELEMENTS(threads) + 1);
     for (size_t index = 0; index < G_N_ELEMENTS(threads); index += 23) {
         cr_expect_eq(g_array_index(listed, uint64_t, index + 1), threads[index].address);
@@ -386,7 +386,7 @@ ON_EVERY_RELEASE(cyclic_lists_of_threads_and_ractors_end)
         vm_put(vm, vm->ractor + LAYOUT->ractor_node, vm->ractor + LAYOUT->ractor_node);
     cr_assert(walk_open(observer->walk));
     cr_expect_not(walk_find_thread(observer->walk, 1, 0));
-    g_autoptr(GArray) listed = ruby_reader_threads(observer->reader);
+    g_autoptr(GArray) listed = walker_threads(observer->walk);
     cr_expect_leq(listed->len, WALK_MAX_THREADS);
     cr_expect_lt(vm->reads, UINT64_C(10) * WALK_MAX_THREADS);
 }

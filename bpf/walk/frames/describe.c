@@ -14,18 +14,10 @@ enum climb {
     CLIMB_DONE
 };
 
-int walk_describe_place(walk_ref ref);
-int walk_copy_name(walk_ref ref, uint64_t string, uint32_t slot);
-int walk_describe_c_method(walk_ref ref);
-int walk_climb_scope(walk_ref ref);
-int walk_describe_label(walk_ref ref);
-
 /* A string may share the bytes in another's slot, and those are cleared when that one moves. No name ends with NUL. */
-WALK_STEP int walk_copy_name(walk_ref ref, uint64_t string, uint32_t slot)
+WALK_LOCAL_STEP int walk_copy_name(walk_ref ref, uint64_t string, uint32_t slot)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     uint32_t start = walk->description.byte_count;
     if (!walk_copy_string(ref, follow_move(walk, string), slot))
         return 0;
@@ -38,9 +30,7 @@ WALK_STEP int walk_copy_name(walk_ref ref, uint64_t string, uint32_t slot)
 
 WALK_STEP int walk_load_body(walk_ref ref, uint64_t iseq)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
 
     uint8_t *copy = walk->body_copy;
@@ -53,11 +43,9 @@ WALK_STEP int walk_load_body(walk_ref ref, uint64_t iseq)
 }
 
 /* The file and first line of the loaded body. */
-WALK_STEP int walk_describe_place(walk_ref ref)
+WALK_LOCAL_STEP int walk_describe_place(walk_ref ref)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
 
     walk->description.first_line = layout->body_first_line_size == FIXNUM_BYTES
@@ -74,9 +62,7 @@ WALK_STEP int walk_describe_place(walk_ref ref)
 
 WALK_STEP int walk_describe_owner(walk_ref ref)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
 
     uint64_t owner = follow_move(walk, walk->method.owner);
@@ -92,28 +78,26 @@ WALK_STEP int walk_describe_owner(walk_ref ref)
     return !path || walk_copy_name(ref, path, TEXT_OWNER);
 }
 
-WALK_STEP int walk_describe_c_method(walk_ref ref)
+WALK_LOCAL_STEP int walk_describe_c_method(walk_ref ref)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk || !walk->frame.method_entry)
+    struct walk *walk = step_walk(ref);
+    if (!walk->frame.method_entry)
         return 0;
     const struct ruby_layout *layout = &walk->build.layout;
 
     walk->description.flags |= FRAME_C_METHOD;
     walk->description.address = walk->method.function;
 
-    /* An operator's ID is its serial number; any other has its scope in the low bits. */
+    /* An operator's ID is its serial number. */
     uint64_t id = walk->method.id;
-    uint64_t serial = id > layout->id_last_operator ? id >> (layout->id_scope_shift % 64) : id;
+    uint64_t serial = id > layout->id_last_operator ? serial_of_id(layout, id) : id;
     return walk_copy_name(ref, walk_symbol_name(ref, serial), TEXT_NAME);
 }
 
 /* One step from the loaded body toward the scope that gives it its name. */
-WALK_STEP int walk_climb_scope(walk_ref ref)
+WALK_LOCAL_STEP int walk_climb_scope(walk_ref ref)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return CLIMB_FAILED;
+    struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
 
     uint32_t type = body_int(walk, layout->body_type);
@@ -133,11 +117,9 @@ WALK_STEP int walk_climb_scope(walk_ref ref)
     return walk_load_body(ref, parent) ? CLIMB_ON : CLIMB_FAILED;
 }
 
-WALK_STEP int walk_describe_label(walk_ref ref)
+WALK_LOCAL_STEP int walk_describe_label(walk_ref ref)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
 
     int climb = CLIMB_ON;
@@ -179,9 +161,7 @@ WALK_INLINE uint64_t lifetime(struct walk *walk)
 
 WALK_STEP uint64_t walk_describe_frame(walk_ref ref)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
 
     walk_begin_description(ref, RECORD_FRAME);
     walk->in_eval = 0;
@@ -202,9 +182,7 @@ WALK_STEP uint64_t walk_describe_frame(walk_ref ref)
 
 WALK_STEP int walk_describe_block(walk_ref ref, uint64_t proc)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
 
     /* In a thread started from C the same word holds a function, which is no T_DATA object. */

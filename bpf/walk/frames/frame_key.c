@@ -15,9 +15,7 @@ WALK_INLINE bool look_behind(struct walk *walk, uint64_t candidate)
 /* One step of the search for the method entry, as rb_vm_frame_method_entry makes it. */
 WALK_STEP uint64_t walk_search_environment(walk_ref ref)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return KEY_UNKNOWN;
+    struct walk *walk = step_walk(ref);
 
     uint64_t candidate = walk->environment.method_entry;
     if (!candidate && !(walk->environment.flags & walk->build.layout.env_local))

@@ -15,8 +15,6 @@ enum {
     MANY_LINES = 3,
 };
 
-uint64_t walk_line_rank(walk_ref ref, uint64_t pc);
-
 WALK_INLINE uint64_t low_bits(uint64_t value, uint32_t count)
 {
     return value & ((1ULL << count) - 1);
@@ -60,11 +58,9 @@ WALK_INLINE uint64_t rank_by_search(struct walk *walk, uint64_t position, uint64
 }
 
 /* Gives 0 for a pc that is not in the iseq. JIT code leaves a frame's pc as some earlier frame had it. */
-WALK_STEP uint64_t walk_line_rank(walk_ref ref, uint64_t pc)
+WALK_LOCAL_STEP uint64_t walk_line_rank(walk_ref ref, uint64_t pc)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
 
     uint64_t position = (pc - body_word(walk, layout->body_code)) / WORD;
@@ -92,16 +88,13 @@ WALK_INLINE int line_of_rank(struct walk *walk, uint64_t rank)
 
 WALK_STEP int walk_line(walk_ref ref, uint64_t pc)
 {
-    struct walk *walk = walk_of(ref);
-    return walk ? line_of_rank(walk, walk_line_rank(ref, pc)) : 0;
+    return line_of_rank(step_walk(ref), walk_line_rank(ref, pc));
 }
 
 /* Going backward is the jump from a loop's condition to its body, which comes after code on the condition's line. */
 WALK_STEP int walk_count_lines(walk_ref ref, uint64_t first_pc, uint64_t last_pc)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return MANY_LINES;
+    struct walk *walk = step_walk(ref);
     uint64_t rank = walk_line_rank(ref, first_pc), last_rank = walk_line_rank(ref, last_pc);
     int first = line_of_rank(walk, rank), last = line_of_rank(walk, last_rank);
 

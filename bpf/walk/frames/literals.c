@@ -5,12 +5,6 @@
  * instructions, but those that make a literal are known by their operand: the object to copy, or a length of 0. */
 #include "walk/reading.h"
 
-/* No type shows this habit. It came with the index of lines, and went when classes got a field for their name. */
-WALK_INLINE bool pc_may_lag(const struct ruby_layout *layout)
-{
-    return layout_has(layout->body_line_index) && !layout_has(layout->class_path);
-}
-
 /* After an instruction without operands comes the address of another's code, which may look like any flags. */
 WALK_INLINE bool is_literal(struct walk *walk, uint64_t operand)
 {
@@ -22,8 +16,8 @@ WALK_INLINE bool is_literal(struct walk *walk, uint64_t operand)
 
 WALK_STEP int walk_enter_literal(walk_ref ref)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk || !pc_may_lag(&walk->build.layout))
+    struct walk *walk = step_walk(ref);
+    if (!walk->build.layout.pc_lags)
         return 0;
     const struct ruby_layout *layout = &walk->build.layout;
 

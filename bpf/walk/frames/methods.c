@@ -11,9 +11,7 @@ enum {
 
 WALK_STEP int walk_load_method(walk_ref ref, uint64_t method_entry)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
     struct method *method = &walk->method;
     uint8_t *copy = walk->body_copy;

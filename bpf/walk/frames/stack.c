@@ -16,9 +16,6 @@ enum {
 
 #define MAX_STACK_WORDS (1ULL << 32)
 
-int walk_run_of_frames(walk_ref ref);
-int walk_some_frames(walk_ref ref);
-
 WALK_INLINE void push_key(struct walk *walk, uint64_t key)
 {
     uint64_t count = walk->sample.key_count;
@@ -171,12 +168,12 @@ WALK_INLINE bool advance(struct walk *walk)
 }
 
 /* Takes a run of recent frames, and the frame after them. Gives 0 at the root, or where the frames cannot be read. */
-WALK_STEP int walk_run_of_frames(walk_ref ref)
+WALK_LOCAL_STEP int walk_run_of_frames(walk_ref ref)
 {
-    struct walk *walk = walk_of(ref);
+    struct walk *walk = step_walk(ref);
     /* Once a description has found no room the sample is lost. Each further frame would be described in vain, and again
      * at every tick, for as long as the ring stays full. */
-    if (!walk || walk->next_frame >= walk->end_frame || walk->dropped)
+    if (walk->next_frame >= walk->end_frame || walk->dropped)
         return 0;
     if (walk->next_frame >= walk->chunk_end) {
         skip_to_root(walk);
@@ -193,7 +190,7 @@ WALK_STEP int walk_run_of_frames(walk_ref ref)
     return 1;
 }
 
-WALK_STEP int walk_some_frames(walk_ref ref)
+WALK_LOCAL_STEP int walk_some_frames(walk_ref ref)
 {
     for (uint32_t run = 0; run < RUNS_A_CALL; run++)
         if (!walk_run_of_frames(ref))
@@ -225,9 +222,7 @@ WALK_INLINE bool find_frames(struct walk *walk)
 
 WALK_STEP int walk_stack(walk_ref ref)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
 
     walk->sample.key_count = walk->failures = walk->reads = 0;
     walk->window_start = walk->window_end = walk->chunk_end = walk->top.iseq = 0;
@@ -244,8 +239,8 @@ WALK_STEP int walk_stack(walk_ref ref)
 
 WALK_STEP int walk_move_top_frame(walk_ref ref, uint64_t pc)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk || !walk->top.iseq || pc == walk->top.pc)
+    struct walk *walk = step_walk(ref);
+    if (!walk->top.iseq || pc == walk->top.pc)
         return 0;
     walk->frame = walk->top;
     walk->frame.pc = pc;

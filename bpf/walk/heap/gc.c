@@ -3,9 +3,7 @@
 
 WALK_STEP int walk_note_gc(walk_ref ref)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
     struct gc_facts *gc = &walk->sample.gc;
 
@@ -22,8 +20,8 @@ WALK_STEP int walk_note_gc(walk_ref ref)
 
 WALK_STEP int walk_note_collecting(walk_ref ref)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk || !gc_flag(walk, walk->build.layout.gc_running) || !walk_holds_gvl(ref))
+    struct walk *walk = step_walk(ref);
+    if (!gc_flag(walk, walk->build.layout.gc_running) || !walk_holds_gvl(ref))
         return 0;
     const struct ruby_layout *layout = &walk->build.layout;
 

@@ -8,9 +8,7 @@ enum {
 
 WALK_STEP int walk_count_collections(walk_ref ref)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
 
     /* The VM counts a collection as it starts, a moment before it enters the marking mode. */
@@ -26,9 +24,7 @@ WALK_STEP int walk_count_collections(walk_ref ref)
 
 WALK_STEP uint64_t walk_pool_allocations(walk_ref ref, uint64_t pool)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
     if (layout_has(layout->gc_allocated))
         return peek(walk, walk->objspace + layout->gc_allocated);
@@ -38,16 +34,14 @@ WALK_STEP uint64_t walk_pool_allocations(walk_ref ref, uint64_t pool)
         return count;
 
     /* Each Ractor adds its own count to the pool's in batches. Those of the others show a little late. */
-    uint64_t ractor = peek(walk, peek(walk, walk->vm + layout->vm_main_thread) + layout->thread_ractor);
+    uint64_t ractor = peek(walk, main_thread_of(walk) + layout->thread_ractor);
     uint64_t caches = peek(walk, ractor + layout->ractor_cache) + layout->cache_pools;
     return count + peek(walk, caches + pool * layout->cache_pool_size + layout->cache_uncounted);
 }
 
 WALK_STEP int walk_count_objects(walk_ref ref)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
 
     walk->faults = 0;
@@ -67,9 +61,7 @@ WALK_STEP int walk_count_objects(walk_ref ref)
 /* As Object#class would give it, or 0. */
 WALK_STEP uint64_t walk_real_class(walk_ref ref, uint64_t class)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
 
     uint64_t super =
@@ -87,9 +79,7 @@ WALK_STEP uint64_t walk_real_class(walk_ref ref, uint64_t class)
 
 WALK_STEP uint64_t walk_class_key(walk_ref ref, uint64_t object)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return KEY_NONE;
+    struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
 
     /* The second word of these is no class of theirs. */
@@ -118,15 +108,13 @@ WALK_STEP uint64_t walk_class_key(walk_ref ref, uint64_t object)
 
 WALK_STEP uint32_t walk_object_type(walk_ref ref, uint64_t object)
 {
-    struct walk *walk = walk_of(ref);
-    return walk ? (uint32_t)(flags_of(walk, object) & walk->build.layout.type_mask) : 0;
+    struct walk *walk = step_walk(ref);
+    return (uint32_t)(flags_of(walk, object) & walk->build.layout.type_mask);
 }
 
 WALK_STEP uint64_t walk_object_bytes(walk_ref ref, uint64_t object)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     walk->faults = 0;
     uint64_t bytes = walk_owned_bytes(ref, object) + slot_bytes_in(walk, page_of(walk, object));
     return walk->faults ? 0 : bytes < UINT32_MAX ? bytes : UINT32_MAX;

@@ -4,17 +4,8 @@
 #include "walk/objects/slot.h"
 #include "walk/objects/tables.h"
 
-uint64_t walk_table_bytes(walk_ref ref, uint64_t table);
-uint64_t walk_shape_capacity(walk_ref ref, uint32_t shape_id);
-
-/* These flags are macros in Ruby, so not in DWARF. Each is the number of an FL_USER bit. */
 enum {
-    STRING_NO_FREE = 18,
-    ARRAY_SHARED_ROOT = 5,
-    ARRAY_SHARED_ROOT_MOVED = 12, /* where the length of an embedded array has grown over the first */
-};
-
-enum {
+    STRING_NO_FREE = 18,  /* STR_NOFREE, a macro, is this FL_USER bit in every Ruby */
     MAX_COUNT_POWER = 40, /* no process has more of anything than 2 to this power */
 };
 
@@ -27,15 +18,11 @@ WALK_INLINE uint64_t times(struct walk *walk, uint64_t count, uint32_t size)
     return 0;
 }
 
-WALK_INLINE uint64_t user_flag(const struct ruby_layout *layout, uint32_t number)
-{
-    return (uint64_t)1 << ((layout->flag_user_shift + number) % 64);
-}
-
 WALK_INLINE uint64_t string_bytes(struct walk *walk, const struct object_copy *copy, uint64_t flags)
 {
     const struct ruby_layout *layout = &walk->build.layout;
-    if (!(flags & layout->string_on_heap) || (flags & (layout->flag_shared | user_flag(layout, STRING_NO_FREE))))
+    if (!(flags & layout->string_on_heap) || (flags & layout->flag_shared) ||
+        (user_bits(layout, flags, STRING_NO_FREE) & 1))
         return 0;
     /* The terminator counts as one byte, though UTF-16 and UTF-32 have wider ones. */
     return times(walk, object_word(copy, layout->string_capacity) + 1, 1);
@@ -46,19 +33,15 @@ WALK_INLINE uint64_t array_bytes(struct walk *walk, const struct object_copy *co
     const struct ruby_layout *layout = &walk->build.layout;
     if (flags & (layout->array_is_embedded | layout->flag_shared))
         return 0;
-    uint64_t root = user_flag(layout, ARRAY_SHARED_ROOT);
-    if (root & layout->array_length_mask)
-        root = user_flag(layout, ARRAY_SHARED_ROOT_MOVED);
+    bool is_root = user_bits(layout, flags, layout->array_root_is_user12 ? 12 : 5) & 1;
     /* In place of its capacity, a root counts the arrays that share it. */
-    return times(walk, object_word(copy, flags & root ? layout->array_length : layout->array_capacity), WORD);
+    return times(walk, object_word(copy, is_root ? layout->array_length : layout->array_capacity), WORD);
 }
 
 /* The entries and the bins of an st_table. */
-WALK_STEP uint64_t walk_table_bytes(walk_ref ref, uint64_t table)
+WALK_LOCAL_STEP uint64_t walk_table_bytes(walk_ref ref, uint64_t table)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
 
     uint64_t powers = table_powers(walk, table);
@@ -83,18 +66,15 @@ WALK_INLINE uint64_t hash_bytes(walk_ref ref, struct walk *walk, const struct ob
         return is_small ? 0 : walk_table_bytes(ref, hash + layout->hash_size);
 
     uint64_t table = object_word(copy, layout->hash_table);
-    /* The Ruby whose small tables have no hints counts one even before it is allocated. */
     if (is_small)
-        return table || !layout_has(layout->hash_hints) ? layout->hash_small_size : 0;
+        return table || layout->counts_absent_ar_table ? layout->hash_small_size : 0;
     return table ? layout->table_size + walk_table_bytes(ref, table) : 0;
 }
 
 /* 0 if the shapes were not found. */
-WALK_STEP uint64_t walk_shape_capacity(walk_ref ref, uint32_t shape_id)
+WALK_LOCAL_STEP uint64_t walk_shape_capacity(walk_ref ref, uint32_t shape_id)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
     uint64_t list = shape_list(walk);
     return list ? peek_field_count(walk,
@@ -130,9 +110,7 @@ WALK_INLINE uint64_t object_bytes(walk_ref ref, struct walk *walk, const struct 
 
 WALK_STEP uint64_t walk_owned_bytes(walk_ref ref, uint64_t object)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
     /* A stored layout may be older than these fields. */
     if (!layout_has(layout->table_size))

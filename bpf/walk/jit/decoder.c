@@ -8,8 +8,6 @@ enum {
     SMALLEST_PAGE = 4096,
 };
 
-int walk_jit_decode(walk_ref ref);
-
 /* Code that has not been written yet is not mapped, so the copy may have to end with the page. */
 WALK_INLINE bool copy_code(struct walk *walk, struct jit_cursor *cursor)
 {
@@ -19,11 +17,9 @@ WALK_INLINE bool copy_code(struct walk *walk, struct jit_cursor *cursor)
     return read_at_most(walk, start, cursor->copy, SMALLEST_PAGE - start % SMALLEST_PAGE, WALK_JIT_CODE_BYTES);
 }
 
-WALK_STEP int walk_jit_decode(walk_ref ref)
+WALK_LOCAL_STEP int walk_jit_decode(walk_ref ref)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return JIT_END;
+    struct walk *walk = step_walk(ref);
     struct jit_cursor *cursor = &walk->jit.cursor;
     if (cursor->address >= cursor->limit)
         return JIT_END;
@@ -35,9 +31,7 @@ WALK_STEP int walk_jit_decode(walk_ref ref)
 
 WALK_STEP int walk_jit_advance(walk_ref ref)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return JIT_END;
+    struct walk *walk = step_walk(ref);
     struct jit_cursor *cursor = &walk->jit.cursor;
 
     for (uint32_t step = 0; step < MAX_PLAIN_INSTRUCTIONS; step++) {

@@ -25,15 +25,6 @@ enum {
     FIRST_POSITION = 2,  /* 0 and 1 are also tags and padding */
 };
 
-int walk_jit_note(walk_ref ref, uint32_t side, uint32_t kind, uint64_t distance);
-int walk_jit_list_events(walk_ref ref, uint64_t start, uint64_t end);
-int walk_jit_look_behind(walk_ref ref, uint64_t address);
-int walk_jit_step_ahead(walk_ref ref);
-uint64_t walk_jit_stub_pc(walk_ref ref, uint64_t record);
-int walk_jit_use_stub(walk_ref ref, uint32_t side);
-uint64_t walk_jit_find_way_back(walk_ref ref, uint64_t address, uint64_t reach);
-uint64_t walk_jit_choose(walk_ref ref, uint32_t is_call);
-
 WALK_INLINE struct jit_mark *mark_at(struct walk *walk, uint64_t side)
 {
     OPAQUE(side);
@@ -82,11 +73,9 @@ WALK_INLINE bool follow_guard(walk_ref ref, struct walk *walk, struct jit_mark *
 }
 
 /* Takes in the next event away from the address, whose operand is the cursor's. Gives whether to stop. */
-WALK_STEP int walk_jit_note(walk_ref ref, uint32_t side, uint32_t kind, uint64_t distance)
+WALK_LOCAL_STEP int walk_jit_note(walk_ref ref, uint32_t side, uint32_t kind, uint64_t distance)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 1;
+    struct walk *walk = step_walk(ref);
     struct jit_mark *mark = mark_at(walk, side);
     uint64_t operand = walk->jit.cursor.operand;
 
@@ -106,11 +95,9 @@ WALK_STEP int walk_jit_note(walk_ref ref, uint32_t side, uint32_t kind, uint64_t
 }
 
 /* Keeps the last events before `end`, and gives whether an instruction ends there. */
-WALK_STEP int walk_jit_list_events(walk_ref ref, uint64_t start, uint64_t end)
+WALK_LOCAL_STEP int walk_jit_list_events(walk_ref ref, uint64_t start, uint64_t end)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     struct jit_search *jit = &walk->jit;
 
     seek(walk, start, end);
@@ -128,11 +115,9 @@ WALK_STEP int walk_jit_list_events(walk_ref ref, uint64_t start, uint64_t end)
 }
 
 /* Gives whether the address directly follows a call. */
-WALK_STEP int walk_jit_look_behind(walk_ref ref, uint64_t address)
+WALK_LOCAL_STEP int walk_jit_look_behind(walk_ref ref, uint64_t address)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     struct jit_search *jit = &walk->jit;
 
     int listed = 0;
@@ -154,11 +139,9 @@ WALK_STEP int walk_jit_look_behind(walk_ref ref, uint64_t address)
 }
 
 /* Takes in the next event ahead, and gives whether to stop. At the end of a loop it goes round again. */
-WALK_STEP int walk_jit_step_ahead(walk_ref ref)
+WALK_LOCAL_STEP int walk_jit_step_ahead(walk_ref ref)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 1;
+    struct walk *walk = step_walk(ref);
     struct jit_search *jit = &walk->jit;
 
     seek(walk, jit->ahead, UINT64_MAX);
@@ -172,10 +155,10 @@ WALK_STEP int walk_jit_step_ahead(walk_ref ref)
 
 /* Rust chooses the layout of YJIT's records anew in each build, so they are read by their content: the word that is
  * the iseq, and after it a number that is a position between the two marks. Gives 0 unless all such are on one line. */
-WALK_STEP uint64_t walk_jit_stub_pc(walk_ref ref, uint64_t record)
+WALK_LOCAL_STEP uint64_t walk_jit_stub_pc(walk_ref ref, uint64_t record)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk || !is_pointer(record))
+    struct walk *walk = step_walk(ref);
+    if (!is_pointer(record))
         return 0;
     struct jit_search *jit = &walk->jit;
     const struct ruby_layout *layout = &walk->build.layout;
@@ -214,11 +197,11 @@ WALK_STEP uint64_t walk_jit_stub_pc(walk_ref ref, uint64_t record)
 
 /* Moves a mark in to the nearest stub. Ruby 3.1 has the position in the branch's record. Since 3.2 that points to a
  * target, which is a tag and a pointer to the record of the stub. */
-WALK_STEP int walk_jit_use_stub(walk_ref ref, uint32_t side)
+WALK_LOCAL_STEP int walk_jit_use_stub(walk_ref ref, uint32_t side)
 {
-    struct walk *walk = walk_of(ref);
-    struct jit_mark *mark = walk ? mark_at(walk, side) : NULL;
-    if (!mark || !mark->stub)
+    struct walk *walk = step_walk(ref);
+    struct jit_mark *mark = mark_at(walk, side);
+    if (!mark->stub)
         return 0;
 
     uint64_t pc = walk_jit_stub_pc(ref, mark->stub);
@@ -236,11 +219,9 @@ WALK_STEP int walk_jit_use_stub(walk_ref ref, uint32_t side)
 
 /* In a loop, code is also reached from after it. Follows the code from `address` to a branch that leads to at most
  * `reach` bytes before that, and gives where that branch starts, or 0. */
-WALK_STEP uint64_t walk_jit_find_way_back(walk_ref ref, uint64_t address, uint64_t reach)
+WALK_LOCAL_STEP uint64_t walk_jit_find_way_back(walk_ref ref, uint64_t address, uint64_t reach)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     struct jit_cursor *cursor = &walk->jit.cursor;
 
     seek(walk, address, UINT64_MAX);
@@ -268,11 +249,9 @@ WALK_INLINE bool is_call_of(walk_ref ref, const struct jit_mark *behind, const s
     return ahead->pc == next || walk_line(ref, behind->pc) == walk_line(ref, next);
 }
 
-WALK_STEP uint64_t walk_jit_choose(walk_ref ref, uint32_t is_call)
+WALK_LOCAL_STEP uint64_t walk_jit_choose(walk_ref ref, uint32_t is_call)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return JIT_NO_LINE;
+    struct walk *walk = step_walk(ref);
     const struct jit_mark *behind = &walk->jit.marks[JIT_BEHIND], *ahead = &walk->jit.marks[JIT_AHEAD];
 
     if (behind->pc && (behind->distance == 0 || (is_call && is_call_of(ref, behind, ahead))))
@@ -326,9 +305,9 @@ WALK_INLINE uint64_t resolve(walk_ref ref, struct walk *walk, uint64_t address)
 /* A JIT frees code and reuses its memory, so the key covers the code too. */
 WALK_STEP uint64_t walk_jit_pc(walk_ref ref, uint64_t address)
 {
-    struct walk *walk = walk_of(ref);
+    struct walk *walk = step_walk(ref);
     uint64_t code[2];
-    if (!walk || !read_into(walk, address - WORD, code, sizeof(code)))
+    if (!read_into(walk, address - WORD, code, sizeof(code)))
         return JIT_NO_MARKS;
 
     uint64_t key = mix(mix(frame_key(walk, walk->top.iseq, address, walk->old_epoch), code[0]), code[1]);

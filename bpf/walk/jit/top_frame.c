@@ -19,13 +19,11 @@ enum {
 
 #define REACH_BYTES (1ULL << 32)
 
-int walk_jit_is_return_address(walk_ref ref, uint64_t word);
-
 /* The JITs put their code within a direct call's reach of Ruby's. */
-WALK_STEP int walk_jit_is_return_address(walk_ref ref, uint64_t word)
+WALK_LOCAL_STEP int walk_jit_is_return_address(walk_ref ref, uint64_t word)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk || word < NULL_PAGE_END || walk_in_binary(walk, word) ||
+    struct walk *walk = step_walk(ref);
+    if (word < NULL_PAGE_END || walk_in_binary(walk, word) ||
         word - (walk->bias + walk->build.globals.constant_start) + REACH_BYTES >= 2 * REACH_BYTES)
         return 0;
     uint64_t before = peek(walk, word - WORD);
@@ -70,8 +68,8 @@ WALK_INLINE bool search_is_due(struct jit_use *use)
 
 WALK_STEP int walk_place_jit_frame(walk_ref ref, uint64_t sp)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk || !walk->top.iseq)
+    struct walk *walk = step_walk(ref);
+    if (!walk->top.iseq)
         return 0;
     const struct interruption *at = &walk->sample.interruption;
     struct jit_use *use = use_of_process(walk);

@@ -1,69 +1,16 @@
 /* The names of classes and modules. Ruby has kept them in three places: a hidden instance variable in a hash table,
  * the same under an object shape, and a member of the class. */
-#include "walk/objects/shapes.h"
-#include "walk/objects/tables.h"
+#include "walk/objects/ivars.h"
 
 enum {
-    MAX_CLASS_IVARS = 2048,
-    IVARS_A_BATCH = 32,
-    SEARCH_ON = 1, /* no string or class has this address */
+    MAX_CLASS_IVARS = 2048
 };
-
-uint64_t walk_ivar_in_table(walk_ref ref, uint64_t table, uint64_t serial);
-uint64_t walk_ivar_by_shape(walk_ref ref, uint64_t values, uint64_t serial);
 
 WALK_INLINE uint64_t extension_of(struct walk *walk, uint64_t class)
 {
     const struct ruby_layout *layout = &walk->build.layout;
     return layout_has(layout->class_ext_pointer) ? peek(walk, class + layout->class_ext_pointer)
                                                  : class + layout->class_size;
-}
-
-WALK_INLINE bool is_symbol(const struct ruby_layout *layout, uint64_t id, uint64_t serial)
-{
-    return id >> (layout->id_scope_shift % 64) == serial;
-}
-
-/* Each of these two searches on from `cursor`, and gives the value, 0 if there is none, or SEARCH_ON. */
-
-WALK_STEP uint64_t walk_ivar_in_table(walk_ref ref, uint64_t table, uint64_t serial)
-{
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
-    const struct ruby_layout *layout = &walk->build.layout;
-
-    uint64_t entries = peek(walk, table + layout->table_entries);
-    uint64_t bound = peek(walk, table + layout->table_bound);
-    for (uint32_t step = 0; step < IVARS_A_BATCH; step++) {
-        uint64_t entry = entries + walk->cursor * layout->table_entry_size;
-        if (walk->cursor++ >= bound || walk->faults)
-            return 0;
-        if (is_symbol(layout, peek(walk, entry + layout->table_entry_key), serial))
-            return peek(walk, entry + layout->table_entry_hash) == DELETED_ENTRY_HASH
-                       ? 0
-                       : peek(walk, entry + layout->table_entry_value);
-    }
-    return SEARCH_ON;
-}
-
-WALK_STEP uint64_t walk_ivar_by_shape(walk_ref ref, uint64_t values, uint64_t serial)
-{
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
-    const struct ruby_layout *layout = &walk->build.layout;
-
-    uint64_t shapes = peek(walk, walk->vm + layout->vm_shapes);
-    for (uint32_t step = 0; step < IVARS_A_BATCH; step++) {
-        uint64_t shape = shapes + walk->cursor * layout->shape_size;
-        if (walk->cursor == NO_SHAPE || walk->faults)
-            return 0;
-        if (is_symbol(layout, peek(walk, shape + layout->shape_name), serial))
-            return peek(walk, values + ((uint64_t)peek32(walk, shape + layout->shape_next_index) - 1) * WORD);
-        walk->cursor = peek32(walk, shape + layout->shape_parent);
-    }
-    return SEARCH_ON;
 }
 
 WALK_INLINE uint64_t hidden_ivar(walk_ref ref, struct walk *walk, uint64_t class, uint32_t serial)
@@ -75,14 +22,17 @@ WALK_INLINE uint64_t hidden_ivar(walk_ref ref, struct walk *walk, uint64_t class
     if (!store)
         return 0;
 
-    walk->cursor = in_table ? peek(walk, store + layout->table_start) : peek(walk, class) >> SHAPE_ID_SHIFT;
-    for (uint32_t batch = 0; batch < MAX_CLASS_IVARS / IVARS_A_BATCH; batch++) {
-        uint64_t value = in_table ? walk_ivar_in_table(ref, store, serial) : walk_ivar_by_shape(ref, store, serial);
-        if (value != SEARCH_ON)
-            return value;
-    }
+    if (in_table)
+        open_table(walk, store);
+    else
+        open_shape(walk, (uint32_t)(peek(walk, class) >> SHAPE_ID_SHIFT));
+    int search = SEARCH_ON;
+    for (uint32_t batch = 0; batch < MAX_CLASS_IVARS / NAMES_A_BATCH && search == SEARCH_ON; batch++)
+        search = walk_seek_name(ref, serial);
+    if (search == SEARCH_FOUND)
+        return in_table ? walk_name_value(ref) : peek(walk, store + walk_name_value(ref) * WORD);
     /* Too many to search is not the same as none. */
-    walk->faults = 1;
+    walk->faults |= search == SEARCH_ON;
     return 0;
 }
 
@@ -102,9 +52,7 @@ WALK_INLINE uint64_t permanent_path(walk_ref ref, struct walk *walk, uint64_t cl
 
 WALK_STEP uint64_t walk_class_path(walk_ref ref, uint64_t class)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     uint64_t path = permanent_path(ref, walk, class);
     check_in_place(walk, class);
     return path;
@@ -112,9 +60,7 @@ WALK_STEP uint64_t walk_class_path(walk_ref ref, uint64_t class)
 
 WALK_STEP uint64_t walk_attached_object(walk_ref ref, uint64_t singleton_class)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
 
     uint64_t object = layout_has(layout->class_attached)

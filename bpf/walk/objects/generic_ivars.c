@@ -10,19 +10,15 @@ enum {
     PERTURBING_SHIFT = 11,
 };
 
-uint64_t walk_value_in_entry(walk_ref ref, uint64_t table, uint64_t index, uint64_t key);
-
 WALK_INLINE uint64_t address_hash(uint64_t address)
 {
     return (address >> 11 | address << 3) ^ address >> 3;
 }
 
 /* 0 if the entry is another key's. */
-WALK_STEP uint64_t walk_value_in_entry(walk_ref ref, uint64_t table, uint64_t index, uint64_t key)
+WALK_LOCAL_STEP uint64_t walk_value_in_entry(walk_ref ref, uint64_t table, uint64_t index, uint64_t key)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
     uint64_t entry = peek(walk, table + layout->table_entries) + index * layout->table_entry_size;
     bool found = index < peek(walk, table + layout->table_bound) &&
@@ -33,8 +29,8 @@ WALK_STEP uint64_t walk_value_in_entry(walk_ref ref, uint64_t table, uint64_t in
 
 WALK_STEP uint64_t walk_generic_ivars(walk_ref ref, uint64_t object)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk || !walk->build.globals.generic_ivars)
+    struct walk *walk = step_walk(ref);
+    if (!walk->build.globals.generic_ivars)
         return 0;
     const struct ruby_layout *layout = &walk->build.layout;
 

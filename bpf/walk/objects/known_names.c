@@ -46,9 +46,7 @@ WALK_INLINE bool is_spelled(const struct walk *walk, uint32_t word)
 
 WALK_STEP int walk_word_of_string(walk_ref ref, uint64_t string)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return WORD_UNREAD;
+    struct walk *walk = step_walk(ref);
     if (!copy_padded(ref, walk, RECORD_ENDPOINT, string, SPELLING_WORDS * WORD))
         return walk->faults || walk->description.texts[TEXT_NAME].address ? WORD_UNREAD : WORD_OTHER;
     for (uint32_t word = WORD_OTHER + 1; word < WORD_COUNT; word++)
@@ -60,8 +58,8 @@ WALK_STEP int walk_word_of_string(walk_ref ref, uint64_t string)
 /* A symbol that has been used as a name is never collected, so the answer holds for good. */
 WALK_STEP int walk_word_of_serial(walk_ref ref, uint64_t serial)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk || !serial)
+    struct walk *walk = step_walk(ref);
+    if (!serial)
         return WORD_OTHER;
     uint64_t key = mix(mix(walk->salt, CACHED_WORD), serial);
     uint64_t known = walk_recall(ref, key);

@@ -15,7 +15,7 @@ WALK_INLINE uint64_t shape_list(struct walk *walk)
     if (!globals->shape_tree)
         return 0;
     uint64_t variable = walk->bias + globals->shape_tree;
-    return peek(walk, (globals->shape_tree_indirect ? peek(walk, variable) : variable) + layout->shape_tree_list);
+    return peek(walk, (layout->shape_tree_is_pointer ? peek(walk, variable) : variable) + layout->shape_tree_list);
 }
 
 WALK_INLINE uint64_t shape_index(const struct ruby_layout *layout, uint32_t shape_id)
@@ -38,12 +38,12 @@ WALK_INLINE bool is_complex(const struct ruby_build *build, uint32_t shape_id)
     return build->globals.complex_shape && shape_id == build->globals.complex_shape;
 }
 
-/* Within the series whose VM holds the shapes, that table went from an rb_id_table to an st_table, and no type shows
- * it. But the first starts with a power of two, and the second with two bytes that are not 0. */
+/* Within Ruby 3.2 that table went from an rb_id_table to an st_table, and no type shows it. But the first starts
+ * with a power of two, and the second with two bytes that are not 0. */
 WALK_INLINE bool is_id_table(struct walk *walk, uint64_t table)
 {
     const struct ruby_layout *layout = &walk->build.layout;
-    if (!layout_has(layout->vm_shapes) || !layout_has(layout->id_table_capacity))
+    if (!layout->ivars_in_id_table || !layout_has(layout->id_table_capacity))
         return false;
     uint32_t capacity = peek32(walk, table + layout->id_table_capacity);
     return (capacity & (capacity - 1)) == 0;

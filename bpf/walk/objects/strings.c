@@ -9,9 +9,7 @@ enum {
 
 WALK_STEP uint64_t walk_array_entry(walk_ref ref, uint64_t array, uint64_t index)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
 
     struct object_copy copy;
@@ -30,9 +28,7 @@ WALK_STEP uint64_t walk_array_entry(walk_ref ref, uint64_t array, uint64_t index
 
 WALK_STEP uint64_t walk_symbol_name(walk_ref ref, uint64_t serial)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     uint64_t chunks = peek(walk, walk->bias + walk->build.globals.symbol_table);
     uint64_t chunk = walk_array_entry(ref, chunks, serial / SYMBOLS_A_CHUNK);
     return walk_array_entry(ref, chunk, serial % SYMBOLS_A_CHUNK * WORDS_A_SYMBOL);
@@ -68,9 +64,7 @@ WALK_INLINE int append_text(struct walk *walk, struct text *text, uint64_t addre
 
 WALK_STEP int walk_copy_string(walk_ref ref, uint64_t string, uint32_t slot)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
 
     struct object_copy copy;

@@ -3,6 +3,7 @@
  * The kernel knows a task's thread pointer, and Ruby knows each thread's pthread id, which every libc derives from
  * it. Matching the two works on every Ruby, for threads outside the GVL too, and does not depend on how a build
  * reaches its thread-local variables. The match is remembered and checked again on each use. */
+#include "shared/backoff.h"
 #include "walk/frame_cache.h"
 
 enum {
@@ -14,28 +15,16 @@ enum {
      * that grow with its age. Before Ruby 2.7 a thread may run before its creator has put it on the list. */
     NEWEST_THREADS = 4,
     FULL_SEARCH_INTERVAL_NS = 100 * 1000 * 1000,
-    FULL_SEARCH_SHARE_OF_AGE = 8,
+    SHORT_SEARCH_ITEMS = WALK_MAX_RACTORS * (NEWEST_THREADS + 1),
+    FULL_SEARCH_ITEMS = 2 * WALK_MAX_THREADS, /* so that one full Ractor does not hide the others */
     CACHED_THREAD = 1,
     CACHED_NEXT_SEARCH = 2,
     CACHED_FIRST_SEARCH = 3,
 };
 
-enum search {
-    SEARCH_ENDED,
-    SEARCH_ON,
-    SEARCH_FOUND
-};
-
-int walk_try_thread(walk_ref ref, uint64_t thread);
-int walk_search_batch(walk_ref ref, uint64_t head, uint32_t count);
-int walk_search_list(walk_ref ref, uint64_t head, uint32_t count);
-int walk_search_next_ractor(walk_ref ref, uint32_t threads_each);
-
 WALK_STEP int walk_load_thread(walk_ref ref, uint64_t thread)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
 
     if (!is_pointer(thread) || !read_at_most(walk, thread, walk->thread_copy, layout->thread_size, WALK_STRUCT_BYTES))
@@ -46,98 +35,115 @@ WALK_STEP int walk_load_thread(walk_ref ref, uint64_t thread)
     return thread_word(walk, layout->thread_vm) == walk->vm && thread_status(walk) != layout->status_killed;
 }
 
+WALK_INLINE void open_list(struct walk *walk, uint64_t head)
+{
+    walk->list.head = head;
+    walk->list.next = head ? peek(walk, head + walk->list.link) : 0;
+    walk->list.taken = 0;
+}
+
+WALK_STEP int walk_list_threads(walk_ref ref, uint32_t newest_first, uint32_t most_items)
+{
+    struct walk *walk = step_walk(ref);
+    const struct ruby_layout *layout = &walk->build.layout;
+    walk->list.ractor = walk->vm + layout->vm_ractors;
+    walk->list.link = newest_first ? LIST_PREVIOUS : 0;
+    walk->list.items_left = most_items;
+    walk->list.broken = 0;
+    open_list(walk, layout_has(layout->vm_ractors) ? 0 : walk->vm + layout->vm_threads);
+    return 1;
+}
+
+WALK_INLINE int next_ractor(struct walk *walk)
+{
+    const struct ruby_layout *layout = &walk->build.layout;
+    if (!layout_has(layout->vm_ractors))
+        return LIST_END;
+    walk->list.ractor = peek(walk, walk->list.ractor);
+    walk->list.broken |= !walk->list.ractor;
+    if (!walk->list.ractor || walk->list.ractor == walk->vm + layout->vm_ractors)
+        return LIST_END;
+    open_list(walk, walk->list.ractor - layout->ractor_node + layout->ractor_threads);
+    return LIST_RACTOR;
+}
+
+/* A thread that leaves the list keeps its links, so the way on from it is sound until it is freed. */
+WALK_STEP int walk_next_thread(walk_ref ref, uint32_t leave_ractor)
+{
+    struct walk *walk = step_walk(ref);
+    struct thread_list *list = &walk->list;
+    if (!list->items_left) {
+        list->broken = 1;
+        return LIST_END;
+    }
+    list->items_left--;
+    if (leave_ractor || list->next == list->head)
+        return next_ractor(walk);
+    if (!list->next) {
+        list->broken = 1;
+        return next_ractor(walk);
+    }
+    uint32_t node = walk->build.layout.thread_node;
+    bool alive = walk_load_thread(ref, list->next - node);
+    list->next = alive ? thread_word(walk, node + list->link) : peek(walk, list->next + list->link);
+    list->taken++;
+    return alive ? LIST_THREAD : LIST_DEAD_THREAD;
+}
+
 /* Of a thread pointer or a pthread id. No two threads have theirs in one page. */
 WALK_INLINE uint64_t native_key(const struct walk *walk, uint64_t address)
 {
     return mix(walk->salt, address / PTHREAD_MAX_BYTES);
 }
 
-/* Loads the thread, and tells whether it is on the native thread sought. If not, it is remembered for its own, so that
- * one search of a long list spares the rest theirs. */
-WALK_STEP int walk_try_thread(walk_ref ref, uint64_t thread)
+/* Whether the loaded thread is on the native thread sought. If not, it is remembered for its own, so that one search of
+ * a long list spares the rest theirs. */
+WALK_LOCAL_STEP int walk_match_thread(walk_ref ref)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk || !walk_load_thread(ref, thread))
+    struct walk *walk = step_walk(ref);
+    uint64_t pthread = native_word(walk, walk->build.layout.thread_pthread);
+    if (!pthread)
         return 0;
-    const struct ruby_layout *layout = &walk->build.layout;
-
-    uint64_t pthread = thread_word(walk, layout->thread_pthread);
-    if (layout_has(layout->thread_native)) {
-        uint64_t native = thread_word(walk, layout->thread_native);
-        if (!native)
-            return 0; /* a parked M:N thread */
-        pthread = peek(walk, native + layout->thread_pthread);
-    }
-    if (walk->thread_pointer - pthread < PTHREAD_MAX_BYTES)
+    if (walk->search.thread_pointer - pthread < PTHREAD_MAX_BYTES)
         return 1;
-    walk_remember(ref, mix(native_key(walk, pthread), CACHED_THREAD), thread);
+    walk_remember(ref, mix(native_key(walk, pthread), CACHED_THREAD), walk->thread);
     return 0;
 }
 
-/* Goes backward from the node in `cursor`, since new threads are at the end. */
-WALK_STEP int walk_search_batch(walk_ref ref, uint64_t head, uint32_t count)
+WALK_INLINE bool try_thread(walk_ref ref, uint64_t thread)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return SEARCH_ENDED;
-
-    for (uint32_t step = 0; step < SEARCH_BATCH && step < count; step++) {
-        walk->cursor = peek(walk, walk->cursor + LIST_PREVIOUS);
-        if (!walk->cursor || walk->cursor == head)
-            return SEARCH_ENDED;
-        if (walk_try_thread(ref, walk->cursor - walk->build.layout.thread_node))
-            return SEARCH_FOUND;
-    }
-    return count > SEARCH_BATCH ? SEARCH_ON : SEARCH_ENDED;
+    return walk_load_thread(ref, thread) && walk_match_thread(ref);
 }
 
-WALK_STEP int walk_search_list(walk_ref ref, uint64_t head, uint32_t count)
+/* Gives an enum search_result. */
+WALK_LOCAL_STEP int walk_search_next_thread(walk_ref ref, uint32_t threads_each)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
-
-    walk->cursor = head;
-    int search = SEARCH_ON;
-    for (uint32_t batch = 0; batch < WALK_MAX_THREADS / SEARCH_BATCH && search == SEARCH_ON; batch++) {
-        if (walk->search_budget < SEARCH_BATCH && count > SEARCH_BATCH)
-            break;
-        search = walk_search_batch(ref, head, count);
-        if (search == SEARCH_ON)
-            walk->search_budget -= SEARCH_BATCH;
-    }
-    return search == SEARCH_FOUND;
-}
-
-WALK_STEP int walk_search_next_ractor(walk_ref ref, uint32_t threads_each)
-{
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return SEARCH_ENDED;
+    struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
-
-    walk->ractor_cursor = peek(walk, walk->ractor_cursor);
-    if (!walk->ractor_cursor || walk->ractor_cursor == walk->vm + layout->vm_ractors)
+    int next = walk_next_thread(ref, walk->list.taken >= threads_each);
+    if (next == LIST_END)
         return SEARCH_ENDED;
-    uint64_t ractor = walk->ractor_cursor - layout->ractor_node;
+    if (next != LIST_RACTOR)
+        return next == LIST_THREAD && walk_match_thread(ref) ? SEARCH_FOUND : SEARCH_ON;
     /* An M:N thread that is on a native thread is nearly always the one that its Ractor is running. */
-    uint64_t running = peek(walk, ractor + layout->ractor_running_ec);
-    if (running && walk_try_thread(ref, peek(walk, running + layout->ec_thread)))
-        return SEARCH_FOUND;
-    return walk_search_list(ref, ractor + layout->ractor_threads, threads_each) ? SEARCH_FOUND : SEARCH_ON;
+    uint64_t running = peek(walk, walk->list.ractor - layout->ractor_node + layout->ractor_running_ec);
+    return running && try_thread(ref, peek(walk, running + layout->ec_thread)) ? SEARCH_FOUND : SEARCH_ON;
 }
 
-WALK_INLINE bool search_all(walk_ref ref, struct walk *walk, uint32_t threads_each)
+WALK_LOCAL_STEP int walk_search_batch(walk_ref ref, uint32_t threads_each)
 {
-    const struct ruby_layout *layout = &walk->build.layout;
-    walk->search_budget = WALK_MAX_THREADS;
-    if (!layout_has(layout->vm_ractors))
-        return walk_search_list(ref, walk->vm + layout->vm_threads, threads_each);
-
-    walk->ractor_cursor = walk->vm + layout->vm_ractors;
     int search = SEARCH_ON;
-    for (uint32_t step = 0; step < WALK_MAX_RACTORS && search == SEARCH_ON; step++)
-        search = walk_search_next_ractor(ref, threads_each);
+    for (uint32_t step = 0; step < SEARCH_BATCH && search == SEARCH_ON; step++)
+        search = walk_search_next_thread(ref, threads_each);
+    return search;
+}
+
+WALK_LOCAL_STEP int walk_search_threads(walk_ref ref, uint32_t threads_each, uint32_t most_items)
+{
+    walk_list_threads(ref, true, most_items);
+    int search = SEARCH_ON;
+    for (uint32_t batch = 0; batch < FULL_SEARCH_ITEMS / SEARCH_BATCH && search == SEARCH_ON; batch++)
+        search = walk_search_batch(ref, threads_each);
     return search == SEARCH_FOUND;
 }
 
@@ -146,34 +152,31 @@ WALK_INLINE void put_off_search(walk_ref ref, uint64_t key, uint64_t now_ns)
     uint64_t first_ns = walk_recall(ref, mix(key, CACHED_FIRST_SEARCH));
     if (!first_ns)
         walk_remember(ref, mix(key, CACHED_FIRST_SEARCH), now_ns);
-    uint64_t pause_ns = first_ns ? (now_ns - first_ns) / FULL_SEARCH_SHARE_OF_AGE : 0;
     walk_remember(ref, mix(key, CACHED_NEXT_SEARCH),
-                  now_ns + (pause_ns < FULL_SEARCH_INTERVAL_NS ? pause_ns : FULL_SEARCH_INTERVAL_NS));
+                  backoff_until(first_ns ? first_ns : now_ns, now_ns, FULL_SEARCH_INTERVAL_NS));
 }
 
 WALK_STEP int walk_find_thread(walk_ref ref, uint64_t thread_pointer, uint64_t now_ns)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
-    const struct ruby_layout *layout = &walk->build.layout;
+    struct walk *walk = step_walk(ref);
 
     /* arm64 saves the pointer only at a context switch, which a new program's first thread may not have had. */
     if (!thread_pointer)
-        return walk_load_thread(ref, peek(walk, walk->vm + layout->vm_main_thread));
+        return walk_load_thread(ref, main_thread_of(walk));
 
-    walk->thread_pointer = thread_pointer;
+    walk->search.thread_pointer = thread_pointer;
     uint64_t key = native_key(walk, thread_pointer);
-    if (walk->last_thread_key == key && walk_try_thread(ref, walk->last_thread))
+    if (walk->search.last_key == key && try_thread(ref, walk->search.last_thread))
         return 1;
     uint64_t last = walk_recall(ref, mix(key, CACHED_THREAD));
-    walk->last_thread_key = key;
-    walk->last_thread = last;
-    if (last && walk_try_thread(ref, last))
+    walk->search.last_key = key;
+    walk->search.last_thread = last;
+    if (last && try_thread(ref, last))
         return 1;
 
     bool full = last || now_ns >= walk_recall(ref, mix(key, CACHED_NEXT_SEARCH));
-    if (search_all(ref, walk, full ? WALK_MAX_THREADS : NEWEST_THREADS))
+    if (walk_search_threads(ref, full ? WALK_MAX_THREADS : NEWEST_THREADS,
+                            full ? FULL_SEARCH_ITEMS : SHORT_SEARCH_ITEMS))
         return walk_remember(ref, mix(key, CACHED_THREAD), walk->thread);
     if (full)
         put_off_search(ref, key, now_ns);
@@ -182,9 +185,7 @@ WALK_STEP int walk_find_thread(walk_ref ref, uint64_t thread_pointer, uint64_t n
 
 WALK_STEP uint64_t walk_thread_key(walk_ref ref)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return KEY_NONE;
+    struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
 
     uint64_t name = thread_word(walk, layout->thread_name);
@@ -195,9 +196,9 @@ WALK_STEP uint64_t walk_thread_key(walk_ref ref)
 
     walk_begin_description(ref, RECORD_THREAD);
     walk->description.address = walk->thread;
-    if (layout_has(layout->thread_dedicated) && !(thread_bits(walk, layout->thread_dedicated) & 1))
+    if (thread_is_shared(walk))
         walk->description.flags |= THREAD_SHARED;
-    if (walk->thread == peek(walk, walk->vm + layout->vm_main_thread))
+    if (walk->thread == main_thread_of(walk))
         walk->description.flags |= THREAD_MAIN;
 
     bool named = name == layout->nil || walk_copy_string(ref, name, TEXT_NAME);

@@ -6,15 +6,11 @@ enum {
     MAX_QUEUE_STEPS = 64
 };
 
-int walk_is_queued(walk_ref ref, uint64_t head);
-
 /* Older Rubies use the same node for another list too, so being linked is not enough. A thread that has just joined
  * is at the end of the queue. */
-WALK_STEP int walk_is_queued(walk_ref ref, uint64_t head)
+WALK_LOCAL_STEP int walk_is_queued(walk_ref ref, uint64_t head)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     uint64_t own = walk->thread + walk->build.layout.thread_queue_node;
     uint64_t node = thread_word(walk, walk->build.layout.thread_queue_node);
     for (uint32_t step = 0; step < MAX_QUEUE_STEPS && node && node != own; step++) {
@@ -58,15 +54,13 @@ WALK_INLINE uint64_t gvl_holder_of(struct walk *walk)
 
 WALK_STEP int walk_holds_gvl(walk_ref ref)
 {
-    struct walk *walk = walk_of(ref);
-    return walk && !thread_word(walk, walk->build.layout.thread_outside_gvl) && gvl_holder_of(walk) == walk->thread;
+    struct walk *walk = step_walk(ref);
+    return !thread_word(walk, walk->build.layout.thread_outside_gvl) && gvl_holder_of(walk) == walk->thread;
 }
 
 WALK_STEP int walk_note_wait(walk_ref ref, int32_t syscall, uint64_t argument)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
     struct wait_facts *wait = &walk->sample.wait;
     enum syscall_kind kind = syscall_kind_of(syscall);

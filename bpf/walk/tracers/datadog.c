@@ -1,21 +1,19 @@
 /* The datadog gem's trace. Its request is the TraceOperation, and its ids are Integers. */
-#include "walk/neighbours.h"
 #include "walk/objects/slot.h"
 #include "walk/tracers/tracers.h"
 
 enum {
     DIGIT_BYTES = 4,
+    /* BIGNUM_EMBED_FLAG and BIGNUM_EMBED_LEN_MASK, which are macros, are these FL_USER bits in every Ruby. */
+    BIGNUM_EMBEDDED = 2,
+    BIGNUM_LENGTH = 3,
     EMBEDDED_LENGTH_MASK = 7,
 };
 
-int walk_read_id(walk_ref ref, uint64_t integer);
-
 /* Into the walk's `id`, which stays 0 for what is no Integer of up to 128 bits. */
-WALK_STEP int walk_read_id(walk_ref ref, uint64_t integer)
+WALK_LOCAL_STEP int walk_read_id(walk_ref ref, uint64_t integer)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
     walk->id = (struct wide_id){.low = integer & 1 ? integer >> 1 : 0};
 
@@ -23,19 +21,21 @@ WALK_STEP int walk_read_id(walk_ref ref, uint64_t integer)
     uint64_t flags = copy_object(walk, integer, &copy);
     if (has_type(layout, flags, layout->type_bignum)) {
         bool embedded = user_bits(layout, flags, BIGNUM_EMBEDDED) & 1;
-        uint64_t digits = embedded ? user_bits(layout, flags, BIGNUM_LENGTH) & EMBEDDED_LENGTH_MASK : copy.words[2];
+        uint64_t digits = embedded ? user_bits(layout, flags, BIGNUM_LENGTH) & EMBEDDED_LENGTH_MASK
+                                   : object_word(&copy, layout->bignum_length);
         if (digits <= sizeof(walk->id) / DIGIT_BYTES)
-            read_at_most(walk, embedded ? integer + OBJECT_BODY : copy.words[3], &walk->id, digits * DIGIT_BYTES,
-                         sizeof(walk->id));
+            read_at_most(walk,
+                         embedded ? integer + layout->bignum_embedded : object_word(&copy, layout->bignum_pointer),
+                         &walk->id, digits * DIGIT_BYTES, sizeof(walk->id));
     }
     return (walk->id.low | walk->id.high) != 0;
 }
 
 WALK_STEP uint64_t walk_datadog_span(walk_ref ref, uint64_t context)
 {
-    struct walk *walk = walk_of(ref);
+    struct walk *walk = step_walk(ref);
     uint64_t trace = walk_ivar(ref, context, IVAR_ACTIVE_TRACE);
-    if (!walk || !walk_read_id(ref, walk_ivar(ref, walk_ivar(ref, trace, IVAR_ACTIVE_SPAN), IVAR_ID)))
+    if (!walk_read_id(ref, walk_ivar(ref, walk_ivar(ref, trace, IVAR_ACTIVE_SPAN), IVAR_ID)))
         return 0;
     walk->sample.trace.span_id = walk->id.low;
     if (!walk_read_id(ref, walk_ivar(ref, trace, IVAR_ID)))
@@ -46,9 +46,9 @@ WALK_STEP uint64_t walk_datadog_span(walk_ref ref, uint64_t context)
 
 WALK_STEP uint64_t walk_datadog_request(walk_ref ref, uint64_t trace)
 {
-    struct walk *walk = walk_of(ref);
+    struct walk *walk = step_walk(ref);
     uint64_t root = walk_ivar(ref, trace, IVAR_ROOT_SPAN);
-    if (!walk || !walk_read_id(ref, walk_ivar(ref, root, IVAR_ID)))
+    if (!walk_read_id(ref, walk_ivar(ref, root, IVAR_ID)))
         return 0;
     walk->request.root_span_id = walk->id.low;
 

@@ -1,21 +1,15 @@
 /* OpenTelemetry's trace. A fiber has a stack of contexts, each with a hash that may hold a span. Its request is the
  * oldest span of the same trace that began in this process, and its ids are big-endian bytes. */
-#include "walk/neighbours.h"
 #include "walk/objects/slot.h"
 #include "walk/tracers/tracers.h"
 
 enum {
     MAX_ENTRIES = 32,      /* of a context */
     MAX_OLD_CONTEXTS = 32, /* searched for the root */
-    SMALL_BOUND_MASK = 0xf,
     PAIR_BYTES = 2 * WORD,
-    CHAR_BITS = 8,
     SPAN_ID_BYTES = 8,
     TRACE_ID_BYTES = 16,
 };
-
-uint64_t walk_otel_span(walk_ref ref, uint64_t context);
-int walk_otel_ids(walk_ref ref, uint64_t span);
 
 /* The keys of a hash, each with its value in the next word. A context's hash never loses a key. */
 struct pairs {
@@ -32,8 +26,8 @@ WALK_INLINE struct pairs pairs_of(struct walk *walk, uint64_t hash)
         return (struct pairs){0};
     uint64_t table = layout_has(layout->hash_table) ? peek(walk, hash + layout->hash_table) : hash + layout->hash_size;
     if (!(flags & layout->hash_is_large)) {
-        uint64_t first = table + layout->hash_small_size - (uint64_t)SMALL_HASH_PAIRS * PAIR_BYTES;
-        uint64_t bound = user_bits(layout, flags, SMALL_HASH_BOUND) & SMALL_BOUND_MASK;
+        uint64_t first = table + layout->hash_small_pairs;
+        uint64_t bound = (flags & layout->hash_small_bound_mask) >> (layout->hash_small_bound_shift % 64);
         return (struct pairs){first, first + bound * PAIR_BYTES, PAIR_BYTES};
     }
     uint64_t first = peek(walk, table + layout->table_entries) + layout->table_entry_key;
@@ -41,11 +35,9 @@ WALK_INLINE struct pairs pairs_of(struct walk *walk, uint64_t hash)
                           layout->table_entry_size};
 }
 
-WALK_STEP uint64_t walk_otel_span(walk_ref ref, uint64_t context)
+WALK_LOCAL_STEP uint64_t walk_otel_span(walk_ref ref, uint64_t context)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     struct pairs pairs = pairs_of(walk, walk_ivar(ref, context, IVAR_ENTRIES));
     for (uint32_t step = 0; step < MAX_ENTRIES && pairs.next < pairs.end; step++, pairs.next += pairs.stride)
         if (walk_word_of_string(ref, walk_ivar(ref, peek(walk, pairs.next), IVAR_NAME)) == WORD_CURRENT_SPAN)
@@ -60,11 +52,11 @@ WALK_INLINE bool copy_id(walk_ref ref, struct walk *walk, uint64_t string, uint3
 
 /* Fills in the walk's `id` with the trace's, and the id of its `request` with the span's. False for a span that only
  * stands for one in another process, and for the invalid span. */
-WALK_STEP int walk_otel_ids(walk_ref ref, uint64_t span)
+WALK_LOCAL_STEP int walk_otel_ids(walk_ref ref, uint64_t span)
 {
-    struct walk *walk = walk_of(ref);
+    struct walk *walk = step_walk(ref);
     uint64_t context = walk_ivar(ref, span, IVAR_CONTEXT);
-    if (!walk || !copy_id(ref, walk, walk_ivar(ref, context, IVAR_TRACE_ID), TRACE_ID_BYTES))
+    if (!copy_id(ref, walk, walk_ivar(ref, context, IVAR_TRACE_ID), TRACE_ID_BYTES))
         return 0;
     walk->id.high = __builtin_bswap64(copied_word(walk, 0));
     walk->id.low = __builtin_bswap64(copied_word(walk, 1));
@@ -87,8 +79,8 @@ WALK_INLINE uint64_t array_length(struct walk *walk, uint64_t array)
 
 WALK_STEP uint64_t walk_otel_root(walk_ref ref, uint64_t contexts)
 {
-    struct walk *walk = walk_of(ref);
-    uint64_t depth = walk ? array_length(walk, contexts) : 0;
+    struct walk *walk = step_walk(ref);
+    uint64_t depth = array_length(walk, contexts);
     uint64_t span = depth ? walk_otel_span(ref, walk_array_entry(ref, contexts, depth - 1)) : 0;
     if (!span || !walk_otel_ids(ref, span))
         return 0;
@@ -109,18 +101,16 @@ WALK_STEP uint64_t walk_otel_root(walk_ref ref, uint64_t contexts)
 WALK_INLINE int word_of_symbol(walk_ref ref, struct walk *walk, uint64_t symbol)
 {
     const struct ruby_layout *layout = &walk->build.layout;
-    if ((uint8_t)symbol == STATIC_SYMBOL_TAG)
-        return walk_word_of_serial(ref, symbol >> CHAR_BITS >> (layout->id_scope_shift % 64));
+    if ((uint8_t)symbol == layout->symbol_tag)
+        return walk_word_of_serial(ref, serial_of_id(layout, symbol >> (layout->symbol_id_shift % 64)));
     return has_type(layout, flags_of(walk, symbol), layout->type_symbol)
-               ? walk_word_of_string(ref, peek(walk, symbol + SYMBOL_TEXT))
+               ? walk_word_of_string(ref, peek(walk, symbol + layout->symbol_text))
                : WORD_OTHER;
 }
 
 WALK_STEP uint64_t walk_otel_request(walk_ref ref, uint64_t root_span)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     if (!walk_otel_ids(ref, root_span)) {
         walk->request.root_span_id = 0;
         return 0;

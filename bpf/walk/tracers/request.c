@@ -4,7 +4,6 @@
  * sample is remembered, and its name is read once more when the thread has moved on. That is safe within an epoch,
  * since only the next collection can free it. */
 #include "walk/frame_cache.h"
-#include "walk/neighbours.h"
 #include "walk/tracers/tracers.h"
 
 enum {
@@ -13,9 +12,6 @@ enum {
     CACHED_LOCALS = 0x6c6f6361,
     CACHED_REQUEST = 0x72657175,
 };
-
-int walk_try_local(walk_ref ref);
-uint64_t walk_endpoint_key(walk_ref ref, uint64_t name);
 
 WALK_INLINE void note_request(struct walk *walk, uint64_t request, uint64_t tracer)
 {
@@ -28,23 +24,23 @@ WALK_INLINE void try_datadog(walk_ref ref, struct walk *walk)
 {
     walk->tracing.locals = walk->names;
     if ((walk->tracers & TRACER_DATADOG) && !walk->tracing.request)
-        note_request(walk, walk_datadog_span(ref, walk->names.value), TRACER_DATADOG);
+        note_request(walk, walk_datadog_span(ref, walk_name_value(ref)), TRACER_DATADOG);
     walk->names = walk->tracing.locals;
     walk->faults = 0;
 }
 
 /* Gives 0 at the end of the fiber-locals. */
-WALK_STEP int walk_try_local(walk_ref ref)
+WALK_LOCAL_STEP int walk_try_local(walk_ref ref)
 {
-    struct walk *walk = walk_of(ref);
+    struct walk *walk = step_walk(ref);
     uint64_t serial = walk_next_name(ref);
-    if (!walk || serial == NO_MORE_NAMES)
+    if (serial == NO_MORE_NAMES)
         return 0;
     int word = walk_word_of_serial(ref, serial);
     if (word == WORD_DATADOG_CONTEXT)
         try_datadog(ref, walk);
     else if (word == WORD_OTEL_STORAGE || word == WORD_OTEL_FIRST_STORAGE)
-        walk->tracing.contexts = walk->names.value;
+        walk->tracing.contexts = walk_name_value(ref);
     else
         return 1;
     walk->tracing.has_tracer = 1;
@@ -54,11 +50,13 @@ WALK_STEP int walk_try_local(walk_ref ref)
 /* A table with nothing of a tracer's is passed over until it changes. */
 WALK_INLINE void search_locals(walk_ref ref, struct walk *walk)
 {
-    uint64_t table = peek(walk, walk->ec + ec_locals(&walk->build.layout));
-    uint64_t key = table ? mix(mix(mix(walk->salt, CACHED_LOCALS), table), peek(walk, table + ID_TABLE_COUNTS)) : 0;
+    uint64_t table = peek(walk, walk->ec + walk->build.layout.ec_locals);
+    uint64_t key =
+        table ? mix(mix(mix(walk->salt, CACHED_LOCALS), table), peek(walk, table + walk->build.layout.id_table_count))
+              : 0;
     if (!table || find_hot(walk, key))
         return;
-    walk_open_id_table(ref, table);
+    open_id_table(walk, table);
     for (uint32_t step = 0; step < MAX_NAMES; step++)
         if (!walk_try_local(ref))
             break;
@@ -68,8 +66,9 @@ WALK_INLINE void search_locals(walk_ref ref, struct walk *walk)
 
 WALK_INLINE void try_otel(walk_ref ref, struct walk *walk)
 {
-    uint64_t fiber = peek(walk, walk->ec + ec_fiber(&walk->build.layout));
-    uint64_t contexts = fiber ? walk_ivar(ref, peek(walk, fiber + FIBER_SELF), IVAR_OTEL_CONTEXT) : 0;
+    uint64_t fiber = peek(walk, walk->ec + walk->build.layout.ec_fiber);
+    uint64_t contexts =
+        fiber ? walk_ivar(ref, peek(walk, fiber + walk->build.layout.fiber_self), IVAR_OTEL_CONTEXT) : 0;
     if (!is_pointer(contexts))
         contexts = walk->tracing.contexts;
     if (!is_pointer(contexts))
@@ -78,10 +77,10 @@ WALK_INLINE void try_otel(walk_ref ref, struct walk *walk)
     note_request(walk, walk_otel_root(ref, contexts), TRACER_OTEL);
 }
 
-WALK_STEP uint64_t walk_endpoint_key(walk_ref ref, uint64_t name)
+WALK_LOCAL_STEP uint64_t walk_endpoint_key(walk_ref ref, uint64_t name)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk || !copy_padded(ref, walk, RECORD_ENDPOINT, name, ENDPOINT_MAX_BYTES) || !walk->description.byte_count)
+    struct walk *walk = step_walk(ref);
+    if (!copy_padded(ref, walk, RECORD_ENDPOINT, name, ENDPOINT_MAX_BYTES) || !walk->description.byte_count)
         return KEY_NONE;
     struct text *text = &walk->description.texts[TEXT_NAME];
     if (text->length > ENDPOINT_MAX_BYTES) {
@@ -119,12 +118,12 @@ WALK_INLINE void name_ended_request(walk_ref ref, struct walk *walk)
 
 WALK_STEP int walk_trace(walk_ref ref)
 {
-    struct walk *walk = walk_of(ref);
-    if (!walk)
-        return 0;
+    struct walk *walk = step_walk(ref);
     struct trace_facts *trace = &walk->sample.trace;
     *trace = (struct trace_facts){0};
-    if (!(walk->tracers & TRACER_MASK) || !has_request_context(&walk->build.layout))
+    /* A stored layout may be older than id_table_size, and than all else that is read here. */
+    if (!(walk->tracers & TRACER_MASK) || !walk->build.layout.locals_in_id_table ||
+        !layout_has(walk->build.layout.id_table_size))
         return 0;
 
     walk->faults = walk->reads = 0;

@@ -4,9 +4,7 @@
 
 #include <string.h>
 
-#define REQUIRED true
-#define OPTIONAL false
-#define ROW(name, kind, need, source) {#name, source, offsetof(struct ruby_layout, name), FIELD_##kind, need},
+#define ROW(name, kind, need, source) {#name, source, offsetof(struct ruby_layout, name), FIELD_##kind, FIELD_##need},
 static const struct layout_field FIELDS[LAYOUT_FIELD_COUNT] = {RUBY_LAYOUT_FIELDS(ROW)};
 
 enum {
@@ -41,6 +39,18 @@ uint32_t layout_get(const struct ruby_layout *fields, const struct layout_field 
 void layout_set(struct ruby_layout *fields, const struct layout_field *field, uint32_t value)
 {
     memcpy((char *)fields + field->position, &value, sizeof(value));
+}
+
+/* A source is "FIRST-LAST", and either end may be left open. */
+void layout_set_series_fields(struct ruby_layout *fields, struct ruby_version version)
+{
+    g_autofree char *series = g_strdup_printf("%u.%u", version.major, version.minor);
+    for (const struct layout_field *field = FIELDS; field < FIELDS + LAYOUT_FIELD_COUNT; field++) {
+        if (field->kind != FIELD_SERIES)
+            continue;
+        g_auto(GStrv) ends = g_strsplit(field->source, "-", 2);
+        layout_set(fields, field, strverscmp(ends[0], series) <= 0 && (!*ends[1] || strverscmp(series, ends[1]) <= 0));
+    }
 }
 
 static uint32_t limit_of(const struct layout_field *field)
@@ -115,7 +125,7 @@ bool layout_validate(const struct ruby_layout *fields, GError **error)
 {
     for (const struct layout_field *field = FIELDS; field < FIELDS + LAYOUT_FIELD_COUNT; field++) {
         uint32_t value = layout_get(fields, field);
-        if (!layout_has(value) && field->required)
+        if (!layout_has(value) && field->need == FIELD_REQUIRED)
             return fail(error, "it lacks %s (%s)", field->name, field->source);
         if (layout_has(value) && value >= limit_of(field))
             return fail(error, "%s is %u, and must be under %u", field->name, value, limit_of(field));
@@ -154,6 +164,11 @@ bool ruby_version_parse(const char *text, struct ruby_version *version)
         text += digits + 1;
     }
     return true;
+}
+
+char *ruby_version_text(struct ruby_version version)
+{
+    return g_strdup_printf("%u.%u.%u", version.major, version.minor, version.patch);
 }
 
 bool ruby_version_same_series(struct ruby_version a, struct ruby_version b)

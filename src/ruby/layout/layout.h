@@ -23,6 +23,13 @@ enum field_kind {
     FIELD_SIZE,
     FIELD_BIT,
     FIELD_VALUE,
+    FIELD_SERIES,
+};
+
+enum field_need {
+    FIELD_REQUIRED,
+    FIELD_OPTIONAL,
+    FIELD_ADDED,
 };
 
 /* One row of RUBY_LAYOUT_FIELDS. */
@@ -31,7 +38,7 @@ struct layout_field {
     const char *source;
     size_t position; /* in struct ruby_layout */
     enum field_kind kind;
-    bool required;
+    enum field_need need;
 };
 
 enum {
@@ -43,6 +50,8 @@ const struct layout_field *layout_field(size_t index);
 uint32_t layout_get(const struct ruby_layout *fields, const struct layout_field *field);
 void layout_set(struct ruby_layout *fields, const struct layout_field *field, uint32_t value);
 
+void layout_set_series_fields(struct ruby_layout *fields, struct ruby_version version);
+
 /* Whether it is complete, and within the limits that the walker is built for. */
 bool layout_validate(const struct ruby_layout *fields, GError **error);
 
@@ -51,6 +60,7 @@ bool layout_knows_heap(const struct ruby_layout *fields);
 
 /* Reads "3.4.8", with anything after it. */
 bool ruby_version_parse(const char *text, struct ruby_version *version);
+char *ruby_version_text(struct ruby_version version);
 bool ruby_version_same_series(struct ruby_version a, struct ruby_version b);
 
 struct dwarf_source {
@@ -70,3 +80,7 @@ bool layout_from_file(const char *path, struct layout *layout, GError **error);
 
 /* layout_builtin.c: this architecture's tables for a release's series, as struct layout, the nearest first. */
 GArray *layout_builtins_for(struct ruby_version version);
+
+/* Gives a layout that predates the ADDED fields those of the newest table that is not of a later release. None of them
+ * differs within a series, between architectures, or with build options. */
+void layout_upgrade(struct layout *layout);

@@ -242,6 +242,7 @@ bool layout_from_dwarf(const struct dwarf_source *source, struct layout *layout,
                 (!common_file || open_debug_info(&common, common_file, &room, error)) &&
                 generate(&own, &common, &layout->fields, error) &&
                 (layout->version.major > 0 || read_version(own.dwarf, &layout->version, error));
+    layout_set_series_fields(&layout->fields, layout->version);
     close_debug_info(&own);
     close_debug_info(&common);
     return made;

@@ -15,15 +15,25 @@ enum {
     RETRY_FACTOR = 20,
 };
 
-static void add_candidate(struct ruby_binary *binary, const struct layout *layout, const char *source)
+static const char *const ORIGIN_NAMES[] = {
+    [LAYOUT_OF_USER] = "--layout file",
+    [LAYOUT_OF_RELEASE] = "built-in table",
+    [LAYOUT_OF_DWARF] = "DWARF",
+    [LAYOUT_OF_SERIES] = "nearest built-in table",
+};
+
+static const struct layout_candidate *candidate_at(const struct ruby_binary *binary, uint64_t index)
 {
-    struct layout_candidate candidate = {layout->fields, layout->version.patch != binary->version.patch};
+    return &g_array_index(binary->candidates, struct layout_candidate, index);
+}
+
+static void add_candidate(struct ruby_binary *binary, const struct layout *layout, enum layout_origin origin)
+{
+    struct layout_candidate candidate = {layout->fields, origin, layout->version.patch != binary->version.patch};
     for (guint index = 0; index < binary->candidates->len; index++)
-        if (memcmp(&g_array_index(binary->candidates, struct layout_candidate, index).fields, &layout->fields,
-                   sizeof(layout->fields)) == 0)
+        if (memcmp(&candidate_at(binary, index)->fields, &layout->fields, sizeof(layout->fields)) == 0)
             return;
     g_array_append_val(binary->candidates, candidate);
-    g_ptr_array_add(binary->candidate_sources, (gpointer)source);
 }
 
 /* A layout that the user gave is used or refused, and never quietly passed over. */
@@ -32,7 +42,7 @@ static bool add_user_layouts(struct ruby_binary *binary, const GArray *layouts)
     for (guint index = 0; layouts && index < layouts->len; index++) {
         const struct layout *layout = &g_array_index(layouts, struct layout, index);
         if (ruby_version_same_series(layout->version, binary->version))
-            add_candidate(binary, layout, "--layout file");
+            add_candidate(binary, layout, LAYOUT_OF_USER);
     }
     return binary->candidates->len > 0;
 }
@@ -42,7 +52,7 @@ static bool add_exact_table(struct ruby_binary *binary)
 {
     g_autoptr(GArray) tables = layout_builtins_for(binary->version);
     if (tables->len > 0 && g_array_index(tables, struct layout, 0).version.patch == binary->version.patch)
-        add_candidate(binary, &g_array_index(tables, struct layout, 0), "built-in table");
+        add_candidate(binary, &g_array_index(tables, struct layout, 0), LAYOUT_OF_RELEASE);
     return binary->candidates->len > 0;
 }
 
@@ -74,10 +84,10 @@ static bool add_dwarf_and_near_tables(struct ruby_binary *binary, struct calibra
     binary->dwarf_problem = g_strdup(problem ? problem->message : "");
     binary->dwarf_retry_ns = parse_retry_time(binary->dwarf_asked_ns);
     if (binary->has_candidates)
-        add_candidate(binary, &layout, "DWARF");
+        add_candidate(binary, &layout, LAYOUT_OF_DWARF);
     g_autoptr(GArray) tables = layout_builtins_for(binary->version);
     for (guint index = 0; index < tables->len; index++)
-        add_candidate(binary, &g_array_index(tables, struct layout, index), "nearest built-in table");
+        add_candidate(binary, &g_array_index(tables, struct layout, index), LAYOUT_OF_SERIES);
     return true;
 }
 
@@ -85,7 +95,6 @@ bool ruby_has_layouts(struct ruby_binary *binary, struct calibration *calibratio
 {
     if (!binary->candidates) {
         binary->candidates = g_array_new(FALSE, FALSE, sizeof(struct layout_candidate));
-        binary->candidate_sources = g_ptr_array_new();
         binary->has_candidates = add_user_layouts(binary, calibration->user_layouts);
         binary->lacks_table = !binary->has_candidates && !add_exact_table(binary);
     }
@@ -103,7 +112,7 @@ bool ruby_has_layouts(struct ruby_binary *binary, struct calibration *calibratio
 
 const struct ruby_layout *ruby_likeliest_layout(const struct ruby_binary *binary)
 {
-    return &g_array_index(binary->candidates, struct layout_candidate, 0).fields;
+    return &candidate_at(binary, 0)->fields;
 }
 
 bool ruby_calibrate(const struct ruby_image *image, pid_t pid, struct calibration *calibration, GError **error)
@@ -116,7 +125,7 @@ bool ruby_calibrate(const struct ruby_image *image, pid_t pid, struct calibratio
     struct candidate_choice choice;
     if (ruby_parse_process(image, pid, binary->candidates, &choice, &problem)) {
         binary->build = choice.build;
-        binary->source = binary->candidate_sources->pdata[choice.index];
+        binary->source = ORIGIN_NAMES[candidate_at(binary, choice.index)->origin];
         return true;
     }
     if (!error_is(problem, ERROR_MISMATCH))
@@ -124,5 +133,5 @@ bool ruby_calibrate(const struct ruby_image *image, pid_t pid, struct calibratio
                        problem->message);
     calibration->mismatches++;
     return fail_as(error, ERROR_MISMATCH, "Ruby %s is not supported: with the layout from the %s, %s; " REMEDY,
-                   binary->release, (const char *)binary->candidate_sources->pdata[0], problem->message);
+                   binary->release, ORIGIN_NAMES[candidate_at(binary, 0)->origin], problem->message);
 }

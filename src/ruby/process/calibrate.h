@@ -1,4 +1,4 @@
-/* Chooses a binary's layout and finds its anchors, from one live process. A success serves the binary's other
+/* Chooses a binary's layout and finds its globals, from one live process. A success serves the binary's other
  * processes, which have the same owner. A failure is that process's alone. */
 #pragma once
 

@@ -15,11 +15,11 @@ enum {
 /* The list that libc's `environ` points to. A program has the variable itself, and a library a slot for its address. */
 static uint64_t list_of(const struct ruby_process *process, const struct memory *memory)
 {
-    const struct ruby_binary *binary = ruby_process_binary(process);
+    const struct ruby_identity *identity = &ruby_process_binary(process)->identity;
     uint64_t bias = ruby_process_bias(process);
-    if (binary->environ_slot)
-        return memory_word(memory, memory_word(memory, bias + binary->environ_slot));
-    return binary->environ_variable ? memory_word(memory, bias + binary->environ_variable) : 0;
+    if (identity->environ_slot)
+        return memory_word(memory, memory_word(memory, bias + identity->environ_slot));
+    return identity->environ_variable ? memory_word(memory, bias + identity->environ_variable) : 0;
 }
 
 static void keep_if_wanted(GHashTable *values, const char *const *names, const char *entry)

@@ -2,6 +2,7 @@
 
 #include "ruby/vm/check.h"
 #include "util/text.h"
+#include "walk/reading.h"
 
 enum {
     ATTEMPTS = 3 /* the thread runs on while it is read */
@@ -17,28 +18,18 @@ struct main_thread {
 static struct main_thread read_main_thread(const struct ruby_process *process)
 {
     struct main_thread thread = {0};
-    const struct ruby_build *build = &ruby_process_binary(process)->build;
-    uint64_t bias = ruby_process_bias(process);
-    g_autoptr(Memory) memory = memory_open(ruby_process_pid(process), NULL);
+    g_autoptr(Walk) walk = ruby_process_walker(process, NULL);
     uint64_t vm;
-    if (!memory || !memory_read(memory, bias + build->globals.vm_pointer, &vm, sizeof(vm)))
+    if (!walk || !read_into(walk, walk->bias + walk->build.globals.vm_pointer, &vm, sizeof(vm)))
         return thread;
-    thread.vm_is_missing = !check_vm_has_booted(memory, vm);
-    if (thread.vm_is_missing)
-        return thread;
+    thread.vm_is_missing = !check_vm_has_booted(walk, vm);
 
-    g_autoptr(RubyReader) reader = ruby_reader_new(build, bias, memory, NULL, NULL);
-    struct walk *walk = ruby_reader_walk(reader);
     bool walked = false;
-    for (int attempt = 0; attempt < ATTEMPTS && !walked; attempt++)
-        walked = walk_open(walk) && walk_load_thread(walk, memory_word(memory, vm + build->layout.vm_main_thread)) &&
-                 walk_stack(walk);
-    if (!walked)
-        return thread;
-    thread.has_frames = walk->sample.key_count > 0;
-    walk->frame = (struct frame_identity){.iseq = memory_word(memory, walk->end_frame + build->layout.frame_iseq)};
+    for (int attempt = 0; attempt < ATTEMPTS && !walked && !thread.vm_is_missing; attempt++)
+        walked = walk_open(walk) && walk_load_thread(walk, main_thread_of(walk)) && walk_stack(walk);
+    thread.has_frames = walked && walk->sample.key_count > 0;
     const struct text *path = &walk->description.texts[TEXT_PATH];
-    if (walk->frame.iseq && walk_describe_frame(walk) && !path->address)
+    if (walked && walker_select_first_frame(walk) && walk_describe_frame(walk) && !path->address)
         thread.script = text_from_bytes(walk->description.bytes + path->start, path->length);
     return thread;
 }

@@ -114,6 +114,11 @@ bool ruby_process_check_patiently(struct ruby_process *process, GError **error)
     }
 }
 
+struct walk *ruby_process_walker(const struct ruby_process *process, GError **error)
+{
+    return walker_open(&process->binary->build, process->bias, process->pid, error);
+}
+
 const char *ruby_process_file_at(struct ruby_process *process, uint64_t address)
 {
     const struct mapping *mapping = maps_find(process->maps, address);
@@ -142,11 +147,9 @@ char *ruby_process_decode(struct ruby_process *process, const char *bytes, size_
 
 struct description *ruby_process_describe(const struct ruby_process *process, const struct description *paged_out)
 {
-    g_autoptr(Memory) memory = memory_open(process->pid, NULL);
-    if (!memory)
+    g_autoptr(Walk) walk = ruby_process_walker(process, NULL);
+    if (!walk)
         return NULL;
-    g_autoptr(RubyReader) reader = ruby_reader_new(&process->binary->build, process->bias, memory, NULL, NULL);
-    struct walk *walk = ruby_reader_walk(reader);
     walk->frame = paged_out->frame;
 
     /* The reading also pages the names in, so the kernel will manage next time even if this comes too late. */

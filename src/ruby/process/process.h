@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ruby/process/catalog.h"
-#include "ruby/vm/reader.h"
+#include "ruby/vm/walker.h"
 
 struct ruby_process;
 
@@ -26,6 +26,9 @@ bool ruby_error_may_pass(const GError *error);
 
 /* The same, but it waits a little for a VM that is starting or busy. */
 bool ruby_process_check_patiently(struct ruby_process *process, GError **error);
+
+/* After a successful check: a walker of its memory, for the caller to free. */
+struct walk *ruby_process_walker(const struct ruby_process *process, GError **error);
 
 /* The file that holds an address of its code, or NULL. Borrowed until the next call. */
 const char *ruby_process_file_at(struct ruby_process *process, uint64_t address);

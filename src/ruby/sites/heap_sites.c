@@ -214,8 +214,8 @@ GArray *heap_sites_find(struct ruby_binary *binary, const struct ruby_layout *la
     struct search search = {code, layout, sites};
     search_allocator(&search);
     search_sweep(&search);
-    /* Before Ractors a compaction is counted as it starts. It clears this cache once references have been updated. */
-    if (layout_has(search.layout->gc_compact_count) && !layout_has(search.layout->vm_ractors))
+    /* Ruby 2.7 counts a compaction as it starts. It clears this cache once references have been updated. */
+    if (layout->compact_counts_first)
         add_site(&search, elf_file_symbol(binary->file, "rb_clear_constant_cache"), SITE_COMPACTED);
     else if (layout_has(search.layout->gc_compact_count))
         search_compaction(&search);

@@ -1,11 +1,10 @@
 #include "ruby/symbols/half_push.h"
 
-#include "shared/walk.h"
+#include "walk/frames/environment.h"
 
 #include <string.h>
 
 enum {
-    WORD = 8,
     MAX_PATHS = 8,
     MAX_INSTRUCTIONS = 160, /* over all paths; a push takes about 30 */
 };
@@ -41,14 +40,13 @@ static bool fills_in_top_frame(const struct search *search, const struct machine
     return machine_operand(machine, store, &address) &&
            (overlaps(address, store->width, at->top_frame + layout->frame_iseq, WORD) ||
             overlaps(address, store->width, at->top_frame + layout->frame_ep, WORD) ||
-            overlaps(address, store->width, at->top_ep + WORD - sizeof(struct environment),
-                     sizeof(struct environment)));
+            overlaps(address, store->width, environment_start(at->top_ep), sizeof(struct environment)));
 }
 
 /* Queues a branch's other path. False if the branch was met before, or no push of this Ruby spans one. */
 static bool note_branch(struct search *search, const struct path *path, uint64_t target)
 {
-    if (!ruby_binary_pushes_early(search->binary))
+    if (!search->binary->build.layout.pushes_early)
         return false;
     for (size_t index = 0; index < search->branch_count; index++)
         if (search->branches[index] == path->ip)
@@ -113,7 +111,7 @@ static bool holds_top_frame(const struct ruby_binary *binary, const struct inter
 
 bool top_frame_is_half_pushed(const struct ruby_binary *binary, uint64_t bias, const struct interruption *interruption)
 {
-    if (!interruption->ip || (interruption->outside_binary && !ruby_binary_jit_pushes_early(binary)) ||
+    if (!interruption->ip || (interruption->outside_binary && !binary->build.layout.jit_pushes_early) ||
         !holds_top_frame(binary, interruption))
         return false;
 

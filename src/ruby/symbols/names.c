@@ -176,7 +176,7 @@ static bool make_frame(struct ruby_frame *frame, struct ruby_process *process, c
         .block = description->flags & FRAME_BLOCK,
         .block_depth = description->block_depth,
     });
-    bool hides_builtins = process && ruby_binary_hides_builtins(ruby_process_binary(process));
+    bool hides_builtins = process && ruby_process_binary(process)->build.layout.hides_builtins;
     if (in_c) {
         bool builtin = hides_builtins && !description->address;
         place_c_method(frame, label, process, description->address, builtin ? FRAME_KIND_BUILTIN : FRAME_KIND_CORE);

@@ -1,10 +1,10 @@
 #include "ruby/symbols/object_labels.h"
 
-#include <glib.h>
-#include <stddef.h>
+#include "ruby/layout/layout.h"
+
 #include <string.h>
 
-struct name {
+struct object_type {
     size_t field; /* of the layout, which holds its number */
     const char *name;
     const char *class; /* NULL for a type that programs never see */
@@ -12,7 +12,7 @@ struct name {
 
 #define FIELD(name) offsetof(struct ruby_layout, name)
 
-static const struct name TYPES[] = {
+static const struct object_type TYPES[] = {
     {FIELD(type_object), "T_OBJECT", "Object"},    {FIELD(type_class), "T_CLASS", "Class"},
     {FIELD(type_module), "T_MODULE", "Module"},    {FIELD(type_float), "T_FLOAT", "Float"},
     {FIELD(type_string), "T_STRING", "String"},    {FIELD(type_regexp), "T_REGEXP", "Regexp"},
@@ -26,47 +26,38 @@ static const struct name TYPES[] = {
     {FIELD(type_moved), "T_MOVED", NULL},
 };
 
-static const struct name IMEMOS[] = {
-    {FIELD(imemo_env), "env", NULL},
-    {FIELD(imemo_cref), "cref", NULL},
-    {FIELD(imemo_svar), "svar", NULL},
-    {FIELD(imemo_throw_data), "throw_data", NULL},
-    {FIELD(imemo_ifunc), "ifunc", NULL},
-    {FIELD(imemo_memo), "memo", NULL},
-    {FIELD(imemo_method_entry), "ment", NULL},
-    {FIELD(imemo_iseq), "iseq", NULL},
-    {FIELD(imemo_tmpbuf), "tmpbuf", NULL},
-    {FIELD(imemo_ast), "ast", NULL},
-    {FIELD(imemo_parser_strterm), "parser_strterm", NULL},
-    {FIELD(imemo_callinfo), "callinfo", NULL},
-    {FIELD(imemo_callcache), "callcache", NULL},
-    {FIELD(imemo_constcache), "constcache", NULL},
-    {FIELD(imemo_fields), "fields", NULL},
-};
-
-static const struct name *find(const struct ruby_layout *layout, const struct name *names, size_t count,
-                               uint32_t number)
+static const struct object_type *find_type(const struct ruby_layout *layout, uint32_t type)
 {
-    for (size_t index = 0; index < count; index++)
-        if (memcmp((const char *)layout + names[index].field, &number, sizeof(number)) == 0)
-            return &names[index];
+    for (size_t index = 0; index < G_N_ELEMENTS(TYPES); index++)
+        if (memcmp((const char *)layout + TYPES[index].field, &type, sizeof(type)) == 0)
+            return &TYPES[index];
     return NULL;
+}
+
+/* A kind of imemo goes by the name of its enumerator, which is the first source of its field: imemo_env is "env". */
+static char *imemo_class(const struct ruby_layout *layout, uint32_t imemo)
+{
+    const char *name = "unknown";
+    for (size_t index = 0; index < LAYOUT_FIELD_COUNT; index++) {
+        const struct layout_field *field = layout_field(index);
+        if (layout_get(layout, field) == imemo && g_str_has_prefix(field->source, "imemo_"))
+            name = field->source + strlen("imemo_");
+    }
+    return g_strdup_printf("(VM Internal, T_IMEMO, %.*s)", (int)strcspn(name, "|"), name);
 }
 
 /* T_NONE is a slot that an older Ruby has already taken back. */
 const char *object_type_name(const struct ruby_layout *layout, uint32_t type)
 {
-    const struct name *found = find(layout, TYPES, G_N_ELEMENTS(TYPES), type);
+    const struct object_type *found = find_type(layout, type);
     return found ? found->name : type == 0 ? "T_NONE" : "unknown";
 }
 
 char *object_builtin_class(const struct ruby_layout *layout, uint32_t type, uint32_t imemo)
 {
-    if (type == layout->type_imemo) {
-        const struct name *kind = find(layout, IMEMOS, G_N_ELEMENTS(IMEMOS), imemo);
-        return g_strdup_printf("(VM Internal, T_IMEMO, %s)", kind ? kind->name : "unknown");
-    }
-    const struct name *found = find(layout, TYPES, G_N_ELEMENTS(TYPES), type);
+    if (type == layout->type_imemo)
+        return imemo_class(layout, imemo);
+    const struct object_type *found = find_type(layout, type);
     return found && found->class ? g_strdup(found->class)
                                  : g_strdup_printf("(VM Internal, %s)", object_type_name(layout, type));
 }

@@ -1,32 +1,47 @@
 #include "ruby/threads/snapshot.h"
 
-#include "proc/tasks.h"
+#include "proc/maps.h"
+#include "util/clock.h"
+#include "walk/reading.h"
 
 #include <string.h>
 
-/* A running thread changes its stack between our reads, so a stack counts only once it has been seen twice. */
-enum {
-    MAX_WALKS = 40
-};
+#define JIT_RECHECK_NS (2 * SECOND_NS) /* a large process's mappings take a millisecond to read */
 
 enum {
-    MAX_LISTED = 1 << 17,             /* steps along the lists of threads, in one visit */
-    LIST_PREVIOUS = sizeof(uint64_t), /* in a list node, after the pointer to the next */
+    MAX_WALKS = 40, /* a running thread changes its stack between reads, so a stack counts once it is seen twice */
+    MAX_LISTED = 1 << 17, /* threads and Ractors, in one pass over the lists */
 };
 
 struct thread_reader {
     struct ruby_process *process;
+    pid_t pid;
     struct names *names;
-    struct memory *memory;
-    struct ruby_reader *reader;
     struct walk *walk;
     struct tasks *tasks;
+    bool has_jit;
+    uint64_t jit_recheck_ns;
 };
 
 static void learn(void *context, const struct description *description)
 {
     struct thread_reader *thread_reader = context;
     names_learn(thread_reader->names, thread_reader->process, description, sizeof(*description));
+}
+
+/* A running frame's line is known only from its registers if a JIT may be running it, so in a process that has
+ * generated code it gets none. */
+static void drop_jit_line(struct thread_reader *thread_reader)
+{
+    if (!thread_reader->walk->top.iseq || !walk_holds_gvl(thread_reader->walk))
+        return;
+    if (!thread_reader->has_jit && monotonic_ns() >= thread_reader->jit_recheck_ns) {
+        g_autoptr(Maps) maps = maps_read(thread_reader->pid, NULL);
+        thread_reader->has_jit = maps && maps->generated->len > 0;
+        thread_reader->jit_recheck_ns = monotonic_ns() + JIT_RECHECK_NS;
+    }
+    if (thread_reader->has_jit)
+        walk_move_top_frame(thread_reader->walk, PC_UNKNOWN);
 }
 
 static struct thread_snapshot *walk_once(struct thread_reader *thread_reader, uint64_t thread)
@@ -36,7 +51,7 @@ static struct thread_snapshot *walk_once(struct thread_reader *thread_reader, ui
         return NULL;
     uint64_t thread_key = walk_thread_key(walk);
     walk_stack(walk);
-    ruby_reader_drop_jit_line(thread_reader->reader, ruby_process_pid(thread_reader->process));
+    drop_jit_line(thread_reader);
     walk_trace(walk);
 
     size_t key_bytes = walk->sample.key_count * sizeof(uint64_t);
@@ -102,16 +117,22 @@ static struct thread_snapshot *walk_until_steady(struct thread_reader *thread_re
     return g_steal_pointer(&best);
 }
 
+/* The native thread that runs the loaded one, or 0. */
+static pid_t task_of_loaded(struct thread_reader *thread_reader)
+{
+    const struct ruby_layout *layout = &thread_reader->walk->build.layout;
+    uint64_t pthread = native_word(thread_reader->walk, layout->thread_pthread);
+    pid_t own_tid = layout_has(layout->thread_tid) ? (pid_t)native_word(thread_reader->walk, layout->thread_tid) : 0;
+    return pthread ? tasks_find(thread_reader->tasks, pthread, own_tid) : 0;
+}
+
 static void note_activity(struct thread_reader *thread_reader, struct thread_snapshot *snapshot)
 {
-    pid_t pid = ruby_process_pid(thread_reader->process);
-    uint64_t pthread = ruby_reader_pthread(thread_reader->reader);
-    snapshot->shared = ruby_reader_is_shared(thread_reader->reader);
-    snapshot->tid = pthread ? tasks_find(thread_reader->tasks, pthread, ruby_reader_tid(thread_reader->reader)) : 0;
+    pid_t pid = thread_reader->pid;
+    snapshot->shared = thread_is_shared(thread_reader->walk);
+    snapshot->tid = task_of_loaded(thread_reader);
     /* The main thread is the process's first, but for a program that embeds Ruby. */
-    if (!snapshot->tid &&
-        snapshot->address == memory_word(thread_reader->memory,
-                                         thread_reader->walk->vm + thread_reader->walk->build.layout.vm_main_thread))
+    if (!snapshot->tid && snapshot->address == main_thread_of(thread_reader->walk))
         snapshot->tid = pid;
 
     struct task_activity activity = {.syscall = NO_SYSCALL};
@@ -128,16 +149,14 @@ static void note_activity(struct thread_reader *thread_reader, struct thread_sna
 struct thread_reader *thread_reader_new(struct ruby_process *process, struct names *names, uint32_t max_frames,
                                         GError **error)
 {
-    struct memory *memory = memory_open(ruby_process_pid(process), error);
-    if (!memory)
+    struct walk *walk = ruby_process_walker(process, error);
+    if (!walk)
         return NULL;
+    pid_t pid = ruby_process_pid(process);
     struct thread_reader *thread_reader = g_new(struct thread_reader, 1);
-    *thread_reader = (struct thread_reader){.process = process, .names = names, .memory = memory};
-    thread_reader->tasks = tasks_new(ruby_process_pid(process));
-    thread_reader->reader =
-        ruby_reader_new(&ruby_process_binary(process)->build, ruby_process_bias(process), memory, learn, thread_reader);
-    thread_reader->walk = ruby_reader_walk(thread_reader->reader);
-    thread_reader->walk->max_frames = max_frames;
+    *thread_reader = (struct thread_reader){process, pid, names, walk, .tasks = tasks_new(pid)};
+    walker_set_handler(walk, learn, thread_reader);
+    walk->max_frames = max_frames;
     return thread_reader;
 }
 
@@ -146,8 +165,7 @@ void thread_reader_free(struct thread_reader *thread_reader)
     if (!thread_reader)
         return;
     tasks_free(thread_reader->tasks);
-    ruby_reader_free(thread_reader->reader);
-    memory_close(thread_reader->memory);
+    walker_free(thread_reader->walk);
     g_free(thread_reader);
 }
 
@@ -176,109 +194,52 @@ struct thread_snapshot *thread_reader_take_thread(struct thread_reader *thread_r
     return snapshot;
 }
 
-static uint64_t loaded_word(const struct walk *walk, uint32_t offset)
-{
-    uint64_t word;
-    memcpy(&word, walk->thread_copy + offset % WALK_STRUCT_BYTES, sizeof(word));
-    return word;
-}
-
-struct listing {
-    uint32_t known_run;
-    thread_visitor visit;
-    void *context;
-    uint32_t steps_left;
-};
-
-/* A thread that leaves the list keeps its links, so the way on from it is sound until it is freed. */
-static bool follow_list(struct thread_reader *thread_reader, uint64_t head, struct listing *listing)
-{
-    struct walk *walk = thread_reader->walk;
-    const struct ruby_layout *layout = &walk->build.layout;
-    uint64_t node = memory_word(thread_reader->memory, head + LIST_PREVIOUS);
-    for (uint32_t run = 0; node != head && run < listing->known_run; listing->steps_left--) {
-        if (!node || !listing->steps_left)
-            return false;
-        if (!walk_load_thread(walk, node - layout->thread_node)) {
-            node = memory_word(thread_reader->memory, node + LIST_PREVIOUS);
-            continue;
-        }
-        struct listed_thread thread = {walk->thread, loaded_word(walk, layout->thread_proc),
-                                       ruby_reader_is_shared(thread_reader->reader)};
-        node = loaded_word(walk, layout->thread_node + LIST_PREVIOUS);
-        run = listing->visit(listing->context, thread_reader, &thread) ? run + 1 : 0;
-    }
-    return true;
-}
-
 bool thread_reader_list(struct thread_reader *thread_reader, uint32_t known_run, thread_visitor visit, void *context)
 {
     struct walk *walk = thread_reader->walk;
-    const struct ruby_layout *layout = &walk->build.layout;
-    struct listing listing = {known_run, visit, context, MAX_LISTED};
     if (!walk_open(walk))
         return false;
-    if (!layout_has(layout->vm_ractors))
-        return follow_list(thread_reader, walk->vm + layout->vm_threads, &listing);
-
-    uint64_t head = walk->vm + layout->vm_ractors;
-    for (uint64_t node = memory_word(thread_reader->memory, head); node != head;
-         node = memory_word(thread_reader->memory, node))
-        if (!node || !listing.steps_left-- ||
-            !follow_list(thread_reader, node - layout->ractor_node + layout->ractor_threads, &listing))
-            return false;
-    return true;
+    walk_list_threads(walk, true, MAX_LISTED);
+    uint32_t run = 0;
+    for (int item; (item = walk_next_thread(walk, run >= known_run)) != LIST_END && !walk->list.broken;) {
+        struct listed_thread thread = {walk->thread, thread_word(walk, walk->build.layout.thread_proc),
+                                       thread_is_shared(walk)};
+        if (item != LIST_DEAD_THREAD)
+            run = item == LIST_THREAD && visit(context, thread_reader, &thread) ? run + 1 : 0;
+    }
+    return !walk->list.broken;
 }
 
 uint64_t thread_reader_block_of(struct thread_reader *thread_reader, const struct listed_thread *thread)
 {
-    const struct ruby_layout *layout = &thread_reader->walk->build.layout;
-    uint64_t data = thread->proc ? memory_word(thread_reader->memory, thread->proc + layout->data_pointer) : 0;
-    return data ? memory_word(thread_reader->memory, data + layout->proc_iseq) : 0;
-}
-
-struct task_search {
-    pid_t tid;
-    uint64_t thread; /* 0 until it is found */
-};
-
-/* Whether the native thread runs the loaded one. */
-static bool runs_loaded(struct thread_reader *thread_reader, pid_t tid)
-{
-    uint64_t pthread = ruby_reader_pthread(thread_reader->reader);
-    return pthread && tasks_find(thread_reader->tasks, pthread, ruby_reader_tid(thread_reader->reader)) == tid;
-}
-
-static bool try_thread(void *context, struct thread_reader *thread_reader, const struct listed_thread *thread)
-{
-    struct task_search *search = context;
-    if (!search->thread && runs_loaded(thread_reader, search->tid))
-        search->thread = thread->address;
-    return search->thread != 0;
+    struct walk *walk = thread_reader->walk;
+    uint64_t data = thread->proc ? peek(walk, thread->proc + walk->build.layout.data_pointer) : 0;
+    return data ? peek(walk, data + walk->build.layout.proc_iseq) : 0;
 }
 
 struct thread_snapshot *thread_reader_take_task(struct thread_reader *thread_reader, pid_t tid, uint64_t likely)
 {
-    if (!walk_open(thread_reader->walk))
+    struct walk *walk = thread_reader->walk;
+    if (!walk_open(walk))
         return NULL;
-    struct task_search search = {tid, likely};
-    if (!likely || (tid != ruby_process_pid(thread_reader->process) &&
-                    !(thread_reader_has_thread(thread_reader, likely) && runs_loaded(thread_reader, tid)))) {
-        search.thread = 0;
-        thread_reader_list(thread_reader, 1, try_thread, &search);
-    }
-    return search.thread ? thread_reader_take_thread(thread_reader, search.thread, true) : NULL;
+    if (likely &&
+        (tid == thread_reader->pid || (walk_load_thread(walk, likely) && task_of_loaded(thread_reader) == tid)))
+        return thread_reader_take_thread(thread_reader, likely, true);
+    walk_list_threads(walk, true, MAX_LISTED);
+    for (int item; (item = walk_next_thread(walk, false)) != LIST_END;)
+        if (item == LIST_THREAD && task_of_loaded(thread_reader) == tid)
+            return thread_reader_take_thread(thread_reader, walk->thread, true);
+    return NULL;
 }
 
 GPtrArray *thread_reader_take_all(struct thread_reader *thread_reader, GError **error)
 {
     if (!walk_open(thread_reader->walk)) {
-        fail_as(error, ERROR_NOT_READY, "the VM of process %d is not running",
-                ruby_process_pid(thread_reader->process));
+        fail_as(error, ERROR_NOT_READY, "the VM of process %d is not running", thread_reader->pid);
         return NULL;
     }
     GPtrArray *snapshots = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GArray) threads = ruby_reader_threads(thread_reader->reader);
+    g_autoptr(GArray) threads = walker_threads(thread_reader->walk);
     for (guint index = 0; index < threads->len; index++) {
         struct thread_snapshot *snapshot =
             thread_reader_take_thread(thread_reader, g_array_index(threads, uint64_t, index), true);

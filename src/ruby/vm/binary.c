@@ -5,9 +5,6 @@
 #include <string.h>
 
 enum {
-    LAST_TO_PUSH_EARLY = 2,
-    LAST_MINOR_WITH_MJIT = 2, /* of Ruby 3 */
-    FIRST_TO_HIDE_BUILTINS = 4,
     MAX_DESCRIPTION_BYTES = 200,
 };
 
@@ -55,6 +52,12 @@ static char *release_of(struct elf_file *file, bool is_static)
     return release;
 }
 
+uint64_t ruby_symbol_of_either(struct elf_file *file, const char *name, const char *older_name)
+{
+    uint64_t address = elf_file_symbol(file, name);
+    return address ? address : elf_file_symbol(file, older_name);
+}
+
 struct ruby_identity ruby_identity_of(struct elf_file *file)
 {
     struct ruby_identity identity = {.outline = *elf_file_outline(file)};
@@ -66,6 +69,7 @@ struct ruby_identity ruby_identity_of(struct elf_file *file)
     g_strlcpy(identity.release, release, sizeof(identity.release));
     identity.environ_variable = elf_file_symbol(file, "environ");
     identity.environ_slot = elf_file_slot_of(file, "environ");
+    identity.encoding_table = ruby_symbol_of_either(file, "global_enc_table", "enc_table");
     return identity;
 }
 
@@ -79,8 +83,7 @@ struct ruby_binary *ruby_binary_new(const struct ruby_identity *identity, struct
         .code = code_new(file, parser),
         .path = g_strdup(path),
         .release = text_from_bytes(identity->release, strnlen(identity->release, sizeof(identity->release))),
-        .environ_variable = identity->environ_variable,
-        .environ_slot = identity->environ_slot,
+        .identity = *identity,
     };
     return ruby_version_parse(binary->release, &binary->version) ? g_steal_pointer(&binary) : NULL;
 }
@@ -99,22 +102,6 @@ void ruby_binary_free(struct ruby_binary *binary)
     g_clear_pointer(&binary->gc_sites, g_array_unref);
     g_clear_pointer(&binary->heap_sites, g_array_unref);
     g_clear_pointer(&binary->candidates, g_array_unref);
-    g_clear_pointer(&binary->candidate_sources, g_ptr_array_unref);
     g_clear_pointer(&binary->encodings, g_ptr_array_unref);
     g_free(binary);
-}
-
-bool ruby_binary_hides_builtins(const struct ruby_binary *binary)
-{
-    return binary->version.major >= FIRST_TO_HIDE_BUILTINS;
-}
-
-bool ruby_binary_pushes_early(const struct ruby_binary *binary)
-{
-    return binary->version.major <= LAST_TO_PUSH_EARLY;
-}
-
-bool ruby_binary_jit_pushes_early(const struct ruby_binary *binary)
-{
-    return binary->version.major < 3 || (binary->version.major == 3 && binary->version.minor <= LAST_MINOR_WITH_MJIT);
 }

@@ -12,6 +12,7 @@ struct ruby_identity {
     struct elf_outline outline;
     uint64_t environ_variable; /* libc's `environ` itself, or where its address is */
     uint64_t environ_slot;
+    uint64_t encoding_table; /* 0 if it has no symbol */
 };
 
 struct ruby_binary {
@@ -21,15 +22,13 @@ struct ruby_binary {
     char *path;    /* as its first process knew it */
     char *release; /* "3.4.8" */
     struct ruby_version version;
-    uint64_t environ_variable;
-    uint64_t environ_slot;
+    struct ruby_identity identity;
 
     uint32_t processes; /* kept by process.c */
     uint64_t used_ns;   /* when it last had one */
 
     /* Kept by calibrate.c. */
     GArray *candidates;
-    GPtrArray *candidate_sources;
     bool lacks_table;    /* of its very release, or from the user */
     bool has_candidates; /* all that there will be */
     struct parser *dwarf_parser;
@@ -51,18 +50,12 @@ struct ruby_binary {
 
 struct ruby_identity ruby_identity_of(struct elf_file *file);
 
+/* The address of a symbol that Ruby has renamed, or 0. */
+uint64_t ruby_symbol_of_either(struct elf_file *file, const char *name, const char *older_name);
+
 /* Takes the file and the parser. NULL if it is not CRuby. */
 struct ruby_binary *ruby_binary_new(const struct ruby_identity *identity, struct elf_file *file, struct parser *parser,
                                     const char *path);
 void ruby_binary_free(struct ruby_binary *binary);
 typedef struct ruby_binary RubyBinary;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(RubyBinary, ruby_binary_free)
-
-/* Whether its backtraces show the methods that Ruby implements in Ruby as if they were in C. */
-bool ruby_binary_hides_builtins(const struct ruby_binary *binary);
-
-/* Whether it makes a frame the top one before a loop that clears its locals, and not in the straight run after. */
-bool ruby_binary_pushes_early(const struct ruby_binary *binary);
-
-/* Whether its JITs may make a frame the top one before they fill it in, as MJIT and Ruby 3.1's YJIT do. */
-bool ruby_binary_jit_pushes_early(const struct ruby_binary *binary);

@@ -2,7 +2,7 @@
 
 #include "ruby/vm/check.h"
 
-/* The binary's own code outranks any table: patch releases move the collector's fields most. */
+/* The binary's own code outranks any layout but its own DWARF's: patch releases move the collector's fields most. */
 static void apply_path(struct ruby_build *build, const struct collector_path *path)
 {
     struct ruby_layout *layout = &build->layout;
@@ -17,33 +17,30 @@ static void apply_path(struct ruby_build *build, const struct collector_path *pa
     build->globals.vm_pointer = path->vm_pointer;
 }
 
-/* This takes thousands of small reads, and a process that is starting runs on unprobed meanwhile. */
+/* Without symbols this takes thousands of small reads, and a process that is starting runs on unprobed meanwhile. */
 static bool complete_globals(const struct ruby_image *image, struct ruby_build *build, GError **error)
 {
-    g_autoptr(Memory) cache = memory_cached(image->memory);
-    struct ruby_image cached = {.binary = image->binary, .memory = cache, .bias = image->bias};
-    g_autoptr(RubyReader) reader = ruby_reader_new(build, cached.bias, cached.memory, NULL, NULL);
-    bool complete = vm_globals_complete(&cached, reader, error);
-    *build = ruby_reader_walk(reader)->build;
+    g_autoptr(Memory) memory = memory_cached(image->memory);
+    g_autoptr(Walk) walk = walker_new(build, image->bias, memory);
+    bool complete = vm_globals_complete(&(struct ruby_image){image->binary, memory, image->bias}, walk, error);
+    *build = walk->build;
     return complete;
 }
 
 static bool try_candidate(const struct ruby_image *image, const struct layout_candidate *candidate,
                           const struct collector_path *path, struct ruby_build *result, GError **error)
 {
-    struct ruby_build build = {.layout = candidate->fields};
-    if (path)
-        apply_path(&build, path);
+    g_autoptr(Walk) walk = walker_new(&(struct ruby_build){.layout = candidate->fields}, image->bias, image->memory);
+    if (path && candidate->origin != LAYOUT_OF_DWARF)
+        apply_path(&walk->build, path);
     else if (candidate->approximate)
         return fail_as(error, ERROR_MISMATCH, "its collector cannot be found with another release's layout");
-    else if (!(build.globals.vm_pointer = vm_globals_find_vm_pointer(image, &build.layout)))
+    else if (!(walk->build.globals.vm_pointer = path ? path->vm_pointer : vm_globals_find_vm_pointer(image, walk)))
         return fail_as(error, ERROR_NOT_READY, "no running VM was found in it");
 
-    g_autoptr(RubyReader) reader = ruby_reader_new(&build, image->bias, image->memory, NULL, NULL);
-    if (!check_vm(reader, image->memory, error) || !complete_globals(image, &ruby_reader_walk(reader)->build, error) ||
-        !check_names(reader, image->memory, error))
+    if (!check_vm(walk, error) || !complete_globals(image, &walk->build, error) || !check_names(walk, error))
         return false;
-    *result = ruby_reader_walk(reader)->build;
+    *result = walk->build;
     return true;
 }
 

@@ -3,8 +3,16 @@
 
 #include "ruby/vm/vm_globals.h"
 
+enum layout_origin {
+    LAYOUT_OF_USER,
+    LAYOUT_OF_RELEASE,
+    LAYOUT_OF_DWARF,
+    LAYOUT_OF_SERIES,
+};
+
 struct layout_candidate {
     struct ruby_layout fields;
+    uint32_t origin;      /* enum layout_origin */
     uint32_t approximate; /* from another release */
 };
 
@@ -13,7 +21,7 @@ struct candidate_choice {
     struct ruby_build build;
 };
 
-/* Gives the first that passes the live check, with its anchors. Else the failure of the first, which is the likeliest:
+/* Gives the first that passes the live check, with its globals. Else the failure of the first, which is the likeliest:
  * ERROR_NOT_READY or ERROR_MISMATCH. */
 bool candidates_try(const struct ruby_image *image, const struct layout_candidate *candidates, size_t count,
                     struct candidate_choice *choice, GError **error);

@@ -80,7 +80,7 @@ void encodings_read(const struct ruby_image *image)
     struct ruby_binary *binary = image->binary;
     struct search search = {.image = image};
     binary->encodings_read_ns = monotonic_ns();
-    if (!vm_globals_search_variables(image, leads_to_table, &search))
+    if (!vm_globals_search_variables(image, binary->identity.encoding_table, leads_to_table, &search))
         return;
 
     g_clear_pointer(&binary->encodings, g_ptr_array_unref);

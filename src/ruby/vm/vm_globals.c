@@ -1,102 +1,18 @@
 #include "ruby/vm/vm_globals.h"
 
-#include <string.h>
+#include "walk/objects/shapes.h"
+#include "walk/objects/tables.h"
 
 enum {
-    WORD = 8,
-    MAX_TRACED_INSTRUCTIONS = 64,
-    MAX_TRACED_CALLS = 4,
-    MAX_MEMBER_OFFSET = 64 * 1024,
-    PATH_LOADS = 3, /* the VM, its object space, the count */
+    NAMED_BYTES = 64, /* searched from a symbol, which may be of a struct that holds the word sought */
     SEARCH_BLOCK_BYTES = 16 * 1024,
     MAX_SEARCHED_BYTES = 16 * 1024 * 1024, /* Ruby's variables take under 1 MiB */
     MAX_EARLY_SYMBOLS = 2048,
+    MAX_EARLY_SHAPES = 32, /* the shapes that Ruby makes before any object */
+    MAX_TABLE_POWER = 40,
+    MIN_PAGE_BYTES = 4096,
     ADDRESS_BITS = 48, /* Linux gives wider addresses only to a program that asks for them */
 };
-
-struct load {
-    uint64_t address;
-    uint64_t value;
-};
-
-struct trace {
-    const struct ruby_image *image;
-    struct machine machine;
-    uint64_t ip;
-    uint64_t returns[MAX_TRACED_CALLS];
-    size_t depth;
-    struct load loads[PATH_LOADS]; /* the latest last */
-};
-
-static bool trace_load(struct trace *trace, const struct instruction *instruction, GError **error)
-{
-    struct load load;
-    bool known = machine_operand(&trace->machine, instruction, &load.address);
-    machine_step(&trace->machine, instruction);
-    if (!known)
-        return true;
-    if (load.address < MAX_MEMBER_OFFSET)
-        return fail_as(error, ERROR_NOT_READY, "its VM is not running");
-    load.value = memory_word(trace->image->memory, load.address);
-    machine_set(&trace->machine, instruction->value, load.value);
-    memmove(trace->loads, trace->loads + 1, sizeof(trace->loads) - sizeof(load));
-    trace->loads[PATH_LOADS - 1] = load;
-    return true;
-}
-
-static bool trace_transfer(struct trace *trace, const struct instruction *instruction)
-{
-    uint64_t target;
-    /* The only tests on the way are for a null pointer. */
-    if (instruction->effect == EFFECT_BRANCH && !instruction->unless_zero)
-        return true;
-    if (!machine_operand(&trace->machine, instruction, &target))
-        return false;
-    if (instruction->effect == EFFECT_CALL) {
-        if (trace->depth == MAX_TRACED_CALLS)
-            return false;
-        trace->returns[trace->depth++] = trace->ip;
-    }
-    trace->ip = (instruction->indirect ? memory_word(trace->image->memory, target) : target) - trace->image->bias;
-    return true;
-}
-
-static bool path_from_loads(const struct trace *trace, struct collector_path *path)
-{
-    uint64_t vm_objspace = trace->loads[1].address - trace->loads[0].value;
-    uint64_t gc_count = trace->loads[2].address - trace->loads[1].value;
-    *path = (struct collector_path){
-        .vm_pointer = trace->loads[0].address - trace->image->bias,
-        .vm_objspace = (uint32_t)vm_objspace,
-        .gc_count = (uint32_t)gc_count,
-    };
-    return trace->loads[0].address && vm_objspace < MAX_MEMBER_OFFSET && gc_count < MAX_MEMBER_OFFSET;
-}
-
-bool vm_globals_trace_collector(const struct ruby_image *image, struct collector_path *path, GError **error)
-{
-    struct trace trace = {.image = image, .machine = {.bias = image->bias}};
-    trace.ip = elf_file_symbol(image->binary->file, "rb_gc_count");
-
-    struct instruction instruction;
-    bool followed = trace.ip != 0;
-    for (int step = 0; followed && step < MAX_TRACED_INSTRUCTIONS; step++) {
-        if (!code_decode(image->binary->code, trace.ip, &instruction))
-            break;
-        trace.ip += instruction.length;
-        if (instruction.effect == EFFECT_RETURN && trace.depth == 0)
-            return path_from_loads(&trace, path) || fail(error, "rb_gc_count does not read what it should");
-        if (instruction.effect == EFFECT_RETURN)
-            trace.ip = trace.returns[--trace.depth];
-        else if (instruction.effect >= EFFECT_CALL)
-            followed = trace_transfer(&trace, &instruction);
-        else if (instruction.effect != EFFECT_LOAD)
-            machine_step(&trace.machine, &instruction);
-        else if (!trace_load(&trace, &instruction, error))
-            return false;
-    }
-    return fail(error, "the code of rb_gc_count cannot be followed");
-}
 
 /* Most words that are not zero point into the binary itself, at tables and functions. */
 static bool could_point_to_heap(const struct ruby_image *image, uint64_t value)
@@ -121,11 +37,12 @@ static uint64_t search_block(const struct ruby_image *image, uint64_t start, siz
     return 0;
 }
 
-uint64_t vm_globals_search_variables(const struct ruby_image *image, variable_test accept, void *context)
+uint64_t vm_globals_search_variables(const struct ruby_image *image, uint64_t named, variable_test accept,
+                                     void *context)
 {
     const struct elf_outline *outline = elf_file_outline(image->binary->file);
     uint64_t searched = 0;
-    uint64_t found = 0;
+    uint64_t found = named ? search_block(image, named, NAMED_BYTES, accept, context) : 0;
     for (guint index = 0; index < outline->segment_count && !found; index++) {
         const struct elf_segment *segment = &outline->segments[index];
         for (uint64_t at = -segment->address % WORD;
@@ -137,46 +54,92 @@ uint64_t vm_globals_search_variables(const struct ruby_image *image, variable_te
     return found;
 }
 
-struct vm_search {
-    const struct memory *memory;
-    const struct ruby_layout *layout;
-};
+/* The tests that follow get the walk as their context. */
 
-static bool is_vm(void *context, uint64_t address, uint64_t value)
+static bool is_vm(void *context, G_GNUC_UNUSED uint64_t address, uint64_t value)
 {
-    (void)address;
-    const struct vm_search *search = context;
-    uint64_t thread = memory_word(search->memory, value + search->layout->vm_main_thread);
-    uint64_t ec = thread ? memory_word(search->memory, thread + search->layout->thread_ec) : 0;
-    return ec && memory_word(search->memory, thread + search->layout->thread_vm) == value &&
-           memory_word(search->memory, ec + search->layout->ec_thread) == thread;
+    struct walk *walk = context;
+    const struct ruby_layout *layout = &walk->build.layout;
+    uint64_t thread = peek(walk, value + layout->vm_main_thread);
+    uint64_t ec = thread ? peek(walk, thread + layout->thread_ec) : 0;
+    return ec && peek(walk, thread + layout->thread_vm) == value && peek(walk, ec + layout->ec_thread) == thread;
 }
 
-uint64_t vm_globals_find_vm_pointer(const struct ruby_image *image, const struct ruby_layout *layout)
+uint64_t vm_globals_find_vm_pointer(const struct ruby_image *image, struct walk *walk)
 {
     uint64_t named = elf_file_symbol(image->binary->file, "ruby_current_vm_ptr");
     if (named)
-        return memory_word(image->memory, image->bias + named) ? named : 0;
-    return vm_globals_search_variables(image, is_vm, &(struct vm_search){image->memory, layout});
+        return peek(walk, image->bias + named) ? named : 0;
+    return vm_globals_search_variables(image, 0, is_vm, walk);
 }
 
 /* An operator's serial number is its character. */
 static bool is_symbol_table(void *context, uint64_t address, uint64_t value)
 {
-    struct ruby_reader *reader = context;
-    struct walk *walk = ruby_reader_walk(reader);
+    struct walk *walk = context;
     walk->build.globals.symbol_table = address;
-    return walk_array_entry(walk, value, 0) && ruby_reader_string_is(reader, walk_symbol_name(walk, '+'), "+") &&
-           ruby_reader_string_is(reader, walk_symbol_name(walk, '~'), "~");
+    return walk_array_entry(walk, value, 0) && walker_string_is(walk, walk_symbol_name(walk, '+'), "+") &&
+           walker_string_is(walk, walk_symbol_name(walk, '~'), "~");
 }
 
-static uint32_t serial_of(struct ruby_reader *reader, const char *name)
+static uint32_t serial_of(struct walk *walk, const char *name)
 {
-    struct walk *walk = ruby_reader_walk(reader);
     for (uint32_t serial = walk->build.layout.id_last_operator; serial < MAX_EARLY_SYMBOLS; serial++)
-        if (ruby_reader_string_is(reader, walk_symbol_name(walk, serial), name))
+        if (walker_string_is(walk, walk_symbol_name(walk, serial), name))
             return serial;
     return 0;
+}
+
+/* The variable is a pointer to the tree, or else its member that points to the list. That list is mapped by itself, and
+ * starts with the root, which has no name and no parent. */
+static bool leads_to_shapes(void *context, uint64_t address, uint64_t value)
+{
+    struct walk *walk = context;
+    const struct ruby_layout *layout = &walk->build.layout;
+    if (!layout->shape_tree_is_pointer && value % MIN_PAGE_BYTES != 0)
+        return false;
+    uint64_t variable = layout->shape_tree_is_pointer ? address : address - layout->shape_tree_list;
+    uint64_t tree = layout->shape_tree_is_pointer ? value : walk->bias + variable;
+    uint64_t root = peek(walk, tree + layout->shape_tree_root);
+    bool found = root && root != tree && peek(walk, tree + layout->shape_tree_list) == root &&
+                 peek32(walk, root + layout->shape_parent) == NO_SHAPE && peek(walk, root + layout->shape_name) == 0;
+    walk->build.globals.shape_tree = found ? variable : 0;
+    return found;
+}
+
+static void find_shapes(const struct ruby_image *image, struct walk *walk)
+{
+    const struct ruby_layout *layout = &walk->build.layout;
+    const char *name = layout->shape_tree_is_pointer ? "rb_shape_tree_ptr" : "rb_shape_tree";
+    if (layout_has(layout->shape_tree_list))
+        vm_globals_search_variables(image, elf_file_symbol(image->binary->file, name), leads_to_shapes, walk);
+
+    /* Knowing the too-complex shape's number spares the walker a look at the shape of every object. */
+    uint64_t list = layout_has(layout->shape_type_complex) ? shape_list(walk) : 0;
+    for (uint32_t id = 1; list && id < MAX_EARLY_SHAPES && !walk->build.globals.complex_shape; id++)
+        if ((uint8_t)peek(walk, list + (uint64_t)id * layout->shape_size + layout->shape_type) ==
+            layout->shape_type_complex)
+            walk->build.globals.complex_shape = id;
+}
+
+static bool is_table(void *context, G_GNUC_UNUSED uint64_t address, uint64_t table)
+{
+    struct walk *walk = context;
+    const struct ruby_layout *layout = &walk->build.layout;
+    uint64_t powers = table_powers(walk, table);
+    uint64_t entry_power = power_in(powers, layout->table_entry_power);
+    return entry_power < MAX_TABLE_POWER && power_in(powers, layout->table_bin_power) == entry_power + 1 &&
+           peek(walk, table + layout->table_entries) &&
+           peek(walk, table + layout->table_bound) <= UINT64_C(1) << entry_power;
+}
+
+/* The table is empty as Ruby boots, and so looks like many others. But rb_free_generic_ivar begins by loading it. */
+static uint64_t find_generic_ivars(const struct ruby_image *image, struct walk *walk)
+{
+    if (!layout_has(walk->build.layout.generic_ivar_values) || !layout_has(walk->build.layout.table_entry_power))
+        return 0;
+    uint64_t named = ruby_symbol_of_either(image->binary->file, "generic_iv_tbl_", "generic_iv_tbl");
+    return named ? named : vm_globals_search_loads(image, "rb_free_generic_ivar", is_table, walk);
 }
 
 static void find_constants(const struct elf_file *file, struct vm_globals *globals)
@@ -193,19 +156,21 @@ static void find_constants(const struct elf_file *file, struct vm_globals *globa
     }
 }
 
-bool vm_globals_complete(const struct ruby_image *image, struct ruby_reader *reader, GError **error)
+bool vm_globals_complete(const struct ruby_image *image, struct walk *walk, GError **error)
 {
-    struct ruby_build *build = &ruby_reader_walk(reader)->build;
+    struct ruby_build *build = &walk->build;
     find_constants(image->binary->file, &build->globals);
-    if (!vm_globals_search_variables(image, is_symbol_table, reader))
+    uint64_t symbols = ruby_symbol_of_either(image->binary->file, "ruby_global_symbols", "global_symbols");
+    if (!vm_globals_search_variables(image, symbols, is_symbol_table, walk))
         return fail_as(error, ERROR_MISMATCH, "its table of symbols was not found");
-    vm_globals_find_shapes(image, build);
-    build->globals.generic_ivars = vm_globals_find_generic_ivars(image, &build->layout);
+    walk_open(walk);
+    find_shapes(image, walk);
+    build->globals.generic_ivars = find_generic_ivars(image, walk);
     if (layout_has(build->layout.class_path))
         return true;
 
-    build->globals.class_path_serial = serial_of(reader, "__classpath__");
-    build->globals.attached_serial = serial_of(reader, "__attached__");
+    build->globals.class_path_serial = serial_of(walk, "__classpath__");
+    build->globals.attached_serial = serial_of(walk, "__attached__");
     return (build->globals.class_path_serial && build->globals.attached_serial) ||
            fail_as(error, ERROR_MISMATCH, "the symbols that name its classes were not found");
 }

@@ -1,8 +1,13 @@
-/* Finding the VM's variables in a binary that may name none of them. */
+/* Finding the VM's variables: by their symbols, or in a stripped binary by what they point to or by the code that
+ * reads them. */
 #pragma once
 
 #include "ruby/vm/binary.h"
-#include "ruby/vm/reader.h"
+#include "ruby/vm/walker.h"
+
+enum {
+    MAX_MEMBER_OFFSET = 64 * 1024 /* in any of the VM's structs */
+};
 
 /* A binary as one live process has it loaded. */
 struct ruby_image {
@@ -18,23 +23,21 @@ struct collector_path {
     uint32_t gc_count;
 };
 
-/* Follows the few instructions of that function, which is exported from every Ruby. Fails with ERROR_NOT_READY if
- * there is no VM yet, and with another code if they cannot be followed. */
+/* code_trace.c: follows the few instructions of that function, which is exported from every Ruby. Fails with
+ * ERROR_NOT_READY if there is no VM yet, and with another code if they cannot be followed. */
 bool vm_globals_trace_collector(const struct ruby_image *image, struct collector_path *path, GError **error);
 
-/* Calls `accept` with each word of the binary's variables that could be a pointer, until it returns true. Gives that
- * word's address in the file, or 0. */
+/* Both call `accept` with variables until it returns true, and give that one's address in the file, or 0. The first
+ * tries each word that could be a pointer, starting with those at `named`, a symbol's address or 0. The second, in
+ * code_trace.c, tries those that a function loads as it starts. */
 typedef bool (*variable_test)(void *context, uint64_t address, uint64_t value);
-uint64_t vm_globals_search_variables(const struct ruby_image *image, variable_test accept, void *context);
+uint64_t vm_globals_search_variables(const struct ruby_image *image, uint64_t named, variable_test accept,
+                                     void *context);
+uint64_t vm_globals_search_loads(const struct ruby_image *image, const char *function, variable_test accept,
+                                 void *context);
 
-/* By symbol or by search, for when the trace fails. 0 if there is no VM. */
-uint64_t vm_globals_find_vm_pointer(const struct ruby_image *image, const struct ruby_layout *layout);
+/* By symbol or by search, with the walk's layout. 0 if there is no VM. */
+uint64_t vm_globals_find_vm_pointer(const struct ruby_image *image, struct walk *walk);
 
-/* shapes.c: fills in the anchors of shapes that it finds, given the VM's. */
-void vm_globals_find_shapes(const struct ruby_image *image, struct ruby_build *build);
-
-/* generic_ivars.c: the variable that points to that table, or 0. */
-uint64_t vm_globals_find_generic_ivars(const struct ruby_image *image, const struct ruby_layout *layout);
-
-/* Fills in the other anchors of the reader's build. */
-bool vm_globals_complete(const struct ruby_image *image, struct ruby_reader *reader, GError **error);
+/* Fills in the other globals of the walk's build. */
+bool vm_globals_complete(const struct ruby_image *image, struct walk *walk, GError **error);

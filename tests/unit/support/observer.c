@@ -15,9 +15,9 @@ struct observer *observer_new(const struct vm *vm)
 {
     struct observer *observer = g_new0(struct observer, 1);
     observer->names = names_new();
-    observer->reader = ruby_reader_new(&vm->build, VM_BIAS, &vm->memory, learn, observer);
-    observer->walk = ruby_reader_walk(observer->reader);
-    observer->walk->salt = 1; /* so that the memo fills the same way in every run */
+    observer->walk = walker_new(&vm->build, VM_BIAS, &vm->memory);
+    walker_set_handler(observer->walk, learn, observer);
+    observer->walk->salt = 1; /* so that the frame cache fills the same way in every run */
     return observer;
 }
 
@@ -25,7 +25,7 @@ void observer_free(struct observer *observer)
 {
     if (!observer)
         return;
-    ruby_reader_free(observer->reader);
+    walker_free(observer->walk);
     names_free(observer->names);
     g_free(observer);
 }

@@ -5,7 +5,6 @@
 #include "vm.h"
 
 struct observer {
-    struct ruby_reader *reader;
     struct walk *walk;
     struct names *names;
     uint32_t described; /* frames */

@@ -440,8 +440,7 @@ static void boot_shape_tree(struct vm *vm)
 {
     uint64_t tree = VM_BIAS + VM_SHAPE_TREE;
     vm->build.globals.shape_tree = VM_SHAPE_TREE;
-    vm->build.globals.shape_tree_indirect = !layout_has(LAYOUT->shape_id_flags);
-    if (vm->build.globals.shape_tree_indirect) {
+    if (LAYOUT->shape_tree_is_pointer) {
         tree = vm_allocate(vm, SLOT);
         vm_put(vm, VM_BIAS + VM_SHAPE_TREE, tree);
     }

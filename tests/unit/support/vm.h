@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ruby/layout/layout.h"
-#include "ruby/vm/reader.h"
+#include "ruby/vm/walker.h"
 
 enum {
     VM_BIAS = 0x10000000,  /* where its memory starts, with its binary */
