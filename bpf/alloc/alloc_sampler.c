@@ -109,7 +109,7 @@ static __always_inline struct balance *balance_at(struct heap_state *heap, uint6
 static __always_inline struct pending_object *place(const struct walk *walk, struct heap_state *heap, uint64_t pool,
                                                     uint64_t index)
 {
-    struct pending_object *pending = pending_at(heap, walk->pending_index);
+    struct pending_object *pending = pending_at(heap, walk->heap.pending_index);
     uint64_t number = layout_has(walk->build.layout.gc_allocated) ? 0 : pool;
     pending->balance = number < BALANCED_POOLS ? (uint32_t)number : BALANCED_POOLS;
     pending->turn = (uint32_t)(index % PATTERN_LAP);
@@ -125,9 +125,9 @@ __noinline int refill_set_caller(walk_ref ref, uint64_t caller)
     if (!walk || !heap)
         return 0;
     heap->caller = caller;
-    walk->object = (struct object_record){.header = walk->sample.header};
-    walk->object.header.kind = RECORD_OBJECT;
-    return ring_send(&walk->object, sizeof(walk->object), true);
+    walk->heap.object = (struct object_record){.header = walk->sample.header};
+    walk->heap.object.header.kind = RECORD_OBJECT;
+    return ring_send(&walk->heap.object, sizeof(walk->heap.object), true);
 }
 
 /* Calls for a burst if the present allocation's balance needs one, and gives up on one that has waited too long. */
@@ -137,12 +137,12 @@ __noinline int refill_review(walk_ref ref, uint64_t interval)
     struct heap_state *heap = heap_of(walk);
     if (!walk || !heap)
         return 0;
-    uint32_t number = pending_at(heap, walk->pending_index)->balance;
+    uint32_t number = pending_at(heap, walk->heap.pending_index)->balance;
     struct balance *balance = balance_at(heap, number);
     if (!balance)
         return 0;
     uint32_t turn = bpf_get_prandom_u32();
-    if (walk->pace.bursts && balance_calls(balance, turn, make_up_at(interval)))
+    if (walk->heap.pace.bursts && balance_calls(balance, turn, make_up_at(interval)))
         return refill_set_caller(ref, number + 1);
     if (turn < UINT32_MAX / CHECK_INTERVALS && balance_is_hopeless(balance, turn, heaviest_at(interval)))
         heap->tally.written_off += balance_start_again(balance, balance->vain_looks);
@@ -156,7 +156,7 @@ __noinline uint32_t refill_balance(walk_ref ref, uint64_t pool, uint64_t count, 
     struct heap_state *heap = heap_of(walk);
     if (!walk || !heap)
         return 0;
-    struct pending_object *pending = pending_at(heap, walk->pending_index);
+    struct pending_object *pending = pending_at(heap, walk->heap.pending_index);
     struct balance *balance = balance_at(heap, pending->balance);
     struct pool_notes *notes = notes_of(walk, pool);
     if (!balance || !notes)
@@ -185,7 +185,7 @@ __noinline uint32_t refill_weigh(walk_ref ref, uint64_t slot, uint64_t now_ns)
 {
     struct walk *walk = walk_of(ref);
     struct heap_state *heap = heap_of(walk);
-    if (!walk || !heap || now_ns < walk->pace.window_start_ns || now_ns > walk->pace.window_end_ns)
+    if (!walk || !heap || now_ns < walk->heap.pace.window_start_ns || now_ns > walk->heap.pace.window_end_ns)
         return 0;
     uint64_t page = page_of(walk, slot);
     uint64_t pool = pool_of(walk, page);
@@ -196,7 +196,7 @@ __noinline uint32_t refill_weigh(walk_ref ref, uint64_t slot, uint64_t now_ns)
     uint64_t count = refill_count(ref, page, pool, index);
     heap->tally.refills++;
     heap->tally.refilled += count;
-    uint64_t interval = interval_now(heap, &walk->pace, now_ns);
+    uint64_t interval = interval_now(heap, &walk->heap.pace, now_ns);
     uint32_t heaviest = heaviest_at(interval);
     uint32_t excess = 0;
     count = carry(notes, refill_scale(ref, pool, count, index), heaviest, &excess);
@@ -219,7 +219,7 @@ __noinline uint32_t refill_make_up(walk_ref ref, uint64_t slot, uint64_t now_ns)
         return 0;
     if (balance->pattern.looking)
         return ONLY_A_LOOK;
-    uint32_t weight = make_up_at(interval_now(heap, &walk->pace, now_ns));
+    uint32_t weight = make_up_at(interval_now(heap, &walk->heap.pace, now_ns));
     if (balance_is_due(balance, pending->turn, weight)) {
         balance_pay(balance, pending->turn, weight);
         return weight;

@@ -47,7 +47,7 @@ __noinline int allocation_claim(walk_ref ref)
 static __always_inline uint32_t pending_index(walk_ref ref, struct walk *walk)
 {
     uint32_t offset = walk->build.layout.vm_ractors;
-    uint64_t ractors = walk->vm + offset;
+    uint64_t ractors = walk->vm.address + offset;
     bool parallel = layout_has(offset) && peek(walk, ractors) != peek(walk, ractors + WORD);
     return parallel ? (uint32_t)allocation_claim(ref) : 0;
 }
@@ -74,7 +74,7 @@ __noinline int allocation_report(walk_ref ref, uint32_t index)
         return 0;
     __sync_fetch_and_add(&heap->tally.reported, 1);
 
-    struct object_record *record = &walk->object;
+    struct object_record *record = &walk->heap.object;
     record->header = walk->sample.header;
     record->header.kind = RECORD_OBJECT;
     record->stack_key = pending->stack_key;
@@ -118,12 +118,12 @@ __noinline int allocation_weigh(walk_ref ref, uint64_t slot, uint32_t kind, uint
     struct heap_state *heap = heap_of(walk);
     if (!heap || !is_pointer(slot))
         return 0;
-    walk->pending_index = pending_index(ref, walk);
+    walk->heap.pending_index = pending_index(ref, walk);
     walk->faults = 0;
-    if (peek(walk, slot) != 0 || walk->faults || pending_at(heap, walk->pending_index)->address == slot)
+    if (peek(walk, slot) != 0 || walk->faults || pending_at(heap, walk->heap.pending_index)->address == slot)
         return 0;
     walk_count_collections(ref);
-    allocation_update(ref, walk->pending_index);
+    allocation_update(ref, walk->heap.pending_index);
     walk->faults = 0;
     if (settings.exact)
         return 1;
@@ -162,7 +162,7 @@ __noinline int allocation_note(walk_ref ref, uint32_t index, uint64_t slot, uint
     pending->weight = weight == ONLY_A_LOOK ? 0 : weight;
 
     sample->stack_key =
-        mix(mix(sample->stack_key, walk->young_epoch), state.origin_generation << 32 | sample->header.tid);
+        mix(mix(sample->stack_key, walk->vm.young_epoch), state.origin_generation << 32 | sample->header.tid);
     sample->stack_key = mix(mix(mix(sample->stack_key, sample->thread_key), sample->title_key), sample->flags);
     const struct trace_facts *trace = &sample->trace;
     sample->stack_key =
@@ -179,21 +179,21 @@ static __always_inline void compare_counts(walk_ref ref, const struct walk *walk
 {
     if (!walk_count_objects(ref))
         return;
-    heap->objects = walk->objects;
+    heap->objects = walk->heap.objects;
     uint64_t accounted = heap->tally.allocated_at + heap->tally.reported;
-    if (walk->objects.allocated >= accounted)
-        heap->tally.missed = walk->objects.allocated - accounted;
+    if (walk->heap.objects.allocated >= accounted)
+        heap->tally.missed = walk->heap.objects.allocated - accounted;
 }
 
 static __always_inline void follow_sweep(walk_ref ref, struct walk *walk, struct heap_state *heap, uint64_t now_ns)
 {
     const struct ruby_layout *layout = &walk->build.layout;
-    if (walk->collections.all <= heap->seen.all || !gc_flag(walk, layout->gc_running))
+    if (walk->vm.collections.all <= heap->seen.all || !gc_flag(walk, layout->gc_running))
         return;
-    uint32_t major = (peek32(walk, walk->objspace + layout->gc_latest_info) & layout->gc_major_mask) != 0;
-    walk->marked = walk->collections;
-    walk->marked.all--;
-    walk->marked.major -= major;
+    uint32_t major = (peek32(walk, walk->vm.objspace + layout->gc_latest_info) & layout->gc_major_mask) != 0;
+    walk->heap.marked = walk->vm.collections;
+    walk->heap.marked.all--;
+    walk->heap.marked.major -= major;
     allocation_update(ref, REPORT_ALL);
     __builtin_memset(heap->claims, 0, sizeof(heap->claims));
     compare_counts(ref, walk, heap);
@@ -201,18 +201,18 @@ static __always_inline void follow_sweep(walk_ref ref, struct walk *walk, struct
     heap->collected_ns = now_ns;
     refill_end_pages(ref);
     live_objects_after_marking(ref, heap, major, now_ns);
-    heap->seen = walk->collections;
+    heap->seen = walk->vm.collections;
 }
 
 static __always_inline void follow_compaction(walk_ref ref, struct walk *walk, struct heap_state *heap)
 {
-    if (walk->collections.compactions <= heap->seen.compactions)
+    if (walk->vm.collections.compactions <= heap->seen.compactions)
         return;
-    walk->marked = walk->collections;
-    walk->marked.compactions--;
+    walk->heap.marked = walk->vm.collections;
+    walk->heap.marked.compactions--;
     allocation_update(ref, REPORT_ALL);
     live_objects_pass(ref, PASS_FOLLOW, 0);
-    heap->seen = walk->collections;
+    heap->seen = walk->vm.collections;
 }
 
 static __always_inline void finish(walk_ref ref, const struct walk *walk, struct heap_state *heap)
@@ -250,8 +250,8 @@ static __always_inline void handle_site(walk_ref ref, struct walk *walk, struct 
         return;
     }
     heap->tally.traps++;
-    bpf_probe_read_kernel(&walk->slot, WORD, &registers->general[site->slot_register % GENERAL_REGISTERS]);
-    uint32_t weight = (uint32_t)allocation_weigh(ref, walk->slot, site->kind, now_ns);
+    bpf_probe_read_kernel(&walk->heap.slot, WORD, &registers->general[site->slot_register % GENERAL_REGISTERS]);
+    uint32_t weight = (uint32_t)allocation_weigh(ref, walk->heap.slot, site->kind, now_ns);
     if (!weight) {
         heap->tally.passing_ns += clock_now() - now_ns;
         return;
@@ -260,10 +260,10 @@ static __always_inline void handle_site(walk_ref ref, struct walk *walk, struct 
     if (begun == SAMPLE_OF_RUBY_THREAD)
         sample_thread(ref);
     if (begun != SAMPLE_NOT_BEGUN)
-        allocation_note(ref, walk->pending_index, walk->slot, weight);
+        allocation_note(ref, walk->heap.pending_index, walk->heap.slot, weight);
     live_objects_make_room(ref, heap);
     if (site->kind == SITE_REFILL && walk_count_objects(ref))
-        heap->objects = walk->objects;
+        heap->objects = walk->heap.objects;
     charge(heap, now_ns, weight == ONLY_A_LOOK ? 0 : OWN_SAMPLE_NS);
 }
 
@@ -289,7 +289,7 @@ static __always_inline int handle_trap(const struct sampled_registers *registers
         __sync_fetch_and_add(&state.lost_allocations, 1);
         return 0;
     }
-    walk->pace = process->pace.allocations;
+    walk->heap.pace = process->pace.allocations;
     if (sample_open(ref, pid))
         handle_site(ref, walk, heap, site, registers, now_ns);
     walk_release(walk);

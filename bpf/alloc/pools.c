@@ -77,16 +77,16 @@ __noinline uint64_t refill_count(walk_ref ref, uint64_t page, uint64_t pool, uin
     }
 
     uint64_t count = allocated > notes->allocated ? allocated - notes->allocated : 0;
-    if (notes->window != walk->pace.window) {
+    if (notes->window != walk->heap.pace.window) {
         /* Refills went unseen while the probe was out: one after each collection, and one for each page. */
-        uint32_t collections = (uint32_t)walk->collections.all - notes->collections;
+        uint32_t collections = (uint32_t)walk->vm.collections.all - notes->collections;
         uint32_t page_slots = page_short(walk, page, walk->build.layout.page_total_slots);
         count /= collections ? collections : 1;
         count = count < page_slots ? count : page_slots;
     }
     notes->allocated = allocated;
-    notes->collections = (uint32_t)walk->collections.all;
-    notes->window = walk->pace.window;
+    notes->collections = (uint32_t)walk->vm.collections.all;
+    notes->window = walk->heap.pace.window;
     return count;
 }
 
@@ -100,13 +100,13 @@ __noinline uint64_t refill_scale(walk_ref ref, uint64_t pool, uint64_t count, ui
     struct pool_notes *notes = walk ? notes_of(walk, layout_has(walk->build.layout.gc_allocated) ? 0 : pool) : NULL;
     if (!notes)
         return 0;
-    uint64_t scaled = count * walk->pace.scale / FULL_DUTY;
-    if (!walk->pace.young)
+    uint64_t scaled = count * walk->heap.pace.scale / FULL_DUTY;
+    if (!walk->heap.pace.young)
         return scaled;
 
-    if (notes->counter_window && notes->counter_window != walk->pace.window && allocated > notes->counter + count)
+    if (notes->counter_window && notes->counter_window != walk->heap.pace.window && allocated > notes->counter + count)
         notes->unseen += allocated - notes->counter - count;
-    notes->counter_window = walk->pace.window;
+    notes->counter_window = walk->heap.pace.window;
     notes->counter = allocated;
     uint64_t most = 2 * scaled - count;
     uint64_t extra = notes->unseen < most ? notes->unseen : most;

@@ -14,8 +14,8 @@ static __always_inline void note_interruption(walk_ref ref)
     struct interruption *interruption = &walk->sample.interruption;
     bpf_probe_read_kernel(interruption->registers, sizeof(interruption->registers), registers->general);
     bpf_probe_read_kernel(&interruption->ip, sizeof(interruption->ip), &registers->ip);
-    interruption->top_frame = walk->top_frame;
-    interruption->top_frame_pointer = walk->ec + walk->build.layout.ec_frame;
+    interruption->top_frame = walk->stack.top_frame;
+    interruption->top_frame_pointer = walk->thread.ec + walk->build.layout.ec_frame;
     if (!walk_in_binary(walk, interruption->ip)) {
         interruption->outside_binary = 1;
         bpf_probe_read_user(interruption->code, sizeof(interruption->code), (const void *)interruption->ip);

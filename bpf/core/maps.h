@@ -96,5 +96,5 @@ walk_ref walk_claim(void);
 
 static __always_inline void walk_release(struct walk *walk)
 {
-    __sync_fetch_and_add(&walk->busy, -1U);
+    __sync_fetch_and_add(&walk->owner.busy, -1U);
 }

@@ -52,7 +52,7 @@ static __always_inline void plan_copy(const struct walk *walk, struct plan *plan
     uint64_t arguments = BPF_CORE_READ(task, mm, start_stack);
     uint64_t bytes = lesser(arguments - start, thread_pointer_of(task) - start);
     if (walk->sample.thread_key != KEY_NONE)
-        bytes = lesser(bytes, walk->stack_start - start);
+        bytes = lesser(bytes, walk->stack.start - start);
     plan->start = start;
     plan->stack_bytes = arguments ? lesser(bytes, NATIVE_MAX_STACK_BYTES) : 0;
     plan->flags = !arguments ? NATIVE_NO_USER_STACK : bytes <= NATIVE_MAX_STACK_BYTES ? NATIVE_WHOLE_STACK : 0;
@@ -64,7 +64,7 @@ static __always_inline uint64_t some_handler(struct walk *walk)
     const struct ruby_layout *layout = &walk->build.layout;
     if (!walk->sample.key_count)
         return 0;
-    uint64_t pc = peek(walk, walk->end_frame - layout->frame_size + layout->frame_pc);
+    uint64_t pc = peek(walk, walk->stack.end_frame - layout->frame_size + layout->frame_pc);
     return pc ? peek(walk, pc) : 0;
 }
 
@@ -84,7 +84,7 @@ static __always_inline void fill_head(struct walk *walk, const struct plan *plan
     OPAQUE(bytes);
     if (bytes > sizeof(capture->kernel))
         bytes = 0;
-    bpf_probe_read_kernel(capture->kernel, (uint32_t)bytes, walk->window);
+    bpf_probe_read_kernel(capture->kernel, (uint32_t)bytes, walk->stack.window);
     capture->kernel_count = (uint32_t)(bytes / WORD);
 }
 

@@ -12,7 +12,7 @@ static __always_inline void native_request(void *context, struct walk *walk)
 {
     if (!settings.native)
         return;
-    long bytes = bpf_get_stack(context, walk->window, NATIVE_MAX_KERNEL_FRAMES * sizeof(uint64_t), 0);
+    long bytes = bpf_get_stack(context, walk->stack.window, NATIVE_MAX_KERNEL_FRAMES * sizeof(uint64_t), 0);
     walk->cursor = bytes > 0 ? (uint64_t)bytes : 0;
     walk->sample.flags |= SAMPLE_WANTS_NATIVE;
 }

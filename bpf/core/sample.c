@@ -24,8 +24,8 @@ __noinline walk_ref walk_claim(void)
         struct walk *walk = walk_of(ref);
         if (!walk)
             break;
-        __sync_fetch_and_add(&walk->busy, 1);
-        if (*(volatile uint32_t *)&walk->busy == 1)
+        __sync_fetch_and_add(&walk->owner.busy, 1);
+        if (*(volatile uint32_t *)&walk->owner.busy == 1)
             return ref;
         walk_release(walk);
     }
@@ -83,12 +83,12 @@ static __always_inline bool bind_process(struct walk *walk, const struct process
 {
     uint32_t index = entry->build;
     uint32_t tag = builds_added * MAX_BUILDS + index;
-    if (walk->build_tag != tag) {
+    if (walk->owner.build_tag != tag) {
         const struct ruby_build *build = bpf_map_lookup_elem(&builds, &index);
         if (!build)
             return false;
         bpf_probe_read_kernel(&walk->build, sizeof(walk->build), build);
-        walk->build_tag = tag;
+        walk->owner.build_tag = tag;
     }
     walk->dropped = 0;
     walk->bias = entry->bias;
@@ -111,7 +111,8 @@ __noinline int sample_open(walk_ref ref, uint32_t pid)
 static __always_inline int note_shared_threads(struct walk *walk, struct process_entry *entry, int result)
 {
     uint32_t count = walk->build.layout.vm_shared_threads;
-    if (settings.wall && layout_has(count) && !entry->notes.has_shared_threads && peek32(walk, walk->vm + count)) {
+    if (settings.wall && layout_has(count) && !entry->notes.has_shared_threads &&
+        peek32(walk, walk->vm.address + count)) {
         entry->notes.has_shared_threads = 1;
         walk->sample.flags |= SAMPLE_HAS_SHARED_THREADS;
     }
@@ -170,7 +171,7 @@ __noinline int sample_send(walk_ref ref)
 
     struct sample_record *sample = &walk->sample;
     uint64_t sending_ns = clock_now();
-    sample->cost_ns = sending_ns - sample->time_ns + walk->last_send_ns;
+    sample->cost_ns = sending_ns - sample->time_ns + walk->owner.last_send_ns;
     bool urgent = sample->flags & SAMPLE_HAS_SHARED_THREADS;
     uint64_t size = offsetof(struct sample_record, keys) + (uint64_t)sample->key_count * WORD;
     OPAQUE(size);
@@ -178,7 +179,7 @@ __noinline int sample_send(walk_ref ref)
     sent = sent || (!walk->dropped && size <= sizeof(*sample) && ring_send(sample, size, urgent));
     if (!sent)
         count_loss(sample);
-    walk->last_send_ns = clock_now() - sending_ns;
+    walk->owner.last_send_ns = clock_now() - sending_ns;
     return sent;
 }
 

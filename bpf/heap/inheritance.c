@@ -35,7 +35,7 @@ static __always_inline struct object_counts objects_now(const struct heap_state 
     walk_ref ref = walk_claim();
     struct walk *walk = walk_of(ref);
     if (walk && sample_open(ref, pid) && walk_count_objects(ref))
-        objects = walk->objects;
+        objects = walk->heap.objects;
     if (walk)
         walk_release(walk);
     return objects;

@@ -94,7 +94,7 @@ __noinline int live_objects_step(walk_ref ref, uint32_t pass)
 {
     struct walk *walk = walk_of(ref);
     struct heap_state *heap = heap_of(walk);
-    struct tracked_object *object = heap && walk->heap_cursor < heap->count ? object_at(heap, walk->heap_cursor) : NULL;
+    struct tracked_object *object = heap && walk->heap.cursor < heap->count ? object_at(heap, walk->heap.cursor) : NULL;
     if (!object)
         return 0;
 
@@ -108,7 +108,7 @@ __noinline int live_objects_step(walk_ref ref, uint32_t pass)
     else
         fate = sweep(ref, walk, object, pass == PASS_SWEEP_AND_MEASURE || (settings.heap_sizes && !object->bytes));
 
-    if (fate == FATE_GONE && walk->heap_cursor < heap->old_count) {
+    if (fate == FATE_GONE && walk->heap.cursor < heap->old_count) {
         struct tracked_object *last_old = object_at(heap, --heap->old_count);
         exchange(object, last_old);
         object = last_old;
@@ -119,7 +119,7 @@ __noinline int live_objects_step(walk_ref ref, uint32_t pass)
     }
     if (fate == FATE_OLD)
         exchange(object, object_at(heap, heap->old_count++));
-    walk->heap_cursor++;
+    walk->heap.cursor++;
     return 1;
 }
 
@@ -150,7 +150,7 @@ __noinline int live_objects_pass(walk_ref ref, uint32_t pass, uint32_t first)
     if (!heap || first >= heap->count)
         return 0;
     __sync_fetch_and_add(&heap->version, 1);
-    walk->heap_cursor = first;
+    walk->heap.cursor = first;
     if (pass == PASS_SWEEP || pass == PASS_SWEEP_AND_MEASURE)
         heap->old_count = first;
     for (uint32_t batch = 0; batch < MAX_HEAP_CHUNKS * CHUNK_OBJECTS / STEPS_A_BATCH; batch++)
@@ -195,12 +195,12 @@ __noinline int live_objects_catch_up(walk_ref ref)
 {
     const struct walk *walk = walk_of(ref);
     struct heap_state *heap = heap_of(walk);
-    if (!heap || (walk->marked.all <= heap->seen.all && walk->marked.compactions <= heap->seen.compactions))
+    if (!heap || (walk->heap.marked.all <= heap->seen.all && walk->heap.marked.compactions <= heap->seen.compactions))
         return 0;
-    uint32_t certain = heap_certain_objects(heap, &walk->marked);
+    uint32_t certain = heap_certain_objects(heap, &walk->heap.marked);
     __sync_fetch_and_add(&state.lost_objects, heap->count - certain);
     heap->count = heap->old_count = certain;
-    heap->seen = walk->marked;
+    heap->seen = walk->heap.marked;
     heap->collected_allocated = heap->objects.allocated;
     __sync_fetch_and_add(&heap->version, 2);
     return 1;

@@ -21,15 +21,15 @@ WALK_STEP int walk_open(walk_ref ref)
     const struct ruby_layout *layout = &walk->build.layout;
 
     walk->faults = 0;
-    walk->vm = peek(walk, walk->bias + walk->build.globals.vm_pointer);
-    if (!walk->vm)
+    walk->vm.address = peek(walk, walk->bias + walk->build.globals.vm_pointer);
+    if (!walk->vm.address)
         return 0;
-    uint64_t objspace = peek(walk, walk->vm + layout->vm_objspace);
+    uint64_t objspace = peek(walk, walk->vm.address + layout->vm_objspace);
     if (!objspace)
         return 0;
 
-    walk->objspace = objspace;
-    walk->gc_flags = peek(walk, objspace + (uint64_t)(layout->gc_mode / 64) * WORD);
+    walk->vm.objspace = objspace;
+    walk->vm.gc_flags = peek(walk, objspace + (uint64_t)(layout->gc_mode / 64) * WORD);
     bool marking = gc_mode_of(walk) == layout->gc_mode_marking && gc_flag(walk, layout->gc_incremental);
 
     /* The counters stand together, from gc_major_count to gc_count. */
@@ -42,9 +42,9 @@ WALK_STEP int walk_open(walk_ref ref)
                                ? word_in(counters, layout->gc_compact_count - first, WALK_GC_COUNTER_BYTES)
                                : 0;
 
-    walk->collections = (struct gc_counts){all, major, compactions};
+    walk->vm.collections = (struct gc_counts){all, major, compactions};
     uint64_t phase = marking ? EPOCH_MARKING : 0;
-    walk->old_epoch = (major + compactions) << EPOCH_COUNT_SHIFT | phase | EPOCH_OLD;
-    walk->young_epoch = (all + compactions) << EPOCH_COUNT_SHIFT | phase | EPOCH_YOUNG;
+    walk->vm.old_epoch = (major + compactions) << EPOCH_COUNT_SHIFT | phase | EPOCH_OLD;
+    walk->vm.young_epoch = (all + compactions) << EPOCH_COUNT_SHIFT | phase | EPOCH_YOUNG;
     return !walk->faults;
 }

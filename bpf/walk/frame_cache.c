@@ -1,6 +1,6 @@
-/* The memo of what has been described, and the sending of descriptions.
+/* The cache of what has been described, and the sending of descriptions.
  *
- * The memo is a set-associative cache without locks: a lookup touches one cache line, and an entry that is pushed
+ * It is set-associative, and has no locks: a lookup touches one cache line, and an entry that is pushed
  * out only costs a second description. */
 #include "walk/frame_cache.h"
 
@@ -65,11 +65,11 @@ WALK_STEP int walk_need_of(walk_ref ref, uint64_t key, uint64_t stamp)
     uint64_t held = walk_recall(ref, key);
     if (!held)
         return NEED_DESCRIPTION;
-    if (~held == stamp || ~held == walk->old_epoch || ~held == walk->young_epoch)
+    if (~held == stamp || ~held == walk->vm.old_epoch || ~held == walk->vm.young_epoch)
         return NEED_OWNER_CHECK;
     if (held == stamp)
-        held = is_old(&walk->build.layout, walk->method.flags) ? walk->old_epoch : walk->young_epoch;
-    bool current = held == walk->old_epoch || held == walk->young_epoch;
+        held = is_old(&walk->build.layout, walk->method.flags) ? walk->vm.old_epoch : walk->vm.young_epoch;
+    bool current = held == walk->vm.old_epoch || held == walk->vm.young_epoch;
     return current && walk_make_hot(ref, key, held) ? NEED_NOTHING : NEED_DESCRIPTION;
 }
 
@@ -79,7 +79,7 @@ WALK_STEP int walk_begin_description(walk_ref ref, uint32_t kind)
     __builtin_memset(&walk->description, 0, offsetof(struct description, bytes));
     walk->description.header = walk->sample.header;
     walk->description.header.kind = kind;
-    walk->faults = walk->may_get_name = 0;
+    walk->faults = walk->naming.may_get_name = 0;
     return 1;
 }
 
@@ -110,9 +110,8 @@ WALK_STEP int walk_send_description(walk_ref ref, uint64_t key, uint64_t epoch, 
         return 0;
     }
     uint64_t held = stamp ? stamp : epoch;
-    /* Nothing shows that a class has been named but the class itself. Such a key is never hot, and has the complement.
-     */
-    if (epoch && walk->may_get_name)
+    /* An anonymous owner may be named at any time, so its key is never hot. The complement marks it. */
+    if (epoch && walk->naming.may_get_name)
         return walk_remember(ref, key, ~held);
     return !epoch || (walk_make_hot(ref, key, epoch) && walk_remember(ref, key, held));
 }

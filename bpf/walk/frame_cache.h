@@ -1,4 +1,4 @@
-/* The fast way into the memo, which every frame of every sample takes. */
+/* The fast way into the frame cache, which every frame of every sample takes. */
 #pragma once
 
 #include "walk/reading.h"
@@ -21,8 +21,8 @@ WALK_INLINE uint32_t hot_tag(uint64_t key, uint64_t epoch)
 WALK_INLINE uint32_t find_hot(struct walk *walk, uint64_t key)
 {
     const uint32_t *set = hot_set_of(walk, key);
-    uint32_t old = hot_tag(key, walk->old_epoch);
-    uint32_t young = hot_tag(key, walk->young_epoch);
+    uint32_t old = hot_tag(key, walk->vm.old_epoch);
+    uint32_t young = hot_tag(key, walk->vm.young_epoch);
     for (uint32_t way = 0; set && way < FRAME_CACHE_WAYS; way++) {
         uint32_t tag = set[way];
         if (tag == old || tag == young)
@@ -38,15 +38,15 @@ WALK_INLINE uint64_t frame_key(const struct walk *walk, uint64_t iseq, uint64_t 
 
 WALK_INLINE uint32_t *recent_tag(struct walk *walk)
 {
-    uint64_t depth = walk->depth;
+    uint64_t depth = walk->stack.depth;
     OPAQUE(depth);
-    return &walk->recent[depth % WALK_RECENT_FRAMES];
+    return &walk->stack.recent[depth % WALK_RECENT_FRAMES];
 }
 
 WALK_INLINE bool frame_is_hot(struct walk *walk, uint64_t key)
 {
     uint32_t *recent = recent_tag(walk);
-    uint32_t tag = *recent == hot_tag(key, walk->old_epoch) ? *recent : find_hot(walk, key);
+    uint32_t tag = *recent == hot_tag(key, walk->vm.old_epoch) ? *recent : find_hot(walk, key);
     if (tag)
         *recent = tag;
     return tag;

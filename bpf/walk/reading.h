@@ -81,12 +81,12 @@ WALK_INLINE uint32_t body_int(const struct walk *walk, uint32_t offset)
 
 WALK_INLINE uint64_t thread_word(const struct walk *walk, uint32_t offset)
 {
-    return word_in(walk->thread_copy, offset, WALK_STRUCT_BYTES);
+    return word_in(walk->thread.copy, offset, WALK_STRUCT_BYTES);
 }
 
 WALK_INLINE uint32_t thread_bits(const struct walk *walk, uint64_t bit)
 {
-    return bits_in(walk->thread_copy, bit, WALK_STRUCT_BYTES);
+    return bits_in(walk->thread.copy, bit, WALK_STRUCT_BYTES);
 }
 
 WALK_INLINE uint32_t thread_status(const struct walk *walk)
@@ -112,24 +112,25 @@ WALK_INLINE uint64_t native_word(struct walk *walk, uint32_t offset)
 
 WALK_INLINE uint64_t main_thread_of(struct walk *walk)
 {
-    return peek(walk, walk->vm + walk->build.layout.vm_main_thread);
+    return peek(walk, walk->vm.address + walk->build.layout.vm_main_thread);
 }
 
 /* The GVL of the loaded thread's Ractor. */
 WALK_INLINE uint64_t gvl_of(const struct walk *walk)
 {
     const struct ruby_layout *layout = &walk->build.layout;
-    return (layout_has(layout->thread_ractor) ? thread_word(walk, layout->thread_ractor) : walk->vm) + layout->gvl;
+    return (layout_has(layout->thread_ractor) ? thread_word(walk, layout->thread_ractor) : walk->vm.address) +
+           layout->gvl;
 }
 
 WALK_INLINE bool gc_flag(const struct walk *walk, uint32_t bit)
 {
-    return (walk->gc_flags >> (bit % 64)) & 1;
+    return (walk->vm.gc_flags >> (bit % 64)) & 1;
 }
 
 WALK_INLINE uint32_t gc_mode_of(const struct walk *walk)
 {
-    return (walk->gc_flags >> (walk->build.layout.gc_mode % 64)) & GC_MODE_MASK;
+    return (walk->vm.gc_flags >> (walk->build.layout.gc_mode % 64)) & GC_MODE_MASK;
 }
 
 /* False for nil, true, false, numbers and static symbols. */

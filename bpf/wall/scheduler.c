@@ -162,7 +162,7 @@ static __always_inline bool watch_wait(void *context, struct process_entry *proc
         sample->wait.descriptor_mode = descriptor_mode(task, sample->wait.descriptor);
         sample->wait.flags |= state_of(task) & TASK_UNINTERRUPTIBLE ? WAIT_UNINTERRUPTIBLE : 0;
         walk_trace(ref);
-        walk_remember(ref, gvl_tid_key(walk, walk->thread), thread->tid);
+        walk_remember(ref, gvl_tid_key(walk, walk->thread.address), thread->tid);
     }
     sample->wait.flags |= preempted ? WAIT_PREEMPTED : 0;
     sample->weight = odds;

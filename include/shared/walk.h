@@ -37,7 +37,7 @@ enum {
     PC_UNKNOWN = 1, /* in no iseq, so a frame with it has no line */
 };
 
-/* One cache line of the memo, which maps a key to the epoch in which it was described, or to a thread. */
+/* One cache line of the frame cache, which maps a key to the epoch in which it was described, or to a thread. */
 struct cache_bucket {
     struct {
         uint64_t key;
@@ -45,9 +45,9 @@ struct cache_bucket {
     } ways[FRAME_CACHE_WAYS];
 };
 
-/* In front of the memo: the keys that are in use, as 32-bit tags that cover the epoch too. The memo is spread over a
- * thousand pages, and with a cold TLB each page costs more than the rest of a frame does; this takes eight. Processes
- * are spread over several such tables. */
+/* In front of the frame cache: the keys that are in use, as 32-bit tags that cover the epoch too. That cache is spread
+ * over a thousand pages, and with a cold TLB each page costs more than the rest of a frame does; this takes eight.
+ * Processes are spread over several such tables. */
 struct hot_table {
     uint32_t sets[WALK_HOT_SETS][FRAME_CACHE_WAYS];
 };
@@ -133,7 +133,14 @@ struct jit_mark {
     uint32_t foreign;  /* it names a pc of another iseq */
 };
 
+/* Whether a process has been seen to run a JIT's code: see bpf/walk/jit/top_frame.c. */
+struct jit_use {
+    uint16_t tag;
+    uint16_t samples;
+};
+
 struct jit_search {
+    struct jit_use uses[WALK_JIT_PROCESSES];
     struct jit_cursor cursor;
     struct jit_mark marks[JIT_SIDES];
     struct jit_event events[WALK_JIT_EVENTS]; /* the last ones before the address, as a ring */
@@ -144,12 +151,6 @@ struct jit_search {
     uint64_t stub_pc;
     uint8_t record[WALK_JIT_RECORD_BYTES + 8];
     uint8_t stack[WALK_JIT_STACK_BYTES + 8];
-};
-
-/* Whether a process has been seen to run a JIT's code: see bpf/walk/jit/top_frame.c. */
-struct jit_use {
-    uint16_t tag;
-    uint16_t samples;
 };
 
 /* A place in the lists of threads, of which each Ractor has one. Before Ruby 3.0 the VM has the only one. */
@@ -176,99 +177,123 @@ struct thread_search {
     uint64_t last_thread;
 };
 
-struct walk {
-    /* Set by the caller. */
-    struct ruby_build build;
-    uint64_t bias;
-    uint64_t salt; /* makes keys differ between images */
-    uint32_t max_frames;
-    uint32_t tracers;   /* enum tracers */
-    uint32_t busy;      /* a program that can be preempted is using it */
-    uint32_t build_tag; /* which build was copied in */
-
+/* Kept by the BPF program that is using the walk. */
+struct walk_owner {
+    uint32_t busy;         /* a program that can be preempted is using it */
+    uint32_t build_tag;    /* which build was copied in */
     uint64_t last_send_ns; /* a sample cannot hold the cost of its own sending, so the next one does */
+};
 
-    /* Set by walk_open. */
-    uint64_t vm;
+/* Set by walk_open. */
+struct vm_state {
+    uint64_t address;
     uint64_t old_epoch;
     uint64_t young_epoch;
     struct gc_counts collections; /* as the VM counts them, from their start */
     uint64_t objspace;
     uint64_t gc_flags;
+};
 
-    /* Allocations, and the tracked objects. */
+/* Set by walk_load_thread. */
+struct loaded_thread {
+    uint64_t address;
+    uint64_t ec;
+    uint8_t copy[WALK_STRUCT_BYTES + 8];
+};
+
+struct stack_walk {
+    uint64_t start; /* of the VM stack, where the values begin */
+    uint64_t top_frame;
+    uint64_t next_frame;
+    uint64_t end_frame;
+    uint64_t chunk_start; /* of the control frames that are in `frames` */
+    uint64_t chunk_end;
+    uint64_t window_start; /* of the values that are in `window` */
+    uint64_t window_end;
+    struct frame_identity top; /* of keys[0]; its iseq is 0 unless that is the top control frame, and Ruby code */
+    uint32_t failures;         /* of descriptions */
+    uint32_t depth;            /* of the walk's `frame`, from the root */
+    /* In front of the hot table: the tag of the key that was last found at each depth. Successive samples share most
+     * of their stacks, and this is read in order. */
+    uint32_t recent[WALK_RECENT_FRAMES];
+    uint8_t window[WALK_WINDOW_BYTES + sizeof(struct environment)];
+    uint8_t frames[WALK_CHUNK_FRAMES * WALK_MAX_FRAME_SIZE + 8];
+};
+
+/* Of the key that was just made, and its description. */
+struct frame_naming {
+    uint32_t need;         /* enum key_need */
+    uint32_t in_eval;      /* the code is no part of its method's */
+    uint32_t may_get_name; /* its owner is a class or a module without a name */
+};
+
+/* Of the object whose ivars are being read. */
+struct object_fields {
+    uint64_t class;
+    uint64_t values;
+    uint64_t count;
+};
+
+struct request_search {
+    uint64_t found;    /* the request's address, with its tracer in the low bits */
+    uint64_t contexts; /* OpenTelemetry's, if they are in a fiber-local */
+    uint64_t has_tracer;
+    struct name_search locals; /* kept here while an object is searched */
+    struct wide_id id;         /* the last that was read */
+    struct request request;    /* likewise */
+};
+
+/* For allocations, and the tracked objects. */
+struct heap_scan {
     struct gc_counts marked;
     struct object_counts objects;
     struct allocation_pace pace;
     struct object_record object;
     uint64_t slot;
     uint32_t pending_index;
-    uint32_t heap_cursor;
+    uint32_t cursor;
+};
 
-    /* Set by walk_load_thread. */
-    uint64_t thread;
-    uint64_t ec;
+struct gvl_scan {
+    struct queue_record queue;
+    uint64_t holder;        /* whose queue it is */
+    uint32_t backfills_due; /* in it: waits that have no stack yet */
+};
 
-    struct thread_list list;
-    struct thread_search search;
-    uint64_t cursor; /* the scratch word of loops */
+/* The small parts come first, so that a sample touches few cache lines. Each buffer has a word to spare, so that a
+ * masked offset is always within it. */
+struct walk {
+    /* Set by the caller. */
+    struct ruby_build build;
+    uint64_t bias;
+    uint64_t salt; /* makes keys differ between images */
+    uint32_t max_frames;
+    uint32_t tracers; /* enum tracers */
+    struct walk_owner owner;
 
-    /* The stack walk. */
-    uint64_t stack_start;
-    uint64_t top_frame;
-    uint64_t next_frame;
-    uint64_t end_frame;
-    uint64_t chunk_start;
-    uint64_t chunk_end;
-    uint64_t window_start;
-    uint64_t window_end;
-    struct environment environment;
-    struct frame_identity frame;
-    struct frame_identity top; /* of keys[0]; its iseq is 0 unless that is the top control frame, and Ruby code */
-    struct method method;      /* of `frame`, once it has missed the hot table */
-    uint32_t in_eval;          /* the code that was just described is no part of its method's */
-    uint32_t may_get_name;     /* its owner is a class or a module without a name */
-    uint32_t need;             /* enum key_need, of the key that was just made */
-
-    uint32_t failures; /* these two are counted for each stack */
-    uint32_t reads;
+    uint32_t reads;   /* for this stack, or this search for a request */
     uint32_t faults;  /* not 0 once a read has failed; whoever cares clears it first */
     uint32_t dropped; /* a description did not fit in the ring buffer */
+    uint64_t cursor;  /* the scratch word of loops */
 
-    /* Request context. */
-    struct {
-        uint64_t request;  /* its address, with its tracer in the low bits */
-        uint64_t contexts; /* OpenTelemetry's, if they are in a fiber-local */
-        uint64_t has_tracer;
-        struct name_search locals; /* kept here while an object is searched */
-    } tracing;
-    struct {
-        uint64_t class;
-        uint64_t values;
-        uint64_t count;
-    } fields; /* of an object */
+    struct vm_state vm;
+    struct thread_search search;
+    struct environment environment;
+    struct frame_identity frame;
+    struct method method; /* of `frame`, once it has missed the hot table */
+    struct frame_naming naming;
+    struct request_search tracing;
     struct name_search names;
-    struct wide_id id;
-    struct request request;
-
-    /* In front of the hot table: the tag of the key that was last found at each depth. Successive samples share most
-     * of their stacks, and this is read in order. */
-    uint32_t recent[WALK_RECENT_FRAMES];
-    uint32_t depth; /* of `frame`, from the root */
-
-    struct jit_use jit_uses[WALK_JIT_PROCESSES];
-
-    /* Each buffer has a word to spare, so that a masked offset is always within it. */
-    _Alignas(uint64_t) uint8_t thread_copy[WALK_STRUCT_BYTES + 8];
-    uint8_t body_copy[WALK_STRUCT_BYTES + 8];
-    uint8_t window[WALK_WINDOW_BYTES + sizeof(struct environment)];
-    uint8_t frames[WALK_CHUNK_FRAMES * WALK_MAX_FRAME_SIZE + 8];
+    struct object_fields fields;
+    struct thread_list list;
+    struct heap_scan heap;
+    struct loaded_thread thread;
+    _Alignas(uint64_t) uint8_t body_copy[WALK_STRUCT_BYTES + 8];
+    struct stack_walk stack;
     struct jit_search jit;
     struct sample_record sample;
     struct description description;
-    struct queue_record queue;
-    uint64_t gvl_holder;    /* whose queue it is */
-    uint32_t backfills_due; /* in it: waits that have no stack yet */
+    struct gvl_scan gvl;
 };
 
 #ifdef __bpf__
@@ -294,69 +319,69 @@ static inline bool walk_in_binary(const struct walk *walk, uint64_t address)
 /* epoch.c: finds the VM and notes how far its collector has come. Comes first. */
 int walk_open(walk_ref ref);
 
-/* gc.c: fills sample.gc. The first is for the loaded thread, if it is the one that is collecting. */
+/* heap/gc.c: fills sample.gc. The first is for the loaded thread, if it is the one that is collecting. */
 int walk_note_collecting(walk_ref ref);
 int walk_note_gc(walk_ref ref);
 
-/* threads.c */
+/* threads/threads.c */
 int walk_load_thread(walk_ref ref, uint64_t thread);
 int walk_list_threads(walk_ref ref, uint32_t newest_first, uint32_t most_items); /* starts `list` */
 int walk_next_thread(walk_ref ref, uint32_t leave_ractor);                       /* enum list_item */
 int walk_find_thread(walk_ref ref, uint64_t thread_pointer, uint64_t now_ns);    /* and loads it */
 uint64_t walk_thread_key(walk_ref ref);                                          /* of the loaded thread */
 
-/* waits.c: fills sample.wait for the loaded thread, but for descriptor_mode. `argument` is the system call's first. */
+/* threads/waits.c: fills sample.wait for the loaded thread, but for descriptor_mode. `argument` is the system call's
+ * first. */
 int walk_note_wait(walk_ref ref, int32_t syscall, uint64_t argument);
 
 int walk_holds_gvl(walk_ref ref); /* the loaded thread */
 
-/* stack.c: fills sample.keys from the loaded thread. */
+/* frames/stack.c: fills sample.keys from the loaded thread. */
 int walk_stack(walk_ref ref);
 int walk_move_top_frame(walk_ref ref, uint64_t pc); /* after that: makes keys[0] anew, for another pc */
 
-/* jit.c: after walk_stack, and with sample.interruption filled: corrects the top frame's line if a JIT is running it.
- */
+/* jit/top_frame.c: after walk_stack, with sample.interruption filled, corrects the line of a frame in JIT code. */
 int walk_place_jit_frame(walk_ref ref, uint64_t sp);
 
-/* trace.c: fills sample.trace for the loaded thread, and gives whether it is in a request. */
+/* tracers/request.c: fills sample.trace for the loaded thread, and gives whether it is in a request. */
 int walk_trace(walk_ref ref);
 
-/* frames.c */
+/* frames/frame_key.c */
 uint64_t walk_search_environment(walk_ref ref); /* the key of `frame`, or KEY_NONE to be called again */
 
-/* methods.c */
+/* frames/methods.c */
 int walk_load_method(walk_ref ref, uint64_t method_entry); /* false if it is none */
 
-/* describe.c: the first copies an iseq's body into body_copy, and the others fill `description`. */
+/* frames/describe.c: the first copies an iseq's body into body_copy, and the others fill `description`. */
 int walk_load_body(walk_ref ref, uint64_t iseq);
 uint64_t walk_describe_frame(walk_ref ref); /* of `frame` and `method`; gives the epoch that it holds for, or 0 */
 int walk_describe_owner(walk_ref ref);      /* of `method` */
 int walk_describe_block(walk_ref ref, uint64_t proc); /* where a thread's block stands */
 
-/* lines.c: the line of `pc` in the iseq whose body is in body_copy. */
+/* frames/lines.c: the line of `pc` in the iseq whose body is in body_copy. */
 int walk_line(walk_ref ref, uint64_t pc);
 int walk_count_lines(walk_ref ref, uint64_t first_pc,
                      uint64_t last_pc); /* from one to the other: 1, 2, or 3 for more */
 
-/* literals.c: moves the pc of the first of `frames` into the instruction that is allocating, if it is not there yet. */
+/* frames/literals.c: moves the top frame's pc, in stack.frames, into the instruction that is allocating. */
 int walk_enter_literal(walk_ref ref);
 
-/* classes.c: the name of a class or a module as a Ruby string, or 0 if it has no permanent one. */
+/* objects/classes.c: the name of a class or a module as a Ruby string, or 0 if it has no permanent one. */
 uint64_t walk_class_path(walk_ref ref, uint64_t class);
 uint64_t walk_attached_object(walk_ref ref, uint64_t singleton_class);
 
-/* objects.c: these give 0 for what is not there. */
+/* objects/strings.c: these give 0 for what is not there. */
 uint64_t walk_array_entry(walk_ref ref, uint64_t array, uint64_t index);
 uint64_t walk_symbol_name(walk_ref ref, uint64_t serial);
 int walk_copy_string(walk_ref ref, uint64_t string, uint32_t slot); /* into `description` */
 
-/* sizes.c: what an object owns beyond its slot, or 0 for a type that counts as its slot alone. Sets `faults` if it
+/* heap/sizes.c: what an object owns beyond its slot, or 0 for a type that counts as its slot alone. Sets `faults` if it
  * could not be read. */
 uint64_t walk_owned_bytes(walk_ref ref, uint64_t object);
 
-/* heap.c */
-int walk_count_collections(walk_ref ref);                    /* into `marked` */
-int walk_count_objects(walk_ref ref);                        /* into `objects` */
+/* heap/heap.c */
+int walk_count_collections(walk_ref ref);                    /* into heap.marked */
+int walk_count_objects(walk_ref ref);                        /* into heap.objects */
 uint64_t walk_pool_allocations(walk_ref ref, uint64_t pool); /* of all pools, where there is only one counter */
 uint64_t walk_real_class(walk_ref ref, uint64_t class);      /* past singleton classes and modules */
 uint32_t walk_object_type(walk_ref ref, uint64_t object);

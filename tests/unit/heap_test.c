@@ -94,11 +94,11 @@ ON_EVERY_RELEASE(a_collection_counts_once_its_marking_has_ended)
     vm_put_bits(vm, vm->objspace, (uint64_t)LAYOUT->gc_latest_info * 8, 32, LAYOUT->gc_for_force);
     vm_put_bits(vm, vm->objspace, LAYOUT->gc_mode, 2, LAYOUT->gc_mode_marking);
     cr_assert(walk_open(walk) && walk_count_collections(walk));
-    cr_expect(walk->marked.all == 1 && walk->marked.major == 1);
+    cr_expect(walk->heap.marked.all == 1 && walk->heap.marked.major == 1);
 
     vm_put_bits(vm, vm->objspace, LAYOUT->gc_mode, 2, LAYOUT->gc_mode_sweeping);
     cr_assert(walk_open(walk) && walk_count_collections(walk));
-    cr_expect(walk->marked.all == 2 && walk->marked.major == 2);
+    cr_expect(walk->heap.marked.all == 2 && walk->heap.marked.major == 2);
 }
 
 ON_EVERY_RELEASE(the_count_of_objects_covers_every_pool_and_what_the_ractor_has_yet_to_add)
@@ -121,7 +121,7 @@ ON_EVERY_RELEASE(the_count_of_objects_covers_every_pool_and_what_the_ractor_has_
         expected += 7;
     }
     cr_assert(walk_count_objects(observer->walk));
-    cr_expect(observer->walk->objects.allocated == expected && observer->walk->objects.freed == 300);
+    cr_expect(observer->walk->heap.objects.allocated == expected && observer->walk->heap.objects.freed == 300);
 }
 
 ON_EVERY_RELEASE(an_objects_size_is_its_pages_slot_and_what_it_owns)

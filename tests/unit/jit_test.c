@@ -188,8 +188,8 @@ static int line_of_sample(uint64_t ip, uint64_t return_address)
     struct interruption *at = &walk->sample.interruption;
     at->ip = ip;
     at->outside_binary = !walk_in_binary(walk, ip);
-    at->registers[X86_EC] = walk->ec;
-    at->registers[X86_CFP] = walk->top_frame;
+    at->registers[X86_EC] = walk->thread.ec;
+    at->registers[X86_CFP] = walk->stack.top_frame;
     vm_put(jit.vm, jit.stack + 3 * sizeof(uint64_t), return_address);
     walk_place_jit_frame(walk, jit.stack);
 

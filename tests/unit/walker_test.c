@@ -364,7 +364,7 @@ ON_EVERY_RELEASE(each_of_many_threads_is_found_by_its_native_thread)
     for (size_t index = 0; index < G_N_ELEMENTS(threads); index += 23) {
         cr_expect_eq(g_array_index(listed, uint64_t, index + 1), threads[index].address);
         cr_expect(walk_find_thread(observer->walk, threads[index].pthread, 0));
-        cr_expect_eq(observer->walk->thread, threads[index].address);
+        cr_expect_eq(observer->walk->thread.address, threads[index].address);
     }
     cr_expect_not(walk_find_thread(observer->walk, 1, 0));
 }

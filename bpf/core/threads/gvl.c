@@ -28,13 +28,13 @@ __noinline int gvl_add_waiter(walk_ref ref, uint64_t thread)
     if (!walk)
         return 0;
     const struct thread_entry *entry = entry_of(ref, walk, thread);
-    uint64_t position = walk->queue.count;
+    uint64_t position = walk->gvl.queue.count;
     OPAQUE(position);
     if (position >= QUEUE_MAX_WAITERS)
         return 0;
-    walk->queue.waiters[position].thread = thread;
-    walk->queue.waiters[position].switches = entry ? entry->clock.switches : 0;
-    walk->queue.count++;
+    walk->gvl.queue.waiters[position].thread = thread;
+    walk->gvl.queue.waiters[position].switches = entry ? entry->clock.switches : 0;
+    walk->gvl.queue.count++;
     return entry && needs_backfill(entry, walk->sample.time_ns);
 }
 
@@ -45,15 +45,15 @@ __noinline int gvl_send_queue(walk_ref ref)
     if (!walk || !layout_has(walk->build.layout.gvl_queue))
         return 0;
     const struct ruby_layout *layout = &walk->build.layout;
-    struct queue_record *queue = &walk->queue;
+    struct queue_record *queue = &walk->gvl.queue;
 
     queue->count = 0;
-    walk->backfills_due = 0;
-    walk->gvl_holder = walk->thread;
+    walk->gvl.backfills_due = 0;
+    walk->gvl.holder = walk->thread.address;
     uint64_t head = gvl_of(walk) + layout->gvl_queue;
     uint64_t node = peek(walk, head);
     for (uint32_t step = 0; step < QUEUE_MAX_WAITERS && node && node != head; step++) {
-        walk->backfills_due += (uint32_t)gvl_add_waiter(ref, node - layout->thread_queue_node);
+        walk->gvl.backfills_due += (uint32_t)gvl_add_waiter(ref, node - layout->thread_queue_node);
         node = peek(walk, node);
     }
     if (queue->count == 0)
@@ -64,7 +64,7 @@ __noinline int gvl_send_queue(walk_ref ref)
     queue->weight = walk->sample.weight;
     uint64_t size = offsetof(struct queue_record, waiters) + queue->count * sizeof(queue->waiters[0]);
     OPAQUE(size);
-    return size <= sizeof(*queue) && ring_send(queue, size, false) && walk->backfills_due;
+    return size <= sizeof(*queue) && ring_send(queue, size, false) && walk->gvl.backfills_due;
 }
 
 __noinline int gvl_try_backfilling(walk_ref ref, uint32_t position)
@@ -74,7 +74,7 @@ __noinline int gvl_try_backfilling(walk_ref ref, uint32_t position)
         return 0;
     uint64_t index = position;
     OPAQUE(index);
-    uint64_t thread = walk->queue.waiters[index % QUEUE_MAX_WAITERS].thread;
+    uint64_t thread = walk->gvl.queue.waiters[index % QUEUE_MAX_WAITERS].thread;
     const struct thread_entry *entry = entry_of(ref, walk, thread);
     if (!entry || !needs_backfill(entry, walk->sample.time_ns))
         return 0;
@@ -87,7 +87,7 @@ __noinline int gvl_try_backfilling(walk_ref ref, uint32_t position)
     sample->flags = 0;
     sample->gc.phase = GC_IDLE;
     sample->clock = entry->clock;
-    sample->wait = (struct wait_facts){.gvl_holder = walk->gvl_holder,
+    sample->wait = (struct wait_facts){.gvl_holder = walk->gvl.holder,
                                        .flags = WAIT_SEEN_IN_QUEUE,
                                        .syscall = NO_SYSCALL,
                                        .descriptor = NO_DESCRIPTOR};
@@ -100,7 +100,7 @@ __noinline int gvl_try_backfilling(walk_ref ref, uint32_t position)
 __noinline int gvl_backfill_next(walk_ref ref)
 {
     struct walk *walk = walk_of(ref);
-    for (uint32_t position = 0; walk && position < QUEUE_MAX_WAITERS && position < walk->queue.count; position++)
+    for (uint32_t position = 0; walk && position < QUEUE_MAX_WAITERS && position < walk->gvl.queue.count; position++)
         if (gvl_try_backfilling(ref, position))
             return 1;
     return 0;

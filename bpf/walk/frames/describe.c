@@ -73,7 +73,7 @@ WALK_STEP int walk_describe_owner(walk_ref ref)
         flags = flags_of(walk, owner);
     }
     uint64_t path = walk_class_path(ref, owner);
-    walk->may_get_name =
+    walk->naming.may_get_name =
         !path && (has_type(layout, flags, layout->type_class) || has_type(layout, flags, layout->type_module));
     return !path || walk_copy_name(ref, path, TEXT_OWNER);
 }
@@ -110,7 +110,7 @@ WALK_LOCAL_STEP int walk_climb_scope(walk_ref ref)
         return CLIMB_DONE;
     }
 
-    walk->in_eval |= type == layout->iseq_type_eval;
+    walk->naming.in_eval |= type == layout->iseq_type_eval;
     uint64_t parent = body_word(walk, layout->body_parent);
     if (!parent)
         return CLIMB_DONE;
@@ -152,11 +152,11 @@ WALK_INLINE uint64_t lifetime(struct walk *walk)
     const struct ruby_layout *layout = &walk->build.layout;
     bool old = !walk->frame.method_entry || is_old(layout, walk->method.flags);
 
-    if (walk->in_eval)
+    if (walk->naming.in_eval)
         walk->method.stamp = 0;
     if (!walk->method.stamp && walk->frame.iseq)
         old = old && is_old(layout, peek(walk, walk->frame.iseq));
-    return old ? walk->old_epoch : walk->young_epoch;
+    return old ? walk->vm.old_epoch : walk->vm.young_epoch;
 }
 
 WALK_STEP uint64_t walk_describe_frame(walk_ref ref)
@@ -164,7 +164,7 @@ WALK_STEP uint64_t walk_describe_frame(walk_ref ref)
     struct walk *walk = step_walk(ref);
 
     walk_begin_description(ref, RECORD_FRAME);
-    walk->in_eval = 0;
+    walk->naming.in_eval = 0;
     walk->faults = walk->frame.method_entry && walk->method.unread;
     if (walk->faults)
         return 0;

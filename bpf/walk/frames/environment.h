@@ -16,14 +16,14 @@ WALK_INLINE uint64_t environment_start(uint64_t ep)
 
 WALK_INLINE bool is_in_window(const struct walk *walk, uint64_t ep)
 {
-    return environment_start(ep) >= walk->window_start && ep < walk->window_end;
+    return environment_start(ep) >= walk->stack.window_start && ep < walk->stack.window_end;
 }
 
 WALK_INLINE const struct environment *environment_in_window(const struct walk *walk, uint64_t ep)
 {
-    uint64_t offset = environment_start(ep) - walk->window_start;
+    uint64_t offset = environment_start(ep) - walk->stack.window_start;
     OPAQUE(offset);
-    return (const struct environment *)(const void *)&walk->window[offset & (WALK_WINDOW_BYTES - WORD)];
+    return (const struct environment *)(const void *)&walk->stack.window[offset & (WALK_WINDOW_BYTES - WORD)];
 }
 
 /* Loads walk->environment, from the window on the value stack if it is there. */

@@ -36,6 +36,6 @@ WALK_STEP uint64_t walk_search_environment(walk_ref ref)
         walk->method.unread = 1;
     }
     walk->frame.method_entry = candidate;
-    walk->need = (uint32_t)walk_need_of(ref, key, walk->method.stamp);
+    walk->naming.need = (uint32_t)walk_need_of(ref, key, walk->method.stamp);
     return key;
 }

@@ -21,16 +21,17 @@ WALK_STEP int walk_enter_literal(walk_ref ref)
         return 0;
     const struct ruby_layout *layout = &walk->build.layout;
 
-    uint64_t pc = word_in(walk->frames, layout->frame_pc, WALK_MAX_FRAME_SIZE);
+    uint64_t pc = word_in(walk->stack.frames, layout->frame_pc, WALK_MAX_FRAME_SIZE);
     if (!pc || !is_literal(walk, peek(walk, pc + WORD)))
         return 0;
-    uint64_t body = peek(walk, word_in(walk->frames, layout->frame_iseq, WALK_MAX_FRAME_SIZE) + layout->iseq_body);
+    uint64_t body =
+        peek(walk, word_in(walk->stack.frames, layout->frame_iseq, WALK_MAX_FRAME_SIZE) + layout->iseq_body);
     uint64_t position = (pc - peek(walk, body + layout->body_code)) / WORD;
     if (position + 1 >= peek32(walk, body + layout->body_code_size))
         return 0;
 
     uint64_t offset = layout->frame_pc;
     OPAQUE(offset);
-    *(uint64_t *)(void *)(walk->frames + (offset & (WALK_MAX_FRAME_SIZE - WORD))) = pc + WORD;
+    *(uint64_t *)(void *)(walk->stack.frames + (offset & (WALK_MAX_FRAME_SIZE - WORD))) = pc + WORD;
     return 1;
 }

@@ -33,7 +33,7 @@ WALK_STEP int walk_load_method(walk_ref ref, uint64_t method_entry)
     method->stamp = 0;
     if (layout_has(layout->definition_serial)) {
         uint64_t serial = word_in(copy, layout->definition_serial, WALK_DEFINITION_BYTES);
-        method->stamp = mix(mix(mix(walk->salt, serial), method->owner), walk->collections.compactions);
+        method->stamp = mix(mix(mix(walk->salt, serial), method->owner), walk->vm.collections.compactions);
     }
     return 1;
 }

@@ -29,12 +29,13 @@ WALK_INLINE void push_key(struct walk *walk, uint64_t key)
 /* Makes the window end at `ep`, if that is on the value stack and not in view. */
 WALK_INLINE void slide_window(struct walk *walk, uint64_t ep)
 {
-    if (environment_start(ep) < walk->stack_start || ep >= walk->top_frame || is_in_window(walk, ep))
+    if (environment_start(ep) < walk->stack.start || ep >= walk->stack.top_frame || is_in_window(walk, ep))
         return;
     uint64_t end = ep + WORD;
-    uint64_t start = end - walk->stack_start > WALK_WINDOW_BYTES ? end - WALK_WINDOW_BYTES : walk->stack_start;
-    walk->window_start = start;
-    walk->window_end = read_at_most(walk, start, walk->window, end - start, WALK_WINDOW_BYTES) ? end : start;
+    uint64_t start = end - walk->stack.start > WALK_WINDOW_BYTES ? end - WALK_WINDOW_BYTES : walk->stack.start;
+    walk->stack.window_start = start;
+    walk->stack.window_end =
+        read_at_most(walk, start, walk->stack.window, end - start, WALK_WINDOW_BYTES) ? end : start;
 }
 
 /* Whether Ruby's backtrace would show the frame, whose environment is loaded. */
@@ -53,16 +54,16 @@ WALK_INLINE bool is_visible(const struct walk *walk, bool is_top)
 /* Gives the key, or KEY_UNKNOWN if user space will not be able to name it. */
 WALK_INLINE uint64_t announce_frame(walk_ref ref, struct walk *walk, uint64_t key)
 {
-    bool was_anonymous = walk->need == NEED_OWNER_CHECK;
-    walk->need = NEED_NOTHING;
+    bool was_anonymous = walk->naming.need == NEED_OWNER_CHECK;
+    walk->naming.need = NEED_NOTHING;
     if (was_anonymous && walk_begin_description(ref, RECORD_FRAME) && walk_describe_owner(ref) &&
         !walk->description.texts[TEXT_OWNER].present)
         return key;
-    if (walk->failures >= MAX_FAILURES || walk->reads >= MAX_READS)
+    if (walk->stack.failures >= MAX_FAILURES || walk->reads >= MAX_READS)
         return KEY_UNKNOWN;
     uint64_t epoch = walk_describe_frame(ref);
     if (!epoch) {
-        walk->failures++;
+        walk->stack.failures++;
         if (!walk->faults)
             return KEY_UNKNOWN;
         /* Names are cold memory, the first to be swapped out, and BPF cannot page them in. */
@@ -70,7 +71,7 @@ WALK_INLINE uint64_t announce_frame(walk_ref ref, struct walk *walk, uint64_t ke
         walk_remember(ref, key, 0); /* user space may fail too, and then has lost what it knew of the key */
         walk->description.flags = FRAME_PAGED_OUT;
         walk->description.frame = walk->frame;
-        walk->description.epoch = walk->young_epoch;
+        walk->description.epoch = walk->vm.young_epoch;
     }
     return walk_send_description(ref, key, epoch, walk->method.stamp) ? key : KEY_UNKNOWN;
 }
@@ -81,7 +82,7 @@ WALK_INLINE uint64_t key_of_frame(walk_ref ref, struct walk *walk)
     uint64_t key = KEY_NONE;
     for (uint32_t depth = 0; depth < WALK_MAX_NESTING && key == KEY_NONE; depth++)
         key = walk_search_environment(ref);
-    if (walk->need != NEED_NOTHING)
+    if (walk->naming.need != NEED_NOTHING)
         key = announce_frame(ref, walk, key);
     return key == KEY_NONE ? KEY_UNKNOWN : key;
 }
@@ -90,11 +91,11 @@ WALK_INLINE void take_frame(walk_ref ref, struct walk *walk)
 {
     const struct ruby_layout *layout = &walk->build.layout;
 
-    uint64_t base = walk->next_frame - walk->chunk_start;
-    uint64_t ep = word_in(walk->frames, base + layout->frame_ep, CHUNK_BYTES);
-    walk->frame.iseq = word_in(walk->frames, base + layout->frame_iseq, CHUNK_BYTES);
-    walk->frame.pc = word_in(walk->frames, base + layout->frame_pc, CHUNK_BYTES);
-    bool is_top = walk->next_frame == walk->top_frame;
+    uint64_t base = walk->stack.next_frame - walk->stack.chunk_start;
+    uint64_t ep = word_in(walk->stack.frames, base + layout->frame_ep, CHUNK_BYTES);
+    walk->frame.iseq = word_in(walk->stack.frames, base + layout->frame_iseq, CHUNK_BYTES);
+    walk->frame.pc = word_in(walk->stack.frames, base + layout->frame_pc, CHUNK_BYTES);
+    bool is_top = walk->stack.next_frame == walk->stack.top_frame;
 
     uint64_t key = KEY_UNKNOWN;
     slide_window(walk, ep);
@@ -108,9 +109,9 @@ WALK_INLINE void take_frame(walk_ref ref, struct walk *walk)
     if (is_top) {
         walk->sample.flags |= SAMPLE_TOP_IS_VISIBLE;
         walk->sample.interruption.top_ep = ep;
-        walk->top.iseq = key == KEY_UNKNOWN ? 0 : walk->frame.iseq;
-        walk->top.pc = walk->frame.pc;
-        walk->top.method_entry = walk->environment.method_entry;
+        walk->stack.top.iseq = key == KEY_UNKNOWN ? 0 : walk->frame.iseq;
+        walk->stack.top.pc = walk->frame.pc;
+        walk->stack.top.method_entry = walk->environment.method_entry;
     }
     push_key(walk, key);
 }
@@ -122,9 +123,10 @@ WALK_INLINE void skip_to_root(struct walk *walk)
     uint32_t root_frames = walk_root_frames(walk->max_frames);
     uint64_t root_bytes = (2 * (uint64_t)root_frames + ROOT_MARGIN) * walk->build.layout.frame_size;
 
-    if (walk->sample.key_count + root_frames >= walk->max_frames && walk->end_frame - walk->next_frame > root_bytes) {
+    if (walk->sample.key_count + root_frames >= walk->max_frames &&
+        walk->stack.end_frame - walk->stack.next_frame > root_bytes) {
         push_key(walk, KEY_GAP);
-        walk->next_frame = walk->end_frame - root_bytes;
+        walk->stack.next_frame = walk->stack.end_frame - root_bytes;
     }
 }
 
@@ -132,13 +134,13 @@ WALK_INLINE void skip_to_root(struct walk *walk)
 WALK_INLINE bool load_chunk(struct walk *walk)
 {
     uint64_t frame_size = walk->build.layout.frame_size;
-    uint64_t count = (walk->end_frame - walk->next_frame) / frame_size;
-    walk->depth = (uint32_t)count;
+    uint64_t count = (walk->stack.end_frame - walk->stack.next_frame) / frame_size;
+    walk->stack.depth = (uint32_t)count;
     if (count > WALK_CHUNK_FRAMES)
         count = WALK_CHUNK_FRAMES;
-    walk->chunk_start = walk->next_frame;
-    walk->chunk_end = walk->next_frame + count * frame_size;
-    return read_at_most(walk, walk->next_frame, walk->frames, count * frame_size, CHUNK_BYTES);
+    walk->stack.chunk_start = walk->stack.next_frame;
+    walk->stack.chunk_end = walk->stack.next_frame + count * frame_size;
+    return read_at_most(walk, walk->stack.next_frame, walk->stack.frames, count * frame_size, CHUNK_BYTES);
 }
 
 /* Most frames are methods whose environments are in the window, and that the last sample had at the same depth. Those
@@ -146,14 +148,14 @@ WALK_INLINE bool load_chunk(struct walk *walk)
 WALK_INLINE bool take_if_recent(struct walk *walk)
 {
     const struct ruby_layout *layout = &walk->build.layout;
-    uint64_t base = walk->next_frame - walk->chunk_start;
-    uint64_t ep = word_in(walk->frames, base + layout->frame_ep, CHUNK_BYTES);
+    uint64_t base = walk->stack.next_frame - walk->stack.chunk_start;
+    uint64_t ep = word_in(walk->stack.frames, base + layout->frame_ep, CHUNK_BYTES);
     if (!is_in_window(walk, ep))
         return false;
-    uint64_t key = frame_key(walk, word_in(walk->frames, base + layout->frame_iseq, CHUNK_BYTES),
-                             word_in(walk->frames, base + layout->frame_pc, CHUNK_BYTES),
+    uint64_t key = frame_key(walk, word_in(walk->stack.frames, base + layout->frame_iseq, CHUNK_BYTES),
+                             word_in(walk->stack.frames, base + layout->frame_pc, CHUNK_BYTES),
                              environment_in_window(walk, ep)->method_entry);
-    if (!environment_in_window(walk, ep)->method_entry || *recent_tag(walk) != hot_tag(key, walk->old_epoch))
+    if (!environment_in_window(walk, ep)->method_entry || *recent_tag(walk) != hot_tag(key, walk->vm.old_epoch))
         return false;
     push_key(walk, key);
     return true;
@@ -162,9 +164,9 @@ WALK_INLINE bool take_if_recent(struct walk *walk)
 /* Moves to the next frame, and gives whether it is in the chunk. */
 WALK_INLINE bool advance(struct walk *walk)
 {
-    walk->next_frame += walk->build.layout.frame_size;
-    walk->depth--;
-    return walk->next_frame < walk->chunk_end;
+    walk->stack.next_frame += walk->build.layout.frame_size;
+    walk->stack.depth--;
+    return walk->stack.next_frame < walk->stack.chunk_end;
 }
 
 /* Takes a run of recent frames, and the frame after them. Gives 0 at the root, or where the frames cannot be read. */
@@ -173,13 +175,13 @@ WALK_LOCAL_STEP int walk_run_of_frames(walk_ref ref)
     struct walk *walk = step_walk(ref);
     /* Once a description has found no room the sample is lost. Each further frame would be described in vain, and again
      * at every tick, for as long as the ring stays full. */
-    if (walk->next_frame >= walk->end_frame || walk->dropped)
+    if (walk->stack.next_frame >= walk->stack.end_frame || walk->dropped)
         return 0;
-    if (walk->next_frame >= walk->chunk_end) {
+    if (walk->stack.next_frame >= walk->stack.chunk_end) {
         skip_to_root(walk);
         if (!load_chunk(walk))
             return 0;
-        if (walk->sample.header.kind == RECORD_ALLOCATION && walk->next_frame == walk->top_frame)
+        if (walk->sample.header.kind == RECORD_ALLOCATION && walk->stack.next_frame == walk->stack.top_frame)
             walk_enter_literal(ref);
     }
     for (uint32_t step = 0; step < LONGEST_RUN && take_if_recent(walk); step++)
@@ -204,33 +206,35 @@ WALK_INLINE bool find_frames(struct walk *walk)
     const struct ruby_layout *layout = &walk->build.layout;
     uint8_t *ec = walk->body_copy;
 
-    if (!read_into(walk, walk->ec, ec, WALK_EC_BYTES))
+    if (!read_into(walk, walk->thread.ec, ec, WALK_EC_BYTES))
         return false;
     uint64_t words = word_in(ec, layout->ec_stack_size, WALK_EC_BYTES);
-    walk->stack_start = word_in(ec, layout->ec_stack, WALK_EC_BYTES);
-    walk->top_frame = word_in(ec, layout->ec_frame, WALK_EC_BYTES);
+    walk->stack.start = word_in(ec, layout->ec_stack, WALK_EC_BYTES);
+    walk->stack.top_frame = word_in(ec, layout->ec_frame, WALK_EC_BYTES);
     /* The first frame of every stack is a dummy. */
-    walk->end_frame = walk->stack_start + words * WORD - layout->frame_size;
+    walk->stack.end_frame = walk->stack.start + words * WORD - layout->frame_size;
 
     /* A thread that is starting or ending has no stack. */
-    if (!walk->stack_start || !walk->top_frame || walk->top_frame == walk->end_frame + layout->frame_size)
-        walk->top_frame = walk->end_frame = walk->stack_start = 0;
-    walk->next_frame = walk->top_frame;
-    return words < MAX_STACK_WORDS && walk->top_frame >= walk->stack_start && walk->top_frame <= walk->end_frame &&
-           (walk->end_frame - walk->top_frame) % layout->frame_size == 0;
+    if (!walk->stack.start || !walk->stack.top_frame ||
+        walk->stack.top_frame == walk->stack.end_frame + layout->frame_size)
+        walk->stack.top_frame = walk->stack.end_frame = walk->stack.start = 0;
+    walk->stack.next_frame = walk->stack.top_frame;
+    return words < MAX_STACK_WORDS && walk->stack.top_frame >= walk->stack.start &&
+           walk->stack.top_frame <= walk->stack.end_frame &&
+           (walk->stack.end_frame - walk->stack.top_frame) % layout->frame_size == 0;
 }
 
 WALK_STEP int walk_stack(walk_ref ref)
 {
     struct walk *walk = step_walk(ref);
 
-    walk->sample.key_count = walk->failures = walk->reads = 0;
-    walk->window_start = walk->window_end = walk->chunk_end = walk->top.iseq = 0;
+    walk->sample.key_count = walk->stack.failures = walk->reads = 0;
+    walk->stack.window_start = walk->stack.window_end = walk->stack.chunk_end = walk->stack.top.iseq = 0;
     if (find_frames(walk)) {
         for (uint32_t call = 0; call < MAX_CONTROL_FRAMES / RUNS_A_CALL; call++)
             if (!walk_some_frames(ref))
                 break;
-        if (walk->next_frame >= walk->end_frame)
+        if (walk->stack.next_frame >= walk->stack.end_frame)
             return 1;
     }
     push_key(walk, KEY_UNKNOWN);
@@ -240,11 +244,11 @@ WALK_STEP int walk_stack(walk_ref ref)
 WALK_STEP int walk_move_top_frame(walk_ref ref, uint64_t pc)
 {
     struct walk *walk = step_walk(ref);
-    if (!walk->top.iseq || pc == walk->top.pc)
+    if (!walk->stack.top.iseq || pc == walk->stack.top.pc)
         return 0;
-    walk->frame = walk->top;
+    walk->frame = walk->stack.top;
     walk->frame.pc = pc;
-    walk->environment.method_entry = walk->top.method_entry;
+    walk->environment.method_entry = walk->stack.top.method_entry;
     walk->environment.flags = walk->build.layout.env_local;
     walk->sample.keys[0] = key_of_frame(ref, walk);
     return 1;

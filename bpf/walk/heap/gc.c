@@ -8,7 +8,7 @@ WALK_STEP int walk_note_gc(walk_ref ref)
     struct gc_facts *gc = &walk->sample.gc;
 
     uint32_t mode = gc_mode_of(walk);
-    gc->reasons = peek32(walk, walk->objspace + layout->gc_latest_info);
+    gc->reasons = peek32(walk, walk->vm.objspace + layout->gc_latest_info);
     if (mode == layout->gc_mode_marking && gc_flag(walk, layout->gc_incremental))
         gc->phase = GC_MARKING_IN_STEPS;
     else if (mode == layout->gc_mode_sweeping && !gc_flag(walk, layout->gc_immediate_sweep))
@@ -26,6 +26,6 @@ WALK_STEP int walk_note_collecting(walk_ref ref)
     const struct ruby_layout *layout = &walk->build.layout;
 
     /* Other Ractors run on while one sweeps. With a single Ractor the VM's lock is not used. */
-    uint64_t collector = layout_has(layout->vm_lock_owner) ? peek(walk, walk->vm + layout->vm_lock_owner) : 0;
+    uint64_t collector = layout_has(layout->vm_lock_owner) ? peek(walk, walk->vm.address + layout->vm_lock_owner) : 0;
     return (!collector || collector == thread_word(walk, layout->thread_ractor)) && walk_note_gc(ref);
 }

@@ -15,10 +15,10 @@ WALK_STEP int walk_count_collections(walk_ref ref)
     uint32_t mode = gc_mode_of(walk);
     bool marking =
         (mode == layout->gc_mode_marking || (mode != layout->gc_mode_sweeping && gc_flag(walk, layout->gc_running)));
-    bool major = marking && (peek32(walk, walk->objspace + layout->gc_latest_info) & layout->gc_major_mask);
-    walk->marked = walk->collections;
-    walk->marked.all -= marking && walk->marked.all > 0;
-    walk->marked.major -= major && walk->marked.major > 0;
+    bool major = marking && (peek32(walk, walk->vm.objspace + layout->gc_latest_info) & layout->gc_major_mask);
+    walk->heap.marked = walk->vm.collections;
+    walk->heap.marked.all -= marking && walk->heap.marked.all > 0;
+    walk->heap.marked.major -= major && walk->heap.marked.major > 0;
     return 1;
 }
 
@@ -27,7 +27,7 @@ WALK_STEP uint64_t walk_pool_allocations(walk_ref ref, uint64_t pool)
     struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
     if (layout_has(layout->gc_allocated))
-        return peek(walk, walk->objspace + layout->gc_allocated);
+        return peek(walk, walk->vm.objspace + layout->gc_allocated);
 
     uint64_t count = peek(walk, pool_address(walk, pool) + layout->pool_allocated);
     if (!layout_has(layout->cache_uncounted))
@@ -46,14 +46,14 @@ WALK_STEP int walk_count_objects(walk_ref ref)
 
     walk->faults = 0;
     if (layout_has(layout->gc_allocated)) {
-        walk->objects.allocated = walk_pool_allocations(ref, 0);
-        walk->objects.freed = peek(walk, walk->objspace + layout->gc_freed);
+        walk->heap.objects.allocated = walk_pool_allocations(ref, 0);
+        walk->heap.objects.freed = peek(walk, walk->vm.objspace + layout->gc_freed);
         return !walk->faults;
     }
-    walk->objects = (struct object_counts){0};
+    walk->heap.objects = (struct object_counts){0};
     for (uint32_t pool = 0, pools = pool_count(layout); pool < pools; pool++) {
-        walk->objects.allocated += walk_pool_allocations(ref, pool);
-        walk->objects.freed += peek(walk, pool_address(walk, pool) + layout->pool_freed);
+        walk->heap.objects.allocated += walk_pool_allocations(ref, pool);
+        walk->heap.objects.freed += peek(walk, pool_address(walk, pool) + layout->pool_freed);
     }
     return !walk->faults;
 }
@@ -94,7 +94,7 @@ WALK_STEP uint64_t walk_class_key(walk_ref ref, uint64_t object)
         return walk->faults ? KEY_UNKNOWN : KEY_NONE;
 
     /* The epoch is in the key, so that a key that user space has kept never comes to mean another class. */
-    uint64_t epoch = is_old(layout, peek(walk, class)) ? walk->old_epoch : walk->young_epoch;
+    uint64_t epoch = is_old(layout, peek(walk, class)) ? walk->vm.old_epoch : walk->vm.young_epoch;
     uint64_t key = mix(mix(mix(walk->salt, RECORD_CLASS), class), epoch);
     if (walk_recall(ref, key) == epoch)
         return key;

@@ -35,7 +35,7 @@ WALK_INLINE uint32_t pool_count(const struct ruby_layout *layout)
 
 WALK_INLINE uint64_t pool_address(const struct walk *walk, uint64_t pool)
 {
-    return walk->objspace + walk->build.layout.gc_pools + pool * walk->build.layout.pool_size;
+    return walk->vm.objspace + walk->build.layout.gc_pools + pool * walk->build.layout.pool_size;
 }
 
 /* The number of the pool that a page belongs to. */

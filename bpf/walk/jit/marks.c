@@ -166,7 +166,7 @@ WALK_LOCAL_STEP uint64_t walk_jit_stub_pc(walk_ref ref, uint64_t record)
     if (!read_into(walk, record, jit->record, STUB_WORDS * WORD + POSITION_PLACES * 2))
         return 0;
     uint64_t word = 0;
-    while (word < STUB_WORDS && word_in(jit->record, word * WORD, WALK_JIT_RECORD_BYTES) != walk->top.iseq)
+    while (word < STUB_WORDS && word_in(jit->record, word * WORD, WALK_JIT_RECORD_BYTES) != walk->stack.top.iseq)
         word++;
     if (word == STUB_WORDS)
         return 0;
@@ -310,11 +310,11 @@ WALK_STEP uint64_t walk_jit_pc(walk_ref ref, uint64_t address)
     if (!read_into(walk, address - WORD, code, sizeof(code)))
         return JIT_NO_MARKS;
 
-    uint64_t key = mix(mix(frame_key(walk, walk->top.iseq, address, walk->old_epoch), code[0]), code[1]);
+    uint64_t key = mix(mix(frame_key(walk, walk->stack.top.iseq, address, walk->vm.old_epoch), code[0]), code[1]);
     uint64_t pc = walk_recall(ref, key);
     if (pc)
         return pc;
-    if (!walk_load_body(ref, walk->top.iseq))
+    if (!walk_load_body(ref, walk->stack.top.iseq))
         return JIT_NO_MARKS;
     pc = resolve(ref, walk, address);
     /* YJIT compiles a method piece by piece, so a mark may be yet to come. */

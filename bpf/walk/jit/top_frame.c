@@ -51,7 +51,7 @@ WALK_INLINE struct jit_use *use_of_process(struct walk *walk)
 {
     uint64_t index = walk->salt >> 32;
     OPAQUE(index);
-    struct jit_use *use = &walk->jit_uses[index % WALK_JIT_PROCESSES];
+    struct jit_use *use = &walk->jit.uses[index % WALK_JIT_PROCESSES];
     if (use->tag != (uint16_t)walk->salt)
         *use = (struct jit_use){.tag = (uint16_t)walk->salt};
     return use;
@@ -69,15 +69,15 @@ WALK_INLINE bool search_is_due(struct jit_use *use)
 WALK_STEP int walk_place_jit_frame(walk_ref ref, uint64_t sp)
 {
     struct walk *walk = step_walk(ref);
-    if (!walk->top.iseq)
+    if (!walk->stack.top.iseq)
         return 0;
     const struct interruption *at = &walk->sample.interruption;
     struct jit_use *use = use_of_process(walk);
 
     /* While a frame is pushed or popped, the register and the VM differ by that frame. */
     uint64_t frame_size = walk->build.layout.frame_size;
-    bool in_jit = at->outside_binary && at->registers[EC_REGISTER] == walk->ec &&
-                  at->registers[CFP_REGISTER] - walk->top_frame + frame_size <= 2 * frame_size;
+    bool in_jit = at->outside_binary && at->registers[EC_REGISTER] == walk->thread.ec &&
+                  at->registers[CFP_REGISTER] - walk->stack.top_frame + frame_size <= 2 * frame_size;
     uint64_t pc = in_jit ? walk_jit_pc(ref, at->ip) : JIT_NO_MARKS;
     if (pc == JIT_NO_MARKS && search_is_due(use))
         pc = caller_pc(ref, walk, sp);

@@ -141,8 +141,8 @@ WALK_STEP uint64_t walk_ivar(walk_ref ref, uint64_t object, uint32_t word)
     }
 
     /* A shape lasts for good. A class may be collected, and learns names as it goes. */
-    uint64_t key =
-        mix(mix(mix(walk->salt, CACHED_PLACE), word), shaped ? shape_id : mix(walk->fields.class, walk->young_epoch));
+    uint64_t key = mix(mix(mix(walk->salt, CACHED_PLACE), word),
+                       shaped ? shape_id : mix(walk->fields.class, walk->vm.young_epoch));
     uint64_t place = walk_recall(ref, key);
     if (!place) {
         if (shaped)

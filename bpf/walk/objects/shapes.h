@@ -11,7 +11,7 @@ WALK_INLINE uint64_t shape_list(struct walk *walk)
     const struct ruby_layout *layout = &walk->build.layout;
     const struct vm_globals *globals = &walk->build.globals;
     if (layout_has(layout->vm_shapes))
-        return peek(walk, walk->vm + layout->vm_shapes);
+        return peek(walk, walk->vm.address + layout->vm_shapes);
     if (!globals->shape_tree)
         return 0;
     uint64_t variable = walk->bias + globals->shape_tree;

@@ -27,12 +27,12 @@ WALK_STEP int walk_load_thread(walk_ref ref, uint64_t thread)
     struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
 
-    if (!is_pointer(thread) || !read_at_most(walk, thread, walk->thread_copy, layout->thread_size, WALK_STRUCT_BYTES))
+    if (!is_pointer(thread) || !read_at_most(walk, thread, walk->thread.copy, layout->thread_size, WALK_STRUCT_BYTES))
         return 0;
-    walk->thread = thread;
-    walk->ec = thread_word(walk, layout->thread_ec);
+    walk->thread.address = thread;
+    walk->thread.ec = thread_word(walk, layout->thread_ec);
     /* Ruby keeps a finished thread's native thread for the next one, so the dead must not match. */
-    return thread_word(walk, layout->thread_vm) == walk->vm && thread_status(walk) != layout->status_killed;
+    return thread_word(walk, layout->thread_vm) == walk->vm.address && thread_status(walk) != layout->status_killed;
 }
 
 WALK_INLINE void open_list(struct walk *walk, uint64_t head)
@@ -46,11 +46,11 @@ WALK_STEP int walk_list_threads(walk_ref ref, uint32_t newest_first, uint32_t mo
 {
     struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
-    walk->list.ractor = walk->vm + layout->vm_ractors;
+    walk->list.ractor = walk->vm.address + layout->vm_ractors;
     walk->list.link = newest_first ? LIST_PREVIOUS : 0;
     walk->list.items_left = most_items;
     walk->list.broken = 0;
-    open_list(walk, layout_has(layout->vm_ractors) ? 0 : walk->vm + layout->vm_threads);
+    open_list(walk, layout_has(layout->vm_ractors) ? 0 : walk->vm.address + layout->vm_threads);
     return 1;
 }
 
@@ -61,7 +61,7 @@ WALK_INLINE int next_ractor(struct walk *walk)
         return LIST_END;
     walk->list.ractor = peek(walk, walk->list.ractor);
     walk->list.broken |= !walk->list.ractor;
-    if (!walk->list.ractor || walk->list.ractor == walk->vm + layout->vm_ractors)
+    if (!walk->list.ractor || walk->list.ractor == walk->vm.address + layout->vm_ractors)
         return LIST_END;
     open_list(walk, walk->list.ractor - layout->ractor_node + layout->ractor_threads);
     return LIST_RACTOR;
@@ -106,7 +106,7 @@ WALK_LOCAL_STEP int walk_match_thread(walk_ref ref)
         return 0;
     if (walk->search.thread_pointer - pthread < PTHREAD_MAX_BYTES)
         return 1;
-    walk_remember(ref, mix(native_key(walk, pthread), CACHED_THREAD), walk->thread);
+    walk_remember(ref, mix(native_key(walk, pthread), CACHED_THREAD), walk->thread.address);
     return 0;
 }
 
@@ -177,7 +177,7 @@ WALK_STEP int walk_find_thread(walk_ref ref, uint64_t thread_pointer, uint64_t n
     bool full = last || now_ns >= walk_recall(ref, mix(key, CACHED_NEXT_SEARCH));
     if (walk_search_threads(ref, full ? WALK_MAX_THREADS : NEWEST_THREADS,
                             full ? FULL_SEARCH_ITEMS : SHORT_SEARCH_ITEMS))
-        return walk_remember(ref, mix(key, CACHED_THREAD), walk->thread);
+        return walk_remember(ref, mix(key, CACHED_THREAD), walk->thread.address);
     if (full)
         put_off_search(ref, key, now_ns);
     return 0;
@@ -190,15 +190,15 @@ WALK_STEP uint64_t walk_thread_key(walk_ref ref)
 
     uint64_t name = thread_word(walk, layout->thread_name);
     uint64_t proc = thread_word(walk, layout->thread_proc);
-    uint64_t key = mix(mix(mix(~walk->salt, walk->thread), name), proc);
+    uint64_t key = mix(mix(mix(~walk->salt, walk->thread.address), name), proc);
     if (find_hot(walk, key))
         return key;
 
     walk_begin_description(ref, RECORD_THREAD);
-    walk->description.address = walk->thread;
+    walk->description.address = walk->thread.address;
     if (thread_is_shared(walk))
         walk->description.flags |= THREAD_SHARED;
-    if (walk->thread == main_thread_of(walk))
+    if (walk->thread.address == main_thread_of(walk))
         walk->description.flags |= THREAD_MAIN;
 
     bool named = name == layout->nil || walk_copy_string(ref, name, TEXT_NAME);
@@ -206,5 +206,5 @@ WALK_STEP uint64_t walk_thread_key(walk_ref ref)
     /* For what cannot be read now, as during compaction, user space keeps the description that it already has. */
     bool read = named && !walk->faults;
     walk->description.flags |= read ? 0 : FRAME_PAGED_OUT;
-    return walk_send_description(ref, key, read ? walk->young_epoch : 0, 0) ? key : KEY_NONE;
+    return walk_send_description(ref, key, read ? walk->vm.young_epoch : 0, 0) ? key : KEY_NONE;
 }

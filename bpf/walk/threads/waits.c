@@ -11,7 +11,7 @@ enum {
 WALK_LOCAL_STEP int walk_is_queued(walk_ref ref, uint64_t head)
 {
     struct walk *walk = step_walk(ref);
-    uint64_t own = walk->thread + walk->build.layout.thread_queue_node;
+    uint64_t own = walk->thread.address + walk->build.layout.thread_queue_node;
     uint64_t node = thread_word(walk, walk->build.layout.thread_queue_node);
     for (uint32_t step = 0; step < MAX_QUEUE_STEPS && node && node != own; step++) {
         if (node == head)
@@ -49,13 +49,13 @@ WALK_INLINE uint64_t gvl_holder_of(struct walk *walk)
 {
     const struct ruby_layout *layout = &walk->build.layout;
     return peek(walk, layout_has(layout->gvl_holder) ? gvl_of(walk) + layout->gvl_holder
-                                                     : walk->vm + layout->vm_running_thread);
+                                                     : walk->vm.address + layout->vm_running_thread);
 }
 
 WALK_STEP int walk_holds_gvl(walk_ref ref)
 {
     struct walk *walk = step_walk(ref);
-    return !thread_word(walk, walk->build.layout.thread_outside_gvl) && gvl_holder_of(walk) == walk->thread;
+    return !thread_word(walk, walk->build.layout.thread_outside_gvl) && gvl_holder_of(walk) == walk->thread.address;
 }
 
 WALK_STEP int walk_note_wait(walk_ref ref, int32_t syscall, uint64_t argument)
@@ -74,7 +74,7 @@ WALK_STEP int walk_note_wait(walk_ref ref, int32_t syscall, uint64_t argument)
         (layout_has(layout->gvl_queue) && kind != SYSCALL_POLL && kind != SYSCALL_ON_DESCRIPTOR &&
          walk_is_queued(ref, gvl + layout->gvl_queue)))
         wait->flags |= WAIT_FOR_GVL;
-    else if (wait->gvl_holder == walk->thread && layout_has(layout->gvl_holder))
+    else if (wait->gvl_holder == walk->thread.address && layout_has(layout->gvl_holder))
         wait->flags |= WAIT_HOLDS_GVL;
     return 1;
 }

@@ -10,12 +10,12 @@ enum {
     EMBEDDED_LENGTH_MASK = 7,
 };
 
-/* Into the walk's `id`, which stays 0 for what is no Integer of up to 128 bits. */
+/* Into tracing.id, which stays 0 for what is no Integer of up to 128 bits. */
 WALK_LOCAL_STEP int walk_read_id(walk_ref ref, uint64_t integer)
 {
     struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
-    walk->id = (struct wide_id){.low = integer & 1 ? integer >> 1 : 0};
+    walk->tracing.id = (struct wide_id){.low = integer & 1 ? integer >> 1 : 0};
 
     struct object_copy copy;
     uint64_t flags = copy_object(walk, integer, &copy);
@@ -23,12 +23,12 @@ WALK_LOCAL_STEP int walk_read_id(walk_ref ref, uint64_t integer)
         bool embedded = user_bits(layout, flags, BIGNUM_EMBEDDED) & 1;
         uint64_t digits = embedded ? user_bits(layout, flags, BIGNUM_LENGTH) & EMBEDDED_LENGTH_MASK
                                    : object_word(&copy, layout->bignum_length);
-        if (digits <= sizeof(walk->id) / DIGIT_BYTES)
+        if (digits <= sizeof(walk->tracing.id) / DIGIT_BYTES)
             read_at_most(walk,
                          embedded ? integer + layout->bignum_embedded : object_word(&copy, layout->bignum_pointer),
-                         &walk->id, digits * DIGIT_BYTES, sizeof(walk->id));
+                         &walk->tracing.id, digits * DIGIT_BYTES, sizeof(walk->tracing.id));
     }
-    return (walk->id.low | walk->id.high) != 0;
+    return (walk->tracing.id.low | walk->tracing.id.high) != 0;
 }
 
 WALK_STEP uint64_t walk_datadog_span(walk_ref ref, uint64_t context)
@@ -37,10 +37,10 @@ WALK_STEP uint64_t walk_datadog_span(walk_ref ref, uint64_t context)
     uint64_t trace = walk_ivar(ref, context, IVAR_ACTIVE_TRACE);
     if (!walk_read_id(ref, walk_ivar(ref, walk_ivar(ref, trace, IVAR_ACTIVE_SPAN), IVAR_ID)))
         return 0;
-    walk->sample.trace.span_id = walk->id.low;
+    walk->sample.trace.span_id = walk->tracing.id.low;
     if (!walk_read_id(ref, walk_ivar(ref, trace, IVAR_ID)))
         return 0;
-    walk->sample.trace.trace_id = walk->id;
+    walk->sample.trace.trace_id = walk->tracing.id;
     return trace;
 }
 
@@ -50,7 +50,7 @@ WALK_STEP uint64_t walk_datadog_request(walk_ref ref, uint64_t trace)
     uint64_t root = walk_ivar(ref, trace, IVAR_ROOT_SPAN);
     if (!walk_read_id(ref, walk_ivar(ref, root, IVAR_ID)))
         return 0;
-    walk->request.root_span_id = walk->id.low;
+    walk->tracing.request.root_span_id = walk->tracing.id.low;
 
     int type = walk_word_of_string(ref, walk_ivar(ref, root, IVAR_TYPE));
     if (type != WORD_WEB && type != WORD_PROXY && type != WORD_WORKER)

@@ -50,7 +50,7 @@ WALK_INLINE bool copy_id(walk_ref ref, struct walk *walk, uint64_t string, uint3
     return copy_padded(ref, walk, RECORD_ENDPOINT, string, 0) && walk->description.byte_count == length;
 }
 
-/* Fills in the walk's `id` with the trace's, and the id of its `request` with the span's. False for a span that only
+/* Fills in tracing.id with the trace's, and the id of tracing.request with the span's. False for a span that only
  * stands for one in another process, and for the invalid span. */
 WALK_LOCAL_STEP int walk_otel_ids(walk_ref ref, uint64_t span)
 {
@@ -58,13 +58,13 @@ WALK_LOCAL_STEP int walk_otel_ids(walk_ref ref, uint64_t span)
     uint64_t context = walk_ivar(ref, span, IVAR_CONTEXT);
     if (!copy_id(ref, walk, walk_ivar(ref, context, IVAR_TRACE_ID), TRACE_ID_BYTES))
         return 0;
-    walk->id.high = __builtin_bswap64(copied_word(walk, 0));
-    walk->id.low = __builtin_bswap64(copied_word(walk, 1));
+    walk->tracing.id.high = __builtin_bswap64(copied_word(walk, 0));
+    walk->tracing.id.low = __builtin_bswap64(copied_word(walk, 1));
     if (!copy_id(ref, walk, walk_ivar(ref, context, IVAR_SPAN_ID), SPAN_ID_BYTES))
         return 0;
-    walk->request.root_span_id = __builtin_bswap64(copied_word(walk, 0));
+    walk->tracing.request.root_span_id = __builtin_bswap64(copied_word(walk, 0));
     uint64_t remote = walk_ivar(ref, context, IVAR_REMOTE);
-    return walk->request.root_span_id && !walk->faults && (!remote || remote == walk->build.layout.nil);
+    return walk->tracing.request.root_span_id && !walk->faults && (!remote || remote == walk->build.layout.nil);
 }
 
 WALK_INLINE uint64_t array_length(struct walk *walk, uint64_t array)
@@ -85,14 +85,15 @@ WALK_STEP uint64_t walk_otel_root(walk_ref ref, uint64_t contexts)
     if (!span || !walk_otel_ids(ref, span))
         return 0;
     struct trace_facts *trace = &walk->sample.trace;
-    trace->trace_id = walk->id;
-    trace->span_id = walk->request.root_span_id;
+    trace->trace_id = walk->tracing.id;
+    trace->span_id = walk->tracing.request.root_span_id;
 
     for (uint64_t index = 0; index < MAX_OLD_CONTEXTS; index++) {
         if (index + 1 >= depth)
             return span;
         uint64_t older = walk_otel_span(ref, walk_array_entry(ref, contexts, index));
-        if (walk_otel_ids(ref, older) && walk->id.low == trace->trace_id.low && walk->id.high == trace->trace_id.high)
+        if (walk_otel_ids(ref, older) && walk->tracing.id.low == trace->trace_id.low &&
+            walk->tracing.id.high == trace->trace_id.high)
             return older;
     }
     return 0;
@@ -112,7 +113,7 @@ WALK_STEP uint64_t walk_otel_request(walk_ref ref, uint64_t root_span)
 {
     struct walk *walk = step_walk(ref);
     if (!walk_otel_ids(ref, root_span)) {
-        walk->request.root_span_id = 0;
+        walk->tracing.request.root_span_id = 0;
         return 0;
     }
     bool serves = word_of_symbol(ref, walk, walk_ivar(ref, root_span, IVAR_KIND)) == WORD_SERVER;

@@ -15,15 +15,15 @@ enum {
 
 WALK_INLINE void note_request(struct walk *walk, uint64_t request, uint64_t tracer)
 {
-    if (!walk->tracing.request && request)
-        walk->tracing.request = request | tracer;
+    if (!walk->tracing.found && request)
+        walk->tracing.found = request | tracer;
 }
 
 /* A fiber has a Datadog context for each time that the tracer was configured, and at most one is active. */
 WALK_INLINE void try_datadog(walk_ref ref, struct walk *walk)
 {
     walk->tracing.locals = walk->names;
-    if ((walk->tracers & TRACER_DATADOG) && !walk->tracing.request)
+    if ((walk->tracers & TRACER_DATADOG) && !walk->tracing.found)
         note_request(walk, walk_datadog_span(ref, walk_name_value(ref)), TRACER_DATADOG);
     walk->names = walk->tracing.locals;
     walk->faults = 0;
@@ -50,7 +50,7 @@ WALK_LOCAL_STEP int walk_try_local(walk_ref ref)
 /* A table with nothing of a tracer's is passed over until it changes. */
 WALK_INLINE void search_locals(walk_ref ref, struct walk *walk)
 {
-    uint64_t table = peek(walk, walk->ec + walk->build.layout.ec_locals);
+    uint64_t table = peek(walk, walk->thread.ec + walk->build.layout.ec_locals);
     uint64_t key =
         table ? mix(mix(mix(walk->salt, CACHED_LOCALS), table), peek(walk, table + walk->build.layout.id_table_count))
               : 0;
@@ -61,12 +61,12 @@ WALK_INLINE void search_locals(walk_ref ref, struct walk *walk)
         if (!walk_try_local(ref))
             break;
     if (!walk->tracing.has_tracer && !walk->faults)
-        walk_make_hot(ref, key, walk->young_epoch);
+        walk_make_hot(ref, key, walk->vm.young_epoch);
 }
 
 WALK_INLINE void try_otel(walk_ref ref, struct walk *walk)
 {
-    uint64_t fiber = peek(walk, walk->ec + walk->build.layout.ec_fiber);
+    uint64_t fiber = peek(walk, walk->thread.ec + walk->build.layout.ec_fiber);
     uint64_t contexts =
         fiber ? walk_ivar(ref, peek(walk, fiber + walk->build.layout.fiber_self), IVAR_OTEL_CONTEXT) : 0;
     if (!is_pointer(contexts))
@@ -94,26 +94,26 @@ WALK_LOCAL_STEP uint64_t walk_endpoint_key(walk_ref ref, uint64_t name)
                                                                                                          : KEY_NONE;
 }
 
-/* Into the walk's `request`. Inlined, since the calls below it are as deep as they may be. */
+/* Into tracing.request. Inlined, since the calls below it are as deep as they may be. */
 WALK_INLINE bool read_request(walk_ref ref, struct walk *walk, uint64_t request)
 {
-    walk->request = (struct request){0};
+    walk->tracing.request = (struct request){0};
     uint64_t object = request & ~(uint64_t)TRACER_MASK;
     uint64_t name = request & TRACER_DATADOG ? walk_datadog_request(ref, object) : walk_otel_request(ref, object);
     if (name && (walk->tracers & TRACE_ENDPOINTS))
-        walk->request.endpoint_key = walk_endpoint_key(ref, name);
-    return walk->request.root_span_id != 0;
+        walk->tracing.request.endpoint_key = walk_endpoint_key(ref, name);
+    return walk->tracing.request.root_span_id != 0;
 }
 
 WALK_INLINE void name_ended_request(walk_ref ref, struct walk *walk)
 {
-    uint64_t key = mix(mix(mix(walk->salt, CACHED_REQUEST), walk->thread), walk->young_epoch);
+    uint64_t key = mix(mix(mix(walk->salt, CACHED_REQUEST), walk->thread.address), walk->vm.young_epoch);
     uint64_t last = walk_recall(ref, key);
-    if (last == walk->tracing.request)
+    if (last == walk->tracing.found)
         return;
-    walk_remember(ref, key, walk->tracing.request);
+    walk_remember(ref, key, walk->tracing.found);
     if (last && read_request(ref, walk, last))
-        walk->sample.trace.ended = walk->request;
+        walk->sample.trace.ended = walk->tracing.request;
 }
 
 WALK_STEP int walk_trace(walk_ref ref)
@@ -127,12 +127,12 @@ WALK_STEP int walk_trace(walk_ref ref)
         return 0;
 
     walk->faults = walk->reads = 0;
-    walk->tracing.request = walk->tracing.contexts = walk->tracing.has_tracer = 0;
+    walk->tracing.found = walk->tracing.contexts = walk->tracing.has_tracer = 0;
     search_locals(ref, walk);
-    if ((walk->tracers & TRACER_OTEL) && !walk->tracing.request)
+    if ((walk->tracers & TRACER_OTEL) && !walk->tracing.found)
         try_otel(ref, walk);
-    if (walk->tracing.request && read_request(ref, walk, walk->tracing.request))
-        trace->request = walk->request;
+    if (walk->tracing.found && read_request(ref, walk, walk->tracing.found))
+        trace->request = walk->tracing.request;
     if (walk->tracing.has_tracer && (walk->tracers & TRACE_ENDPOINTS))
         name_ended_request(ref, walk);
     return trace->request.root_span_id != 0;

@@ -7,6 +7,6 @@
 uint64_t walk_datadog_span(walk_ref ref, uint64_t context);
 uint64_t walk_otel_root(walk_ref ref, uint64_t contexts);
 
-/* Each fills in the id of the walk's `request`, and gives its name as a Ruby string, or 0 if it is no endpoint. */
+/* Each fills in the id of tracing.request, and gives its name as a Ruby string, or 0 if it is no endpoint. */
 uint64_t walk_datadog_request(walk_ref ref, uint64_t trace);
 uint64_t walk_otel_request(walk_ref ref, uint64_t root_span);

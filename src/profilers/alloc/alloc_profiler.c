@@ -87,10 +87,10 @@ static void start_heap(const struct tracked_process *process, const struct vm_vi
 {
     *heap = (struct heap_state){0};
     if (view) {
-        heap->tally.allocated_at = process->just_executed ? 0 : view->walk->objects.allocated;
-        heap->objects = view->walk->objects;
-        heap->first_allocated = view->walk->objects.allocated;
-        heap->seen = view->walk->marked;
+        heap->tally.allocated_at = process->just_executed ? 0 : view->walk->heap.objects.allocated;
+        heap->objects = view->walk->heap.objects;
+        heap->first_allocated = view->walk->heap.objects.allocated;
+        heap->seen = view->walk->heap.marked;
     }
 }
 
@@ -143,7 +143,7 @@ static void *add_process(void *self, struct profiled_process *profiled)
         .allocated = heap.objects.allocated,
         .entered_until = heap.tally.allocated_at,
         .unpaid = heap_unpaid(&heap),
-        .blind_until = alive ? view.walk->objects.allocated - heap_counted(&heap) : 0,
+        .blind_until = alive ? view.walk->heap.objects.allocated - heap_counted(&heap) : 0,
         .growth = {.image = process->image,
                    .first_slots = from_nothing ? 0 : live_slots(heap.objects),
                    .first_rss_bytes = from_nothing ? 0 : first_rss(process, &heap)},
@@ -235,7 +235,7 @@ static void poll_counts(struct allocations *allocations)
 {
     g_auto(VmView) view = {0};
     if (vm_view_open(&view, allocations->context->loader, allocations->process))
-        allocations->polled = view.walk->objects;
+        allocations->polled = view.walk->heap.objects;
 }
 
 static void plan(struct allocations *allocations, struct limits *limits, uint64_t now_ns)
@@ -375,7 +375,7 @@ static void flush(void *state, uint64_t now_ns)
 
     g_auto(VmView) view = {0};
     bool alive = !heap.finished && vm_view_open(&view, context->loader, allocations->process);
-    struct object_counts objects = alive ? view.walk->objects : heap.objects;
+    struct object_counts objects = alive ? view.walk->heap.objects : heap.objects;
     if (allocations->polled.allocated > objects.allocated)
         objects = allocations->polled;
     if (alive)

@@ -71,12 +71,12 @@ static GArray *certain_objects(const struct profiler_context *context, const str
         return g_array_set_size(objects, 0);
 
     /* The VM was read first, so a set that is behind it has missed a collection, unless the probe is running now. */
-    if (heap_certain_objects(heap, &view.walk->marked) < objects->len) {
+    if (heap_certain_objects(heap, &view.walk->heap.marked) < objects->len) {
         g_array_unref(objects);
         g_usleep(PROBE_GRACE_US);
         objects = loader_read_objects(context->loader, &process->image, heap);
     }
-    uint32_t certain = heap_certain_objects(heap, &view.walk->marked);
+    uint32_t certain = heap_certain_objects(heap, &view.walk->heap.marked);
     if (!objects || certain >= objects->len)
         return objects;
     __atomic_fetch_add(&loader_state(context->loader)->lost_objects, objects->len - certain, __ATOMIC_RELAXED);

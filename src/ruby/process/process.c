@@ -154,6 +154,6 @@ struct description *ruby_process_describe(const struct ruby_process *process, co
 
     /* The reading also pages the names in, so the kernel will manage next time even if this comes too late. */
     bool current = walk_open(walk) && (!walk->frame.method_entry || walk_load_method(walk, walk->frame.method_entry)) &&
-                   walk_describe_frame(walk) && walk_open(walk) && walk->young_epoch == paged_out->epoch;
+                   walk_describe_frame(walk) && walk_open(walk) && walk->vm.young_epoch == paged_out->epoch;
     return current ? g_memdup2(&walk->description, sizeof(walk->description)) : NULL;
 }

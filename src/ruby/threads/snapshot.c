@@ -33,7 +33,7 @@ static void learn(void *context, const struct description *description)
  * generated code it gets none. */
 static void drop_jit_line(struct thread_reader *thread_reader)
 {
-    if (!thread_reader->walk->top.iseq || !walk_holds_gvl(thread_reader->walk))
+    if (!thread_reader->walk->stack.top.iseq || !walk_holds_gvl(thread_reader->walk))
         return;
     if (!thread_reader->has_jit && monotonic_ns() >= thread_reader->jit_recheck_ns) {
         g_autoptr(Maps) maps = maps_read(thread_reader->pid, NULL);
@@ -60,8 +60,9 @@ static struct thread_snapshot *walk_once(struct thread_reader *thread_reader, ui
     snapshot->thread_key = thread_key;
     snapshot->trace = walk->sample.trace;
     snapshot->key_count = walk->sample.key_count;
-    snapshot->vm_stack = walk->stack_start;
-    snapshot->root_pc = key_bytes ? walk->end_frame - walk->build.layout.frame_size + walk->build.layout.frame_pc : 0;
+    snapshot->vm_stack = walk->stack.start;
+    snapshot->root_pc =
+        key_bytes ? walk->stack.end_frame - walk->build.layout.frame_size + walk->build.layout.frame_pc : 0;
     memcpy(snapshot->keys, walk->sample.keys, key_bytes);
     return snapshot;
 }
@@ -176,7 +177,7 @@ void thread_reader_set_tracers(struct thread_reader *thread_reader, uint32_t tra
 
 bool thread_reader_has_thread(struct thread_reader *thread_reader, uint64_t address)
 {
-    return (thread_reader->walk->vm || walk_open(thread_reader->walk)) &&
+    return (thread_reader->walk->vm.address || walk_open(thread_reader->walk)) &&
            walk_load_thread(thread_reader->walk, address);
 }
 
@@ -202,7 +203,7 @@ bool thread_reader_list(struct thread_reader *thread_reader, uint32_t known_run,
     walk_list_threads(walk, true, MAX_LISTED);
     uint32_t run = 0;
     for (int item; (item = walk_next_thread(walk, run >= known_run)) != LIST_END && !walk->list.broken;) {
-        struct listed_thread thread = {walk->thread, thread_word(walk, walk->build.layout.thread_proc),
+        struct listed_thread thread = {walk->thread.address, thread_word(walk, walk->build.layout.thread_proc),
                                        thread_is_shared(walk)};
         if (item != LIST_DEAD_THREAD)
             run = item == LIST_THREAD && visit(context, thread_reader, &thread) ? run + 1 : 0;
@@ -228,7 +229,7 @@ struct thread_snapshot *thread_reader_take_task(struct thread_reader *thread_rea
     walk_list_threads(walk, true, MAX_LISTED);
     for (int item; (item = walk_next_thread(walk, false)) != LIST_END;)
         if (item == LIST_THREAD && task_of_loaded(thread_reader) == tid)
-            return thread_reader_take_thread(thread_reader, walk->thread, true);
+            return thread_reader_take_thread(thread_reader, walk->thread.address, true);
     return NULL;
 }
 

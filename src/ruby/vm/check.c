@@ -15,7 +15,7 @@ static bool mismatch(GError **error, const char *what)
 static bool load_main_thread(struct walk *walk)
 {
     return walk_load_thread(walk, main_thread_of(walk)) &&
-           peek(walk, walk->ec + walk->build.layout.ec_thread) == walk->thread;
+           peek(walk, walk->thread.ec + walk->build.layout.ec_thread) == walk->thread.address;
 }
 
 /* A collection is counted just before it is counted as minor or major. */
@@ -23,8 +23,8 @@ static bool counters_agree(struct walk *walk)
 {
     const struct ruby_layout *layout = &walk->build.layout;
     uint64_t kinds =
-        peek(walk, walk->objspace + layout->gc_minor_count) + peek(walk, walk->objspace + layout->gc_major_count);
-    return peek(walk, walk->objspace + layout->gc_count) - kinds <= 1;
+        peek(walk, walk->vm.objspace + layout->gc_minor_count) + peek(walk, walk->vm.objspace + layout->gc_major_count);
+    return peek(walk, walk->vm.objspace + layout->gc_count) - kinds <= 1;
 }
 
 bool check_vm_has_booted(struct walk *walk, uint64_t vm)
@@ -35,20 +35,20 @@ bool check_vm_has_booted(struct walk *walk, uint64_t vm)
 bool check_vm(struct walk *walk, GError **error)
 {
     bool opened = walk_open(walk);
-    if (!check_vm_has_booted(walk, walk->vm))
+    if (!check_vm_has_booted(walk, walk->vm.address))
         return fail_as(error, ERROR_NOT_READY, "its VM is still starting");
     if (!opened)
         return mismatch(error, "its object space cannot be read");
     if (!load_main_thread(walk))
         return mismatch(error, "its main thread is not where the layout says");
 
-    uint64_t main_thread = walk->thread;
+    uint64_t main_thread = walk->thread.address;
     uint64_t pthread = native_word(walk, walk->build.layout.thread_pthread);
     /* The search compares the id with itself, so any word would pass it. But a real one points to libc's struct. */
     uint64_t first_word;
     if (!read_into(walk, pthread, &first_word, sizeof(first_word)))
         return mismatch(error, "its threads' native ids are not where the layout says");
-    if (!walk_find_thread(walk, pthread, 0) || walk->thread != main_thread)
+    if (!walk_find_thread(walk, pthread, 0) || walk->thread.address != main_thread)
         return mismatch(error, "its list of threads is not where the layout says");
 
     const struct ruby_layout *layout = &walk->build.layout;
@@ -60,7 +60,7 @@ bool check_vm(struct walk *walk, GError **error)
 
 static bool classes_are_named(struct walk *walk)
 {
-    uint64_t class = peek(walk, peek(walk, walk->vm) + OBJECT_CLASS);
+    uint64_t class = peek(walk, peek(walk, walk->vm.address) + OBJECT_CLASS);
     uint64_t metaclass = peek(walk, class + OBJECT_CLASS);
     uint32_t singleton = walk->build.layout.flag_singleton;
 

@@ -89,7 +89,7 @@ GArray *walker_threads(struct walk *walk)
     walk_list_threads(walk, false, 2 * WALK_MAX_THREADS);
     for (int item; threads->len < WALK_MAX_THREADS && (item = walk_next_thread(walk, false)) != LIST_END;)
         if (item == LIST_THREAD)
-            g_array_append_val(threads, walk->thread);
+            g_array_append_val(threads, walk->thread.address);
     return threads;
 }
 
@@ -102,6 +102,6 @@ bool walker_string_is(struct walk *walk, uint64_t value, const char *text)
 
 bool walker_select_first_frame(struct walk *walk)
 {
-    walk->frame = (struct frame_identity){.iseq = peek(walk, walk->end_frame + walk->build.layout.frame_iseq)};
+    walk->frame = (struct frame_identity){.iseq = peek(walk, walk->stack.end_frame + walk->build.layout.frame_iseq)};
     return walk->frame.iseq != 0;
 }
