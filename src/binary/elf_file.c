@@ -353,21 +353,23 @@ GStrv elf_file_dynamic_strings(struct elf_file *file, int64_t tag)
     return (GStrv)g_ptr_array_free(strings, FALSE);
 }
 
-static void read_fde_index(struct elf_file *file)
+/* NULL unless the index has the usual form. */
+static struct fde_entry *read_fde_index(const struct elf_file *file, uint32_t *count)
 {
     struct fde_index index;
-    if (!elf_file_read(file, file->fde_index, &index, sizeof(index)) ||
+    if (!file->fde_index || !elf_file_read(file, file->fde_index, &index, sizeof(index)) ||
         memcmp(index.form, USUAL_FORM, sizeof(USUAL_FORM)) != 0 || index.count > MAX_FUNCTIONS)
-        return;
-    file->fde_entries = g_new(struct fde_entry, index.count);
-    if (elf_file_read(file, file->fde_index + sizeof(index), file->fde_entries, index.count * sizeof(struct fde_entry)))
-        file->fde_count = index.count;
+        return NULL;
+    struct fde_entry *entries = g_new0(struct fde_entry, index.count);
+    bool whole = elf_file_read(file, file->fde_index + sizeof(index), entries, index.count * sizeof(*entries));
+    *count = whole ? index.count : 0;
+    return entries;
 }
 
 bool elf_file_function_at(struct elf_file *file, uint64_t address, struct function_range *function)
 {
-    if (file->fde_index && !file->fde_entries)
-        read_fde_index(file);
+    if (!file->fde_entries && !(file->fde_entries = read_fde_index(file, &file->fde_count)))
+        return false;
     uint32_t low = 0;
     for (uint32_t high = file->fde_count; low < high;) {
         uint32_t middle = low + (high - low) / 2;

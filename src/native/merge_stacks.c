@@ -111,8 +111,8 @@ static struct code_site *vm_site(const struct machine_stack *stack, uint32_t ind
     return index < stack->count && stack->frames[index].in_vm ? stack->frames[index].site : NULL;
 }
 
-/* A method's own function has been found, so its caller is where the VM calls methods, and that and whatever called it
- * through a pointer are dispatch. This is all that a stripped Ruby tells. */
+/* The frame at `index` called a C method's function, so its site is where the VM calls methods. Up to DISPATCH_DEPTH
+ * unnamed functions from there, each calling through a pointer, get ROLE_DISPATCH, for want of symbols. */
 static void learn_from_caller(const struct machine_stack *stack, uint32_t index)
 {
     struct code_site *site = vm_site(stack, index);
@@ -204,8 +204,8 @@ static void assign_leaf(struct merging *merging, struct frame_range stretch, str
     }
 }
 
-/* Gives whether the stretch is the leaf's after all. For a moment, a block or a method that C has called is on the
- * Ruby stack while nothing runs it yet, and the stretch is still that of the C method below. */
+/* Gives whether the stretch is the leaf's. For a moment, a block or a method that C has called is on the Ruby stack
+ * while nothing runs it yet, and the stretch is still that of the C method below. */
 static bool place_leaf(struct merging *merging, struct frame_range stretch, struct frame_range run)
 {
     enum match below = run.end == 0 ? best_match(merging, stretch, run_from(merging->backtrace, 1)) : NO_MATCH;

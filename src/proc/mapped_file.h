@@ -1,4 +1,4 @@
-/* Getting hold of the file behind a mapping, and telling who may share what is learnt of it. */
+/* Opening the file behind a mapping, and the keys by which what is learnt of it is cached. */
 #pragma once
 
 #include "proc/maps.h"

@@ -45,7 +45,6 @@ bool message_send(int socket, const struct message_header *header, const void *p
 /* Gives the payload, or NULL once the other side has gone. If `fd` is NULL, a descriptor that came is dropped. */
 GBytes *message_receive(int socket, struct message_header *header, int *fd);
 
-/* confine.c. The first is for the fork server, and the second for each of its children. False, with errno, on failure.
- */
-bool drop_privilege(void);
-bool confine_parser(uint64_t memory_bytes, bool slow);
+/* In confine.c. False, with errno, on failure. */
+bool drop_privilege(void);                             /* for the fork server */
+bool confine_parser(uint64_t memory_bytes, bool slow); /* for each of its children */

@@ -51,7 +51,7 @@ uint64_t sandbox_cpu_ns(const struct sandbox *sandbox); /* of all the parsers so
 
 /* With memory for the tables of a file of this size. */
 struct parser *parser_new(struct sandbox *sandbox, uint64_t file_bytes);
-/* For a job that takes long, which then runs at normal priority and is hardly waited for. */
+/* For a job that takes long. It runs at normal priority, and a limited wait for it is 10 ms at most. */
 struct parser *parser_new_slow(struct sandbox *sandbox, uint64_t memory_bytes);
 void parser_free(struct parser *parser);
 typedef struct parser Parser;

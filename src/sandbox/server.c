@@ -49,8 +49,8 @@ static bool reply(const GByteArray *answer, const GError *problem)
                    : message_send(OWN_SOCKET, &header, answer->data, answer->len, -1);
 }
 
-/* `refusal` is the errno with which confining it failed, or 0. */
-G_GNUC_NORETURN static void serve_jobs(int refusal)
+/* `confine_errno` is 0 unless confining it failed. */
+G_GNUC_NORETURN static void serve_jobs(int confine_errno)
 {
     struct job job = {.file = receive_file(), .root = &(struct target_root){.open = open_remotely}};
     for (;;) {
@@ -63,8 +63,8 @@ G_GNUC_NORETURN static void serve_jobs(int refusal)
         g_autoptr(GError) problem = NULL;
         job.question = g_bytes_get_data(question, &job.size);
         job.answer = answer;
-        if (refusal)
-            fail(&problem, "cannot confine its parser: %s; allow capset and seccomp filters", strerror(refusal));
+        if (confine_errno)
+            fail(&problem, "cannot confine its parser: %s; allow capset and seccomp filters", strerror(confine_errno));
         else if (handler_from_offset(header.handler)(&job, &problem))
             g_clear_error(&problem);
         if (!reply(answer, problem))
@@ -79,7 +79,7 @@ void sandbox_serve_if_started_to(void)
     closefrom(OWN_SOCKET + 1);
     prctl(PR_SET_NAME, SERVER_NAME);
     (void)signal(SIGCHLD, SIG_IGN);
-    int refusal = drop_privilege() ? 0 : errno;
+    int confine_errno = drop_privilege() ? 0 : errno;
     for (;;) {
         struct message_header header;
         g_auto(descriptor) socket = -1;
@@ -91,6 +91,6 @@ void sandbox_serve_if_started_to(void)
         /* This also closes the server's socket, on which a parser could take others' orders. */
         if (dup2(socket, OWN_SOCKET) < 0)
             _exit(1);
-        serve_jobs(refusal || confine_parser(header.memory_bytes, header.code) ? refusal : errno);
+        serve_jobs(confine_errno || confine_parser(header.memory_bytes, header.code) ? confine_errno : errno);
     }
 }

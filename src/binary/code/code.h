@@ -49,7 +49,7 @@ struct instruction {
     uint8_t width;  /* of a load or a store, in bytes */
     uint8_t tested; /* the register that it compares with zero */
     uint8_t probing;
-    bool tests_more; /* than that, for the same branch */
+    bool tests_more; /* arm64's ccmp: the branch after it depends on an earlier test too */
     bool sets_bits;
     bool adds_one;
     bool indirect;

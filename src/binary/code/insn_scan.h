@@ -31,6 +31,10 @@ void insn_scan_keep_near(const struct stretch *code, enum access access, uint32_
 /* Appends the direct calls and jumps to any of `targets`, which are addresses too. */
 void insn_scan_calls(const struct stretch *code, const GArray *targets, GArray *guesses);
 
+/* Whether the last instruction in these bytes is a call through a register or memory. */
+#define CALL_LOOKBACK_BYTES 8
+bool insn_scan_ends_indirect_call(const uint8_t code[CALL_LOOKBACK_BYTES]);
+
 /* For the files of each instruction set. */
 void insn_scan_guess(const struct stretch *code, size_t position, GArray *guesses);
 bool insn_scan_is_among(const GArray *addresses, uint64_t address);

@@ -45,10 +45,10 @@ static const struct form {
     {ACCESS_NARROW_STORE, 0xb9000000, &SINGLE, 4, 0},    /* str w */
 };
 
-static uint32_t instruction_at(const struct stretch *code, size_t at)
+static uint32_t instruction_at(const uint8_t *bytes)
 {
     uint32_t instruction;
-    memcpy(&instruction, code->bytes + at, sizeof(instruction));
+    memcpy(&instruction, bytes, sizeof(instruction));
     return instruction;
 }
 
@@ -60,7 +60,7 @@ static void find_form(const struct stretch *code, const struct form *form, uint3
     uint32_t mask = UINT32_MAX << form->field->shift;
     uint32_t sought = form->opcode | units << form->field->shift;
     for (size_t at = 0; at + INSTRUCTION_BYTES <= code->size; at += INSTRUCTION_BYTES) {
-        uint32_t instruction = instruction_at(code, at);
+        uint32_t instruction = instruction_at(code->bytes + at);
         if ((instruction & mask) == sought && (instruction >> BASE_SHIFT & BASE_MASK) != BASE_STACK)
             insn_scan_guess(code, at, guesses);
     }
@@ -76,12 +76,17 @@ void insn_scan_fields(const struct stretch *code, enum access access, uint32_t o
 void insn_scan_calls(const struct stretch *code, const GArray *targets, GArray *guesses)
 {
     for (size_t at = 0; at + INSTRUCTION_BYTES <= code->size; at += INSTRUCTION_BYTES) {
-        uint32_t instruction = instruction_at(code, at);
+        uint32_t instruction = instruction_at(code->bytes + at);
         int64_t distance = (int32_t)(instruction << (32 - DISTANCE_BITS)) >> (32 - DISTANCE_BITS);
         if ((instruction & TRANSFER_MASK) == TRANSFER &&
             insn_scan_is_among(targets, code->address + at + (uint64_t)(distance * INSTRUCTION_BYTES)))
             insn_scan_guess(code, at, guesses);
     }
+}
+
+bool insn_scan_ends_indirect_call(const uint8_t code[CALL_LOOKBACK_BYTES])
+{
+    return (instruction_at(code + CALL_LOOKBACK_BYTES - INSTRUCTION_BYTES) & 0xfffffc1f) == 0xd63f0000; /* blr */
 }
 
 #endif

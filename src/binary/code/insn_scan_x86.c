@@ -98,4 +98,19 @@ void insn_scan_calls(const struct stretch *code, const GArray *targets, GArray *
     find_transfers(code, JUMP, targets, guesses);
 }
 
+/* 0xff /2, whose ModRM byte tells its length. */
+bool insn_scan_ends_indirect_call(const uint8_t code[CALL_LOOKBACK_BYTES])
+{
+    static const uint8_t DISPLACEMENT_BYTES[4] = {0, 1, 4, 0};
+    for (size_t length = 2; length < CALL_LOOKBACK_BYTES; length++) {
+        const uint8_t *call = code + CALL_LOOKBACK_BYTES - length;
+        unsigned mode = call[1] >> 6;
+        unsigned base = call[1] & RM_MASK;
+        size_t expected = 2U + DISPLACEMENT_BYTES[mode] + (mode != 3 && base == RM_SIB);
+        if (call[0] == 0xff && (call[1] >> 3 & 7) == 2 && length == expected && !(mode == 0 && base == 5))
+            return true;
+    }
+    return false;
+}
+
 #endif

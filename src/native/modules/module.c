@@ -1,5 +1,6 @@
 #include "native/modules/module.h"
 
+#include "binary/code/insn_scan.h"
 #include "native/modules/module_parser.h"
 #include "profile/labels.h"
 #include "util/clock.h"
@@ -207,7 +208,7 @@ void module_release(struct module *module)
         module->modules->idle++;
 }
 
-/* When the tables are full, all are dropped, to be read again as they are needed; but seldom, since that is slow. */
+/* Beyond MAX_TABLE_BYTES all tables are dropped, to be read again on demand: once in EVICTION_GAP_NS at most. */
 void modules_trim(struct modules *modules)
 {
     bool evicts = modules->bytes > MAX_TABLE_BYTES && monotonic_ns() >= modules->next_eviction_ns;
@@ -305,31 +306,6 @@ static struct code_address code_at(const struct module *module, uint64_t address
     return code;
 }
 
-/* Whether the instruction that ends with this byte is a call through a register or memory. */
-static bool ends_indirect_call(const struct elf_file *file, uint64_t address)
-{
-    uint8_t code[8];
-    if (!elf_file_read(file, address + 1 - sizeof(code), code, sizeof(code)))
-        return false;
-#if defined(__x86_64__)
-    /* 0xff /2, whose ModRM byte tells its length. */
-    static const uint8_t DISPLACEMENT_BYTES[4] = {0, 1, 4, 0};
-    for (size_t length = 2; length < sizeof(code); length++) {
-        const uint8_t *call = code + sizeof(code) - length;
-        unsigned mode = call[1] >> 6;
-        unsigned base = call[1] & 7;
-        size_t expected = 2U + DISPLACEMENT_BYTES[mode] + (mode != 3 && base == 4);
-        if (call[0] == 0xff && (call[1] >> 3 & 7) == 2 && length == expected && !(mode == 0 && base == 5))
-            return true;
-    }
-    return false;
-#else
-    uint32_t instruction;
-    memcpy(&instruction, code + sizeof(code) - sizeof(instruction), sizeof(instruction));
-    return (instruction & 0xfffffc1f) == 0xd63f0000; /* blr */
-#endif
-}
-
 static const struct span *span_at(struct module *module, uint64_t address, pid_t pid)
 {
     struct span alone = {.range = {address, address + 1}};
@@ -356,6 +332,8 @@ struct code_site *module_site(struct module *module, uint64_t address, bool is_c
     if (!span)
         return site;
     struct native_function *function = span->function;
+    uint8_t code[CALL_LOOKBACK_BYTES];
+    bool has_call = is_call && elf_file_read(module->file, address + 1 - sizeof(code), code, sizeof(code));
     site = g_new(struct code_site, 1);
     *site = (struct code_site){
         .rule = span->has_rule ? &span->rule : NULL,
@@ -363,7 +341,7 @@ struct code_site *module_site(struct module *module, uint64_t address, bool is_c
         .frame = function->frame,
         .code = code_at(module, address, function->named),
         .starts_program = address - elf_file_outline(module->file)->entry < START_CODE_BYTES,
-        .calls_indirectly = is_call && ends_indirect_call(module->file, address),
+        .calls_indirectly = has_call && insn_scan_ends_indirect_call(code),
     };
     site->frame.cached_location = 0;
     site->frame.code = &site->code;
