@@ -9,7 +9,7 @@ GArray *insn_scan_guesses_new(void)
     return g_array_new(FALSE, FALSE, sizeof(uint64_t));
 }
 
-void insn_scan_guess(const struct stretch *code, size_t position, GArray *guesses)
+void insn_scan_guess(const struct code_block *code, size_t position, GArray *guesses)
 {
     uint64_t address = code->address + position;
     g_array_append_val(guesses, address);
@@ -23,7 +23,7 @@ bool insn_scan_is_among(const GArray *addresses, uint64_t address)
     return false;
 }
 
-void insn_scan_keep_near(const struct stretch *code, enum access access, uint32_t offset, GArray *guesses)
+void insn_scan_keep_near(const struct code_block *code, enum access access, uint32_t offset, GArray *guesses)
 {
     g_autoptr(GArray) found = insn_scan_guesses_new();
     guint kept = 0;
@@ -31,7 +31,7 @@ void insn_scan_keep_near(const struct stretch *code, enum access access, uint32_
         uint64_t guess = g_array_index(guesses, uint64_t, index);
         size_t at = guess - code->address;
         size_t start = at - MIN(at, NEAR_BYTES);
-        struct stretch near = {code->bytes + start, MIN(at + NEAR_BYTES, code->size) - start, code->address + start};
+        struct code_block near = {code->bytes + start, MIN(at + NEAR_BYTES, code->size) - start, code->address + start};
         insn_scan_fields(&near, access, offset, g_array_set_size(found, 0));
         if (found->len > 0)
             g_array_index(guesses, uint64_t, kept++) = guess;

@@ -52,7 +52,7 @@ static uint32_t instruction_at(const uint8_t *bytes)
     return instruction;
 }
 
-static void find_form(const struct stretch *code, const struct form *form, uint32_t offset, GArray *guesses)
+static void find_form(const struct code_block *code, const struct form *form, uint32_t offset, GArray *guesses)
 {
     uint32_t units = (offset - form->into) / form->unit;
     if ((offset - form->into) % form->unit != 0 || units > form->field->most)
@@ -66,14 +66,14 @@ static void find_form(const struct stretch *code, const struct form *form, uint3
     }
 }
 
-void insn_scan_fields(const struct stretch *code, enum access access, uint32_t offset, GArray *guesses)
+void insn_scan_fields(const struct code_block *code, enum access access, uint32_t offset, GArray *guesses)
 {
     for (size_t index = 0; index < G_N_ELEMENTS(FORMS); index++)
         if (FORMS[index].access == access)
             find_form(code, &FORMS[index], offset, guesses);
 }
 
-void insn_scan_calls(const struct stretch *code, const GArray *targets, GArray *guesses)
+void insn_scan_calls(const struct code_block *code, const GArray *targets, GArray *guesses)
 {
     for (size_t at = 0; at + INSTRUCTION_BYTES <= code->size; at += INSTRUCTION_BYTES) {
         uint32_t instruction = instruction_at(code->bytes + at);

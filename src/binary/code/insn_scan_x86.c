@@ -53,7 +53,7 @@ static bool ends_access(const uint8_t *offset, uint8_t mod, enum access access, 
            makes_access(offset - 3, access, vectors_only);
 }
 
-static void find_accesses(const struct stretch *code, enum access access, uint32_t offset, bool vectors_only,
+static void find_accesses(const struct code_block *code, enum access access, uint32_t offset, bool vectors_only,
                           GArray *guesses)
 {
     uint8_t encoded[sizeof(offset)];
@@ -71,14 +71,14 @@ static void find_accesses(const struct stretch *code, enum access access, uint32
     }
 }
 
-void insn_scan_fields(const struct stretch *code, enum access access, uint32_t offset, GArray *guesses)
+void insn_scan_fields(const struct code_block *code, enum access access, uint32_t offset, GArray *guesses)
 {
     find_accesses(code, access, offset, false, guesses);
     if (access <= ACCESS_STORE && offset > sizeof(uint64_t))
         find_accesses(code, access, offset - (uint32_t)sizeof(uint64_t), true, guesses);
 }
 
-static void find_transfers(const struct stretch *code, uint8_t opcode, const GArray *targets, GArray *guesses)
+static void find_transfers(const struct code_block *code, uint8_t opcode, const GArray *targets, GArray *guesses)
 {
     for (size_t at = 0; at + CALL_BYTES <= code->size; at++) {
         const uint8_t *found = memchr(code->bytes + at, opcode, code->size - CALL_BYTES - at + 1);
@@ -92,7 +92,7 @@ static void find_transfers(const struct stretch *code, uint8_t opcode, const GAr
     }
 }
 
-void insn_scan_calls(const struct stretch *code, const GArray *targets, GArray *guesses)
+void insn_scan_calls(const struct code_block *code, const GArray *targets, GArray *guesses)
 {
     find_transfers(code, CALL, targets, guesses);
     find_transfers(code, JUMP, targets, guesses);

@@ -9,7 +9,7 @@ enum {
 struct gc_code {
     struct code *decoder;
     struct elf_file *file;
-    struct stretch stretch;
+    struct code_block block;
     uint8_t *bytes;
     GHashTable *listings; /* by the function's address */
     size_t decoded_bytes;
@@ -23,8 +23,8 @@ static bool read_around(struct gc_code *code, const struct elf_file *file, uint6
     uint64_t before = MIN(landmark - segment->address, SPAN_BYTES);
     uint64_t after = MIN(segment->file_size - (landmark - segment->address), SPAN_BYTES);
     code->bytes = g_malloc(before + after);
-    code->stretch = (struct stretch){code->bytes, before + after, landmark - before};
-    return elf_file_read(file, code->stretch.address, code->bytes, code->stretch.size);
+    code->block = (struct code_block){code->bytes, before + after, landmark - before};
+    return elf_file_read(file, code->block.address, code->bytes, code->block.size);
 }
 
 struct gc_code *gc_code_new(struct ruby_binary *binary)
@@ -48,17 +48,17 @@ void gc_code_free(struct gc_code *code)
     g_free(code);
 }
 
-const struct stretch *gc_code_bytes(const struct gc_code *code)
+const struct code_block *gc_code_bytes(const struct gc_code *code)
 {
-    return &code->stretch;
+    return &code->block;
 }
 
 static struct listing *listing_of(struct gc_code *code, const struct function_range *function)
 {
     struct listing *listing = g_hash_table_lookup(code->listings, GSIZE_TO_POINTER(function->address));
-    uint64_t start = function->address - code->stretch.address;
-    if (listing || start >= code->stretch.size ||
-        function->size > MIN(code->stretch.size - start, MAX_FUNCTION_BYTES) || code->decoded_bytes > MAX_DECODED_BYTES)
+    uint64_t start = function->address - code->block.address;
+    if (listing || start >= code->block.size || function->size > MIN(code->block.size - start, MAX_FUNCTION_BYTES) ||
+        code->decoded_bytes > MAX_DECODED_BYTES)
         return listing;
     listing = listing_new(code->decoder, code->bytes + start, function->size, function->address);
     g_hash_table_insert(code->listings, GSIZE_TO_POINTER(function->address), listing);

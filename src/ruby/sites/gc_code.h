@@ -13,7 +13,7 @@ void gc_code_free(struct gc_code *code);
 typedef struct gc_code GcCode;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(GcCode, gc_code_free)
 
-const struct stretch *gc_code_bytes(const struct gc_code *code);
+const struct code_block *gc_code_bytes(const struct gc_code *code);
 
 /* The functions that a sieve's guesses lie in, each once, as struct listing. `code` owns those, and none is empty. */
 GPtrArray *gc_code_functions(struct gc_code *code, const GArray *guesses);

@@ -26,7 +26,7 @@ static void add_site(struct search *search, uint64_t address, enum site_kind kin
 
 static GPtrArray *functions_that_may_refill(struct search *search)
 {
-    const struct stretch *bytes = gc_code_bytes(search->code);
+    const struct code_block *bytes = gc_code_bytes(search->code);
     g_autoptr(GArray) guesses = insn_scan_guesses_new();
     insn_scan_fields(bytes, ACCESS_NARROW_STORE, search->layout->page_free_slots, guesses);
     insn_scan_keep_near(bytes, ACCESS_STORE, search->layout->page_freelist, guesses);
@@ -164,7 +164,7 @@ static bool increments(const struct listing *function, uint32_t store, uint32_t 
 static void search_compaction(struct search *search)
 {
     uint32_t offset = search->layout->gc_compact_count;
-    const struct stretch *bytes = gc_code_bytes(search->code);
+    const struct code_block *bytes = gc_code_bytes(search->code);
     g_autoptr(GArray) guesses = insn_scan_guesses_new();
     insn_scan_fields(bytes, ACCESS_STORE, offset, guesses);
     insn_scan_keep_near(bytes, ACCESS_LOAD, offset, guesses);
