@@ -4,7 +4,7 @@ import platform
 
 import pytest
 
-from estimates import assert_at_least, assert_at_most, assert_near
+from estimates import assert_at_least, assert_near, assert_usually
 from guest import kernels, qemu
 from lab import BINARY, WORKLOADS
 from memory import ALLOCATIONS, LIVE, classes
@@ -166,7 +166,7 @@ def test_each_kind_of_wait_has_its_state(results):
     # In a slow guest a thread may queue for the GVL, while the others start, for longer than it then waits.
     queued = {name for name, state in states.items() if state == "waiting for gvl"}
     assert states == {**STATES, **dict.fromkeys(queued, "waiting for gvl")}
-    assert_at_most(len(queued), 0.1, weight=1)
+    assert_usually(not queued)
 
 
 def test_time_lost_to_a_cpu_quota_is_waiting_for_cpu(results):
