@@ -12,7 +12,6 @@ struct flag {
     const char *help;
     char letter;        /* or 0 */
     unsigned int group; /* enum option_group, for a flag that several commands share */
-    bool nonempty;      /* it refuses "" */
 
     /* What the flag sets: one of these. Texts are borrowed. */
     bool *on;
@@ -30,6 +29,8 @@ struct flag {
     bool (*parse)(const struct flag *flag, const char *value, GError **error); /* may use `target` and `variant` */
     void *target;
     int variant;
+
+    bool nonempty; /* it refuses "" */
 };
 
 struct command_syntax {
