@@ -41,14 +41,16 @@ class Run(NamedTuple):
 
 def _watch_a_minute(pid: int) -> Minute:
     """Descriptors are the fewest seen, since an upload or a look at a process holds a few for a moment."""
-    before = (meters.cpu_seconds(pid), meters.bpf_seconds(pid), time.monotonic())
+    cpu = meters.CpuMeter(pid)
+    before = (cpu.seconds(), meters.bpf_seconds(pid), time.monotonic())
     descriptors = []
     while time.monotonic() < before[2] + _PERIOD_SECONDS:
         time.sleep(1)
+        cpu.seconds()  # before an idle parser is ended
         descriptors.append(len(os.listdir(f"/proc/{pid}/fd")))
     seconds = time.monotonic() - before[2]
     pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
-    minute = Minute((meters.cpu_seconds(pid) - before[0]) / seconds, (meters.bpf_seconds(pid) - before[1]) / seconds,
+    minute = Minute((cpu.seconds() - before[0]) / seconds, (meters.bpf_seconds(pid) - before[1]) / seconds,
                     pages * os.sysconf("SC_PAGE_SIZE"), min(descriptors))
     print(f"  {minute.own:.3%} own, {minute.bpf:.3%} BPF, {minute.rss_bytes / 2**20:.1f} MB, "
           f"{minute.descriptors} descriptors", file=sys.stderr)

@@ -103,6 +103,7 @@ class Outsider(Contender):
         self.lab.output.unlink(missing_ok=True)
         self._child = self.lab.spawn([*ON_OTHER_CORE, *self._command(twin.target.pid)], stdout=subprocess.DEVNULL,
                                      stderr=subprocess.PIPE, text=True)
+        self._cpu = meters.CpuMeter(self._child.pid)
 
     def stop(self, twin: Contestant) -> Tallies:
         self._child.send_signal(signal.SIGINT)
@@ -112,7 +113,8 @@ class Outsider(Contender):
         return self._read()
 
     def spent_seconds(self) -> tuple[float, float]:
-        return meters.cpu_seconds(self._pid()), meters.bpf_seconds(self._pid())
+        pid = self._pid()
+        return self._cpu.seconds(), meters.bpf_seconds(pid)
 
     def held_bytes(self) -> tuple[int, int]:
         return meters.peak_rss_bytes(self._pid()), meters.bpf_map_bytes(self._pid())

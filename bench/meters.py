@@ -5,7 +5,7 @@ import platform
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _SYSTEM_CALLS = {"bpf": {"x86_64": 321, "aarch64": 280}, "perf_event_open": {"x86_64": 298, "aarch64": 241}}
@@ -59,6 +59,25 @@ def cpu_seconds(pid: int) -> float:
     if error := _libc.clock_getcpuclockid(pid, ctypes.byref(clock)):
         raise OSError(error, f"process {pid} has no CPU clock")
     return time.clock_gettime(clock.value)
+
+
+class CpuMeter:
+    """The CPU time of a profiler and its descendants, such as parsers. One that has ended keeps its last reading."""
+
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        self._descendants: dict[int, float] = {}
+
+    def seconds(self) -> float:
+        self._read_children(self._pid)
+        return cpu_seconds(self._pid) + sum(self._descendants.values())
+
+    def _read_children(self, pid: int) -> None:
+        for children in Path(f"/proc/{pid}/task").glob("*/children"):
+            with suppress(OSError):  # It has ended meanwhile.
+                for child in map(int, children.read_text().split()):
+                    self._descendants[child] = cpu_seconds(child)
+                    self._read_children(child)
 
 
 def _status_bytes(pid: int, key: str) -> int:

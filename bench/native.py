@@ -35,9 +35,10 @@ def _cost(lab: Lab, target: targets.Target, effort: Effort, *flags: str) -> Cost
     """The first turn is left out: its samples read each library's tables."""
     child = lab.spawn([*targets.ON_OTHER_CORE, BINARY, "record", "--quiet", "--collect", "cpu", "--rate", _RATE_HZ,
                        *flags, "-o", lab.output, "-p", target.pid], stderr=subprocess.DEVNULL)
+    cpu = meters.CpuMeter(child.pid)
 
     def read() -> tuple[float, float, float]:
-        return meters.cpu_seconds(child.pid), meters.bpf_seconds(child.pid), meters.cpu_seconds(target.pid)
+        return cpu.seconds(), meters.bpf_seconds(child.pid), meters.cpu_seconds(target.pid)
 
     wait_for("the recording to begin", lambda: is_waiting(child.pid))
     _let_work(target, effort.seconds)

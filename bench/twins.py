@@ -51,11 +51,12 @@ class Cost:
 def take_turn(lab: Lab, profiler: Profiler, targets: Sequence[Target], seconds: float) -> Turn:
     """Profile the first of the targets, and meter them all."""
     child = lab.spawn([*ON_OTHER_CORE, *profiler(targets[0].pid)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    own_cpu = meters.CpuMeter(child.pid)
 
     def read() -> list[float]:
         if child.poll() is not None:
             raise RuntimeError(f"the profiler ended early: {child.communicate()[1].decode()}")
-        return [time.monotonic(), meters.bpf_seconds(child.pid), meters.cpu_seconds(child.pid),
+        return [time.monotonic(), meters.bpf_seconds(child.pid), own_cpu.seconds(),
                 *(meter for target in targets for meter in (meters.cpu_seconds(target.pid), target.work_done()))]
 
     time.sleep(SETTLING_SECONDS)
