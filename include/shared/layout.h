@@ -222,7 +222,7 @@
     F(imemo_constcache,       VALUE,  OPTIONAL, "imemo_constcache") \
     F(imemo_fields,           VALUE,  OPTIONAL, "imemo_fields") \
     F(flag_frozen,            VALUE,  OPTIONAL, "RUBY_FL_FREEZE") \
-    F(object_class,           OFFSET, OPTIONAL, "RBasic.klass") \
+    F(object_class,           OFFSET, ADDED,    "RBasic.klass") \
     F(class_super,            OFFSET, OPTIONAL, "RClass.super") \
     F(class_ext_super,        OFFSET, OPTIONAL, "rb_classext_struct.super") \
     F(moved_destination,      OFFSET, OPTIONAL, "RMoved.destination") \
@@ -259,6 +259,7 @@
     F(hash_table,             OFFSET, OPTIONAL, "RHash.as.st|RHash.ntbl") \
     F(hash_is_large,          VALUE,  OPTIONAL, "RHASH_ST_TABLE_FLAG") \
     F(hash_small_size,        SIZE,   OPTIONAL, "ar_table_struct") \
+    /* Only older releases of rbprof-bpf read this one. */ \
     F(hash_hints,             OFFSET, OPTIONAL, "RHash.ar_hint") \
     F(table_size,             SIZE,   OPTIONAL, "st_table") \
     F(table_entry_power,      BIT,    OPTIONAL, "st_table.entry_power") \

@@ -116,7 +116,7 @@ static void add_native_frames(struct symbolizer *symbolizer, const struct tracke
 static const char *note_request(struct symbolizer *symbolizer, uint32_t pid, const struct request *request)
 {
     return request->root_span_id ? endpoints_note(builder_endpoints(symbolizer->builder), pid, request->root_span_id,
-                                                  names_endpoint(symbolizer->names, request->endpoint_key))
+                                                  names_text(symbolizer->names, request->endpoint_key, RECORD_ENDPOINT))
                                  : NULL;
 }
 
@@ -162,7 +162,7 @@ struct symbolized symbolize_sample(struct symbolizer *symbolizer, struct tracked
 {
     static const uint64_t UNREADABLE[] = {KEY_UNKNOWN};
     if (process)
-        naming_retitle(&process->naming, names_title(symbolizer->names, sample->title_key));
+        naming_retitle(&process->naming, names_text(symbolizer->names, sample->title_key, RECORD_TITLE));
 
     const struct ruby_process *ruby = process ? process->ruby : NULL;
     bool collecting = sample->gc.phase != GC_IDLE || sample->header.kind == RECORD_GC;

@@ -70,7 +70,7 @@ static void sample(struct names *names, struct input *input)
     require_sound_backtrace(&backtrace, options.max_frames);
 
     uint64_t key = take(input, 1);
-    const char *title = names_title(names, key);
+    const char *title = names_text(names, key, RECORD_TITLE);
     g_autofree char *name = backtrace_thread_name(&backtrace, names_thread(names, key));
     g_assert(g_utf8_validate(name, -1, NULL) && (!title || g_utf8_validate(title, -1, NULL)));
     g_free(backtrace_thread_id(names_thread(names, key), count));

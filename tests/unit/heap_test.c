@@ -45,7 +45,7 @@ static void set_superclass(struct vm *vm, uint64_t class, uint64_t super)
 
 static char *class_name(struct observer *observer, uint64_t object)
 {
-    return g_strdup(names_class(observer->names, walk_class_key(observer->walk, object)));
+    return g_strdup(names_text(observer->names, walk_class_key(observer->walk, object), RECORD_CLASS));
 }
 
 ON_EVERY_RELEASE(an_object_has_its_real_class_behind_singleton_classes_and_modules)

@@ -206,10 +206,10 @@ Test(symbolizer, a_key_is_found_only_as_what_it_was_described_as)
     describe(OTHER, "puma: worker", NULL, 0);
     description.header.kind = RECORD_TITLE;
     learn(NULL);
-    cr_expect_str_eq(names_title(names, OTHER), "puma: worker");
+    cr_expect_str_eq(names_text(names, OTHER, RECORD_TITLE), "puma: worker");
     cr_expect_str_eq(names_frame(names, OTHER)->name, "Unknown Frame");
     cr_expect_null(names_thread(names, OTHER));
-    cr_expect_null(names_title(names, METHOD));
+    cr_expect_null(names_text(names, METHOD, RECORD_TITLE));
 }
 
 static uint64_t fill_generation(void)

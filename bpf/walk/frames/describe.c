@@ -8,12 +8,6 @@ enum {
     REAL_PATH_INDEX = 1,
 };
 
-enum climb {
-    CLIMB_FAILED,
-    CLIMB_ON,
-    CLIMB_DONE
-};
-
 /* A string may share the bytes in another's slot, and those are cleared when that one moves. No name ends with NUL. */
 WALK_LOCAL_STEP int walk_copy_name(walk_ref ref, uint64_t string, uint32_t slot)
 {
@@ -94,7 +88,7 @@ WALK_LOCAL_STEP int walk_describe_c_method(walk_ref ref)
     return walk_copy_name(ref, walk_symbol_name(ref, serial), TEXT_NAME);
 }
 
-/* One step from the loaded body toward the scope that gives it its name. */
+/* One step from the loaded body toward the scope that gives it its name. Gives an enum search_result. */
 WALK_LOCAL_STEP int walk_climb_scope(walk_ref ref)
 {
     struct walk *walk = step_walk(ref);
@@ -107,14 +101,14 @@ WALK_LOCAL_STEP int walk_climb_scope(walk_ref ref)
     } else if (type == layout->iseq_type_plain) {
         walk->description.flags |= FRAME_BLOCK;
     } else if (type != layout->iseq_type_rescue && type != layout->iseq_type_ensure && type != layout->iseq_type_eval) {
-        return CLIMB_DONE;
+        return SEARCH_FOUND;
     }
 
     walk->naming.in_eval |= type == layout->iseq_type_eval;
     uint64_t parent = body_word(walk, layout->body_parent);
     if (!parent)
-        return CLIMB_DONE;
-    return walk_load_body(ref, parent) ? CLIMB_ON : CLIMB_FAILED;
+        return SEARCH_FOUND;
+    return walk_load_body(ref, parent) ? SEARCH_ON : SEARCH_ENDED;
 }
 
 WALK_LOCAL_STEP int walk_describe_label(walk_ref ref)
@@ -122,10 +116,10 @@ WALK_LOCAL_STEP int walk_describe_label(walk_ref ref)
     struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
 
-    int climb = CLIMB_ON;
-    for (uint32_t depth = 0; depth < WALK_MAX_NESTING && climb == CLIMB_ON; depth++)
+    int climb = SEARCH_ON;
+    for (uint32_t depth = 0; depth < WALK_MAX_NESTING && climb == SEARCH_ON; depth++)
         climb = walk_climb_scope(ref);
-    return climb == CLIMB_DONE && walk_copy_name(ref, body_word(walk, layout->body_label), TEXT_NAME);
+    return climb == SEARCH_FOUND && walk_copy_name(ref, body_word(walk, layout->body_label), TEXT_NAME);
 }
 
 WALK_INLINE bool describe_ruby_frame(walk_ref ref, struct walk *walk)
@@ -146,7 +140,8 @@ WALK_INLINE bool describe_ruby_frame(walk_ref ref, struct walk *walk)
     return walk_describe_label(ref);
 }
 
-/* Gives the epoch that the description holds for, and withdraws the method's stamp unless that vouches for it too. */
+/* Gives the epoch that the description holds for, and withdraws the method's stamp if the frame may not last as long as
+ * the method. */
 WALK_INLINE uint64_t lifetime(struct walk *walk)
 {
     const struct ruby_layout *layout = &walk->build.layout;

@@ -1,4 +1,4 @@
-/* What the collector is doing. src/ruby/symbols/gc_labels.c puts it into words. */
+/* What the collector is doing. src/ruby/symbols/gc_labels.c makes labels of it. */
 #include "walk/reading.h"
 
 WALK_STEP int walk_note_gc(walk_ref ref)

@@ -82,7 +82,7 @@ WALK_STEP uint64_t walk_class_key(walk_ref ref, uint64_t object)
     struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
 
-    /* The second word of these is no class of theirs. */
+    /* These types have something other than their class at object_class. */
     uint64_t flags = flags_of(walk, object);
     if (!flags || has_type(layout, flags, layout->type_imemo) || has_type(layout, flags, layout->type_iclass) ||
         has_type(layout, flags, layout->type_node))

@@ -38,8 +38,8 @@ WALK_INLINE bool is_complex(const struct ruby_build *build, uint32_t shape_id)
     return build->globals.complex_shape && shape_id == build->globals.complex_shape;
 }
 
-/* Within Ruby 3.2 that table went from an rb_id_table to an st_table, and no type shows it. But the first starts
- * with a power of two, and the second with two bytes that are not 0. */
+/* A patch release of Ruby 3.2 changed that table from an rb_id_table to an st_table, and no type shows it. But the
+ * first starts with a power of two, and the second with two bytes that are not 0. */
 WALK_INLINE bool is_id_table(struct walk *walk, uint64_t table)
 {
     const struct ruby_layout *layout = &walk->build.layout;

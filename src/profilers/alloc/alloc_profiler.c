@@ -185,7 +185,8 @@ static row_id row_of_origin(struct allocations *allocations, const struct object
     const struct ruby_layout *layout = &ruby_process_binary(allocations->process->ruby)->build.layout;
     g_autofree char *builtin =
         record->class_key == KEY_NONE ? object_builtin_class(layout, record->type, record->imemo) : NULL;
-    const char *class = builtin ? builtin : names_class(symbolizer_names(context->symbolizer), record->class_key);
+    const char *class =
+        builtin ? builtin : names_text(symbolizer_names(context->symbolizer), record->class_key, RECORD_CLASS);
     row = builder_row_with_class(context->builder, row, class, object_type_name(layout, record->type));
     if (stack != ROW_NONE)
         stack_table_add(context->stacks, record->origin, row);

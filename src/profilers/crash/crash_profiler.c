@@ -54,7 +54,8 @@ static void add_request(json_t *thread, const struct profiler_context *context, 
         return;
     g_autofree char *trace_id = trace_id_text(trace->trace_id);
     json_object_set_new(thread, "trace_id", json_string(trace_id));
-    const char *endpoint = names_endpoint(symbolizer_names(context->symbolizer), trace->request.endpoint_key);
+    const char *endpoint =
+        names_text(symbolizer_names(context->symbolizer), trace->request.endpoint_key, RECORD_ENDPOINT);
     if (endpoint)
         json_object_set_new(thread, "endpoint", json_string(endpoint));
 }

@@ -7,29 +7,17 @@
 #include <elfutils/libdw.h>
 #include <string.h>
 
-/* Each maps a name that some field wants to its DIE, or to NULL until that is found. */
+/* Each maps a name, which it borrows, to the first DIE that has it. */
 struct index {
     GHashTable *types;
     GHashTable *enumerators;
 };
 
-static void want_names(struct index *index)
-{
-    for (size_t number = 0; number < LAYOUT_FIELD_COUNT; number++) {
-        const struct layout_field *field = layout_field(number);
-        g_auto(GStrv) sources = g_strsplit(field->source, "|", -1);
-        for (char **source = sources; *source; source++)
-            g_hash_table_insert(field->kind == FIELD_VALUE ? index->enumerators : index->types,
-                                g_strndup(*source, strcspn(*source, ".")), NULL);
-    }
-}
-
-static void offer(GHashTable *wanted, Dwarf_Die *die)
+static void add_die(GHashTable *dies, Dwarf_Die *die)
 {
     const char *name = dwarf_diename(die);
-    gpointer found;
-    if (name && g_hash_table_lookup_extended(wanted, name, NULL, &found) && !found)
-        g_hash_table_insert(wanted, g_strdup(name), g_memdup2(die, sizeof(*die)));
+    if (name && !g_hash_table_contains(dies, name))
+        g_hash_table_insert(dies, (gpointer)name, g_memdup2(die, sizeof(*die)));
 }
 
 /* libdw refuses a sibling that does not lie ahead, so these loops end whatever the file holds. */
@@ -40,7 +28,7 @@ static void index_enumeration(struct index *index, Dwarf_Die *enumeration)
 {
     Dwarf_Die enumerator;
     FOR_EACH_CHILD (enumerator, enumeration) {
-        offer(index->enumerators, &enumerator);
+        add_die(index->enumerators, &enumerator);
     }
 }
 
@@ -54,7 +42,7 @@ static void index_unit(struct index *index, Dwarf_Die *unit)
             index_enumeration(index, &die);
         else if ((tag == DW_TAG_structure_type || tag == DW_TAG_typedef) && dwarf_peel_type(&die, &type) == 0 &&
                  dwarf_haschildren(&type) > 0)
-            offer(index->types, &die);
+            add_die(index->types, &die);
     }
 }
 
@@ -183,10 +171,9 @@ static bool open_common_file(const struct dwarf_source *source, struct elf_file 
 static bool generate(const struct debug_info *own, const struct debug_info *common, struct ruby_layout *fields,
                      GError **error)
 {
-    g_autoptr(GHashTable) types = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    g_autoptr(GHashTable) enumerators = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    g_autoptr(GHashTable) types = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
+    g_autoptr(GHashTable) enumerators = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
     struct index index = {.types = types, .enumerators = enumerators};
-    want_names(&index);
     if (common->dwarf) {
         dwarf_setalt(own->dwarf, common->dwarf);
         index_dwarf(&index, common->dwarf);

@@ -11,7 +11,7 @@
 #define LATEST_RETRY_NS (300 * SECOND_NS)
 
 enum {
-    PATIENCE = 3, /* failed checks before the slow sources are read */
+    MISMATCHES_BEFORE_DWARF = 3, /* failed checks of a table, after which the other sources are read */
     RETRY_FACTOR = 20,
 };
 
@@ -47,7 +47,7 @@ static bool add_user_layouts(struct ruby_binary *binary, const GArray *layouts)
     return binary->candidates->len > 0;
 }
 
-/* The built-in table goes first because it is there at once, and reading DWARF would blind a short process. */
+/* The built-in table goes first because it is there at once: a short process could end while DWARF is read. */
 static bool add_exact_table(struct ruby_binary *binary)
 {
     g_autoptr(GArray) tables = layout_builtins_for(binary->version);
@@ -100,7 +100,7 @@ bool ruby_has_layouts(struct ruby_binary *binary, struct calibration *calibratio
     }
     /* A sound layout can fail on a VM that changes as it is read, so the slow sources are not read at once. */
     if (!binary->has_candidates && !calibration->sought_dwarf &&
-        (binary->lacks_table || calibration->mismatches > PATIENCE)) {
+        (binary->lacks_table || calibration->mismatches > MISMATCHES_BEFORE_DWARF)) {
         calibration->sought_dwarf = add_dwarf_and_near_tables(binary, calibration);
         if (!calibration->sought_dwarf)
             return fail_as(error, ERROR_PENDING, "the DWARF of Ruby %s is being read", binary->release);

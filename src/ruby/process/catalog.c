@@ -48,11 +48,6 @@ static void free_file(gpointer data)
     g_free(file);
 }
 
-static void free_binary(gpointer binary)
-{
-    ruby_binary_free(binary);
-}
-
 static bool add_layout(struct ruby_catalog *catalog, const char *path, GError **error)
 {
     struct layout layout;
@@ -72,7 +67,8 @@ struct ruby_catalog *ruby_catalog_new(char *const *layout_files, GError **error)
     catalog->sandbox = sandbox_new();
     stat("/proc/self/exe", &catalog->own);
     catalog->layouts = g_array_new(FALSE, FALSE, sizeof(struct layout));
-    catalog->binaries = g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, free_binary);
+    catalog->binaries = g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref,
+                                              (GDestroyNotify)ruby_binary_free);
     catalog->files = g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, free_file);
     for (char *const *path = layout_files; path && *path; path++)
         if (!add_layout(catalog, *path, error))
@@ -231,7 +227,7 @@ static bool examine(struct ruby_catalog *catalog, pid_t pid, const struct mappin
                          : fail_as(error, ERROR_DENIED, "%s", g_strerror(errno));
 }
 
-/* A command is one until it is let go, and parsing our own libraries would only delay its start. */
+/* A command that we launch is a fork of this program until its exec. Parsing our libraries would delay its start. */
 static bool is_our_fork(const struct ruby_catalog *catalog, pid_t pid, const struct maps *maps)
 {
     const struct mapping *first = maps->mappings->len ? &g_array_index(maps->mappings, struct mapping, 0) : NULL;

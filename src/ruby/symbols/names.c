@@ -287,25 +287,10 @@ const struct ruby_thread *names_thread(const struct names *names, uint64_t key)
     return entry ? &entry->thread : NULL;
 }
 
-static const char *find_text(const struct names *names, uint64_t key, enum record_kind kind)
+const char *names_text(const struct names *names, uint64_t key, enum record_kind kind)
 {
     const struct entry *entry = find(names, key, kind);
     return entry ? entry->text : NULL;
-}
-
-const char *names_class(const struct names *names, uint64_t key)
-{
-    return find_text(names, key, RECORD_CLASS);
-}
-
-const char *names_endpoint(const struct names *names, uint64_t key)
-{
-    return find_text(names, key, RECORD_ENDPOINT);
-}
-
-const char *names_title(const struct names *names, uint64_t key)
-{
-    return find_text(names, key, RECORD_TITLE);
 }
 
 bool names_turn_over(struct names *names)

@@ -70,10 +70,10 @@ void names_learn(struct names *names, struct ruby_process *process, const struct
 
 struct ruby_frame *names_frame(struct names *names, uint64_t key); /* a placeholder if it is not known */
 struct ruby_frame *names_placeholder(struct names *names, enum placeholder which);
-const struct ruby_thread *names_thread(const struct names *names, uint64_t key); /* these four may be NULL */
-const char *names_class(const struct names *names, uint64_t key);
-const char *names_endpoint(const struct names *names, uint64_t key);
-const char *names_title(const struct names *names, uint64_t key);
+const struct ruby_thread *names_thread(const struct names *names, uint64_t key); /* NULL if it is not known */
+
+/* Of a RECORD_CLASS, a RECORD_ENDPOINT or a RECORD_TITLE; NULL if it is not known. */
+const char *names_text(const struct names *names, uint64_t key, enum record_kind kind);
 
 void names_end_process(struct names *names, uint32_t pid); /* its keys are stale from now on */
 

@@ -3,7 +3,6 @@
 #include "walk/reading.h"
 
 enum {
-    OBJECT_CLASS = 8, /* the word after an object's flags */
     FAR_SERIAL = 600, /* in the second chunk of symbols, which every Ruby fills as it boots */
 };
 
@@ -60,8 +59,8 @@ bool check_vm(struct walk *walk, GError **error)
 
 static bool classes_are_named(struct walk *walk)
 {
-    uint64_t class = peek(walk, peek(walk, walk->vm.address) + OBJECT_CLASS);
-    uint64_t metaclass = peek(walk, class + OBJECT_CLASS);
+    uint64_t class = peek(walk, peek(walk, walk->vm.address) + walk->build.layout.object_class);
+    uint64_t metaclass = peek(walk, class + walk->build.layout.object_class);
     uint32_t singleton = walk->build.layout.flag_singleton;
 
     walk->faults = 0;
