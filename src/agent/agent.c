@@ -27,13 +27,13 @@ enum {
 };
 
 struct agent {
-    struct settings_source source;
     struct agent_settings *settings;
     struct notices *notices;
     struct deaths *deaths;
     struct sampler *sampler;
     struct writer *writer;
-    struct exporter *exporter; /* NULL in a dry run */
+    struct spool *spool; /* these two are NULL in a dry run */
+    struct exporter *exporter;
     struct metrics_server *metrics_server;
     struct memory_cap memory_cap;
     struct metrics metrics; /* without the totals of the present sampler */
@@ -70,9 +70,9 @@ static bool export_period(void *context, void *period, GError **error G_GNUC_UNU
     const struct agent *agent = context;
     GPtrArray *batch = period_pack(period);
     period_free(period);
-    if (agent->exporter)
-        spool_add(exporter_spool(agent->exporter), batch);
-    for (guint index = 0; !agent->exporter && index < batch->len; index++)
+    if (agent->spool)
+        spool_add(agent->spool, batch);
+    for (guint index = 0; !agent->spool && index < batch->len; index++)
         print_payload(batch->pdata[index]);
     g_ptr_array_unref(batch);
     malloc_trim(0);
@@ -92,13 +92,6 @@ static void close_period(struct agent *agent, bool last)
     }
 }
 
-static struct exporter_options exporter_options_of(const struct agent_settings *settings)
-{
-    return (struct exporter_options){settings->state_folder, settings->spool_bytes,
-                                     MIN(settings->period_ns / JITTERS_IN_PERIOD, MOST_JITTER_NS),
-                                     settings->destinations};
-}
-
 static void announce(const struct agent *agent, const char *what)
 {
     const struct agent_settings *settings = agent->settings;
@@ -116,20 +109,21 @@ static void announce(const struct agent *agent, const char *what)
              seconds_in(settings->period_ns));
 }
 
-static bool reconfigure_outputs(struct agent *agent, const struct agent_settings *settings, GError **error)
+static bool configure_outputs(struct agent *agent, const struct agent_settings *settings, GError **error)
 {
-    struct exporter_options options = exporter_options_of(settings);
-    if (metrics_server_listen(agent->metrics_server, settings->metrics, error) &&
-        (!agent->exporter || exporter_reconfigure(agent->exporter, &options, error)))
-        return true;
-    metrics_server_listen(agent->metrics_server, agent->settings->metrics, NULL);
-    return false;
+    uint64_t jitter_ns = MIN(settings->period_ns / JITTERS_IN_PERIOD, MOST_JITTER_NS);
+    if (!metrics_server_listen(agent->metrics_server, settings->metrics, error) ||
+        (agent->exporter && !exporter_configure(agent->exporter, settings->destinations, jitter_ns, error)))
+        return false;
+    if (agent->spool)
+        spool_resize(agent->spool, settings->spool_bytes);
+    return true;
 }
 
 /* If it fails nothing has changed. A new sampler starts before the old one stops, so there is no gap. */
 static bool take_settings(struct agent *agent, GError **error)
 {
-    g_autoptr(AgentSettings) settings = agent->source.load(agent->source.context, error);
+    g_autoptr(AgentSettings) settings = settings_load(agent->settings->syntax, agent->settings->argv, error);
     if (!settings)
         return false;
     if (strcmp(settings->state_folder, agent->settings->state_folder) != 0 ||
@@ -137,7 +131,8 @@ static bool take_settings(struct agent *agent, GError **error)
         return fail(error, "state_dir and dry_run change only with a restart");
     bool resampling = strcmp(settings->sampling, agent->settings->sampling) != 0;
     struct sampler *sampler = resampling ? sampler_new(settings, agent->notices, agent->sampler, error) : NULL;
-    if ((resampling && !sampler) || !reconfigure_outputs(agent, settings, error)) {
+    if ((resampling && !sampler) || !configure_outputs(agent, settings, error)) {
+        metrics_server_listen(agent->metrics_server, agent->settings->metrics, NULL);
         sampler_free(sampler);
         return false;
     }
@@ -234,13 +229,14 @@ static bool start(struct agent *agent, GError **error)
     if (agent->signals < 0 || !features_check_basics(error))
         return false;
 
-    struct exporter_options options = exporter_options_of(settings);
-    agent->exporter = settings->dry_run ? NULL : exporter_new(&options, error);
-    if (!settings->dry_run && !agent->exporter)
-        return false;
-    agent->metrics.spool = agent->exporter ? exporter_spool(agent->exporter) : NULL;
+    if (!settings->dry_run) {
+        agent->metrics.spool = agent->spool = spool_open(settings->state_folder, settings->spool_bytes, error);
+        if (!agent->spool)
+            return false;
+        agent->exporter = exporter_new(agent->spool);
+    }
     metrics_server_publish(agent->metrics_server, &agent->metrics, false);
-    if (!metrics_server_listen(agent->metrics_server, settings->metrics, error))
+    if (!configure_outputs(agent, settings, error))
         return false;
     agent->sampler = sampler_new(settings, agent->notices, NULL, error);
     if (!agent->sampler)
@@ -267,6 +263,7 @@ static void stop(struct agent *agent)
     writer_free(agent->writer);
     metrics_server_free(agent->metrics_server);
     exporter_close(agent->exporter, deadline_ns);
+    g_clear_pointer(&agent->spool, spool_close);
     if (detaching)
         g_thread_join(detaching);
     else
@@ -278,9 +275,9 @@ static void stop(struct agent *agent)
         close(agent->signals);
 }
 
-bool agent_run(struct agent_settings *settings, struct settings_source source, GError **error)
+bool agent_run(struct agent_settings *settings, GError **error)
 {
-    struct agent agent = {.source = source, .settings = settings, .notices = notices_new(), .signals = -1};
+    struct agent agent = {.settings = settings, .notices = notices_new(), .signals = -1};
     agent.writer = writer_new(export_period, &agent);
     agent.deaths = deaths_new(settings->dry_run ? NULL : settings->state_folder);
     agent.metrics.start_ns = (int64_t)clock_ns(CLOCK_REALTIME);

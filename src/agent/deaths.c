@@ -12,7 +12,7 @@
 
 #define FOLDER "last-stacks"
 #define ENDING ".json"
-#define DRAFT ".draft"
+#define TEMPORARY ".draft"
 
 enum {
     KEPT_REPORTS = 100,
@@ -45,14 +45,13 @@ static char *file_name_of(const json_t *report)
 }
 
 /* On the writer's thread. */
-static bool keep(void *context, void *report, GError **error)
+static bool keep(void *context, void *report, GError **error G_GNUC_UNUSED)
 {
-    (void)error;
     const struct deaths *deaths = context;
     g_autofree char *name = file_name_of(report);
     g_autofree char *text = json_finish(report);
     g_auto(descriptor) folder = folder_open_resolved(deaths->folder, 0700);
-    if (folder >= 0 && file_replace_at(folder, name, DRAFT, 0600, text, strlen(text)))
+    if (folder >= 0 && file_replace_at(folder, name, TEMPORARY, 0600, text, strlen(text)))
         remove_oldest(folder);
     else
         log_warning("cannot keep %s in %s: %s", name, deaths->folder, g_strerror(errno));

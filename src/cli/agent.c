@@ -15,12 +15,6 @@ static const struct command_syntax SYNTAX = {
     .groups = OPTIONS_PID | OPTIONS_TARGETS | OPTIONS_FRAMES | OPTIONS_LAYOUT | OPTIONS_SAMPLING | OPTIONS_TIMELINE,
 };
 
-static struct agent_settings *load(void *context, GError **error)
-{
-    const struct invocation *invocation = context;
-    return settings_load(&SYNTAX, invocation->argc, invocation->argv, error);
-}
-
 /* Of the targets only a pattern can be judged, since the others need not exist yet. */
 static bool check(const struct agent_settings *settings, GError **error)
 {
@@ -44,8 +38,8 @@ static bool check(const struct agent_settings *settings, GError **error)
 
 bool agent_main(struct invocation *invocation, GError **error)
 {
-    g_autoptr(AgentSettings) settings = load(invocation, error);
+    g_autoptr(AgentSettings) settings = settings_load(&SYNTAX, invocation->argv, error);
     if (settings && settings->check_only)
         return check(settings, error);
-    return settings && agent_run(g_steal_pointer(&settings), (struct settings_source){invocation, load}, error);
+    return settings && agent_run(g_steal_pointer(&settings), error);
 }

@@ -60,8 +60,6 @@ char *destination_describe(const struct destination *destination)
 static bool check_folder(const char *path, GError **error)
 {
     struct stat status;
-    if (!*path)
-        return fail(error, "the folder's name is empty");
     if (stat(path, &status) != 0)
         return errno == ENOENT || errno == EACCES || fail_errno(error, "cannot use the folder %s", path);
     return S_ISDIR(status.st_mode) || fail(error, "%s is not a folder; name one, or a path that is free", path);

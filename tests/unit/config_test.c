@@ -35,7 +35,7 @@ static struct loaded load_bytes(const char *bytes, size_t length, const char *fl
     scratch_write("etc/agent.yaml", bytes, length);
     g_autofree char *line = g_strconcat("agent --config etc/agent.yaml ", flags, NULL);
     struct loaded loaded = {.words = g_strsplit(g_strstrip(line), " ", -1)};
-    loaded.settings = settings_load(&SYNTAX, (int)g_strv_length(loaded.words), loaded.words, &loaded.error);
+    loaded.settings = settings_load(&SYNTAX, loaded.words, &loaded.error);
     return loaded;
 }
 

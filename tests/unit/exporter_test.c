@@ -33,7 +33,9 @@ static struct {
     GString *history; /* SEQUENCE:STATUS for each request */
 } backend;
 
-static struct exporter_options options;
+static GPtrArray *destinations;
+static uint64_t jitter_ns;
+static struct spool *spool;
 static struct exporter *exporter;
 
 static void answer(struct evhttp_request *request, void *context G_GNUC_UNUSED)
@@ -67,18 +69,24 @@ static void set_up(void)
     getsockname(evhttp_bound_socket_get_fd(bound), (struct sockaddr *)&address, &(socklen_t){sizeof(address)});
 
     g_autofree char *url = g_strdup_printf("http://127.0.0.1:%u", ntohs(address.sin_port));
-    options = (struct exporter_options){"state", UINT64_C(1) << 20, 0, destinations_new()};
-    add_destination(options.destinations, DESTINATION_DATADOG, "uploads", url)->timeout_ns = HOUR_NS;
-    add_destination(options.destinations, DESTINATION_FOLDER, "files", "out");
+    destinations = destinations_new();
+    add_destination(destinations, DESTINATION_DATADOG, "uploads", url)->timeout_ns = HOUR_NS;
+    add_destination(destinations, DESTINATION_FOLDER, "files", "out");
+}
+
+static void stop_within(uint64_t duration_ns)
+{
+    exporter_close(g_steal_pointer(&exporter), monotonic_ns() + duration_ns);
+    g_clear_pointer(&spool, spool_close);
 }
 
 static void finish(void)
 {
     evhttp_free(backend.server);
     event_base_free(backend.events);
-    exporter_close(exporter, monotonic_ns() + PATIENCE_NS);
+    stop_within(PATIENCE_NS);
     g_string_free(backend.history, TRUE);
-    g_ptr_array_unref(options.destinations);
+    g_ptr_array_unref(destinations);
     scratch_leave();
 }
 
@@ -87,17 +95,19 @@ TestSuite(exporter, .init = set_up, .fini = finish, .timeout = TEST_TIMEOUT_SECO
 static void start_with(uint32_t periods, uint32_t processes)
 {
     g_autoptr(GError) error = NULL;
-    exporter = exporter_new(&options, &error);
-    cr_assert(exporter, "%s", error ? error->message : "");
+    spool = spool_open("state", UINT64_C(1) << 20, &error);
+    exporter = exporter_new(spool);
+    cr_assert(spool && exporter_configure(exporter, destinations, jitter_ns, &error), "%s",
+              error ? error->message : "");
     for (uint32_t sequence = 0; sequence < periods; sequence++) {
         g_autoptr(GPtrArray) batch = example_batch(sequence, processes);
-        spool_add(exporter_spool(exporter), batch);
+        spool_add(spool, batch);
     }
 }
 
 static struct delivery_counts counts(guint destination)
 {
-    g_autoptr(GArray) all = spool_counts(exporter_spool(exporter));
+    g_autoptr(GArray) all = spool_counts(spool);
     return g_array_index(all, struct delivery_counts, destination);
 }
 
@@ -115,7 +125,7 @@ static void serve(uint64_t deadline_ns)
 /* A reload ends a backoff, so a test need not sit it out. */
 static void hurry_until(uint64_t requests)
 {
-    serve_until(backend.requests >= requests || !exporter_reconfigure(exporter, &options, NULL));
+    serve_until(backend.requests >= requests || !exporter_configure(exporter, destinations, jitter_ns, NULL));
 }
 
 Test(exporter, what_may_pass_is_tried_again_and_nothing_overtakes_it)
@@ -183,7 +193,7 @@ Test(exporter, a_profile_that_cannot_be_encoded_is_dropped_and_counted)
     struct payload *first = batch->pdata[0];
     g_bytes_unref(first->pprof);
     first->pprof = g_bytes_new(BYTES("\x1f\x8b not a profile"));
-    spool_add(exporter_spool(exporter), batch);
+    spool_add(spool, batch);
     serve_until(counts(UPLOADS).waiting == 0);
     cr_expect(counts(UPLOADS).dropped == 1 && counts(UPLOADS).sent == 1);
     cr_expect_eq(times_logged("dropping profiles that cannot be encoded"), 1);
@@ -194,7 +204,7 @@ Test(exporter, a_backend_that_never_answers_holds_up_neither_the_folder_nor_the_
     backend.script = (const int[]){NO_ANSWER, 0};
     start_with(3, 1);
     serve_until(counts(FILES).sent == 3 && backend.requests == 1);
-    exporter_close(exporter, monotonic_ns() + SECOND_NS);
+    stop_within(SECOND_NS);
     cr_expect_eq(times_logged("uploads: profiles left in the spool for the next start: 3"), 1);
 
     start_with(0, 0);
@@ -205,14 +215,14 @@ Test(exporter, a_backend_that_never_answers_holds_up_neither_the_folder_nor_the_
 
 static gpointer close_exporter(gpointer closed)
 {
-    exporter_close(g_steal_pointer(&exporter), monotonic_ns() + PATIENCE_NS);
+    stop_within(PATIENCE_NS);
     g_atomic_int_set((gint *)closed, 1);
     return NULL;
 }
 
 Test(exporter, jitter_delays_uploads_but_neither_the_folder_nor_the_last_flush)
 {
-    options.jitter_ns = HOUR_NS * 24 * 365 * 10;
+    jitter_ns = HOUR_NS * 24 * 365 * 10;
     start_with(2, 1);
     serve_until(counts(FILES).sent == 2);
     cr_expect_eq(counts(UPLOADS).waiting, 2);
@@ -231,8 +241,8 @@ Test(exporter, a_destination_that_is_changed_in_mid_upload_keeps_its_backlog_and
     backend.script = (const int[]){200, NO_ANSWER, 0};
     start_with(3, 1);
     serve_until(backend.requests == 2);
-    ((struct destination *)options.destinations->pdata[UPLOADS])->token = g_strdup("new");
-    cr_assert(exporter_reconfigure(exporter, &options, NULL));
+    ((struct destination *)destinations->pdata[UPLOADS])->token = g_strdup("new");
+    cr_assert(exporter_configure(exporter, destinations, jitter_ns, NULL));
     serve_until(counts(UPLOADS).sent == 3);
     cr_expect_str_eq(backend.history->str, "0:200 1:-1 1:200 2:200");
 }
@@ -241,10 +251,10 @@ Test(exporter, settings_that_cannot_work_leave_the_old_ones_in_force)
 {
     start_with(2, 1);
     GError *error = NULL;
-    g_ptr_array_set_size(options.destinations, 1);
-    add_destination(options.destinations, DESTINATION_FOLDER, "more", "more");
-    add_destination(options.destinations, DESTINATION_FOLDER, "bad", "state/spool/version/below");
-    cr_expect_not(exporter_reconfigure(exporter, &options, &error));
+    g_ptr_array_set_size(destinations, 1);
+    add_destination(destinations, DESTINATION_FOLDER, "more", "more");
+    add_destination(destinations, DESTINATION_FOLDER, "bad", "state/spool/version/below");
+    cr_expect_not(exporter_configure(exporter, destinations, jitter_ns, &error));
     expect_error(error, "cannot write to the folder");
     serve_until(counts(UPLOADS).sent == 2 && counts(FILES).sent == 2);
     cr_expect_str_eq(counts(FILES).destination, "files");

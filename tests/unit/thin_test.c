@@ -10,15 +10,9 @@
 
 TestSuite(thin, .timeout = TEST_TIMEOUT_SECONDS);
 
-static GBytes *pack(GBytes *encoded, const void *context G_GNUC_UNUSED)
-{
-    return compress_gzip(encoded);
-}
-
 /* It checks the limits, and the totals. */
 static struct profile *fitted(struct profile *profile, struct fitting fitting)
 {
-    fitting.pack = pack;
     g_autoptr(GBytes) packed = thin_to_fit(profile, &fitting);
     g_autoptr(GBytes) encoded = decompress(packed, PPROF_MAX_BYTES, NULL);
     struct profile *result = pprof_decode(encoded, NULL);
@@ -41,8 +35,7 @@ Test(thin, a_profile_within_the_limits_is_left_as_it_is)
     g_autoptr(GBytes) packed = thin_to_fit(profile, &(struct fitting){.max_depth = deepest_stack(profile),
                                                                       .max_samples = profile_sample_count(profile),
                                                                       .max_encoded_bytes = g_bytes_get_size(plain),
-                                                                      .max_packed_bytes = g_bytes_get_size(expected),
-                                                                      .pack = pack});
+                                                                      .max_packed_bytes = g_bytes_get_size(expected)});
     cr_expect(g_bytes_equal(packed, expected));
 }
 
@@ -119,7 +112,7 @@ Test(thin, a_limit_that_nothing_can_meet_leaves_one_placeholder_with_the_totals)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(TEST_SEED);
     g_autoptr(Profile) profile = random_profile(random, 100, 10);
-    g_autoptr(GBytes) packed = thin_to_fit(profile, &(struct fitting){.max_packed_bytes = 1, .pack = pack});
+    g_autoptr(GBytes) packed = thin_to_fit(profile, &(struct fitting){.max_packed_bytes = 1});
     g_autoptr(Profile) result = pprof_decode(packed, NULL);
     cr_expect_eq(profile_sample_count(result), 1);
     cr_expect_eq(total_where(result, TYPE_CPU_TIME, NULL, FRAME_TRUNCATED), type_total(profile, TYPE_CPU_TIME));

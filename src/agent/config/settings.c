@@ -141,7 +141,7 @@ static void clear_overridden_lists(struct agent_settings *settings, const struct
 
 /* `flags` is NULL, or what an earlier reading of the flags alone gave. */
 static struct agent_settings *read_all(const struct command_syntax *syntax, const struct agent_settings *flags,
-                                       int argc, char **argv, GError **error)
+                                       char **argv, GError **error)
 {
     g_autoptr(AgentSettings) settings = settings_new();
     struct user_tags tags = {settings->tags, settings->warnings};
@@ -155,7 +155,7 @@ static struct agent_settings *read_all(const struct command_syntax *syntax, cons
         clear_overridden_lists(settings, flags);
     }
     guint from_file = settings->destinations->len;
-    if (!flags_parse(syntax, table, argc, argv, error))
+    if (!flags_parse(syntax, table, (int)g_strv_length(argv), argv, error))
         return NULL;
     destinations_override(settings->destinations, from_file);
     return g_steal_pointer(&settings);
@@ -180,12 +180,14 @@ static char *describe_sampling(const struct options *options)
     return g_string_free(text, FALSE);
 }
 
-struct agent_settings *settings_load(const struct command_syntax *syntax, int argc, char **argv, GError **error)
+struct agent_settings *settings_load(const struct command_syntax *syntax, char **argv, GError **error)
 {
-    g_autoptr(AgentSettings) flags = read_all(syntax, NULL, argc, argv, error);
-    g_autoptr(AgentSettings) settings = flags ? read_all(syntax, flags, argc, argv, error) : NULL;
+    g_autoptr(AgentSettings) flags = read_all(syntax, NULL, argv, error);
+    g_autoptr(AgentSettings) settings = flags ? read_all(syntax, flags, argv, error) : NULL;
     if (!settings || !destinations_finish(settings->destinations, settings->state_folder, error))
         return NULL;
+    settings->syntax = syntax;
+    settings->argv = argv;
     options_finish(&settings->options);
     settings->sampling = describe_sampling(&settings->options);
     return g_steal_pointer(&settings);

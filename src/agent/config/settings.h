@@ -5,6 +5,8 @@
 #include "util/json.h"
 
 struct agent_settings {
+    const struct command_syntax *syntax; /* these two are what it was loaded from */
+    char **argv;
     struct options options; /* the targets and the sampling */
     const char *config;     /* these two may be NULL */
     const char *metrics;
@@ -24,9 +26,9 @@ struct agent_settings {
     char *sampling;          /* two settings with the same text here can share a recorder */
 };
 
-/* Reads the flags, and the file that they name. It borrows from argv, and makes no file and no connection. After --help
- * it gives NULL without an error. */
-struct agent_settings *settings_load(const struct command_syntax *syntax, int argc, char **argv, GError **error);
+/* Reads the flags, and the file that they name. It borrows both arguments, and makes no file and no connection. After
+ * --help it gives NULL without an error. */
+struct agent_settings *settings_load(const struct command_syntax *syntax, char **argv, GError **error);
 void settings_free(struct agent_settings *settings);
 
 typedef struct agent_settings AgentSettings;

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#define MEMORY_NS (3600 * SECOND_NS)
+#define FORGET_AFTER_NS (3600 * SECOND_NS)
 
 enum {
     MOST_NOTICES = 100
@@ -50,7 +50,7 @@ void notices_warn(struct notices *notices, const char *format, ...)
 
     if (monotonic_ns() >= notices->forget_ns) {
         g_hash_table_remove_all(notices->given);
-        notices->forget_ns = monotonic_ns() + MEMORY_NS;
+        notices->forget_ns = monotonic_ns() + FORGET_AFTER_NS;
     }
     if (g_hash_table_size(notices->given) < MOST_NOTICES && g_hash_table_add(notices->given, without_numbers(message)))
         log_warning("%s%s", message,

@@ -27,7 +27,6 @@ struct cursor {
     struct delivery_counts counts;
     uint32_t taken_payloads; /* in the batch that is taken, until the last is dealt with */
     GAsyncQueue *wakeups;    /* NULL in one that an earlier agent left */
-    bool saved;
 };
 
 struct spool {
@@ -83,11 +82,6 @@ struct cursor *cursor_new(struct spool *spool, const struct destination *destina
 static bool is_assigned(const struct cursor *cursor)
 {
     return g_ptr_array_find(cursor->spool->cursors, cursor, NULL);
-}
-
-static void save(struct cursor *cursor)
-{
-    cursor->saved = spool_files_write_cursor(cursor->spool->folder, &cursor->stored);
 }
 
 static void free_entry(gpointer data)
@@ -260,8 +254,7 @@ void spool_add(struct spool *spool, const GPtrArray *batch)
     g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&spool->lock);
     for (guint i = 0; i < spool->cursors->len; i++) {
         struct cursor *cursor = spool->cursors->pdata[i];
-        if (!cursor->saved)
-            save(cursor);
+        spool_files_write_cursor(spool->folder, &cursor->stored); /* the last write may have found the disk full */
         if (cursor->wakeups)
             g_async_queue_push(cursor->wakeups, cursor);
     }
@@ -331,7 +324,7 @@ static void place_cursor(struct cursor *cursor, const GPtrArray *gone, GPtrArray
     }
     if (namesake)
         cursor->counts = namesake->counts;
-    save(cursor);
+    spool_files_write_cursor(cursor->spool->folder, &cursor->stored);
 }
 
 void spool_assign(struct spool *spool, const GPtrArray *cursors)
@@ -374,7 +367,7 @@ static void finish_batch(struct cursor *cursor)
 {
     cursor->stored.position = (struct position){.batch = cursor->stored.position.batch + 1};
     cursor->taken_payloads = 0;
-    save(cursor);
+    spool_files_write_cursor(cursor->spool->folder, &cursor->stored);
     remove_delivered(cursor->spool);
 }
 
@@ -439,7 +432,7 @@ void cursor_advance(struct cursor *cursor, struct position position, const struc
     if (position.payload >= cursor->taken_payloads)
         finish_batch(cursor);
     else
-        save(cursor);
+        spool_files_write_cursor(cursor->spool->folder, &cursor->stored);
 }
 
 GArray *spool_counts(struct spool *spool)
