@@ -1,26 +1,24 @@
 /* The program behind the uprobes in the allocator and the collector: see shared/sites.h. */
+#include "alloc/alloc_sampler.h"
 #include "core/ring.h"
 #include "core/sample.h"
 #include "core/tasks.h"
-#include "heap/live_objects.h"
 #include "walk/heap/pages.h"
 
 enum {
     KEYS_A_BATCH = 64,
-    STACK_EPOCH = 1,      /* a stack's key covers its epoch */
+    REPORT_ALL = MAX_PENDING,
+    TRAP_NS = 1500,       /* the cost of a breakpoint, which the program cannot time */
+    STACK_EPOCH = 1,      /* a stack's key has the epoch hashed in, so the frame cache needs none */
     OWN_SAMPLE_NS = 4000, /* roughly what user space spends on one */
 };
 
 int allocation_claim(walk_ref ref);
 int allocation_hash_keys(walk_ref ref, uint32_t first);
-int allocation_note(walk_ref ref, uint32_t index, uint64_t slot, uint32_t weight);
+int allocation_note(walk_ref ref);
 int allocation_report(walk_ref ref, uint32_t index);
 int allocation_update(walk_ref ref, uint32_t reports);
-int allocation_weigh(walk_ref ref, uint64_t slot, uint32_t kind, uint64_t now_ns);
-
-enum {
-    REPORT_ALL = MAX_PENDING
-};
+int allocation_is_sampled(walk_ref ref, uint32_t kind, uint64_t now_ns);
 
 /* The entry of `pending` that this thread has until the next sweep. With too many threads, some have to share. */
 __noinline int allocation_claim(walk_ref ref)
@@ -68,11 +66,11 @@ __noinline int allocation_report(walk_ref ref, uint32_t index)
         bool has_class = !has_type(layout, flags, layout->type_imemo);
         uint64_t class = has_class ? peek(walk, address + layout->object_class) : 0;
         pending->site ^= (uint8_t)(mix(flags & layout->type_mask, class) >> 32);
-        refill_observe(ref, index);
+        pending->weight = sampler_final_weight(ref, index);
     }
     if (!pending->weight)
         return 0;
-    __sync_fetch_and_add(&heap->tally.reported, 1);
+    __sync_fetch_and_add(&heap->totals.reported, 1);
 
     struct object_record *record = &walk->heap.object;
     record->header = walk->sample.header;
@@ -88,7 +86,7 @@ __noinline int allocation_report(walk_ref ref, uint32_t index)
     record->class_key = walk_class_key(ref, address);
     record->origin = mix(mix(record->stack_key, record->class_key), (uint64_t)record->type << 8 | record->imemo);
     if (!ring_send(record, sizeof(*record), false)) {
-        __sync_fetch_and_add(&heap->tally.unsent, record->weight);
+        __sync_fetch_and_add(&heap->totals.unsent, record->weight);
         __sync_fetch_and_add(&state.lost_allocations, 1);
     }
     /* The heap has no row for what was skipped, so here a sample keeps its whole weight. */
@@ -111,23 +109,25 @@ __noinline int allocation_update(walk_ref ref, uint32_t reports)
     return 1;
 }
 
-/* Gives the weight of the allocation into `slot`, or 0 if it gets no sample. */
-__noinline int allocation_weigh(walk_ref ref, uint64_t slot, uint32_t kind, uint64_t now_ns)
+/* Reports the thread's last pending object, and decides on the allocation into the walk's slot. */
+__noinline int allocation_is_sampled(walk_ref ref, uint32_t kind, uint64_t now_ns)
 {
     struct walk *walk = walk_of(ref);
     struct heap_state *heap = heap_of(walk);
-    if (!heap || !is_pointer(slot))
+    if (!heap || !is_pointer(walk->heap.slot))
         return 0;
     walk->heap.pending_index = pending_index(ref, walk);
+    struct pending_object *pending = pending_at(heap, walk->heap.pending_index);
     walk->faults = 0;
-    if (peek(walk, slot) != 0 || walk->faults || pending_at(heap, walk->heap.pending_index)->address == slot)
+    if (peek(walk, walk->heap.slot) != 0 || walk->faults || pending->address == walk->heap.slot)
         return 0;
     walk_count_collections(ref);
     allocation_update(ref, walk->heap.pending_index);
     walk->faults = 0;
-    if (settings.exact)
-        return 1;
-    return (int)(kind == SITE_REFILL ? refill_weigh(ref, slot, now_ns) : refill_make_up(ref, slot, now_ns));
+    if (!settings.exact)
+        return kind == SITE_REFILL ? sampler_at_refill(ref, now_ns) : sampler_in_trace(ref);
+    pending->weight = 1;
+    return 1;
 }
 
 __noinline int allocation_hash_keys(walk_ref ref, uint32_t first)
@@ -146,7 +146,7 @@ __noinline int allocation_hash_keys(walk_ref ref, uint32_t first)
 }
 
 /* Sends the stack that has just been walked, unless user space has it, and leaves the object pending. */
-__noinline int allocation_note(walk_ref ref, uint32_t index, uint64_t slot, uint32_t weight)
+__noinline int allocation_note(walk_ref ref)
 {
     struct walk *walk = walk_of(ref);
     struct heap_state *heap = heap_of(walk);
@@ -157,9 +157,8 @@ __noinline int allocation_note(walk_ref ref, uint32_t index, uint64_t slot, uint
     for (uint32_t first = 0; first < SAMPLE_MAX_KEYS; first += KEYS_A_BATCH)
         if (!allocation_hash_keys(ref, first))
             break;
-    struct pending_object *pending = pending_at(heap, index);
+    struct pending_object *pending = pending_at(heap, walk->heap.pending_index);
     pending->site = (uint8_t)(sample->stack_key >> 32);
-    pending->weight = weight == ONLY_A_LOOK ? 0 : weight;
 
     sample->stack_key =
         mix(mix(sample->stack_key, walk->vm.young_epoch), state.origin_generation << 32 | sample->header.tid);
@@ -170,7 +169,8 @@ __noinline int allocation_note(walk_ref ref, uint32_t index, uint64_t slot, uint
     if (pending->weight && walk_recall(ref, sample->stack_key) != STACK_EPOCH && sample_send(ref))
         walk_remember(ref, sample->stack_key, STACK_EPOCH);
     pending->stack_key = sample->stack_key;
-    pending->address = slot;
+    pending->address = walk->heap.slot;
+    heap->budget.balance_ns -= pending->weight ? OWN_SAMPLE_NS : 0;
     return 1;
 }
 
@@ -180,9 +180,9 @@ static __always_inline void compare_counts(walk_ref ref, const struct walk *walk
     if (!walk_count_objects(ref))
         return;
     heap->objects = walk->heap.objects;
-    uint64_t accounted = heap->tally.allocated_at + heap->tally.reported;
+    uint64_t accounted = heap->totals.allocated_at + heap->totals.reported;
     if (walk->heap.objects.allocated >= accounted)
-        heap->tally.missed = walk->heap.objects.allocated - accounted;
+        heap->totals.missed = walk->heap.objects.allocated - accounted;
 }
 
 static __always_inline void follow_sweep(walk_ref ref, struct walk *walk, struct heap_state *heap, uint64_t now_ns)
@@ -199,7 +199,8 @@ static __always_inline void follow_sweep(walk_ref ref, struct walk *walk, struct
     compare_counts(ref, walk, heap);
     heap->collected_allocated = heap->objects.allocated;
     heap->collected_ns = now_ns;
-    refill_end_pages(ref);
+    for (uint32_t pool = 0, pools = pool_count(layout); pool < pools; pool++)
+        pool_end_cycle(ref, pool);
     live_objects_after_marking(ref, heap, major, now_ns);
     heap->seen = walk->vm.collections;
 }
@@ -224,47 +225,50 @@ static __always_inline void finish(walk_ref ref, const struct walk *walk, struct
         live_objects_pass(ref, PASS_MEASURE, 0);
     heap->last_rss_bytes = resident_bytes((struct task_struct *)bpf_get_current_task());
     heap->finished_ns = clock_now();
-    heap->finished = 1;
 }
 
-static __always_inline void charge(struct heap_state *heap, uint64_t start_ns, uint64_t own_ns)
+static __always_inline void charge(struct heap_state *heap, uint64_t cost_ns)
 {
-    uint64_t cost_ns = clock_now() - start_ns;
-    heap->tally.cost_ns += cost_ns;
-    heap->debt_ns += cost_ns + own_ns;
+    heap->totals.other_ns += cost_ns;
+    heap->budget.balance_ns -= (int64_t)cost_ns;
 }
 
-/* The stack is walked from here, since the walker needs all the depth of calls that there is. */
+/* The stack is walked from here, since the walker needs all the depth of calls that the verifier allows. */
+static __always_inline void follow_allocation(walk_ref ref, struct walk *walk, struct heap_state *heap, uint32_t kind,
+                                              uint64_t now_ns)
+{
+    bool sampled = allocation_is_sampled(ref, kind, now_ns);
+    if (sampled) {
+        int begun = sample_begin(ref, walk->sample.header.image.pid, RECORD_ALLOCATION);
+        if (begun == SAMPLE_OF_RUBY_THREAD)
+            sample_thread(ref);
+        if (begun != SAMPLE_NOT_BEGUN)
+            allocation_note(ref);
+        live_objects_make_room(ref, heap);
+    }
+    /* The duty cycle pays for the traps at refills, and the heap's budget for all else. */
+    uint64_t cost_ns = TRAP_NS + clock_now() - now_ns;
+    uint64_t refill_ns = kind != SITE_REFILL ? 0 : sampled ? TRAP_NS : cost_ns;
+    heap->totals.refill_ns += refill_ns;
+    charge(heap, cost_ns - refill_ns);
+}
+
 static __always_inline void handle_site(walk_ref ref, struct walk *walk, struct heap_state *heap,
                                         const struct site *site, const struct sampled_registers *registers,
                                         uint64_t now_ns)
 {
-    if (site->kind != SITE_REFILL && site->kind != SITE_ALLOCATION) {
-        if (site->kind == SITE_SWEEP)
-            follow_sweep(ref, walk, heap, now_ns);
-        else if (site->kind == SITE_COMPACTED)
-            follow_compaction(ref, walk, heap);
-        else
-            finish(ref, walk, heap);
-        charge(heap, now_ns, 0);
+    if (site->kind == SITE_REFILL || site->kind == SITE_ALLOCATION) {
+        bpf_probe_read_kernel(&walk->heap.slot, WORD, &registers->general[site->slot_register % GENERAL_REGISTERS]);
+        follow_allocation(ref, walk, heap, site->kind, now_ns);
         return;
     }
-    heap->tally.traps++;
-    bpf_probe_read_kernel(&walk->heap.slot, WORD, &registers->general[site->slot_register % GENERAL_REGISTERS]);
-    uint32_t weight = (uint32_t)allocation_weigh(ref, walk->heap.slot, site->kind, now_ns);
-    if (!weight) {
-        heap->tally.passing_ns += clock_now() - now_ns;
-        return;
-    }
-    int begun = sample_begin(ref, walk->sample.header.image.pid, RECORD_ALLOCATION);
-    if (begun == SAMPLE_OF_RUBY_THREAD)
-        sample_thread(ref);
-    if (begun != SAMPLE_NOT_BEGUN)
-        allocation_note(ref, walk->heap.pending_index, walk->heap.slot, weight);
-    live_objects_make_room(ref, heap);
-    if (site->kind == SITE_REFILL && walk_count_objects(ref))
-        heap->objects = walk->heap.objects;
-    charge(heap, now_ns, weight == ONLY_A_LOOK ? 0 : OWN_SAMPLE_NS);
+    if (site->kind == SITE_SWEEP)
+        follow_sweep(ref, walk, heap, now_ns);
+    else if (site->kind == SITE_COMPACTED)
+        follow_compaction(ref, walk, heap);
+    else
+        finish(ref, walk, heap);
+    charge(heap, clock_now() - now_ns);
 }
 
 static __always_inline int handle_trap(const struct sampled_registers *registers, uint64_t address, bool inherited)
@@ -277,11 +281,16 @@ static __always_inline int handle_trap(const struct sampled_registers *registers
     uint64_t key = site_key(process->build, address - process->bias);
     const struct site *site = bpf_map_lookup_elem(&sites, &key);
     struct heap_state *heap = bpf_map_lookup_elem(&heaps, &process->image);
-    if (!site || !heap || heap->finished)
+    if (!site || !heap || heap->finished_ns)
         return 0;
-    /* Samples need windows of the child's own. */
+    /* A child's pace has its parent's window until its own probes are attached. */
     if (inherited && !settings.exact && (site->kind == SITE_REFILL || site->kind == SITE_ALLOCATION))
         return 0;
+    /* A full trace that has done its work goes on until user space detaches it. */
+    if (site->kind == SITE_ALLOCATION && !settings.exact && !heap->dealias.traps_wanted) {
+        charge(heap, TRAP_NS);
+        return 0;
+    }
 
     walk_ref ref = walk_claim();
     struct walk *walk = walk_of(ref);
@@ -302,9 +311,9 @@ int on_heap_site(struct sampled_registers *registers)
     return handle_trap(registers, registers->ip, false);
 }
 
-/* A forked child has its parent's breakpoints, but the parent's uprobes pass it by. Until it has its own, its traps are
- * seen at the tracepoint notifier_run: on x86 an int3 runs the kernel's die notifiers, with the ip one byte past the
- * site. So a trap may come here several times, and then to a uprobe too. Only the first changes anything. */
+/* A forked child has its parent's breakpoints, but the parent's uprobes filter it out. Until it has its own, its traps
+ * are seen at the tracepoint notifier_run: on x86 an int3 runs the kernel's die notifiers, with the ip one byte past
+ * the site. So a trap may come here several times, and then to a uprobe too. Only the first changes anything. */
 SEC("raw_tp")
 int on_inherited_site(const void *arguments)
 {
@@ -316,7 +325,7 @@ int on_inherited_site(const void *arguments)
 }
 
 /* For a process that ends without tearing its VM down. It runs before the process loses its entry; on older kernels
- * its memory has gone by then, and the last sample or collection has the last word. */
+ * its memory has gone by then, and the counts of the last sample or collection stand. */
 SEC("tp_btf/sched_process_exit")
 int on_heap_exit(uint64_t *arguments)
 {
@@ -326,10 +335,10 @@ int on_heap_exit(uint64_t *arguments)
     uint32_t pid = visible_pid(task);
     const struct process_entry *process = bpf_map_lookup_elem(&processes, &pid);
     struct heap_state *heap = process ? bpf_map_lookup_elem(&heaps, &process->image) : NULL;
-    if (!heap || heap->finished)
+    if (!heap || heap->finished_ns)
         return 0;
 
-    /* Several threads may each see that none is left. */
+    /* Several exiting threads may each find `live` at 0. */
     __sync_fetch_and_add(&heap->exits, 1);
     walk_ref ref = *(volatile uint32_t *)&heap->exits == 1 ? walk_claim() : NO_WALK;
     struct walk *walk = walk_of(ref);
@@ -339,6 +348,5 @@ int on_heap_exit(uint64_t *arguments)
         walk_release(walk);
     heap->oom_victim = task->signal->oom_mm != NULL;
     heap->finished_ns = clock_now();
-    heap->finished = 1;
     return 0;
 }

@@ -1,5 +1,5 @@
 /* Hands a forked child its parent's tracked objects, as they stand at the fork. */
-#include "alloc/heaps.h"
+#include "core/live_objects.h"
 #include "core/sample.h"
 #include "core/tasks.h"
 #include "walk/reading.h"
@@ -67,9 +67,10 @@ int on_heap_fork(uint64_t *arguments)
     heap->chunk_count = heap->writers = 0;
     heap->forks++;
     heap->objects = objects_now(original, parent_pid);
-    heap->tally = (struct heap_tally){.allocated_at = heap->objects.allocated};
+    heap->totals = (struct heap_totals){.allocated_at = heap->objects.allocated};
     __builtin_memset(heap->pending, 0, sizeof(heap->pending));
-    /* Its first samples must not stand for all that it allocates before its probes are in. */
+    __builtin_memset(&heap->dealias, 0, sizeof(heap->dealias));
+    /* As after a gap between windows, or its first samples would stand for all that came before its probes. */
     for (uint32_t pool = 0; pool < MAX_POOLS; pool++)
         heap->pools[pool].window = 0;
     for (uint32_t chunk = 0; chunk < MAX_HEAP_CHUNKS; chunk++)

@@ -1,9 +1,9 @@
 /* The set of tracked objects.
  *
  * Probing every free would cost as much as probing every allocation. Instead each object's mark bit is read when
- * marking ends, before the sweep frees anything, so a slot is given up before it can be used again. The set is an array
+ * marking ends, before the sweep frees anything, so an object is dropped before its slot is reused. The set is an array
  * in chunks from a common store, with the old objects first: a minor collection looks only at the rest. */
-#include "heap/live_objects.h"
+#include "core/live_objects.h"
 #include "walk/heap/pages.h"
 
 enum {
@@ -23,7 +23,7 @@ static __always_inline struct tracked_object *object_at(const struct heap_state 
     return chunk ? &chunk->objects[index % CHUNK_OBJECTS] : NULL;
 }
 
-/* False if the slot holds something else: older Rubies free some objects of their own without a collection. */
+/* False if the slot holds something else: up to Ruby 3.0, rb_gc_force_recycle frees a slot without a collection. */
 static __always_inline bool measure(walk_ref ref, struct walk *walk, struct tracked_object *object)
 {
     const struct ruby_layout *layout = &walk->build.layout;
@@ -70,7 +70,7 @@ static __always_inline void follow(struct walk *walk, struct tracked_object *obj
     object->frozen = false; /* it may have gone to a slot of another size */
 }
 
-/* Those that already had a smaller chance than new ones are left alone, which keeps the weights even. */
+/* Keeps an object with a chance of 1/2 and twice its weight, unless it has been thinned as often as new ones are. */
 static __always_inline enum fate thin(const struct heap_state *heap, struct tracked_object *object)
 {
     if (object->thinnings >= heap->thinnings)

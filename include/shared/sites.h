@@ -1,6 +1,6 @@
 /* The places in Ruby's allocator and collector at which uprobes stand. src/ruby/sites/heap_sites.c finds them, and the
- * program in bpf/alloc/allocations.c checks the VM's state at each hit, so a site that is wrong costs time but makes up
- * nothing. */
+ * program in bpf/alloc/allocations.c checks the VM's state at each hit, so a wrong site costs time but gives no
+ * false sample. */
 #pragma once
 
 #include <stdint.h>

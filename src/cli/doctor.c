@@ -99,7 +99,7 @@ static struct abilities examine_kernel(json_t *sections, const struct recording_
 
 static bool has_site(struct ruby_binary *binary, enum site_kind kind)
 {
-    const GArray *sites = heap_sites_of(binary);
+    const GArray *sites = binary->heap_sites;
     for (guint index = 0; index < sites->len; index++)
         if (g_array_index(sites, struct site, index).kind == kind)
             return true;
@@ -156,7 +156,7 @@ static void examine_process(json_t *sections, const struct process_list_entry *e
     add_check(checks, "snapshots", threads != NULL, threads ? count : problem->message);
     add_check(checks, "CPU profiles", kernel.time, kernel.time ? NULL : SEE_KERNEL);
     add_check(checks, "wall time and GVL waits", kernel.time, kernel.time ? NULL : SEE_KERNEL);
-    bool timed = gc_sites_of(binary)->len > 0;
+    bool timed = binary->gc_sites->len > 0;
     add_check(checks, "timed GC pauses", timed,
               timed ? NULL
                     : "no place for probes was found in its code; --timeline will show pauses by their CPU samples, so "

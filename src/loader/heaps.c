@@ -45,7 +45,7 @@ void loader_stock_chunks(struct loader *loader)
 {
     for (uint32_t number = 0; number < loader->store_chunks; number++)
         release_chunk(loader, number);
-    /* If this fails, a child's blind start is counted as skipped. */
+    /* If this fails, what a child allocates before its own probes are attached is counted as skipped. */
     struct programs *programs = loader->programs;
     if (bpf_program__autoload(programs->progs.on_inherited_site))
         programs->links.on_inherited_site =
@@ -92,7 +92,7 @@ GArray *loader_heap_images(const struct loader *loader)
     return images;
 }
 
-/* Only while nothing changes places: the kernel makes the version odd for that, and even again afterwards. */
+/* A seqlock's read: `version` is odd while the kernel moves objects, and changes each time. */
 static bool read_objects_once(const struct loader *loader, const struct image_id *image, struct heap_state *heap,
                               GArray *objects)
 {

@@ -32,14 +32,11 @@ struct multi_link_request {
     uint32_t zero;
 };
 
-/* One of the two. */
-struct link {
-    struct bpf_link *single;
-    int multi;
-};
-
+/* One multi-link, or else a list of single links. */
 struct uprobes {
-    GPtrArray *links;
+    int multi;
+    struct bpf_link *single;
+    struct uprobes *next;
 };
 
 static int link_multi(int program, const char *path, const uint64_t *offsets, uint32_t count, pid_t pid)
@@ -91,10 +88,10 @@ void loader_prepare_uprobes(struct loader *loader)
 }
 
 /* Links come and go several times a second. Each takes over a spare descriptor and hands it back, so that a tool that
- * lists this process's descriptors and then reads them, to add up BPF run time, finds none gone. */
+ * lists /proc/PID/fdinfo and then reads each entry, to add up BPF run time, finds none closed. */
 static int in_spare_descriptor(struct loader *loader, int link)
 {
-    int spare = link < 0 ? 0 : GPOINTER_TO_INT(g_async_queue_try_pop(loader->spare_descriptors));
+    int spare = GPOINTER_TO_INT(g_async_queue_try_pop(loader->spare_descriptors));
     if (spare == 0 || dup3(link, spare, O_CLOEXEC) < 0)
         return link;
     close(link);
@@ -110,26 +107,20 @@ static void release_multi(struct loader *loader, int link)
         close(link);
 }
 
-static bool add_link(struct uprobes *uprobes, struct link link)
+static struct uprobes *attach_singly(struct loader *loader, const struct bpf_program *program, pid_t pid,
+                                     const char *path, const GArray *offsets)
 {
-    if (!link.single && link.multi < 0)
-        return false;
-    g_ptr_array_add(uprobes->links, g_memdup2(&link, sizeof(link)));
-    return true;
-}
-
-static bool attach(struct loader *loader, struct uprobes *uprobes, const struct bpf_program *program, pid_t pid,
-                   const char *path, const GArray *offsets)
-{
-    const uint64_t *sites = &g_array_index(offsets, uint64_t, 0);
-    if (loader->has_multi_links) {
-        int link = link_multi(bpf_program__fd(program), path, sites, offsets->len, pid);
-        return add_link(uprobes, (struct link){.multi = in_spare_descriptor(loader, link)});
+    struct uprobes *list = NULL;
+    for (guint index = 0; index < offsets->len; index++) {
+        struct bpf_link *link =
+            bpf_program__attach_uprobe(program, false, pid, path, g_array_index(offsets, uint64_t, index));
+        if (!link) {
+            loader_detach(loader, list);
+            return NULL;
+        }
+        list = g_memdup2(&(struct uprobes){.single = link, .next = list}, sizeof(*list));
     }
-    for (guint index = 0; index < offsets->len; index++)
-        if (!add_link(uprobes, (struct link){bpf_program__attach_uprobe(program, false, pid, path, sites[index]), -1}))
-            return false;
-    return true;
+    return list;
 }
 
 /* Attaching singly waits for every removal that is under way. */
@@ -150,18 +141,19 @@ struct uprobes *loader_attach(struct loader *loader, enum uprobe_program program
         !descriptors_can_be_kept(loader_descriptors_to_come(loader) + (loader->has_multi_links ? 1 : 2 * offsets->len)))
         return NULL;
     g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", file);
-    struct uprobes *uprobes = g_new(struct uprobes, 1);
-    uprobes->links = g_ptr_array_new();
-    if (attach(loader, uprobes, program_of(loader, program), pid, path, offsets))
-        return uprobes;
-    loader_detach(loader, uprobes);
-    return NULL;
+    if (!loader->has_multi_links)
+        return attach_singly(loader, program_of(loader, program), pid, path, offsets);
+    int link = link_multi(bpf_program__fd(program_of(loader, program)), path, &g_array_index(offsets, uint64_t, 0),
+                          offsets->len, pid);
+    if (link < 0)
+        return NULL;
+    return g_memdup2(&(struct uprobes){.multi = in_spare_descriptor(loader, link)}, sizeof(struct uprobes));
 }
 
 static void destroy_link(gpointer data, gpointer owner)
 {
     struct loader *loader = owner;
-    struct link *link = data;
+    struct uprobes *link = data;
     if (link->single)
         bpf_link__destroy(link->single);
     else
@@ -174,11 +166,12 @@ void loader_detach(struct loader *loader, struct uprobes *uprobes)
 {
     if (!loader->detacher)
         loader->detacher = g_thread_pool_new(destroy_link, loader, DETACHING_THREADS, FALSE, NULL);
-    g_atomic_int_add(&loader->links_in_removal, (gint)uprobes->links->len);
-    for (guint index = 0; index < uprobes->links->len; index++)
-        g_thread_pool_push(loader->detacher, uprobes->links->pdata[index], NULL);
-    g_ptr_array_unref(uprobes->links);
-    g_free(uprobes);
+    while (uprobes) {
+        struct uprobes *next = uprobes->next;
+        g_atomic_int_inc(&loader->links_in_removal);
+        g_thread_pool_push(loader->detacher, uprobes, NULL);
+        uprobes = next;
+    }
 }
 
 void loader_await_detaching(struct loader *loader)

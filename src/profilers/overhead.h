@@ -25,8 +25,8 @@ struct costs {
 
 /* What following allocations may cost. */
 struct allowance {
-    double share;  /* of one core, at most, by which bursts are measured too; 0 is no limit */
-    double earned; /* the part of it that may be kept up */
+    double share;  /* of one core, for a process that always runs; overdrafts are measured in it; 0 is no limit */
+    double earned; /* the part of it that this process gets now */
 };
 
 struct limits {

@@ -24,11 +24,11 @@ struct profiler_context {
 
 /* What the latest flush found of a process's allocations, from which its live heap is scaled. */
 struct allocation_totals {
-    bool has_heap;        /* false once an exec has replaced it */
-    double correction;    /* multiplies the weights */
-    double cycle_grain;   /* what sample/repeats.h gives, for each GC cycle */
-    uint64_t allocated;   /* the VM's count */
-    struct growth growth; /* without the tracked objects */
+    bool has_heap;           /* false once an exec has replaced it */
+    double correction;       /* multiplies the weights */
+    double cycle_dispersion; /* see sample/overdispersion.h; for each GC cycle */
+    uint64_t allocated;      /* the VM's count */
+    struct growth growth;    /* without the tracked objects */
 };
 
 /* One process, as all its profilers see it. */

@@ -65,7 +65,7 @@ def test_a_fixed_pattern_that_keeps_step_with_the_pages_is_shared_out_and_takes_
     ruby.ask("in_turn(named_classes(20), 300_000); keep(1_000_000)")
     profile = ruby.finish()
 
-    # A site lacks up to 6% when the pattern ends, and what a late burst leaves. Without bursts some get nothing.
+    # A site lacks up to 6% when the pattern ends, and what a late full trace leaves. Without those some get nothing.
     sorts = classes(profile, ALLOCATIONS, "in_turn")
     assert_near([sorts[f"Sort{index}"] for index in range(20)], [300_000] * 20, rel=0.2)
     assert_near(classes(profile, ALLOCATIONS, "keep")["Kept"], 1_000_000, rel=0.1)

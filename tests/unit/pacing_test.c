@@ -1,7 +1,5 @@
-/* The pace of allocation sampling: the governor's share for it, and the probes' duty and bursts on a simulated clock.
- */
+/* The pace of allocation sampling: the governor's share for it, and the probe's duty on a simulated clock. */
 #include "profilers/alloc/duty_cycle.h"
-#include "profilers/alloc/full_trace_window.h"
 #include "record/governor.h"
 #include "util/clock.h"
 
@@ -43,7 +41,7 @@ static struct simulation simulation_new(void)
 }
 
 /* `load` is the share of a core that the traps take while the probe is in. */
-static struct outcome run(struct simulation *simulation, double share, double load, bool hindered, uint32_t seconds)
+static struct outcome run(struct simulation *simulation, double share, double load, bool delayed, uint32_t seconds)
 {
     struct duty *duty = &simulation->duty;
     struct outcome outcome = {.least_duty = FULL_DUTY};
@@ -52,7 +50,7 @@ static struct outcome run(struct simulation *simulation, double share, double lo
         uint64_t now_ns = simulation->now_ns;
         if (now_ns >= duty->cycle_end_ns) {
             duty_plan(duty, &(struct allowance){share, 1},
-                      &(struct cycle){.cost_ns = simulation->cycle_cost_ns, .hindered = hindered}, simulation->random,
+                      &(struct cycle){.cost_ns = simulation->cycle_cost_ns, .delayed = delayed}, simulation->random,
                       now_ns);
             simulation->cycle_cost_ns = 0;
         }
@@ -146,7 +144,7 @@ static double scale_when(double seen, double load)
     struct duty *duty = &simulation.duty;
     for (uint32_t index = 0; index < 50; index++) {
         double part = (double)duty->pace.duty / FULL_DUTY;
-        double length = seconds_in(duty->cycle_end_ns - duty->cycle_start_ns);
+        double length = seconds_in(duty->cycle_end_ns - duty->budget.updated_ns);
         struct cycle cycle = {.cost_ns = (uint64_t)(load * part * length * SECOND_NS),
                               .refilled = (uint64_t)(1e7 * length * part * seen),
                               .allocations = (uint64_t)(1e7 * length)};
@@ -161,7 +159,7 @@ Test(pacing, weights_make_up_for_a_process_that_the_traps_slow_down_but_not_for_
     cr_expect_lt(scale_when(0.5, 0.01), 1.15);
 }
 
-Test(pacing, a_burst_from_large_pages_overdraws_the_share_for_a_while_to_keep_its_samples)
+Test(pacing, fast_allocation_from_large_pages_overdraws_the_share_for_a_while_to_keep_its_samples)
 {
     g_auto(Simulation) simulation = simulation_new();
     const struct allowance allowance = {SHARE, 1};
@@ -208,55 +206,4 @@ Test(pacing, a_process_that_seldom_runs_gets_longer_cycles)
     uint64_t busy_ns = simulation.duty.cycle_ns;
     duty_plan(&simulation.duty, &(struct allowance){SHARE, 0.1}, &(struct cycle){0}, simulation.random, SECOND_NS);
     cr_expect_eq(simulation.duty.cycle_ns, 5 * busy_ns);
-}
-
-Test(pacing, bursts_are_not_to_be_had_on_a_spent_overdraft)
-{
-    g_auto(Simulation) simulation = simulation_new();
-    struct duty *duty = &simulation.duty;
-    duty_init(duty, false, true, simulation.now_ns);
-    run(&simulation, SHARE, 0, false, 1);
-    cr_expect(duty->pace.bursts);
-    duty_plan(duty, &(struct allowance){SHARE, 1}, &(struct cycle){.bursts = 1000}, simulation.random,
-              duty->cycle_end_ns);
-    cr_expect_not(duty->pace.bursts);
-}
-
-static struct bursts burst_begun(struct heap_state *heap)
-{
-    struct bursts bursts = {.signalled = true};
-    heap->caller = 1;
-    cr_assert(bursts_need_review(&bursts, SECOND_NS) && bursts_review(&bursts, heap, true, SECOND_NS));
-    return bursts;
-}
-
-/* Gives the length of a burst that the kernel never calls off. */
-static uint64_t unanswered_burst_ns(uint64_t traps_a_review)
-{
-    struct heap_state heap = {0};
-    struct bursts bursts = burst_begun(&heap);
-    uint64_t now_ns = SECOND_NS;
-    while (bursts_next_review(&bursts) != NEVER_NS) {
-        now_ns = bursts_next_review(&bursts);
-        heap.tally.traps += traps_a_review;
-        cr_assert_not(bursts_review(&bursts, &heap, true, now_ns));
-    }
-    return now_ns - SECOND_NS;
-}
-
-Test(pacing, a_burst_ends_as_soon_as_the_kernel_has_had_enough)
-{
-    struct heap_state heap = {0};
-    struct bursts bursts = burst_begun(&heap);
-    cr_expect_not(bursts_need_review(&bursts, SECOND_NS + 1));
-    heap.caller = 0;
-    bursts.signalled = true;
-    bursts_review(&bursts, &heap, true, SECOND_NS + 1);
-    cr_expect_eq(bursts_next_review(&bursts), NEVER_NS);
-}
-
-Test(pacing, a_burst_waits_for_a_process_that_is_not_running_but_not_for_one_that_is_paying_for_it)
-{
-    cr_expect_leq(unanswered_burst_ns(1000), 2 * MILLISECOND_NS);
-    cr_expect_eq(unanswered_burst_ns(0), 50 * MILLISECOND_NS);
 }

@@ -3,7 +3,7 @@
 
 #include "profile/labels.h"
 #include "profilers/alloc/weights.h"
-#include "sample/repeats.h"
+#include "sample/overdispersion.h"
 
 #include "support/expect.h"
 #include "support/rows.h"
@@ -66,16 +66,16 @@ Test(sampling_error, a_profile_without_variances_is_judged_by_its_samples_and_it
 static double repeated_share(int32_t starts, int32_t sites)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
-    struct repeats *repeats = repeats_new();
+    struct overdispersion *overdispersion = overdispersion_new();
     for (int cycle = 0; cycle < CYCLES; cycle++) {
         g_autoptr(GRand) loop = g_rand_new_with_seed((guint32)g_rand_int_range(random, 0, starts));
         for (uint64_t place = 0; place < PLACES; place++)
-            repeats_add(repeats, (uint64_t)g_rand_int_range(loop, 0, sites), place, WEIGHT);
+            overdispersion_add(overdispersion, (uint64_t)g_rand_int_range(loop, 0, sites), place, WEIGHT);
     }
-    double grain = repeats_take(repeats);
-    cr_expect_float_eq(repeats_take(repeats), 0, 1e-9);
-    repeats_free(repeats);
-    return grain / (CYCLES * PLACES * WEIGHT);
+    double dispersion = overdispersion_take(overdispersion);
+    cr_expect_float_eq(overdispersion_take(overdispersion), 0, 1e-9);
+    overdispersion_free(overdispersion);
+    return dispersion / (CYCLES * PLACES * WEIGHT);
 }
 
 Test(sampling_error, a_loop_that_keeps_step_with_the_collector_is_worth_its_distinct_samples)
@@ -94,16 +94,16 @@ Test(sampling_error, sites_that_meet_at_a_place_by_chance_are_no_repeats)
 static double share_by_windows(int32_t phases)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(TEST_SEED);
-    struct repeats *repeats = repeats_new();
+    struct overdispersion *overdispersion = overdispersion_new();
     for (uint32_t window = 0; window < CYCLES; window++) {
-        repeats_set_window(repeats, window, 0.1);
+        overdispersion_set_window(overdispersion, window, 0.1);
         uint64_t phase = (uint64_t)g_rand_int_range(random, 0, phases);
         for (uint32_t sample = 0; sample < PLACES; sample++)
-            repeats_add(repeats, phase * 10 + random_below(random, 10), g_rand_int(random), WEIGHT);
+            overdispersion_add(overdispersion, phase * 10 + random_below(random, 10), g_rand_int(random), WEIGHT);
     }
-    double grain = repeats_take(repeats);
-    repeats_free(repeats);
-    return grain / (CYCLES * PLACES * WEIGHT);
+    double dispersion = overdispersion_take(overdispersion);
+    overdispersion_free(overdispersion);
+    return dispersion / (CYCLES * PLACES * WEIGHT);
 }
 
 Test(sampling_error, windows_count_as_single_samples_only_if_the_work_changes_between_them)

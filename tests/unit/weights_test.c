@@ -98,10 +98,10 @@ Test(weights, lost_samples_keep_their_share_however_large)
     cr_expect_eq(allocations_in("Lost Samples"), 108900);
 }
 
-Test(weights, what_a_pattern_left_unpaid_is_not_blamed_on_other_stacks)
+Test(weights, weight_that_a_loop_withheld_is_not_blamed_on_other_stacks)
 {
     weights_add(weights, row_of("work"), 1000, SLOT);
-    weights_add_unpaid(weights, 500);
+    weights_add_withheld(weights, 500);
     cr_expect_eq(weights_enter(weights, builder, 1500, 0).allocations, 1000);
 }
 

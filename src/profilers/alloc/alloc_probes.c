@@ -1,18 +1,12 @@
 #include "profilers/alloc/alloc_probes.h"
 
-#include "ruby/sites/heap_sites.h"
+#include "binary/code/insn_scan.h"
 
 #define FORKS_PAUSE_NS (500 * MILLISECOND_NS)
 
 enum {
     RELEASED_AT_ONCE = 8,
     MOST_PARKED = 256, /* each keeps a descriptor, and adds a little to every trap at its sites */
-};
-
-struct parked_probes {
-    struct loader *loader;
-    GQueue uprobes;
-    uint64_t changed_ns; /* when a forked process last began or ended */
 };
 
 struct group {
@@ -24,30 +18,23 @@ struct alloc_probes {
     struct loader *loader;
     struct parked_probes *parked;
     const struct tracked_process *process;
-    struct group collector; /* in an exact count it has the allocator's sites too, since they also stay in */
-    struct group allocator;
-    struct group burst;
+    struct group collector; /* in an exact count it has the allocator's sites too, since they also stay attached */
+    struct group refills;
+    struct group trace;
     bool lacks_room; /* for a site, in the kernel */
 };
 
-/* In some builds a refill's site is also an allocation's. It can have only one kind. */
-static bool is_taken(const struct alloc_probes *probes, uint64_t offset)
-{
-    for (guint index = 0; index < probes->allocator.offsets->len; index++)
-        if (g_array_index(probes->allocator.offsets, uint64_t, index) == offset)
-            return true;
-    return false;
-}
-
+/* Tells whether there were any. In some builds a refill's site is also an allocation's, and then stays a refill's. */
 static bool add_sites(struct alloc_probes *probes, struct group *group, enum site_kind kind)
 {
     struct ruby_binary *binary = ruby_process_binary(probes->process->ruby);
-    const GArray *sites = heap_sites_of(binary);
+    const GArray *sites = binary->heap_sites;
     guint before = group->offsets->len;
     for (guint index = 0; index < sites->len; index++) {
         const struct site *site = &g_array_index(sites, struct site, index);
         uint64_t offset;
-        if (site->kind != kind || !elf_file_offset_of(binary->file, site->address, &offset) || is_taken(probes, offset))
+        if (site->kind != kind || !elf_file_offset_of(binary->file, site->address, &offset) ||
+            insn_scan_is_among(probes->refills.offsets, offset))
             continue;
         probes->lacks_room |= !loader_add_site(probes->loader, &binary->build, site);
         g_array_append_val(group->offsets, offset);
@@ -55,22 +42,10 @@ static bool add_sites(struct alloc_probes *probes, struct group *group, enum sit
     return group->offsets->len > before;
 }
 
-static void release_parked(struct parked_probes *parked, guint kept)
+void parked_probes_release(struct parked_probes *parked, struct loader *loader, guint kept)
 {
     while (parked->uprobes.length > kept)
-        loader_detach(parked->loader, g_queue_pop_head(&parked->uprobes));
-}
-
-struct parked_probes *parked_probes_new(struct loader *loader)
-{
-    return g_memdup2(&(struct parked_probes){.loader = loader}, sizeof(struct parked_probes));
-}
-
-void parked_probes_free(struct parked_probes *parked)
-{
-    if (parked)
-        release_parked(parked, 0);
-    g_free(parked);
+        loader_detach(loader, g_queue_pop_head(&parked->uprobes));
 }
 
 struct alloc_probes *alloc_probes_new(const struct profiler_context *context, struct parked_probes *parked,
@@ -84,18 +59,18 @@ struct alloc_probes *alloc_probes_new(const struct profiler_context *context, st
         .parked = parked,
         .process = process,
         .collector.offsets = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
-        .allocator.offsets = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
-        .burst.offsets = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
+        .refills.offsets = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
+        .trace.offsets = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
     };
-    /* Without these two, a compaction costs the tracked objects and an exit the last few allocations. */
+    /* Optional: without them the tracked objects are lost at a compaction, and a few counts at the exit. */
     add_sites(probes, &probes->collector, SITE_COMPACTED);
     add_sites(probes, &probes->collector, SITE_FINISH);
     bool exact = context->options->exact;
     bool recognised =
         add_sites(probes, &probes->collector, SITE_SWEEP) &&
-        add_sites(probes, exact ? &probes->collector : &probes->allocator, exact ? SITE_ALLOCATION : SITE_REFILL);
+        add_sites(probes, exact ? &probes->collector : &probes->refills, exact ? SITE_ALLOCATION : SITE_REFILL);
     if (!exact)
-        add_sites(probes, &probes->burst, SITE_ALLOCATION);
+        add_sites(probes, &probes->trace, SITE_ALLOCATION);
     /* With only some of its sites, the others' allocations would go to the wrong stacks. */
     if (recognised && !probes->lacks_room)
         return probes;
@@ -123,30 +98,31 @@ void alloc_probes_free(struct alloc_probes *probes)
 {
     if (!probes)
         return;
-    set_group(probes, &probes->burst, false);
-    set_group(probes, &probes->allocator, false);
+    set_group(probes, &probes->trace, false);
+    set_group(probes, &probes->refills, false);
     if (probes->collector.uprobes && probes->process->forked && loader_follow_forks(probes->loader)) {
         g_queue_push_tail(&probes->parked->uprobes, g_steal_pointer(&probes->collector.uprobes));
         probes->parked->changed_ns = monotonic_ns();
     }
     set_group(probes, &probes->collector, false);
-    g_array_unref(probes->burst.offsets);
-    g_array_unref(probes->allocator.offsets);
+    g_array_unref(probes->trace.offsets);
+    g_array_unref(probes->refills.offsets);
     g_array_unref(probes->collector.offsets);
     g_free(probes);
 }
 
-enum alloc_probes_result alloc_probes_set(struct alloc_probes *probes, bool in_allocator)
+enum alloc_probes_result alloc_probes_set(struct alloc_probes *probes, bool on_refills)
 {
     enum alloc_probes_result result = set_group(probes, &probes->collector, true);
     /* Not all at once, since attaching waits while many are being removed. */
     guint parked = probes->parked->uprobes.length;
     if (parked > MOST_PARKED || (parked > 0 && monotonic_ns() > probes->parked->changed_ns + FORKS_PAUSE_NS))
-        release_parked(probes->parked, parked - MIN(parked, loader_can_attach(probes->loader) ? RELEASED_AT_ONCE : 0));
-    return result == ALLOC_PROBES_SET ? set_group(probes, &probes->allocator, in_allocator) : result;
+        parked_probes_release(probes->parked, probes->loader,
+                              parked - MIN(parked, loader_can_attach(probes->loader) ? RELEASED_AT_ONCE : 0));
+    return result == ALLOC_PROBES_SET ? set_group(probes, &probes->refills, on_refills) : result;
 }
 
-bool alloc_probes_set_burst(struct alloc_probes *probes, bool wanted)
+bool alloc_probes_set_trace(struct alloc_probes *probes, bool wanted)
 {
-    return set_group(probes, &probes->burst, wanted) == ALLOC_PROBES_SET && probes->burst.uprobes;
+    return set_group(probes, &probes->trace, wanted) == ALLOC_PROBES_SET && probes->trace.uprobes;
 }

@@ -1,11 +1,19 @@
-/* The uprobes that follow one process's allocations: those in the collector, which stay in, and those in the allocator,
- * which come and go with its duty and its bursts. */
+/* The uprobes that follow one process's allocations. Those in the collector stay attached, those on refills follow the
+ * duty cycle, and those on every allocation are attached for a full trace. */
 #pragma once
 
 #include "profilers/profiler.h"
 
 struct alloc_probes;
-struct parked_probes;
+
+/* The probes of forked processes that have ended. Removing a uprobe also takes its breakpoint out of any new child that
+ * has only its parent's so far, so they are kept until the forks pause. It starts as zeros. */
+struct parked_probes {
+    GQueue uprobes;
+    uint64_t changed_ns; /* when a forked process last began or ended */
+};
+
+void parked_probes_release(struct parked_probes *parked, struct loader *loader, guint kept);
 
 enum alloc_probes_result {
     ALLOC_PROBES_SET,
@@ -18,12 +26,5 @@ struct alloc_probes *alloc_probes_new(const struct profiler_context *context, st
                                       const struct tracked_process *process, GError **error);
 void alloc_probes_free(struct alloc_probes *probes);
 
-enum alloc_probes_result alloc_probes_set(struct alloc_probes *probes, bool in_allocator);
-
-/* The probes of forked processes that have ended. Removing a uprobe also takes its breakpoint out of any new child that
- * has only its parent's so far, so they wait for a pause in the forks. Free them before the probes. */
-struct parked_probes *parked_probes_new(struct loader *loader);
-void parked_probes_free(struct parked_probes *parked);
-
-/* Those on every allocation, beside the ones on refills. Tells whether they are in. */
-bool alloc_probes_set_burst(struct alloc_probes *probes, bool wanted);
+enum alloc_probes_result alloc_probes_set(struct alloc_probes *probes, bool on_refills);
+bool alloc_probes_set_trace(struct alloc_probes *probes, bool wanted); /* tells whether they are attached */

@@ -3,25 +3,25 @@
 #include "proc/procfs.h"
 #include "profilers/alloc/alloc_probes.h"
 #include "profilers/alloc/duty_cycle.h"
-#include "profilers/alloc/full_trace_window.h"
 #include "profilers/alloc/weights.h"
 #include "ruby/symbols/object_labels.h"
-#include "sample/repeats.h"
+#include "sample/overdispersion.h"
 #include "sample/vm_view.h"
 
 #define ORPHAN_HEAP_NS (10 * SECOND_NS)
 #define RETRY_NS (10 * MILLISECOND_NS)
+#define TRACE_CHECK_NS (2 * MILLISECOND_NS)
+#define LONGEST_TRACE_NS (50 * MILLISECOND_NS) /* for a process that has stopped allocating, or waits for a CPU */
 
 enum {
-    TRAP_NS = 1500, /* the program cannot time the breakpoint around it */
-    /* The heap's correction leans toward 1 until about this many allocations have been seen. */
+    /* The live heap's correction is (VM's count + this) / (sum of weights + this), so near 1 while both are small. */
     PRIOR_ALLOCATIONS = 100 * 1000,
 };
 
 struct alloc_profiler {
     const struct profiler_context *context;
     GHashTable *processes; /* pid → struct allocations, borrowed */
-    struct parked_probes *parked;
+    struct parked_probes parked;
     GRand *random;
 };
 
@@ -30,27 +30,28 @@ struct allocations {
     struct profiled_process *profiled;
     const struct profiler_context *context;
     struct tracked_process *process;
-    struct costs *costs;
     struct alloc_probes *probes; /* NULL if they cannot be had */
     bool lacks_heap;             /* the kernel had no room for its state, so only the VM's counts are known */
     struct weights *weights;
-    struct repeats *repeats;
+    struct overdispersion *overdispersion;
     struct duty duty;
-    struct cycle cycle;
-    struct bursts bursts;
-    uint64_t allocated;      /* the VM's count when it was last charged */
-    bool busy;               /* it allocated in the last cycle */
-    struct heap_tally tally; /* as far as it has been charged */
+    bool delayed;              /* as in struct cycle */
+    bool busy;                 /* it allocated in the last cycle */
+    bool trace_changed;        /* the kernel has asked for a full trace, or for its end */
+    uint64_t trace_until_ns;   /* 0 outside one */
+    struct heap_totals totals; /* these two are from the start of the cycle */
+    uint64_t allocated;
+    uint64_t charged_ns;
 
     struct object_counts polled; /* without probes, the VM's latest counts */
     uint64_t entered_until;      /* the VM's count */
-    uint64_t blind_until;        /* its count when the probes went in */
-    uint64_t missed;             /* entered as skipped, of an exact count */
+    uint64_t blind_until;        /* its count when the probes were attached */
+    uint64_t missed;             /* these three are the kernel's totals, as far as they have been entered */
     uint64_t unsent;
-    uint64_t unpaid;
-    uint64_t counted_in_all; /* these two give the heap's correction */
+    uint64_t withheld;
+    uint64_t counted_in_all; /* these two give the live heap's correction */
     uint64_t raw_in_all;
-    double grain_in_all; /* of the repeats, since this many collections: */
+    double dispersion_in_all; /* the sum of the periods', since the VM's count of collections was first_collections */
     uint64_t first_collections;
     struct growth growth;
 };
@@ -63,7 +64,7 @@ static uint64_t live_slots(struct object_counts objects)
 /* The allocations that the kernel has seen, which in a forked child it does from the start. */
 static uint64_t heap_counted(const struct heap_state *heap)
 {
-    uint64_t counted = heap->tally.reported;
+    uint64_t counted = heap->totals.reported;
     for (size_t index = 0; index < MAX_PENDING; index++)
         counted += heap->pending[index].address != 0;
     return counted;
@@ -87,17 +88,17 @@ static void start_heap(const struct tracked_process *process, const struct vm_vi
 {
     *heap = (struct heap_state){0};
     if (view) {
-        heap->tally.allocated_at = process->just_executed ? 0 : view->walk->heap.objects.allocated;
+        heap->totals.allocated_at = process->just_executed ? 0 : view->walk->heap.objects.allocated;
         heap->objects = view->walk->heap.objects;
         heap->first_allocated = view->walk->heap.objects.allocated;
         heap->seen = view->walk->heap.marked;
     }
 }
 
-/* A child that has ended before it was seen must not seem to have grown from nothing. */
+/* A child that has already ended has no RSS in /proc, and would seem to have grown from 0. */
 static uint64_t first_rss(const struct tracked_process *process, const struct heap_state *heap)
 {
-    return heap->finished ? heap->last_rss_bytes : procfs_rss((pid_t)process->image.pid);
+    return heap->finished_ns ? heap->last_rss_bytes : procfs_rss((pid_t)process->image.pid);
 }
 
 static uint64_t tick_process(void *state, uint64_t now_ns);
@@ -128,21 +129,19 @@ static void *add_process(void *self, struct profiled_process *profiled)
     g_autoptr(GError) problem = NULL;
 
     struct allocations *allocations = g_new(struct allocations, 1);
-    bool from_nothing = heap.tally.allocated_at == 0;
+    bool from_nothing = heap.totals.allocated_at == 0;
     *allocations = (struct allocations){
         .profiler = profiler,
         .profiled = profiled,
         .context = context,
         .process = process,
-        .costs = profiled->costs,
-        .probes = has_heap ? alloc_probes_new(context, profiler->parked, process, &problem) : NULL,
+        .probes = has_heap ? alloc_probes_new(context, &profiler->parked, process, &problem) : NULL,
         .lacks_heap = !has_heap,
         .weights = weights_new(),
-        .repeats = repeats_new(),
+        .overdispersion = overdispersion_new(),
         .first_collections = heap.seen.all,
         .allocated = heap.objects.allocated,
-        .entered_until = heap.tally.allocated_at,
-        .unpaid = heap_unpaid(&heap),
+        .entered_until = heap.totals.allocated_at,
         .blind_until = alive ? view.walk->heap.objects.allocated - heap_counted(&heap) : 0,
         .growth = {.image = process->image,
                    .first_slots = from_nothing ? 0 : live_slots(heap.objects),
@@ -167,7 +166,7 @@ static void remove_process(void *state)
     alloc_probes_free(allocations->probes);
     loader_drop_heap(allocations->context->loader, &allocations->process->image);
     weights_free(allocations->weights);
-    repeats_free(allocations->repeats);
+    overdispersion_free(allocations->overdispersion);
     g_free(allocations);
 }
 
@@ -196,32 +195,43 @@ static row_id row_of_origin(struct allocations *allocations, const struct object
 static void handle_object(struct allocations *allocations, const struct object_record *record)
 {
     if (record->weight == 0) {
-        allocations->bursts.signalled = true;
+        allocations->trace_changed = true;
         return;
     }
     const struct profiler_context *context = allocations->context;
     row_id row = row_of_origin(allocations, record);
     weights_add(allocations->weights, row, record->weight, record->slot_bytes);
     const struct allocation_pace *pace = &allocations->duty.pace;
-    repeats_set_window(allocations->repeats, pace->window, (double)pace->duty / FULL_DUTY);
+    overdispersion_set_window(allocations->overdispersion, pace->window, (double)pace->duty / FULL_DUTY);
     if (!context->options->exact)
-        repeats_add(allocations->repeats, repeats_site_of(builder_profile(context->builder), row) + record->type,
-                    record->place << 16 | record->slot_bytes, MIN(record->weight, MOST_ALLOCATIONS_A_SAMPLE));
+        overdispersion_add(allocations->overdispersion,
+                           overdispersion_site_of(builder_profile(context->builder), row) + record->type,
+                           record->place << 16 | record->slot_bytes, MIN(record->weight, MOST_ALLOCATIONS_A_SAMPLE));
     context->stats->counts.allocation_samples++;
 }
 
-static void charge(struct allocations *allocations, const struct heap_state *heap)
+/* Tells whether there has been any cost since the last call. */
+static bool charge(struct allocations *allocations, const struct heap_totals *totals)
 {
-    uint64_t traps_ns = (heap->tally.traps - allocations->tally.traps) * TRAP_NS + heap->tally.passing_ns -
-                        allocations->tally.passing_ns;
-    allocations->costs->allocation_ns += traps_ns + heap->tally.cost_ns - allocations->tally.cost_ns;
-    allocations->cycle.cost_ns += traps_ns;
-    allocations->cycle.traps += heap->tally.traps - allocations->tally.traps;
-    allocations->cycle.refills += heap->tally.refills - allocations->tally.refills;
-    allocations->cycle.refilled += heap->tally.refilled - allocations->tally.refilled;
-    allocations->cycle.allocations += heap->objects.allocated - MIN(allocations->allocated, heap->objects.allocated);
+    uint64_t cost_ns = totals->refill_ns + totals->other_ns - allocations->charged_ns;
+    allocations->profiled->costs->allocation_ns += cost_ns;
+    allocations->charged_ns += cost_ns;
+    return cost_ns > 0;
+}
+
+static struct cycle end_cycle(struct allocations *allocations, const struct heap_state *heap)
+{
+    struct cycle cycle = {
+        .cost_ns = heap->totals.refill_ns - allocations->totals.refill_ns,
+        .refills = heap->totals.refills - allocations->totals.refills,
+        .refilled = heap->totals.refilled - allocations->totals.refilled,
+        .allocations = heap->objects.allocated - MIN(allocations->allocated, heap->objects.allocated),
+        .delayed = allocations->delayed,
+    };
+    allocations->totals = heap->totals;
     allocations->allocated = heap->objects.allocated;
-    allocations->tally = heap->tally;
+    allocations->delayed = false;
+    return cycle;
 }
 
 static void note_rss(struct allocations *allocations)
@@ -248,44 +258,41 @@ static void plan(struct allocations *allocations, struct limits *limits, uint64_
         return;
     if (!allocations->probes)
         poll_counts(allocations);
-    charge(allocations, &heap);
-    allocations->busy = allocations->cycle.traps > 0 || duty->pace.duty < FULL_DUTY;
-    if (allocations->busy && !heap.finished && context->options->heap_every)
+    allocations->busy = charge(allocations, &heap.totals) || duty->pace.duty < FULL_DUTY;
+    if (allocations->busy && !heap.finished_ns && context->options->heap_every)
         note_rss(allocations);
 
-    duty_plan(duty, context->options->exact ? &(struct allowance){0} : &limits->allocations, &allocations->cycle,
+    struct cycle cycle = end_cycle(allocations, &heap);
+    duty_plan(duty, context->options->exact ? &(struct allowance){0} : &limits->allocations, &cycle,
               allocations->profiler->random, now_ns);
-    allocations->cycle = (struct cycle){0};
     limits->pace.allocations = duty->pace;
     context->stats->lowest_duty = MIN(context->stats->lowest_duty, (double)duty->pace.duty / FULL_DUTY);
 }
 
-static void review_bursts(struct allocations *allocations, uint64_t now_ns)
+/* Begins or ends a full trace, as shared/alloc_dealias.h asks. Tells whether one is under way. */
+static bool set_trace(struct allocations *allocations, uint64_t now_ns)
 {
-    struct heap_state heap = {0};
-    loader_get_heap(allocations->context->loader, &allocations->process->image, &heap);
-    if (bursts_review(&allocations->bursts, &heap, allocations->duty.pace.bursts, now_ns)) {
-        allocations->cycle.bursts++;
-        allocations->cycle.starving |= balance_withheld(&heap.balances[(heap.caller - 1) % BALANCED_POOLS]) > 0;
-    }
-    if (!alloc_probes_set_burst(allocations->probes, bursts_next_review(&allocations->bursts) != NEVER_NS))
-        allocations->bursts = (struct bursts){0};
+    if (allocations->trace_changed)
+        allocations->trace_until_ns = now_ns + LONGEST_TRACE_NS;
+    allocations->trace_changed = false;
+    struct heap_state heap;
+    bool wanted = now_ns < allocations->trace_until_ns && get_heap(allocations, &heap) && heap.dealias.traps_wanted;
+    if (!alloc_probes_set_trace(allocations->probes, wanted))
+        allocations->trace_until_ns = 0;
+    return allocations->trace_until_ns > 0;
 }
 
 static uint64_t set_probes(struct allocations *allocations, uint64_t now_ns)
 {
     if (!allocations->probes)
         return NEVER_NS;
-    if (bursts_need_review(&allocations->bursts, now_ns))
-        review_bursts(allocations, now_ns);
-    /* Nothing that may wait is done during a burst, since all that time the process crawls. */
-    uint64_t review_ns = bursts_next_review(&allocations->bursts);
-    if (review_ns != NEVER_NS)
-        return review_ns;
+    /* Attaching can block, and would prolong a full trace, in which the process is many times slower. */
+    if (set_trace(allocations, now_ns))
+        return now_ns + TRACE_CHECK_NS;
     enum alloc_probes_result result =
         alloc_probes_set(allocations->probes, duty_wants_probe(&allocations->duty, now_ns));
     if (result == ALLOC_PROBES_DELAYED) {
-        allocations->cycle.hindered = true;
+        allocations->delayed = true;
         return now_ns + RETRY_NS;
     }
     if (result == ALLOC_PROBES_SET)
@@ -296,8 +303,8 @@ static uint64_t set_probes(struct allocations *allocations, uint64_t now_ns)
             give_up(allocations, "the uprobes could not be attached; see `rbprof-bpf doctor`, and `ulimit -n`");
         g_clear_pointer(&allocations->probes, alloc_probes_free);
     }
-    /* An idle process is not worth a wake-up of its own. */
-    return allocations->busy || !allocations->tally.traps ? duty_next_change(&allocations->duty, now_ns) : NEVER_NS;
+    /* An idle process waits for the recorder's next round. */
+    return allocations->busy || !allocations->charged_ns ? duty_next_change(&allocations->duty, now_ns) : NEVER_NS;
 }
 
 static void enter_skipped(struct allocations *allocations, uint64_t count, const struct weights_entered *entered)
@@ -317,8 +324,8 @@ static void enter_skipped(struct allocations *allocations, uint64_t count, const
 static void enter_exact(struct allocations *allocations, const struct heap_state *heap)
 {
     struct weights_entered entered = weights_enter(allocations->weights, allocations->context->builder, UINT64_MAX, 0);
-    uint64_t blind = allocations->blind_until - MIN(allocations->blind_until, heap->tally.allocated_at);
-    uint64_t missed = MAX(MAX(heap->tally.missed, blind), allocations->missed);
+    uint64_t blind = allocations->blind_until - MIN(allocations->blind_until, heap->totals.allocated_at);
+    uint64_t missed = MAX(MAX(heap->totals.missed, blind), allocations->missed);
     enter_skipped(allocations, missed - allocations->missed, &entered);
     allocations->missed = missed;
 }
@@ -328,9 +335,10 @@ static void enter_sampled(struct allocations *allocations, uint64_t allocated)
     uint64_t from = allocations->entered_until;
     uint64_t until = MAX(allocated, from);
     uint64_t seen = until - CLAMP(allocations->blind_until, from, until);
-    double grain = repeats_take(allocations->repeats);
-    allocations->grain_in_all += grain;
-    struct weights_entered entered = weights_enter(allocations->weights, allocations->context->builder, seen, grain);
+    double dispersion = overdispersion_take(allocations->overdispersion);
+    allocations->dispersion_in_all += dispersion;
+    struct weights_entered entered =
+        weights_enter(allocations->weights, allocations->context->builder, seen, dispersion);
     enter_skipped(allocations, until - from - MIN(entered.allocations, until - from), &entered);
     allocations->entered_until = until;
     allocations->counted_in_all += seen;
@@ -341,15 +349,15 @@ static void note_totals(struct allocations *allocations, struct object_counts ob
 {
     double correction = (double)(allocations->counted_in_all + PRIOR_ALLOCATIONS) /
                         (double)(allocations->raw_in_all + PRIOR_ALLOCATIONS);
-    /* A young program's weights already follow the VM's count. What they lack is its last moments, and no part of what
-     * came before. */
+    /* A young program's weights already follow the VM's count. They lack only the allocations since the last window,
+     * which must not be spread over older objects. */
     if (allocations->duty.pace.young)
         correction = 1;
     allocations->growth.last_slots = live_slots(objects);
     allocations->profiled->allocations = (struct allocation_totals){
         .has_heap = true,
         .correction = MIN(correction, LARGEST_CORRECTION),
-        .cycle_grain = allocations->grain_in_all / (double)MAX(collections, 1),
+        .cycle_dispersion = allocations->dispersion_in_all / (double)MAX(collections, 1),
         .allocated = objects.allocated,
         .growth = allocations->growth,
     };
@@ -364,18 +372,18 @@ static void flush(void *state, uint64_t now_ns)
     struct heap_state heap;
     if (!get_heap(allocations, &heap))
         return;
-    charge(allocations, &heap);
-    if (heap.tally.unsent > allocations->unsent)
+    charge(allocations, &heap.totals);
+    if (heap.totals.unsent > allocations->unsent)
         weights_add_lost(allocations->weights,
                          symbolize_placeholder(context->symbolizer, allocations->process, 0, PLACEHOLDER_LOST),
-                         heap.tally.unsent - allocations->unsent);
-    allocations->unsent = heap.tally.unsent;
-    uint64_t unpaid = heap_unpaid(&heap);
-    weights_add_unpaid(allocations->weights, unpaid - MIN(unpaid, allocations->unpaid));
-    allocations->unpaid = unpaid;
+                         heap.totals.unsent - allocations->unsent);
+    allocations->unsent = heap.totals.unsent;
+    uint64_t withheld = dealias_withheld(&heap.dealias);
+    weights_add_withheld(allocations->weights, withheld - MIN(withheld, allocations->withheld));
+    allocations->withheld = withheld;
 
     g_auto(VmView) view = {0};
-    bool alive = !heap.finished && vm_view_open(&view, context->loader, allocations->process);
+    bool alive = !heap.finished_ns && vm_view_open(&view, context->loader, allocations->process);
     struct object_counts objects = alive ? view.walk->heap.objects : heap.objects;
     if (allocations->polled.allocated > objects.allocated)
         objects = allocations->polled;
@@ -384,12 +392,12 @@ static void flush(void *state, uint64_t now_ns)
     else if (heap.last_rss_bytes)
         allocations->growth.last_rss_bytes = heap.last_rss_bytes;
 
-    if (context->options->exact && (allocations->probes || heap.tally.reported > 0))
+    if (context->options->exact && (allocations->probes || heap.totals.reported > 0))
         enter_exact(allocations, &heap);
     else
         enter_sampled(allocations, objects.allocated);
-    /* A program that an exec has replaced, as in every child of Kernel#system, leaves no heap to speak of. */
-    if (alive || heap.finished)
+    /* A program that an exec has replaced, as in every child of Kernel#system, has no heap to report. */
+    if (alive || heap.finished_ns)
         note_totals(allocations, objects, heap.seen.all - allocations->first_collections);
 }
 
@@ -410,7 +418,7 @@ static uint64_t tick_process(void *state, uint64_t now_ns)
     return set_probes(allocations, now_ns);
 }
 
-/* Uses the keys that an image's objects have, so that they outlive the generation. */
+/* Marks the keys of an image's objects as used, so that stack_table_age keeps them. */
 static void keep_stacks(const struct profiler_context *context, const struct image_id *image)
 {
     struct heap_state heap;
@@ -423,7 +431,7 @@ static void keep_stacks(const struct profiler_context *context, const struct ima
         stack_table_use(context->stacks, heap.pending[index].stack_key);
 }
 
-/* Forgets the stacks that no tracked object needs, and the heaps of forked children that were never taken in. */
+/* Forgets the stacks that no tracked object needs, and the heaps of forked children that were never added. */
 static void age_stacks(void *self, uint64_t now_ns)
 {
     struct alloc_profiler *profiler = self;
@@ -432,7 +440,7 @@ static void age_stacks(void *self, uint64_t now_ns)
     for (guint index = 0; index < images->len; index++) {
         const struct image_id *image = &g_array_index(images, struct image_id, index);
         const struct allocations *known = g_hash_table_lookup(profiler->processes, GUINT_TO_POINTER(image->pid));
-        if ((known && known->process->image.born_ns == image->born_ns) || image->born_ns + ORPHAN_HEAP_NS > now_ns)
+        if ((known && same_image(&known->process->image, image)) || image->born_ns + ORPHAN_HEAP_NS > now_ns)
             keep_stacks(context, image);
         else
             loader_drop_heap(context->loader, image);
@@ -455,8 +463,7 @@ static bool is_wanted(const struct recording_options *options)
 
 static void *start(const struct profiler_context *context)
 {
-    struct alloc_profiler profiler = {context, g_hash_table_new(NULL, NULL), parked_probes_new(context->loader),
-                                      g_rand_new()};
+    struct alloc_profiler profiler = {context, g_hash_table_new(NULL, NULL), .random = g_rand_new()};
     return g_memdup2(&profiler, sizeof(profiler));
 }
 
@@ -464,7 +471,7 @@ static void stop(void *self)
 {
     struct alloc_profiler *profiler = self;
     g_hash_table_unref(profiler->processes);
-    parked_probes_free(profiler->parked);
+    parked_probes_release(&profiler->parked, profiler->context->loader, 0);
     g_rand_free(profiler->random);
     g_free(profiler);
 }

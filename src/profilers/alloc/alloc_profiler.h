@@ -1,5 +1,4 @@
-/* One process's allocations, and with them its live heap. It keeps the probes in, credits the samples, and makes their
- * total agree with the VM's own count. */
+/* Allocations: attaches each process's probes, credits its samples, and scales their total to the VM's own count. */
 #pragma once
 
 #include "profilers/profiler.h"

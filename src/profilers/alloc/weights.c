@@ -62,13 +62,13 @@ void weights_add_lost(struct weights *weights, row_id row, uint64_t weight)
     sum->bytes += weight * WALK_SLOT_BYTES;
 }
 
-void weights_add_unpaid(struct weights *weights, uint64_t weight)
+void weights_add_withheld(struct weights *weights, uint64_t weight)
 {
     weights->raw += weight;
 }
 
 struct weights_entered weights_enter(struct weights *weights, struct profile_builder *builder, uint64_t counted,
-                                     double grain)
+                                     double dispersion)
 {
     struct weights_entered entered = {.raw = weights->raw};
     double factor = counted == UINT64_MAX || !entered.raw ? 1 : (double)counted / (double)entered.raw;
@@ -85,7 +85,7 @@ struct weights_entered weights_enter(struct weights *weights, struct profile_bui
         builder_add_value(builder, GPOINTER_TO_UINT(row), VALUE_ALLOCATION_SAMPLES, sum->samples);
         builder_add_value(builder, GPOINTER_TO_UINT(row), VALUE_ALLOCATED_BYTES, bytes);
         double scale = (double)allocations / (double)MAX(sum->weight, 1);
-        double variance = scale * scale * (sum->squares + (double)sum->weight * (grain - 1));
+        double variance = scale * scale * (sum->squares + (double)sum->weight * (dispersion - 1));
         builder_add_value(builder, GPOINTER_TO_UINT(row), VALUE_ALLOCATION_VARIANCE,
                           (uint64_t)CLAMP(variance, 0, LARGEST_VARIANCE));
         entered.allocations += allocations;

@@ -6,7 +6,7 @@
 
 #include "sample/profile_builder.h"
 
-/* A larger shortfall is a burst that no window saw, and other stacks must not be blamed for it. */
+/* A larger shortfall is taken for a spell of allocation between two windows, which the sampled stacks did not make. */
 #define LARGEST_CORRECTION 2.0
 
 struct weights;
@@ -22,9 +22,10 @@ void weights_free(struct weights *weights);
 
 void weights_add(struct weights *weights, row_id row, uint32_t weight, uint32_t slot_bytes);
 void weights_add_lost(struct weights *weights, row_id row, uint64_t weight); /* of samples that did not arrive */
-void weights_add_unpaid(struct weights *weights, uint64_t weight);           /* of sites that got no sample */
+void weights_add_withheld(struct weights *weights, uint64_t weight);         /* see shared/alloc_dealias.h */
 
 /* Credits the rows, so that they come to `counted` or less, and starts afresh. UINT64_MAX keeps the weights as they
- * are. A row's variance is the sum of w × (w - 1 + grain) over its samples' weights: see sample/repeats.h. */
+ * are. A row's variance is the sum of w × (w - 1 + dispersion) over its samples' weights: see sample/overdispersion.h.
+ */
 struct weights_entered weights_enter(struct weights *weights, struct profile_builder *builder, uint64_t counted,
-                                     double grain);
+                                     double dispersion);

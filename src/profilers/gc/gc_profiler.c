@@ -47,7 +47,7 @@ static void set_probed(struct gc_process *gc, bool probed)
 
     struct ruby_binary *binary = ruby_process_binary(gc->process->ruby);
     gc->uprobes = loader_attach(context->loader, UPROBE_GC_FLAG, (pid_t)gc->process->image.pid,
-                                elf_file_descriptor(binary->file), gc_sites_of(binary));
+                                elf_file_descriptor(binary->file), binary->gc_sites);
     if (gc->uprobes) {
         gc->probed_from_ns = monotonic_ns();
         gc->probed_until_ns = NEVER_NS;

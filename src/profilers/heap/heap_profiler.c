@@ -1,20 +1,20 @@
 #include "profilers/heap/heap_profiler.h"
 
-#include "profilers/heap/heap_moment.h"
-#include "sample/repeats.h"
+#include "profilers/heap/concurrent_heaps.h"
+#include "sample/overdispersion.h"
 #include "sample/vm_view.h"
 
 enum {
-    PROBE_GRACE_US = 5000
+    PROBE_GRACE_US = 5000 /* for a probe on a sweep that is running to finish */
 };
 
 struct heap_profiler {
     const struct profiler_context *context;
-    struct heap_moment *moment;
+    struct concurrent_heaps *heaps;
 };
 
 struct heap_process {
-    struct heap_moment *moment;
+    struct concurrent_heaps *heaps;
     const struct profiled_process *process;
     bool entered; /* in this period */
 };
@@ -43,7 +43,7 @@ static GArray *read_with_fresh_sizes(const struct profiler_context *context, con
         return NULL;
     g_autoptr(GHashTable) measured = measure_again(walk, before);
     GArray *objects = loader_read_objects(context->loader, image, heap);
-    for (guint index = 0; objects && !heap->finished && index < objects->len; index++) {
+    for (guint index = 0; objects && !heap->finished_ns && index < objects->len; index++) {
         struct tracked_object *object = &g_array_index(objects, struct tracked_object, index);
         const struct tracked_object *same = g_hash_table_lookup(measured, GSIZE_TO_POINTER(object->address));
         if (same && same->birth == object->birth && same->origin == object->origin)
@@ -59,14 +59,14 @@ static GArray *certain_objects(const struct profiler_context *context, const str
     g_auto(VmView) view = {0};
     if (!loader_get_heap(context->loader, &process->image, heap))
         return NULL;
-    bool alive = !heap->finished && vm_view_open(&view, context->loader, process);
+    bool alive = !heap->finished_ns && vm_view_open(&view, context->loader, process);
     GArray *objects = alive && context->options->heap_sizes
                           ? read_with_fresh_sizes(context, &process->image, view.walk, heap)
                           : loader_read_objects(context->loader, &process->image, heap);
-    if (!objects || heap->finished)
+    if (!objects || heap->finished_ns)
         return objects;
 
-    /* A program that has gone without an exit was replaced by an exec, and its heap with it. */
+    /* A program that has gone without exiting was replaced by an exec, and its heap with it. */
     if (!alive)
         return g_array_set_size(objects, 0);
 
@@ -95,8 +95,8 @@ struct births {
     uint32_t last;
 };
 
-/* Repeats add up over the GC cycles in which a site's live objects were born. Gives their number, less one, for each
- * object. */
+/* For each object, the GC cycles between the births of its site's oldest and youngest live objects. The dispersion adds
+ * up over those cycles. */
 static uint32_t *cycles_of_sites(const struct profiler_context *context, const struct tracked_process *process,
                                  const GArray *objects)
 {
@@ -105,7 +105,7 @@ static uint32_t *cycles_of_sites(const struct profiler_context *context, const s
     for (guint index = 0; index < objects->len; index++) {
         const struct tracked_object *object = &g_array_index(objects, struct tracked_object, index);
         row_id row = origin_of(context, process, object);
-        gpointer site = GSIZE_TO_POINTER(repeats_site_of(builder_profile(context->builder), row));
+        gpointer site = GSIZE_TO_POINTER(overdispersion_site_of(builder_profile(context->builder), row));
         struct births *births = g_hash_table_lookup(sites, site);
         if (!births) {
             births = g_memdup2(&(struct births){UINT32_MAX, 0}, sizeof(*births));
@@ -123,18 +123,19 @@ static uint32_t *cycles_of_sites(const struct profiler_context *context, const s
 static bool parent_runs(const struct profiler_context *context, const struct tracked_process *process)
 {
     struct heap_state parent;
-    return process->forked && loader_get_heap(context->loader, &process->parent, &parent) && !parent.finished;
+    return process->forked && loader_get_heap(context->loader, &process->parent, &parent) && !parent.finished_ns;
 }
 
 /* Enters the objects that survived the last collection. If that came in the first half of what the process has
  * allocated while it was tracked, or there was none, it enters the later objects too. */
-static void enter_heap(struct heap_moment *moment, const struct profiler_context *context,
+static void enter_heap(struct concurrent_heaps *heaps, const struct profiler_context *context,
                        const struct tracked_process *process, struct allocation_totals totals)
 {
     struct growth growth = totals.growth;
     struct heap_state heap = {0};
     g_autoptr(GArray) objects = certain_objects(context, process, &heap);
-    g_autofree uint32_t *cycles = objects && totals.cycle_grain > 0 ? cycles_of_sites(context, process, objects) : NULL;
+    g_autofree uint32_t *cycles =
+        objects && totals.cycle_dispersion > 0 ? cycles_of_sites(context, process, objects) : NULL;
     bool stale = 2 * heap.collected_allocated < heap.first_allocated + totals.allocated;
     GArray *samples = g_array_new(FALSE, FALSE, sizeof(struct live_sample));
     for (guint index = 0; objects && index < objects->len; index++) {
@@ -152,7 +153,7 @@ static void enter_heap(struct heap_moment *moment, const struct profiler_context
             .inherited = object->forks != (uint8_t)heap.forks,
             .bytes = object->bytes,
             .weight = weight,
-            .variance = (double)weight * ((double)weight - 1 + (cycles ? cycles[index] * totals.cycle_grain : 0)),
+            .variance = (double)weight * ((double)weight - 1 + (cycles ? cycles[index] * totals.cycle_dispersion : 0)),
         };
         g_array_append_val(samples, sample);
     }
@@ -160,7 +161,7 @@ static void enter_heap(struct heap_moment *moment, const struct profiler_context
         .growth = growth,
         .parent = process->parent,
         .collected_ns = heap.collected_ns,
-        .ended_ns = heap.finished ? heap.finished_ns : NEVER_NS,
+        .ended_ns = heap.finished_ns ? heap.finished_ns : NEVER_NS,
         .parent_runs = parent_runs(context, process),
         .oom_victim = heap.oom_victim,
         .title = process_label_of(process),
@@ -168,7 +169,7 @@ static void enter_heap(struct heap_moment *moment, const struct profiler_context
     };
     /* Processes that had more than the kernel's store between them cannot have run together. */
     size_t room = (size_t)CHUNK_OBJECTS * (context->options->exact ? EXACT_STORE_CHUNKS : STORE_CHUNKS);
-    heap_moment_add(moment, context->builder, &entered, room);
+    concurrent_heaps_add(heaps, context->builder, &entered, room);
 }
 
 static bool is_wanted(const struct recording_options *options)
@@ -178,25 +179,25 @@ static bool is_wanted(const struct recording_options *options)
 
 static void *start(const struct profiler_context *context)
 {
-    return g_memdup2(&(struct heap_profiler){context, heap_moment_new()}, sizeof(struct heap_profiler));
+    return g_memdup2(&(struct heap_profiler){context, concurrent_heaps_new()}, sizeof(struct heap_profiler));
 }
 
 static void close_period(void *self, uint64_t now_ns)
 {
     (void)now_ns;
     struct heap_profiler *profiler = self;
-    heap_moment_close(profiler->moment, profiler->context->builder, profiler->context->stats);
+    concurrent_heaps_close(profiler->heaps, profiler->context->builder, profiler->context->stats);
 }
 
 static void stop(void *self)
 {
-    heap_moment_free(((struct heap_profiler *)self)->moment);
+    concurrent_heaps_free(((struct heap_profiler *)self)->heaps);
     g_free(self);
 }
 
 static void *add_process(void *self, struct profiled_process *process)
 {
-    struct heap_process heap = {((struct heap_profiler *)self)->moment, .process = process};
+    struct heap_process heap = {((struct heap_profiler *)self)->heaps, .process = process};
     return g_memdup2(&heap, sizeof(heap));
 }
 
@@ -207,7 +208,7 @@ static void flush(void *state, uint64_t now_ns)
     if (heap->entered || !heap->process->allocations.has_heap)
         return;
     heap->entered = true;
-    enter_heap(heap->moment, heap->process->context, heap->process->tracked, heap->process->allocations);
+    enter_heap(heap->heaps, heap->process->context, heap->process->tracked, heap->process->allocations);
 }
 
 static void carry(void *state, const struct profile *earlier)

@@ -6,51 +6,25 @@ enum {
     MAX_DECODED_BYTES = 2 * SPAN_BYTES, /* only functions that overlap could come to more */
 };
 
-struct gc_code {
-    struct code *decoder;
-    struct elf_file *file;
-    struct code_block block;
-    uint8_t *bytes;
-    GHashTable *listings; /* by the function's address */
-    size_t decoded_bytes;
-};
-
-static bool read_around(struct gc_code *code, const struct elf_file *file, uint64_t landmark)
+struct gc_code gc_code_read(struct ruby_binary *binary)
 {
-    const struct elf_segment *segment = elf_file_code_segment(file, landmark);
+    struct gc_code code = {binary, .listings = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)listing_free)};
+    uint64_t middle = elf_file_symbol(binary->file, "rb_gc_count");
+    const struct elf_segment *segment = middle ? elf_file_code_segment(binary->file, middle) : NULL;
     if (!segment)
-        return false;
-    uint64_t before = MIN(landmark - segment->address, SPAN_BYTES);
-    uint64_t after = MIN(segment->file_size - (landmark - segment->address), SPAN_BYTES);
-    code->bytes = g_malloc(before + after);
-    code->block = (struct code_block){code->bytes, before + after, landmark - before};
-    return elf_file_read(file, code->block.address, code->bytes, code->block.size);
+        return code;
+    uint64_t before = MIN(middle - segment->address, SPAN_BYTES);
+    uint64_t size = before + MIN(segment->file_size - (middle - segment->address), SPAN_BYTES);
+    g_autofree uint8_t *bytes = g_malloc(size);
+    if (elf_file_read(binary->file, middle - before, bytes, size))
+        code.block = (struct code_block){g_steal_pointer(&bytes), size, middle - before};
+    return code;
 }
 
-struct gc_code *gc_code_new(struct ruby_binary *binary)
+void gc_code_clear(struct gc_code *code)
 {
-    g_autoptr(GcCode) code = g_new0(struct gc_code, 1);
-    code->decoder = binary->code;
-    code->listings = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)listing_free);
-    uint64_t landmark = elf_file_symbol(binary->file, "rb_gc_count");
-    if (!landmark || !read_around(code, binary->file, landmark))
-        return NULL;
-    code->file = binary->file;
-    return g_steal_pointer(&code);
-}
-
-void gc_code_free(struct gc_code *code)
-{
-    if (!code)
-        return;
     g_hash_table_unref(code->listings);
-    g_free(code->bytes);
-    g_free(code);
-}
-
-const struct code_block *gc_code_bytes(const struct gc_code *code)
-{
-    return &code->block;
+    g_free((gpointer)code->block.bytes);
 }
 
 static struct listing *listing_of(struct gc_code *code, const struct function_range *function)
@@ -60,7 +34,7 @@ static struct listing *listing_of(struct gc_code *code, const struct function_ra
     if (listing || start >= code->block.size || function->size > MIN(code->block.size - start, MAX_FUNCTION_BYTES) ||
         code->decoded_bytes > MAX_DECODED_BYTES)
         return listing;
-    listing = listing_new(code->decoder, code->bytes + start, function->size, function->address);
+    listing = listing_new(code->binary->code, code->block.bytes + start, function->size, function->address);
     g_hash_table_insert(code->listings, GSIZE_TO_POINTER(function->address), listing);
     code->decoded_bytes += function->size;
     return listing;
@@ -73,7 +47,7 @@ GPtrArray *gc_code_functions(struct gc_code *code, const GArray *guesses)
     struct function_range function = {0};
     for (guint index = 0; index < guesses->len; index++) {
         uint64_t guess = g_array_index(guesses, uint64_t, index);
-        if (guess - function.address < function.size || !elf_file_function_at(code->file, guess, &function))
+        if (guess - function.address < function.size || !elf_file_function_at(code->binary->file, guess, &function))
             continue;
         struct listing *listing = listing_of(code, &function);
         if (listing && listing->count > 0 && g_hash_table_add(seen, listing))

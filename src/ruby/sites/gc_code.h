@@ -5,15 +5,15 @@
 #include "binary/code/listing.h"
 #include "ruby/vm/binary.h"
 
-struct gc_code;
+struct gc_code {
+    struct ruby_binary *binary;
+    struct code_block block; /* empty if the code cannot be read */
+    GHashTable *listings;    /* by the function's address */
+    size_t decoded_bytes;
+};
 
-struct gc_code *gc_code_new(struct ruby_binary *binary); /* borrows the binary; NULL if the code cannot be read */
-void gc_code_free(struct gc_code *code);
+struct gc_code gc_code_read(struct ruby_binary *binary); /* borrows the binary */
+void gc_code_clear(struct gc_code *code);
 
-typedef struct gc_code GcCode;
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(GcCode, gc_code_free)
-
-const struct code_block *gc_code_bytes(const struct gc_code *code);
-
-/* The functions that a sieve's guesses lie in, each once, as struct listing. `code` owns those, and none is empty. */
+/* The functions that insn_scan's guesses lie in, each once, as struct listing. `code` owns those, and none is empty. */
 GPtrArray *gc_code_functions(struct gc_code *code, const GArray *guesses);

@@ -49,18 +49,16 @@ static void search_function(const struct elf_file *file, const struct listing *f
 GArray *gc_sites_find(struct ruby_binary *binary, const struct ruby_layout *layout)
 {
     GArray *sites = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-    g_autoptr(GcCode) code = gc_code_new(binary);
-    if (!code)
-        return sites;
-
+    struct gc_code code = gc_code_read(binary);
     uint32_t offset = layout->gc_running / 8;
     g_autoptr(GArray) guesses = insn_scan_guesses_new();
-    insn_scan_fields(gc_code_bytes(code), ACCESS_UPDATE, offset, guesses);
-    insn_scan_fields(gc_code_bytes(code), ACCESS_NARROW_STORE, offset, guesses);
-    g_autoptr(GPtrArray) functions = gc_code_functions(code, guesses);
+    insn_scan_fields(&code.block, ACCESS_UPDATE, offset, guesses);
+    insn_scan_fields(&code.block, ACCESS_NARROW_STORE, offset, guesses);
+    g_autoptr(GPtrArray) functions = gc_code_functions(&code, guesses);
     for (guint index = 0; index < functions->len; index++)
         search_function(binary->file, functions->pdata[index], layout->gc_running, sites);
     if (sites->len > MAX_SITES)
         g_array_set_size(sites, 0);
+    gc_code_clear(&code);
     return sites;
 }

@@ -8,10 +8,5 @@
 #include "ruby/vm/binary.h"
 
 /* Offsets in the file, as uint64_t, each the start of an instruction. Empty if the code is not understood, which is
- * always so on arm64. The search is a parser's job, and the profiler borrows its result from the binary. */
+ * always so on arm64. It runs in the sandbox; the profiler reads binary->gc_sites. */
 GArray *gc_sites_find(struct ruby_binary *binary, const struct ruby_layout *layout);
-
-static inline const GArray *gc_sites_of(const struct ruby_binary *binary)
-{
-    return binary->gc_sites;
-}

@@ -12,7 +12,7 @@ enum {
 };
 
 struct search {
-    struct gc_code *code;
+    struct gc_code code;
     const struct ruby_layout *layout;
     GArray *sites;
 };
@@ -26,20 +26,20 @@ static void add_site(struct search *search, uint64_t address, enum site_kind kin
 
 static GPtrArray *functions_that_may_refill(struct search *search)
 {
-    const struct code_block *bytes = gc_code_bytes(search->code);
+    const struct code_block *bytes = &search->code.block;
     g_autoptr(GArray) guesses = insn_scan_guesses_new();
     insn_scan_fields(bytes, ACCESS_NARROW_STORE, search->layout->page_free_slots, guesses);
     insn_scan_keep_near(bytes, ACCESS_STORE, search->layout->page_freelist, guesses);
     insn_scan_keep_near(bytes, ACCESS_LOAD, search->layout->page_freelist, guesses);
-    return gc_code_functions(search->code, guesses);
+    return gc_code_functions(&search->code, guesses);
 }
 
 static GPtrArray *callers_of(struct search *search, const GArray *callees)
 {
     g_autoptr(GArray) guesses = insn_scan_guesses_new();
     if (callees->len <= MAX_SITES)
-        insn_scan_calls(gc_code_bytes(search->code), callees, guesses);
-    return gc_code_functions(search->code, guesses);
+        insn_scan_calls(&search->code.block, callees, guesses);
+    return gc_code_functions(&search->code, guesses);
 }
 
 /* A function that refills but does not allocate is a part of the slow paths that was not inlined. */
@@ -136,8 +136,8 @@ static bool add_sweep_sites(struct search *search, const struct listing *functio
 static void search_sweep(struct search *search)
 {
     g_autoptr(GArray) guesses = insn_scan_guesses_new();
-    insn_scan_fields(gc_code_bytes(search->code), ACCESS_STORE, search->layout->gc_pooled_slots, guesses);
-    g_autoptr(GPtrArray) functions = gc_code_functions(search->code, guesses);
+    insn_scan_fields(&search->code.block, ACCESS_STORE, search->layout->gc_pooled_slots, guesses);
+    g_autoptr(GPtrArray) functions = gc_code_functions(&search->code, guesses);
     bool found = false;
     for (guint index = 0; index < functions->len; index++)
         if (changes_mode(functions->pdata[index], search->layout))
@@ -164,12 +164,12 @@ static bool increments(const struct listing *function, uint32_t store, uint32_t 
 static void search_compaction(struct search *search)
 {
     uint32_t offset = search->layout->gc_compact_count;
-    const struct code_block *bytes = gc_code_bytes(search->code);
+    const struct code_block *bytes = &search->code.block;
     g_autoptr(GArray) guesses = insn_scan_guesses_new();
     insn_scan_fields(bytes, ACCESS_STORE, offset, guesses);
     insn_scan_keep_near(bytes, ACCESS_LOAD, offset, guesses);
     insn_scan_fields(bytes, ACCESS_UPDATE, offset, guesses);
-    g_autoptr(GPtrArray) functions = gc_code_functions(search->code, guesses);
+    g_autoptr(GPtrArray) functions = gc_code_functions(&search->code, guesses);
     for (guint index = 0; index < functions->len; index++) {
         const struct listing *function = functions->pdata[index];
         for (uint32_t line = 0; line < function->count; line++)
@@ -187,7 +187,7 @@ static int compare_sites(const void *a, const void *b)
     return (left->address > right->address) - (left->address < right->address);
 }
 
-static void drop_repeats(GArray *sites)
+static void drop_duplicates(GArray *sites)
 {
     g_array_sort(sites, compare_sites);
     struct site *all = (struct site *)sites->data;
@@ -207,21 +207,21 @@ static bool describes_heap(const struct ruby_layout *layout)
 GArray *heap_sites_find(struct ruby_binary *binary, const struct ruby_layout *layout)
 {
     GArray *sites = g_array_new(FALSE, FALSE, sizeof(struct site));
-    g_autoptr(GcCode) code = describes_heap(layout) ? gc_code_new(binary) : NULL;
-    if (!code)
+    if (!describes_heap(layout))
         return sites;
 
-    struct search search = {code, layout, sites};
+    struct search search = {gc_code_read(binary), layout, sites};
     search_allocator(&search);
     search_sweep(&search);
     /* Ruby 2.7 counts a compaction as it starts. It clears this cache once references have been updated. */
     if (layout->compact_counts_first)
         add_site(&search, elf_file_symbol(binary->file, "rb_clear_constant_cache"), SITE_COMPACTED);
-    else if (layout_has(search.layout->gc_compact_count))
+    else if (layout_has(layout->gc_compact_count))
         search_compaction(&search);
     add_site(&search, elf_file_symbol(binary->file, "ruby_sig_finalize"), SITE_FINISH);
-    drop_repeats(search.sites);
-    if (search.sites->len > MAX_SITES)
-        g_array_set_size(search.sites, 0);
+    gc_code_clear(&search.code);
+    drop_duplicates(sites);
+    if (sites->len > MAX_SITES)
+        g_array_set_size(sites, 0);
     return sites;
 }

@@ -6,11 +6,5 @@
 #include "shared/sites.h"
 
 /* Of struct site, each the start of an instruction. A kind that was not found is missing, and there are none if the
- * layout does not describe the heap. The search is a parser's job, and the profiler borrows its result from the
- * binary. */
+ * layout does not describe the heap. It runs in the sandbox; the profiler reads binary->heap_sites. */
 GArray *heap_sites_find(struct ruby_binary *binary, const struct ruby_layout *layout);
-
-static inline const GArray *heap_sites_of(const struct ruby_binary *binary)
-{
-    return binary->heap_sites;
-}

@@ -1,10 +1,9 @@
-/* Makes the heaps of one period those of one moment.
+/* Chooses the heaps of one period that existed at the same moment, so that their total is memory that was in use.
  *
- * A process enters its heap when it ends, or else at the period's end. Those that still run always count. Of the
- * others:
+ * A process adds its heap when it ends, or else at the period's end. Those that still run always count. Of the others:
  *  1. A forked child leaves out what it inherited, if an ancestor outlived it.
- *  2. One is left out if a relative by forks went on without it, and holds at least half as much. An ancestor went on
- * if it still runs, or has collected since; a child, if it outlived its parent.
+ *  2. One is left out if an ancestor or descendant went on without it, and holds at least half as much. An ancestor
+ *     went on if it still runs, or has collected since; a descendant, if it ended later.
  *  3. Of the rest, those count that ran together at the moment when they held the most, unless running processes that
  *     were started after it hold more than a tenth as much. */
 #pragma once
@@ -33,15 +32,14 @@ struct process_heap {
     GArray *samples; /* of struct live_sample */
 };
 
-struct heap_moment;
+struct concurrent_heaps;
 
-struct heap_moment *heap_moment_new(void);
-void heap_moment_free(struct heap_moment *moment);
+struct concurrent_heaps *concurrent_heaps_new(void);
+void concurrent_heaps_free(struct concurrent_heaps *heaps);
 
-/* Takes the array. Beyond `room` samples of ended processes, those that ended first are left out, but for the largest.
- */
-void heap_moment_add(struct heap_moment *moment, struct profile_builder *builder, const struct process_heap *heap,
-                     size_t room);
+/* Takes the array. Beyond `room` samples of ended processes, the earliest are dropped, except the largest. */
+void concurrent_heaps_add(struct concurrent_heaps *heaps, struct profile_builder *builder,
+                          const struct process_heap *heap, size_t room);
 
-/* Before the ledger's turn. Credits the heaps that count, and lists them in the stats. */
-void heap_moment_close(struct heap_moment *moment, struct profile_builder *builder, struct stats *stats);
+/* Call it before the builder's profile is taken. Credits the heaps that count, and lists them in the stats. */
+void concurrent_heaps_close(struct concurrent_heaps *heaps, struct profile_builder *builder, struct stats *stats);

@@ -1,4 +1,4 @@
-#include "profilers/heap/heap_moment.h"
+#include "profilers/heap/concurrent_heaps.h"
 
 #include "profile/analysis/sampling_error.h"
 #include "util/clock.h"
@@ -10,7 +10,7 @@
 #define LARGEST_VARIANCE 0x1p44 /* of one sample, so that all those that the kernel can hold add up to under 2^62 */
 
 enum {
-    SAMPLES_A_MEMBER = 16 /* as much memory as a member takes without any */
+    SAMPLES_A_MEMBER = 16 /* a member's own memory, counted in samples */
 };
 
 struct member {
@@ -22,9 +22,9 @@ struct member {
     bool left_out;
 };
 
-struct heap_moment {
+struct concurrent_heaps {
     GHashTable *members; /* its image → struct member */
-    GQueue ended;        /* of those, in the order of their coming */
+    GQueue ended;        /* of those, in the order in which they were added */
     size_t ended_samples;
     double largest_ended;
 };
@@ -37,9 +37,7 @@ static guint hash_image(gconstpointer key)
 
 static gboolean is_same_image(gconstpointer left, gconstpointer right)
 {
-    const struct image_id *one = left;
-    const struct image_id *other = right;
-    return one->pid == other->pid && one->born_ns == other->born_ns;
+    return same_image(left, right);
 }
 
 static void free_member(gpointer member)
@@ -49,20 +47,20 @@ static void free_member(gpointer member)
     g_free(member);
 }
 
-struct heap_moment *heap_moment_new(void)
+struct concurrent_heaps *concurrent_heaps_new(void)
 {
-    struct heap_moment *moment = g_new0(struct heap_moment, 1);
-    moment->members = g_hash_table_new_full(hash_image, is_same_image, NULL, free_member);
-    return moment;
+    struct concurrent_heaps *heaps = g_new0(struct concurrent_heaps, 1);
+    heaps->members = g_hash_table_new_full(hash_image, is_same_image, NULL, free_member);
+    return heaps;
 }
 
-void heap_moment_free(struct heap_moment *moment)
+void concurrent_heaps_free(struct concurrent_heaps *heaps)
 {
-    if (!moment)
+    if (!heaps)
         return;
-    g_queue_clear(&moment->ended);
-    g_hash_table_unref(moment->members);
-    g_free(moment);
+    g_queue_clear(&heaps->ended);
+    g_hash_table_unref(heaps->members);
+    g_free(heaps);
 }
 
 static double variance_of_bytes(const struct live_sample *sample)
@@ -70,7 +68,7 @@ static double variance_of_bytes(const struct live_sample *sample)
     return sample->variance * sample->bytes * sample->bytes;
 }
 
-/* A sign of -1 takes it back. */
+/* A sign of -1 undoes an earlier credit. */
 static void credit(struct profile_builder *builder, const struct member *member, const struct live_sample *sample,
                    int64_t sign)
 {
@@ -107,35 +105,35 @@ static void drop_inherited(struct process_heap *heap)
             g_array_append_vals(heap->samples, &g_array_index(all, struct live_sample, index), 1);
 }
 
-static void queue_ended(struct heap_moment *moment, struct member *member, size_t room)
+static void queue_ended(struct concurrent_heaps *heaps, struct member *member, size_t room)
 {
-    g_queue_push_tail(&moment->ended, member);
-    moment->ended_samples += member->heap.samples->len + SAMPLES_A_MEMBER;
-    moment->largest_ended = MAX(moment->largest_ended, member->size);
+    g_queue_push_tail(&heaps->ended, member);
+    heaps->ended_samples += member->heap.samples->len + SAMPLES_A_MEMBER;
+    heaps->largest_ended = MAX(heaps->largest_ended, member->size);
     bool spared = false;
-    while (moment->ended_samples > room && moment->ended.length > 1) {
-        struct member *first = g_queue_pop_head(&moment->ended);
-        if (!spared && first->size == moment->largest_ended) {
-            g_queue_push_tail(&moment->ended, first);
+    while (heaps->ended_samples > room && heaps->ended.length > 1) {
+        struct member *first = g_queue_pop_head(&heaps->ended);
+        if (!spared && first->size == heaps->largest_ended) {
+            g_queue_push_tail(&heaps->ended, first);
             spared = true;
             continue;
         }
-        moment->ended_samples -= first->heap.samples->len + SAMPLES_A_MEMBER;
-        g_hash_table_remove(moment->members, &first->heap.growth.image);
+        heaps->ended_samples -= first->heap.samples->len + SAMPLES_A_MEMBER;
+        g_hash_table_remove(heaps->members, &first->heap.growth.image);
     }
 }
 
-void heap_moment_add(struct heap_moment *moment, struct profile_builder *builder, const struct process_heap *heap,
-                     size_t room)
+void concurrent_heaps_add(struct concurrent_heaps *heaps, struct profile_builder *builder,
+                          const struct process_heap *heap, size_t room)
 {
     struct member *member = g_new(struct member, 1);
     *member = (struct member){.heap = *heap, .title = g_strdup(heap->title), .keeps_inherited = true};
-    /* Rule 1, as early as it can be told, since most children have little else. */
+    /* Rule 1 is applied at once where it can be, to save memory: most of a child's objects are inherited. */
     bool outlived = !runs(member) && heap->parent_runs && !heap->oom_victim;
     if (outlived)
         drop_inherited(&member->heap);
     const GArray *samples = member->heap.samples;
-    if ((outlived && samples->len == 0) || g_hash_table_contains(moment->members, &heap->growth.image)) {
+    if ((outlived && samples->len == 0) || g_hash_table_contains(heaps->members, &heap->growth.image)) {
         free_member(member);
         return;
     }
@@ -147,15 +145,15 @@ void heap_moment_add(struct heap_moment *moment, struct profile_builder *builder
         if (heap->oom_victim)
             credit(builder, member, sample, 1);
     }
-    g_hash_table_insert(moment->members, &member->heap.growth.image, member);
+    g_hash_table_insert(heaps->members, &member->heap.growth.image, member);
     if (!runs(member) && !heap->oom_victim)
-        queue_ended(moment, member, room);
+        queue_ended(heaps, member, room);
 }
 
-static void compare_with_ancestors(const struct heap_moment *moment, struct member *member)
+static void compare_with_ancestors(const struct concurrent_heaps *heaps, struct member *member)
 {
     struct member *ancestor = member;
-    while ((ancestor = g_hash_table_lookup(moment->members, &ancestor->heap.parent))) {
+    while ((ancestor = g_hash_table_lookup(heaps->members, &ancestor->heap.parent))) {
         if (ancestor->heap.ended_ns < member->heap.ended_ns) {
             ancestor->left_out |= member->size > 0 && member->size >= RELATIVE_SHARE * ancestor->size;
         } else if (!runs(member)) {
@@ -207,7 +205,7 @@ static uint64_t fullest_moment(const GList *members)
     return newcomers > NEWCOMERS_SHARE * fullest.size ? NEVER_NS : fullest.time_ns;
 }
 
-static void settle(struct member *member, struct profile_builder *builder, struct stats *stats)
+static void credit_member(struct member *member, struct profile_builder *builder, struct stats *stats)
 {
     struct growth *growth = &member->heap.growth;
     for (guint index = 0; index < member->heap.samples->len; index++) {
@@ -228,12 +226,12 @@ static void settle(struct member *member, struct profile_builder *builder, struc
         stats_note_growth(stats, growth);
 }
 
-void heap_moment_close(struct heap_moment *moment, struct profile_builder *builder, struct stats *stats)
+void concurrent_heaps_close(struct concurrent_heaps *heaps, struct profile_builder *builder, struct stats *stats)
 {
-    g_autoptr(GList) members = g_hash_table_get_values(moment->members);
+    g_autoptr(GList) members = g_hash_table_get_values(heaps->members);
     double size = 0;
     for (GList *link = members; link; link = link->next) {
-        compare_with_ancestors(moment, link->data);
+        compare_with_ancestors(heaps, link->data);
         size += ((const struct member *)link->data)->size;
     }
     uint64_t time_ns = fullest_moment(members);
@@ -244,9 +242,9 @@ void heap_moment_close(struct heap_moment *moment, struct profile_builder *build
         bool absent = member->heap.ended_ns < time_ns || member->heap.growth.image.born_ns > time_ns;
         /* An empty heap adds nothing to any total, and its growth in RSS is still worth a row. */
         member->left_out |= !runs(member) && absent && member->size > 0;
-        settle(member, builder, stats);
+        credit_member(member, builder, stats);
     }
-    g_queue_clear(&moment->ended);
-    g_hash_table_remove_all(moment->members);
-    *moment = (struct heap_moment){.members = moment->members};
+    g_queue_clear(&heaps->ended);
+    g_hash_table_remove_all(heaps->members);
+    *heaps = (struct concurrent_heaps){.members = heaps->members};
 }

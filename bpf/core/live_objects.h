@@ -1,14 +1,15 @@
-/* The set of tracked objects: see census.c. A pass needs all the depth of calls that there is, so what starts one is
- * inlined into the program. */
+/* The live heap's set of tracked objects, as the allocation probes drive it. bpf/heap/live_objects.c has the passes
+ * over it. A pass needs all the depth of calls that the verifier allows, so what starts one is inlined into the
+ * program. */
 #pragma once
 
-#include "alloc/heaps.h"
+#include "core/maps.h"
 #include "walk/platform.h"
 
 enum {
     REMEASURE_NS = 1000 * 1000 * 1000, /* between the major collections that measure the old objects again */
     MAX_THINNINGS = 18,                /* so that a weight fits in 32 bits */
-    SPARSE_SHARE = 4,                  /* of its room; a set that has shrunk to this is thinned less */
+    SPARSE_DIVISOR = 4,                /* a set under 1/4 of its room takes new objects with twice the chance again */
 };
 
 enum pass {
@@ -20,10 +21,16 @@ enum pass {
 };
 
 int live_objects_track(walk_ref ref, uint64_t address, uint64_t origin, uint32_t weight);
-int live_objects_catch_up(walk_ref ref); /* with `marked`; says whether a collection had been missed */
+int live_objects_catch_up(walk_ref ref); /* drops what an unseen collection may have freed; 0 if there was none */
 int live_objects_pass(walk_ref ref, uint32_t pass, uint32_t first); /* over the objects from `first` on */
 
-/* Says whether it may change the set. Leave either way. Only Ractors can meet here, and a collection stops them all. */
+/* Of the process that the walk was opened for. */
+static __always_inline struct heap_state *heap_of(const struct walk *walk)
+{
+    return walk ? bpf_map_lookup_elem(&heaps, &walk->sample.header.image) : NULL;
+}
+
+/* A try-lock, to be left even if it fails. Only Ractors contend for it, and a collection stops them all. */
 static __always_inline bool live_objects_enter(struct heap_state *heap)
 {
     __sync_fetch_and_add(&heap->writers, 1);
@@ -52,7 +59,7 @@ static __always_inline bool live_objects_add_chunk(struct heap_state *heap)
     return true;
 }
 
-/* For all that may be pending: by one more chunk, or else by halving every object's chance. */
+/* Makes room for MAX_PENDING objects: with one more chunk, or else by dropping a random half of the set. */
 static __always_inline void live_objects_make_room(walk_ref ref, struct heap_state *heap)
 {
     if (!settings.heap_every || live_objects_room(heap) > MAX_PENDING)
@@ -69,10 +76,10 @@ static __always_inline void live_objects_make_room(walk_ref ref, struct heap_sta
 static __always_inline void live_objects_after_marking(walk_ref ref, struct heap_state *heap, bool major,
                                                        uint64_t now_ns)
 {
-    bool resting = major && now_ns - heap->measured_ns < REMEASURE_NS;
-    if (major && !resting)
+    bool measuring = !major || now_ns - heap->measured_ns >= REMEASURE_NS;
+    if (major && measuring)
         heap->measured_ns = now_ns;
-    live_objects_pass(ref, resting ? PASS_SWEEP : PASS_SWEEP_AND_MEASURE, major ? 0 : heap->old_count);
-    if (heap->thinnings > 0 && heap->count < state.chunks_a_heap * CHUNK_OBJECTS / SPARSE_SHARE)
+    live_objects_pass(ref, measuring ? PASS_SWEEP_AND_MEASURE : PASS_SWEEP, major ? 0 : heap->old_count);
+    if (heap->thinnings > 0 && heap->count < state.chunks_a_heap * CHUNK_OBJECTS / SPARSE_DIVISOR)
         heap->thinnings--;
 }

@@ -1,4 +1,4 @@
-#include "sample/repeats.h"
+#include "sample/overdispersion.h"
 
 enum {
     BUCKETS = 1024 /* each sum of squares has a relative error of sqrt(2 / BUCKETS) at most */
@@ -7,7 +7,7 @@ enum {
 /* Where nearly all samples have one site, chance explains every pair, and the quotient would be noise. */
 #define LEAST_CHANCE_OF_DIFFERING 0.25
 
-/* The change between windows is an average, in which the rarer phases of a program have more than their part. */
+/* The change between windows is an average over all sites. Those of a program's rarer phases vary more than that. */
 #define WINDOW_MARGIN 2
 
 /* An AMS sketch: each key adds its weights to one bucket, with a sign of its own. The buckets' squares then add up to
@@ -24,7 +24,7 @@ struct pairs {
     double all;
 };
 
-struct repeats {
+struct overdispersion {
     struct sketch by_site;
     struct sketch by_place;
     struct sketch by_both;
@@ -39,14 +39,14 @@ struct repeats {
     double unseen_squares; /* the sum of weight² × (1 - duty) over the windows */
 };
 
-struct repeats *repeats_new(void)
+struct overdispersion *overdispersion_new(void)
 {
-    return g_new0(struct repeats, 1);
+    return g_new0(struct overdispersion, 1);
 }
 
-void repeats_free(struct repeats *repeats)
+void overdispersion_free(struct overdispersion *self)
 {
-    g_free(repeats);
+    g_free(self);
 }
 
 static uint64_t hash_with(uint64_t hash, uint64_t word)
@@ -56,7 +56,7 @@ static uint64_t hash_with(uint64_t hash, uint64_t word)
     return hash ^ hash >> 32;
 }
 
-uint64_t repeats_site_of(const struct profile *profile, uint32_t row)
+uint64_t overdispersion_site_of(const struct profile *profile, uint32_t row)
 {
     struct sample sample = profile_sample(profile, row);
     uint64_t hash = 1;
@@ -72,12 +72,12 @@ static void add_to_sketch(struct sketch *sketch, uint64_t hash, uint32_t weight)
     sketch->squares += (double)weight * weight;
 }
 
-void repeats_add(struct repeats *repeats, uint64_t site, uint64_t place, uint32_t weight)
+void overdispersion_add(struct overdispersion *self, uint64_t site, uint64_t place, uint32_t weight)
 {
-    add_to_sketch(&repeats->by_site, hash_with(1, site), weight);
-    add_to_sketch(&repeats->by_place, hash_with(2, place), weight);
-    add_to_sketch(&repeats->by_both, hash_with(hash_with(3, site), place), weight);
-    add_to_sketch(&repeats->in_window, hash_with(1, site), weight);
+    add_to_sketch(&self->by_site, hash_with(1, site), weight);
+    add_to_sketch(&self->by_place, hash_with(2, place), weight);
+    add_to_sketch(&self->by_both, hash_with(hash_with(3, site), place), weight);
+    add_to_sketch(&self->in_window, hash_with(1, site), weight);
 }
 
 /* Of a sample from each. In one sketch, a sample is no pair with itself. */
@@ -102,52 +102,51 @@ static double share_alike(struct pairs pairs)
 }
 
 /* Each pair of windows counts by the product of their weights, both within them and across them. */
-static void end_window(struct repeats *repeats)
+static void end_window(struct overdispersion *self)
 {
-    const struct sketch *window = &repeats->in_window;
+    const struct sketch *window = &self->in_window;
     if (window->weight == 0)
         return;
-    struct pairs across = pairs_of(window, &repeats->in_last_window);
+    struct pairs across = pairs_of(window, &self->in_last_window);
     double within = share_alike(pairs_of(window, window));
-    add_pairs(&repeats->across_windows, across);
-    add_pairs(&repeats->within_windows,
-              (struct pairs){across.all * (within + repeats->within_last_window) / 2, across.all});
-    repeats->unseen_squares += window->weight * window->weight * (1 - repeats->duty);
-    repeats->within_last_window = within;
-    repeats->in_last_window = *window;
-    repeats->in_window = (struct sketch){0};
+    add_pairs(&self->across_windows, across);
+    add_pairs(&self->within_windows, (struct pairs){across.all * (within + self->within_last_window) / 2, across.all});
+    self->unseen_squares += window->weight * window->weight * (1 - self->duty);
+    self->within_last_window = within;
+    self->in_last_window = *window;
+    self->in_window = (struct sketch){0};
 }
 
-void repeats_set_window(struct repeats *repeats, uint32_t window, double duty)
+void overdispersion_set_window(struct overdispersion *self, uint32_t window, double duty)
 {
-    if (window != repeats->window)
-        end_window(repeats);
-    repeats->window = window;
-    repeats->duty = duty;
+    if (window != self->window)
+        end_window(self);
+    self->window = window;
+    self->duty = duty;
 }
 
 /* `chance` is that of two samples from different places having one site. */
-static double pairs_in_step(const struct repeats *repeats)
+static double pairs_in_step(const struct overdispersion *self)
 {
-    struct pairs sites = pairs_of(&repeats->by_site, &repeats->by_site);
-    double same_place = MAX(pairs_of(&repeats->by_place, &repeats->by_place).alike, 0);
-    double same_both = pairs_of(&repeats->by_both, &repeats->by_both).alike;
+    struct pairs sites = pairs_of(&self->by_site, &self->by_site);
+    double same_place = MAX(pairs_of(&self->by_place, &self->by_place).alike, 0);
+    double same_both = pairs_of(&self->by_both, &self->by_both).alike;
     double chance = share_alike((struct pairs){sites.alike - same_both, sites.all - same_place});
     return MAX(same_both - chance * same_place, 0) / MAX(1 - chance, LEAST_CHANCE_OF_DIFFERING);
 }
 
 /* The share of the work that changes from one window to the next. */
-static double change_between_windows(const struct repeats *repeats)
+static double change_between_windows(const struct overdispersion *self)
 {
-    double within = share_alike(repeats->within_windows);
-    return within > 0 ? MAX(1 - share_alike(repeats->across_windows) / within, 0) : 0;
+    double within = share_alike(self->within_windows);
+    return within > 0 ? MAX(1 - share_alike(self->across_windows) / within, 0) : 0;
 }
 
-double repeats_take(struct repeats *repeats)
+double overdispersion_take(struct overdispersion *self)
 {
-    end_window(repeats);
-    double pairs = pairs_in_step(repeats) + WINDOW_MARGIN * change_between_windows(repeats) * repeats->unseen_squares;
-    double grain = pairs / MAX(repeats->by_site.weight, 1);
-    *repeats = (struct repeats){0};
-    return grain;
+    end_window(self);
+    double pairs = pairs_in_step(self) + WINDOW_MARGIN * change_between_windows(self) * self->unseen_squares;
+    double dispersion = pairs / MAX(self->by_site.weight, 1);
+    *self = (struct overdispersion){0};
+    return dispersion;
 }
