@@ -20,8 +20,9 @@ struct reader {
     uint32_t line; /* of what is being read */
 };
 
-static bool read_value(struct reader *reader, const struct flag *flag, const char *key, const struct item *value,
-                       GError **error);
+/* Sets the flag from the value of one entry of a map. */
+typedef bool (*value_reader)(struct reader *reader, const struct flag *flag, const char *key, const struct item *value,
+                             GError **error);
 
 static char *key_for(const char *text)
 {
@@ -74,53 +75,6 @@ static bool is_single(const char *key, const struct item *value, GError **error)
            fail(error, "%.64s takes a single value, not a %s", key, value->kind == ITEM_MAP ? "map" : "list");
 }
 
-/* Each entry sets one of the flags, unless it has no value; or, with no flags, a tag, whose key keeps its spelling. */
-static bool read_map(struct reader *reader, const struct item *map, const GArray *flags, const struct user_tags *tags,
-                     GError **error)
-{
-    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    if (!is_small(reader, map, error))
-        return false;
-    for (guint index = 0; index < map->keys->len; index++) {
-        const struct item *written = map->keys->pdata[index];
-        const struct item *value = map->values->pdata[index];
-        g_autofree char *key = flags ? key_for(written->text) : g_strdup(written->text);
-        reader->line = written->line;
-        guint earlier = GPOINTER_TO_UINT(g_hash_table_lookup(seen, key));
-        if (earlier)
-            return fail(error, "\"%.64s\" is already on line %u; keep one, or make a list", written->text, earlier);
-        g_hash_table_insert(seen, g_strdup(key), GUINT_TO_POINTER(written->line));
-        const struct flag *flag = flags ? find_flag(flags, written->text, key, error) : NULL;
-        if (flags ? !flag || (value->kind != ITEM_NOTHING && !read_value(reader, flag, key, value, error))
-                  : !is_single(key, value, error))
-            return false;
-        if (!flags)
-            tags_add_user(tags, key, value->text);
-    }
-    return true;
-}
-
-static bool read_rule(struct reader *reader, GPtrArray *rules, const struct item *map, GError **error)
-{
-    struct rule *rule = rules_add(rules);
-    g_autoptr(GArray) keys = rule_keys(rule);
-    return read_map(reader, map, keys, NULL, error) &&
-           (!rule_is_empty(rule) || fail(error, "this rule has no command, user or cgroup, so it matches all"));
-}
-
-static bool read_destination(struct reader *reader, const struct flag *flag, const struct item *item, GError **error)
-{
-    struct destination *destination = destinations_add(flag->target, (enum destination_kind)flag->variant);
-    g_autoptr(GArray) keys = destination_keys(destination);
-    const struct flag *address = &g_array_index(keys, struct flag, 0);
-    if (item->kind == ITEM_MAP ? !read_map(reader, item, keys, NULL, error)
-                               : !read_value(reader, address, address->name, item, error))
-        return false;
-    /* Checked now so that an error has its line, and again once the flags, which may give its address, are read. */
-    reader->line = item->line;
-    return !destination->address || destination_check(destination, error);
-}
-
 static bool read_switch(const struct flag *flag, const char *key, const char *text, GError **error)
 {
     static const char *const YES[] = {"true", "yes", "on", NULL};
@@ -139,6 +93,65 @@ static bool read_text(struct reader *reader, const struct flag *flag, const char
     return flag_set(flag, g_string_chunk_insert(reader->strings, value), error);
 }
 
+static bool read_single(struct reader *reader, const struct flag *flag, const char *key, const struct item *value,
+                        GError **error)
+{
+    return is_single(key, value, error) &&
+           (flag->value ? read_text(reader, flag, value->text, error) : read_switch(flag, key, value->text, error));
+}
+
+static bool read_tag(struct reader *reader G_GNUC_UNUSED, const struct flag *flag, const char *key,
+                     const struct item *value, GError **error)
+{
+    tags_add_user(flag->target, key, value->text);
+    return is_single(key, value, error);
+}
+
+/* Each key names one of the `flags`, and with no value is as if it were left out. With `any` in their place, every key
+ * goes to that flag, as it is spelled. */
+static bool read_map(struct reader *reader, const struct item *map, const GArray *flags, const struct flag *any,
+                     value_reader read_entry, GError **error)
+{
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    if (!is_small(reader, map, error))
+        return false;
+    for (guint index = 0; index < map->keys->len; index++) {
+        const struct item *written = map->keys->pdata[index];
+        const struct item *value = map->values->pdata[index];
+        g_autofree char *key = any ? g_strdup(written->text) : key_for(written->text);
+        reader->line = written->line;
+        guint earlier = GPOINTER_TO_UINT(g_hash_table_lookup(seen, key));
+        if (earlier)
+            return fail(error, "\"%.64s\" is already on line %u; keep one, or make a list", written->text, earlier);
+        g_hash_table_insert(seen, g_strdup(key), GUINT_TO_POINTER(written->line));
+        const struct flag *flag = any ? any : find_flag(flags, written->text, key, error);
+        if (!flag || ((any || value->kind != ITEM_NOTHING) && !read_entry(reader, flag, key, value, error)))
+            return false;
+    }
+    return true;
+}
+
+static bool read_rule(struct reader *reader, GPtrArray *rules, const struct item *map, GError **error)
+{
+    struct rule *rule = rules_add(rules);
+    g_autoptr(GArray) keys = rule_keys(rule);
+    return read_map(reader, map, keys, NULL, read_single, error) &&
+           (!rule_is_empty(rule) || fail(error, "this rule has no command, user or cgroup, so it matches all"));
+}
+
+static bool read_destination(struct reader *reader, const struct flag *flag, const struct item *item, GError **error)
+{
+    struct destination *destination = destinations_add(flag->target, (enum destination_kind)flag->variant);
+    g_autoptr(GArray) keys = destination_keys(destination);
+    const struct flag *address = &g_array_index(keys, struct flag, 0);
+    if (item->kind == ITEM_MAP ? !read_map(reader, item, keys, NULL, read_single, error)
+                               : !read_single(reader, address, address->name, item, error))
+        return false;
+    /* Checked now so that an error has its line, and again once the flags, which may give its address, are read. */
+    reader->line = item->line;
+    return !destination->address || destination_check(destination, error);
+}
+
 /* What one use of the flag would give. */
 static bool read_one(struct reader *reader, const struct flag *flag, const char *key, const struct item *item,
                      GError **error)
@@ -146,11 +159,10 @@ static bool read_one(struct reader *reader, const struct flag *flag, const char 
     if (flag->parse == destinations_parse_flag)
         return read_destination(reader, flag, item, error);
     if (item->kind == ITEM_MAP && flag->parse == tags_parse_flag)
-        return read_map(reader, item, NULL, flag->target, error);
+        return read_map(reader, item, NULL, flag, read_tag, error);
     if (item->kind == ITEM_MAP && flag->parse == rules_parse_flag)
         return read_rule(reader, flag->target, item, error);
-    return is_single(key, item, error) &&
-           (flag->value ? read_text(reader, flag, item->text, error) : read_switch(flag, key, item->text, error));
+    return read_single(reader, flag, key, item, error);
 }
 
 static bool read_words(struct reader *reader, const struct flag *flag, const char *key, const struct item *list,
@@ -195,7 +207,7 @@ static bool read_document(struct reader *reader, const GString *bytes, const GAr
     reader->line = root->line;
     if (root->kind != ITEM_MAP)
         return fail(error, "a config is lines of `key: value`, with a space after the colon");
-    return read_map(reader, root, flags, NULL, error);
+    return read_map(reader, root, flags, NULL, read_value, error);
 }
 
 bool config_apply(const char *path, const GArray *flags, GStringChunk *strings, GPtrArray *warnings, GError **error)

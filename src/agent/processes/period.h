@@ -35,7 +35,7 @@ struct period {
     uint32_t payloads; /* that it will give */
 };
 
-void period_process_free(void *process);
+void period_process_free(void *data); /* a GDestroyNotify */
 void period_free(struct period *period);
 
 /* Gives a payload for each process that is neither withheld nor idle. Other samples are left out. */
