@@ -12,6 +12,11 @@
 /* A round ticks every process. Wakings grow with their number too, so rounds are spaced by this much for each. */
 #define ROUND_GAP_NS (2 * MILLISECOND_NS)
 
+/* For waits for parsers. The ring has room for at least 250 ms of samples. Under --native it is larger, and a sample
+ * that is unwound before its libraries' parsers have answered keeps its gap. */
+#define WAIT_BURST_NS (100 * MILLISECOND_NS)
+#define NATIVE_WAIT_BURST_NS SECOND_NS
+
 enum {
     PROFILE_FORMAT_VERSION = 1,
     RECORD_COST_SMOOTHING = 4,
@@ -370,7 +375,7 @@ struct recorder *recorder_new(const struct recording_options *options, struct ru
                                     observer ? &observer->filter : NULL, options->command_lines);
     ruby_catalog_want_sites(catalog,
                             (options->timeline ? RUBY_GC_SITES : 0U) | (options->allocations ? RUBY_HEAP_SITES : 0U));
-    sandbox_limit_waits(ruby_catalog_sandbox(catalog));
+    sandbox_limit_waits(ruby_catalog_sandbox(catalog), options->native ? NATIVE_WAIT_BURST_NS : WAIT_BURST_NS);
     tracker_scan(recorder->tracker, observer && observer->predecessor ? observer->predecessor->tracker : NULL);
     begin(recorder);
     return loader_start_sampling(recorder->context.loader, error) ? g_steal_pointer(&recorder) : NULL;

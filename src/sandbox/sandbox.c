@@ -21,11 +21,11 @@
 #define IDLE_NS (30 * SECOND_NS)
 #define RESTART_CPU_NS (PARSER_CPU_SECONDS * SECOND_NS / 4) /* so that every job has most of the limit */
 
-/* Once waits are limited they draw on a token bucket, which earns half the time that passes and holds MAX_WAIT_NS: the
- * ring buffer has room for at least 250 ms of samples. A new job is always given SHORT_WAIT_NS, which is enough for
- * most. But beyond MAX_OVERDRAFT_NS no parser is started, since a target can map any number of files. */
+/* Once waits are limited they draw on a token bucket, which earns half the time that passes. A new job is always given
+ * SHORT_WAIT_NS, which is enough for most. Only the start of a parser can overdraw the bucket, and beyond
+ * MAX_OVERDRAFT_NS none is started, since a target can map any number of files. */
 #define WAIT_SHARE_PPM 500000
-#define MAX_WAIT_NS (100 * MILLISECOND_NS)
+#define MAX_WAIT_NS (100 * MILLISECOND_NS) /* at a time */
 #define MAX_OVERDRAFT_NS ((int64_t)(25 * MILLISECOND_NS))
 #define SHORT_WAIT_NS (2 * MILLISECOND_NS)
 #define AWAITED_NS (250 * MILLISECOND_NS) /* the age up to which a job is waited for at all */
@@ -42,7 +42,7 @@ struct sandbox {
     int server_socket; /* -1 if it is not running */
     GQueue running;    /* of the parsers that have a process, the latest used last */
     uint64_t cpu_ns;
-    bool limits_waits;
+    uint64_t burst_ns; /* what the bucket holds; 0 while waits are not limited */
     struct budget waits;
 };
 
@@ -150,9 +150,10 @@ void sandbox_free(struct sandbox *sandbox)
     g_free(sandbox);
 }
 
-void sandbox_limit_waits(struct sandbox *sandbox)
+void sandbox_limit_waits(struct sandbox *sandbox, uint64_t burst_ns)
 {
-    sandbox->limits_waits = true;
+    sandbox->burst_ns = burst_ns;
+    sandbox->waits = (struct budget){.balance_ns = (int64_t)burst_ns, .updated_ns = monotonic_ns()};
 }
 
 uint64_t sandbox_cpu_ns(const struct sandbox *sandbox)
@@ -308,7 +309,7 @@ static bool make_room(struct sandbox *sandbox, uint64_t wanted_bytes)
 
 static int64_t wait_balance_ns(struct sandbox *sandbox)
 {
-    budget_earn(&sandbox->waits, WAIT_SHARE_PPM, 2 * MAX_WAIT_NS, monotonic_ns());
+    budget_earn(&sandbox->waits, WAIT_SHARE_PPM, 2 * sandbox->burst_ns, monotonic_ns());
     return sandbox->waits.balance_ns;
 }
 
@@ -363,17 +364,17 @@ static bool submit(struct parser *parser, const struct parser_request *request, 
 static void await_within_budget(struct parser *parser, uint64_t since_ns, bool started)
 {
     struct sandbox *sandbox = parser->sandbox;
-    if (!sandbox->limits_waits) {
+    if (!sandbox->burst_ns) {
         await(parser, NEVER_NS);
         return;
     }
     int64_t balance_ns = wait_balance_ns(sandbox);
-    uint64_t until_ns =
-        MIN(since_ns + (uint64_t)MAX(balance_ns, 0), parser->asked_ns + (parser->slow ? SLOW_AWAITED_NS : AWAITED_NS));
+    uint64_t allowed_ns = (uint64_t)CLAMP(balance_ns, 0, (int64_t)MAX_WAIT_NS);
+    uint64_t until_ns = MIN(since_ns + allowed_ns, parser->asked_ns + (parser->slow ? SLOW_AWAITED_NS : AWAITED_NS));
     await(parser, MAX(until_ns, parser->asked_ns + SHORT_WAIT_NS));
     uint64_t waited_ns = monotonic_ns() - since_ns;
     if (started || waited_ns > SHORT_WAIT_NS)
-        sandbox->waits.balance_ns -= (int64_t)MIN(waited_ns, MAX_WAIT_NS);
+        sandbox->waits.balance_ns -= (int64_t)MIN(waited_ns, started ? MAX_WAIT_NS : allowed_ns);
 }
 
 GBytes *parser_ask(struct parser *parser, const struct parser_request *request, GError **error)

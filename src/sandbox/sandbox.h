@@ -44,8 +44,9 @@ void sandbox_free(struct sandbox *sandbox); /* after its parsers */
 typedef struct sandbox Sandbox;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sandbox, sandbox_free)
 
-/* From now on parser_ask waits only briefly, as the sampling thread must. */
-void sandbox_limit_waits(struct sandbox *sandbox);
+/* From now on parser_ask waits at most 100 ms, as the sampling thread must, and in all for half the time that passes
+ * and `burst_ns` more. */
+void sandbox_limit_waits(struct sandbox *sandbox, uint64_t burst_ns);
 void sandbox_end_idle(struct sandbox *sandbox, uint64_t now_ns);
 uint64_t sandbox_cpu_ns(const struct sandbox *sandbox); /* of all the parsers so far */
 

@@ -1,6 +1,7 @@
 """--native: C and kernel frames, each above the Ruby frame that led to it, or else a marked gap."""
 import contextlib
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -135,6 +136,18 @@ def test_well_known_libraries_are_unwound_also_where_they_call_back(lab):
         called_back = [sample for sample in burning if in_order(sample.names[::-1], *path, "Object#burn")]
         assert called_back and all(sample in called_back or GAP in sample.names for sample in burning)
     assert_at_most(lab.stats()["losses"]["native_frames"], 0.1 * lab.stats()["native_stacks"])
+
+
+@pytest.mark.statistical
+def test_a_short_recording_has_its_c_frames_though_the_profiler_and_its_parsers_share_a_busy_cpu(lab):
+    cpus = sorted(os.sched_getaffinity(0))
+    crowded = ["nice", "-n", 1, "taskset", "-c", cpus[0]]  # a niceness that was chosen is kept
+    for _ in range(6):
+        lab.spawn([*crowded, "sh", "-c", "while :; do :; done"])
+    lab.record("--native", "--overhead-target", "off", "--rate", 499, "--", "taskset", "-c", cpus[-1],
+               *lab.ruby("native_libraries.rb zlib openssl sqlite"), prefix=crowded)
+
+    assert_at_most(lab.stats()["losses"]["native_frames"], 0.03 * lab.stats()["native_stacks"])
 
 
 def test_a_wait_goes_into_the_kernel_whether_it_began_before_the_recording_or_during_it(lab, probe):

@@ -134,7 +134,7 @@ static bool is_pending(struct parser *parser, job_handler handler)
 
 Test(sandbox, a_parser_that_hangs_holds_up_neither_its_caller_nor_other_parsers)
 {
-    sandbox_limit_waits(sandbox);
+    sandbox_limit_waits(sandbox, 100 * MILLISECOND_NS);
     g_autoptr(Parser) stuck = parser_new(sandbox, 0);
     g_autoptr(Parser) other = parser_new(sandbox, 0);
     cr_expect(is_pending(stuck, hangs));
@@ -148,9 +148,30 @@ Test(sandbox, a_parser_that_hangs_holds_up_neither_its_caller_nor_other_parsers)
     expect_text(ask(stuck, hangs, NULL), "next");
 }
 
+static bool takes_a_while(struct job *job, GError **error)
+{
+    for (uint64_t until_ns = monotonic_ns() + 5 * MILLISECOND_NS / 2; monotonic_ns() < until_ns;)
+        continue;
+    return reads_its_file(job, error);
+}
+
+Test(sandbox, a_parser_that_uses_up_the_waits_keeps_no_other_from_starting)
+{
+    g_autoptr(Parser) busy = parser_new(sandbox, 0);
+    g_autoptr(Parser) other = parser_new(sandbox, 0);
+    expect_text(ask(busy, reads_its_file, NULL), "text");
+    sandbox_limit_waits(sandbox, MILLISECOND_NS);
+    for (int answers = 0; answers < 100;)
+        answers += !is_pending(busy, takes_a_while);
+
+    GError *error = NULL;
+    cr_expect_null(ask(other, hangs, &error));
+    expect_error(error, "it is being parsed");
+}
+
 Test(sandbox, parsers_at_work_share_one_budget_of_memory)
 {
-    sandbox_limit_waits(sandbox);
+    sandbox_limit_waits(sandbox, 100 * MILLISECOND_NS);
     struct parser *first = parser_new_slow(sandbox, PARSER_MAX_BYTES);
     g_autoptr(Parser) second = parser_new_slow(sandbox, PARSER_MAX_BYTES);
     cr_expect(is_pending(first, hangs));

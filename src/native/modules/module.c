@@ -37,8 +37,9 @@ struct module {
     uid_t user;
     struct parser *parser;
     uint64_t retry_ns;
-    char *path;      /* as its first process knew it */
-    char *text_path; /* the same as UTF-8, in a GRefString */
+    uint64_t unanswered; /* the address that its parser was last asked about in vain, or 0 */
+    char *path;          /* as its first process knew it */
+    char *text_path;     /* the same as UTF-8, in a GRefString */
 
     struct elf_file *file; /* NULL until it has been parsed, and then the owner of `fd` */
     char *build_id;
@@ -306,23 +307,36 @@ static struct code_address code_at(const struct module *module, uint64_t address
     return code;
 }
 
-static const struct span *span_at(struct module *module, uint64_t address, pid_t pid)
+static const struct span *ask_for_span(struct module *module, uint64_t address, pid_t pid)
 {
-    struct span alone = {.range = {address, address + 1}};
-    struct span *span = g_tree_lookup(module->spans, &alone);
     struct address_facts facts;
-    if (span || address == UINT64_MAX || !module_file(module, pid) ||
-        !ask(module, pid, answer_address_facts, address, &facts, sizeof(facts)))
-        return span;
+    bool answered = ask(module, pid, answer_address_facts, address, &facts, sizeof(facts));
+    /* One that made the parser fail is not asked about again unless a sample has it. */
+    module->unanswered = answered || monotonic_ns() < module->retry_ns ? 0 : address;
+    if (!answered)
+        return NULL;
 
     g_autofree char *symbol = text_from_bytes(facts.name, strnlen(facts.name, sizeof(facts.name)));
-    span = g_new(struct span, 1);
+    struct span *span = g_new(struct span, 1);
     *span = (struct span){facts.span, function_of(module, facts.function, symbol),
                           facts.has_rule && cfi_rule_is_valid(&facts.rule), facts.rule};
     if (address < span->range.start || address >= span->range.end || g_tree_lookup(module->spans, span))
-        span->range = alone.range;
+        span->range = (struct address_range){address, address + 1};
     g_tree_insert(module->spans, span, span);
     return span;
+}
+
+/* An answer that came late is collected first. Otherwise a slow parser's work would all be lost, since the next sample
+ * seldom has the same address. */
+static const struct span *span_at(struct module *module, uint64_t address, pid_t pid)
+{
+    struct span sought = {.range = {address, address + 1}};
+    const struct span *span = g_tree_lookup(module->spans, &sought);
+    if (span || address == UINT64_MAX || !module_file(module, pid) ||
+        (module->unanswered && !ask_for_span(module, module->unanswered, pid)))
+        return span;
+    span = g_tree_lookup(module->spans, &sought);
+    return span ? span : ask_for_span(module, address, pid);
 }
 
 struct code_site *module_site(struct module *module, uint64_t address, bool is_call, pid_t pid)
