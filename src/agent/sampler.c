@@ -10,13 +10,13 @@ struct sampler *sampler_new(const struct agent_settings *settings, struct notice
     sampler->notices = notices;
     sampler->registry = registry_new(notices);
     registry_set_rules(sampler->registry, settings);
-    struct recorder_observer *observer = registry_observer(sampler->registry);
-    observer->predecessor = predecessor ? predecessor->recorder : NULL;
 
     sampler->catalog = options_catalog(options, error);
     sampler->scope = sampler->catalog ? options_vetted_scope(options, sampler->catalog, error) : NULL;
     if (sampler->scope)
-        sampler->recorder = recorder_new(&options->recorder, sampler->catalog, sampler->scope, observer, error);
+        sampler->recorder =
+            recorder_new(&options->recorder, sampler->catalog, sampler->scope, registry_observer(sampler->registry),
+                         predecessor ? predecessor->recorder : NULL, error);
     if (!sampler->recorder)
         g_clear_pointer(&sampler, sampler_free);
     else if (recorder_stats(sampler->recorder)->kernel_names_hidden)

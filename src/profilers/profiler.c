@@ -19,3 +19,12 @@ void profiled_process_announce(struct profiled_process *process)
         process->announced = builder_note_ruby(process->context->builder, process->tracked->image.pid, binary->release);
     process->tracked->sampled = true;
 }
+
+struct walk *profiler_open_vm(const struct profiler_context *context, const struct tracked_process *process)
+{
+    struct process_entry entry;
+    g_autoptr(Walk) walk = ruby_process_walker(process->ruby, NULL);
+    bool alive = walk && loader_get_image(context->loader, &process->image, &entry) && walk_open(walk) &&
+                 walk_count_collections(walk) && walk_count_objects(walk);
+    return alive ? g_steal_pointer(&walk) : NULL;
+}

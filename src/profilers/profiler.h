@@ -3,7 +3,6 @@
 #pragma once
 
 #include "loader/loader.h"
-#include "profilers/options.h"
 #include "profilers/overhead.h"
 #include "sample/stack_table.h"
 #include "sample/symbolizer.h"
@@ -13,7 +12,10 @@
 struct profiler_context {
     const struct recording_options *options;
     uint64_t tick_ns;
+    uint64_t period_start_ns;
     struct loader *loader;
+    struct names *names;
+    uint32_t names_generation; /* when it rises, every key must be described afresh */
     struct symbolizer *symbolizer;
     struct profile_builder *builder;
     struct stack_table *stacks;
@@ -35,8 +37,8 @@ struct allocation_totals {
 struct profiled_process {
     const struct profiler_context *context;
     struct tracked_process *tracked;
-    uint64_t since_ns;   /* from when its wall time counts */
-    struct costs *costs; /* to add to */
+    uint64_t since_ns;  /* from when its wall time counts */
+    struct costs costs; /* to add to; without what the records cost user space */
     struct limits *limits;
     double unhooked_switches_a_second; /* an estimate while it is polled, and otherwise 0 */
     struct allocation_totals allocations;
@@ -52,6 +54,10 @@ void profiled_process_publish_pace(struct profiled_process *process);
  * only exec another program. */
 void profiled_process_announce(struct profiled_process *process);
 
+/* A walker with the VM's counts of objects and collections. NULL if the program has gone, though its pid may live on.
+ */
+struct walk *profiler_open_vm(const struct profiler_context *context, const struct tracked_process *process);
+
 /* A record on its way through the profilers. */
 struct record_event {
     const struct record_header *header;
@@ -60,18 +66,17 @@ struct record_event {
     row_id timed_row; /* that a CPU sample was credited to */
 };
 
-/* Any function may be NULL, except add_process and remove_process. */
+/* Any function may be NULL. */
 struct profiler {
-    bool (*is_wanted)(const struct recording_options *options); /* NULL for always */
-
-    /* For the whole recording. `self` is what start gave. */
+    /* For the whole recording. `self` is what start gave, or without that the context. */
     void *(*start)(const struct profiler_context *context);
     uint64_t (*tick)(void *self, uint64_t now_ns); /* gives when it is next due */
     void (*before_flush)(void *self, uint64_t now_ns);
     void (*close_period)(void *self, uint64_t now_ns); /* after the flush, as the profile is about to be taken */
     void (*stop)(void *self);
 
-    /* For each process. `state` is what add_process gave, which is NULL to pass over it. */
+    /* For each process. `state` is what add_process gave, which is NULL to pass over it, or without that the struct
+     * profiled_process. */
     void *(*add_process)(void *self, struct profiled_process *process);
     void (*take_record)(void *state, struct record_event *event);
     uint64_t (*tick_process)(void *state, uint64_t now_ns); /* gives when it is next due */

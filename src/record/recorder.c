@@ -2,15 +2,10 @@
 
 #include "proc/procfs.h"
 #include "profile/comments.h"
-#include "profilers/cpu/cpu_profiler.h"
-#include "record/process_profiler.h"
 #include "util/text.h"
 #include "util/version.h"
 
 #include <string.h>
-
-/* A round ticks every process. Wakings grow with their number too, so rounds are spaced by this much for each. */
-#define ROUND_GAP_NS (2 * MILLISECOND_NS)
 
 /* For waits for parsers. The ring has room for at least 250 ms of samples. Under --native it is larger, and a sample
  * that is unwound before its libraries' parsers have answered keeps its gap. */
@@ -27,46 +22,26 @@ struct recorder {
     struct recording_options options;
     struct stats stats;
     struct profiler_context context;
-    struct profiler_set profilers;
+    struct profiler_set *profilers;
     struct host_governor host;
-    const struct recorder_observer *observer;
     struct ruby_catalog *catalog;
     struct tracker *tracker;
-    struct tracker_listener listener;
-    GHashTable *processes; /* pid → struct process_profiler */
-    uint64_t start_ns;     /* 0 until the recording has begun */
+    uint64_t start_ns; /* 0 until the recording has begun */
     uint64_t start_cpu_ns;
-    uint64_t period_start_ns;
     int64_t period_epoch_ns;
-    struct counts before_period;
     uint64_t records; /* in the present drain */
     uint64_t record_cost_ns;
-    uint64_t last_round_ns;
-    uint64_t next_round_ns; /* when a process has asked for one */
 };
-
-static struct process_profiler *profiler_of(const struct recorder *recorder, const struct tracked_process *process)
-{
-    return process ? g_hash_table_lookup(recorder->processes, GUINT_TO_POINTER(process->image.pid)) : NULL;
-}
 
 /* Finding a process takes it in, after which its fork or exec would be passed over. So those do not come here. */
 static void dispatch(struct recorder *recorder, const struct record_header *record, size_t size)
 {
-    struct symbolizer *symbolizer = recorder->context.symbolizer;
     struct tracked_process *process = tracker_find(recorder->tracker, &record->image);
-    struct process_profiler *profiler = profiler_of(recorder, process);
     recorder->records += record->kind <= RECORD_GC;
-    if (record->kind >= RECORD_FRAME && record->kind <= RECORD_TITLE) {
-        names_learn(symbolizer_names(symbolizer), process ? process->ruby : NULL, (const struct description *)record,
-                    size);
-    } else if (profiler) {
-        process_profiler_take_record(profiler, record);
-    } else if (record->kind == RECORD_CPU) {
-        const struct sample_record *sample = (const struct sample_record *)record;
-        g_auto(Symbolized) stack = symbolize_sample(symbolizer, NULL, sample);
-        cpu_add_sample(&recorder->context, sample, stack.row);
-    }
+    if (record->kind >= RECORD_FRAME && record->kind <= RECORD_TITLE)
+        names_learn(recorder->context.names, process ? process->ruby : NULL, (const struct description *)record, size);
+    else
+        profiler_set_take_record(recorder->profilers, process, record);
 }
 
 static void handle_record(void *context, const struct record_header *record, size_t size)
@@ -79,45 +54,6 @@ static void handle_record(void *context, const struct record_header *record, siz
         dispatch(recorder, record, size);
     if (is_lifecycle)
         tracker_handle(recorder->tracker, (const struct process_record *)record);
-}
-
-static void on_began(void *context, struct tracked_process *process)
-{
-    struct recorder *recorder = context;
-    /* A process that we saw start has been Ruby all its life, though it took a moment to tell. */
-    uint64_t now_ns = monotonic_ns();
-    bool seen_starting = process->forked || (process->just_executed && now_ns - process->image.born_ns < SECOND_NS);
-    uint64_t since_ns = seen_starting ? MAX(process->image.born_ns, recorder->period_start_ns) : now_ns;
-    if (recorder->observer)
-        recorder->observer->began(recorder->observer->context, process, since_ns);
-    symbolizer_add_process(recorder->context.symbolizer, process);
-    g_hash_table_insert(recorder->processes, GUINT_TO_POINTER(process->image.pid),
-                        process_profiler_new(&recorder->profilers, &recorder->host, process, since_ns));
-    /* Its first window of allocations must end on time. */
-    if (recorder->options.allocations)
-        recorder->next_round_ns = 0;
-}
-
-static void on_ended(void *context, struct tracked_process *process, uint64_t time_ns)
-{
-    struct recorder *recorder = context;
-    process_profiler_flush(profiler_of(recorder, process), time_ns);
-    g_hash_table_remove(recorder->processes, GUINT_TO_POINTER(process->image.pid));
-    symbolizer_remove_process(recorder->context.symbolizer, process);
-    if (recorder->observer && recorder->observer->ended)
-        recorder->observer->ended(recorder->observer->context, process, time_ns);
-}
-
-static void on_refused(void *context, const struct tracked_process *process, const char *reason)
-{
-    struct recorder *recorder = context;
-    stats_note_refusal(&recorder->stats, process->image.pid, reason);
-}
-
-static void on_missed(void *context, struct tracked_process *process, uint32_t tid, uint32_t count,
-                      enum ruby_stage stage)
-{
-    cpu_add_unwalked(&((struct recorder *)context)->context, process, tid, count, stage);
 }
 
 static uint64_t own_cpu_ns(const struct recorder *recorder)
@@ -161,26 +97,11 @@ static void drain(void *context)
         uint64_t cost_ns = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns) / recorder->records;
         recorder->record_cost_ns += cost_ns / RECORD_COST_SMOOTHING - recorder->record_cost_ns / RECORD_COST_SMOOTHING;
     }
-    if (symbolizer_turn_over(recorder->context.symbolizer))
+    if (names_turn_over(recorder->context.names)) {
+        recorder->context.names_generation++;
         loader_state(recorder->context.loader)->key_salt++;
-    count_losses(recorder);
-}
-
-static void tick_processes(struct recorder *recorder, uint64_t now_ns)
-{
-    uint64_t gap_ns = (MAX(g_hash_table_size(recorder->processes), 1) - 1) * ROUND_GAP_NS;
-    if (now_ns < MIN(recorder->next_round_ns, recorder->last_round_ns + MIN(gap_ns, SECOND_NS)))
-        return;
-
-    uint64_t next_ns = NEVER_NS;
-    GHashTableIter cursor;
-    gpointer profiler;
-    for (g_hash_table_iter_init(&cursor, recorder->processes); g_hash_table_iter_next(&cursor, NULL, &profiler);) {
-        uint64_t due_ns = process_profiler_tick(profiler, recorder->record_cost_ns, now_ns);
-        next_ns = MIN(next_ns, due_ns);
     }
-    recorder->last_round_ns = now_ns;
-    recorder->next_round_ns = next_ns;
+    count_losses(recorder);
 }
 
 uint64_t recorder_step(struct recorder *recorder)
@@ -193,40 +114,30 @@ uint64_t recorder_step(struct recorder *recorder)
     sandbox_end_idle(ruby_catalog_sandbox(recorder->catalog), now_ns);
 
     /* In this order, since a profiler's tick may drain the ring, and an examination may add a process. */
-    uint64_t next_tick_ns = profiler_set_tick(&recorder->profilers, now_ns);
+    uint64_t next_tick_ns = profiler_set_tick(recorder->profilers, now_ns);
     uint64_t next_exam_ns = tracker_examine(recorder->tracker, monotonic_ns());
-    tick_processes(recorder, monotonic_ns());
-    return MIN(MIN(next_tick_ns, next_exam_ns), MIN(recorder->next_round_ns, now_ns + DRAIN_INTERVAL_NS));
+    uint64_t next_round_ns = profiler_set_tick_processes(recorder->profilers, recorder->record_cost_ns, monotonic_ns());
+    return MIN(MIN(next_tick_ns, next_exam_ns), MIN(next_round_ns, now_ns + DRAIN_INTERVAL_NS));
 }
 
 static void flush(struct recorder *recorder, uint64_t now_ns)
 {
     drain(recorder);
-    profiler_set_before_flush(&recorder->profilers, now_ns);
-    GHashTableIter cursor;
-    gpointer profiler;
-    for (g_hash_table_iter_init(&cursor, recorder->processes); g_hash_table_iter_next(&cursor, NULL, &profiler);)
-        process_profiler_flush(profiler, now_ns);
+    profiler_set_flush(recorder->profilers, now_ns);
 }
 
 static struct profile *take_profile(struct recorder *recorder, uint64_t now_ns)
 {
-    profiler_set_close_period(&recorder->profilers, now_ns);
-    struct profile *profile = builder_take_profile(recorder->context.builder);
-    GHashTableIter cursor;
-    gpointer profiler;
-    for (g_hash_table_iter_init(&cursor, recorder->processes); g_hash_table_iter_next(&cursor, NULL, &profiler);)
-        process_profiler_carry(profiler, profile);
-    stack_table_carry(recorder->context.stacks, recorder->context.builder, profile);
+    struct profile *profile = profiler_set_take_profile(recorder->profilers, now_ns);
     profile_header(profile)->start_ns = recorder->period_epoch_ns;
-    profile_header(profile)->duration_ns = (int64_t)(now_ns - recorder->period_start_ns);
+    profile_header(profile)->duration_ns = (int64_t)(now_ns - recorder->context.period_start_ns);
 
     /* Periods abut to the nanosecond, unless the system clock has been set. */
     int64_t by_clock_ns = (int64_t)now_ns + epoch_offset_ns();
     recorder->period_epoch_ns += profile_header(profile)->duration_ns;
     if (ABS(by_clock_ns - recorder->period_epoch_ns) > (int64_t)MILLISECOND_NS)
         recorder->period_epoch_ns = by_clock_ns;
-    recorder->period_start_ns = now_ns;
+    recorder->context.period_start_ns = now_ns;
     return profile;
 }
 
@@ -246,12 +157,7 @@ static struct profile *close_period(struct recorder *recorder, uint64_t now_ns)
     profile_add_comment(profile, "host=%s", text);
     if (recorder->options.allocations)
         profile_add_comment(profile, COMMENT_ALLOCATIONS "=%s", recorder->options.exact ? "exact" : "sampled");
-    stats_close_period(stats, &recorder->before_period, profile);
-    if (recorder->options.endless)
-        stats_forget_details(stats);
-    else
-        stats_digest(stats, profile);
-    recorder->before_period = stats->counts;
+    stats_close_period(stats, profile, !recorder->options.endless);
     return profile;
 }
 
@@ -272,7 +178,7 @@ struct profile *recorder_cut(struct recorder *recorder)
     uint64_t now_ns = monotonic_ns();
     if (recorder->options.endless) {
         ruby_catalog_prune(recorder->catalog, now_ns, forget_build, recorder->context.loader);
-        names_fit_to_period(symbolizer_names(recorder->context.symbolizer));
+        names_fit_to_period(recorder->context.names);
     }
     flush(recorder, now_ns);
     return close_period(recorder, now_ns);
@@ -297,9 +203,8 @@ void recorder_retarget(struct recorder *recorder, const struct scope *scope)
 
 void recorder_detach(struct recorder *recorder)
 {
-    g_hash_table_remove_all(recorder->processes);
+    g_clear_pointer(&recorder->profilers, profiler_set_free);
     g_clear_pointer(&recorder->tracker, tracker_free);
-    profiler_set_stop(&recorder->profilers);
     g_clear_pointer(&recorder->context.loader, loader_free);
 }
 
@@ -321,11 +226,6 @@ struct probe_settings recorder_probe_settings(const struct recording_options *op
     };
 }
 
-static void free_profiler(gpointer profiler)
-{
-    process_profiler_free(profiler);
-}
-
 /* The processes that exist are taken in one by one, so what they have gathered by now is thrown away. */
 static void begin(struct recorder *recorder)
 {
@@ -338,27 +238,24 @@ static void begin(struct recorder *recorder)
 }
 
 struct recorder *recorder_new(const struct recording_options *options, struct ruby_catalog *catalog,
-                              const struct scope *scope, const struct recorder_observer *observer, GError **error)
+                              const struct scope *scope, const struct process_observer *observer,
+                              const struct recorder *predecessor, GError **error)
 {
     struct probe_settings settings = recorder_probe_settings(options);
     settings.discover_processes = scope_kind(scope) != SCOPE_PIDS;
-    uint64_t tick_ns = SECOND_NS / options->rate_hz;
 
     g_autoptr(Recorder) recorder = g_new0(struct recorder, 1);
     recorder->options = *options;
-    recorder->observer = observer;
     recorder->catalog = catalog;
-    recorder->processes = g_hash_table_new_full(NULL, NULL, NULL, free_profiler);
-    recorder->listener = (struct tracker_listener){recorder, on_began, on_ended, on_refused, on_missed};
     stats_init(&recorder->stats, options->rate_hz, options->overhead_target);
     host_governor_init(&recorder->host, options->overhead_target, options->host_overhead);
-    struct profile_builder *builder = builder_new(
-        &(struct builder_options){tick_ns, options->cpu, options->wall, options->timeline, options->allocations,
-                                  options->heap_every > 0, options->heap_sizes, options->endless});
+    struct profile_builder *builder = builder_new(options);
+    struct names *names = names_new();
     recorder->context = (struct profiler_context){
         .options = &recorder->options,
-        .tick_ns = tick_ns,
-        .symbolizer = symbolizer_new(builder, &recorder->stats, &options->frames,
+        .tick_ns = SECOND_NS / options->rate_hz,
+        .names = names,
+        .symbolizer = symbolizer_new(builder, &recorder->stats, names, &options->frames,
                                      options->native ? ruby_catalog_sandbox(catalog) : NULL),
         .builder = builder,
         .stacks = stack_table_new(),
@@ -370,13 +267,12 @@ struct recorder *recorder_new(const struct recording_options *options, struct ru
     recorder->context.loader = loader_new(&settings, handle_record, recorder, error);
     if (!recorder->context.loader)
         return NULL;
-    profiler_set_start(&recorder->profilers, &recorder->context);
-    recorder->tracker = tracker_new(recorder->context.loader, catalog, scope, &recorder->listener,
-                                    observer ? &observer->filter : NULL, options->command_lines);
+    recorder->profilers = profiler_set_new(&recorder->context, &recorder->host);
+    recorder->tracker = tracker_new(&recorder->context, recorder->profilers, catalog, scope, observer);
     ruby_catalog_want_sites(catalog,
                             (options->timeline ? RUBY_GC_SITES : 0U) | (options->allocations ? RUBY_HEAP_SITES : 0U));
     sandbox_limit_waits(ruby_catalog_sandbox(catalog), options->native ? NATIVE_WAIT_BURST_NS : WAIT_BURST_NS);
-    tracker_scan(recorder->tracker, observer && observer->predecessor ? observer->predecessor->tracker : NULL);
+    tracker_scan(recorder->tracker, predecessor ? predecessor->tracker : NULL);
     begin(recorder);
     return loader_start_sampling(recorder->context.loader, error) ? g_steal_pointer(&recorder) : NULL;
 }
@@ -386,9 +282,9 @@ void recorder_free(struct recorder *recorder)
     if (!recorder)
         return;
     recorder_detach(recorder);
-    g_hash_table_unref(recorder->processes);
     builder_free(recorder->context.builder);
     symbolizer_free(recorder->context.symbolizer);
+    names_free(recorder->context.names);
     stack_table_free(recorder->context.stacks);
     stats_clear(&recorder->stats);
     g_free(recorder);

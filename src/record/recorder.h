@@ -2,25 +2,17 @@
 #pragma once
 
 #include "proc/scope/scope.h"
-#include "profilers/options.h"
 #include "record/tracker.h"
 #include "sample/stats.h"
 #include "util/clock.h"
 
 struct recorder;
 
-/* For a caller that chooses among the processes, and keeps its own records of them. */
-struct recorder_observer {
-    void *context;
-    struct tracker_filter filter;
-    void (*began)(void *context, struct tracked_process *process, uint64_t time_ns);       /* it may set the alias */
-    void (*ended)(void *context, const struct tracked_process *process, uint64_t time_ns); /* may be NULL */
-    const struct recorder *predecessor; /* that a reload replaces, or NULL; read only by recorder_new */
-};
-
-/* Borrows the catalog, the scope, and the observer, which may be NULL. When it returns, the recording has begun. */
+/* Borrows the catalog, the scope and the observer. The predecessor, which a reload replaces, is read only now. Those
+ * last two may be NULL. When it returns, the recording has begun. */
 struct recorder *recorder_new(const struct recording_options *options, struct ruby_catalog *catalog,
-                              const struct scope *scope, const struct recorder_observer *observer, GError **error);
+                              const struct scope *scope, const struct process_observer *observer,
+                              const struct recorder *predecessor, GError **error);
 void recorder_free(struct recorder *recorder);
 
 typedef struct recorder Recorder;

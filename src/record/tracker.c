@@ -2,6 +2,7 @@
 
 #include "proc/procfs.h"
 #include "proc/scope/cgroup.h"
+#include "profilers/cpu/cpu_profiler.h"
 #include "shared/backoff.h"
 #include "util/clock.h"
 
@@ -22,12 +23,11 @@ enum {
 };
 
 struct tracker {
-    struct loader *loader;
+    const struct profiler_context *context;
+    struct profiler_set *profilers;
     struct ruby_catalog *catalog;
     const struct scope *scope;
-    const struct tracker_listener *listener;
-    const struct tracker_filter *filter;
-    bool command_lines;
+    const struct process_observer *observer;
     const struct tracker *predecessor; /* during a scan */
     GHashTable *processes;             /* pid → struct tracked_process */
     GHashTable *due;                   /* the set of those with an examination ahead */
@@ -47,22 +47,21 @@ static void free_process(gpointer data)
     g_free(process);
 }
 
-struct tracker *tracker_new(struct loader *loader, struct ruby_catalog *catalog, const struct scope *scope,
-                            const struct tracker_listener *listener, const struct tracker_filter *filter,
-                            bool command_lines)
+struct tracker *tracker_new(const struct profiler_context *context, struct profiler_set *profilers,
+                            struct ruby_catalog *catalog, const struct scope *scope,
+                            const struct process_observer *observer)
 {
     struct tracker *tracker = g_new(struct tracker, 1);
     *tracker = (struct tracker){
-        .loader = loader,
+        .context = context,
+        .profilers = profilers,
         .catalog = catalog,
         .scope = scope,
-        .listener = listener,
-        .filter = filter,
-        .command_lines = command_lines,
+        .observer = observer,
         .processes = g_hash_table_new_full(NULL, NULL, NULL, free_process),
         .due = g_hash_table_new(NULL, NULL),
     };
-    loader_report_identity(loader, filter && filter->watching);
+    loader_report_identity(context->loader, observer && observer->watching);
     return tracker;
 }
 
@@ -102,30 +101,37 @@ static void schedule(struct tracker *tracker, struct tracked_process *process, u
 
 static void refuse(struct tracker *tracker, struct tracked_process *process, const char *reason)
 {
-    tracker->listener->refused(tracker->listener->context, process, reason);
+    refusals_add(tracker->context->stats->refusals, process->image.pid, reason);
 }
 
 static void count_unexamined(struct tracker *tracker, bool followed, uint32_t ticks)
 {
     if (followed || scope_kind(tracker->scope) == SCOPE_HOST)
-        __atomic_fetch_add(&loader_state(tracker->loader)->lost_unexamined, ticks, __ATOMIC_RELAXED);
+        __atomic_fetch_add(&loader_state(tracker->context->loader)->lost_unexamined, ticks, __ATOMIC_RELAXED);
 }
 
 /* For a program that has gone. Many end within moments, and are no loss unless it was the profiler that was late. */
 static void count_lost_ticks(struct tracker *tracker, struct tracked_process *process)
 {
     uint64_t due_ns = process->pending_since_ns ? process->pending_since_ns : process->next_exam_ns;
-    if (process->walked || due_ns >= monotonic_ns() - OVERDUE_NS)
+    if (process->governed || due_ns >= monotonic_ns() - OVERDUE_NS)
         return;
     count_unexamined(tracker, process->followed, process->unwalked + process->while_booting);
     process->unwalked = process->while_booting = 0;
 }
 
+static void stop_profiling(struct tracker *tracker, struct tracked_process *process, uint64_t time_ns)
+{
+    profiler_set_remove_process(tracker->profilers, process, time_ns);
+    if (tracker->observer && tracker->observer->ended)
+        tracker->observer->ended(tracker->observer->context, process, time_ns);
+}
+
 static void end(struct tracker *tracker, struct tracked_process *process, uint64_t time_ns)
 {
     count_lost_ticks(tracker, process);
-    if (process->walked)
-        tracker->listener->ended(tracker->listener->context, process, time_ns);
+    if (process->governed)
+        stop_profiling(tracker, process, time_ns);
     else if (process->check_failure)
         refuse(tracker, process, process->check_failure);
     schedule(tracker, process, NEVER_NS);
@@ -140,15 +146,14 @@ static struct tracked_process *add(struct tracker *tracker, const struct image_i
         end(tracker, earlier, image->born_ns);
     struct tracked_process *process = g_new0(struct tracked_process, 1);
     process->image = *image;
-    process->naming.named_by_title = tracker->command_lines;
+    process->naming.named_by_title = tracker->context->options->command_lines;
     process->next_exam_ns = NEVER_NS;
     g_hash_table_insert(tracker->processes, GUINT_TO_POINTER(image->pid), process);
     return process;
 }
 
-static void begin(struct tracker *tracker, struct tracked_process *process)
+static void start_profiling(struct tracker *tracker, struct tracked_process *process)
 {
-    const struct tracker_listener *listener = tracker->listener;
     if (process->just_executed && process->naming.title)
         process->first_stage = ruby_stage_of(process->ruby, process->naming.title);
     char *container_id = container_id_of(pid_of(process));
@@ -160,12 +165,17 @@ static void begin(struct tracker *tracker, struct tracked_process *process)
     naming_retitle(&process->naming, title);
     g_clear_pointer(&process->check_failure, g_free);
 
-    process->walked = true;
-    listener->began(listener->context, process);
+    /* A process that we saw start has been Ruby all its life, though it took a moment to tell. */
+    uint64_t now_ns = monotonic_ns();
+    bool seen_starting = process->forked || (process->just_executed && now_ns - process->image.born_ns < SECOND_NS);
+    uint64_t since_ns = seen_starting ? MAX(process->image.born_ns, tracker->context->period_start_ns) : now_ns;
+    if (tracker->observer)
+        tracker->observer->began(tracker->observer->context, process, since_ns);
+    profiler_set_add_process(tracker->profilers, process, since_ns);
     if (process->while_booting)
-        listener->missed(listener->context, process, process->unwalked_tid, process->while_booting, RUBY_IN_C);
+        cpu_add_unwalked(tracker->context, process, process->unwalked_tid, process->while_booting, RUBY_IN_C);
     if (process->unwalked)
-        listener->missed(listener->context, process, process->unwalked_tid, process->unwalked, process->first_stage);
+        cpu_add_unwalked(tracker->context, process, process->unwalked_tid, process->unwalked, process->first_stage);
     process->unwalked = process->while_booting = 0;
 }
 
@@ -179,7 +189,7 @@ static bool publish(struct tracker *tracker, struct tracked_process *process, en
         .build = build,
         .followed = process->followed,
     };
-    bool published = loader_update_process(tracker->loader, &entry);
+    bool published = loader_update_process(tracker->context->loader, &entry);
     if (!published)
         count_lost_ticks(tracker, process);
     return published;
@@ -215,7 +225,7 @@ static uint64_t linking_retry_time(const struct tracked_process *process, uint64
 static void count_ticks_again(struct tracker *tracker, struct tracked_process *process)
 {
     struct process_entry entry;
-    if (loader_get_image(tracker->loader, &process->image, &entry) && entry.state != PROCESS_UNEXAMINED)
+    if (loader_get_image(tracker->context->loader, &process->image, &entry) && entry.state != PROCESS_UNEXAMINED)
         publish(tracker, process, PROCESS_UNEXAMINED, 0);
 }
 
@@ -252,7 +262,8 @@ static void decide_scope(struct tracker *tracker, struct tracked_process *proces
 
 static bool is_admitted(const struct tracker *tracker, struct tracked_process *process)
 {
-    return !tracker->filter || !tracker->filter->admits || tracker->filter->admits(tracker->filter->context, process);
+    return !tracker->observer || !tracker->observer->admits ||
+           tracker->observer->admits(tracker->observer->context, process);
 }
 
 static bool is_wanted(const struct tracker *tracker, const struct tracked_process *process)
@@ -278,7 +289,7 @@ static bool classify(struct tracker *tracker, struct tracked_process *process, u
     }
     if (!process->naming.earlier_titles) {
         naming_read(&process->naming, pid_of(process));
-        if (tracker->filter)
+        if (tracker->observer)
             naming_read_ancestors(&process->naming, pid_of(process));
     }
     /* It may yet change its title, or be moved to another cgroup. */
@@ -291,7 +302,7 @@ static bool classify(struct tracker *tracker, struct tracked_process *process, u
     count_ticks_again(tracker, process);
     uint16_t build;
     if (!ruby_process_check(process->ruby, &problem) ||
-        !loader_add_build(tracker->loader, &ruby_process_binary(process->ruby)->build, &build, &problem)) {
+        !loader_add_build(tracker->context->loader, &ruby_process_binary(process->ruby)->build, &build, &problem)) {
         if (error_is(problem, ERROR_PENDING))
             return false;
         handle_failed_check(tracker, process, problem, now_ns);
@@ -302,7 +313,7 @@ static bool classify(struct tracker *tracker, struct tracked_process *process, u
         return true;
     }
     if (publish(tracker, process, PROCESS_RUBY, build))
-        begin(tracker, process);
+        start_profiling(tracker, process);
     schedule(tracker, process, NEVER_NS);
     return true;
 }
@@ -330,7 +341,7 @@ static void take_over_naming(const struct tracker *tracker, struct tracked_proce
     const struct tracked_process *earlier =
         tracker->predecessor ? by_pid(tracker->predecessor, process->image.pid) : NULL;
     struct process_entry entry;
-    if (earlier && loader_get_image(tracker->predecessor->loader, &earlier->image, &entry))
+    if (earlier && loader_get_image(tracker->predecessor->context->loader, &earlier->image, &entry))
         naming_inherit(&process->naming, &earlier->naming);
 }
 
@@ -338,7 +349,7 @@ static void take_over_naming(const struct tracker *tracker, struct tracked_proce
 static struct tracked_process *track_entry(struct tracker *tracker, const struct image_id *image)
 {
     struct process_entry entry;
-    if (!loader_get_image(tracker->loader, image, &entry))
+    if (!loader_get_image(tracker->context->loader, image, &entry))
         return NULL;
     struct tracked_process *process = add(tracker, image);
     process->followed = entry.followed;
@@ -359,14 +370,14 @@ struct tracked_process *tracker_find(struct tracker *tracker, const struct image
 static bool add_entry(struct tracker *tracker, pid_t pid, bool followed)
 {
     struct process_entry entry = {.image = {.born_ns = monotonic_ns(), .pid = (uint32_t)pid}, .followed = followed};
-    if (!loader_add_process(tracker->loader, &entry))
+    if (!loader_add_process(tracker->context->loader, &entry))
         return false;
     /* If it ended before it had an entry, no exit will be reported. */
     struct process_status status;
     if (procfs_status(pid, &status))
         track_entry(tracker, &entry.image);
     else
-        loader_remove_process(tracker->loader, entry.image.pid);
+        loader_remove_process(tracker->context->loader, entry.image.pid);
     return true;
 }
 
@@ -419,7 +430,7 @@ static void handle_fork(struct tracker *tracker, const struct process_record *re
 
     /* What counts is the entry that the child inherited, which may be from before the parent was examined. */
     if (record->state == PROCESS_RUBY && child->ruby)
-        begin(tracker, child);
+        start_profiling(tracker, child);
     else if (record->state != PROCESS_IGNORED || child->ruby)
         schedule(tracker, child, record->time_ns);
 }
@@ -438,8 +449,8 @@ static void handle_exec(struct tracker *tracker, const struct process_record *re
 static void handle_unexamined(struct tracker *tracker, const struct process_record *record)
 {
     struct tracked_process *process = tracker_find(tracker, &record->header.image);
-    if (process && process->walked) {
-        tracker->listener->missed(tracker->listener->context, process, record->header.tid, 1, process->first_stage);
+    if (process && process->governed) {
+        cpu_add_unwalked(tracker->context, process, record->header.tid, 1, process->first_stage);
     } else if (process) {
         process->unwalked++;
         process->unwalked_tid = record->header.tid;
@@ -471,27 +482,17 @@ void tracker_handle_identity(struct tracker *tracker, const struct identity_reco
 {
     struct tracked_process *process = tracker_find(tracker, &record->header.image);
     if (process)
-        tracker->filter->changed(tracker->filter->context, process, record);
-}
-
-static GPtrArray *all_in(GHashTable *table)
-{
-    GPtrArray *all = g_ptr_array_sized_new(g_hash_table_size(table));
-    GHashTableIter cursor;
-    gpointer process;
-    for (g_hash_table_iter_init(&cursor, table); g_hash_table_iter_next(&cursor, NULL, &process);)
-        g_ptr_array_add(all, process);
-    return all;
+        tracker->observer->changed(tracker->observer->context, process, record);
 }
 
 /* After the ring has dropped process events, the kernel's table is the truth. */
 static void reconcile(struct tracker *tracker, uint64_t now_ns)
 {
-    g_autoptr(GPtrArray) all = all_in(tracker->processes);
-    for (guint index = 0; index < all->len; index++) {
-        struct tracked_process *process = all->pdata[index];
+    g_autoptr(GList) all = g_hash_table_get_values(tracker->processes);
+    for (const GList *link = all; link; link = link->next) {
+        struct tracked_process *process = link->data;
         struct process_entry entry;
-        if (!loader_get_process(tracker->loader, process->image.pid, &entry))
+        if (!loader_get_process(tracker->context->loader, process->image.pid, &entry))
             end(tracker, process, now_ns);
         else
             tracker_find(tracker, &entry.image);
@@ -500,31 +501,31 @@ static void reconcile(struct tracker *tracker, uint64_t now_ns)
 
 void tracker_reconsider(struct tracker *tracker, uint64_t now_ns)
 {
-    loader_report_identity(tracker->loader, tracker->filter && tracker->filter->watching);
-    g_autoptr(GPtrArray) all = all_in(tracker->processes);
-    for (guint index = 0; index < all->len; index++) {
-        struct tracked_process *process = all->pdata[index];
-        if (!process->walked || is_admitted(tracker, process))
+    loader_report_identity(tracker->context->loader, tracker->observer && tracker->observer->watching);
+    g_autoptr(GList) all = g_hash_table_get_values(tracker->processes);
+    for (const GList *link = all; link; link = link->next) {
+        struct tracked_process *process = link->data;
+        if (!process->governed || is_admitted(tracker, process))
             continue;
         stop_walking(tracker, process, PROCESS_EXCLUDED, now_ns + LATEST_RETRY_NS);
-        tracker->listener->ended(tracker->listener->context, process, now_ns);
-        process->walked = process->forked = process->just_executed = false;
+        stop_profiling(tracker, process, now_ns);
+        process->forked = process->just_executed = false;
         process->first_stage = RUBY_IN_PROGRAM;
     }
 }
 
 uint64_t tracker_examine(struct tracker *tracker, uint64_t now_ns)
 {
-    uint64_t lost_events = loader_state(tracker->loader)->lost_events;
+    uint64_t lost_events = loader_state(tracker->context->loader)->lost_events;
     if (lost_events != tracker->lost_events_seen) {
         tracker->lost_events_seen = lost_events;
         reconcile(tracker, now_ns);
     }
 
     uint64_t next_ns = NEVER_NS;
-    g_autoptr(GPtrArray) due = all_in(tracker->due);
-    for (guint index = 0; index < due->len; index++) {
-        struct tracked_process *process = due->pdata[index];
+    g_autoptr(GList) due = g_hash_table_get_values(tracker->due);
+    for (const GList *link = due; link; link = link->next) {
+        struct tracked_process *process = link->data;
         if (process->next_exam_ns <= now_ns)
             examine(tracker, process, now_ns);
         next_ns = MIN(next_ns, process->next_exam_ns);
@@ -553,11 +554,11 @@ bool tracker_targets_ended(struct tracker *tracker, uint64_t now_ns)
 
 void tracker_finish(struct tracker *tracker, uint64_t now_ns)
 {
-    g_autoptr(GPtrArray) all = all_in(tracker->processes);
-    for (guint index = 0; index < all->len; index++) {
-        struct tracked_process *process = all->pdata[index];
+    g_autoptr(GList) all = g_hash_table_get_values(tracker->processes);
+    for (const GList *link = all; link; link = link->next) {
+        struct tracked_process *process = link->data;
         struct process_entry entry;
-        if (process->walked && loader_get_image(tracker->loader, &process->image, &entry))
+        if (process->governed && loader_get_image(tracker->context->loader, &process->image, &entry))
             process->ticks_left = entry.notes.ticks;
         end(tracker, process, now_ns);
     }
@@ -565,9 +566,9 @@ void tracker_finish(struct tracker *tracker, uint64_t now_ns)
 
 void tracker_retarget(struct tracker *tracker, const struct scope *scope)
 {
-    g_autoptr(GPtrArray) all = all_in(tracker->processes);
-    for (guint index = 0; index < all->len; index++)
-        loader_remove_process(tracker->loader, ((const struct tracked_process *)all->pdata[index])->image.pid);
+    g_autoptr(GList) all = g_hash_table_get_values(tracker->processes);
+    for (const GList *link = all; link; link = link->next)
+        loader_remove_process(tracker->context->loader, ((const struct tracked_process *)link->data)->image.pid);
     tracker_finish(tracker, monotonic_ns());
     tracker->scope = scope;
     tracker_scan(tracker, NULL);

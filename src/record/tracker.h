@@ -1,38 +1,31 @@
-/* Keeps the kernel's table of processes: which are targets, which of those are Ruby, and where their VMs are.
+/* Keeps the kernel's table of processes: which are targets, which of those are Ruby, and where their VMs are. Each Ruby
+ * is in the profiler set for as long as the kernel takes its stacks.
  *
  * The kernel reports each fork, exec and exit, and samples of processes that it has not been told about. A new
  * program is examined a moment after its exec, when its libraries are mapped, and again until its VM is up. */
 #pragma once
 
-#include "loader/loader.h"
 #include "proc/scope/scope.h"
-#include "sample/tracked_process.h"
+#include "record/profiler_set.h"
 #include "shared/identity.h"
 
-/* Chooses among the Rubies in the scope. */
-struct tracker_filter {
+/* For a caller that chooses among the Rubies in the scope, and keeps its own records of them. */
+struct process_observer {
     void *context;
-    bool (*admits)(void *context, struct tracked_process *process); /* NULL admits all */
+    bool (*admits)(void *context, struct tracked_process *process);                        /* NULL admits all */
+    void (*began)(void *context, struct tracked_process *process, uint64_t time_ns);       /* it may set the alias */
+    void (*ended)(void *context, const struct tracked_process *process, uint64_t time_ns); /* may be NULL */
     /* While `watching`, is told of a Ruby's user, title and cgroup, before the samples that were taken with them. */
     void (*changed)(void *context, struct tracked_process *process, const struct identity_record *record);
     bool watching; /* read by tracker_new and tracker_reconsider */
 };
 
-struct tracker_listener {
-    void *context;
-    void (*began)(void *context, struct tracked_process *process); /* to be walked */
-    void (*ended)(void *context, struct tracked_process *process, uint64_t time_ns);
-    void (*refused)(void *context, const struct tracked_process *process, const char *reason);
-    /* Samples from before it began, when it was at `stage` or earlier. */
-    void (*missed)(void *context, struct tracked_process *process, uint32_t tid, uint32_t count, enum ruby_stage stage);
-};
-
 struct tracker;
 
-/* Borrows all. `filter` may be NULL. With `command_lines` a process is named by its whole title. */
-struct tracker *tracker_new(struct loader *loader, struct ruby_catalog *catalog, const struct scope *scope,
-                            const struct tracker_listener *listener, const struct tracker_filter *filter,
-                            bool command_lines);
+/* Borrows all. `observer` may be NULL. */
+struct tracker *tracker_new(const struct profiler_context *context, struct profiler_set *profilers,
+                            struct ruby_catalog *catalog, const struct scope *scope,
+                            const struct process_observer *observer);
 void tracker_free(struct tracker *tracker);
 
 /* Takes in the processes that exist now, with the names that `predecessor` has for them. That may be NULL. */

@@ -18,21 +18,6 @@ enum {
     NO_COLUMN = -1,
 };
 
-static const char *const VALUE_TYPES[VALUE_KINDS][2] = {
-    [VALUE_CPU_TIME] = {TYPE_CPU_TIME, "nanoseconds"},
-    [VALUE_CPU_SAMPLES] = {TYPE_CPU_SAMPLES, "count"},
-    [VALUE_WALL_TIME] = {TYPE_WALL_TIME, "nanoseconds"},
-    [VALUE_ALLOCATIONS] = {TYPE_ALLOCATIONS, "count"},
-    [VALUE_ALLOCATION_SAMPLES] = {TYPE_ALLOCATION_SAMPLES, "count"},
-    [VALUE_ALLOCATED_BYTES] = {TYPE_ALLOCATED_BYTES, "bytes"},
-    [VALUE_LIVE_OBJECTS] = {TYPE_LIVE_OBJECTS, "count"},
-    [VALUE_LIVE_BYTES] = {TYPE_LIVE_BYTES, "bytes"},
-    [VALUE_TIMELINE] = {TYPE_TIMELINE, "nanoseconds"},
-    [VALUE_ALLOCATION_VARIANCE] = {TYPE_ALLOCATION_VARIANCE, "count_squared"},
-    [VALUE_LIVE_OBJECTS_VARIANCE] = {TYPE_LIVE_OBJECTS_VARIANCE, "count_squared"},
-    [VALUE_LIVE_BYTES_VARIANCE] = {TYPE_LIVE_BYTES_VARIANCE, "kilobytes_squared"},
-};
-
 enum quota_kind {
     QUOTA_PID,
     QUOTA_PROCESS_NAME,
@@ -56,7 +41,7 @@ static const struct {
 };
 
 struct profile_builder {
-    struct builder_options options;
+    struct recording_options options;
     struct profile *profile;
     uint32_t serial; /* of the profile, from 1 */
     int columns[VALUE_KINDS];
@@ -70,39 +55,45 @@ struct profile_builder {
 
 static void start_profile(struct profile_builder *builder)
 {
-    const struct builder_options *options = &builder->options;
-    const bool wanted[VALUE_KINDS] = {
-        [VALUE_CPU_TIME] = options->cpu,
-        [VALUE_CPU_SAMPLES] = options->cpu,
-        [VALUE_WALL_TIME] = options->wall,
-        [VALUE_ALLOCATIONS] = options->allocations,
-        [VALUE_ALLOCATION_SAMPLES] = options->allocations,
-        [VALUE_ALLOCATED_BYTES] = options->allocations,
-        [VALUE_LIVE_OBJECTS] = options->heap,
-        [VALUE_LIVE_BYTES] = options->heap && options->heap_sizes,
-        [VALUE_TIMELINE] = options->timeline,
-        [VALUE_ALLOCATION_VARIANCE] = options->allocations,
-        [VALUE_LIVE_OBJECTS_VARIANCE] = options->heap,
-        [VALUE_LIVE_BYTES_VARIANCE] = options->heap && options->heap_sizes,
+    const struct recording_options *options = &builder->options;
+    const struct {
+        const char *name;
+        const char *unit;
+        bool wanted;
+    } types[VALUE_KINDS] = {
+        [VALUE_CPU_TIME] = {TYPE_CPU_TIME, "nanoseconds", options->cpu},
+        [VALUE_CPU_SAMPLES] = {TYPE_CPU_SAMPLES, "count", options->cpu},
+        [VALUE_WALL_TIME] = {TYPE_WALL_TIME, "nanoseconds", options->wall},
+        [VALUE_ALLOCATIONS] = {TYPE_ALLOCATIONS, "count", options->allocations},
+        [VALUE_ALLOCATION_SAMPLES] = {TYPE_ALLOCATION_SAMPLES, "count", options->allocations},
+        [VALUE_ALLOCATED_BYTES] = {TYPE_ALLOCATED_BYTES, "bytes", options->allocations},
+        [VALUE_LIVE_OBJECTS] = {TYPE_LIVE_OBJECTS, "count", options->heap_every > 0},
+        [VALUE_LIVE_BYTES] = {TYPE_LIVE_BYTES, "bytes", options->heap_every > 0 && options->heap_sizes},
+        [VALUE_TIMELINE] = {TYPE_TIMELINE, "nanoseconds", options->timeline},
+        [VALUE_ALLOCATION_VARIANCE] = {TYPE_ALLOCATION_VARIANCE, "count_squared", options->allocations},
+        [VALUE_LIVE_OBJECTS_VARIANCE] = {TYPE_LIVE_OBJECTS_VARIANCE, "count_squared", options->heap_every > 0},
+        [VALUE_LIVE_BYTES_VARIANCE] = {TYPE_LIVE_BYTES_VARIANCE, "kilobytes_squared",
+                                       options->heap_every > 0 && options->heap_sizes},
     };
     builder->profile = profile_new();
     builder->serial++;
     builder->timed_rows = 0;
     for (size_t kind = 0; kind < QUOTA_KINDS; kind++) {
-        bool unlimited = options->split_by_process && kind < QUOTA_THREAD_ID;
+        bool unlimited = options->endless && kind < QUOTA_THREAD_ID;
         label_quota_free(builder->quotas[kind]);
         builder->quotas[kind] = label_quota_new(unlimited ? UINT32_MAX : QUOTAS[kind].free_places);
     }
     for (size_t kind = 0; kind < VALUE_KINDS; kind++)
-        builder->columns[kind] =
-            wanted[kind] ? (int)profile_add_type(builder->profile, VALUE_TYPES[kind][0], VALUE_TYPES[kind][1])
-                         : NO_COLUMN;
+        builder->columns[kind] = types[kind].wanted
+                                     ? (int)profile_add_type(builder->profile, types[kind].name, types[kind].unit)
+                                     : NO_COLUMN;
     profile_header(builder->profile)->period_type =
         g_array_index(profile_types(builder->profile), struct value_type, 0);
-    profile_header(builder->profile)->period = options->cpu || options->wall ? (int64_t)options->period_ns : 1;
+    profile_header(builder->profile)->period =
+        options->cpu || options->wall ? (int64_t)(SECOND_NS / options->rate_hz) : 1;
 }
 
-struct profile_builder *builder_new(const struct builder_options *options)
+struct profile_builder *builder_new(const struct recording_options *options)
 {
     struct profile_builder *builder = g_new0(struct profile_builder, 1);
     builder->options = *options;

@@ -7,6 +7,7 @@
 #include "ruby/symbols/gc_labels.h"
 #include "ruby/threads/state.h"
 #include "sample/labels/endpoints.h"
+#include "sample/recording_options.h"
 
 enum value_kind {
     VALUE_CPU_TIME,
@@ -26,17 +27,6 @@ enum value_kind {
 
 typedef uint32_t row_id;
 #define ROW_NONE UINT32_MAX /* accepted everywhere: what is credited to it is dropped */
-
-struct builder_options {
-    uint64_t period_ns;
-    bool cpu;
-    bool wall;
-    bool timeline;
-    bool allocations;
-    bool heap;
-    bool heap_sizes;
-    bool split_by_process; /* the profile will be, so every sample keeps the labels of its process */
-};
 
 struct row_spec {
     uint32_t pid;      /* 0 if it is not known whose the sample is */
@@ -62,7 +52,7 @@ struct builder_losses {
 
 struct profile_builder;
 
-struct profile_builder *builder_new(const struct builder_options *options);
+struct profile_builder *builder_new(const struct recording_options *options);
 void builder_free(struct profile_builder *builder);
 
 struct builder_losses builder_losses(const struct profile_builder *builder);

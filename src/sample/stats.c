@@ -50,14 +50,6 @@ const char *death_cause_name(enum death_cause cause)
     return NAMES[cause];
 }
 
-static void free_ruby(gpointer data)
-{
-    struct ruby_seen *ruby = data;
-    g_free(ruby->release);
-    g_free(ruby->path);
-    g_free(ruby);
-}
-
 static void free_refusal(gpointer data)
 {
     struct refusal *refusal = data;
@@ -73,7 +65,7 @@ void stats_init(struct stats *stats, uint32_t rate_hz, double overhead_target)
         .overhead_target = overhead_target,
         .longest_stride = 1,
         .digest = digest_new(),
-        .rubies = g_ptr_array_new_with_free_func(free_ruby),
+        .rubies = json_array(),
         .refusals = g_ptr_array_new_with_free_func(free_refusal),
         .unprobed = g_ptr_array_new_with_free_func(free_refusal),
         .growths = g_array_new(FALSE, FALSE, sizeof(struct growth)),
@@ -86,7 +78,7 @@ void stats_clear(struct stats *stats)
 {
     g_clear_pointer(&stats->deaths, json_decref);
     g_clear_pointer(&stats->digest, digest_free);
-    g_clear_pointer(&stats->rubies, g_ptr_array_unref);
+    g_clear_pointer(&stats->rubies, json_decref);
     g_clear_pointer(&stats->refusals, g_ptr_array_unref);
     g_clear_pointer(&stats->unprobed, g_ptr_array_unref);
     g_clear_pointer(&stats->growths, g_array_unref);
@@ -96,19 +88,19 @@ void stats_note_ruby(struct stats *stats, const char *release, const char *path,
 {
     g_autofree char *text = text_from_bytes(path, strlen(path));
     stats->processes++;
-    for (guint index = 0; index < stats->rubies->len; index++) {
-        struct ruby_seen *ruby = stats->rubies->pdata[index];
-        if (strcmp(ruby->release, release) == 0 && strcmp(ruby->path, text) == 0) {
-            ruby->processes++;
+    for (size_t index = 0; index < json_array_size(stats->rubies); index++) {
+        json_t *ruby = json_array_get(stats->rubies, index);
+        if (strcmp(json_text_at(ruby, "version"), release) == 0 && strcmp(json_text_at(ruby, "path"), text) == 0) {
+            json_object_set_new(ruby, "processes", json_integer(json_number_at(ruby, "processes") + 1));
             return;
         }
     }
-    struct ruby_seen ruby = {g_strdup(release), g_steal_pointer(&text), layout_source, 1};
-    g_ptr_array_add(stats->rubies, g_memdup2(&ruby, sizeof(ruby)));
+    json_array_append_new(stats->rubies, json_pack("{ss ss ss si}", "version", release, "path", text, "layout",
+                                                   layout_source, "processes", 1));
 }
 
 /* Beyond the limit, further processes are counted under the last reason. */
-static void note_reason(GPtrArray *refusals, uint32_t pid, const char *reason)
+void refusals_add(GPtrArray *refusals, uint32_t pid, const char *reason)
 {
     g_autofree char *text = text_from_bytes(reason, strlen(reason));
     struct refusal *refusal = NULL;
@@ -126,16 +118,6 @@ static void note_reason(GPtrArray *refusals, uint32_t pid, const char *reason)
     if (g_hash_table_size(refusal->pids) == MAX_REFUSED_PIDS)
         g_hash_table_remove_all(refusal->pids);
     refusal->processes += g_hash_table_add(refusal->pids, GUINT_TO_POINTER(pid)) ? 1 : 0;
-}
-
-void stats_note_refusal(struct stats *stats, uint32_t pid, const char *reason)
-{
-    note_reason(stats->refusals, pid, reason);
-}
-
-void stats_note_unprobed(struct stats *stats, uint32_t pid, const char *reason)
-{
-    note_reason(stats->unprobed, pid, reason);
 }
 
 void stats_note_death(struct stats *stats, enum death_cause cause, json_t *report)
@@ -171,7 +153,7 @@ double stats_effective_rate(const struct stats *stats, const struct counts *befo
     return ticks ? stats->rate_hz * (double)(stats->counts.samples - before->samples) / (double)ticks : stats->rate_hz;
 }
 
-void stats_close_period(const struct stats *stats, const struct counts *before, struct profile *profile)
+static void add_comments(const struct stats *stats, const struct counts *before, struct profile *profile)
 {
     const struct counts *counts = &stats->counts;
     profile_add_comment(profile, "rate_hz=%u", stats->rate_hz);
@@ -202,16 +184,17 @@ void stats_close_period(const struct stats *stats, const struct counts *before, 
     }
 }
 
-void stats_digest(struct stats *stats, const struct profile *profile)
+void stats_close_period(struct stats *stats, struct profile *profile, bool keep_details)
 {
-    digest_add_labels(stats->digest, profile);
-    digest_add_methods(stats->digest, profile);
-}
-
-void stats_forget_details(struct stats *stats)
-{
-    g_ptr_array_set_size(stats->rubies, 0);
-    g_ptr_array_set_size(stats->refusals, 0);
-    g_ptr_array_set_size(stats->unprobed, 0);
-    g_array_set_size(stats->growths, 0);
+    add_comments(stats, &stats->before_period, profile);
+    stats->before_period = stats->counts;
+    if (keep_details) {
+        digest_add_labels(stats->digest, profile);
+        digest_add_methods(stats->digest, profile);
+    } else {
+        json_array_clear(stats->rubies);
+        g_ptr_array_set_size(stats->refusals, 0);
+        g_ptr_array_set_size(stats->unprobed, 0);
+        g_array_set_size(stats->growths, 0);
+    }
 }

@@ -48,13 +48,6 @@ enum death_cause {
 
 const char *death_cause_name(enum death_cause cause);
 
-struct ruby_seen {
-    char *release;
-    char *path;
-    const char *layout_source;
-    uint32_t processes;
-};
-
 struct refusal {
     char *reason;
     GHashTable *pids; /* the latest, so that none is counted twice */
@@ -105,6 +98,8 @@ struct stats {
     uint32_t rate_hz;
     uint32_t processes;
     struct counts counts;
+    struct counts before_period;
+    uint64_t lost_ticks_entered; /* of LOSS_BUFFER_FULL, those that are in a profile as Lost Samples */
     uint64_t peak_rss_bytes;
     bool kernel_names_hidden;
 
@@ -117,7 +112,7 @@ struct stats {
     double lowest_duty; /* the share of the time for which the allocator was probed */
 
     struct digest *digest; /* of the periods that have closed */
-    GPtrArray *rubies;     /* of struct ruby_seen */
+    json_t *rubies;        /* a list, as in the JSON: version, path, layout, processes */
     GPtrArray *refusals;   /* of struct refusal */
     GPtrArray *unprobed;   /* likewise, for processes whose allocations cannot be sampled */
     json_t *deaths;        /* a list of the first reports; whoever has dealt with them may empty it */
@@ -128,16 +123,13 @@ void stats_init(struct stats *stats, uint32_t rate_hz, double overhead_target);
 void stats_clear(struct stats *stats);
 
 void stats_note_ruby(struct stats *stats, const char *release, const char *path, const char *layout_source);
-void stats_note_refusal(struct stats *stats, uint32_t pid, const char *reason);
-void stats_note_unprobed(struct stats *stats, uint32_t pid, const char *reason);
+void refusals_add(GPtrArray *refusals, uint32_t pid, const char *reason);           /* to `refusals` or `unprobed` */
 void stats_note_death(struct stats *stats, enum death_cause cause, json_t *report); /* takes it */
 void stats_note_growth(struct stats *stats, const struct growth *growth);           /* replaces its image's last */
 
 uint64_t stats_lost_samples(const struct stats *stats); /* those without a whole stack */
 double stats_effective_rate(const struct stats *stats, const struct counts *before);
 
-/* Adds a period's comments to its profile. `before` is the counts at its start. */
-void stats_close_period(const struct stats *stats, const struct counts *before, struct profile *profile);
-void stats_digest(struct stats *stats, const struct profile *profile);
-void stats_forget_details(struct stats *stats); /* all that grows with the number of processes */
+/* Adds a period's comments to its profile. Without `keep_details`, it forgets all that grows with the processes. */
+void stats_close_period(struct stats *stats, struct profile *profile, bool keep_details);
 char *stats_to_json(const struct stats *stats);

@@ -29,17 +29,6 @@ static json_t *governor_to_json(const struct stats *stats)
                      stats->gc_probes_rested, "drawn_waits", (json_int_t)stats->counts.drawn_waits);
 }
 
-static json_t *rubies_to_json(const struct stats *stats)
-{
-    json_t *rubies = json_array();
-    for (guint index = 0; index < stats->rubies->len; index++) {
-        const struct ruby_seen *ruby = stats->rubies->pdata[index];
-        json_array_append_new(rubies, json_pack("{ss ss ss sI}", "version", ruby->release, "path", ruby->path, "layout",
-                                                ruby->layout_source, "processes", (json_int_t)ruby->processes));
-    }
-    return rubies;
-}
-
 static json_t *refusals_to_json(const GPtrArray *reasons)
 {
     json_t *refusals = json_array();
@@ -116,7 +105,7 @@ char *stats_to_json(const struct stats *stats)
     json_object_set_new(root, "governor", governor_to_json(stats));
     json_object_set_new(root, "losses", losses);
     json_object_set_new(root, "cost", cost);
-    json_object_set_new(root, "rubies", rubies_to_json(stats));
+    json_object_set(root, "rubies", stats->rubies);
     json_object_set_new(root, "refused", refusals_to_json(stats->refusals));
     json_object_set_new(root, "allocations", allocations_to_json(stats));
     json_object_set_new(root, "heaps", heaps_to_json(stats));

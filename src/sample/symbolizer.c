@@ -25,19 +25,18 @@ struct symbolizer {
     struct stats *stats;
     struct backtrace_options frames;
     struct names *names;
-    uint32_t generation;
     struct native *native; /* NULL without --native */
     struct backtrace backtrace;
 };
 
-struct symbolizer *symbolizer_new(struct profile_builder *builder, struct stats *stats,
+struct symbolizer *symbolizer_new(struct profile_builder *builder, struct stats *stats, struct names *names,
                                   const struct backtrace_options *frames, struct sandbox *sandbox)
 {
     struct symbolizer *symbolizer = g_new0(struct symbolizer, 1);
     symbolizer->builder = builder;
     symbolizer->stats = stats;
     symbolizer->frames = *frames;
-    symbolizer->names = names_new();
+    symbolizer->names = names;
     symbolizer->native = sandbox ? native_new(sandbox) : NULL;
     stats->kernel_names_hidden = sandbox && native_lacks_kernel_names(symbolizer->native);
     return symbolizer;
@@ -45,7 +44,6 @@ struct symbolizer *symbolizer_new(struct profile_builder *builder, struct stats 
 
 void symbolizer_free(struct symbolizer *symbolizer)
 {
-    names_free(symbolizer->names);
     native_free(symbolizer->native);
     g_free(symbolizer);
 }
@@ -61,28 +59,6 @@ void symbolizer_remove_process(struct symbolizer *symbolizer, const struct track
     names_end_process(symbolizer->names, process->image.pid);
     if (symbolizer->native)
         native_end_process(symbolizer->native, process->image.pid);
-}
-
-struct names *symbolizer_names(const struct symbolizer *symbolizer)
-{
-    return symbolizer->names;
-}
-
-const struct backtrace *symbolizer_backtrace(const struct symbolizer *symbolizer)
-{
-    return &symbolizer->backtrace;
-}
-
-bool symbolizer_turn_over(struct symbolizer *symbolizer)
-{
-    bool turned = names_turn_over(symbolizer->names);
-    symbolizer->generation += turned;
-    return turned;
-}
-
-uint32_t symbolizer_generation(const struct symbolizer *symbolizer)
-{
-    return symbolizer->generation;
 }
 
 static struct row_spec entry_for(const struct symbolizer *symbolizer, const struct tracked_process *process)
@@ -142,6 +118,7 @@ static struct symbolized symbolize_stack(struct symbolizer *symbolizer, struct t
         .thread = thread ? thread->address : 0,
         .shared = thread && thread->shared,
         .thread_name = backtrace_thread_name(&symbolizer->backtrace, thread),
+        .backtrace = &symbolizer->backtrace,
     };
     if (raw->wants_native)
         add_native_frames(symbolizer, process, raw);

@@ -13,6 +13,7 @@ struct symbolized {
     uint64_t thread; /* its address; 0 if it is not Ruby's */
     bool shared;     /* it is an M:N thread */
     char *thread_name;
+    const struct backtrace *backtrace; /* borrowed until the next row is made */
 };
 
 void symbolized_clear(struct symbolized *symbolized);
@@ -22,19 +23,12 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Symbolized, symbolized_clear)
 struct symbolizer;
 
 /* Borrows all. With a sandbox, stacks get native frames. */
-struct symbolizer *symbolizer_new(struct profile_builder *builder, struct stats *stats,
+struct symbolizer *symbolizer_new(struct profile_builder *builder, struct stats *stats, struct names *names,
                                   const struct backtrace_options *frames, struct sandbox *sandbox);
 void symbolizer_free(struct symbolizer *symbolizer);
 
 void symbolizer_add_process(struct symbolizer *symbolizer, const struct tracked_process *process);
 void symbolizer_remove_process(struct symbolizer *symbolizer, const struct tracked_process *process);
-
-struct names *symbolizer_names(const struct symbolizer *symbolizer);
-const struct backtrace *symbolizer_backtrace(const struct symbolizer *symbolizer); /* of the latest row */
-
-/* Starts a new generation of names if they need one, and says so. Every key must then be described afresh. */
-bool symbolizer_turn_over(struct symbolizer *symbolizer);
-uint32_t symbolizer_generation(const struct symbolizer *symbolizer);
 
 /* `process` may be NULL. Clear the result. */
 struct symbolized symbolize_sample(struct symbolizer *symbolizer, struct tracked_process *process,

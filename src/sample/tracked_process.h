@@ -6,9 +6,9 @@
 
 struct tracked_process {
     struct image_id image;
-    struct ruby_process *ruby; /* NULL unless it has Ruby loaded */
-    bool walked;               /* the kernel is taking its stacks */
-    bool forked;               /* these two say how we saw it start, if we did */
+    struct ruby_process *ruby;         /* NULL unless it has Ruby loaded */
+    struct governed_process *governed; /* see record/profiler_set.h; NULL unless the kernel is taking its stacks */
+    bool forked;                       /* these two say how we saw it start, if we did */
     bool just_executed;
     bool sampled;           /* it has had a sample, or was no fork */
     struct image_id parent; /* if it was seen to be forked */

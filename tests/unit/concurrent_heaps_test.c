@@ -44,7 +44,7 @@ static void add_life(struct concurrent_heaps *moment, struct profile_builder *bu
 static uint64_t total_of_lives(const struct life *lives)
 {
     struct profile_builder *builder =
-        builder_new(&(struct builder_options){.allocations = true, .heap = true, .heap_sizes = true});
+        builder_new(&(struct recording_options){.allocations = true, .heap_every = 1, .heap_sizes = true});
     struct concurrent_heaps *moment = concurrent_heaps_new();
     struct stats stats;
     stats_init(&stats, 99, 0);

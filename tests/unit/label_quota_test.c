@@ -21,7 +21,7 @@ TestSuite(label_quota, .fini = close_ledger, .timeout = TEST_TIMEOUT_SECONDS);
 static void open_ledger(bool split_by_process)
 {
     builder =
-        builder_new(&(struct builder_options){.period_ns = 10, .cpu = true, .split_by_process = split_by_process});
+        builder_new(&(struct recording_options){.rate_hz = SECOND_NS / 10, .cpu = true, .endless = split_by_process});
 }
 
 static void sample(uint32_t pid, uint32_t tid)

@@ -13,7 +13,8 @@ static struct profile_builder *builder;
 
 static void open_ledger(bool cpu, bool wall, bool timeline)
 {
-    builder = builder_new(&(struct builder_options){.period_ns = 10, .cpu = cpu, .wall = wall, .timeline = timeline});
+    builder = builder_new(
+        &(struct recording_options){.rate_hz = SECOND_NS / 10, .cpu = cpu, .wall = wall, .timeline = timeline});
 }
 
 static void close_ledger(void)

@@ -12,7 +12,7 @@ static struct profile_builder *builder;
 
 static void open_ledger(void)
 {
-    builder = builder_new(&(struct builder_options){.period_ns = 10, .cpu = true});
+    builder = builder_new(&(struct recording_options){.rate_hz = SECOND_NS / 10, .cpu = true});
 }
 
 static void close_ledger(void)

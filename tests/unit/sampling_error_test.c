@@ -29,7 +29,7 @@ static double variance_of_total(const struct profile *profile, const char *type)
 
 Test(sampling_error, allocations_have_the_variance_of_their_own_weights_and_repeats)
 {
-    struct profile_builder *builder = builder_new(&(struct builder_options){.allocations = true});
+    struct profile_builder *builder = builder_new(&(struct recording_options){.allocations = true});
     struct weights *weights = weights_new();
     row_id row = row_with(builder, "parse", (struct row_spec){.pid = 7});
     weights_add(weights, row, 100, 40);
@@ -114,7 +114,7 @@ Test(sampling_error, windows_count_as_single_samples_only_if_the_work_changes_be
 
 Test(sampling_error, a_rows_error_reaches_its_share_of_what_was_skipped)
 {
-    struct profile_builder *builder = builder_new(&(struct builder_options){.allocations = true});
+    struct profile_builder *builder = builder_new(&(struct recording_options){.allocations = true});
     struct profile *profile = builder_profile(builder);
     profile_add_comment(profile, "profiler=rbprof-bpf 0.1.0");
     row_id row = row_with(builder, "parse", (struct row_spec){.pid = 7});
@@ -131,7 +131,7 @@ Test(sampling_error, a_sleep_is_known_to_a_tick_unless_waits_were_sampled)
 {
     const double tick_ns = 1e7;
     struct profile_builder *builder =
-        builder_new(&(struct builder_options){.period_ns = (uint64_t)tick_ns, .wall = true});
+        builder_new(&(struct recording_options){.rate_hz = (uint32_t)(1e9 / tick_ns), .wall = true});
     struct profile *profile = builder_profile(builder);
     row_id row = row_with(builder, "nap", (struct row_spec){.pid = 7, .state = STATE_SLEEPING});
     builder_add_value(builder, row, VALUE_WALL_TIME, 1000 * (uint64_t)tick_ns);

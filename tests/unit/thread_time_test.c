@@ -31,7 +31,8 @@ static struct simulation {
 static void begin(enum thread_phase phase_before, bool timeline, uint32_t seed)
 {
     thread = (struct simulation){
-        .builder = builder_new(&(struct builder_options){OPTIONS.tick_ns, .wall = true, .timeline = timeline}),
+        .builder = builder_new(
+            &(struct recording_options){(uint32_t)(SECOND_NS / OPTIONS.tick_ns), .wall = true, .timeline = timeline}),
         .random = g_rand_new_with_seed(TEST_SEED + seed),
         .clock.phase_before = (uint8_t)phase_before,
         .clock.phase = (uint8_t)(phase_before == PHASE_COUNT ? PHASE_PREEMPTED : phase_before),

@@ -18,7 +18,7 @@ static struct stack_table *origins;
 
 static void open_all(void)
 {
-    builder = builder_new(&(struct builder_options){.allocations = true});
+    builder = builder_new(&(struct recording_options){.allocations = true});
     weights = weights_new();
     origins = stack_table_new();
 }

@@ -8,7 +8,7 @@
 #include <string.h>
 
 struct process_registry {
-    struct recorder_observer observer;
+    struct process_observer observer;
     struct notices *notices;
     const GPtrArray *include;
     const GPtrArray *exclude;
@@ -217,7 +217,7 @@ struct process_registry *registry_new(struct notices *notices)
 {
     struct process_registry *registry = g_new(struct process_registry, 1);
     *registry = (struct process_registry){
-        .observer = {registry, {registry, admits, changed, false}, began, ended, NULL},
+        .observer = {registry, admits, began, ended, changed, false},
         .notices = notices,
         .processes = g_ptr_array_new_with_free_func(period_process_free),
         .running = g_hash_table_new(NULL, NULL),
@@ -239,7 +239,7 @@ void registry_set_rules(struct process_registry *registry, const struct agent_se
 {
     registry->include = settings->include;
     registry->exclude = settings->exclude;
-    registry->observer.filter.watching = has_rules(registry);
+    registry->observer.watching = has_rules(registry);
 }
 
 void registry_set_capacity(struct process_registry *registry, uint32_t processes)
@@ -252,7 +252,7 @@ uint32_t registry_count(const struct process_registry *registry)
     return g_hash_table_size(registry->running);
 }
 
-struct recorder_observer *registry_observer(struct process_registry *registry)
+struct process_observer *registry_observer(struct process_registry *registry)
 {
     return &registry->observer;
 }

@@ -14,7 +14,7 @@ void registry_set_rules(struct process_registry *registry, const struct agent_se
 void registry_set_capacity(struct process_registry *registry, uint32_t processes);
 uint32_t registry_count(const struct process_registry *registry); /* of those that are being profiled */
 
-struct recorder_observer *registry_observer(struct process_registry *registry);
+struct process_observer *registry_observer(struct process_registry *registry);
 
 /* Looks again at who each process is. */
 void registry_refresh(struct process_registry *registry);

@@ -31,7 +31,7 @@ bool rounds_start(struct rounds *rounds, char *const folders[SIDES], const struc
 {
     struct session *session = &rounds->session;
     rounds->owners = g_hash_table_new(NULL, NULL);
-    rounds->observer = (struct recorder_observer){.context = rounds, .began = began};
+    rounds->observer = (struct process_observer){.context = rounds, .began = began};
     for (size_t side = 0; side < SIDES; side++)
         if (!(rounds->launchers[side] = launcher_new(folders[side], session->options->operands, user, error)))
             return false;

@@ -10,7 +10,7 @@ struct rounds {
     struct session session;
     struct launcher *launchers[SIDES];
     GHashTable *owners; /* the pid of each Ruby → its struct launcher */
-    struct recorder_observer observer;
+    struct process_observer observer;
     uint32_t count;
 };
 

@@ -44,9 +44,10 @@ bool session_prepare(struct session *session, bool spare_stdout, GError **error)
     return session->scope && (session->signals = signals_open(error)) >= 0;
 }
 
-bool session_start(struct session *session, const struct recorder_observer *observer, GError **error)
+bool session_start(struct session *session, const struct process_observer *observer, GError **error)
 {
-    session->recorder = recorder_new(&session->options->recorder, session->catalog, session->scope, observer, error);
+    session->recorder =
+        recorder_new(&session->options->recorder, session->catalog, session->scope, observer, NULL, error);
     return session->recorder != NULL;
 }
 

@@ -22,7 +22,7 @@ struct session {
  */
 bool session_prepare(struct session *session, bool spare_stdout, GError **error);
 
-bool session_start(struct session *session, const struct recorder_observer *observer, GError **error);
+bool session_start(struct session *session, const struct process_observer *observer, GError **error);
 void session_clear(struct session *session); /* also frees the invoker */
 
 uint64_t session_end_ns(const struct session *session); /* by --duration, or NEVER_NS */

@@ -187,10 +187,11 @@ void summary_print(const struct stats *stats, const struct recording_options *op
         print_allocations(counts, options->exact);
     print_heaps(stats, options->heap_sizes);
     uint64_t samples = counts->samples + counts->allocation_samples;
-    for (guint index = 0; index < stats->rubies->len; index++) {
-        const struct ruby_seen *ruby = stats->rubies->pdata[index];
-        print_line(stderr, "Ruby %s (%s): %u process%s", ruby->release, ruby->path, ruby->processes,
-                   plural(ruby->processes, "es"));
+    for (size_t index = 0; index < json_array_size(stats->rubies); index++) {
+        const json_t *ruby = json_array_get(stats->rubies, index);
+        uint64_t count = (uint64_t)json_number_at(ruby, "processes");
+        print_line(stderr, "Ruby %s (%s): %" PRIu64 " process%s", json_text_at(ruby, "version"),
+                   json_text_at(ruby, "path"), count, plural(count, "es"));
     }
     print_line(stderr, "%" PRIu64 " sample%s in %.1fs. Cost: %.2f%% of a core in BPF, %.2f%% in the profiler, %.0f MB",
                samples, plural(samples, "s"), seconds_in(stats->duration_ns),

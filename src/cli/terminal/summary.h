@@ -1,7 +1,7 @@
 /* What `record` tells the user while it runs, and when it is done. */
 #pragma once
 
-#include "profilers/options.h"
+#include "sample/recording_options.h"
 #include "sample/stats.h"
 #include "util/clock.h"
 

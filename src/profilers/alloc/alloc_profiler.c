@@ -6,7 +6,6 @@
 #include "profilers/alloc/weights.h"
 #include "ruby/symbols/object_labels.h"
 #include "sample/overdispersion.h"
-#include "sample/vm_view.h"
 
 #define ORPHAN_HEAP_NS (10 * SECOND_NS)
 #define RETRY_NS (10 * MILLISECOND_NS)
@@ -73,7 +72,7 @@ static uint64_t heap_counted(const struct heap_state *heap)
 static void give_up(struct allocations *allocations, const char *reason)
 {
     g_clear_pointer(&allocations->probes, alloc_probes_free);
-    stats_note_unprobed(allocations->context->stats, allocations->process->image.pid, reason);
+    refusals_add(allocations->context->stats->unprobed, allocations->process->image.pid, reason);
 }
 
 static bool get_heap(const struct allocations *allocations, struct heap_state *heap)
@@ -84,14 +83,14 @@ static bool get_heap(const struct allocations *allocations, struct heap_state *h
 }
 
 /* A new process of a known binary may have no VM to view yet, and then has counted nothing. */
-static void start_heap(const struct tracked_process *process, const struct vm_view *view, struct heap_state *heap)
+static void start_heap(const struct tracked_process *process, const struct walk *vm, struct heap_state *heap)
 {
     *heap = (struct heap_state){0};
-    if (view) {
-        heap->totals.allocated_at = process->just_executed ? 0 : view->walk->heap.objects.allocated;
-        heap->objects = view->walk->heap.objects;
-        heap->first_allocated = view->walk->heap.objects.allocated;
-        heap->seen = view->walk->heap.marked;
+    if (vm) {
+        heap->totals.allocated_at = process->just_executed ? 0 : vm->heap.objects.allocated;
+        heap->objects = vm->heap.objects;
+        heap->first_allocated = vm->heap.objects.allocated;
+        heap->seen = vm->heap.marked;
     }
 }
 
@@ -111,19 +110,18 @@ static void *add_process(void *self, struct profiled_process *profiled)
     const struct profiler_context *context = profiler->context;
     struct tracked_process *process = profiled->tracked;
     if (!layout_knows_heap(&ruby_process_binary(process->ruby)->build.layout)) {
-        stats_note_unprobed(context->stats, process->image.pid,
-                            "its layout does not describe the heap; make it again with `rbprof-bpf layout`");
+        refusals_add(context->stats->unprobed, process->image.pid,
+                     "its layout does not describe the heap; make it again with `rbprof-bpf layout`");
         return NULL;
     }
-    g_auto(VmView) view = {0};
-    bool alive = vm_view_open(&view, context->loader, process);
+    g_autoptr(Walk) vm = profiler_open_vm(context, process);
     struct heap_state heap;
     /* A forked child has been given one by the kernel. */
     bool has_heap = loader_get_heap(context->loader, &process->image, &heap);
     if (!has_heap) {
-        if (!alive && !process->just_executed)
+        if (!vm && !process->just_executed)
             return NULL;
-        start_heap(process, alive ? &view : NULL, &heap);
+        start_heap(process, vm, &heap);
         has_heap = loader_add_heap(context->loader, &process->image, &heap);
     }
     g_autoptr(GError) problem = NULL;
@@ -142,7 +140,7 @@ static void *add_process(void *self, struct profiled_process *profiled)
         .first_collections = heap.seen.all,
         .allocated = heap.objects.allocated,
         .entered_until = heap.totals.allocated_at,
-        .blind_until = alive ? view.walk->heap.objects.allocated - heap_counted(&heap) : 0,
+        .blind_until = vm ? vm->heap.objects.allocated - heap_counted(&heap) : 0,
         .growth = {.image = process->image,
                    .first_slots = from_nothing ? 0 : live_slots(heap.objects),
                    .first_rss_bytes = from_nothing ? 0 : first_rss(process, &heap)},
@@ -184,8 +182,7 @@ static row_id row_of_origin(struct allocations *allocations, const struct object
     const struct ruby_layout *layout = &ruby_process_binary(allocations->process->ruby)->build.layout;
     g_autofree char *builtin =
         record->class_key == KEY_NONE ? object_builtin_class(layout, record->type, record->imemo) : NULL;
-    const char *class =
-        builtin ? builtin : names_text(symbolizer_names(context->symbolizer), record->class_key, RECORD_CLASS);
+    const char *class = builtin ? builtin : names_text(context->names, record->class_key, RECORD_CLASS);
     row = builder_row_with_class(context->builder, row, class, object_type_name(layout, record->type));
     if (stack != ROW_NONE)
         stack_table_add(context->stacks, record->origin, row);
@@ -214,7 +211,7 @@ static void handle_object(struct allocations *allocations, const struct object_r
 static bool charge(struct allocations *allocations, const struct heap_totals *totals)
 {
     uint64_t cost_ns = totals->refill_ns + totals->other_ns - allocations->charged_ns;
-    allocations->profiled->costs->allocation_ns += cost_ns;
+    allocations->profiled->costs.allocation_ns += cost_ns;
     allocations->charged_ns += cost_ns;
     return cost_ns > 0;
 }
@@ -244,9 +241,9 @@ static void note_rss(struct allocations *allocations)
 /* Without probes, nothing else sees the counts before the VM is gone. */
 static void poll_counts(struct allocations *allocations)
 {
-    g_auto(VmView) view = {0};
-    if (vm_view_open(&view, allocations->context->loader, allocations->process))
-        allocations->polled = view.walk->heap.objects;
+    g_autoptr(Walk) vm = profiler_open_vm(allocations->context, allocations->process);
+    if (vm)
+        allocations->polled = vm->heap.objects;
 }
 
 static void plan(struct allocations *allocations, struct limits *limits, uint64_t now_ns)
@@ -298,8 +295,8 @@ static uint64_t set_probes(struct allocations *allocations, uint64_t now_ns)
     if (result == ALLOC_PROBES_SET)
         allocations->duty.pace.probed_pid = allocations->process->image.pid;
     if (result == ALLOC_PROBES_FAILED) {
-        g_auto(VmView) view = {0};
-        if (vm_view_open(&view, allocations->context->loader, allocations->process))
+        g_autoptr(Walk) vm = profiler_open_vm(allocations->context, allocations->process);
+        if (vm)
             give_up(allocations, "the uprobes could not be attached; see `rbprof-bpf doctor`, and `ulimit -n`");
         g_clear_pointer(&allocations->probes, alloc_probes_free);
     }
@@ -382,12 +379,11 @@ static void flush(void *state, uint64_t now_ns)
     weights_add_withheld(allocations->weights, withheld - MIN(withheld, allocations->withheld));
     allocations->withheld = withheld;
 
-    g_auto(VmView) view = {0};
-    bool alive = !heap.finished_ns && vm_view_open(&view, context->loader, allocations->process);
-    struct object_counts objects = alive ? view.walk->heap.objects : heap.objects;
+    g_autoptr(Walk) vm = heap.finished_ns ? NULL : profiler_open_vm(context, allocations->process);
+    struct object_counts objects = vm ? vm->heap.objects : heap.objects;
     if (allocations->polled.allocated > objects.allocated)
         objects = allocations->polled;
-    if (alive)
+    if (vm)
         note_rss(allocations);
     else if (heap.last_rss_bytes)
         allocations->growth.last_rss_bytes = heap.last_rss_bytes;
@@ -397,7 +393,7 @@ static void flush(void *state, uint64_t now_ns)
     else
         enter_sampled(allocations, objects.allocated);
     /* A program that an exec has replaced, as in every child of Kernel#system, has no heap to report. */
-    if (alive || heap.finished_ns)
+    if (vm || heap.finished_ns)
         note_totals(allocations, objects, heap.seen.all - allocations->first_collections);
 }
 
@@ -456,11 +452,6 @@ static uint64_t tick(void *self, uint64_t now_ns)
     return NEVER_NS;
 }
 
-static bool is_wanted(const struct recording_options *options)
-{
-    return options->allocations;
-}
-
 static void *start(const struct profiler_context *context)
 {
     struct alloc_profiler profiler = {context, g_hash_table_new(NULL, NULL), .random = g_rand_new()};
@@ -477,7 +468,6 @@ static void stop(void *self)
 }
 
 const struct profiler ALLOC_PROFILER = {
-    .is_wanted = is_wanted,
     .start = start,
     .tick = tick,
     .close_period = age_stacks,

@@ -5,8 +5,8 @@
 
 extern const struct profiler CPU_PROFILER;
 
-/* Credits a sample, also of a process that has ended, and gives the row that got it. */
-row_id cpu_add_sample(const struct profiler_context *context, const struct sample_record *sample, row_id row);
+/* Credits a sample, also of a process that has ended, and sets its timed row. */
+void cpu_add_sample(const struct profiler_context *context, struct record_event *event);
 
 /* For ticks from before a process was walked, when it was at `stage` or earlier. */
 void cpu_add_unwalked(const struct profiler_context *context, const struct tracked_process *process, uint32_t tid,

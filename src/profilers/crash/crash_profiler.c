@@ -54,8 +54,7 @@ static void add_request(json_t *thread, const struct profiler_context *context, 
         return;
     g_autofree char *trace_id = trace_id_text(trace->trace_id);
     json_object_set_new(thread, "trace_id", json_string(trace_id));
-    const char *endpoint =
-        names_text(symbolizer_names(context->symbolizer), trace->request.endpoint_key, RECORD_ENDPOINT);
+    const char *endpoint = names_text(context->names, trace->request.endpoint_key, RECORD_ENDPOINT);
     if (endpoint)
         json_object_set_new(thread, "endpoint", json_string(endpoint));
 }
@@ -64,13 +63,12 @@ static void add_stack(struct death *death, const struct profiler_context *contex
                       const struct symbolized *stack)
 {
     enum claim claim = claim_of(sample);
-    g_autofree char *id = backtrace_thread_id(names_thread(symbolizer_names(context->symbolizer), sample->thread_key),
-                                              sample->header.tid);
+    g_autofree char *id = backtrace_thread_id(names_thread(context->names, sample->thread_key), sample->header.tid);
     /* Ruby has helper threads of its own, which are of no interest unless they are to blame. */
     if ((!stack->thread && claim == CLAIM_NONE) || has_thread(death->threads, id))
         return;
-    json_t *thread = json_pack("{ss ss so}", "id", id, "name", stack->thread_name, "frames",
-                               stack_to_json(symbolizer_backtrace(context->symbolizer)));
+    json_t *thread =
+        json_pack("{ss ss so}", "id", id, "name", stack->thread_name, "frames", stack_to_json(stack->backtrace));
     add_request(thread, context, &sample->trace);
 
     if (sample->flags & (SAMPLE_AFTER_SEGV | SAMPLE_AFTER_BUS))

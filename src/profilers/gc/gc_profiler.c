@@ -17,10 +17,7 @@ struct gc_profiler {
 
 struct gc_process {
     struct gc_profiler *profiler;
-    const struct limits *limits;
-    const struct profiler_context *context;
-    struct tracked_process *process;
-    struct costs *costs;
+    struct profiled_process *process;
     struct uprobes *uprobes;
     uint64_t next_attempt_ns; /* to attach, after a failure */
     uint64_t failing_since_ns;
@@ -35,7 +32,7 @@ struct gc_process {
 
 static void set_probed(struct gc_process *gc, bool probed)
 {
-    const struct profiler_context *context = gc->context;
+    const struct profiler_context *context = gc->process->context;
     if (!probed && gc->uprobes) {
         loader_detach(context->loader, g_steal_pointer(&gc->uprobes));
         gc->probed_until_ns = monotonic_ns();
@@ -45,8 +42,8 @@ static void set_probed(struct gc_process *gc, bool probed)
         !loader_can_attach(context->loader) || monotonic_ns() < gc->next_attempt_ns)
         return;
 
-    struct ruby_binary *binary = ruby_process_binary(gc->process->ruby);
-    gc->uprobes = loader_attach(context->loader, UPROBE_GC_FLAG, (pid_t)gc->process->image.pid,
+    struct ruby_binary *binary = ruby_process_binary(gc->process->tracked->ruby);
+    gc->uprobes = loader_attach(context->loader, UPROBE_GC_FLAG, (pid_t)gc->process->tracked->image.pid,
                                 elf_file_descriptor(binary->file), binary->gc_sites);
     if (gc->uprobes) {
         gc->probed_from_ns = monotonic_ns();
@@ -65,8 +62,8 @@ static void close_event(struct gc_process *gc)
 {
     if (gc->length_ns == 0)
         return;
-    struct profile_builder *builder = gc->context->builder;
-    const struct ruby_layout *layout = &ruby_process_binary(gc->process->ruby)->build.layout;
+    struct profile_builder *builder = gc->process->context->builder;
+    const struct ruby_layout *layout = &ruby_process_binary(gc->process->tracked->ruby)->build.layout;
     row_id row = builder_row_with_gc_type(builder, gc->row, gc_labels_of(layout, gc->last_step.gc).type);
     builder_add_value(builder, builder_timed_row(builder, row, gc->last_step.end_ns), VALUE_TIMELINE, gc->length_ns);
     gc->length_ns = 0;
@@ -74,7 +71,7 @@ static void close_event(struct gc_process *gc)
 
 static void handle_step(struct gc_process *gc, const struct gc_step_record *step)
 {
-    gc->costs->gc_ns += (uint64_t)step->traps * TRAP_NS;
+    gc->process->costs.gc_ns += (uint64_t)step->traps * TRAP_NS;
     /* While the probes are going in or coming out, those that are there may miss a pause's start or its end. */
     if (step->end_ns - step->pause_ns < gc->probed_from_ns || step->end_ns >= gc->probed_until_ns)
         return;
@@ -86,13 +83,9 @@ static void handle_cpu_sample(struct gc_process *gc, const struct sample_record 
 {
     if (sample->gc.phase == GC_IDLE || (sample->time_ns >= gc->probed_from_ns && sample->time_ns < gc->probed_until_ns))
         return;
-    builder_add_value(gc->context->builder, timed_row, VALUE_TIMELINE, sample->weight * gc->context->tick_ns);
-    gc->context->stats->counts.sampled_pauses++;
-}
-
-static bool is_wanted(const struct recording_options *options)
-{
-    return options->timeline;
+    builder_add_value(gc->process->context->builder, timed_row, VALUE_TIMELINE,
+                      sample->weight * gc->process->context->tick_ns);
+    gc->process->context->stats->counts.sampled_pauses++;
 }
 
 static void *start(const struct profiler_context *context)
@@ -104,8 +97,7 @@ static void *start(const struct profiler_context *context)
 static void *add_process(void *self, struct profiled_process *process)
 {
     struct gc_process *gc = g_new(struct gc_process, 1);
-    *gc =
-        (struct gc_process){self, process->limits, process->context, process->tracked, process->costs, .row = ROW_NONE};
+    *gc = (struct gc_process){self, process, .row = ROW_NONE};
     /* Most children of a fork are gone before probes could be put in. */
     set_probed(gc, !process->tracked->forked);
     return gc;
@@ -121,7 +113,7 @@ static void take_record(void *state, struct record_event *event)
     } else if (event->header->kind == RECORD_GC) {
         close_event(gc);
         gc->row = event->stack->row;
-        gc->costs->gc_ns += event->sample->cost_ns;
+        gc->process->costs.gc_ns += event->sample->cost_ns;
     }
 }
 
@@ -129,8 +121,8 @@ static uint64_t tick_process(void *state, uint64_t now_ns)
 {
     (void)now_ns;
     struct gc_process *gc = state;
-    if (gc->process->sampled)
-        set_probed(gc, gc->limits->gc_probes);
+    if (gc->process->tracked->sampled)
+        set_probed(gc, gc->process->limits->gc_probes);
     return NEVER_NS;
 }
 
@@ -143,7 +135,7 @@ static void flush(void *state, uint64_t now_ns)
 static void carry(void *state, const struct profile *earlier)
 {
     struct gc_process *gc = state;
-    gc->row = builder_copy_row(gc->context->builder, earlier, gc->row);
+    gc->row = builder_copy_row(gc->process->context->builder, earlier, gc->row);
 }
 
 static void remove_process(void *state)
@@ -153,7 +145,6 @@ static void remove_process(void *state)
 }
 
 const struct profiler GC_PROFILER = {
-    .is_wanted = is_wanted,
     .start = start,
     .stop = g_free,
     .add_process = add_process,

@@ -2,7 +2,6 @@
 
 #include "profilers/heap/concurrent_heaps.h"
 #include "sample/overdispersion.h"
-#include "sample/vm_view.h"
 
 enum {
     PROBE_GRACE_US = 5000 /* for a probe on a sweep that is running to finish */
@@ -56,27 +55,25 @@ static GArray *read_with_fresh_sizes(const struct profiler_context *context, con
 static GArray *certain_objects(const struct profiler_context *context, const struct tracked_process *process,
                                struct heap_state *heap)
 {
-    g_auto(VmView) view = {0};
     if (!loader_get_heap(context->loader, &process->image, heap))
         return NULL;
-    bool alive = !heap->finished_ns && vm_view_open(&view, context->loader, process);
-    GArray *objects = alive && context->options->heap_sizes
-                          ? read_with_fresh_sizes(context, &process->image, view.walk, heap)
-                          : loader_read_objects(context->loader, &process->image, heap);
+    g_autoptr(Walk) vm = heap->finished_ns ? NULL : profiler_open_vm(context, process);
+    GArray *objects = vm && context->options->heap_sizes ? read_with_fresh_sizes(context, &process->image, vm, heap)
+                                                         : loader_read_objects(context->loader, &process->image, heap);
     if (!objects || heap->finished_ns)
         return objects;
 
     /* A program that has gone without exiting was replaced by an exec, and its heap with it. */
-    if (!alive)
+    if (!vm)
         return g_array_set_size(objects, 0);
 
     /* The VM was read first, so a set that is behind it has missed a collection, unless the probe is running now. */
-    if (heap_certain_objects(heap, &view.walk->heap.marked) < objects->len) {
+    if (heap_certain_objects(heap, &vm->heap.marked) < objects->len) {
         g_array_unref(objects);
         g_usleep(PROBE_GRACE_US);
         objects = loader_read_objects(context->loader, &process->image, heap);
     }
-    uint32_t certain = heap_certain_objects(heap, &view.walk->heap.marked);
+    uint32_t certain = heap_certain_objects(heap, &vm->heap.marked);
     if (!objects || certain >= objects->len)
         return objects;
     __atomic_fetch_add(&loader_state(context->loader)->lost_objects, objects->len - certain, __ATOMIC_RELAXED);
@@ -172,11 +169,6 @@ static void enter_heap(struct concurrent_heaps *heaps, const struct profiler_con
     concurrent_heaps_add(heaps, context->builder, &entered, room);
 }
 
-static bool is_wanted(const struct recording_options *options)
-{
-    return options->heap_every > 0;
-}
-
 static void *start(const struct profiler_context *context)
 {
     return g_memdup2(&(struct heap_profiler){context, concurrent_heaps_new()}, sizeof(struct heap_profiler));
@@ -218,7 +210,6 @@ static void carry(void *state, const struct profile *earlier)
 }
 
 const struct profiler HEAP_PROFILER = {
-    .is_wanted = is_wanted,
     .start = start,
     .close_period = close_period,
     .stop = stop,

@@ -14,6 +14,7 @@ struct native_thread {
     uint64_t sighted_ns;   /* in the GVL's queue, last, and in which of its waits */
     uint32_t sighted_wait;
     bool seeded_running;
+    bool has_clock;
     bool has_entry; /* in the kernel, as seen since the last flush */
 };
 
@@ -46,7 +47,7 @@ static void free_short_threads(gpointer data)
     g_free(alike);
 }
 
-struct clocked_threads *clocked_new(const struct profiled_process *process, uint64_t since_ns)
+struct clocked_threads *clocked_new(struct profiled_process *process, uint64_t since_ns)
 {
     const struct profiler_context *context = process->context;
     struct clocked_threads *threads = g_new(struct clocked_threads, 1);
@@ -54,7 +55,7 @@ struct clocked_threads *clocked_new(const struct profiled_process *process, uint
         .options = {context->tick_ns, gvl_backfill_ns(context->options), DRAIN_INTERVAL_NS},
         .context = context,
         .process = process->tracked,
-        .costs = process->costs,
+        .costs = &process->costs,
         .since_ns = since_ns,
         .short_threads = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_short_threads),
         .by_tid = g_hash_table_new_full(NULL, NULL, NULL, free_thread),
@@ -131,6 +132,7 @@ static void take_clock(struct clocked_threads *threads, struct native_thread *th
                        uint64_t now_ns)
 {
     thread_time_observe(thread->thread_time, clock, now_ns);
+    thread->has_clock |= clock->born_ns != 0;
     if (clock->switches > thread->switches) {
         threads->costs->hook_ns += clock->hook_ns - MIN(thread->hook_ns, clock->hook_ns);
         threads->costs->switches += clock->switches - thread->switches;
@@ -198,8 +200,8 @@ static void enter_start_delay(struct clocked_threads *threads, struct native_thr
                       delay_ns);
 }
 
-void clocked_handle_sample(struct clocked_threads *threads, const struct sample_record *sample,
-                           const struct symbolized *stack, row_id timed_row)
+static void take_sample(struct clocked_threads *threads, const struct sample_record *sample,
+                        const struct symbolized *stack, row_id timed_row)
 {
     /* A clock from before `since_ns` was counted when the process last changed to polling. */
     if (!sample->clock.born_ns || sample->time_ns < threads->since_ns)
@@ -217,8 +219,8 @@ void clocked_handle_sample(struct clocked_threads *threads, const struct sample_
                    (struct wait_start){.odds = sample->weight, .number = sample->clock.switches});
     } else if (counts) {
         thread->sampled_ns = sample->time_ns;
-        thread->preempted_ns = thread_time_preempted_ns(thread->thread_time);
-        thread_time_ran(thread->thread_time, stack->row, timed_row, sample->weight, sample->time_ns);
+        thread->preempted_ns =
+            thread_time_ran(thread->thread_time, stack->row, timed_row, sample->weight, sample->time_ns);
         if ((sample->flags & SAMPLE_HOLDS_GVL) &&
             !layout_has(ruby_process_binary(threads->process->ruby)->build.layout.gvl_queue))
             sight_all_waiters(threads, thread, sample->weight * threads->context->tick_ns);
@@ -238,7 +240,7 @@ static void sight(struct native_thread *waiter, uint32_t wait, const struct nati
     thread_time_sighted(waiter->thread_time, wait, holder->name, weight_ns);
 }
 
-void clocked_handle_queue(struct clocked_threads *threads, const struct queue_record *queue)
+static void take_queue(struct clocked_threads *threads, const struct queue_record *queue)
 {
     const struct native_thread *holder = g_hash_table_lookup(threads->by_tid, GUINT_TO_POINTER(queue->header.tid));
     for (uint32_t index = 0; holder && holder->name && index < queue->count; index++) {
@@ -248,7 +250,7 @@ void clocked_handle_queue(struct clocked_threads *threads, const struct queue_re
     }
 }
 
-void clocked_handle_thread_end(struct clocked_threads *threads, const struct thread_end_record *record)
+static void take_thread_end(struct clocked_threads *threads, const struct thread_end_record *record)
 {
     if (record->time_ns < threads->since_ns)
         return;
@@ -257,6 +259,16 @@ void clocked_handle_thread_end(struct clocked_threads *threads, const struct thr
     thread_time_end(thread->thread_time, threads_like(threads, thread), record->time_ns);
     forget_ruby_thread(threads, thread);
     g_hash_table_remove(threads->by_tid, GUINT_TO_POINTER(record->header.tid));
+}
+
+void clocked_take_record(struct clocked_threads *threads, const struct record_event *event)
+{
+    if (event->header->kind == RECORD_CPU || event->header->kind == RECORD_WAIT)
+        take_sample(threads, event->sample, event->stack, event->timed_row);
+    else if (event->header->kind == RECORD_GVL_QUEUE)
+        take_queue(threads, (const struct queue_record *)event->header);
+    else if (event->header->kind == RECORD_THREAD_END)
+        take_thread_end(threads, (const struct thread_end_record *)event->header);
 }
 
 /* A thread that is not known has either sent nothing yet, and so has no row, or has ended since the entry was read. */
@@ -299,10 +311,9 @@ void clocked_backfill(struct clocked_threads *threads, const struct thread_entry
 static bool flush_thread(const struct clocked_threads *threads, struct native_thread *thread, pid_t tid,
                          uint64_t now_ns)
 {
-    bool clocked = thread_time_clock(thread->thread_time)->born_ns != 0;
-    bool gone = (clocked ? !thread->has_entry : thread->seeded_running) &&
+    bool gone = (thread->has_clock ? !thread->has_entry : thread->seeded_running) &&
                 !task_exists((pid_t)threads->process->image.pid, tid);
-    if (clocked || !gone)
+    if (thread->has_clock || !gone)
         thread_time_flush(thread->thread_time, now_ns);
     thread->has_entry = false;
     return !gone;

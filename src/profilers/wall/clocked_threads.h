@@ -7,17 +7,13 @@
 struct clocked_threads;
 
 /* Borrows the process, and adds what the hook costs to its costs. Time counts from `since_ns`. */
-struct clocked_threads *clocked_new(const struct profiled_process *process, uint64_t since_ns);
+struct clocked_threads *clocked_new(struct profiled_process *process, uint64_t since_ns);
 void clocked_free(struct clocked_threads *threads);
 
 /* Takes in threads that were there before the hook looked, and may never meet it. Of struct thread_snapshot. */
 void clocked_seed(struct clocked_threads *threads, const GPtrArray *snapshots);
 
-/* `timed_row` is the row that a CPU sample was credited to. */
-void clocked_handle_sample(struct clocked_threads *threads, const struct sample_record *sample,
-                           const struct symbolized *stack, row_id timed_row);
-void clocked_handle_queue(struct clocked_threads *threads, const struct queue_record *queue);
-void clocked_handle_thread_end(struct clocked_threads *threads, const struct thread_end_record *record);
+void clocked_take_record(struct clocked_threads *threads, const struct record_event *event);
 
 /* A thread's entry in the kernel, read before the ring was last drained. */
 void clocked_observe(struct clocked_threads *threads, const struct thread_entry *entry, uint64_t now_ns);

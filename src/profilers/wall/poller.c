@@ -1,9 +1,13 @@
 #include "profilers/wall/poller.h"
 
+#include "proc/tasks.h"
 #include "profilers/wall/thread_draw.h"
 
 #define IDLE_SLOT_NS (40 * MILLISECOND_NS)
-#define WAKE_NS 15000 /* of the profiler for a poll, which it cannot time itself */
+#define WAKE_NS 15000               /* of the profiler for a poll, which it cannot time itself */
+#define COUNTING_SHARE 0.05         /* of the overhead target, for counting the switches of a polled process */
+#define COUNTING_NS 10000.0         /* what that takes for each thread */
+#define STORM_SWITCHES_A_SECOND 1e6 /* assumed until they have been counted */
 
 enum {
     KNOWN_RUN = 4,          /* the search for new threads ends after this many known ones in a row */
@@ -12,6 +16,7 @@ enum {
     FEWEST_CPU_SAMPLES = 4, /* in a shorter run, the last sample lags by too much of the thread's life */
     FIRST_POLL_READS = 128, /* so that even a brief recording has every thread of a small process */
     FEWEST_READS = 4,       /* for a thread's total to be corrected to its known life */
+    SWITCHES_A_BIRTH = 8,   /* assumed, since /proc forgets the switches of a thread that has ended */
 };
 
 struct polled_thread {
@@ -36,8 +41,7 @@ struct polled_thread {
 
 struct poller {
     const struct profiler_context *context;
-    struct tracked_process *process;
-    struct costs *costs;
+    struct profiled_process *process;
     bool shared_only;
     GPtrArray *threads;     /* in the order of their finding */
     GHashTable *by_address; /* borrows those that have not ended */
@@ -52,6 +56,10 @@ struct poller {
     uint64_t cpu_ns;      /* the process's, as last read */
     bool idle;
     uint64_t epoch; /* counts the polls before which the process may have run */
+
+    uint64_t counted_ns; /* when its switches were last counted, or else polling began */
+    uint64_t switches;   /* the count then; UINT64_MAX before the first */
+    double switches_a_second;
 };
 
 static void free_thread(gpointer data)
@@ -62,13 +70,12 @@ static void free_thread(gpointer data)
     g_free(thread);
 }
 
-struct poller *poller_new(const struct profiled_process *process, bool shared_only, uint64_t since_ns)
+struct poller *poller_new(struct profiled_process *process, bool shared_only, uint64_t since_ns)
 {
     struct poller *poller = g_new(struct poller, 1);
     *poller = (struct poller){
         .context = process->context,
-        .process = process->tracked,
-        .costs = process->costs,
+        .process = process,
         .shared_only = shared_only,
         .threads = g_ptr_array_new_with_free_func(free_thread),
         .by_address = g_hash_table_new(NULL, NULL),
@@ -76,6 +83,9 @@ struct poller *poller_new(const struct profiled_process *process, bool shared_on
         .slot_start_ns = since_ns,
         .due_ns = since_ns,
         .cpu_ns = NEVER_NS,
+        .counted_ns = since_ns,
+        .switches = UINT64_MAX,
+        .switches_a_second = STORM_SWITCHES_A_SECOND,
     };
     return poller;
 }
@@ -95,14 +105,22 @@ uint64_t poller_due_ns(const struct poller *poller)
     return poller->due_ns;
 }
 
-uint32_t poller_thread_count(const struct poller *poller)
+/* They are counted only while the governor rests the hook. That takes a file for each thread, so the more there are,
+ * the less often it is done. */
+double poller_switches_a_second(struct poller *poller, uint64_t now_ns)
 {
-    return poller->threads->len;
-}
-
-uint64_t poller_births(const struct poller *poller)
-{
-    return poller->births;
+    const struct limits *limits = poller->process->limits;
+    double gap_ns = poller->threads->len * COUNTING_NS / (limits->target * COUNTING_SHARE);
+    if (limits->hook_rest_ns == 0 ||
+        (double)(now_ns - poller->counted_ns) < MAX(gap_ns, poller->switches == UINT64_MAX ? 0 : (double)SECOND_NS / 2))
+        return poller->switches_a_second;
+    uint64_t switches = tasks_switches((pid_t)poller->process->tracked->image.pid) + poller->births * SWITCHES_A_BIRTH;
+    /* A count that falls has lost threads, and says nothing. */
+    if (switches >= poller->switches)
+        poller->switches_a_second = (double)(switches - poller->switches) / seconds_in(now_ns - poller->counted_ns);
+    poller->switches = switches;
+    poller->counted_ns = now_ns;
+    return poller->switches_a_second;
 }
 
 static struct polled_thread *thread_at(const struct poller *poller, uint64_t address)
@@ -189,7 +207,7 @@ static bool list_threads(struct poller *poller, struct thread_reader *thread_rea
 /* /proc does not say whether a runnable thread is on a CPU, so that is drawn from its recent time on one and queued. */
 static bool waits_for_cpu(const struct poller *poller, struct polled_thread *thread, pid_t tid)
 {
-    struct task_schedule now = task_schedule_of((pid_t)poller->process->image.pid, tid);
+    struct task_schedule now = task_schedule_of((pid_t)poller->process->tracked->image.pid, tid);
     struct task_schedule before = thread->schedule.tid == tid ? thread->schedule : (struct task_schedule){0};
     thread->schedule = now;
     double queued_ns = (double)now.queued_ns - (double)before.queued_ns;
@@ -202,7 +220,7 @@ static row_id row_of(const struct poller *poller, struct polled_thread *thread, 
     struct profile_builder *builder = poller->context->builder;
     g_auto(Symbolized) stack = {.row = thread->cpu_row, .state = STATE_HAD_CPU};
     if (!snapshot->unwalked) {
-        stack = symbolize_snapshot(poller->context->symbolizer, poller->process, snapshot);
+        stack = symbolize_snapshot(poller->context->symbolizer, poller->process->tracked, snapshot);
         g_free(thread->name);
         thread->name = g_steal_pointer(&stack.thread_name);
     }
@@ -217,7 +235,7 @@ static row_id row_of(const struct poller *poller, struct polled_thread *thread, 
 static void credit_unread(const struct poller *poller, uint64_t length_ns, uint64_t end_ns)
 {
     const struct profiler_context *context = poller->context;
-    row_id row = symbolize_placeholder(context->symbolizer, poller->process, 0, PLACEHOLDER_UNKNOWN);
+    row_id row = symbolize_placeholder(context->symbolizer, poller->process->tracked, 0, PLACEHOLDER_UNKNOWN);
     row = builder_row_with_state(context->builder, row, STATE_UNKNOWN, NULL);
     builder_add_value(context->builder, builder_timed_row(context->builder, row, end_ns), VALUE_WALL_TIME, length_ns);
     context->stats->counts.losses[LOSS_POLLED_STACKS]++;
@@ -283,7 +301,7 @@ static bool read_threads(struct poller *poller, struct thread_reader *thread_rea
 static bool has_run(struct poller *poller, bool whole)
 {
     if (poller->idle || whole || poller->threads->len <= MOST_CLOCKED) {
-        uint64_t cpu_ns = process_cpu_ns((pid_t)poller->process->image.pid);
+        uint64_t cpu_ns = process_cpu_ns((pid_t)poller->process->tracked->image.pid);
         poller->idle = cpu_ns == poller->cpu_ns;
         poller->cpu_ns = cpu_ns;
     }
@@ -309,9 +327,9 @@ static void plan_slot(struct poller *poller, uint64_t start_ns, uint64_t length_
     poller->due_ns = start_ns + (uint64_t)(g_random_double() * (double)length_ns);
 }
 
-void poller_poll(struct poller *poller, struct thread_reader *thread_reader, const struct limits *limits,
-                 uint64_t now_ns)
+void poller_poll(struct poller *poller, struct thread_reader *thread_reader, uint64_t now_ns)
 {
+    const struct limits *limits = poller->process->limits;
     uint64_t started_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     poller->polls++;
     poller->context->stats->counts.polls++;
@@ -332,8 +350,8 @@ void poller_poll(struct poller *poller, struct thread_reader *thread_reader, con
     plan_slot(poller, poller->slot_start_ns + poller->slot_ns,
               MAX(limits->poll_interval_ns, poller->idle ? IDLE_SLOT_NS : 0));
     if (has_read) {
-        poller->costs->poll_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns + WAKE_NS;
-        poller->costs->polls++;
+        poller->process->costs.poll_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns + WAKE_NS;
+        poller->process->costs.polls++;
     }
 }
 

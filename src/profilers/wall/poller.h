@@ -11,16 +11,16 @@
 struct poller;
 
 /* Borrows the process, and adds to its costs. Time counts from `since_ns`, and the first poll is due then. */
-struct poller *poller_new(const struct profiled_process *process, bool shared_only, uint64_t since_ns);
+struct poller *poller_new(struct profiled_process *process, bool shared_only, uint64_t since_ns);
 void poller_free(struct poller *poller);
 
 uint64_t poller_due_ns(const struct poller *poller);
-uint32_t poller_thread_count(const struct poller *poller);
-uint64_t poller_births(const struct poller *poller); /* the threads that were seen to start, in all */
+
+/* An estimate of the context switches that the scheduler hook would meet. */
+double poller_switches_a_second(struct poller *poller, uint64_t now_ns);
 
 /* In both, `thread_reader` is NULL if the process cannot be read. */
-void poller_poll(struct poller *poller, struct thread_reader *thread_reader, const struct limits *limits,
-                 uint64_t now_ns);
+void poller_poll(struct poller *poller, struct thread_reader *thread_reader, uint64_t now_ns);
 void poller_flush(struct poller *poller, struct thread_reader *thread_reader, uint64_t now_ns);
 
 /* A stack that is changing is hard to read from outside, so a busy thread's comes from its last CPU sample. */

@@ -254,21 +254,11 @@ void thread_time_observe(struct thread_time *thread, const struct thread_clock *
         share_out_skipped(thread, now_ns);
 }
 
-const struct thread_clock *thread_time_clock(const struct thread_time *thread)
-{
-    return &thread->clock;
-}
-
 uint64_t thread_time_take_start_delay(struct thread_time *thread)
 {
     uint64_t delay_ns = thread->start_delay_ns;
     thread->start_delay_ns = 0;
     return delay_ns;
-}
-
-uint64_t thread_time_preempted_ns(const struct thread_time *thread)
-{
-    return thread->preempted_ns;
 }
 
 static void enter_preempted(struct thread_time *thread, row_id row, uint64_t now_ns)
@@ -279,13 +269,15 @@ static void enter_preempted(struct thread_time *thread, row_id row, uint64_t now
     thread->preempted_ns = 0;
 }
 
-void thread_time_ran(struct thread_time *thread, row_id row, row_id timed_row, uint32_t ticks, uint64_t now_ns)
+uint64_t thread_time_ran(struct thread_time *thread, row_id row, row_id timed_row, uint32_t ticks, uint64_t now_ns)
 {
+    uint64_t preempted_ns = thread->preempted_ns;
     thread->ticks += ticks;
     thread->cpu_row = row;
     enter_preempted(thread, row, now_ns - MIN(now_ns, thread->running_ns));
     builder_add_value(thread->builder, timed_row, VALUE_WALL_TIME, thread->running_ns);
     thread->running_ns = 0;
+    return preempted_ns;
 }
 
 void thread_time_waits(struct thread_time *thread, const struct wait_start *wait)

@@ -41,16 +41,13 @@ void thread_time_free(struct thread_time *thread);
 
 /* Takes in the clock as it stood at `now_ns`. It comes before the sample that it came with. */
 void thread_time_observe(struct thread_time *thread, const struct thread_clock *clock, uint64_t now_ns);
-const struct thread_clock *thread_time_clock(const struct thread_time *thread);
 
 /* How long a new thread waited for a CPU before it first ran, if that was long. It is given once, and is then the
  * caller's to enter, since it belongs to no stack. */
 uint64_t thread_time_take_start_delay(struct thread_time *thread);
 
-/* How long it has been kept off a CPU since its last CPU sample. */
-uint64_t thread_time_preempted_ns(const struct thread_time *thread);
-
-void thread_time_ran(struct thread_time *thread, row_id row, row_id timed_row, uint32_t ticks, uint64_t now_ns);
+/* Takes in a CPU sample, and gives how long the thread has been kept off a CPU since the one before. */
+uint64_t thread_time_ran(struct thread_time *thread, row_id row, row_id timed_row, uint32_t ticks, uint64_t now_ns);
 void thread_time_waits(struct thread_time *thread, const struct wait_start *wait);
 
 /* The thread was in the GVL's queue at a sample of `holder` that stands for `weight_ns`. */

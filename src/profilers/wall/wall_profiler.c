@@ -1,19 +1,14 @@
 #include "profilers/wall/wall_profiler.h"
 
-#include "proc/tasks.h"
 #include "profilers/wall/clocked_threads.h"
 #include "profilers/wall/poller.h"
 
 #define READER_IDLE_NS (10 * SECOND_NS)
 #define BACKFILL_SPAN_NS (2 * SECOND_NS) /* one window of backfills may cost the target of this much time */
 #define HOOK_RETRY_NS SECOND_NS
-#define COUNTING_SHARE 0.05         /* of the overhead target, for counting the switches of a polled process */
-#define COUNTING_NS 10000.0         /* what that takes for each thread */
-#define STORM_SWITCHES_A_SECOND 1e6 /* assumed until they have been counted */
 
 enum {
     SEARCHES_AFTER_SKIPPING = 2, /* a wait that is skipped at one search may be long only by the next */
-    SWITCHES_A_BIRTH = 8,        /* assumed, since /proc forgets the switches of a thread that has ended */
 };
 
 struct wall_profiler {
@@ -29,17 +24,11 @@ struct wall_process {
     struct profiled_process *profiled;
     const struct profiler_context *context;
     struct tracked_process *process;
-    struct costs *costs;
     struct clocked_threads *clocked; /* NULL while all threads are polled */
     struct poller *poller;           /* NULL unless some are */
     bool has_shared_threads;
     uint64_t lost_threads_seen;
     uint64_t hook_due_ns; /* after a failure to attach it */
-
-    uint64_t switches; /* while all are polled: the last count, its time, and the rate since the one before */
-    uint64_t counted_ns;
-    double switches_a_second;
-    uint64_t polled_since_ns;
 
     struct thread_reader *thread_reader;
     uint32_t reader_generation;
@@ -50,14 +39,14 @@ struct wall_process {
 static struct thread_reader *thread_reader_of(struct wall_process *wall, uint64_t now_ns)
 {
     const struct profiler_context *context = wall->context;
-    if (wall->reader_generation != symbolizer_generation(context->symbolizer))
+    if (wall->reader_generation != context->names_generation)
         g_clear_pointer(&wall->thread_reader, thread_reader_free);
     if (!wall->thread_reader)
-        wall->thread_reader = thread_reader_new(wall->process->ruby, symbolizer_names(context->symbolizer),
-                                                context->options->frames.max_frames, NULL);
+        wall->thread_reader =
+            thread_reader_new(wall->process->ruby, context->names, context->options->frames.max_frames, NULL);
     if (wall->thread_reader)
         thread_reader_set_tracers(wall->thread_reader, context->options->tracers);
-    wall->reader_generation = symbolizer_generation(context->symbolizer);
+    wall->reader_generation = context->names_generation;
     wall->reader_used_ns = now_ns;
     return wall->thread_reader;
 }
@@ -74,9 +63,6 @@ static void start_polling(struct wall_process *wall, uint64_t since_ns)
 {
     stop_polling(wall, since_ns);
     wall->poller = poller_new(wall->profiled, wall->clocked != NULL, since_ns);
-    wall->polled_since_ns = since_ns;
-    wall->counted_ns = 0;
-    wall->switches_a_second = STORM_SWITCHES_A_SECOND;
 }
 
 static bool attach_hook(struct wall_process *wall, uint64_t now_ns)
@@ -111,7 +97,7 @@ static void *add_process(void *self, struct profiled_process *profiled)
     struct tracked_process *process = profiled->tracked;
     uint64_t since_ns = profiled->since_ns;
     struct wall_process *wall = g_new(struct wall_process, 1);
-    *wall = (struct wall_process){self, profiled, context, process, .costs = profiled->costs};
+    *wall = (struct wall_process){self, profiled, context, .process = process};
     g_hash_table_insert(wall->profiler->processes, GUINT_TO_POINTER(process->image.pid), wall);
     /* The child of a polled process has no clock until it has been taken in. */
     const struct stats *stats = context->stats;
@@ -135,36 +121,27 @@ static void remove_process(void *state)
     g_free(wall);
 }
 
-static void handle_sample(struct wall_process *wall, const struct sample_record *sample, const struct symbolized *stack,
-                          row_id timed_row)
+static void take_record(void *state, struct record_event *event)
 {
-    if (sample->header.kind == RECORD_WAIT) {
-        wall->costs->wait_ns += sample->cost_ns;
-        wall->costs->waits++;
+    struct wall_process *wall = state;
+    const struct sample_record *sample = event->sample;
+    uint32_t kind = event->header->kind;
+    if (kind == RECORD_WAIT) {
+        wall->profiled->costs.wait_ns += sample->cost_ns;
+        wall->profiled->costs.waits++;
         wall->context->stats->counts.waits++;
         wall->context->stats->counts.drawn_waits += sample->weight > 1;
     }
-    if (sample->flags & SAMPLE_HAS_SHARED_THREADS) {
+    if ((kind == RECORD_CPU || kind == RECORD_WAIT || kind == RECORD_GC) &&
+        (sample->flags & SAMPLE_HAS_SHARED_THREADS)) {
         wall->has_shared_threads = true;
         if (!wall->poller)
             start_polling(wall, sample->time_ns);
     }
-    if (wall->clocked && sample->header.kind != RECORD_GC)
-        clocked_handle_sample(wall->clocked, sample, stack, timed_row);
-    if (wall->poller && sample->header.kind == RECORD_CPU)
-        poller_note_cpu(wall->poller, stack);
-}
-
-static void take_record(void *state, struct record_event *event)
-{
-    struct wall_process *wall = state;
-    const struct record_header *record = event->header;
-    if (record->kind == RECORD_CPU || record->kind == RECORD_WAIT || record->kind == RECORD_GC)
-        handle_sample(wall, event->sample, event->stack, event->timed_row);
-    else if (wall->clocked && record->kind == RECORD_GVL_QUEUE)
-        clocked_handle_queue(wall->clocked, (const struct queue_record *)record);
-    else if (wall->clocked && record->kind == RECORD_THREAD_END)
-        clocked_handle_thread_end(wall->clocked, (const struct thread_end_record *)record);
+    if (wall->clocked)
+        clocked_take_record(wall->clocked, event);
+    if (wall->poller && kind == RECORD_CPU)
+        poller_note_cpu(wall->poller, event->stack);
 }
 
 static void switch_to_polling(struct wall_process *wall, uint64_t now_ns)
@@ -186,22 +163,6 @@ static void switch_to_clocks(struct wall_process *wall, uint64_t now_ns)
     wall->hook_due_ns = 0;
     stop_polling(wall, now_ns);
     start_clocked(wall, now_ns, false);
-}
-
-/* It takes a file for each thread, so the more there are, the less often it is done. */
-static void count_switches(struct wall_process *wall, double target, uint64_t now_ns)
-{
-    double gap_ns = poller_thread_count(wall->poller) * COUNTING_NS / (target * COUNTING_SHARE);
-    if ((double)(now_ns - MAX(wall->counted_ns, wall->polled_since_ns)) <
-        MAX(gap_ns, wall->counted_ns ? (double)SECOND_NS / 2 : 0))
-        return;
-    uint64_t switches =
-        tasks_switches((pid_t)wall->process->image.pid) + poller_births(wall->poller) * SWITCHES_A_BIRTH;
-    /* A count that falls has lost threads, and says nothing. */
-    if (wall->counted_ns && switches >= wall->switches)
-        wall->switches_a_second = (double)(switches - wall->switches) / seconds_in(now_ns - wall->counted_ns);
-    wall->switches = switches;
-    wall->counted_ns = now_ns;
 }
 
 /* A thread with no clock would seem to stay for ever where it was first seen. */
@@ -231,12 +192,10 @@ static uint64_t tick_process(void *state, uint64_t now_ns)
         switch_to_clocks(wall, now_ns);
 
     if (wall->poller && now_ns >= poller_due_ns(wall->poller))
-        poller_poll(wall->poller, thread_reader_of(wall, now_ns), limits, now_ns);
-    if (limits->hook_rest_ns > 0)
-        count_switches(wall, limits->target, now_ns);
+        poller_poll(wall->poller, thread_reader_of(wall, now_ns), now_ns);
     if (wall->thread_reader && !wall->poller && now_ns > wall->reader_used_ns + READER_IDLE_NS)
         g_clear_pointer(&wall->thread_reader, thread_reader_free);
-    wall->profiled->unhooked_switches_a_second = wall->clocked ? 0 : wall->switches_a_second;
+    wall->profiled->unhooked_switches_a_second = wall->clocked ? 0 : poller_switches_a_second(wall->poller, now_ns);
     return wall->poller ? poller_due_ns(wall->poller) : NEVER_NS;
 }
 
@@ -244,7 +203,7 @@ static void backfill_wait(struct wall_process *wall, const struct thread_entry *
 {
     /* Beyond this cost the governor turns to polling at its next window. */
     double target = wall->profiled->limits->target;
-    if (target > 0 && (double)wall->costs->backfill_ns > target * BACKFILL_SPAN_NS)
+    if (target > 0 && (double)wall->profiled->costs.backfill_ns > target * BACKFILL_SPAN_NS)
         return;
     uint64_t last_thread = 0;
     bool needed = wall->clocked && clocked_needs_backfill(wall->clocked, entry, now_ns, &last_thread);
@@ -257,8 +216,8 @@ static void backfill_wait(struct wall_process *wall, const struct thread_entry *
     if (!(snapshot && snapshot->running) && loader_backfill_wait(wall->context->loader, entry))
         clocked_backfill(wall->clocked, entry, snapshot);
     uint64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns;
-    wall->costs->poll_ns += cost_ns;
-    wall->costs->backfill_ns += cost_ns;
+    wall->profiled->costs.poll_ns += cost_ns;
+    wall->profiled->costs.backfill_ns += cost_ns;
 }
 
 static void observe(struct wall_process *wall, const struct thread_entry *entry, uint64_t now_ns)
@@ -329,11 +288,6 @@ static void before_flush(void *self, uint64_t now_ns)
     visit_threads(self, now_ns, observe);
 }
 
-static bool is_wanted(const struct recording_options *options)
-{
-    return options->wall;
-}
-
 static void *start(const struct profiler_context *context)
 {
     return g_memdup2(&(struct wall_profiler){context, .processes = g_hash_table_new(NULL, NULL)},
@@ -347,7 +301,6 @@ static void stop(void *self)
 }
 
 const struct profiler WALL_PROFILER = {
-    .is_wanted = is_wanted,
     .start = start,
     .tick = tick,
     .before_flush = before_flush,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ruby/symbols/backtrace.h"
+#include "util/clock.h"
 
 #define DRAIN_INTERVAL_NS (250 * MILLISECOND_NS) /* the longest that records wait in the ring */
 
@@ -21,7 +22,9 @@ struct recording_options {
     uint64_t gvl_threshold_ns;
     uint32_t tracers; /* enum tracers */
     struct backtrace_options frames;
-    bool endless; /* the stats keep nothing but counts beyond a period, and Rubies that are out of use are forgotten */
+    /* For the agent: the stats keep nothing but counts beyond a period, Rubies that are out of use are forgotten, and
+     * every sample keeps the labels of its process, by which the profile will be split. */
+    bool endless;
 };
 
 /* The age at which a skipped wait for the GVL has its stack taken. Samples come at intervals, so it is well before the
