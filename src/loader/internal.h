@@ -9,10 +9,9 @@ struct loader {
     struct probe_settings settings;
     struct programs *programs;
     struct ring_buffer *ring;
-    struct cpu_clocks *clocks; /* NULL unless it is sampling */
-    struct bpf_link *signal_hooks[2];
-    struct bpf_link *hook;
-    GThreadPool *detacher; /* made when first needed */
+    struct cpu_clocks *clocks;        /* NULL unless it is sampling */
+    struct bpf_link *signal_delivery; /* the second link of on_signal; the skeleton owns all the others */
+    GThreadPool *detacher;            /* made when first needed */
     gint links_in_removal;
     GAsyncQueue *spare_descriptors;
     GPtrArray *builds;

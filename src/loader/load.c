@@ -124,14 +124,9 @@ static bool attach_lifecycle(struct programs *programs, bool allocations)
 
 static bool attach_signals(struct loader *loader)
 {
-    static const char *const TRACEPOINTS[G_N_ELEMENTS(loader->signal_hooks)] = {"signal_generate", "signal_deliver"};
-    for (size_t index = 0; index < G_N_ELEMENTS(TRACEPOINTS); index++) {
-        loader->signal_hooks[index] =
-            bpf_program__attach_raw_tracepoint(loader->programs->progs.on_signal, TRACEPOINTS[index]);
-        if (!loader->signal_hooks[index])
-            return false;
-    }
-    return true;
+    const struct bpf_program *program = loader->programs->progs.on_signal;
+    return (loader->programs->links.on_signal = bpf_program__attach_raw_tracepoint(program, "signal_generate")) &&
+           (loader->signal_delivery = bpf_program__attach_raw_tracepoint(program, "signal_deliver"));
 }
 
 unsigned int loader_descriptors_to_come(const struct loader *loader)
@@ -189,9 +184,7 @@ void loader_free(struct loader *loader)
         return;
     loader_await_detaching(loader);
     g_clear_pointer(&loader->spare_descriptors, g_async_queue_unref);
-    bpf_link__destroy(loader->hook);
-    for (size_t index = 0; index < G_N_ELEMENTS(loader->signal_hooks); index++)
-        bpf_link__destroy(loader->signal_hooks[index]);
+    bpf_link__destroy(loader->signal_delivery);
     cpu_clocks_free(loader->clocks);
     g_ptr_array_unref(loader->builds);
     ring_buffer__free(loader->ring);
@@ -215,10 +208,10 @@ void loader_stop_sampling(struct loader *loader)
 bool loader_set_hooked(struct loader *loader, bool hooked)
 {
     if (!hooked)
-        g_clear_pointer(&loader->hook, bpf_link__destroy);
-    else if (loader->settings.wall && !loader->hook)
-        loader->hook = bpf_program__attach(loader->programs->progs.on_switch);
-    return loader->hook != NULL;
+        g_clear_pointer(&loader->programs->links.on_switch, bpf_link__destroy);
+    else if (loader->settings.wall && !loader->programs->links.on_switch)
+        loader->programs->links.on_switch = bpf_program__attach(loader->programs->progs.on_switch);
+    return loader->programs->links.on_switch != NULL;
 }
 
 int loader_descriptor(const struct loader *loader)

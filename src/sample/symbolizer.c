@@ -13,10 +13,6 @@ struct raw_stack {
     uint32_t key_count;
     const struct wait_facts *wait; /* NULL if it is running */
     const struct gc_facts *gc;     /* NULL unless it is collecting */
-    bool wants_native;
-    const struct native_capture *capture; /* NULL if it could not be taken */
-    uint64_t captured_ns;
-    const char *kernel_stack; /* as in struct native_sample */
     const struct trace_facts *trace;
 };
 
@@ -72,22 +68,6 @@ static struct row_spec entry_for(const struct symbolizer *symbolizer, const stru
     };
 }
 
-static void add_native_frames(struct symbolizer *symbolizer, const struct tracked_process *process,
-                              const struct raw_stack *raw)
-{
-    struct native_sample sample = {
-        .process = process ? process->ruby : NULL,
-        .capture = raw->capture,
-        .time_ns = raw->captured_ns,
-        .kernel_stack = raw->kernel_stack,
-        .has_ruby = raw->key_count > 0,
-        .waiting = raw->wait != NULL,
-    };
-    symbolizer->stats->counts.native_stacks++;
-    symbolizer->stats->counts.losses[LOSS_NATIVE_FRAMES] +=
-        !native_extend(symbolizer->native, &symbolizer->backtrace, &sample);
-}
-
 /* Gives the endpoint as far as it is known. */
 static const char *note_request(struct symbolizer *symbolizer, uint32_t pid, const struct request *request)
 {
@@ -96,8 +76,9 @@ static const char *note_request(struct symbolizer *symbolizer, uint32_t pid, con
                                  : NULL;
 }
 
+/* `native` is NULL unless native frames are wanted. */
 static struct symbolized symbolize_stack(struct symbolizer *symbolizer, struct tracked_process *process,
-                                         const struct raw_stack *raw)
+                                         const struct raw_stack *raw, struct native_sample *native)
 {
     struct row_spec entry = entry_for(symbolizer, process);
     struct backtrace_options frames = symbolizer->frames;
@@ -120,8 +101,13 @@ static struct symbolized symbolize_stack(struct symbolizer *symbolizer, struct t
         .thread_name = backtrace_thread_name(&symbolizer->backtrace, thread),
         .backtrace = &symbolizer->backtrace,
     };
-    if (raw->wants_native)
-        add_native_frames(symbolizer, process, raw);
+    if (native) {
+        native->has_ruby = raw->key_count > 0;
+        native->waiting = raw->wait != NULL;
+        symbolizer->stats->counts.native_stacks++;
+        symbolizer->stats->counts.losses[LOSS_NATIVE_FRAMES] +=
+            !native_extend(symbolizer->native, &symbolizer->backtrace, native);
+    }
     if (entry.gc)
         backtrace_add_leaf(&symbolizer->backtrace, symbolizer->names, PLACEHOLDER_GC);
     note_request(symbolizer, raw->pid, &raw->trace->ended);
@@ -149,20 +135,18 @@ struct symbolized symbolize_sample(struct symbolizer *symbolizer, struct tracked
         top_frame_is_half_pushed(ruby_process_binary(ruby), ruby_process_bias(ruby), &sample->interruption);
     bool unreadable = sample->flags & SAMPLE_UNREADABLE;
     symbolizer->stats->counts.half_pushed += skipped;
-    return symbolize_stack(symbolizer, process,
-                           &(struct raw_stack){
-                               .pid = sample->header.image.pid,
-                               .tid = sample->header.tid,
-                               .thread_key = sample->thread_key,
-                               .keys = unreadable ? UNREADABLE : sample->keys + skipped,
-                               .key_count = unreadable ? 1 : sample->key_count - skipped,
-                               .wait = sample->header.kind == RECORD_WAIT ? &sample->wait : NULL,
-                               .gc = collecting ? &sample->gc : NULL,
-                               .wants_native = sample->flags & SAMPLE_WANTS_NATIVE,
-                               .capture = native_capture_of(sample),
-                               .captured_ns = sample->time_ns,
-                               .trace = &sample->trace,
-                           });
+    struct raw_stack raw = {
+        .pid = sample->header.image.pid,
+        .tid = sample->header.tid,
+        .thread_key = sample->thread_key,
+        .keys = unreadable ? UNREADABLE : sample->keys + skipped,
+        .key_count = unreadable ? 1 : sample->key_count - skipped,
+        .wait = sample->header.kind == RECORD_WAIT ? &sample->wait : NULL,
+        .gc = collecting ? &sample->gc : NULL,
+        .trace = &sample->trace,
+    };
+    struct native_sample native = {.process = ruby, .capture = native_capture_of(sample), .time_ns = sample->time_ns};
+    return symbolize_stack(symbolizer, process, &raw, sample->flags & SAMPLE_WANTS_NATIVE ? &native : NULL);
 }
 
 struct symbolized symbolize_snapshot(struct symbolizer *symbolizer, struct tracked_process *process,
@@ -172,20 +156,18 @@ struct symbolized symbolize_snapshot(struct symbolizer *symbolizer, struct track
     bool native = symbolizer->native && snapshot->tid && !snapshot->running;
     g_autofree char *kernel_stack = native ? sleeper_kernel_stack(pid, snapshot->tid) : NULL;
     g_autofree struct native_capture *capture = native ? sleeper_capture(pid, snapshot) : NULL;
-    return symbolize_stack(symbolizer, process,
-                           &(struct raw_stack){
-                               .pid = process->image.pid,
-                               .tid = (uint32_t)snapshot->tid,
-                               .thread_key = snapshot->thread_key,
-                               .keys = snapshot->keys,
-                               .key_count = snapshot->key_count,
-                               .wait = snapshot->running ? NULL : &snapshot->wait,
-                               .wants_native = native,
-                               .capture = capture,
-                               .captured_ns = monotonic_ns(),
-                               .kernel_stack = kernel_stack,
-                               .trace = &snapshot->trace,
-                           });
+    struct raw_stack raw = {
+        .pid = process->image.pid,
+        .tid = (uint32_t)snapshot->tid,
+        .thread_key = snapshot->thread_key,
+        .keys = snapshot->keys,
+        .key_count = snapshot->key_count,
+        .wait = snapshot->running ? NULL : &snapshot->wait,
+        .trace = &snapshot->trace,
+    };
+    struct native_sample sample = {
+        .process = process->ruby, .capture = capture, .time_ns = monotonic_ns(), .kernel_stack = kernel_stack};
+    return symbolize_stack(symbolizer, process, &raw, native ? &sample : NULL);
 }
 
 row_id symbolize_start_delay(struct symbolizer *symbolizer, struct tracked_process *process,
@@ -198,7 +180,7 @@ row_id symbolize_start_delay(struct symbolizer *symbolizer, struct tracked_proce
         .wait = &(struct wait_facts){.flags = WAIT_PREEMPTED},
         .trace = &(struct trace_facts){.span_id = 0},
     };
-    g_auto(Symbolized) stack = symbolize_stack(symbolizer, process, &frameless);
+    g_auto(Symbolized) stack = symbolize_stack(symbolizer, process, &frameless, NULL);
     return stack.row;
 }
 

@@ -16,7 +16,7 @@ struct symbolized {
     const struct backtrace *backtrace; /* borrowed until the next row is made */
 };
 
-void symbolized_clear(struct symbolized *symbolized);
+void symbolized_clear(struct symbolized *stack);
 typedef struct symbolized Symbolized;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Symbolized, symbolized_clear)
 

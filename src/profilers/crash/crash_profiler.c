@@ -12,6 +12,10 @@ enum {
     TOP_RETAINERS = 10,
 };
 
+/* For each signal that leaves last stacks. */
+static const enum death_cause CAUSES[] = {
+    [SIGNAL_SEGV] = DEATH_SEGV, [SIGNAL_BUS] = DEATH_BUS, [SIGNAL_ABORT] = DEATH_ABORT, [SIGNAL_KILL] = DEATH_KILL};
+
 /* How strongly a thread is suspected. */
 enum claim {
     CLAIM_NONE,
@@ -89,27 +93,13 @@ static void note_exit(struct death *death, const struct process_record *exit)
     death->out_of_memory = exit->oom_victim && signal == SIGNAL_KILL;
 }
 
-static enum death_cause cause_of(int32_t signal)
-{
-    switch (signal) {
-    case SIGNAL_SEGV:
-        return DEATH_SEGV;
-    case SIGNAL_BUS:
-        return DEATH_BUS;
-    case SIGNAL_ABORT:
-        return DEATH_ABORT;
-    default:
-        return DEATH_KILL;
-    }
-}
-
 static void report_death(const struct death *death, const struct profiler_context *context,
                          const struct tracked_process *process)
 {
     if (!death->signal || process->withheld)
         return;
     enum death_cause cause =
-        death->out_of_memory ? DEATH_OUT_OF_MEMORY : cause_of(death->fault ? death->fault : death->signal);
+        death->out_of_memory ? DEATH_OUT_OF_MEMORY : CAUSES[death->fault ? death->fault : death->signal];
     g_autoptr(GDateTime) now = g_date_time_new_now_utc();
     g_autofree char *time = g_date_time_format_iso8601(now);
     json_t *report =
@@ -117,7 +107,7 @@ static void report_death(const struct death *death, const struct profiler_contex
     json_object_update_new(report,
                            json_pack("{ss? ss? ss}", "process", naming_name(&process->naming), "container_id",
                                      process->container_id, "ruby", ruby_process_binary(process->ruby)->release));
-    json_object_set_new(report, "signal", json_string(death_cause_name(cause_of(death->signal))));
+    json_object_set_new(report, "signal", json_string(death_cause_name(CAUSES[death->signal])));
     json_object_set_new(report, "cause", json_string(death_cause_name(cause)));
     json_object_set_new(report, "threads", death->threads ? json_incref(death->threads) : json_array());
     json_object_set_new(report, "threads_left_out", json_integer(death->threads_left_out));

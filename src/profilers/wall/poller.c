@@ -20,10 +20,10 @@ enum {
 };
 
 struct polled_thread {
+    GList link; /* in `threads` */
     struct draw_entry entry;
     uint64_t first_poll;
     uint64_t seen_poll; /* the last in which it was known to be alive */
-    bool ended;
     struct listed_thread listed;
     char *name;
 
@@ -43,8 +43,8 @@ struct poller {
     const struct profiler_context *context;
     struct profiled_process *process;
     bool shared_only;
-    GPtrArray *threads;     /* in the order of their finding */
-    GHashTable *by_address; /* borrows those that have not ended */
+    GQueue threads;         /* in the order of their finding */
+    GHashTable *by_address; /* owns them */
     struct thread_draw *draw;
     uint64_t births;
 
@@ -64,10 +64,8 @@ struct poller {
 
 static void free_thread(gpointer data)
 {
-    struct polled_thread *thread = data;
-    if (thread)
-        g_free(thread->name);
-    g_free(thread);
+    g_free(((struct polled_thread *)data)->name);
+    g_free(data);
 }
 
 struct poller *poller_new(struct profiled_process *process, bool shared_only, uint64_t since_ns)
@@ -77,8 +75,7 @@ struct poller *poller_new(struct profiled_process *process, bool shared_only, ui
         .context = process->context,
         .process = process,
         .shared_only = shared_only,
-        .threads = g_ptr_array_new_with_free_func(free_thread),
-        .by_address = g_hash_table_new(NULL, NULL),
+        .by_address = g_hash_table_new_full(NULL, NULL, NULL, free_thread),
         .draw = thread_draw_new(g_random_double()),
         .slot_start_ns = since_ns,
         .due_ns = since_ns,
@@ -95,7 +92,6 @@ void poller_free(struct poller *poller)
     if (!poller)
         return;
     g_hash_table_unref(poller->by_address);
-    g_ptr_array_unref(poller->threads);
     thread_draw_free(poller->draw);
     g_free(poller);
 }
@@ -110,7 +106,7 @@ uint64_t poller_due_ns(const struct poller *poller)
 double poller_switches_a_second(struct poller *poller, uint64_t now_ns)
 {
     const struct limits *limits = poller->process->limits;
-    double gap_ns = poller->threads->len * COUNTING_NS / (limits->target * COUNTING_SHARE);
+    double gap_ns = poller->threads.length * COUNTING_NS / (limits->target * COUNTING_SHARE);
     if (limits->hook_rest_ns == 0 ||
         (double)(now_ns - poller->counted_ns) < MAX(gap_ns, poller->switches == UINT64_MAX ? 0 : (double)SECOND_NS / 2))
         return poller->switches_a_second;
@@ -137,28 +133,13 @@ static void enter_pending(const struct poller *poller, struct polled_thread *thr
     thread->pending_ns = 0;
 }
 
+/* Frees it. */
 static void end_thread(struct poller *poller, struct polled_thread *thread)
 {
-    if (thread->ended)
-        return;
-    thread->ended = true;
     enter_pending(poller, thread, MIN(poller->slot_start_ns, monotonic_ns()));
     thread_draw_remove(poller->draw, &thread->entry);
+    g_queue_unlink(&poller->threads, &thread->link);
     g_hash_table_remove(poller->by_address, GSIZE_TO_POINTER(thread->listed.address));
-}
-
-static void drop_ended(struct poller *poller)
-{
-    gpointer *threads = poller->threads->pdata;
-    guint kept = 0;
-    for (guint index = 0; index < poller->threads->len; index++) {
-        struct polled_thread *thread = g_steal_pointer(&threads[index]);
-        if (thread->ended)
-            free_thread(thread);
-        else
-            threads[kept++] = thread;
-    }
-    g_ptr_array_set_size(poller->threads, (gint)kept);
 }
 
 static bool note_listed(void *context, struct thread_reader *thread_reader, const struct listed_thread *listed)
@@ -171,6 +152,7 @@ static bool note_listed(void *context, struct thread_reader *thread_reader, cons
             end_thread(poller, thread);
         thread = g_new(struct polled_thread, 1);
         *thread = (struct polled_thread){
+            .link.data = thread,
             .first_poll = poller->polls,
             .listed = *listed,
             .since_ns = poller->slot_start_ns,
@@ -183,7 +165,7 @@ static bool note_listed(void *context, struct thread_reader *thread_reader, cons
         if (listed->shared || !poller->shared_only)
             thread_draw_add(poller->draw, &thread->entry, thread_reader_block_of(thread_reader, listed),
                             is_new ? monotonic_ns() : 0);
-        g_ptr_array_add(poller->threads, thread);
+        g_queue_push_tail_link(&poller->threads, &thread->link);
         g_hash_table_insert(poller->by_address, GSIZE_TO_POINTER(listed->address), thread);
     }
     thread->seen_poll = poller->polls;
@@ -195,8 +177,9 @@ static bool list_threads(struct poller *poller, struct thread_reader *thread_rea
 {
     if (!thread_reader_list(thread_reader, whole ? UINT32_MAX : KNOWN_RUN, note_listed, poller))
         return false;
-    for (guint index = 0; whole && index < poller->threads->len; index++) {
-        struct polled_thread *thread = poller->threads->pdata[index];
+    for (const GList *link = poller->threads.head; whole && link;) {
+        struct polled_thread *thread = link->data;
+        link = link->next;
         if (thread->seen_poll != poller->polls)
             end_thread(poller, thread);
     }
@@ -277,10 +260,10 @@ static bool read_thread(struct poller *poller, struct thread_reader *thread_read
 static bool read_threads(struct poller *poller, struct thread_reader *thread_reader, uint32_t reads, uint64_t now_ns)
 {
     bool has_read = false;
-    bool any_ended = false;
     thread_draw_begin(poller->draw, reads, monotonic_ns());
-    for (guint index = poller->threads->len; index-- > 0;) {
-        struct polled_thread *thread = poller->threads->pdata[index];
+    for (const GList *link = poller->threads.tail; link;) {
+        struct polled_thread *thread = link->data;
+        link = link->prev;
         bool drawn = thread_draw_take(poller->draw, &thread->entry);
         thread->least_chance = MIN(thread->least_chance, thread->entry.chance);
         uint64_t age = poller->polls - thread->first_poll;
@@ -290,17 +273,14 @@ static bool read_threads(struct poller *poller, struct thread_reader *thread_rea
         else if ((age & (age - 1)) == 0 && thread->entry.born_ns && thread->seen_poll != poller->polls &&
                  !thread_reader_has_thread(thread_reader, thread->listed.address))
             end_thread(poller, thread);
-        any_ended |= thread->ended;
     }
-    if (any_ended)
-        drop_ended(poller);
     return has_read;
 }
 
 /* A process that has used no CPU has not changed. */
 static bool has_run(struct poller *poller, bool whole)
 {
-    if (poller->idle || whole || poller->threads->len <= MOST_CLOCKED) {
+    if (poller->idle || whole || poller->threads.length <= MOST_CLOCKED) {
         uint64_t cpu_ns = process_cpu_ns((pid_t)poller->process->tracked->image.pid);
         poller->idle = cpu_ns == poller->cpu_ns;
         poller->cpu_ns = cpu_ns;
@@ -313,8 +293,8 @@ static bool has_run(struct poller *poller, bool whole)
 static uint32_t affordable_reads(const struct poller *poller, const struct limits *limits)
 {
     bool all_known = poller->idle;
-    for (guint index = 0; all_known && index < poller->threads->len; index++) {
-        const struct polled_thread *thread = poller->threads->pdata[index];
+    for (const GList *link = poller->threads.head; all_known && link; link = link->next) {
+        const struct polled_thread *thread = link->data;
         all_known = !thread->entry.group || thread->read_epoch == poller->epoch;
     }
     return all_known ? UINT32_MAX : poller->polls == 1 ? FIRST_POLL_READS : limits->poll_reads;
@@ -334,10 +314,11 @@ void poller_poll(struct poller *poller, struct thread_reader *thread_reader, uin
     poller->polls++;
     poller->context->stats->counts.polls++;
     poller->slot_ns = MAX(poller->slot_ns, now_ns - poller->slot_start_ns); /* a late poll stretches its slot */
-    bool whole = !poller->listed_poll || (poller->polls - poller->listed_poll) * LISTED_A_POLL >= poller->threads->len;
+    bool whole =
+        !poller->listed_poll || (poller->polls - poller->listed_poll) * LISTED_A_POLL >= poller->threads.length;
     bool has_read = has_run(poller, whole);
     if (!thread_reader) {
-        credit_unread(poller, poller->slot_ns * MAX(poller->threads->len, 1), now_ns);
+        credit_unread(poller, poller->slot_ns * MAX(poller->threads.length, 1), now_ns);
     } else if (has_read && !list_threads(poller, thread_reader, whole)) {
         /* The VM is starting or ending, or the list changed as it was read. The slot goes on. */
         poller->polls--;
@@ -370,8 +351,8 @@ void poller_note_cpu(struct poller *poller, const struct symbolized *stack)
  * FEWEST_READS times or more, that difference goes to its last stack. */
 void poller_flush(struct poller *poller, struct thread_reader *thread_reader, uint64_t now_ns)
 {
-    for (guint index = 0; index < poller->threads->len; index++) {
-        struct polled_thread *thread = poller->threads->pdata[index];
+    for (const GList *link = poller->threads.head; link; link = link->next) {
+        struct polled_thread *thread = link->data;
         uint64_t life_ns = now_ns - MIN(thread->since_ns, now_ns);
         uint64_t entered_ns = thread->credited_ns - thread->pending_ns;
         bool read_often = thread->least_chance == 1 ||
@@ -390,8 +371,8 @@ void poller_flush(struct poller *poller, struct thread_reader *thread_reader, ui
 
 void poller_carry(struct poller *poller, const struct profile *earlier)
 {
-    for (guint index = 0; index < poller->threads->len; index++) {
-        struct polled_thread *thread = poller->threads->pdata[index];
+    for (const GList *link = poller->threads.head; link; link = link->next) {
+        struct polled_thread *thread = link->data;
         thread->row = builder_copy_row(poller->context->builder, earlier, thread->row);
         thread->cpu_row = builder_copy_row(poller->context->builder, earlier, thread->cpu_row);
     }
