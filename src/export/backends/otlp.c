@@ -1,19 +1,35 @@
 /* OpenTelemetry's profiles over HTTP, by the schema of opentelemetry-proto 1.10 and 1.11: a request for each process,
- * with a Profile for each sample type. */
+ * with a Profile for each sample type. They share the request's dictionary, whose tables are interners of encoded
+ * messages. An entry is added when a sample first needs it, and index 0 stands for none. */
 #include "export/backends/conventions.h"
-#include "export/backends/otlp_dictionary.h"
 #include "export/backends/protocol.h"
 #include "export/backends/thin.h"
 #include "format/pprof/message.h"
 #include "format/pprof/pprof.h"
 #include "profile/labels.h"
+#include "util/interner.h"
 #include "util/version.h"
 
 #include <string.h>
 
-/* Before compression. A collector often passes a request on by gRPC, whose servers stop at 4 MiB. */
+#define BUILD_ID_KEY "process.executable.build_id.gnu"
+
 enum {
-    MAX_REQUEST_BYTES = 4 * 1000 * 1000
+    /* Before compression. A collector often passes a request on by gRPC, whose servers stop at 4 MiB. */
+    MAX_REQUEST_BYTES = 4 * 1000 * 1000,
+    TRACE_ID_BYTES = 16,
+};
+
+/* The dictionary's tables, by their field numbers. */
+enum table {
+    MAPPINGS = 1,
+    LOCATIONS = 2,
+    FUNCTIONS = 3,
+    LINKS = 4,
+    STRINGS = 5,
+    ATTRIBUTES = 6,
+    STACKS = 7,
+    TABLES
 };
 
 enum field {
@@ -45,6 +61,24 @@ enum field {
     SAMPLE_LINK = 3,
     SAMPLE_VALUES = 4,
     SAMPLE_TIMESTAMPS = 5,
+    STACK_LOCATIONS = 1,
+    MAPPING_START = 1,
+    MAPPING_LIMIT = 2,
+    MAPPING_OFFSET = 3,
+    MAPPING_FILE = 4,
+    MAPPING_ATTRIBUTES = 5,
+    LOCATION_MAPPING = 1,
+    LOCATION_ADDRESS = 2,
+    LOCATION_LINES = 3,
+    LINE_FUNCTION = 1,
+    LINE_NUMBER = 2,
+    FUNCTION_NAME = 1,
+    FUNCTION_FILE = 3,
+    FUNCTION_FIRST_LINE = 4,
+    LINK_TRACE_ID = 1,
+    LINK_SPAN_ID = 2,
+    ATTRIBUTE_KEY = 1,
+    ATTRIBUTE_VALUE = 2,
 };
 
 struct renaming {
@@ -67,11 +101,119 @@ static const struct conventional_type GC_PAUSES = {TYPE_TIMELINE, "gc_pause", "n
 struct encoder {
     const struct payload *payload;
     const struct profile *profile;
-    struct dictionary *dictionary;
-    GByteArray *value; /* these three are empty between samples */
+    struct interner *tables[TABLES];
+    uint32_t *locations; /* the index in LOCATIONS of each of the profile's, or 0 until it is needed */
+    GByteArray *entry;   /* these four are scratch messages, empty between samples */
+    GByteArray *value;
     GByteArray *packed;
     GByteArray *sample;
 };
+
+/* Moves `entry` into the table, and gives its index. */
+static uint32_t intern(struct encoder *encoder, enum table table)
+{
+    GByteArray *entry = encoder->entry;
+    uint32_t index = entry->len ? interner_add(encoder->tables[table], entry->data, entry->len) : 0;
+    g_byte_array_set_size(entry, 0);
+    return index;
+}
+
+static uint32_t intern_ids(struct encoder *encoder, const uint8_t trace_id[TRACE_ID_BYTES], int64_t span_id)
+{
+    uint64_t big_endian = GUINT64_TO_BE((uint64_t)span_id);
+    message_add_bytes(encoder->entry, LINK_TRACE_ID, trace_id, TRACE_ID_BYTES);
+    message_add_bytes(encoder->entry, LINK_SPAN_ID, &big_endian, sizeof(big_endian));
+    return intern(encoder, LINKS);
+}
+
+static uint32_t intern_string(struct encoder *encoder, const char *text)
+{
+    return interner_add(encoder->tables[STRINGS], text, strlen(text));
+}
+
+/* Moves the AnyValue in `value` into the table under this key, and appends its index to the packed list. */
+static void add_attribute(struct encoder *encoder, GByteArray *list, const char *key)
+{
+    message_add_number(encoder->entry, ATTRIBUTE_KEY, intern_string(encoder, key));
+    message_move(encoder->entry, ATTRIBUTE_VALUE, encoder->value);
+    message_add_varint(list, intern(encoder, ATTRIBUTES));
+}
+
+static uint32_t intern_function(struct encoder *encoder, const struct function *function)
+{
+    const char *name = profile_string(encoder->profile, function->name);
+    const char *file = profile_string(encoder->profile, function->file);
+    message_add_number(encoder->entry, FUNCTION_NAME, intern_string(encoder, name));
+    message_add_number(encoder->entry, FUNCTION_FILE, intern_string(encoder, file));
+    message_add_number(encoder->entry, FUNCTION_FIRST_LINE, function->first_line);
+    return intern(encoder, FUNCTIONS);
+}
+
+static uint32_t intern_mapping(struct encoder *encoder, const struct segment *segment)
+{
+    const char *build_id = profile_string(encoder->profile, segment->build_id);
+    g_autoptr(GByteArray) attributes = g_byte_array_new();
+    if (build_id[0]) {
+        message_add_text(encoder->value, ANY_TEXT, build_id);
+        add_attribute(encoder, attributes, BUILD_ID_KEY);
+    }
+    message_add_number(encoder->entry, MAPPING_START, (int64_t)segment->start);
+    message_add_number(encoder->entry, MAPPING_LIMIT, (int64_t)segment->limit);
+    message_add_number(encoder->entry, MAPPING_OFFSET, (int64_t)segment->offset);
+    message_add_number(encoder->entry, MAPPING_FILE,
+                       intern_string(encoder, profile_string(encoder->profile, segment->file)));
+    message_move(encoder->entry, MAPPING_ATTRIBUTES, attributes);
+    return intern(encoder, MAPPINGS);
+}
+
+static uint32_t intern_location(struct encoder *encoder, uint32_t number)
+{
+    g_autoptr(GByteArray) line = g_byte_array_new();
+    message_add_number(line, LINE_FUNCTION, intern_function(encoder, profile_function_at(encoder->profile, number)));
+    const struct location *location = profile_location(encoder->profile, number);
+    message_add_number(line, LINE_NUMBER, location->line);
+    if (location->segment) {
+        uint32_t mapping = intern_mapping(encoder, profile_segment(encoder->profile, location->segment - 1));
+        message_add_number(encoder->entry, LOCATION_MAPPING, mapping);
+        message_add_number(encoder->entry, LOCATION_ADDRESS, (int64_t)location->address);
+    }
+    message_move(encoder->entry, LOCATION_LINES, line);
+    return intern(encoder, LOCATIONS);
+}
+
+static uint32_t intern_stack(struct encoder *encoder, const struct sample *sample)
+{
+    if (sample->location_count == 0)
+        return 0;
+    for (size_t depth = 0; depth < sample->location_count; depth++) {
+        uint32_t *index = &encoder->locations[sample->locations[depth]];
+        if (!*index)
+            *index = intern_location(encoder, sample->locations[depth]);
+        message_add_varint(encoder->packed, *index);
+    }
+    message_move(encoder->entry, STACK_LOCATIONS, encoder->packed);
+    return intern(encoder, STACKS);
+}
+
+static bool read_trace_id(const char *text, uint8_t id[TRACE_ID_BYTES])
+{
+    size_t digits = strspn(text, "0123456789abcdefABCDEF");
+    if (digits != (size_t)2 * TRACE_ID_BYTES || text[digits] || strspn(text, "0") == digits)
+        return false;
+    for (size_t index = 0; index < TRACE_ID_BYTES; index++)
+        id[index] = (uint8_t)(g_ascii_xdigit_value(text[2 * index]) << 4 | g_ascii_xdigit_value(text[2 * index + 1]));
+    return true;
+}
+
+static uint32_t intern_link(struct encoder *encoder, const struct sample *sample)
+{
+    const struct label *span = profile_find_label(encoder->profile, sample, LABEL_SPAN_ID);
+    const struct label *trace = span ? profile_find_label(encoder->profile, sample, LABEL_TRACE_ID) : NULL;
+    uint8_t trace_id[TRACE_ID_BYTES];
+    return trace && span->number && read_trace_id(profile_string(encoder->profile, trace->text), trace_id)
+               ? intern_ids(encoder, trace_id, span->number)
+               : 0;
+}
 
 static void add_value(GByteArray *value, const char *text, bool numeric)
 {
@@ -82,7 +224,7 @@ static void add_value(GByteArray *value, const char *text, bool numeric)
         message_add_text(value, ANY_TEXT, text);
 }
 
-/* A tag of the user's keeps its name, unless that is taken. */
+/* A user's tag keeps its name, and is left out if one of the agent's attributes has that name. */
 static void write_resource(GByteArray *resource, const struct payload *payload)
 {
     g_autoptr(json_t) others = json_object();
@@ -104,12 +246,6 @@ static void write_resource(GByteArray *resource, const struct payload *payload)
     }
 }
 
-static void add_attribute(struct encoder *encoder, const char *key)
-{
-    message_add_varint(encoder->packed, dictionary_attribute(encoder->dictionary, key, encoder->value));
-    g_byte_array_set_size(encoder->value, 0);
-}
-
 static void add_label(struct encoder *encoder, const struct label *label)
 {
     const char *ours = profile_string(encoder->profile, label->key);
@@ -128,18 +264,18 @@ static void add_label(struct encoder *encoder, const struct label *label)
         message_add_present_number(encoder->value, ANY_NUMBER, label->number);
     }
     g_autofree char *made = known ? NULL : g_strdelimit(g_strconcat("ruby.", ours, NULL), " ", '_');
-    add_attribute(encoder, known ? known->key : made);
+    add_attribute(encoder, encoder->packed, known ? known->key : made);
 }
 
 /* Timed samples are not gathered into one with many values, which Pyroscope would refuse. */
 static void write_sample(struct encoder *encoder, const struct sample *sample, int64_t value)
 {
-    message_add_number(encoder->sample, SAMPLE_STACK, dictionary_stack(encoder->dictionary, sample));
+    message_add_number(encoder->sample, SAMPLE_STACK, intern_stack(encoder, sample));
     for (size_t index = 0; index < sample->label_count; index++)
         add_label(encoder, &sample->labels[index]);
     if (encoder->packed->len > 0)
         message_move(encoder->sample, SAMPLE_ATTRIBUTES, encoder->packed);
-    message_add_number(encoder->sample, SAMPLE_LINK, dictionary_link(encoder->dictionary, sample));
+    message_add_number(encoder->sample, SAMPLE_LINK, intern_link(encoder, sample));
     message_add_varint(encoder->packed, (uint64_t)value);
     message_move(encoder->sample, SAMPLE_VALUES, encoder->packed);
 
@@ -154,12 +290,12 @@ static void write_sample(struct encoder *encoder, const struct sample *sample, i
 
 static void add_type(struct encoder *encoder, GByteArray *message, enum field field, const char *name, const char *unit)
 {
-    message_add_number(encoder->value, TYPE_NAME, dictionary_string(encoder->dictionary, name));
-    message_add_number(encoder->value, TYPE_UNIT, dictionary_string(encoder->dictionary, unit));
+    message_add_number(encoder->value, TYPE_NAME, intern_string(encoder, name));
+    message_add_number(encoder->value, TYPE_UNIT, intern_string(encoder, unit));
     message_move(message, field, encoder->value);
 }
 
-/* They say what was lost and what was thinned. */
+/* The comments count the samples that were lost or thinned. */
 static void add_comments(struct encoder *encoder, GByteArray *message)
 {
     if (profile_comment_count(encoder->profile) == 0)
@@ -170,7 +306,7 @@ static void add_comments(struct encoder *encoder, GByteArray *message)
         message_move(array, ARRAY_VALUES, encoder->value);
     }
     message_move(encoder->value, ANY_ARRAY, array);
-    add_attribute(encoder, "pprof.profile.comment");
+    add_attribute(encoder, encoder->packed, "pprof.profile.comment");
     message_move(message, PROFILE_ATTRIBUTES, encoder->packed);
 }
 
@@ -212,24 +348,50 @@ static void write_scope(struct encoder *encoder, GByteArray *scope)
     add_profile(encoder, scope, &FAMILIES[FAMILY_WALL], &GC_PAUSES);
 }
 
-static GBytes *encode_request(const struct profile *profile, const void *context)
+/* The first entry of each table is empty, but for a link: some decoders insist on the lengths of its ids. */
+static void start_dictionary(struct encoder *encoder)
 {
-    g_autoptr(Dictionary) dictionary = dictionary_new(profile);
+    for (size_t table = MAPPINGS; table < TABLES; table++) {
+        encoder->tables[table] = interner_new();
+        if (table != LINKS)
+            interner_add(encoder->tables[table], "", 0);
+    }
+    intern_ids(encoder, (const uint8_t[TRACE_ID_BYTES]){0}, 0);
+}
+
+/* Writes the tables, and frees them. */
+static void finish_dictionary(struct encoder *encoder, GByteArray *dictionary)
+{
+    for (uint32_t table = MAPPINGS; table < TABLES; table++) {
+        for (uint32_t index = 0; index < interner_count(encoder->tables[table]); index++) {
+            size_t length;
+            const void *entry = interner_get(encoder->tables[table], index, &length);
+            message_add_bytes(dictionary, table, entry, length);
+        }
+        interner_free(encoder->tables[table]);
+    }
+}
+
+static GBytes *encode_request(const struct profile *profile, const void *payload)
+{
+    g_autofree uint32_t *locations = g_new0(uint32_t, profile_location_count(profile));
+    g_autoptr(GByteArray) entry = g_byte_array_new();
     g_autoptr(GByteArray) value = g_byte_array_new();
     g_autoptr(GByteArray) packed = g_byte_array_new();
     g_autoptr(GByteArray) sample = g_byte_array_new();
-    struct encoder encoder = {context, profile, dictionary, value, packed, sample};
+    struct encoder encoder = {payload, profile, {NULL}, locations, entry, value, packed, sample};
+    start_dictionary(&encoder);
 
     g_autoptr(GByteArray) part = g_byte_array_new();
     g_autoptr(GByteArray) resource = g_byte_array_new();
-    write_resource(part, encoder.payload);
+    write_resource(part, payload);
     message_move(resource, OWNER, part);
     write_scope(&encoder, part);
     message_move(resource, OWNED, part);
 
     GByteArray *request = g_byte_array_new();
     message_move(request, REQUEST_RESOURCES, resource);
-    dictionary_write(dictionary, part);
+    finish_dictionary(&encoder, part);
     message_move(request, REQUEST_DICTIONARY, part);
     return g_byte_array_free_to_bytes(request);
 }
