@@ -21,13 +21,13 @@ enum {
     MAX_UPLOAD_BYTES = 10 * 1000 * 1000
 };
 
-/* Its client puts these in a frame's file, and leaves the name empty. */
+/* Datadog's client puts these in a frame's file, and leaves the name empty. */
 static const char *const NAMELESS_FRAMES[] = {FRAME_GARBAGE_COLLECTION, FRAME_NATIVE, FRAME_SKIPPED, NULL};
 
 /* The tags say which process it is, and a title may be a command line, which must not leave the host. */
 static const char *const UNSENT_LABELS[] = {LABEL_PID, LABEL_PROCESS_NAME, LABEL_CONTAINER_ID, LABEL_TRACE_ID, NULL};
 
-/* What its client puts on a thread that does not exist. Each list of keys and values ends with NULL. */
+/* The labels of that client's virtual threads. Each list of keys and values ends with NULL. */
 static const char *const GC_LABELS[] = {LABEL_THREAD_ID, "GC", LABEL_THREAD_NAME, FRAME_GARBAGE_COLLECTION, NULL};
 static const char *const SKIPPED_LABELS[] = {
     LABEL_THREAD_ID, "SS", LABEL_THREAD_NAME, FRAME_SKIPPED, LABEL_CLASS, SKIPPED_CLASS, NULL,
@@ -35,8 +35,9 @@ static const char *const SKIPPED_LABELS[] = {
 static const char *const NO_LABELS[] = {NULL};
 
 struct form {
-    char *boundary;
-    GString *head; /* all that comes before the profile */
+    const struct payload *payload;
+    const struct profile *profile;
+    const char *boundary;
 };
 
 static const char *const *virtual_labels(const struct profile *profile, const struct sample *sample)
@@ -90,9 +91,9 @@ static uint32_t *copy_header_and_types(struct profile *to, const struct profile 
     return sources;
 }
 
-/* Adds to `from` all that the conversion refers to, since a copier takes it as it then is. Gives the location that
- * stands for each of its own. */
-static uint32_t *prepare(struct profile *from)
+/* Maps each location to itself, or to a new one for NAMELESS_FRAMES. It must come before the copier is made, which
+ * sizes its tables by `from`. */
+static uint32_t *map_locations(struct profile *from)
 {
     uint32_t count = profile_location_count(from);
     uint32_t *locations = g_new(uint32_t, count);
@@ -107,7 +108,7 @@ static uint32_t *prepare(struct profile *from)
 
 static struct profile *convert(struct profile *from)
 {
-    g_autofree uint32_t *locations = prepare(from);
+    g_autofree uint32_t *locations = map_locations(from);
     g_autoptr(GArray) stack = g_array_new(FALSE, FALSE, sizeof(uint32_t));
     g_autoptr(GArray) labels = g_array_new(FALSE, FALSE, sizeof(struct label));
     struct profile *to = profile_new();
@@ -200,22 +201,16 @@ static GBytes *bytes_of(json_t *taken)
     return g_bytes_new_with_free_func(text, strlen(text), free, text);
 }
 
-static GString *head_of(const struct payload *payload, const struct profile *profile, const char *boundary)
-{
-    g_autoptr(GBytes) event = bytes_of(event_of(payload));
-    g_autoptr(GBytes) metrics = bytes_of(metrics_of(payload, profile));
-    g_autoptr(GBytes) provenance = bytes_of(json_pack("{sO}", "v1", payload->libraries));
-    GString *head = g_string_new(NULL);
-    add_part(head, boundary, "name=\"event\"; filename=\"event.json\"\r\nContent-Type: application/json", event);
-    add_attachment(head, boundary, METRICS_FILE, metrics);
-    add_attachment(head, boundary, PROVENANCE_FILE, provenance);
-    return head;
-}
-
-static GBytes *fill_form(GBytes *pprof, const void *context)
+static GBytes *pack_form(GBytes *pprof, const void *context)
 {
     const struct form *form = context;
-    GString *body = g_string_new_len(form->head->str, (gssize)form->head->len);
+    g_autoptr(GBytes) event = bytes_of(event_of(form->payload));
+    g_autoptr(GBytes) metrics = bytes_of(metrics_of(form->payload, form->profile));
+    g_autoptr(GBytes) provenance = bytes_of(json_pack("{sO}", "v1", form->payload->libraries));
+    GString *body = g_string_new(NULL);
+    add_part(body, form->boundary, "name=\"event\"; filename=\"event.json\"\r\nContent-Type: application/json", event);
+    add_attachment(body, form->boundary, METRICS_FILE, metrics);
+    add_attachment(body, form->boundary, PROVENANCE_FILE, provenance);
     add_attachment(body, form->boundary, PROFILE_FILE, pprof);
     g_string_append_printf(body, "--%s--\r\n", form->boundary);
     return g_string_free_to_bytes(body);
@@ -230,9 +225,8 @@ static bool encode(struct upload *upload, const struct payload *payload, GError 
 
     /* Random, so that no name from a target can hold it. */
     g_autofree char *boundary = g_uuid_string_random();
-    g_autoptr(GString) head = head_of(payload, profile, boundary);
-    struct form form = {boundary, head};
-    struct fitting fitting = {.max_packed_bytes = upload->limit, .pack = fill_form, .context = &form};
+    struct form form = {payload, profile, boundary};
+    struct fitting fitting = {.max_packed_bytes = upload->limit, .pack = pack_form, .context = &form};
     g_ptr_array_add(upload->bodies, thin_to_fit(profile, &fitting));
 
     const char *container = payload_tag(payload, TAG_CONTAINER_ID);

@@ -44,6 +44,9 @@ bool upload_encode(struct upload *upload, uint32_t first, GError **error)
     upload->count = 1;
     g_ptr_array_set_size(upload->headers, 0);
     g_ptr_array_set_size(upload->bodies, 0);
+    g_autofree char *bearer =
+        upload->destination->token ? g_strconcat("Bearer ", upload->destination->token, NULL) : NULL;
+    upload_add_header(upload, "Authorization", bearer);
     upload_add_header(upload, "X-Scope-OrgID", upload->destination->tenant);
     return PROTOCOLS[upload->destination->kind]->encode(upload, upload->batch->pdata[first], error);
 }

@@ -14,7 +14,7 @@
 #define DEFAULT_TIMEOUT_NS (30 * SECOND_NS)
 
 enum {
-    MOST_BODY_BYTES = 64 << 10, /* past this, the connection is not worth reading on for */
+    MOST_BODY_BYTES = 64 << 10, /* a longer response is cut off, with its connection */
     POLL_MS = 1000,
 };
 
@@ -125,17 +125,6 @@ static bool make_handles(struct http *http)
     return true;
 }
 
-static struct curl_slist *list_headers(const struct http *http, const GPtrArray *lines)
-{
-    struct curl_slist *headers = http->curl.slist_append(NULL, "Expect:");
-    for (guint i = 0; i < lines->len; i++)
-        headers = http->curl.slist_append(headers, lines->pdata[i]);
-    if (!http->destination->token)
-        return headers;
-    g_autofree char *authorization = g_strconcat("Authorization: Bearer ", http->destination->token, NULL);
-    return http->curl.slist_append(headers, authorization);
-}
-
 static CURLcode run_transfer(const struct http *http)
 {
     for (;;) {
@@ -193,7 +182,9 @@ struct outcome http_post(struct http *http, const GPtrArray *headers, GBytes *bo
         return (struct outcome){
             .kind = OUTCOME_FAILED, .cause = CURLE_FAILED_INIT, .reason = "libcurl could not start a transfer"};
     }
-    struct curl_slist *list = list_headers(http, headers);
+    struct curl_slist *list = curl->slist_append(NULL, "Expect:");
+    for (guint i = 0; i < headers->len; i++)
+        list = curl->slist_append(list, headers->pdata[i]);
     curl->easy_setopt(http->easy, CURLOPT_HTTPHEADER, list);
     curl->easy_setopt(http->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)g_bytes_get_size(body));
     curl->easy_setopt(http->easy, CURLOPT_POSTFIELDS, g_bytes_get_data(body, NULL));
@@ -204,7 +195,7 @@ struct outcome http_post(struct http *http, const GPtrArray *headers, GBytes *bo
     struct outcome outcome = read_response(http, code, g_bytes_get_size(body));
     curl->multi_remove_handle(http->multi, http->easy);
     curl->slist_free_all(list);
-    /* That also forgets the addresses and the CA file, either of which may be mended before the next attempt. */
+    /* New handles resolve the host and read the CA file again, either of which may have been fixed by then. */
     if (code != CURLE_OK)
         http_disconnect(http);
     return outcome;

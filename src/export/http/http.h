@@ -10,6 +10,6 @@ struct http;
 struct http *http_new(const struct destination *destination, const char *path, GError **error);
 void http_free(struct http *http);
 
-struct outcome http_post(struct http *http, const GPtrArray *headers, GBytes *body); /* it adds the credentials */
+struct outcome http_post(struct http *http, const GPtrArray *headers, GBytes *body); /* adds basic authentication */
 void http_disconnect(struct http *http);
 void http_cancel(struct http *http); /* from any thread: this post and all later ones fail at once */
