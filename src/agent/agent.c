@@ -23,12 +23,12 @@
 
 enum {
     JITTERS_IN_PERIOD = 4,       /* an upload is delayed by up to period / 4 */
-    MAPPED_FROM_BYTES = 2 << 20, /* above a compressor's state, which each profile takes and frees */
+    MAPPED_FROM_BYTES = 2 << 20, /* M_MMAP_THRESHOLD: above a compressor's state, which each profile reuses */
 };
 
 struct agent {
     struct agent_settings *settings;
-    struct notices *notices;
+    struct notices notices;
     struct deaths *deaths;
     struct sampler *sampler;
     struct writer *writer;
@@ -79,7 +79,7 @@ static bool export_period(void *context, void *period, GError **error G_GNUC_UNU
     return true;
 }
 
-/* The last of a sampler also settles its totals. */
+/* A sampler's last period also adds its counts to the agent's totals. */
 static void close_period(struct agent *agent, bool last)
 {
     struct period *period = sampler_close_period(agent->sampler, agent->settings, last);
@@ -121,7 +121,7 @@ static bool configure_outputs(struct agent *agent, const struct agent_settings *
 }
 
 /* If it fails nothing has changed. A new sampler starts before the old one stops, so there is no gap. */
-static bool take_settings(struct agent *agent, GError **error)
+static bool load_new_settings(struct agent *agent, GError **error)
 {
     g_autoptr(AgentSettings) settings = settings_load(agent->settings->syntax, agent->settings->argv, error);
     if (!settings)
@@ -130,13 +130,13 @@ static bool take_settings(struct agent *agent, GError **error)
         settings->dry_run != agent->settings->dry_run)
         return fail(error, "state_dir and dry_run change only with a restart");
     bool resampling = strcmp(settings->sampling, agent->settings->sampling) != 0;
-    struct sampler *sampler = resampling ? sampler_new(settings, agent->notices, agent->sampler, error) : NULL;
+    struct sampler *sampler = resampling ? sampler_new(settings, &agent->notices, agent->sampler, error) : NULL;
     if ((resampling && !sampler) || !configure_outputs(agent, settings, error)) {
         metrics_server_listen(agent->metrics_server, agent->settings->metrics, NULL);
         sampler_free(sampler);
         return false;
     }
-    /* As at any cut, the rules of the moment judge the whole period, and so the old sampler's last one too. */
+    /* The rules in force when a period ends apply to all of it, so the old sampler's last one gets the new rules. */
     registry_set_rules(agent->sampler->registry, settings);
     if (sampler) {
         close_period(agent, true);
@@ -153,7 +153,7 @@ static bool take_settings(struct agent *agent, GError **error)
 static void reload(struct agent *agent)
 {
     g_autoptr(GError) error = NULL;
-    if (take_settings(agent, &error)) {
+    if (load_new_settings(agent, &error)) {
         agent->metrics.reloads++;
         announce(agent, "reloaded");
     } else {
@@ -170,14 +170,14 @@ static void keep_within_memory(struct agent *agent, uint64_t now_ns)
     registry_set_capacity(registry, agent->memory_cap.capacity);
     if (!cut)
         return;
-    notices_warn(agent->notices, "memory is near the limit of %u MB, so %s; raise memory_limit",
+    notices_warn(&agent->notices, "memory is near the limit of %u MB, so %s; raise memory_limit",
                  (uint32_t)(limit >> 20),
                  agent->memory_cap.capacity == UINT32_MAX ? "periods are cut short" : "some processes are left out");
     agent->metrics.early_periods++;
     close_period(agent, false);
 }
 
-/* Gives when it is next due. A late cut does not shift the later ones. */
+/* Gives the time at which the current period ends. Periods end at start + n * period, even after a late one. */
 static uint64_t cut_if_due(struct agent *agent, uint64_t now_ns)
 {
     uint64_t period_ns = agent->settings->period_ns;
@@ -238,7 +238,7 @@ static bool start(struct agent *agent, GError **error)
     metrics_server_publish(agent->metrics_server, &agent->metrics, false);
     if (!configure_outputs(agent, settings, error))
         return false;
-    agent->sampler = sampler_new(settings, agent->notices, NULL, error);
+    agent->sampler = sampler_new(settings, &agent->notices, NULL, error);
     if (!agent->sampler)
         return false;
     agent->period_start_ns = recorder_start_ns(agent->sampler->recorder);
@@ -269,7 +269,7 @@ static void stop(struct agent *agent)
     else
         sampler_free(agent->sampler);
     deaths_free(agent->deaths);
-    notices_free(agent->notices);
+    notices_clear(&agent->notices);
     settings_free(agent->settings);
     if (agent->signals >= 0)
         close(agent->signals);
@@ -277,12 +277,11 @@ static void stop(struct agent *agent)
 
 bool agent_run(struct agent_settings *settings, GError **error)
 {
-    struct agent agent = {.settings = settings, .notices = notices_new(), .signals = -1};
+    struct agent agent = {.settings = settings, .memory_cap = {.capacity = UINT32_MAX}, .signals = -1};
     agent.writer = writer_new(export_period, &agent);
     agent.deaths = deaths_new(settings->dry_run ? NULL : settings->state_folder);
     agent.metrics.start_ns = (int64_t)clock_ns(CLOCK_REALTIME);
     agent.metrics_server = metrics_server_new();
-    memory_cap_init(&agent.memory_cap);
     bool started = start(&agent, error);
     if (started) {
         serve(&agent);

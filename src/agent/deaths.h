@@ -8,5 +8,5 @@ struct deaths;
 struct deaths *deaths_new(const char *state_folder); /* NULL keeps nothing */
 void deaths_free(struct deaths *deaths);
 
-/* Deals with the reports in the stats, and removes them. */
+/* Logs and stores the reports in the stats, and removes them from there. */
 void deaths_take(struct deaths *deaths, const struct stats *stats);

@@ -12,11 +12,6 @@ enum {
     STEPS = 4 /* a quarter of the processes go, or come back, at a time */
 };
 
-void memory_cap_init(struct memory_cap *cap)
-{
-    *cap = (struct memory_cap){.capacity = UINT32_MAX};
-}
-
 bool memory_cap_update(struct memory_cap *cap, uint64_t rss_bytes, uint64_t limit_bytes, uint32_t processes,
                        uint64_t now_ns)
 {

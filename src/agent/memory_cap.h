@@ -6,11 +6,9 @@
 #include <stdint.h>
 
 struct memory_cap {
-    uint32_t capacity; /* the most processes to profile; UINT32_MAX for any number */
+    uint32_t capacity; /* the most processes to profile; at first UINT32_MAX, for any number */
     uint64_t acted_ns;
 };
-
-void memory_cap_init(struct memory_cap *cap);
 
 /* Gives whether to end the period now. */
 bool memory_cap_update(struct memory_cap *cap, uint64_t rss_bytes, uint64_t limit_bytes, uint32_t processes,

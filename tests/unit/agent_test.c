@@ -70,9 +70,8 @@ static uint32_t run_memory_cap(struct memory_cap *cap, uint32_t wanting, uint64_
 
 Test(agent, the_memory_cap_leaves_processes_out_only_while_cuts_are_not_enough)
 {
-    struct memory_cap cap;
+    struct memory_cap cap = {.capacity = UINT32_MAX};
     uint64_t now_ns = SECOND_NS;
-    memory_cap_init(&cap);
     cr_expect(memory_cap_update(&cap, 90, 100, 50, now_ns) && cap.capacity == UINT32_MAX);
     cr_expect(run_memory_cap(&cap, 70, &now_ns) == 70);
     uint32_t kept = run_memory_cap(&cap, 500, &now_ns);

@@ -63,13 +63,13 @@ static const struct flag *find_flag(const GArray *flags, const char *written, co
     return NULL;
 }
 
-static bool is_small(struct reader *reader, const struct item *item, GError **error)
+static bool check_entry_count(struct reader *reader, const struct item *item, GError **error)
 {
     reader->line = item->line;
     return item->values->len <= MAX_ENTRIES || fail(error, "this has over %d entries", MAX_ENTRIES);
 }
 
-static bool is_single(const char *key, const struct item *value, GError **error)
+static bool check_single(const char *key, const struct item *value, GError **error)
 {
     return value->kind <= ITEM_TEXT ||
            fail(error, "%.64s takes a single value, not a %s", key, value->kind == ITEM_MAP ? "map" : "list");
@@ -96,7 +96,7 @@ static bool read_text(struct reader *reader, const struct flag *flag, const char
 static bool read_single(struct reader *reader, const struct flag *flag, const char *key, const struct item *value,
                         GError **error)
 {
-    return is_single(key, value, error) &&
+    return check_single(key, value, error) &&
            (flag->value ? read_text(reader, flag, value->text, error) : read_switch(flag, key, value->text, error));
 }
 
@@ -104,7 +104,7 @@ static bool read_tag(struct reader *reader G_GNUC_UNUSED, const struct flag *fla
                      const struct item *value, GError **error)
 {
     tags_add_user(flag->target, key, value->text);
-    return is_single(key, value, error);
+    return check_single(key, value, error);
 }
 
 /* Each key names one of the `flags`, and with no value is as if it were left out. With `any` in their place, every key
@@ -113,7 +113,7 @@ static bool read_map(struct reader *reader, const struct item *map, const GArray
                      value_reader read_entry, GError **error)
 {
     g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    if (!is_small(reader, map, error))
+    if (!check_entry_count(reader, map, error))
         return false;
     for (guint index = 0; index < map->keys->len; index++) {
         const struct item *written = map->keys->pdata[index];
@@ -171,7 +171,7 @@ static bool read_words(struct reader *reader, const struct flag *flag, const cha
     g_autoptr(GString) words = g_string_new(NULL);
     for (guint index = 0; index < list->values->len; index++) {
         const struct item *word = list->values->pdata[index];
-        if (!is_single(key, word, error))
+        if (!check_single(key, word, error))
             return false;
         g_string_append_printf(words, "%s%.64s", index ? "," : "", word->text);
     }
@@ -184,12 +184,12 @@ static bool read_value(struct reader *reader, const struct flag *flag, const cha
     static const char *const REPEATED[] = {"tag", "include", "exclude", "layout", "pid", NULL};
     if (value->kind != ITEM_LIST)
         return read_one(reader, flag, key, value, error);
-    if (!is_small(reader, value, error))
+    if (!check_entry_count(reader, value, error))
         return false;
     if (g_strcmp0(flag->value, "LIST") == 0)
         return read_words(reader, flag, key, value, error);
     if (flag->parse != destinations_parse_flag && !g_strv_contains(REPEATED, flag->name))
-        return is_single(key, value, error);
+        return check_single(key, value, error);
     for (guint index = 0; index < value->values->len; index++) {
         const struct item *entry = value->values->pdata[index];
         reader->line = entry->line;

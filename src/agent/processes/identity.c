@@ -40,8 +40,8 @@ struct tag_builder {
     struct notices *notices;
 };
 
-/* Unless it has one already. `value` may be NULL. */
-static void offer(const struct tag_builder *builder, const char *key, const char *value, const char *origin)
+/* `value` may be NULL. An invalid one is logged with its `origin`, and not set. */
+static void set_if_missing(const struct tag_builder *builder, const char *key, const char *value, const char *origin)
 {
     g_autoptr(GError) problem = NULL;
     if (value && !json_object_get(builder->tags, key) && !tags_set(builder->tags, key, value, &problem))
@@ -72,7 +72,7 @@ json_t *identity_declared(const struct ruby_process *process, uint64_t *stamp, s
     for (const struct source *source = SOURCES; source < SOURCES + G_N_ELEMENTS(SOURCES); source++) {
         const char *text = g_hash_table_lookup(variables, source->variable);
         g_autofree char *value = text && source->key ? value_in_list(source, text) : g_strdup(text);
-        offer(&builder, source->tag, value ? g_strstrip(value) : NULL, source->variable);
+        set_if_missing(&builder, source->tag, value ? g_strstrip(value) : NULL, source->variable);
     }
     return builder.tags;
 }
@@ -108,19 +108,19 @@ json_t *identity_of_place(const struct ruby_process *process, const char *member
     g_autofree char *app = app_of(builder.pid);
     g_autoptr(Pod) pod = pod_of(builder.pid);
 
-    offer(&builder, TAG_SERVICE, container, "the container");
-    offer(&builder, TAG_SERVICE, unit, "the systemd unit");
-    offer(&builder, TAG_SERVICE, app, "the folder");
-    offer(&builder, TAG_SERVICE, UNKNOWN_SERVICE, "the default");
-    offer(&builder, TAG_RUNTIME_VERSION, binary->release, "the Ruby");
-    offer(&builder, TAG_RUNTIME_VERSION, "unknown", "the default");
-    offer(&builder, TAG_RUNTIME_PLATFORM, platform, "the Ruby");
-    offer(&builder, TAG_CONTAINER_ID, container_id, "the container");
-    offer(&builder, TAG_CONTAINER_NAME, container, "the container");
+    set_if_missing(&builder, TAG_SERVICE, container, "the container");
+    set_if_missing(&builder, TAG_SERVICE, unit, "the systemd unit");
+    set_if_missing(&builder, TAG_SERVICE, app, "the folder");
+    set_if_missing(&builder, TAG_SERVICE, UNKNOWN_SERVICE, "the default");
+    set_if_missing(&builder, TAG_RUNTIME_VERSION, binary->release, "the Ruby");
+    set_if_missing(&builder, TAG_RUNTIME_VERSION, "unknown", "the default");
+    set_if_missing(&builder, TAG_RUNTIME_PLATFORM, platform, "the Ruby");
+    set_if_missing(&builder, TAG_CONTAINER_ID, container_id, "the container");
+    set_if_missing(&builder, TAG_CONTAINER_NAME, container, "the container");
     if (pod) {
-        offer(&builder, TAG_NAMESPACE, pod->namespace, "the pod");
-        offer(&builder, TAG_POD, pod->name, "the pod");
-        offer(&builder, TAG_POD_UID, pod->uid, "the pod");
+        set_if_missing(&builder, TAG_NAMESPACE, pod->namespace, "the pod");
+        set_if_missing(&builder, TAG_POD, pod->name, "the pod");
+        set_if_missing(&builder, TAG_POD_UID, pod->uid, "the pod");
     }
     return builder.tags;
 }

@@ -11,24 +11,9 @@ enum {
     MOST_NOTICES = 100
 };
 
-struct notices {
-    GHashTable *given;
-    uint64_t forget_ns;
-};
-
-struct notices *notices_new(void)
+void notices_clear(struct notices *notices)
 {
-    struct notices *notices = g_new(struct notices, 1);
-    *notices = (struct notices){.given = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
-    return notices;
-}
-
-void notices_free(struct notices *notices)
-{
-    if (!notices)
-        return;
-    g_hash_table_unref(notices->given);
-    g_free(notices);
+    g_clear_pointer(&notices->given, g_hash_table_unref);
 }
 
 /* A number that stands alone is a pid or a count. One within a word, as in a version, tells warnings apart. */
@@ -49,7 +34,8 @@ void notices_warn(struct notices *notices, const char *format, ...)
     va_end(arguments);
 
     if (monotonic_ns() >= notices->forget_ns) {
-        g_hash_table_remove_all(notices->given);
+        notices_clear(notices);
+        notices->given = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
         notices->forget_ns = monotonic_ns() + FORGET_AFTER_NS;
     }
     if (g_hash_table_size(notices->given) < MOST_NOTICES && g_hash_table_add(notices->given, without_numbers(message)))

@@ -11,7 +11,7 @@
 #define HOST_WIDE "agent." /* before a comment that speaks of all processes, so that a merge does not add it up */
 
 /* What goes into one payload. */
-struct share {
+struct selection {
     const struct period_process *process;
     json_t *tags;
     GArray *samples; /* their numbers */
@@ -52,7 +52,7 @@ static json_t *tags_of(const struct period *period, const struct period_process 
  * them is withheld. */
 static GArray *split_samples(const struct period *period)
 {
-    GArray *shares = g_array_new(FALSE, FALSE, sizeof(struct share));
+    GArray *selections = g_array_new(FALSE, FALSE, sizeof(struct selection));
     g_autoptr(GHashTable) by_id = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) by_pid = g_hash_table_new(NULL, NULL); /* to NULL if it is withheld */
     for (guint index = 0; index < period->processes->len; index++) {
@@ -62,11 +62,11 @@ static GArray *split_samples(const struct period *period)
             g_hash_table_insert(by_pid, pid, NULL);
         if (process->withheld || process->idle)
             continue;
-        struct share share = {process, tags_of(period, process), g_array_new(FALSE, FALSE, sizeof(uint32_t))};
-        g_array_append_val(shares, share);
-        g_hash_table_insert(by_id, process->runtime_id, share.samples);
+        struct selection selection = {process, tags_of(period, process), g_array_new(FALSE, FALSE, sizeof(uint32_t))};
+        g_array_append_val(selections, selection);
+        g_hash_table_insert(by_id, process->runtime_id, selection.samples);
         if (g_hash_table_lookup(by_pid, pid) || !g_hash_table_contains(by_pid, pid))
-            g_hash_table_insert(by_pid, pid, share.samples);
+            g_hash_table_insert(by_pid, pid, selection.samples);
     }
     const struct profile *profile = period->profile;
     for (uint32_t number = 0; number < profile_sample_count(profile); number++) {
@@ -78,10 +78,10 @@ static GArray *split_samples(const struct period *period)
         if (samples && !profile_sample_is_empty(profile, &sample))
             g_array_append_val(samples, number);
     }
-    return shares;
+    return selections;
 }
 
-/* Those that hold for every process. One whose key ends in a number is about the process with that pid. */
+/* The comments that go into every payload. One whose key ends in a number is about the process with that pid. */
 static GPtrArray *common_comments(const struct profile *profile)
 {
     GPtrArray *common = g_ptr_array_new_with_free_func(g_free);
@@ -95,24 +95,24 @@ static GPtrArray *common_comments(const struct profile *profile)
     return common;
 }
 
-static void add_comments(struct profile *profile, const GPtrArray *common, const struct share *share)
+static void add_comments(struct profile *profile, const GPtrArray *common, const struct selection *selection)
 {
     for (guint index = 0; index < common->len; index++)
         profile_add_comment(profile, "%s", (const char *)common->pdata[index]);
-    profile_add_comment(profile, "host=%s", json_text_at(share->tags, TAG_HOST));
-    profile_add_comment(profile, COMMENT_RUBY "%u=%s", share->process->pid,
-                        json_text_at(share->tags, TAG_RUNTIME_VERSION));
-    profile_add_comment(profile, "sequence=%u", share->process->sequence);
+    profile_add_comment(profile, "host=%s", json_text_at(selection->tags, TAG_HOST));
+    profile_add_comment(profile, COMMENT_RUBY "%u=%s", selection->process->pid,
+                        json_text_at(selection->tags, TAG_RUNTIME_VERSION));
+    profile_add_comment(profile, "sequence=%u", selection->process->sequence);
     const char *key;
     json_t *value;
-    json_object_foreach (share->tags, key, value)
+    json_object_foreach (selection->tags, key, value)
         profile_add_comment(profile, "tag.%s=%s", key, json_string_value(value));
 }
 
 /* It covers the part of the period in which the process lived, and at least 1 ns. */
-static struct profile *profile_of(const struct period *period, const struct share *share)
+static struct profile *profile_of(const struct period *period, const struct selection *selection)
 {
-    const struct period_process *process = share->process;
+    const struct period_process *process = selection->process;
     struct profile *profile = profile_new();
     g_autoptr(Copier) copier = copier_new(profile, period->profile);
     copier_take_header(copier);
@@ -123,8 +123,8 @@ static struct profile *profile_of(const struct period *period, const struct shar
     header->start_ns += late_ns;
     header->duration_ns = MAX(header->duration_ns - late_ns - early_ns, 1);
 
-    for (guint index = 0; index < share->samples->len; index++) {
-        struct sample sample = profile_sample(period->profile, g_array_index(share->samples, uint32_t, index));
+    for (guint index = 0; index < selection->samples->len; index++) {
+        struct sample sample = profile_sample(period->profile, g_array_index(selection->samples, uint32_t, index));
         const struct label *id = profile_find_label(period->profile, &sample, LABEL_PROCESS_NAME);
         if (id)
             copier_replace_string(copier, id->text, process->name);
@@ -135,27 +135,28 @@ static struct profile *profile_of(const struct period *period, const struct shar
 
 static gint by_service_and_container(gconstpointer left, gconstpointer right)
 {
-    const json_t *one = ((const struct share *)left)->tags;
-    const json_t *other = ((const struct share *)right)->tags;
+    const json_t *one = ((const struct selection *)left)->tags;
+    const json_t *other = ((const struct selection *)right)->tags;
     int order = g_strcmp0(json_text_at(one, TAG_SERVICE), json_text_at(other, TAG_SERVICE));
     return order ? order : g_strcmp0(json_text_at(one, TAG_CONTAINER_ID), json_text_at(other, TAG_CONTAINER_ID));
 }
 
 GPtrArray *period_pack(const struct period *period)
 {
-    g_autoptr(GArray) shares = split_samples(period);
-    g_array_sort(shares, by_service_and_container);
+    g_autoptr(GArray) selections = split_samples(period);
+    g_array_sort(selections, by_service_and_container);
     g_autoptr(GPtrArray) common = common_comments(period->profile);
     GPtrArray *batch = batch_new();
-    for (guint index = 0; index < shares->len; index++) {
-        const struct share *share = &g_array_index(shares, struct share, index);
-        g_autoptr(Profile) profile = profile_of(period, share);
-        g_array_unref(share->samples);
-        add_comments(profile, common, share);
-        json_t *libraries =
-            period->with_gems ? libraries_note(profile, json_text_at(share->tags, TAG_RUNTIME_VERSION)) : json_array();
+    for (guint index = 0; index < selections->len; index++) {
+        const struct selection *selection = &g_array_index(selections, struct selection, index);
+        g_autoptr(Profile) profile = profile_of(period, selection);
+        g_array_unref(selection->samples);
+        add_comments(profile, common, selection);
+        json_t *libraries = period->with_gems
+                                ? libraries_note(profile, json_text_at(selection->tags, TAG_RUNTIME_VERSION))
+                                : json_array();
         const struct profile_header *header = profile_get_header(profile);
-        batch_add(batch, &(struct payload){share->tags, libraries, share->process->sequence, header->start_ns,
+        batch_add(batch, &(struct payload){selection->tags, libraries, selection->process->sequence, header->start_ns,
                                            header->start_ns + header->duration_ns, pprof_encode(profile)});
     }
     return batch;

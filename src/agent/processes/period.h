@@ -8,13 +8,13 @@
 /* A process in one period. The registry keeps it up to date until the period ends, and then hands it over. */
 struct period_process {
     const struct tracked_process *tracked; /* NULL once it or the period has ended */
-    char *name;                            /* for `process name`; set then */
+    char *name;                            /* for `process name`; set when `tracked` becomes NULL */
     uint32_t pid;
     char *runtime_id;
     uint32_t sequence;
     uint64_t began_ns; /* monotonic; it may be before the period */
     uint64_t ended_ns; /* NEVER_NS until it has */
-    bool withheld;     /* a rule has turned against it, so what it has gathered is not sent either */
+    bool withheld;     /* a rule now excludes it, so none of this period's samples of it are sent */
     bool idle;         /* a child that was forked only to run another program, and is not worth a profile */
 
     /* As last seen. A forked child starts with its parent's. */

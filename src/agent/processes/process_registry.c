@@ -40,7 +40,8 @@ static bool rules_allow(const struct process_registry *registry, const struct tr
     return rules_admit(registry->include, registry->exclude, &candidate);
 }
 
-/* A title that an exclusion names stays with the process and its forks. */
+/* A title that matches an exclusion is kept among the earlier titles, so it still excludes the process and its forks
+ * after a retitling. */
 static void note_title(const struct process_registry *registry, struct tracked_process *process, const char *title)
 {
     naming_retitle(&process->naming, title);
@@ -50,8 +51,8 @@ static void note_title(const struct process_registry *registry, struct tracked_p
 }
 
 /* An exclusion that has held for a moment withholds the whole period. An inclusion has to hold only at its end. */
-static void judge(const struct process_registry *registry, struct period_process *entry,
-                  struct tracked_process *process)
+static void apply_rules(const struct process_registry *registry, struct period_process *entry,
+                        struct tracked_process *process)
 {
     struct candidate candidate = candidate_of(process, entry->user, entry->membership);
     entry->withheld |= rules_match(registry->exclude, &candidate);
@@ -67,7 +68,7 @@ static bool admits(void *context, struct tracked_process *process)
         g_autofree char *title = procfs_title(pid);
         g_autofree char *membership = cgroup_membership(pid);
         uid_t user = procfs_user(pid);
-        /* One that is just ending is judged then. */
+        /* It is exiting, and ended() applies the rules to what was last seen of it. */
         if (!title || !title[0] || !membership || user == NO_USER)
             return entry != NULL;
         note_title(registry, process, title);
@@ -75,12 +76,12 @@ static bool admits(void *context, struct tracked_process *process)
             entry->user = user;
             g_free(entry->membership);
             entry->membership = g_strdup(membership);
-            judge(registry, entry, process);
+            apply_rules(registry, entry, process);
         } else if (!rules_allow(registry, process, user, membership)) {
             return false;
         }
     }
-    /* One that is withheld ends here, and begins anew if no rule is against it any more. */
+    /* Refusing a withheld process ends its entry. It gets a new one, with a new runtime id, once the rules admit it. */
     return !(entry && process->withheld) && registry_count(registry) + !entry <= registry->capacity;
 }
 
@@ -113,7 +114,7 @@ static void changed(void *context, struct tracked_process *process, const struct
     }
     if (record->user != NO_USER)
         entry->user = record->user;
-    judge(registry, entry, process);
+    apply_rules(registry, entry, process);
 }
 
 static void refresh_declared(struct process_registry *registry, struct period_process *entry)
@@ -192,7 +193,7 @@ static void began(void *context, struct tracked_process *process, uint64_t time_
     model.ended_ns = NEVER_NS;
     model.withheld = false;
     struct period_process *entry = add_running(registry, &model);
-    judge(registry, entry, process);
+    apply_rules(registry, entry, process);
     refresh(registry, entry);
 }
 

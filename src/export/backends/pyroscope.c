@@ -54,7 +54,7 @@ static char *shortened(const char *text)
     return g_strndup(text, (gsize)(end - text));
 }
 
-/* A name that starts with "__" would be an order to the server. */
+/* A name that starts with "__" is reserved: the server reads it as a setting. */
 static char *label_name(const char *key)
 {
     g_autofree char *name = g_strcanon(g_strdup(key), G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS, '_');
@@ -62,7 +62,7 @@ static char *label_name(const char *key)
     return g_strdup_printf("%s%.*s", plain ? "" : "tag_", MAX_NAME_BYTES - (int)strlen("tag_"), name);
 }
 
-/* Ours come first. A tag that has no room, or whose name is taken, is counted in a label, where the user will look. */
+/* The agent's tags come first. A user's that is over MAX_LABELS, or whose name is taken, counts in `dropped_tags`. */
 static json_t *labels_of(const struct payload *payload)
 {
     g_autoptr(json_t) others = json_object();

@@ -68,7 +68,7 @@ static int heaviest_first(const void *one, const void *other)
     return left->item < right->item ? -1 : left->item > right->item;
 }
 
-/* Shares, not values, so that nanoseconds do not drown counts. */
+/* A sample's weight is the sum over the types of |value| / that type's total, so that units do not matter. */
 static void rank_items(struct thinner *thinner)
 {
     const struct profile *profile = thinner->profile;
@@ -181,7 +181,7 @@ static double fullness(size_t size, size_t limit)
     return limit ? (double)size / (double)limit : 0;
 }
 
-/* NULL if it is over a limit. `excess` is how many times the nearest limit it is. */
+/* `excess` is the largest size / limit. NULL if that is over 1, unless this is the `last` attempt. */
 static GBytes *attempt(const struct profile *profile, const struct fitting *fitting, bool last, double *excess)
 {
     *excess = fullness(profile_sample_count(profile), fitting->max_samples);

@@ -45,11 +45,11 @@ struct upload_worker {
 
     /* The rest is the thread's own. */
     struct backoff backoff;
-    double chance; /* the next batch's share of the jitter */
+    double jitter_fraction; /* 0 to 1: the next batch waits jitter_fraction * jitter_ns */
     uint32_t denials;
-    bool only_refusals; /* so far, since it took the batch */
-    bool group_refused; /* some request of the present group was */
-    bool in_trouble;    /* as far as the log says */
+    bool only_refusals;  /* so far, since it took the batch */
+    bool group_refused;  /* some request of the present group was */
+    bool failure_logged; /* and no recovery since */
     int failure_cause;
     int loss_cause;
     uint64_t next_failure_warning_ns;
@@ -81,8 +81,8 @@ static void raise_flag(struct upload_worker *worker, atomic_bool *flag)
     g_async_queue_push(worker->wakeups, worker);
 }
 
-/* A trouble is logged when it starts or changes, and then now and again. */
-static bool is_news(int cause, int *last_cause, uint64_t *next_warning_ns)
+/* A failure is logged when its cause changes, and every ten minutes while it stays the same. */
+static bool should_log(int cause, int *last_cause, uint64_t *next_warning_ns)
 {
     if (cause != *last_cause)
         *next_warning_ns = 0;
@@ -94,18 +94,18 @@ static void note_failure(struct upload_worker *worker, const struct outcome *out
 {
     if (worker->backoff.failures == 0)
         worker->next_failure_warning_ns = 0;
-    if (is_news(outcome->cause, &worker->failure_cause, &worker->next_failure_warning_ns))
+    if (should_log(outcome->cause, &worker->failure_cause, &worker->next_failure_warning_ns))
         log_warning("%s: cannot deliver to %s: %s; profiles wait in the spool, and it will be tried again",
                     worker->destination->name, worker->description, outcome->reason);
-    worker->in_trouble = true;
+    worker->failure_logged = true;
     backoff_fail(&worker->backoff, monotonic_ns(), outcome->retry_after_ns, g_random_double());
 }
 
 static void note_loss(struct upload_worker *worker, const struct outcome *outcome)
 {
-    if (!is_news(outcome->cause, &worker->loss_cause, &worker->next_loss_warning_ns))
+    if (!should_log(outcome->cause, &worker->loss_cause, &worker->next_loss_warning_ns))
         return;
-    worker->in_trouble = true;
+    worker->failure_logged = true;
     if (outcome->kind == OUTCOME_UNREADABLE)
         log_error("%s: dropping profiles that cannot be encoded: %s", worker->destination->name, outcome->reason);
     else
@@ -115,9 +115,9 @@ static void note_loss(struct upload_worker *worker, const struct outcome *outcom
 
 static void note_success(struct upload_worker *worker)
 {
-    if (worker->in_trouble)
+    if (worker->failure_logged)
         log_info("%s: delivering to %s again", worker->destination->name, worker->description);
-    worker->in_trouble = false;
+    worker->failure_logged = false;
     worker->backoff = (struct backoff){0};
     worker->denials = 0;
 }
@@ -163,8 +163,8 @@ static struct outcome post(struct upload_worker *worker, struct upload *upload, 
 }
 
 /* Moves past a request that is done with. A group's payloads count as sent only if all of its requests were. */
-static void pass(struct upload_worker *worker, const struct upload *upload, struct position *position,
-                 enum outcome_kind kind, struct delivery_counts *counts)
+static void finish_request(struct upload_worker *worker, const struct upload *upload, struct position *position,
+                           enum outcome_kind kind, struct delivery_counts *counts)
 {
     worker->group_refused = kind != OUTCOME_SENT || (worker->group_refused && position->request > 0);
     if (++position->request < upload->bodies->len)
@@ -201,7 +201,7 @@ static bool send_next(struct upload_worker *worker, struct upload *upload, struc
     }
     worker->only_refusals &= outcome.kind == OUTCOME_REFUSED || outcome.kind == OUTCOME_DENIED;
     if (!again)
-        pass(worker, upload, position, outcome.kind, &counts);
+        finish_request(worker, upload, position, outcome.kind, &counts);
     cursor_advance(worker->cursor, *position, &counts);
     return !again;
 }
@@ -225,8 +225,8 @@ static bool send_batch(struct upload_worker *worker)
     cursor_put_back(worker->cursor);
     if (!going)
         return false;
-    worker->chance = g_random_double();
-    /* The fault is then likely the backend's or the key's, and going straight on would throw away a whole backlog. */
+    worker->jitter_fraction = g_random_double();
+    /* A wholly refused batch points to the backend or the key; without a back-off the whole backlog would be lost. */
     if (worker->only_refusals)
         backoff_fail(&worker->backoff, monotonic_ns(), 0, g_random_double());
     return !worker->only_refusals;
@@ -236,7 +236,7 @@ static void send_or_wait(struct upload_worker *worker)
 {
     if (atomic_exchange(&worker->resumed, false))
         worker->backoff.until_ns = 0;
-    uint64_t delay_ns = worker->folder ? 0 : (uint64_t)((double)worker->jitter_ns * worker->chance);
+    uint64_t delay_ns = worker->folder ? 0 : (uint64_t)((double)worker->jitter_ns * worker->jitter_fraction);
     uint64_t added_ns;
     bool waiting = cursor_peek(worker->cursor, &added_ns);
     uint64_t due_ns = waiting ? MAX(worker->backoff.until_ns, added_ns ? added_ns + delay_ns : 0) : NEVER_NS;
@@ -253,12 +253,12 @@ static void send_or_wait(struct upload_worker *worker)
 static gpointer run(gpointer data)
 {
     struct upload_worker *worker = data;
-    g_async_queue_pop(worker->wakeups); /* lest it tidy a folder by limits that are then refused */
+    g_async_queue_pop(worker->wakeups); /* it must delete nothing in a folder until the whole config is accepted */
     while (!worker->stopped && !worker->flushing)
         send_or_wait(worker);
     for (uint64_t added_ns; !worker->stopped && cursor_peek(worker->cursor, &added_ns) && send_batch(worker);)
         continue;
-    /* Here, since it can wait for a name server. */
+    /* On this thread, since libcurl's cleanup can block on a DNS lookup. */
     if (worker->http)
         http_disconnect(worker->http);
     g_async_queue_push(worker->ended, worker);
@@ -289,7 +289,7 @@ static struct upload_worker *worker_new(struct spool *spool, const struct destin
     worker->wakeups = g_async_queue_new();
     worker->ended = g_async_queue_new();
     worker->cursor = cursor_new(spool, destination, worker->wakeups);
-    worker->chance = g_random_double();
+    worker->jitter_fraction = g_random_double();
     if (destination->kind == DESTINATION_FOLDER)
         worker->folder = folder_new(destination, error);
     else

@@ -15,7 +15,7 @@
 
 #define DEFAULT_MAX_BYTES (UINT64_C(1) << 30)
 #define DEFAULT_MAX_AGE_NS (SECOND_NS * 7 * 24 * 3600)
-/* Others may delete files too, so an older total is no ground to delete more. */
+/* Others may delete files too, so a total older than this is counted again before anything is deleted. */
 #define SCAN_LIFE_NS (3600 * SECOND_NS)
 #define OWN_NAME "[0-9]{8}T[0-9]{6}\\.[0-9]{3}Z-[0-9]+-[0-9a-f]+-[0-9]+\\.pb\\.gz"
 
@@ -245,7 +245,7 @@ static bool write_file(struct folder *folder, int root, const char *service, con
     return true;
 }
 
-/* It gives up only about as much as it needs, lest another program that fills the disk take the whole history. */
+/* Deletes only `bytes` of the oldest, so that another program that fills the disk cannot cost the whole history. */
 static uint32_t evict(struct folder *folder, int root, uint64_t bytes, uint64_t now_ns)
 {
     uint32_t evicted = 0;
@@ -272,7 +272,7 @@ struct outcome folder_write(struct folder *folder, const struct payload *payload
     }
     if (!written) {
         outcome.cause = errno;
-        /* Something else has this service's name, and the other services should not wait for that. */
+        /* ENOTDIR: a file or link has the name of this service's folder. Retrying would hold up the other services. */
         outcome.kind = root >= 0 && errno == ENOTDIR ? OUTCOME_REFUSED : OUTCOME_FAILED;
         g_snprintf(outcome.reason, sizeof(outcome.reason), "%s: %s", service, g_strerror(outcome.cause));
         return outcome;
