@@ -144,8 +144,8 @@ def test_a_short_recording_has_its_c_frames_though_the_profiler_and_its_parsers_
     crowded = ["nice", "-n", 1, "taskset", "-c", cpus[0]]  # a niceness that was chosen is kept
     for _ in range(6):
         lab.spawn([*crowded, "sh", "-c", "while :; do :; done"])
-    lab.record("--native", "--overhead-target", "off", "--rate", 499, "--", "taskset", "-c", cpus[-1],
-               *lab.ruby("native_libraries.rb zlib openssl sqlite"), prefix=crowded)
+    lab.record("--native", "--overhead-target", "off", "--rate", 999, "--", "taskset", "-c", cpus[-1],
+               *lab.ruby("native_libraries.rb together together together"), prefix=crowded)
 
     assert_at_most(lab.stats()["losses"]["native_frames"], 0.03 * lab.stats()["native_stacks"])
 
