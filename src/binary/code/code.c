@@ -1,4 +1,6 @@
 /* Decoding, with its caches. Capstone runs only in a parser, so the profiler sends it the bytes. */
+#include "binary/code/code.h"
+
 #include "binary/code/decoder.h"
 
 #include <string.h>
@@ -68,7 +70,7 @@ static bool disassemble(const uint8_t *bytes, size_t size, uint64_t address, str
     /* For the life of the parser's process, which has one thread. */
     static csh handle;
     static cs_insn *decoded;
-    if (!decoded && cs_open(INSTRUCTION_SET.architecture, INSTRUCTION_SET.mode, &handle) == CS_ERR_OK) {
+    if (!decoded && decoder_open(&handle) == CS_ERR_OK) {
         cs_option(handle, CS_OPT_DETAIL, CS_OPT_ON);
         decoded = cs_malloc(handle);
     }

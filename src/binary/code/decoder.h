@@ -1,16 +1,11 @@
 /* The part of code.c that knows the instruction set: decoder_x86.c or decoder_arm64.c, whichever is being built for. */
 #pragma once
 
-#include "binary/code/code.h"
+#include "binary/code/instruction.h"
 
 #include <capstone/capstone.h>
 
-extern const struct instruction_set {
-    cs_arch architecture;
-    cs_mode mode;
-    uint32_t callee_saved; /* a mask of registers */
-} INSTRUCTION_SET;
-
+cs_err decoder_open(csh *handle);
 uint8_t decoder_register(unsigned int capstone_register);
 
 /* Fills in the effect and its operands. */

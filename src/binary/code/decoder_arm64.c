@@ -1,12 +1,13 @@
 #include "binary/code/decoder.h"
 
+#include <string.h>
+
 #ifdef __aarch64__
 
 enum {
     FRAME_POINTER = 29,
     LINK_REGISTER = 30,
     RESULT = 0,
-    CALLEE_SAVED = 0x3ff80000, /* x19 to x29 */
 
     CONTROL_MASK = 0x1c000000,
     CONTROL = 0x14000000, /* branches, exceptions and system instructions */
@@ -34,7 +35,10 @@ static const struct form {
     [ARM64_INS_MOV] = {EFFECT_ADDRESS, 0, 0},
 };
 
-const struct instruction_set INSTRUCTION_SET = {CS_ARCH_ARM64, CS_MODE_ARM, CALLEE_SAVED};
+cs_err decoder_open(csh *handle)
+{
+    return cs_open(CS_ARCH_ARM64, CS_MODE_ARM, handle);
+}
 
 uint8_t decoder_register(unsigned int capstone_register)
 {

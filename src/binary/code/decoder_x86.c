@@ -1,5 +1,8 @@
 #include "binary/code/decoder.h"
 
+#include <glib.h>
+#include <string.h>
+
 #ifdef __x86_64__
 
 /* By the disassembler's name, one more than the register's number. Writing a narrower part of it changes it too. */
@@ -36,8 +39,10 @@ static const uint8_t NUMBERS[X86_REG_ENDING] = {
     [X86_REG_CH] = RCX + 1,       [X86_REG_DH] = RDX + 1,
 };
 
-const struct instruction_set INSTRUCTION_SET = {CS_ARCH_X86, CS_MODE_64,
-                                                1U << R15 | 1U << R14 | 1U << R13 | 1U << R12 | 1U << RBP | 1U << RBX};
+cs_err decoder_open(csh *handle)
+{
+    return cs_open(CS_ARCH_X86, CS_MODE_64, handle);
+}
 
 uint8_t decoder_register(unsigned int capstone_register)
 {

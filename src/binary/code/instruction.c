@@ -1,5 +1,10 @@
-/* What an instruction of code.h does to memory and registers. */
-#include "binary/code/decoder.h"
+#include "binary/code/instruction.h"
+
+#if defined(__x86_64__)
+#define CALLEE_SAVED UINT32_C(0x3f) /* r15 to r12, rbp and rbx */
+#else
+#define CALLEE_SAVED UINT32_C(0x3ff80000) /* x19 to x29 */
+#endif
 
 bool instruction_accesses(const struct instruction *instruction, enum effect effect, uint32_t offset)
 {
@@ -19,7 +24,7 @@ uint32_t instruction_carries(const struct instruction *instruction, uint32_t hol
 {
     bool copies = instruction->effect == EFFECT_ADDRESS && (holders & register_mask(instruction->base)) &&
                   instruction->index == REGISTER_NONE && instruction->offset == 0;
-    holders &= instruction->effect == EFFECT_CALL ? INSTRUCTION_SET.callee_saved : ~instruction->clobbers;
+    holders &= instruction->effect == EFFECT_CALL ? CALLEE_SAVED : ~instruction->clobbers;
     return holders | (copies ? register_mask(instruction->value) : 0);
 }
 

@@ -24,15 +24,15 @@ static void search_function(const struct elf_file *file, const struct listing *f
 {
     uint32_t until_store = 0;
     bool sets_flag = false;
-    for (uint32_t line = 0; line < function->count; line++) {
-        const struct instruction *instruction = &function->lines[line].instruction;
+    for (uint32_t position = 0; position < function->count; position++) {
+        const struct instruction *instruction = &function->entries[position].instruction;
         bool changes = changes_bit(instruction, flag_bit % 8);
         sets_flag = changes ? instruction->sets_bits : sets_flag;
         if ((changes && writes_flags(instruction, EFFECT_UPDATE, flag_bit / 8)) ||
             (until_store > 0 && writes_flags(instruction, EFFECT_STORE, flag_bit / 8) &&
              instruction->value != REGISTER_ZERO)) {
             /* A pause begins with a call to the event hooks, which is indirect in a build without a PLT. */
-            uint64_t address = listing_probe_after(function, line, sets_flag);
+            uint64_t address = listing_probe_after(function, position, sets_flag);
             uint64_t offset;
             if (address && elf_file_offset_of(file, address, &offset) && !insn_scan_is_among(sites, offset))
                 g_array_append_val(sites, offset);

@@ -52,7 +52,7 @@ static void search_around_part(struct search *search, uint64_t part, enum refill
         if (refills == REFILLS_AND_RETURNS)
             slot_sites_after_calls(caller, search->layout, part, search->sites);
         slot_sites_of_allocations(caller, search->layout, search->sites);
-        g_array_append_val(slow_paths, caller->lines[0].address);
+        g_array_append_val(slow_paths, caller->entries[0].address);
     }
 }
 
@@ -66,9 +66,9 @@ static void search_allocator(struct search *search)
         const struct listing *function = functions->pdata[index];
         enum refills refills = slot_sites_of_refills(function, search->layout, search->sites);
         if (refills == REFILLS_HERE && slot_sites_of_allocations(function, search->layout, search->sites))
-            g_array_append_val(slow_paths, function->lines[0].address);
+            g_array_append_val(slow_paths, function->entries[0].address);
         else if (refills != REFILLS_NONE && parts++ < MAX_PARTS)
-            search_around_part(search, function->lines[0].address, refills, slow_paths);
+            search_around_part(search, function->entries[0].address, refills, slow_paths);
     }
     g_autoptr(GPtrArray) fast_paths = callers_of(search, slow_paths);
     for (guint index = 0; index < fast_paths->len; index++)
@@ -78,8 +78,8 @@ static void search_allocator(struct search *search)
 /* Whether the straight code that leads to a store loads the same field. */
 static bool was_loaded(const struct listing *function, uint32_t store, uint32_t offset)
 {
-    for (uint32_t line = store; line-- > 0 && store - line <= MAX_UNTIL_STORE;) {
-        const struct instruction *instruction = &function->lines[line].instruction;
+    for (uint32_t position = store; position-- > 0 && store - position <= MAX_UNTIL_STORE;) {
+        const struct instruction *instruction = &function->entries[position].instruction;
         if (instruction_accesses(instruction, EFFECT_LOAD, offset))
             return true;
         if (instruction->effect == EFFECT_CALL || instruction->effect == EFFECT_JUMP)
@@ -91,8 +91,8 @@ static bool was_loaded(const struct listing *function, uint32_t store, uint32_t 
 /* Tells the object space from other structs that have a field at the same offset. */
 static bool changes_mode(const struct listing *function, const struct ruby_layout *layout)
 {
-    for (uint32_t line = 0; line < function->count; line++) {
-        const struct instruction *instruction = &function->lines[line].instruction;
+    for (uint32_t position = 0; position < function->count; position++) {
+        const struct instruction *instruction = &function->entries[position].instruction;
         if (instruction->width <= sizeof(uint32_t) &&
             (instruction_accesses(instruction, EFFECT_STORE, layout->gc_mode / 8) ||
              instruction_accesses(instruction, EFFECT_UPDATE, layout->gc_mode / 8)))
@@ -104,7 +104,7 @@ static bool changes_mode(const struct listing *function, const struct ruby_layou
 /* What a vector register holds is not followed, but to add to a field it must have loaded it. */
 static bool clears(const struct listing *function, uint32_t store, uint32_t offset)
 {
-    const struct instruction *instruction = &function->lines[store].instruction;
+    const struct instruction *instruction = &function->entries[store].instruction;
     if (!instruction_accesses(instruction, EFFECT_STORE, offset) || instruction->width < sizeof(uint64_t))
         return false;
     return listing_stores_zero(function, store, offset) ||
@@ -114,7 +114,7 @@ static bool clears(const struct listing *function, uint32_t store, uint32_t offs
 
 static bool caller_changes_mode(struct search *search, const struct listing *function)
 {
-    g_autoptr(GArray) callees = g_array_append_val(insn_scan_guesses_new(), function->lines[0].address);
+    g_autoptr(GArray) callees = g_array_append_val(insn_scan_guesses_new(), function->entries[0].address);
     g_autoptr(GPtrArray) callers = callers_of(search, callees);
     for (guint index = 0; index < callers->len; index++)
         if (changes_mode(callers->pdata[index], search->layout))
@@ -126,9 +126,9 @@ static bool caller_changes_mode(struct search *search, const struct listing *fun
 static bool add_sweep_sites(struct search *search, const struct listing *function)
 {
     guint before = search->sites->len;
-    for (uint32_t line = 0; line < function->count; line++)
-        if (clears(function, line, search->layout->gc_pooled_slots))
-            add_site(search, listing_probe_after(function, line, false), SITE_SWEEP);
+    for (uint32_t position = 0; position < function->count; position++)
+        if (clears(function, position, search->layout->gc_pooled_slots))
+            add_site(search, listing_probe_after(function, position, false), SITE_SWEEP);
     return search->sites->len > before;
 }
 
@@ -150,7 +150,7 @@ static void search_sweep(struct search *search)
 /* A page's bitmaps lie at such offsets too, and are changed for every page, but never by adding one. */
 static bool increments(const struct listing *function, uint32_t store, uint32_t offset)
 {
-    const struct instruction *instruction = &function->lines[store].instruction;
+    const struct instruction *instruction = &function->entries[store].instruction;
     if (instruction->width != sizeof(uint64_t))
         return false;
     if (instruction_accesses(instruction, EFFECT_UPDATE, offset))
@@ -172,9 +172,9 @@ static void search_compaction(struct search *search)
     g_autoptr(GPtrArray) functions = gc_code_functions(&search->code, guesses);
     for (guint index = 0; index < functions->len; index++) {
         const struct listing *function = functions->pdata[index];
-        for (uint32_t line = 0; line < function->count; line++)
-            if (increments(function, line, offset))
-                add_site(search, listing_probe_after(function, line, false), SITE_COMPACTED);
+        for (uint32_t position = 0; position < function->count; position++)
+            if (increments(function, position, offset))
+                add_site(search, listing_probe_after(function, position, false), SITE_COMPACTED);
     }
 }
 
