@@ -1,7 +1,7 @@
 /* What passes between the profiler, the fork server and the parsers, over sockets that keep message boundaries. */
 #pragma once
 
-#include "sandbox/sandbox.h"
+#include "util/errors.h"
 
 #define SERVER_NAME "rbprof-bpf-parser" /* its argv[0] */
 
@@ -23,21 +23,10 @@ enum message_kind {
 struct message_header {
     uint32_t kind;
     int32_t code;          /* MESSAGE_START: whether it is slow; MESSAGE_FILE: errno; MESSAGE_ERROR: enum error_code */
-    int64_t handler;       /* from handler_to_offset */
+    int64_t handler;       /* from sandbox_serve_if_started_to: both sides run one executable, at different addresses */
     uint64_t memory_bytes; /* MESSAGE_START: the limit; from a parser: what it has come to use */
     uint64_t cpu_ns;       /* from a parser, in all */
 };
-
-/* Both sides run one executable, though at different addresses. */
-static inline int64_t handler_to_offset(job_handler handler)
-{
-    return (intptr_t)handler - (intptr_t)sandbox_serve_if_started_to;
-}
-
-static inline job_handler handler_from_offset(int64_t offset)
-{
-    return (job_handler)((intptr_t)sandbox_serve_if_started_to + offset);
-}
 
 /* It never waits. `fd` is -1 for none. */
 bool message_send(int socket, const struct message_header *header, const void *payload, size_t size, int fd);

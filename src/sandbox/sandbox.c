@@ -1,6 +1,7 @@
 /* The profiler's side: starts parsers within one budget of memory, and exchanges messages with them. */
-#include "sandbox/protocol.h"
+#include "sandbox/sandbox.h"
 
+#include "sandbox/protocol.h"
 #include "shared/budget.h"
 #include "util/clock.h"
 #include "util/os/files.h"
@@ -338,7 +339,8 @@ static bool start(struct parser *parser, int file, GError **error)
 
 static bool send_question(struct parser *parser, const struct parser_request *request)
 {
-    struct message_header header = {.kind = MESSAGE_QUESTION, .handler = handler_to_offset(request->handler)};
+    struct message_header header = {MESSAGE_QUESTION,
+                                    .handler = (intptr_t)request->handler - (intptr_t)sandbox_serve_if_started_to};
     return parser->socket >= 0 && message_send(parser->socket, &header, request->question, request->size,
                                                request->attachment ? *request->attachment : -1);
 }

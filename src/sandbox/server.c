@@ -1,7 +1,7 @@
 /* The fork server and its children, the parsers. It is a fresh run of the program, so that none of the profiler's
  * memory, environment or descriptors is in it, and a parser then costs only a fork. */
 #include "sandbox/protocol.h"
-
+#include "sandbox/sandbox.h"
 #include "util/clock.h"
 #include "util/os/files.h"
 
@@ -63,9 +63,10 @@ G_GNUC_NORETURN static void serve_jobs(int confine_errno)
         g_autoptr(GError) problem = NULL;
         job.question = g_bytes_get_data(question, &job.size);
         job.answer = answer;
+        job_handler handler = (job_handler)((intptr_t)sandbox_serve_if_started_to + header.handler);
         if (confine_errno)
             fail(&problem, "cannot confine its parser: %s; allow capset and seccomp filters", strerror(confine_errno));
-        else if (handler_from_offset(header.handler)(&job, &problem))
+        else if (handler(&job, &problem))
             g_clear_error(&problem);
         if (!reply(answer, problem))
             _exit(1);

@@ -105,7 +105,7 @@ static void drop_tables(struct module *module)
 {
     g_hash_table_remove_all(module->sites);
     g_hash_table_remove_all(module->functions);
-    g_tree_destroy(g_tree_ref(module->spans));
+    g_tree_remove_all(module->spans);
     module->modules->bytes -= module->bytes;
     module->bytes = 0;
     module->knows_loop = false;
