@@ -141,9 +141,10 @@ def test_well_known_libraries_are_unwound_also_where_they_call_back(lab):
 @pytest.mark.statistical
 def test_a_short_recording_has_its_c_frames_though_the_profiler_and_its_parsers_share_a_busy_cpu(lab):
     cpus = sorted(os.sched_getaffinity(0))
-    crowded = ["nice", "-n", 1, "taskset", "-c", cpus[0]]  # a niceness that was chosen is kept
-    for _ in range(6):
-        lab.spawn([*crowded, "sh", "-c", "while :; do :; done"])
+    # The loops are in the profiler's session, since the scheduler may share a CPU out by sessions. A niceness that
+    # was chosen is kept.
+    loops = 'for n in 1 2 3 4 5 6; do (while kill -0 $$; do :; done) >/dev/null 2>&1 & done; exec "$@"'
+    crowded = ["nice", "-n", 1, "taskset", "-c", cpus[0], "sh", "-c", loops, "sh"]
     lab.record("--native", "--overhead-target", "off", "--rate", 999, "--", "taskset", "-c", cpus[-1],
                *lab.ruby("native_libraries.rb together together together"), prefix=crowded)
 
