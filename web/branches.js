@@ -1,44 +1,72 @@
 // The trees that are drawn. A branch finds its children only when it is first wide enough to show them, so the
 // inverted tree, which can be many times the size of the other, is never built whole.
+import { WHOLE, sumOf } from './estimates.js';
 
 /**
- * @typedef {import('./stacks.js').Stacks} Stacks
- * @typedef {import('./stacks.js').Weights} Weights
  * @typedef {{value: number, base: number}} Amounts
  * @typedef {(amounts: Amounts) => number} Measure what a width stands for
- * @typedef {{part: 'self' | 'total', nodes: number[]}} Source the nodes whose values make up a branch's
- * @typedef {Amounts & {leaves: number[], nodes: number[]}} Bundle stacks, and how far up each has been followed
+ * @typedef {{stacks: import('./stacks.js').Stacks, weights: import('./stacks.js').Weights, measure: Measure}} Tree
  */
 
 export class Branch {
   /**
+   * @param {Tree} tree
    * @param {Branch | null} parent
    * @param {number} frame
-   * @param {Amounts & {self: number | null, source: Source}} amounts
-   * @param {Measure} measure
-   * @param {(branch: Branch) => Branch[]} grow
+   * @param {import('./estimates.js').Source} source a node's total; or in the inverted tree, the self of some leaves
+   * @param {number[]} [callers] in the inverted tree, the node up to which each leaf's stack has been followed
    */
-  constructor(parent, frame, amounts, measure, grow) {
+  constructor(tree, parent, frame, source, callers) {
+    this.tree = tree;
     this.parent = parent;
     /** @type {number} */
     this.depth = parent ? parent.depth + 1 : 0;
     this.frame = frame;
-    this.value = amounts.value;
-    this.base = amounts.base;
-    this.self = amounts.self;
-    this.source = amounts.source;
-    this.size = measure(amounts);
-    /** @type {Branch[] | ((branch: Branch) => Branch[])} */
-    this.subtrees = grow;
+    this.source = source;
+    this.callers = callers;
+    this.value = sumOf(tree.weights.value, source);
+    this.base = sumOf(tree.weights.base, source);
+    this.size = tree.measure(this);
+    /** @type {Branch[] | null} */
+    this.subtrees = null;
   }
 
   /** @returns {Branch[]} with the widest first */
   children() {
-    if (typeof this.subtrees === 'function') {
-      this.subtrees = this.subtrees(this).filter((child) => child.size > 0)
-        .sort((a, b) => b.size - a.size || a.frame - b.frame);
-    }
+    this.subtrees = this.subtrees || (this.callers ? this.byCaller(this.callers) : this.byCallee())
+      .filter((child) => child.size > 0).sort((a, b) => b.size - a.size || a.frame - b.frame);
     return this.subtrees;
+  }
+
+  /** @returns {Branch[]} */
+  byCallee() {
+    const { stacks, weights } = this.tree;
+    const children = [];
+    for (let node = stacks.firstChild[this.source.nodes[0]]; node; node = stacks.nextSibling[node]) {
+      if (!weights.value.total[node] && !weights.base.total[node]) continue;
+      children.push(new Branch(this.tree, this, stacks.frame[node], { part: 'total', nodes: [node] }));
+    }
+    return children;
+  }
+
+  /**
+   * @param {number[]} nodes
+   * @returns {Branch[]} one for each frame among them
+   */
+  byCaller(nodes) {
+    const { stacks } = this.tree;
+    /** @type {Map<number, {leaves: number[], callers: number[]}>} */
+    const bundles = new Map();
+    nodes.forEach((node, index) => {
+      if (node === 0) return;
+      const bundle = bundles.get(stacks.frame[node]) || { leaves: [], callers: [] };
+      if (bundle.leaves.length === 0) bundles.set(stacks.frame[node], bundle);
+      bundle.leaves.push(this.source.nodes[index]);
+      bundle.callers.push(stacks.parent[node]);
+    });
+    return [...bundles].map(([frame, { leaves, callers }]) => (
+      new Branch(this.tree, this, frame, { part: 'self', nodes: leaves }, callers)
+    ));
   }
 
   /** @returns {Branch[]} from the root to this one */
@@ -65,73 +93,14 @@ export class Branch {
 }
 
 /**
- * From the roots to what they call.
- * @param {Stacks} stacks
- * @param {Weights} weights
- * @param {Measure} measure
+ * @param {Tree} tree
+ * @param {boolean} inverted from the leaves to their callers, and not from the roots to what they call
  * @returns {Branch}
  */
-export function calleeTree(stacks, { value, base }, measure) {
-  /** @type {(parent: Branch | null, node: number) => Branch} */
-  const branchAt = (parent, node) => {
-    /** @type {Source} */
-    const source = { part: 'total', nodes: [node] };
-    const amounts = { value: value.total[node], base: base.total[node], self: value.self[node], source };
-    return new Branch(parent, stacks.frame[node], amounts, measure, (branch) => {
-      const children = [];
-      for (let child = stacks.firstChild[node]; child; child = stacks.nextSibling[child]) {
-        if (value.total[child] || base.total[child]) children.push(branchAt(branch, child));
-      }
-      return children;
-    });
-  };
-  return branchAt(null, 0);
-}
-
-/**
- * @param {Stacks} stacks
- * @param {Weights} weights
- * @param {number[]} leaves
- * @param {number[]} nodes
- * @returns {Map<number, Bundle>} by the frame at each node, and moved on to the callers
- */
-function bundleByFrame(stacks, weights, leaves, nodes) {
-  /** @type {Map<number, Bundle>} */
-  const bundles = new Map();
-  nodes.forEach((node, index) => {
-    if (node === 0) return;
-    let bundle = bundles.get(stacks.frame[node]);
-    if (!bundle) {
-      bundle = { value: 0, base: 0, leaves: [], nodes: [] };
-      bundles.set(stacks.frame[node], bundle);
-    }
-    bundle.value += weights.value.self[leaves[index]];
-    bundle.base += weights.base.self[leaves[index]];
-    bundle.leaves.push(leaves[index]);
-    bundle.nodes.push(stacks.parent[node]);
-  });
-  return bundles;
-}
-
-/**
- * From the leaves to their callers.
- * @param {Stacks} stacks
- * @param {Weights} weights
- * @param {Measure} measure
- * @returns {Branch}
- */
-export function callerTree(stacks, weights, measure) {
-  /** @type {(parent: Branch | null, frame: number, bundle: Bundle) => Branch} */
-  const branchOf = (parent, frame, { value, base, leaves, nodes }) => {
-    /** @type {Source} */
-    const source = { part: 'self', nodes: leaves };
-    return new Branch(parent, frame, { value, base, self: null, source }, measure, (branch) => (
-      [...bundleByFrame(stacks, weights, leaves, nodes)].map(([caller, bundle]) => branchOf(branch, caller, bundle))
-    ));
-  };
-  const leaves = [];
-  for (let node = 1; node < stacks.frame.length; node++) {
-    if (weights.value.self[node] || weights.base.self[node]) leaves.push(node);
-  }
-  return branchOf(null, 0, { value: weights.value.total[0], base: weights.base.total[0], leaves, nodes: leaves });
+export function rootOf(tree, inverted) {
+  if (!inverted) return new Branch(tree, null, 0, WHOLE);
+  const { value, base } = tree.weights;
+  const leaves = []; // node 0 is one if some samples have no stack
+  for (let node = 0; node < value.self.length; node++) if (value.self[node] || base.self[node]) leaves.push(node);
+  return new Branch(tree, null, 0, { part: 'self', nodes: leaves }, leaves);
 }

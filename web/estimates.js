@@ -2,25 +2,31 @@
 import { amountText, shareText } from './words.js';
 
 /**
- * @typedef {import('./stacks.js').Tally} Tally
- * @typedef {{independent: Tally, correlated: Tally}} Errors as in profile/analysis/sampling_error.h
  * @typedef {{value: number, independent: number, correlated: number}} Estimate
+ * @typedef {{part: 'self' | 'total', nodes: number[]}} Source what is added up; in a tally by frame, nodes are frames
  */
 
+/** @type {Source} */
+export const WHOLE = { part: 'total', nodes: [0] };
+
 /**
- * @param {Tally} tally
- * @param {Errors | null} errors
- * @param {keyof Tally} part
- * @param {number[]} indexes
- * @returns {Estimate} of their sum
+ * @param {import('./stacks.js').Tally} tally
+ * @param {Source} source
+ * @returns {number}
  */
-export function estimateOf(tally, errors, part, indexes) {
-  const sum = (/** @type {Tally} */ of) => indexes.reduce((soFar, index) => soFar + of[part][index], 0);
-  return {
-    value: sum(tally),
-    independent: errors ? sum(errors.independent) : 0,
-    correlated: errors ? sum(errors.correlated) : 0,
-  };
+export function sumOf(tally, { part, nodes }) {
+  const values = tally[part];
+  return nodes.reduce((sum, node) => sum + values[node], 0);
+}
+
+/**
+ * @param {import('./stacks.js').Weights} weights
+ * @param {Source} source
+ * @returns {Estimate}
+ */
+export function estimateOf({ value, errors }, source) {
+  const [independent, correlated] = errors ? errors.map((tally) => sumOf(tally, source)) : [0, 0];
+  return { value: sumOf(value, source), independent, correlated };
 }
 
 /**

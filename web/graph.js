@@ -2,19 +2,15 @@
 import { byId } from './dom.js';
 import { Layout } from './layout.js';
 import { ROW_PX, paint } from './paint.js';
-import { hideTooltip, showTooltip } from './tooltip.js';
+import { describeBox, hideTooltip, showTooltip } from './tooltip.js';
 
 const ROWS_AHEAD = 100;
 const ROWS_SEARCHED = 3000; // the most that a recording keeps of a stack
 
 export class Graph {
-  /**
-   * @param {import('./paint.js').Scene} scene
-   * @param {(box: import('./layout.js').Box, focus: import('./branches.js').Branch) => Node[]} describe
-   */
-  constructor(scene, describe) {
+  /** @param {import('./paint.js').Scene} scene */
+  constructor(scene) {
     this.scene = scene;
-    this.describe = describe;
     this.viewport = byId('graph', HTMLElement);
     this.sheet = byId('sheet', HTMLElement);
     this.canvas = byId('canvas', HTMLCanvasElement);
@@ -110,7 +106,7 @@ export class Graph {
     });
     if (!mouse) this.cursor.scrollIntoView({ block: 'nearest' });
     const { left, top } = this.cursor.getBoundingClientRect();
-    showTooltip(this.describe(box, this.layout.focus), mouse ? mouse.clientX : left, top, top + ROW_PX);
+    showTooltip(describeBox(box, this.scene, this.layout.focus), mouse ? mouse.clientX : left, top, top + ROW_PX);
   }
 
   /** @param {import('./branches.js').Branch} focus */

@@ -7,6 +7,7 @@
  * @property {import('./stacks.js').Frame[]} frames
  * @property {Uint8Array | null} matches by frame, during a search
  * @property {boolean} comparing
+ * @property {string} unit
  */
 
 export const ROW_PX = 20;

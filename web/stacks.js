@@ -5,7 +5,8 @@ import { numberReader } from './data.js';
 /**
  * @typedef {{name: string, file: string, line: number, kind: import('./data.js').Kind}} Frame
  * @typedef {{self: Float64Array, total: Float64Array}} Tally by node, or by frame
- * @typedef {{value: Tally, base: Tally}} Weights outside a comparison the base is all zero
+ * @typedef {{value: Tally, base: Tally, errors: Tally[] | null}} Weights outside a comparison the base is all zero.
+ *   The errors are the independent and the correlated part, as in profile/analysis/sampling_error.h.
  */
 
 const STEPS_PER_OCTAVE = 16; // an error is packed as this times log2(1 + deviation)
@@ -35,7 +36,7 @@ export class Stacks {
     this.rowGroup = new Uint32Array(packed.rowCount);
     const columns = () => Array.from({ length: typeCount }, () => new Float64Array(packed.rowCount));
     this.rowValues = columns();
-    this.rowErrors = packed.hasErrors ? { independent: columns(), correlated: columns() } : null;
+    this.rowErrors = packed.hasErrors ? [columns(), columns()] : null; // independent, and correlated
     /** @type {Uint8Array | null} */
     this.outermost = null;
     this.readNodes(numberReader(packed.nodes));
@@ -62,8 +63,8 @@ export class Stacks {
       this.rowValues.forEach((values, type) => {
         values[row] = next();
         if (!this.rowErrors || values[row] === 0) return;
-        this.rowErrors.independent[type][row] = deviation() ** 2;
-        this.rowErrors.correlated[type][row] = deviation();
+        this.rowErrors[0][type][row] = deviation() ** 2;
+        this.rowErrors[1][type][row] = deviation();
       });
     }
   }

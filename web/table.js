@@ -25,24 +25,23 @@ function numberColumn(title, key, text) {
 }
 
 /**
- * @param {import('./stacks.js').Tally} tally by frame
- * @param {import('./estimates.js').Errors | null} errors by frame
+ * @param {import('./stacks.js').Weights} weights by frame
  * @param {import('./estimates.js').Estimate} whole
  * @param {string} unit
  * @returns {Column[]}
  */
-export function profileColumns(tally, errors, whole, unit) {
+export function profileColumns(weights, whole, unit) {
   /** @type {(title: string, part: 'self' | 'total') => Column[]} */
   const pair = (title, part) => {
-    const key = (/** @type {number} */ frame) => tally[part][frame];
-    const estimate = (/** @type {number} */ frame) => estimateOf(tally, errors, part, [frame]);
+    const key = (/** @type {number} */ frame) => weights.value[part][frame];
+    const estimate = (/** @type {number} */ frame) => estimateOf(weights, { part, nodes: [frame] });
     const cell = (/** @type {number} */ frame) => {
       const share = element('td', 'number share', estimatedShareText(estimate(frame), whole));
       share.style.setProperty('--share', `${100 * key(frame) / whole.value}%`);
       return share;
     };
     return [
-      { ...numberColumn(title, key, (frame) => estimateText(estimate(frame), unit)), wide: errors !== null },
+      { ...numberColumn(title, key, (frame) => estimateText(estimate(frame), unit)), wide: weights.errors !== null },
       { title: `${title} %`, key, cell, numeric: true },
     ];
   };

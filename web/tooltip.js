@@ -2,7 +2,7 @@
 import { byId, element, swatch } from './dom.js';
 import { amountsOf } from './paint.js';
 import { KIND_NAMES, amountText, changeText, differenceText, placeText } from './words.js';
-import { estimateText, estimatedShareText } from './estimates.js';
+import { WHOLE, estimateOf, estimateText, estimatedShareText } from './estimates.js';
 
 const TOOLTIP_MARGIN_PX = 8;
 
@@ -24,15 +24,14 @@ function headingOf({ branch, crowd }, scene) {
 /**
  * @param {import('./layout.js').Box} box
  * @param {import('./paint.js').Scene} scene
- * @param {object} context
- * @param {(source: import('./branches.js').Source) => import('./estimates.js').Estimate} context.estimate
- * @param {import('./branches.js').Branch} context.focus
- * @param {string} context.unit
+ * @param {import('./branches.js').Branch} focus
  * @returns {Node[]}
  */
-export function describeBox(box, scene, { estimate, focus, unit }) {
+export function describeBox(box, scene, focus) {
+  const { unit } = scene;
+  const { weights } = focus.tree;
   const { value, base } = amountsOf(box);
-  const whole = estimate({ part: 'total', nodes: [0] });
+  const whole = estimateOf(weights, WHOLE);
   const withShare = (/** @type {import('./estimates.js').Estimate} */ part) => (
     `${estimateText(part, unit)} (${estimatedShareText(part, whole)})`
   );
@@ -41,15 +40,16 @@ export function describeBox(box, scene, { estimate, focus, unit }) {
     figures.push(['Base', amountText(base, unit)], ['New', amountText(value, unit)],
       ['Change', `${differenceText(value - base, unit)} (${changeText({ value, base })})`]);
   } else {
-    const { self, depth, source } = box.branch;
-    const own = estimate({ ...source, nodes: (box.crowd || [box.branch]).flatMap((branch) => branch.source.nodes) });
+    const { callers, depth, source } = box.branch;
+    const nodes = (box.crowd || [box.branch]).flatMap((branch) => branch.source.nodes);
+    const own = estimateOf(weights, { ...source, nodes });
     const invertedTerm = box.row === 1 ? 'Self' : 'Through here';
-    figures.push([self === null && box.row > 0 ? invertedTerm : 'Total', withShare(own)]);
-    if (self !== null && depth > 0 && !box.crowd) {
-      figures.push(['Self', withShare(estimate({ ...source, part: 'self' }))]);
+    figures.push([callers && box.row > 0 ? invertedTerm : 'Total', withShare(own)]);
+    if (!callers && depth > 0 && !box.crowd) {
+      figures.push(['Self', withShare(estimateOf(weights, { ...source, part: 'self' }))]);
     }
     if (focus.depth > 0 && box.row > focus.depth) {
-      figures.push(['Of the zoom', estimatedShareText(own, estimate(focus.source))]);
+      figures.push(['Of the zoom', estimatedShareText(own, estimateOf(weights, focus.source))]);
     }
   }
   const list = figures.flatMap(([term, figure]) => [element('dt', '', term), element('dd', '', figure)]);

@@ -1,15 +1,14 @@
 // Ties the controls to the views. Each change redoes only what depends on it: the weights, then the search, then
 // the view.
-import { calleeTree, callerTree } from './branches.js';
+import { rootOf } from './branches.js';
 import { byId, showLabelled } from './dom.js';
-import { estimateOf, estimateText, estimatedShareText } from './estimates.js';
+import { WHOLE, estimateOf, estimateText, estimatedShareText, sumOf } from './estimates.js';
 import { Filters } from './filters.js';
 import { Graph } from './graph.js';
 import { showChangeLegend, showKindLegend } from './legend.js';
 import { findFrames } from './search.js';
 import { Stacks } from './stacks.js';
 import { Table, comparisonColumns, profileColumns } from './table.js';
-import { describeBox } from './tooltip.js';
 import { amountText } from './words.js';
 
 export const VIEWS = ['flame', 'inverted', 'table'];
@@ -27,7 +26,7 @@ export class Viewer {
     this.types = data.types;
     this.stacks = new Stacks(data.stacks, data.types.length);
     /** @type {import('./paint.js').Scene} */
-    this.scene = { frames: this.stacks.frames, matches: null, comparing: data.verdict !== null };
+    this.scene = { frames: this.stacks.frames, matches: null, comparing: data.verdict !== null, unit: '' };
     this.view = VIEWS[0];
     /** @type {Map<string, import('./branches.js').Branch>} where each graph was last zoomed */
     this.zooms = new Map();
@@ -36,9 +35,7 @@ export class Viewer {
     this.searchBox = byId('search', HTMLInputElement);
     this.filters = new Filters(this.stacks.groups, () => this.reweigh());
     this.table = new Table(this.stacks.frames, (name) => this.reveal(name));
-    this.graph = new Graph(this.scene, (box, focus) => (
-      describeBox(box, this.scene, { estimate: (source) => this.estimate(source), focus, unit: this.type().unit })
-    ));
+    this.graph = new Graph(this.scene);
 
     data.types.forEach(({ name }) => this.typeMenu.add(new Option(name)));
     this.typeMenu.selectedIndex = data.type;
@@ -57,21 +54,14 @@ export class Viewer {
     return this.types[this.typeMenu.selectedIndex];
   }
 
-  /** @returns {import('./stacks.js').Weights & {errors: import('./estimates.js').Errors | null}} */
+  /** @returns {import('./stacks.js').Weights} */
   weigh() {
     const { rowValues, rowErrors } = this.stacks;
     const tally = (/** @type {Float64Array[]} */ byType, base = false) => this.stacks.tally(
       byType[this.typeMenu.selectedIndex], (group) => group.base === base && this.filters.passes(group));
-    const errors = rowErrors && { independent: tally(rowErrors.independent), correlated: tally(rowErrors.correlated) };
+    this.scene.unit = this.type().unit;
+    const errors = rowErrors && rowErrors.map((part) => tally(part));
     return { value: tally(rowValues), base: tally(rowValues, true), errors };
-  }
-
-  /**
-   * @param {import('./branches.js').Source} source
-   * @returns {import('./estimates.js').Estimate}
-   */
-  estimate({ part, nodes } = { part: 'total', nodes: [0] }) {
-    return estimateOf(this.weights.value, this.weights.errors, part, nodes);
   }
 
   reweigh() {
@@ -83,7 +73,7 @@ export class Viewer {
 
   showTotals() {
     const { name, unit, counted } = this.type();
-    const whole = this.estimate();
+    const whole = estimateOf(this.weights, WHOLE);
     const value = counted && this.filters.chosen.size === 0 ? amountText(whole.value, unit) : estimateText(whole, unit);
     const base = amountText(this.weights.base.total[0], unit);
     const text = this.scene.comparing ? `${name}: ${base} → ${value}` : `${name}: ${value}`;
@@ -105,17 +95,15 @@ export class Viewer {
   }
 
   showMatched() {
-    const { matches, comparing } = this.scene;
+    const { matches, comparing, unit } = this.scene;
     let text = this.searchBox.value ? 'not a valid pattern' : '';
     if (matches && !matches.includes(1)) {
       text = 'no match';
     } else if (matches) {
-      const { unit } = this.type();
-      const nodes = this.stacks.outermostOf(matches);
-      const matched = this.estimate({ part: 'total', nodes });
-      const base = estimateOf(this.weights.base, null, 'total', nodes);
-      text = comparing ? `${estimateText(base, unit)} → ${estimateText(matched, unit)}`
-        : `${estimatedShareText(matched, this.estimate())} · ${estimateText(matched, unit)}`;
+      const source = { ...WHOLE, nodes: this.stacks.outermostOf(matches) };
+      const matched = estimateOf(this.weights, source);
+      text = comparing ? `${amountText(sumOf(this.weights.base, source), unit)} → ${estimateText(matched, unit)}`
+        : `${estimatedShareText(matched, estimateOf(this.weights, WHOLE))} · ${estimateText(matched, unit)}`;
     }
     byId('matched', HTMLElement).textContent = text;
   }
@@ -155,22 +143,19 @@ export class Viewer {
 
     if (!table.container.hidden) this.fillTable();
     if (graph.viewport.hidden) return;
-    const root = (view === 'inverted' ? callerTree : calleeTree)(this.stacks, weights, measure);
+    const root = rootOf({ stacks: this.stacks, weights, measure }, view === 'inverted');
     graph.zoom(root.counterpart(this.zooms.get(view) || root));
   }
 
   fillTable() {
-    const { matches, comparing } = this.scene;
-    const { unit } = this.type();
+    const { matches, comparing, unit } = this.scene;
     const value = this.stacks.byFrame(this.weights.value);
     const base = comparing ? this.stacks.byFrame(this.weights.base) : value;
     const listed = [...value.total.keys()]
       .filter((frame) => (value.total[frame] || base.total[frame]) && (!matches || matches[frame]));
-    const byNode = this.weights.errors;
-    const errors = byNode
-      && { independent: this.stacks.byFrame(byNode.independent), correlated: this.stacks.byFrame(byNode.correlated) };
-    const columns = comparing ? comparisonColumns({ value, base }, unit)
-      : profileColumns(value, errors, this.estimate(), unit);
+    const errors = this.weights.errors && this.weights.errors.map((part) => this.stacks.byFrame(part));
+    const columns = comparing ? comparisonColumns({ value, base, errors }, unit)
+      : profileColumns({ value, base, errors }, estimateOf(this.weights, WHOLE), unit);
     this.table.show(columns, listed);
   }
 }

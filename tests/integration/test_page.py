@@ -118,6 +118,12 @@ def test_the_inverted_view_gathers_a_leaf_from_all_its_callers(report):
     assert page.hover(2, 0.5).endswith("lint.rb:30 Through here 150.0ms (15.0%)")
 
 
+def test_the_inverted_root_includes_samples_without_a_stack(report):
+    page = report([([MAIN, CART], [300 * MS, 0, 0], {}), ([], [100 * MS, 0, 0], {})])
+    page.find("#view-inverted").click()
+    assert page.hover(0, 0.5).endswith("Total 400.0ms (100.0%)")
+
+
 def test_the_table_counts_recursion_once_sorts_and_leads_to_the_graph(report):
     page = report(SHOP)
     page.find("#view-table").click()
