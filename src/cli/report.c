@@ -60,7 +60,7 @@ static bool find_files(char **operands, GPtrArray *files, GError **error)
 static bool check_samples(const struct selection *selection, const struct profile *profile, const GPtrArray *files,
                           GError **error)
 {
-    if (profile_sample_count(profile) > 0 || !filter_is_empty(selection->filter))
+    if (profile_sample_count(profile) > 0 || selection->options->len > 0)
         return true;
     return fail(error, "%s%s no samples; record for longer, or while the program is at work",
                 (const char *)files->pdata[0], files->len > 1 ? " and the other profiles have" : " is empty: it has");
@@ -83,7 +83,7 @@ static bool report(struct request *request, struct selection *selection, char **
     profile_header(profile)->default_type = view->type;
     if (profile_magnitude(profile, view->type) == 0)
         print_warning("there are no samples of %s%s", profile_type_name(profile, view->type),
-                      filter_is_empty(selection->filter) ? "" : " that pass the filters");
+                      selection->options->len == 0 ? "" : " that pass the filters");
 
     g_autoptr(GBytes) encoded = format_encode(request->format, view);
     if (!encoded)

@@ -5,6 +5,7 @@
 #include "format/pprof/compression.h"
 #include "profile/labels.h"
 #include "profile/transform/groups.h"
+#include "profile/transform/latencies.h"
 #include "profile/transform/merge.h"
 #include "targets.h"
 #include "util/json.h"
@@ -42,12 +43,13 @@ static void merge_with_itself(const struct profile *profile)
     filter_add_frames(filter, "^a", false, NULL);
     filter_drop_idle(filter);
     struct time_span half = {header->start_ns, header->start_ns + header->duration_ns / 2 + 1};
-    filter_set_times(filter, coverage_of(profile, 0, half));
+    struct coverage coverage = coverage_of(profile, 0, half);
     g_autoptr(Merger) merger = merger_new();
-    bool added = merger_add(merger, profile, filter, NULL);
-    filter_set_slower_than(filter, 1);
-    filter_learn_requests(filter, profile, true);
-    if (added && merger_add(merger, profile, filter, NULL))
+    bool added = merger_add(merger, profile, filter, coverage, NULL);
+    struct interner *latencies = interner_new_map(sizeof(int64_t));
+    latencies_add(latencies, profile);
+    filter_set_slower_than(filter, 1, latencies);
+    if (added && merger_add(merger, profile, filter, coverage, NULL))
         profile_free(merger_finish(merger));
     filter_free(filter);
 }

@@ -94,8 +94,7 @@ static const struct verdict_format *format_of(const struct gate *gate, const cha
 /* Unless -o names stdout, it gets a report too: in --format if no file was given that format, and else in text. */
 bool gate_open_reports(struct gate *gate, GError **error)
 {
-    const struct selection *selection = &gate->selection;
-    gate->criteria.filtered = !filter_is_empty(selection->filter) || selection->since.given || selection->until.given;
+    gate->criteria.filtered = gate->selection.options->len > 0;
     gate->invoker = credentials_behind_sudo();
     const struct verdict_format *unused = gate->format;
     bool stdout_is_used = false;

@@ -8,6 +8,7 @@
 #include "profile/analysis/tracks.h"
 #include "profile/comments.h"
 #include "profile/labels.h"
+#include "profile/transform/latencies.h"
 #include "profile/transform/merge.h"
 #include "util/clock.h"
 #include "util/os/terminal.h"
@@ -78,7 +79,7 @@ static void note_option(GString *options, const char *name, const char *value)
 static bool add_filter(const struct flag *flag, const char *value, GError **error)
 {
     struct selection *selection = flag->target;
-    uint64_t duration_ns;
+    const char *key = NULL;
     note_option(selection->options, flag->name, value);
     switch (flag->variant) {
     case FILTER_SINCE:
@@ -86,27 +87,29 @@ static bool add_filter(const struct flag *flag, const char *value, GError **erro
     case FILTER_UNTIL:
         return set_moment(&selection->until, flag->name, value, error);
     case FILTER_SLOWER_THAN:
-        if (!parse_duration(flag->name, value, &duration_ns, error))
-            return false;
-        filter_set_slower_than(selection->filter, (int64_t)duration_ns);
-        return true;
+        return parse_duration(flag->name, value, &selection->slower_than_ns, error);
     case FILTER_NO_IDLE:
         filter_drop_idle(selection->filter);
         return true;
+    case FILTER_LABEL:
+        if (!(key = filter_add_label(selection->filter, value, error)))
+            break;
+        g_ptr_array_add(selection->label_keys, (gpointer)key);
+        return true;
     default:
-        if (flag->variant == FILTER_LABEL
-                ? filter_add_label(selection->filter, value, error)
-                : filter_add_frames(selection->filter, value, flag->variant == FILTER_FOCUS, error))
+        if (filter_add_frames(selection->filter, value, flag->variant == FILTER_FOCUS, error))
             return true;
-        g_prefix_error(error, "--%s: ", flag->name);
-        return false;
     }
+    g_prefix_error(error, "--%s: ", flag->name);
+    return false;
 }
 
 void selection_init(struct selection *selection, GArray *flags)
 {
-    *selection =
-        (struct selection){.filter = filter_new(), .options = g_string_new(NULL), .spare_bytes = PPROF_SPARE_BYTES};
+    *selection = (struct selection){.filter = filter_new(),
+                                    .label_keys = g_ptr_array_new(),
+                                    .options = g_string_new(NULL),
+                                    .spare_bytes = PPROF_SPARE_BYTES};
     struct flag table[] = {
         {"type", "TYPE", "the sample type, such as wall-time or heap-live-size (the profile's first)",
          .text = &selection->type},
@@ -128,9 +131,9 @@ void selection_init(struct selection *selection, GArray *flags)
 
 void selection_clear(struct selection *selection)
 {
-    g_clear_pointer(&selection->filter, filter_free);
-    if (selection->options)
-        g_string_free(g_steal_pointer(&selection->options), TRUE);
+    filter_free(selection->filter);
+    g_ptr_array_unref(selection->label_keys);
+    g_string_free(selection->options, TRUE);
 }
 
 /* The state of one merge. It notes which labels and times the profiles have, since a filter on one that they lack would
@@ -138,8 +141,9 @@ void selection_clear(struct selection *selection)
 struct merging {
     struct selection *selection;
     struct time_span asked;
-    char *type; /* the sample type whose untimed samples may widen `asked`; see coverage_of */
-    GHashTable *labels_found;
+    struct coverage coverage;  /* of the profile that is being added */
+    char *type;                /* the sample type whose untimed samples may widen `asked`; see coverage_of */
+    GPtrArray *missing_labels; /* the keys of --label that no profile has had so far */
     GHashTable *partial_types; /* their names */
     GArray *covered;           /* a struct time_span for each profile that is in the time */
     bool has_requests;
@@ -155,15 +159,18 @@ static bool prepare_filter(struct merging *merging, const struct profile *first,
     const struct moment *until = &merging->selection->until;
     int64_t start_ns = profile_get_header(first)->start_ns;
     uint64_t spare_bytes = merging->selection->spare_bytes;
-    struct filter *filter = merging->selection->filter;
-    filter_learn_requests(filter, first, true);
-    bool needs_all = since->relative || until->relative || filter_needs_requests(filter);
-    for (size_t index = 1; index < count && needs_all; index++) {
-        g_autoptr(Profile) other = profile_file_read(files[index], &spare_bytes, error);
-        if (!other)
+    uint64_t slower_than_ns = merging->selection->slower_than_ns;
+    struct interner *latencies = slower_than_ns ? interner_new_map(sizeof(int64_t)) : NULL;
+    filter_set_slower_than(merging->selection->filter, (int64_t)slower_than_ns, latencies);
+    bool needs_all = since->relative || until->relative || latencies;
+    for (size_t index = 0; index < count && needs_all; index++) {
+        g_autoptr(Profile) other = index > 0 ? profile_file_read(files[index], &spare_bytes, error) : NULL;
+        const struct profile *profile = index > 0 ? other : first;
+        if (!profile)
             return false;
-        start_ns = MIN(start_ns, profile_get_header(other)->start_ns);
-        filter_learn_requests(filter, other, false);
+        start_ns = MIN(start_ns, profile_get_header(profile)->start_ns);
+        if (latencies)
+            latencies_add(latencies, profile);
     }
     merging->asked.start_ns = since->given ? since->ns + (since->relative ? start_ns : 0) : INT64_MIN;
     merging->asked.end_ns = until->given ? until->ns + (until->relative ? start_ns : 0) : INT64_MAX;
@@ -187,25 +194,20 @@ static bool has_label(const struct profile *profile, const char *key)
 
 static void note_labels(struct merging *merging, const struct profile *profile)
 {
-    const struct filter *filter = merging->selection->filter;
-    const GPtrArray *keys = filter_label_keys(filter);
-    for (guint index = 0; index < keys->len; index++)
-        if (!g_hash_table_contains(merging->labels_found, keys->pdata[index]) &&
-            (has_label(profile, keys->pdata[index]) || has_label(profile, label_in_full(keys->pdata[index]))))
-            g_hash_table_add(merging->labels_found, keys->pdata[index]);
-    if (filter_needs_requests(filter) && !merging->has_requests)
+    GPtrArray *keys = merging->missing_labels;
+    for (guint index = keys->len; index-- > 0;)
+        if (has_label(profile, keys->pdata[index]) || has_label(profile, label_in_full(keys->pdata[index])))
+            g_ptr_array_remove_index(keys, index);
+    if (merging->selection->slower_than_ns && !merging->has_requests)
         merging->has_requests =
             profile_find_type(profile, TYPE_WALL_TIME) >= 0 && has_label(profile, LABEL_ROOT_SPAN_ID);
 }
 
 static bool check_labels(const struct merging *merging, GError **error)
 {
-    const struct filter *filter = merging->selection->filter;
-    const GPtrArray *keys = filter_label_keys(filter);
-    for (guint index = 0; index < keys->len; index++)
-        if (!g_hash_table_contains(merging->labels_found, keys->pdata[index]))
-            print_warning("no sample has the label \"%s\"", (const char *)keys->pdata[index]);
-    return !filter_needs_requests(filter) || merging->has_requests ||
+    for (guint index = 0; index < merging->missing_labels->len; index++)
+        print_warning("no sample has the label \"%s\"", (const char *)merging->missing_labels->pdata[index]);
+    return !merging->selection->slower_than_ns || merging->has_requests ||
            fail(error, "--slower-than needs wall-time samples with the label \"" LABEL_ROOT_SPAN_ID
                        "\", and there are none; record the wall time of a traced app");
 }
@@ -222,7 +224,7 @@ static bool set_times(struct merging *merging, const struct profile *profile, co
                     "the samples of %s have no times for --since or --until; record with --period, or for CPU and wall "
                     "time with --timeline",
                     name);
-    filter_set_times(merging->selection->filter, coverage);
+    merging->coverage = coverage;
     merging->widened |= coverage.widened;
     struct time_span covered;
     if (time_span_within(profile, coverage.span, &covered))
@@ -292,12 +294,13 @@ static struct profile *merge(struct selection *selection, struct profile *first,
     g_autoptr(Merger) merger = merger_new();
     g_autofree char *type =
         g_strdup(selection->type ? selection->type : profile_type_name(first, profile_get_header(first)->default_type));
-    g_autoptr(GHashTable) labels_found = g_hash_table_new(NULL, NULL);
+    g_autoptr(GPtrArray) missing_labels = g_ptr_array_copy(selection->label_keys, NULL, NULL);
     g_autoptr(GHashTable) partial_types = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GArray) covered = g_array_new(FALSE, FALSE, sizeof(struct time_span));
     struct merging merging = {.selection = selection,
+                              .coverage = FULL_COVERAGE,
                               .type = type,
-                              .labels_found = labels_found,
+                              .missing_labels = missing_labels,
                               .partial_types = partial_types,
                               .covered = covered};
     if (!prepare_filter(&merging, first, files, count, error))
@@ -306,7 +309,7 @@ static struct profile *merge(struct selection *selection, struct profile *first,
         profile = profile ? profile : profile_file_read(files[index], &selection->spare_bytes, error);
         if (!profile || (has_span(selection) && !set_times(&merging, profile, files[index], count == 1, error)))
             return NULL;
-        if (!merger_add(merger, profile, selection->filter, error)) {
+        if (!merger_add(merger, profile, selection->filter, merging.coverage, error)) {
             g_prefix_error(error, "cannot merge %s: ", files[index]);
             return NULL;
         }

@@ -15,8 +15,10 @@ struct selection {
     const char *type; /* NULL for the profile's default */
     struct moment since;
     struct moment until;
-    GString *options;     /* the filters, as they were typed */
-    uint64_t spare_bytes; /* that its files have left to share; see pprof_decode_file */
+    uint64_t slower_than_ns; /* 0 for any sample */
+    GPtrArray *label_keys;   /* that --label names */
+    GString *options;        /* the filters, as they were typed; empty if there are none */
+    uint64_t spare_bytes;    /* that its files have left to share; see pprof_decode_file */
 };
 
 void selection_init(struct selection *selection, GArray *flags); /* appends the flags that fill it in */

@@ -30,7 +30,7 @@ static struct profile *merged(const GList *profiles, struct filter *filter)
 {
     g_autoptr(Merger) merger = merger_new();
     for (; profiles; profiles = profiles->next)
-        merger_add(merger, profiles->data, filter, NULL);
+        merger_add(merger, profiles->data, filter, FULL_COVERAGE, NULL);
     return merger_finish(merger);
 }
 

@@ -12,8 +12,6 @@ struct time_span {
     int64_t end_ns;
 };
 
-#define ALL_TIME ((struct time_span){INT64_MIN, INT64_MAX})
-
 /* Periods do not end exactly on time, so an overlap or a gap up to this share of a span is ignored. */
 #define TIME_SLACK 0.02
 
@@ -23,6 +21,8 @@ struct coverage {
     uint64_t partial_types; /* and for each that lacks some of those that may be in the span */
     bool widened;
 };
+
+#define FULL_COVERAGE ((struct coverage){{INT64_MIN, INT64_MAX}, .untimed_types = UINT64_MAX})
 
 /* The span is widened for `type` alone, and for none with -1. */
 struct coverage coverage_of(const struct profile *profile, int type, struct time_span asked);

@@ -35,9 +35,8 @@ struct filter {
     GPtrArray *patterns; /* of GRegex */
     uint64_t wanted;     /* a bit for each; the others must not match */
     GArray *conditions;
-    GPtrArray *keys;
-    int64_t slower_than_ns;     /* 0 for any sample */
-    struct interner *latencies; /* NULL unless they are needed */
+    int64_t slower_than_ns;
+    struct interner *latencies; /* NULL if they do not matter */
 
     /* Of the profile that it is used on. */
     const struct profile *profile;
@@ -62,8 +61,6 @@ struct filter *filter_new(void)
     *filter = (struct filter){
         .patterns = g_ptr_array_new_with_free_func((GDestroyNotify)g_regex_unref),
         .conditions = g_array_new(FALSE, FALSE, sizeof(struct condition)),
-        .keys = g_ptr_array_new(),
-        .coverage = filter_coverage(NULL),
         .trimmed_labels = g_array_new(FALSE, FALSE, sizeof(struct label)),
     };
     g_array_set_clear_func(filter->conditions, clear_condition);
@@ -76,7 +73,6 @@ void filter_free(struct filter *filter)
         return;
     g_ptr_array_unref(filter->patterns);
     g_array_unref(filter->conditions);
-    g_ptr_array_unref(filter->keys);
     interner_free(filter->latencies);
     g_free(filter->matches);
     g_array_unref(filter->trimmed_labels);
@@ -125,8 +121,7 @@ static bool read_condition(const char *text, struct condition *condition, GError
                 condition->text);
 }
 
-/* Gives its key. */
-static char *add_condition(struct filter *filter, const char *text, GError **error)
+const char *filter_add_label(struct filter *filter, const char *text, GError **error)
 {
     struct condition condition = {0};
     if (!read_condition(text, &condition, error)) {
@@ -138,70 +133,23 @@ static char *add_condition(struct filter *filter, const char *text, GError **err
     return condition.key;
 }
 
-bool filter_add_label(struct filter *filter, const char *text, GError **error)
-{
-    char *key = add_condition(filter, text, error);
-    if (key)
-        g_ptr_array_add(filter->keys, key);
-    return key != NULL;
-}
-
 void filter_drop_idle(struct filter *filter)
 {
-    add_condition(filter, LABEL_STATE "!=" STATE_TEXT_SLEEPING, NULL);
-    add_condition(filter, LABEL_STATE "!=" STATE_TEXT_WAITING, NULL);
+    filter_add_label(filter, LABEL_STATE "!=" STATE_TEXT_SLEEPING, NULL);
+    filter_add_label(filter, LABEL_STATE "!=" STATE_TEXT_WAITING, NULL);
 }
 
-void filter_set_slower_than(struct filter *filter, int64_t duration_ns)
+void filter_set_slower_than(struct filter *filter, int64_t duration_ns, struct interner *latencies)
 {
+    interner_free(filter->latencies);
+    filter->latencies = latencies;
     filter->slower_than_ns = duration_ns;
 }
 
-bool filter_needs_requests(const struct filter *filter)
-{
-    return filter->slower_than_ns > 0;
-}
-
-void filter_learn_requests(struct filter *filter, const struct profile *profile, bool first)
-{
-    if (!filter_needs_requests(filter))
-        return;
-    if (first) {
-        interner_free(filter->latencies);
-        filter->latencies = interner_new_map(sizeof(int64_t));
-    }
-    latencies_add(filter->latencies, profile);
-}
-
-void filter_set_times(struct filter *filter, struct coverage coverage)
-{
-    filter->coverage = coverage;
-}
-
-struct coverage filter_coverage(const struct filter *filter)
-{
-    return filter ? filter->coverage : (struct coverage){ALL_TIME, .untimed_types = UINT64_MAX};
-}
-
-static bool has_times(const struct filter *filter)
-{
-    return filter->coverage.span.start_ns != INT64_MIN || filter->coverage.span.end_ns != INT64_MAX;
-}
-
-bool filter_is_empty(const struct filter *filter)
-{
-    return filter->patterns->len == 0 && filter->conditions->len == 0 && !has_times(filter) &&
-           !filter_needs_requests(filter);
-}
-
-const GPtrArray *filter_label_keys(const struct filter *filter)
-{
-    return filter->keys;
-}
-
-void filter_begin(struct filter *filter, const struct profile *profile)
+void filter_begin(struct filter *filter, const struct profile *profile, struct coverage coverage)
 {
     filter->profile = profile;
+    filter->coverage = coverage;
     filter->wall_type = profile_find_type(profile, TYPE_WALL_TIME);
     g_free(filter->matches);
     filter->matches = g_new0(uint64_t, profile_location_count(profile));
@@ -277,7 +225,8 @@ static bool trim_to_time(struct filter *filter, struct sample *sample)
 
 bool filter_take(struct filter *filter, struct sample *sample)
 {
-    if (has_times(filter) && !trim_to_time(filter, sample))
+    bool has_times = filter->coverage.span.start_ns != INT64_MIN || filter->coverage.span.end_ns != INT64_MAX;
+    if (has_times && !trim_to_time(filter, sample))
         return false;
     if (filter->latencies && latency_of(filter->latencies, filter->profile, sample) <= filter->slower_than_ns)
         return false;

@@ -4,7 +4,6 @@
 #include "profile/copy.h"
 #include "profile/labels.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 struct heap_value {
@@ -15,6 +14,7 @@ struct heap_value {
 
 /* The latest of one process. */
 struct heap {
+    uint32_t input; /* the number of the profile that it is from, from 1 */
     int64_t end_ns;
     const struct time_span *last_period; /* of its host; NULL if its profile has no start */
     GArray *values;                      /* of struct heap_value */
@@ -23,25 +23,18 @@ struct heap {
 struct merger {
     struct profile *merged;
     struct interner *comments;
-    GHashTable *heaps;             /* "pid host" → struct heap */
+    struct interner *heaps;        /* a pid and the number of a host → struct heap */
     struct interner *last_periods; /* host → the struct time_span of its latest profiles that have a heap */
     uint32_t inputs;
     double magnitude; /* of the largest type of each input, added up */
 };
-
-static void free_heap(gpointer data)
-{
-    struct heap *heap = data;
-    g_array_unref(heap->values);
-    g_free(heap);
-}
 
 struct merger *merger_new(void)
 {
     struct merger *merger = g_new0(struct merger, 1);
     merger->merged = profile_new();
     merger->comments = interner_new_map(sizeof(int64_t));
-    merger->heaps = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_heap);
+    merger->heaps = interner_new_map(sizeof(struct heap));
     merger->last_periods = interner_new_map(sizeof(struct time_span));
     return merger;
 }
@@ -52,7 +45,9 @@ void merger_free(struct merger *merger)
         return;
     profile_free(merger->merged);
     interner_free(merger->comments);
-    g_hash_table_unref(merger->heaps);
+    for (uint32_t number = 0; number < interner_count(merger->heaps); number++)
+        g_array_unref(((struct heap *)interner_value(merger->heaps, number))->values);
+    interner_free(merger->heaps);
     interner_free(merger->last_periods);
     g_free(merger);
 }
@@ -92,9 +87,8 @@ static void widen_header(struct merger *merger, struct time_span span)
 /* One profile as it is being added. */
 struct input {
     const struct profile *profile;
-    const char *host; /* or "" */
+    uint32_t host; /* its number in `last_periods` */
     struct copier *copier;
-    GHashTable *heaps;   /* pid → its struct heap, or NULL if a later one is known */
     uint64_t heap_types; /* a bit for each that counts */
     struct time_span *last_period;
 };
@@ -112,8 +106,7 @@ static void find_heap_types(struct merger *merger, struct input *input, uint64_t
     const struct profile_header *header = profile_get_header(profile);
     if (!holds_objects || !header->start_ns)
         return;
-    struct time_span *last = input->last_period =
-        interner_value_for(merger->last_periods, input->host, strlen(input->host));
+    struct time_span *last = input->last_period = interner_value(merger->last_periods, input->host);
     int64_t end_ns = header->start_ns + header->duration_ns;
     if (end_ns >= last->end_ns)
         *last = (struct time_span){end_ns > last->end_ns ? header->start_ns : MIN(last->start_ns, header->start_ns),
@@ -127,24 +120,17 @@ static bool is_present(const struct heap *heap)
     return !last || heap->end_ns >= last->start_ns + (int64_t)(TIME_SLACK * (double)(last->end_ns - last->start_ns));
 }
 
-/* A process's later profile replaces its heap, even with an empty one. */
-static struct heap *heap_for(struct merger *merger, struct input *input, int64_t pid)
+/* A process's later profile replaces its heap, even with an empty one. NULL if a later one is known. */
+static struct heap *heap_for(struct merger *merger, const struct input *input, int64_t pid)
 {
-    gpointer known;
-    if (g_hash_table_lookup_extended(input->heaps, GSIZE_TO_POINTER((gsize)pid), NULL, &known))
-        return known;
     const struct profile_header *header = profile_get_header(input->profile);
-    g_autofree char *key = g_strdup_printf("%" PRId64 " %.255s", pid, input->host);
-    struct heap *heap = g_hash_table_lookup(merger->heaps, key);
-    if (heap && heap->end_ns > header->start_ns + header->duration_ns) {
-        heap = NULL;
-    } else {
-        heap = g_new(struct heap, 1);
-        *heap = (struct heap){header->start_ns + header->duration_ns, input->last_period,
-                              g_array_new(FALSE, FALSE, sizeof(struct heap_value))};
-        g_hash_table_insert(merger->heaps, g_steal_pointer(&key), heap);
-    }
-    g_hash_table_insert(input->heaps, GSIZE_TO_POINTER((gsize)pid), heap);
+    int64_t end_ns = header->start_ns + header->duration_ns;
+    struct heap *heap = interner_value_for(merger->heaps, (int64_t[]){pid, input->host}, 2 * sizeof(int64_t));
+    heap->values = heap->values ? heap->values : g_array_new(FALSE, FALSE, sizeof(struct heap_value));
+    if (heap->end_ns > end_ns)
+        return NULL;
+    if (heap->input != merger->inputs)
+        *heap = (struct heap){merger->inputs, end_ns, input->last_period, g_array_set_size(heap->values, 0)};
     return heap;
 }
 
@@ -174,17 +160,17 @@ static void add_sample(struct merger *merger, struct input *input, const struct 
     }
 }
 
-bool merger_add(struct merger *merger, const struct profile *profile, struct filter *filter, GError **error)
+bool merger_add(struct merger *merger, const struct profile *profile, struct filter *filter, struct coverage coverage,
+                GError **error)
 {
     if (!check_fit(merger, profile, error))
         return false;
     g_autoptr(Copier) copier = copier_new(merger->merged, profile);
     if (filter)
-        filter_begin(filter, profile);
-    g_autoptr(GHashTable) heaps = g_hash_table_new(NULL, NULL);
+        filter_begin(filter, profile, coverage);
     const char *host = comment_of(profile, "host");
-    struct input input = {.profile = profile, .host = host ? host : "", .copier = copier, .heaps = heaps};
-    find_heap_types(merger, &input, filter_coverage(filter).untimed_types);
+    struct input input = {profile, interner_add_text(merger->last_periods, host ? host : ""), .copier = copier};
+    find_heap_types(merger, &input, coverage.untimed_types);
 
     struct profile_header *header = profile_header(merger->merged);
     if (merger->inputs++ == 0) {
@@ -194,7 +180,7 @@ bool merger_add(struct merger *merger, const struct profile *profile, struct fil
     }
     header->file_bytes += profile_get_header(profile)->file_bytes;
     struct time_span covered;
-    if (time_span_within(profile, filter_coverage(filter).span, &covered)) {
+    if (time_span_within(profile, coverage.span, &covered)) {
         widen_header(merger, covered);
         comments_merge(merger->comments, profile);
     }
@@ -209,10 +195,8 @@ bool merger_add(struct merger *merger, const struct profile *profile, struct fil
 
 struct profile *merger_finish(struct merger *merger)
 {
-    GHashTableIter cursor;
-    gpointer data;
-    for (g_hash_table_iter_init(&cursor, merger->heaps); g_hash_table_iter_next(&cursor, NULL, &data);) {
-        const struct heap *heap = data;
+    for (uint32_t number = 0; number < interner_count(merger->heaps); number++) {
+        const struct heap *heap = interner_value(merger->heaps, number);
         for (guint index = 0; is_present(heap) && index < heap->values->len; index++) {
             const struct heap_value *held = &g_array_index(heap->values, struct heap_value, index);
             profile_add_value(merger->merged, held->sample, held->column, held->value);

@@ -12,8 +12,10 @@ void merger_free(struct merger *merger);
 typedef struct merger Merger;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Merger, merger_free)
 
-/* Adds the samples that pass `filter`, which may be NULL. It fails if a sample type comes in two units. */
-bool merger_add(struct merger *merger, const struct profile *profile, struct filter *filter, GError **error);
+/* Adds the samples that `coverage` counts and `filter` passes. The filter may be NULL with FULL_COVERAGE. It fails if a
+ * sample type comes in two units. */
+bool merger_add(struct merger *merger, const struct profile *profile, struct filter *filter, struct coverage coverage,
+                GError **error);
 
 /* Once, after at least one has been added. The result spans their time within the filters, and has the default
  * type of the first. */
