@@ -48,12 +48,6 @@ struct site {
     int64_t strings; /* that it made itself */
 };
 
-static const char *label_text(const struct profile *profile, const struct sample *sample, const char *key)
-{
-    const struct label *label = profile_find_label(profile, sample, key);
-    return label ? profile_string(profile, label->text) : "";
-}
-
 static struct site *sites_of(const struct profile *profile, int objects)
 {
     struct site *sites = g_new0(struct site, profile_location_count(profile));
@@ -72,7 +66,8 @@ static struct site *sites_of(const struct profile *profile, int objects)
     }
     for (uint32_t number = 0; number < profile_sample_count(profile); number++) {
         struct sample sample = profile_sample(profile, number);
-        const char *type = sample.location_count > 0 ? label_text(profile, &sample, LABEL_VM_TYPE) : "";
+        char digits[LABEL_DIGITS];
+        const char *type = sample.location_count > 0 ? profile_find_text(profile, &sample, LABEL_VM_TYPE, digits) : "";
         /* A regular expression with #{} in it interns its source. */
         if (strcmp(type, "T_REGEXP") == 0)
             sites[sample.locations[0]].interns = true;
@@ -94,9 +89,11 @@ static enum repeatability repeatability_of(const struct profile *profile, const 
         owner = &sites[sample->locations[depth]];
         loads |= owner->loads;
     }
-    const char *type = label_text(profile, sample, LABEL_VM_TYPE);
+    char digits[LABEL_DIGITS];
+    const char *type = profile_find_text(profile, sample, LABEL_VM_TYPE, digits);
     bool string = strcmp(type, "T_STRING") == 0;
-    if ((string && loads) || g_strv_contains(VM_CACHES, label_text(profile, sample, LABEL_CLASS)))
+    if ((string && loads) ||
+        g_strv_contains(VM_CACHES, profile_find_text(profile, sample, LABEL_CLASS, (char[LABEL_DIGITS]){0})))
         return REPEATS_NEVER;
     if (loads || strcmp(type, "T_SYMBOL") == 0 || (string && (leaf->interns || !owner->of_app)))
         return REPEATS_NEARLY;

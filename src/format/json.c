@@ -31,12 +31,13 @@ static json_t *ranking_to_json(const struct view *view, struct ranker *ranker, c
     json_t *rows = json_array();
     for (guint index = 0; index < ranking->len && (!view->rows || index < view->rows); index++) {
         const struct ranked_method *method = &g_array_index(ranking, struct ranked_method, index);
-        json_array_append_new(rows, json_pack("{ss ss sI sI so so so*}", "function",
-                                              method->name[0] ? method->name : method->label, "file", method->file,
-                                              "self", (json_int_t)method->self, "total", (json_int_t)method->total,
-                                              "self_standard_error", standard_error(ranker, method->self_error),
-                                              "total_standard_error", standard_error(ranker, method->total_error),
-                                              "line", by_line ? json_integer(method->line) : NULL));
+        json_array_append_new(rows,
+                              json_pack("{ss ss sI sI so so so*}", "function",
+                                        method->name[0] ? method->name : method->label, "file", method->file, "self",
+                                        (json_int_t)method->self.value, "total", (json_int_t)method->total.value,
+                                        "self_standard_error", standard_error(ranker, method->self.error),
+                                        "total_standard_error", standard_error(ranker, method->total.error), "line",
+                                        by_line ? json_integer(method->line) : NULL));
     }
     return rows;
 }

@@ -48,8 +48,8 @@ void table_add_title(GString *table, const struct ranker *ranker, const char *ti
 
 void table_add_ranked(GString *table, const struct ranker *ranker, const struct ranked_method *ranked, const char *name)
 {
-    table_add_value(table, ranker, (struct sampled_sum){ranked->self, ranked->self_error});
-    table_add_value(table, ranker, (struct sampled_sum){ranked->total, ranked->total_error});
+    table_add_value(table, ranker, ranked->self);
+    table_add_value(table, ranker, ranked->total);
     table_add_line(table, " %s", name);
 }
 

@@ -179,7 +179,7 @@ Test(digest, methods_are_ranked_over_periods_and_outlive_their_profiles)
     cr_assert_eq(methods->len, 3);
     const struct ranked_method *first = &g_array_index(methods, struct ranked_method, 0);
     cr_expect_str_eq(first->name, "work");
-    cr_expect(first->self == 5 && first->total == 8);
+    cr_expect(first->self.value == 5 && first->total.value == 8);
 }
 
 Test(digest, gc_time_comes_from_the_timeline_if_there_is_one_and_else_from_the_samples)

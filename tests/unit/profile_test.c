@@ -137,7 +137,7 @@ Test(profile, methods_rank_by_their_own_time_and_recursion_counts_once)
     GString *text = g_string_new(NULL);
     for (guint index = 0; index < ranking->len; index++) {
         const struct ranked_method *method = &g_array_index(ranking, struct ranked_method, index);
-        g_string_append_printf(text, "%s %d/%d; ", method->name, (int)method->self, (int)method->total);
+        g_string_append_printf(text, "%s %d/%d; ", method->name, (int)method->self.value, (int)method->total.value);
     }
     expect_text(g_string_free(text, FALSE), "add 30/30; sort 30/30; fib 10/40; main 0/70; ");
 }

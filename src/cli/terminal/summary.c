@@ -75,10 +75,8 @@ static void print_hottest(struct digest *digest, const struct recording_options 
 {
     g_autoptr(GArray) ranking = digest_methods(digest);
     struct sampled_sum whole = {0};
-    for (guint index = 0; index < ranking->len; index++) {
-        whole.value += g_array_index(ranking, struct ranked_method, index).self;
-        sampling_error_add(&whole.error, g_array_index(ranking, struct ranked_method, index).self_error);
-    }
+    for (guint index = 0; index < ranking->len; index++)
+        sampled_sum_add(&whole, g_array_index(ranking, struct ranked_method, index).self);
     g_autofree char *time =
         estimate_phrase(options->cpu ? whole : (struct sampled_sum){.value = whole.value}, "nanoseconds");
     if (whole.value > 0 && (options->cpu || options->wall))
@@ -88,9 +86,9 @@ static void print_hottest(struct digest *digest, const struct recording_options 
         print_heading(stderr, "    self         total        hottest methods, of %" PRId64 " allocations", whole.value);
     for (guint index = 0; index < MIN(ranking->len, HOTTEST_METHODS); index++) {
         const struct ranked_method *method = &g_array_index(ranking, struct ranked_method, index);
-        g_autofree char *self = share_text((struct sampled_sum){method->self, method->self_error}, whole);
-        g_autofree char *total = share_text((struct sampled_sum){method->total, method->total_error}, whole);
-        if (method->self > 0)
+        g_autofree char *self = share_text(method->self, whole);
+        g_autofree char *total = share_text(method->total, whole);
+        if (method->self.value > 0)
             print_line(stderr, "  %s  %s  %s", self, total, method->label);
     }
 }

@@ -10,13 +10,12 @@ static const char *const OUTCOMES[] = {
     [VERDICT_TOO_FEW_SAMPLES] = "undecided",
 };
 
-static json_t *row_to_json(const struct comparison *comparison, const struct change *change)
+static json_t *row_to_json(const struct comparison *comparison, const struct verdict_row *row)
 {
-    struct cells cells = verdict_cells(comparison, change);
-    const char *trend = !change->significant ? "same" : change_amount(change) > 0 ? "grew" : "shrank";
-    return json_pack("{so sb ss ss ss ss ss ss}", "name", page_text(change->label), "total",
-                     change == &comparison->total, "base", cells.base, "new", cells.new, "change", cells.change,
-                     "noise", cells.noise, "finding", cells.finding, "trend", trend);
+    const char *trend = !row->of->significant ? "same" : change_amount(row->of) > 0 ? "grew" : "shrank";
+    return json_pack("{so sb ss ss ss ss ss ss}", "name", page_text(row->of->label), "total",
+                     row->of == &comparison->total, "base", row->base, "new", row->new, "change", row->change, "noise",
+                     row->noise, "finding", row->finding, "trend", trend);
 }
 
 static json_t *verdict_to_json(const struct comparison *comparison)
@@ -24,9 +23,9 @@ static json_t *verdict_to_json(const struct comparison *comparison)
     uint32_t omitted = 0;
     json_t *rows = json_array();
     if (comparison->verdict != VERDICT_TOO_FEW_SAMPLES) {
-        g_autoptr(GPtrArray) changes = verdict_rows(comparison, &omitted);
+        g_autoptr(GArray) changes = verdict_rows(comparison, &omitted);
         for (guint index = 0; index < changes->len; index++)
-            json_array_append_new(rows, row_to_json(comparison, changes->pdata[index]));
+            json_array_append_new(rows, row_to_json(comparison, &g_array_index(changes, struct verdict_row, index)));
     }
     g_autofree char *headline = verdict_headline(comparison);
     g_autofree char *method = verdict_method(comparison);

@@ -34,20 +34,18 @@ GBytes *verdict_junit(const struct comparison *comparison)
     uint32_t failures = 0;
     uint32_t errors = 0;
     g_autofree char *reason = verdict_reason(comparison);
-    g_autoptr(GPtrArray) rows = verdict_rows(comparison, &omitted);
+    g_autoptr(GArray) rows = verdict_rows(comparison, &omitted);
     g_autoptr(GString) cases = g_string_new(NULL);
     for (guint index = 0; index < rows->len; index++) {
-        const struct change *change = rows->pdata[index];
-        struct cells cells = verdict_cells(comparison, change);
-        g_autofree char *message =
-            g_strdup_printf("from %s to %s (%s, with noise of %s)%s%s", cells.base, cells.new, cells.change,
-                            cells.noise, cells.finding[0] ? ": " : "", cells.finding);
-        bool undecided = comparison->verdict == VERDICT_TOO_FEW_SAMPLES || (reason && change->suspect);
+        const struct verdict_row *row = &g_array_index(rows, struct verdict_row, index);
+        g_autofree char *message = g_strdup_printf("from %s to %s (%s, with noise of %s)%s%s", row->base, row->new,
+                                                   row->change, row->noise, row->finding[0] ? ": " : "", row->finding);
+        bool undecided = comparison->verdict == VERDICT_TOO_FEW_SAMPLES || (reason && row->of->suspect);
         if (undecided)
-            add_case(cases, comparison, change->label, "error", reason);
+            add_case(cases, comparison, row->of->label, "error", reason);
         else
-            add_case(cases, comparison, change->label, change->regressed ? "failure" : NULL, message);
-        failures += change->regressed;
+            add_case(cases, comparison, row->of->label, row->of->regressed ? "failure" : NULL, message);
+        failures += row->of->regressed;
         errors += undecided;
     }
     g_autofree char *headline = verdict_headline(comparison);

@@ -18,23 +18,22 @@ static void add_text(GString *page, const char *text)
     }
 }
 
-static void add_row(GString *page, const struct comparison *comparison, const struct change *change)
+static void add_row(GString *page, const struct verdict_row *row)
 {
-    struct cells cells = verdict_cells(comparison, change);
+    const char *bold = row->of->regressed && row->of->origin ? "**" : "";
     g_string_append(page, "| <code>");
-    add_text(page, change->label);
-    g_string_append_printf(page, "</code> | %s | %s | %s | ±%s | %s%s%s |\n", cells.base, cells.new, cells.change,
-                           cells.noise, change->regressed && change->origin ? "**" : "", cells.finding,
-                           change->regressed && change->origin ? "**" : "");
+    add_text(page, row->of->label);
+    g_string_append_printf(page, "</code> | %s | %s | %s | ±%s | %s%s%s |\n", row->base, row->new, row->change,
+                           row->noise, bold, row->finding, bold);
 }
 
 static void add_table(GString *page, const struct comparison *comparison)
 {
     uint32_t omitted;
-    g_autoptr(GPtrArray) rows = verdict_rows(comparison, &omitted);
+    g_autoptr(GArray) rows = verdict_rows(comparison, &omitted);
     g_string_append(page, "\n| function | base | new | change | noise | |\n|---|--:|--:|--:|--:|---|\n");
     for (guint index = 0; index < rows->len; index++)
-        add_row(page, comparison, rows->pdata[index]);
+        add_row(page, &g_array_index(rows, struct verdict_row, index));
     if (omitted > 0)
         g_string_append_printf(page, "\n%u more regressed with these.\n", omitted);
 }

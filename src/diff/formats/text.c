@@ -18,14 +18,13 @@ GBytes *verdict_text(const struct comparison *comparison)
     }
 
     uint32_t omitted;
-    g_autoptr(GPtrArray) rows = verdict_rows(comparison, &omitted);
+    g_autoptr(GArray) rows = verdict_rows(comparison, &omitted);
     table_add_line(text, "%s", "");
     table_add_line(text, "%10s %10s %9s %10s  %s", "base", "new", "change", "noise", "function");
     for (guint index = 0; index < rows->len; index++) {
-        const struct change *change = rows->pdata[index];
-        struct cells cells = verdict_cells(comparison, change);
-        table_add_line(text, "%10s %10s %9s %10s  %s%s%s", cells.base, cells.new, cells.change, cells.noise,
-                       change->label, cells.finding[0] ? "  <- " : "", cells.finding);
+        const struct verdict_row *row = &g_array_index(rows, struct verdict_row, index);
+        table_add_line(text, "%10s %10s %9s %10s  %s%s%s", row->base, row->new, row->change, row->noise, row->of->label,
+                       row->finding[0] ? "  <- " : "", row->finding);
     }
     if (omitted > 0)
         table_add_line(text, "%u more regressed with these; --format json lists them", omitted);

@@ -27,10 +27,37 @@ const struct change *verdict_lead(const struct comparison *comparison)
     return first && (first->regressed || first->origin) ? first : &comparison->total;
 }
 
+static const char *finding_of(const struct comparison *comparison, const struct change *change)
+{
+    if (change->regressed)
+        return change->origin ? "REGRESSION starts here" : "regression";
+    if (change->suspect && comparison->suspect)
+        return "UNDECIDED";
+    if (!change->significant)
+        return change->doubtful ? "may be noise; more runs would tell" : "";
+    if (change->values.base == 0 && !change->origin)
+        return "new or renamed";
+    return change_amount(change) < 0 ? "shrank" : change->origin ? "growth starts here" : "grew";
+}
+
+static struct verdict_row row_of(const struct comparison *comparison, const struct change *change)
+{
+    const struct difference *values = &change->values;
+    struct verdict_row row = {change, .finding = finding_of(comparison, change)};
+    amount_text(values->base, comparison->unit, row.base);
+    amount_text(values->new, comparison->unit, row.new);
+    amount_text(values->error, comparison->unit, row.noise);
+    if (values->base == 0)
+        g_strlcpy(row.change, values->new == 0 ? "none" : "new", AMOUNT_BYTES);
+    else
+        g_snprintf(row.change, AMOUNT_BYTES, "%+.1f%%", 100 * change_amount(change) / values->base);
+    return row;
+}
+
 char *verdict_growth(const struct comparison *comparison, const struct change *change)
 {
-    struct cells cells = verdict_cells(comparison, change);
-    return g_strdup_printf("%s went from %s to %s (%s)", comparison->type, cells.base, cells.new, cells.change);
+    struct verdict_row row = row_of(comparison, change);
+    return g_strdup_printf("%s went from %s to %s (%s)", comparison->type, row.base, row.new, row.change);
 }
 
 char *verdict_reason(const struct comparison *comparison)
@@ -150,36 +177,9 @@ char *verdict_method(const struct comparison *comparison)
     return g_string_free(text, FALSE);
 }
 
-static const char *finding_of(const struct comparison *comparison, const struct change *change)
+GArray *verdict_rows(const struct comparison *comparison, uint32_t *omitted)
 {
-    if (change->regressed)
-        return change->origin ? "REGRESSION starts here" : "regression";
-    if (change->suspect && comparison->suspect)
-        return "UNDECIDED";
-    if (!change->significant)
-        return change->doubtful ? "may be noise; more runs would tell" : "";
-    if (change->values.base == 0 && !change->origin)
-        return "new or renamed";
-    return change_amount(change) < 0 ? "shrank" : change->origin ? "growth starts here" : "grew";
-}
-
-struct cells verdict_cells(const struct comparison *comparison, const struct change *change)
-{
-    const struct difference *values = &change->values;
-    struct cells cells = {.finding = finding_of(comparison, change)};
-    amount_text(values->base, comparison->unit, cells.base);
-    amount_text(values->new, comparison->unit, cells.new);
-    amount_text(values->error, comparison->unit, cells.noise);
-    if (values->base == 0)
-        g_strlcpy(cells.change, values->new == 0 ? "none" : "new", AMOUNT_BYTES);
-    else
-        g_snprintf(cells.change, AMOUNT_BYTES, "%+.1f%%", 100 * change_amount(change) / values->base);
-    return cells;
-}
-
-GPtrArray *verdict_rows(const struct comparison *comparison, uint32_t *omitted)
-{
-    GPtrArray *rows = g_ptr_array_new();
+    GArray *rows = g_array_new(FALSE, FALSE, sizeof(struct verdict_row));
     uint32_t regressions = 0;
     uint32_t others = 0;
     uint32_t within_noise = 0;
@@ -194,9 +194,8 @@ GPtrArray *verdict_rows(const struct comparison *comparison, uint32_t *omitted)
         else if (change->doubtful || (all_within_noise && change_amount(change) != 0))
             shown = ++within_noise <= MAX_WITHIN_NOISE;
         if (shown)
-            g_ptr_array_add(rows, change);
+            g_array_append_vals(rows, (struct verdict_row[]){row_of(comparison, change)}, 1);
     }
     *omitted = regressions - MIN(regressions, MAX_REGRESSIONS);
-    g_ptr_array_add(rows, (gpointer)&comparison->total);
-    return rows;
+    return g_array_append_vals(rows, (struct verdict_row[]){row_of(comparison, &comparison->total)}, 1);
 }

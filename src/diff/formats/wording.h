@@ -15,7 +15,8 @@ char *verdict_filter(const struct comparison *comparison); /* "filtered by …",
 char *verdict_method(const struct comparison *comparison); /* what was compared and how, and what growth would show */
 
 /* A change as the cells of a table. */
-struct cells {
+struct verdict_row {
+    const struct change *of;
     char base[AMOUNT_BYTES];
     char new[AMOUNT_BYTES];
     char change[AMOUNT_BYTES];
@@ -23,8 +24,6 @@ struct cells {
     const char *finding;
 };
 
-struct cells verdict_cells(const struct comparison *comparison, const struct change *change);
-
-/* Of const struct change: those worth a row in a table, with the total last. `omitted` gets how many regressions are
- * not. */
-GPtrArray *verdict_rows(const struct comparison *comparison, uint32_t *omitted);
+/* Of struct verdict_row: the changes worth a row, with the total last. `omitted` gets how many regressions have none.
+ */
+GArray *verdict_rows(const struct comparison *comparison, uint32_t *omitted);

@@ -22,11 +22,6 @@ static const char *const KINDS[] = {
     [PROVENANCE_GC] = "gc",   [PROVENANCE_NONE] = "other",
 };
 
-struct cell {
-    uint64_t value;
-    struct sampling_error error;
-};
-
 struct builder {
     uint32_t type_count;
     bool comparing;
@@ -37,7 +32,7 @@ struct builder {
     struct interner *file_keys;
     struct interner *group_keys;
     struct stack_tree *tree;
-    struct interner *rows; /* a node and a group → a struct cell for each type */
+    struct interner *rows; /* a node and a group → a struct sampled_sum for each type */
     json_t *frames;
     json_t *files;
     json_t *groups;
@@ -90,17 +85,14 @@ static bool has_value(const struct sample *sample, const struct sampling_model *
     return false;
 }
 
-static void add_values(struct builder *builder, struct cell *cells, const struct sample *sample,
+static void add_values(struct builder *builder, struct sampled_sum *sums, const struct sample *sample,
                        const struct sampling_model *models)
 {
     for (uint32_t type = 0; type < builder->type_count; type++) {
         if (sample->values[models[type].type] <= 0)
             continue;
-        cells[type].value += (uint64_t)sample->values[models[type].type];
-        if (builder->comparing || models[type].kind != SAMPLING_KNOWN)
-            continue;
-        builder->has_errors = true;
-        sampling_error_add(&cells[type].error, sampling_error_of(&models[type], sample));
+        builder->has_errors |= models[type].kind == SAMPLING_KNOWN;
+        sampled_sum_add(&sums[type], sampled_value_of(&models[type], sample));
     }
 }
 
@@ -115,7 +107,9 @@ static void add_source(struct builder *builder, const struct page_source *source
     const struct profile *profile = source->profile;
     g_autofree struct sampling_model *models = g_new(struct sampling_model, builder->type_count);
     for (uint32_t type = source->first_type, count = 0; count < builder->type_count; type++)
-        if (builder->comparing || sampling_type_is_shown(profile_type_name(profile, type)))
+        if (builder->comparing)
+            models[count++] = (struct sampling_model){SAMPLING_UNKNOWN, profile, .type = type};
+        else if (sampling_type_is_shown(profile_type_name(profile, type)))
             models[count++] = sampling_model_of(profile, type);
     g_autoptr(GString) key = g_string_new(NULL);
     for (uint32_t number = 0; number < profile_sample_count(profile) && !is_full(builder); number++) {
@@ -169,13 +163,13 @@ static json_t *pack_rows(const struct builder *builder)
         const uint32_t *pair = interner_get(builder->rows, row, NULL);
         add_number(text, pair[0]);
         add_number(text, pair[1]);
-        const struct cell *cells = interner_value(builder->rows, row);
-        for (const struct cell *cell = cells; cell < cells + builder->type_count; cell++) {
-            add_number(text, cell->value);
-            if (!builder->has_errors || cell->value == 0)
+        const struct sampled_sum *sums = interner_value(builder->rows, row);
+        for (const struct sampled_sum *sum = sums; sum < sums + builder->type_count; sum++) {
+            add_number(text, (uint64_t)sum->value);
+            if (!builder->has_errors || sum->value == 0)
                 continue;
-            add_deviation(text, sqrt(cell->error.independent));
-            add_deviation(text, cell->error.correlated);
+            add_deviation(text, sqrt(sum->error.independent));
+            add_deviation(text, sum->error.correlated);
         }
     }
     return json_stringn_nocheck(text->str, text->len);
@@ -204,7 +198,7 @@ json_t *page_stacks(const struct page_source *sources, size_t source_count, uint
     g_autoptr(Interner) file_keys = interner_new();
     g_autoptr(Interner) group_keys = interner_new();
     g_autoptr(StackTree) tree = stack_tree_new();
-    g_autoptr(Interner) rows = interner_new_map(type_count * sizeof(struct cell));
+    g_autoptr(Interner) rows = interner_new_map(type_count * sizeof(struct sampled_sum));
     g_autoptr(json_t) frames = json_array();
     g_autoptr(json_t) files = json_array();
     g_autoptr(json_t) groups = json_array();

@@ -43,10 +43,8 @@ void digest_free(struct digest *digest)
 
 static void add_costs(struct ranked_method *sum, const struct ranked_method *part)
 {
-    sum->self += part->self;
-    sum->total += part->total;
-    sampling_error_add(&sum->self_error, part->self_error);
-    sampling_error_add(&sum->total_error, part->total_error);
+    sampled_sum_add(&sum->self, part->self);
+    sampled_sum_add(&sum->total, part->total);
 }
 
 void digest_add_methods(struct digest *digest, const struct profile *profile)

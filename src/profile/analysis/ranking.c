@@ -11,10 +11,10 @@ gint ranked_method_compare(gconstpointer left, gconstpointer right)
 {
     const struct ranked_method *a = left;
     const struct ranked_method *b = right;
-    if (a->self != b->self)
-        return a->self > b->self ? -1 : 1;
-    if (a->total != b->total)
-        return a->total > b->total ? -1 : 1;
+    if (a->self.value != b->self.value)
+        return a->self.value > b->self.value ? -1 : 1;
+    if (a->total.value != b->total.value)
+        return a->total.value > b->total.value ? -1 : 1;
     int names = strcmp(a->label, b->label);
     return names ? names : (a->line > b->line) - (a->line < b->line);
 }
@@ -23,7 +23,8 @@ static gint compare_totals(gconstpointer left, gconstpointer right)
 {
     const struct ranked_method *a = left;
     const struct ranked_method *b = right;
-    return a->total != b->total ? (a->total > b->total ? -1 : 1) : ranked_method_compare(left, right);
+    return a->total.value != b->total.value ? (a->total.value > b->total.value ? -1 : 1)
+                                            : ranked_method_compare(left, right);
 }
 
 struct row {
@@ -77,20 +78,13 @@ const struct ranked_whole *ranker_whole(const struct ranker *ranker)
     return &ranker->whole;
 }
 
-static struct sampling_error error_of(const struct ranker *ranker, const struct sample *sample)
-{
-    bool known = ranker->model.kind == SAMPLING_KNOWN && sample->values[ranker->model.type] != 0;
-    return known ? sampling_error_of(&ranker->model, sample) : (struct sampling_error){0};
-}
-
 struct sampled_sum ranker_sum(const struct ranker *ranker, const GArray *samples)
 {
     struct sampled_sum sum = {0};
     for (uint32_t index = 0; index < (samples ? samples->len : profile_sample_count(ranker->profile)); index++) {
         struct sample sample =
             profile_sample(ranker->profile, samples ? g_array_index(samples, uint32_t, index) : index);
-        sum.value += sample.values[ranker->model.type];
-        sampling_error_add(&sum.error, error_of(ranker, &sample));
+        sampled_sum_add(&sum, sampled_value_of(&ranker->model, &sample));
     }
     return sum;
 }
@@ -139,10 +133,9 @@ static void count_sample(struct ranker *ranker, uint32_t number, bool of_lines, 
 {
     const uint32_t *rows = of_lines ? ranker->lines : function_table_numbers(ranker->functions, 0);
     struct sample sample = profile_sample(ranker->profile, number);
-    int64_t value = sample.values[ranker->model.type];
-    if (value == 0)
+    struct sampled_sum part = sampled_value_of(&ranker->model, &sample);
+    if (part.value == 0)
         return;
-    struct sampling_error error = error_of(ranker, &sample);
     /* The leaf among lines is the first frame in Ruby source. A stack with none counts for its top frame alone. */
     size_t leaf = 0;
     while (of_lines && leaf < sample.location_count && !row_at(ranker, rows[sample.locations[leaf]])->in_source)
@@ -157,12 +150,9 @@ static void count_sample(struct ranker *ranker, uint32_t number, bool of_lines, 
         if (!row->counted_in)
             g_ptr_array_add(seen, row);
         row->counted_in = number + 1;
-        row->method.total += value;
-        sampling_error_add(&row->method.total_error, error);
-        if (depth == leaf) {
-            row->method.self += value;
-            sampling_error_add(&row->method.self_error, error);
-        }
+        sampled_sum_add(&row->method.total, part);
+        if (depth == leaf)
+            sampled_sum_add(&row->method.self, part);
     }
 }
 
@@ -177,10 +167,10 @@ GArray *ranker_rank(struct ranker *ranker, const GArray *samples, struct ranking
     GArray *ranking = g_array_new(FALSE, FALSE, sizeof(struct ranked_method));
     for (guint index = 0; index < seen->len; index++) {
         struct row *row = seen->pdata[index];
-        if (row->method.total != 0)
+        if (row->method.total.value != 0)
             g_array_append_val(ranking, row->method);
-        row->method.self = row->method.total = row->counted_in = 0;
-        row->method.self_error = row->method.total_error = (struct sampling_error){0};
+        row->method.self = row->method.total = (struct sampled_sum){0};
+        row->counted_in = 0;
     }
     g_array_sort(ranking, order.by_total ? compare_totals : ranked_method_compare);
     return ranking;

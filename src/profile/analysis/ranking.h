@@ -3,22 +3,14 @@
 
 #include "profile/analysis/sampling_error.h"
 
-/* The error is 0 if the value is exact, and if it is not known. */
-struct sampled_sum {
-    int64_t value;
-    struct sampling_error error;
-};
-
 struct ranked_method {
     const char *name; /* these three are as in struct function_info, and are borrowed from the ranker */
     const char *label;
     const char *file;
     int32_t first_line;
-    int32_t line;  /* in a ranking of lines; 0 for frames that have none */
-    int64_t self;  /* as the leaf */
-    int64_t total; /* anywhere in the stack, counted once for each sample */
-    struct sampling_error self_error;
-    struct sampling_error total_error;
+    int32_t line;             /* in a ranking of lines; 0 for frames that have none */
+    struct sampled_sum self;  /* as the leaf */
+    struct sampled_sum total; /* anywhere in the stack, counted once for each sample */
 };
 
 struct ranker;

@@ -12,11 +12,6 @@
 
 #define VARIANCE_SUFFIX "-variance"
 
-struct counting {
-    int column;
-    double factor;
-};
-
 struct range {
     double least;
     double most;
@@ -149,14 +144,12 @@ static double skipped_ratio(const struct sampling_model *model)
 struct sampling_model sampling_model_of(const struct profile *profile, uint32_t type)
 {
     const char *name = profile_type_name(profile, type);
-    struct counting counting = counting_of(profile, type);
     enum sampling_kind sampled = has_comment(profile, "profiler=rbprof-bpf") ? SAMPLING_KNOWN : SAMPLING_UNKNOWN;
     struct sampling_model model = {
         .kind = is_exact(profile, name) ? SAMPLING_EXACT : sampled,
         .profile = profile,
         .type = type,
-        .count_column = counting.column,
-        .count_factor = counting.factor,
+        .counting = counting_of(profile, type),
         .of_memory = g_str_has_prefix(name, HEAP_TYPES_PREFIX) || g_str_has_prefix(name, ALLOCATION_TYPES_PREFIX),
         .of_wall_time = strcmp(name, TYPE_WALL_TIME) == 0,
         .has_every_wait = has_comment(profile, "waits=exact") && !has_comment(profile, "waits=sampled"),
@@ -169,7 +162,8 @@ struct sampling_model sampling_model_of(const struct profile *profile, uint32_t 
 
 double sampling_count(const struct sampling_model *model, const struct sample *sample)
 {
-    return model->count_column >= 0 ? fabs((double)sample->values[model->count_column]) * model->count_factor : 1;
+    return model->counting.column >= 0 ? fabs((double)sample->values[model->counting.column]) * model->counting.factor
+                                       : 1;
 }
 
 /* Unless it states its variance, a row of n samples is taken for a Poisson count: variance = value² / n. A timer is
@@ -198,6 +192,13 @@ struct sampling_error sampling_error_of(const struct sampling_model *model, cons
     if (!on_cpu)
         grain = MAX(grain, USUAL_INTERVAL_NS);
     return (struct sampling_error){value * grain, lacking};
+}
+
+struct sampled_sum sampled_value_of(const struct sampling_model *model, const struct sample *sample)
+{
+    int64_t value = sample->values[model->type];
+    bool known = model->kind == SAMPLING_KNOWN && value != 0;
+    return (struct sampled_sum){value, known ? sampling_error_of(model, sample) : (struct sampling_error){0}};
 }
 
 bool sampling_type_is_shown(const char *name)

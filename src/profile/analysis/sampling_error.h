@@ -19,13 +19,18 @@ enum sampling_kind {
     SAMPLING_UNKNOWN, /* from another profiler: the errors are a guess, which is not to be shown as a fact */
 };
 
+/* A row's number of samples is its value in the column times the factor; with a column of -1, it is 1. */
+struct counting {
+    int column;
+    double factor;
+};
+
 /* Of one type of one profile, which it borrows. Only `kind` is for callers. */
 struct sampling_model {
     enum sampling_kind kind;
     const struct profile *profile;
     uint32_t type;
-    int count_column; /* a row's number of samples is its value there times count_factor; with -1, it is 1 */
-    double count_factor;
+    struct counting counting;
     int variance_column; /* or -1; a row's is its value there times variance_factor, unless that is 0 */
     double variance_factor;
     int scaled_column;    /* if not -1, the variance is this column's, and is scaled by (value / that)² */
@@ -41,16 +46,29 @@ struct sampling_error {
     double correlated;  /* a standard deviation that the rows of a sum have in common, in the type's unit */
 };
 
+/* The error is 0 if the value is exact, and if it is not known. */
+struct sampled_sum {
+    int64_t value;
+    struct sampling_error error;
+};
+
 /* Takes up to one pass over the samples. */
 struct sampling_model sampling_model_of(const struct profile *profile, uint32_t type);
 
 double sampling_count(const struct sampling_model *model, const struct sample *sample); /* really taken for this row */
 struct sampling_error sampling_error_of(const struct sampling_model *model, const struct sample *sample);
+struct sampled_sum sampled_value_of(const struct sampling_model *model, const struct sample *sample); /* to show */
 
 static inline void sampling_error_add(struct sampling_error *sum, struct sampling_error part)
 {
     sum->independent += part.independent;
     sum->correlated += part.correlated;
+}
+
+static inline void sampled_sum_add(struct sampled_sum *sum, struct sampled_sum part)
+{
+    sum->value += part.value;
+    sampling_error_add(&sum->error, part.error);
 }
 
 /* Its square root is the standard error. The truth is within twice that of the value about 19 times in 20. */
