@@ -18,8 +18,6 @@ enum {
     ONE_INTERVAL = 1 << 16,
 };
 
-uint32_t sampler_interval(walk_ref ref);
-
 /* value × 2^(debt_ns / doubling_ns), linear between the powers. */
 static __always_inline uint64_t doubled(uint64_t value, uint64_t debt_ns, uint64_t doubling_ns)
 {

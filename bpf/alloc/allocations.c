@@ -13,13 +13,6 @@ enum {
     OWN_SAMPLE_NS = 4000, /* roughly what user space spends on one */
 };
 
-int allocation_claim(walk_ref ref);
-int allocation_hash_keys(walk_ref ref, uint32_t first);
-int allocation_note(walk_ref ref);
-int allocation_report(walk_ref ref, uint32_t index);
-int allocation_update(walk_ref ref, uint32_t reports);
-int allocation_is_sampled(walk_ref ref, uint32_t kind, uint64_t now_ns);
-
 /* The entry of `pending` that this thread has until the next sweep. With too many threads, some have to share. */
 __noinline int allocation_claim(walk_ref ref)
 {

@@ -2,8 +2,6 @@
 #include "alloc/alloc_sampler.h"
 #include "walk/heap/pages.h"
 
-int pool_check_watched(walk_ref ref, uint64_t pool);
-
 /* Ruby 3.2 has several pools and one counter. There a page's allocations are estimated from WATCHED_SLOTS random slots:
  * page_slots × the share of them that went from free to filled. */
 static __always_inline bool lacks_own_counter(const struct ruby_layout *layout)

@@ -4,8 +4,6 @@
 #include "core/tasks.h"
 #include "walk/reading.h"
 
-int inherit_chunk(uint64_t born_ns, uint32_t pid);
-
 /* Replaces the first of the child's chunks that is still its parent's with a copy. */
 __noinline int inherit_chunk(uint64_t born_ns, uint32_t pid)
 {

@@ -10,10 +10,6 @@ enum {
     STEPS_A_BATCH = 256
 };
 
-int live_objects_step(walk_ref ref, uint32_t pass);
-int live_objects_batch(walk_ref ref, uint32_t pass);
-int live_objects_release_chunk(walk_ref ref);
-
 static __always_inline struct tracked_object *object_at(const struct heap_state *heap, uint32_t index)
 {
     uint64_t position = index / CHUNK_OBJECTS;
@@ -89,7 +85,7 @@ static __always_inline void exchange(struct tracked_object *a, struct tracked_ob
     *b = held;
 }
 
-/* Deals with the object at `heap_cursor`, and says whether there was one. */
+/* Deals with the object at walk->heap.cursor, and says whether there was one. */
 __noinline int live_objects_step(walk_ref ref, uint32_t pass)
 {
     struct walk *walk = walk_of(ref);

@@ -38,7 +38,7 @@ WALK_STEP uint64_t walk_next_name(walk_ref ref)
     return walk->faults ? NO_MORE_NAMES : serial;
 }
 
-/* It calls no step, since it is the eighth on the way to a class's name. */
+/* It must call no step: on the way to a class's name it is already eight calls deep, the verifier's limit. */
 WALK_STEP int walk_seek_name(walk_ref ref, uint64_t serial)
 {
     struct walk *walk = step_walk(ref);
