@@ -1,7 +1,7 @@
 /* One program in one process, as record/tracker.h knows it. */
 #pragma once
 
-#include "ruby/process/main_script.h"
+#include "ruby/process/process.h"
 #include "sample/labels/process_naming.h"
 
 struct tracked_process {

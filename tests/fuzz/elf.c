@@ -5,8 +5,7 @@
 #include "binary/debug_file.h"
 #include "native/modules/cfi.h"
 #include "native/modules/symbols.h"
-#include "ruby/sites/gc_sites.h"
-#include "ruby/sites/heap_sites.h"
+#include "ruby/sites/sites.h"
 #include "ruby/symbols/half_push.h"
 #include "ruby/vm/encodings.h"
 

@@ -23,7 +23,7 @@ static void walk_with(const struct layout *layout)
 static void change_fields(struct ruby_layout *fields, struct input *input)
 {
     while (input->size > 0) {
-        const struct layout_field *field = layout_field(take(input, 2) % LAYOUT_FIELD_COUNT);
+        const struct layout_field *field = &LAYOUT_FIELDS[take(input, 2) % LAYOUT_FIELD_COUNT];
         size_t width = take(input, 1) % 5;
         layout_set(fields, field, width > 0 ? (uint32_t)take(input, width) : LAYOUT_ABSENT);
     }

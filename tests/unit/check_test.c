@@ -44,7 +44,7 @@ Test(check, a_layout_with_one_member_out_of_place_is_refused)
     vm_run_example(vm);
     vm_collect(vm, true);
     for (size_t index = 0; index < LAYOUT_FIELD_COUNT; index++) {
-        const struct layout_field *field = layout_field(index);
+        const struct layout_field *field = &LAYOUT_FIELDS[index];
         struct ruby_build build = vm->build;
         layout_set(&build.layout, field, layout_get(&build.layout, field) + 8);
         if (g_strv_contains(MEMBERS, field->name))

@@ -145,8 +145,8 @@ static bool upgrade_restores(const struct layout *whole)
 {
     struct layout stored = *whole;
     for (size_t index = 0; index < LAYOUT_FIELD_COUNT; index++)
-        if (layout_field(index)->need == FIELD_ADDED)
-            layout_set(&stored.fields, layout_field(index), LAYOUT_ABSENT);
+        if (LAYOUT_FIELDS[index].need == FIELD_ADDED)
+            layout_set(&stored.fields, &LAYOUT_FIELDS[index], LAYOUT_ABSENT);
     layout_upgrade(&stored);
     return same_layout(&stored, whole);
 }
@@ -238,7 +238,7 @@ Test(layout, each_refusal_names_its_cause)
 Test(layout, a_missing_required_field_is_named)
 {
     for (size_t index = 0; index < LAYOUT_FIELD_COUNT; index++) {
-        const struct layout_field *field = layout_field(index);
+        const struct layout_field *field = &LAYOUT_FIELDS[index];
         if (field->need != FIELD_REQUIRED)
             continue;
         struct layout layout = vm_layout("3.4.8");

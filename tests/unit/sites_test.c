@@ -1,6 +1,5 @@
 /* Where uprobes are put in the code of fixtures/mock_allocator.c. */
-#include "ruby/sites/gc_sites.h"
-#include "ruby/sites/heap_sites.h"
+#include "ruby/sites/sites.h"
 
 #include "support/expect.h"
 #include "support/fixtures.h"

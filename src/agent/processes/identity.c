@@ -4,7 +4,7 @@
 #include "export/batch.h"
 #include "proc/scope/cgroup.h"
 #include "proc/scope/container.h"
-#include "ruby/process/environment.h"
+#include "ruby/process/process.h"
 #include "util/text.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "profilers/gc/gc_profiler.h"
 
-#include "ruby/sites/gc_sites.h"
+#include "ruby/sites/sites.h"
 #include "shared/backoff.h"
 
 #define FIRST_RETRY_NS (250 * MILLISECOND_NS)

@@ -42,10 +42,8 @@ static struct thread_reader *thread_reader_of(struct wall_process *wall, uint64_
     if (wall->reader_generation != context->names_generation)
         g_clear_pointer(&wall->thread_reader, thread_reader_free);
     if (!wall->thread_reader)
-        wall->thread_reader =
-            thread_reader_new(wall->process->ruby, context->names, context->options->frames.max_frames, NULL);
-    if (wall->thread_reader)
-        thread_reader_set_tracers(wall->thread_reader, context->options->tracers);
+        wall->thread_reader = thread_reader_new(wall->process->ruby, context->names,
+                                                context->options->frames.max_frames, context->options->tracers, NULL);
     wall->reader_generation = context->names_generation;
     wall->reader_used_ns = now_ns;
     return wall->thread_reader;

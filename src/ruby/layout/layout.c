@@ -5,7 +5,7 @@
 #include <string.h>
 
 #define ROW(name, kind, need, source) {#name, source, offsetof(struct ruby_layout, name), FIELD_##kind, FIELD_##need},
-static const struct layout_field FIELDS[LAYOUT_FIELD_COUNT] = {RUBY_LAYOUT_FIELDS(ROW)};
+const struct layout_field LAYOUT_FIELDS[LAYOUT_FIELD_COUNT] = {RUBY_LAYOUT_FIELDS(ROW)};
 
 enum {
     WORD = 8,
@@ -24,11 +24,6 @@ static const struct {
     {"iseq_body", WALK_SLOT_BYTES},  {"definition_", WALK_DEFINITION_BYTES},
 };
 
-const struct layout_field *layout_field(size_t index)
-{
-    return &FIELDS[index];
-}
-
 uint32_t layout_get(const struct ruby_layout *fields, const struct layout_field *field)
 {
     uint32_t value;
@@ -45,7 +40,7 @@ void layout_set(struct ruby_layout *fields, const struct layout_field *field, ui
 void layout_set_series_fields(struct ruby_layout *fields, struct ruby_version version)
 {
     g_autofree char *series = g_strdup_printf("%u.%u", version.major, version.minor);
-    for (const struct layout_field *field = FIELDS; field < FIELDS + LAYOUT_FIELD_COUNT; field++) {
+    for (const struct layout_field *field = LAYOUT_FIELDS; field < LAYOUT_FIELDS + LAYOUT_FIELD_COUNT; field++) {
         if (field->kind != FIELD_SERIES)
             continue;
         g_auto(GStrv) ends = g_strsplit(field->source, "-", 2);
@@ -123,7 +118,7 @@ static bool check_relations(const struct ruby_layout *fields, GError **error)
 
 bool layout_validate(const struct ruby_layout *fields, GError **error)
 {
-    for (const struct layout_field *field = FIELDS; field < FIELDS + LAYOUT_FIELD_COUNT; field++) {
+    for (const struct layout_field *field = LAYOUT_FIELDS; field < LAYOUT_FIELDS + LAYOUT_FIELD_COUNT; field++) {
         uint32_t value = layout_get(fields, field);
         if (!layout_has(value) && field->need == FIELD_REQUIRED)
             return fail(error, "it lacks %s (%s)", field->name, field->source);

@@ -46,7 +46,8 @@ enum {
     MAX_LAYOUT_FILE_BYTES = 256 * 1024, /* a real one is 5 KiB */
 };
 
-const struct layout_field *layout_field(size_t index);
+extern const struct layout_field LAYOUT_FIELDS[LAYOUT_FIELD_COUNT];
+
 uint32_t layout_get(const struct ruby_layout *fields, const struct layout_field *field);
 void layout_set(struct ruby_layout *fields, const struct layout_field *field, uint32_t value);
 

@@ -10,6 +10,10 @@ static const struct {
 #include "builtin_layouts.inc"
 };
 
+enum {
+    MAX_PATCH = 9999 /* ruby_version_parse reads four digits */
+};
+
 static struct layout table_at(size_t index)
 {
     struct layout layout;
@@ -20,10 +24,7 @@ static struct layout table_at(size_t index)
 /* A table holds until a later release moves a field, so an earlier table is nearer than any later one. */
 static uint32_t distance(const struct layout *layout, uint32_t patch)
 {
-    enum {
-        LATER = 10000
-    };
-    return layout->version.patch <= patch ? patch - layout->version.patch : LATER + layout->version.patch;
+    return layout->version.patch <= patch ? patch - layout->version.patch : MAX_PATCH + layout->version.patch;
 }
 
 static gint compare_distances(gconstpointer left, gconstpointer right, gpointer patch)
@@ -44,7 +45,7 @@ GArray *layout_builtins_for(struct ruby_version version)
 
 void layout_upgrade(struct layout *layout)
 {
-    /* Every Ruby has this one. */
+    /* Every Ruby has ec_locals, so a layout that has it was written with the ADDED fields. */
     if (layout_has(layout->fields.ec_locals))
         return;
     g_autofree char *release = ruby_version_text(layout->version);
@@ -55,7 +56,7 @@ void layout_upgrade(struct layout *layout)
             newest = index;
     struct layout table = table_at(newest);
     for (size_t index = 0; index < LAYOUT_FIELD_COUNT; index++) {
-        const struct layout_field *field = layout_field(index);
+        const struct layout_field *field = &LAYOUT_FIELDS[index];
         if (field->need == FIELD_ADDED && !layout_has(layout_get(&layout->fields, field)))
             layout_set(&layout->fields, field, layout_get(&table.fields, field));
     }

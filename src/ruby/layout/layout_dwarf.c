@@ -134,31 +134,29 @@ static uint32_t value_of(const struct index *index, const struct layout_field *f
     return LAYOUT_ABSENT;
 }
 
-/* One file's DWARF, read into memory. */
-struct debug_info {
-    Elf *elf;
-    Dwarf *dwarf;
-};
-
-/* libdw would go on without a section that it has no memory for. `room` is what is left of the limit. */
-static bool open_debug_info(struct debug_info *info, const struct elf_file *file, uint64_t *room, GError **error)
+/* Reads a file's DWARF into memory, and takes its size from `room`. The limit is checked first because libdw silently
+ * skips a section that it has no memory for. */
+static bool open_dwarf(const struct elf_file *file, uint64_t *room, Dwarf **dwarf, GError **error)
 {
     uint64_t bytes = elf_file_debug_bytes(file);
     if (bytes > *room)
         return fail(error, "its DWARF is over the limit of %u MiB", (unsigned int)(*room >> 20));
     *room -= bytes;
-    info->elf = elf_begin(elf_file_descriptor(file), ELF_C_READ, NULL);
-    info->dwarf = dwarf_begin_elf(info->elf, DWARF_C_READ, NULL);
-    return info->dwarf || fail(error, "it has no DWARF that can be read");
+    Elf *elf = elf_begin(elf_file_descriptor(file), ELF_C_READ, NULL);
+    *dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
+    if (!*dwarf)
+        elf_end(elf);
+    return *dwarf || fail(error, "it has no DWARF that can be read");
 }
 
-static void close_debug_info(struct debug_info *info)
+static void close_dwarf(Dwarf *dwarf)
 {
-    dwarf_end(info->dwarf);
-    elf_end(info->elf);
+    Elf *elf = dwarf_getelf(dwarf);
+    dwarf_end(dwarf);
+    elf_end(elf);
 }
 
-/* libdw would look for that file itself, unless it is given it. */
+/* Opens the file of shared DWARF that dwz makes, within the target's root. libdw would otherwise search for it. */
 static bool open_common_file(const struct dwarf_source *source, struct elf_file **common, GError **error)
 {
     if (!elf_file_has_section(source->file, COMMON_DEBUG_LINK))
@@ -168,20 +166,19 @@ static bool open_common_file(const struct dwarf_source *source, struct elf_file 
                        fail(error, "its DWARF continues in a second file, and from there in yet another"));
 }
 
-static bool generate(const struct debug_info *own, const struct debug_info *common, struct ruby_layout *fields,
-                     GError **error)
+static bool generate(Dwarf *own, Dwarf *common, struct ruby_layout *fields, GError **error)
 {
     g_autoptr(GHashTable) types = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
     g_autoptr(GHashTable) enumerators = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
     struct index index = {.types = types, .enumerators = enumerators};
-    if (common->dwarf) {
-        dwarf_setalt(own->dwarf, common->dwarf);
-        index_dwarf(&index, common->dwarf);
+    if (common) {
+        dwarf_setalt(own, common);
+        index_dwarf(&index, common);
     }
-    index_dwarf(&index, own->dwarf);
+    index_dwarf(&index, own);
 
     for (size_t number = 0; number < LAYOUT_FIELD_COUNT; number++)
-        layout_set(fields, layout_field(number), value_of(&index, layout_field(number)));
+        layout_set(fields, &LAYOUT_FIELDS[number], value_of(&index, &LAYOUT_FIELDS[number]));
     if (!layout_has(fields->frame_size))
         return fail(error, "its DWARF does not cover the Ruby VM");
     if (!layout_validate(fields, error)) {
@@ -222,15 +219,15 @@ bool layout_from_dwarf(const struct dwarf_source *source, struct layout *layout,
     g_strlcpy(layout->architecture, architecture, sizeof(layout->architecture));
 
     g_autoptr(ElfFile) common_file = NULL;
-    struct debug_info own = {0};
-    struct debug_info common = {0};
+    Dwarf *own = NULL;
+    Dwarf *common = NULL;
     uint64_t room = source->max_bytes;
-    bool made = open_debug_info(&own, source->file, &room, error) && open_common_file(source, &common_file, error) &&
-                (!common_file || open_debug_info(&common, common_file, &room, error)) &&
-                generate(&own, &common, &layout->fields, error) &&
-                (layout->version.major > 0 || read_version(own.dwarf, &layout->version, error));
+    bool made = open_dwarf(source->file, &room, &own, error) && open_common_file(source, &common_file, error) &&
+                (!common_file || open_dwarf(common_file, &room, &common, error)) &&
+                generate(own, common, &layout->fields, error) &&
+                (layout->version.major > 0 || read_version(own, &layout->version, error));
     layout_set_series_fields(&layout->fields, layout->version);
-    close_debug_info(&own);
-    close_debug_info(&common);
+    close_dwarf(own);
+    close_dwarf(common);
     return made;
 }

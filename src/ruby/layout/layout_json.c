@@ -16,9 +16,9 @@ char *layout_to_json(const struct layout *layout)
 {
     json_t *fields = json_object();
     for (size_t index = 0; index < LAYOUT_FIELD_COUNT; index++) {
-        uint32_t value = layout_get(&layout->fields, layout_field(index));
-        if (layout_has(value) && layout_field(index)->kind != FIELD_SERIES)
-            json_object_set_new(fields, layout_field(index)->name, json_integer(value));
+        uint32_t value = layout_get(&layout->fields, &LAYOUT_FIELDS[index]);
+        if (layout_has(value) && LAYOUT_FIELDS[index].kind != FIELD_SERIES)
+            json_object_set_new(fields, LAYOUT_FIELDS[index].name, json_integer(value));
     }
     g_autofree char *release = ruby_version_text(layout->version);
     return json_finish(json_pack("{ss si s{ss ss} ss ss so}", "format", FORMAT_NAME, "version", FORMAT_VERSION, "units",
@@ -57,7 +57,7 @@ static bool read_fields(json_t *fields, struct layout *layout, GError **error)
     if (!json_is_object(fields))
         return fail(error, "\"fields\" must be an object");
     for (size_t index = 0; index < LAYOUT_FIELD_COUNT; index++) {
-        const struct layout_field *field = layout_field(index);
+        const struct layout_field *field = &LAYOUT_FIELDS[index];
         json_t *value = json_object_get(fields, field->name);
         uint32_t number = LAYOUT_ABSENT;
         if (value && !whole_number(value, &number))

@@ -2,8 +2,7 @@
 #include "ruby/process/binary_parser.h"
 
 #include "binary/debug_file.h"
-#include "ruby/sites/gc_sites.h"
-#include "ruby/sites/heap_sites.h"
+#include "ruby/sites/sites.h"
 
 #include <string.h>
 
@@ -19,6 +18,11 @@ struct process_question {
     struct layout_candidate candidates[];
 };
 
+struct sites_question {
+    enum ruby_sites which;
+    struct ruby_layout layout;
+};
+
 static struct ruby_identity load_binary(struct job *job)
 {
     struct elf_file *file = elf_file_new(job->file, NULL);
@@ -27,9 +31,8 @@ static struct ruby_identity load_binary(struct job *job)
     return identity;
 }
 
-static bool answer_identity(struct job *job, GError **error)
+static bool answer_identity(struct job *job, G_GNUC_UNUSED GError **error)
 {
-    (void)error;
     struct ruby_identity identity = load_binary(job);
     return job_answer(job, &identity, sizeof(identity));
 }
@@ -81,7 +84,7 @@ static bool answer_process(struct job *job, GError **error)
     struct ruby_image image = {binary_in(job, error), &memory, question->bias};
     size_t count = (job->size - sizeof(*question)) / sizeof(*question->candidates);
     struct candidate_choice choice;
-    return image.binary && candidates_try(&image, question->candidates, count, &choice, error) &&
+    return image.binary && check_candidates(&image, question->candidates, count, &choice, error) &&
            job_answer(job, &choice, sizeof(choice));
 }
 
@@ -101,29 +104,24 @@ bool ruby_parse_process(const struct ruby_image *image, pid_t pid, const GArray 
             fail_as(error, ERROR_MISMATCH, "its collector's counters are out of range"));
 }
 
-static bool answer_sites(struct job *job, GArray *(*find)(struct ruby_binary *, const struct ruby_layout *),
-                         GError **error)
+static bool answer_sites(struct job *job, GError **error)
 {
+    const struct sites_question *question = job->question;
     struct ruby_binary *binary = binary_in(job, error);
-    g_autoptr(GArray) sites = binary ? find(binary, job->question) : NULL;
-    return sites && job_answer(job, sites->data, (size_t)sites->len * g_array_get_element_size(sites));
+    if (!binary)
+        return false;
+    g_autoptr(GArray) sites = question->which == RUBY_GC_SITES ? gc_sites_find(binary, &question->layout)
+                                                               : heap_sites_find(binary, &question->layout);
+    return job_answer(job, sites->data, (size_t)sites->len * g_array_get_element_size(sites));
 }
 
-static bool answer_gc_sites(struct job *job, GError **error)
-{
-    return answer_sites(job, gc_sites_find, error);
-}
-
-static bool answer_heap_sites(struct job *job, GError **error)
-{
-    return answer_sites(job, heap_sites_find, error);
-}
-
-/* Wrong sites could harm only this binary's processes, which all have one owner. */
-static GArray *ask_sites(struct ruby_binary *binary, job_handler handler, const struct ruby_layout *layout,
+/* The answer is not checked: wrong sites could harm only this binary's processes, which all have one owner. */
+static GArray *ask_sites(struct ruby_binary *binary, enum ruby_sites which, const struct ruby_layout *layout,
                          guint site_bytes, GError **error)
 {
-    struct parser_request request = {handler, elf_file_descriptor(binary->file), layout, .size = sizeof(*layout)};
+    struct sites_question question = {which, *layout};
+    struct parser_request request = {answer_sites, elf_file_descriptor(binary->file), &question,
+                                     .size = sizeof(question)};
     g_autoptr(GBytes) bytes = parser_ask(binary->parser, &request, error);
     return bytes ? g_array_append_vals(g_array_new(FALSE, FALSE, site_bytes), g_bytes_get_data(bytes, NULL),
                                        (guint)(g_bytes_get_size(bytes) / site_bytes))
@@ -133,13 +131,13 @@ static GArray *ask_sites(struct ruby_binary *binary, job_handler handler, const 
 bool ruby_parse_sites(struct ruby_binary *binary, const struct ruby_layout *layout, unsigned int wanted, GError **error)
 {
     if ((wanted & RUBY_GC_SITES) && !binary->gc_sites &&
-        !(binary->gc_sites = ask_sites(binary, answer_gc_sites, layout, sizeof(uint64_t), error)))
+        !(binary->gc_sites = ask_sites(binary, RUBY_GC_SITES, layout, sizeof(uint64_t), error)))
         return false;
     if (!(wanted & RUBY_HEAP_SITES) ||
         (binary->heap_sites && memcmp(&binary->heap_sites_layout, layout, sizeof(*layout)) == 0))
         return true;
     g_clear_pointer(&binary->heap_sites, g_array_unref);
-    binary->heap_sites = ask_sites(binary, answer_heap_sites, layout, sizeof(struct site), error);
+    binary->heap_sites = ask_sites(binary, RUBY_HEAP_SITES, layout, sizeof(struct site), error);
     binary->heap_sites_layout = *layout;
     return binary->heap_sites != NULL;
 }

@@ -2,7 +2,7 @@
  * answer is checked before it is used. */
 #pragma once
 
-#include "ruby/vm/candidates.h"
+#include "ruby/vm/check.h"
 
 enum ruby_sites {
     RUBY_GC_SITES = 1 << 0,
@@ -22,7 +22,7 @@ struct dwarf_request {
 bool ruby_parse_dwarf(struct parser *parser, const struct dwarf_request *request, struct layout *layout,
                       GError **error);
 
-/* candidates_try, on the process that has `memory`. */
+/* check_candidates, on the process that has `memory`. */
 bool ruby_parse_process(const struct ruby_image *image, pid_t pid, const GArray *candidates,
                         struct candidate_choice *choice, GError **error);
 

@@ -91,7 +91,7 @@ static bool add_dwarf_and_near_tables(struct ruby_binary *binary, struct calibra
     return true;
 }
 
-bool ruby_has_layouts(struct ruby_binary *binary, struct calibration *calibration, GError **error)
+static bool find_candidates(struct ruby_binary *binary, struct calibration *calibration, GError **error)
 {
     if (!binary->candidates) {
         binary->candidates = g_array_new(FALSE, FALSE, sizeof(struct layout_candidate));
@@ -110,20 +110,22 @@ bool ruby_has_layouts(struct ruby_binary *binary, struct calibration *calibratio
                 binary->dwarf_problem);
 }
 
-const struct ruby_layout *ruby_likeliest_layout(const struct ruby_binary *binary)
+const struct ruby_layout *ruby_likeliest_layout(struct ruby_binary *binary, struct calibration *calibration,
+                                                GError **error)
 {
-    return &candidate_at(binary, 0)->fields;
+    return find_candidates(binary, calibration, error) ? &candidate_at(binary, 0)->fields : NULL;
 }
 
-bool ruby_calibrate(const struct ruby_image *image, pid_t pid, struct calibration *calibration, GError **error)
+bool ruby_calibrate(struct ruby_binary *binary, uint64_t bias, pid_t pid, struct calibration *calibration,
+                    GError **error)
 {
-    struct ruby_binary *binary = image->binary;
-    if (!ruby_has_layouts(binary, calibration, error))
+    g_autoptr(Memory) memory = memory_open(pid, error);
+    if (!memory || !find_candidates(binary, calibration, error))
         return false;
 
     g_autoptr(GError) problem = NULL;
     struct candidate_choice choice;
-    if (ruby_parse_process(image, pid, binary->candidates, &choice, &problem)) {
+    if (ruby_parse_process(&(struct ruby_image){binary, memory, bias}, pid, binary->candidates, &choice, &problem)) {
         binary->build = choice.build;
         binary->source = ORIGIN_NAMES[candidate_at(binary, choice.index)->origin];
         return true;

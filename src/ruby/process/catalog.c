@@ -18,7 +18,7 @@ enum {
     SMALLEST_RUBY_BYTES = 512 * 1024, /* Ruby's code alone takes over 2 MiB, and most libraries far less */
 };
 
-/* What a parser that saw nothing but the file said of it, which is therefore true for every user. */
+/* Whether a file is Ruby. Its parser saw no process, so the answer is shared between users. */
 struct known_file {
     struct parser *parser; /* while the answer is pending; a Ruby's then waits for its first binary */
     uint64_t asked_ns;
@@ -36,7 +36,7 @@ struct ruby_catalog {
     GHashTable *binaries; /* those of an owned_file → struct ruby_binary */
 };
 
-/* Of a binary that was vetted before it ran. Its first process's owner takes it over. */
+/* Marks a binary that ruby_catalog_vet_program read before it ran. The owner of its first process takes it over. */
 static const struct process_owner NO_OWNER = {.user = UINT64_MAX};
 
 static void free_file(gpointer data)
@@ -198,9 +198,10 @@ bool ruby_catalog_vet_program(struct ruby_catalog *catalog, const char *program,
         struct owned_file owned = {.owner = NO_OWNER};
         struct known_file *file = file_identity_of(fd, &owned.file) ? identify(catalog, fd, &owned.file, NULL) : NULL;
         struct ruby_binary *binary = file ? binary_for(catalog, &owned, file, fd, path) : NULL;
-        if (binary)
-            return ruby_has_layouts(binary, &calibration, error) &&
-                   ruby_parse_sites(binary, ruby_likeliest_layout(binary), allocations ? RUBY_HEAP_SITES : 0, error);
+        if (!binary)
+            continue;
+        const struct ruby_layout *layout = ruby_likeliest_layout(binary, &calibration, error);
+        return layout && ruby_parse_sites(binary, layout, allocations ? RUBY_HEAP_SITES : 0, error);
     }
     return true;
 }

@@ -1,4 +1,5 @@
-#include "ruby/process/environment.h"
+/* Reads libc's `environ`, since a long title wipes /proc/PID/environ and ENV[]= never shows there. */
+#include "ruby/process/process.h"
 
 #include "proc/procfs.h"
 #include "util/text.h"

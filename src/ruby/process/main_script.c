@@ -1,4 +1,4 @@
-#include "ruby/process/main_script.h"
+#include "ruby/process/process.h"
 
 #include "ruby/vm/check.h"
 #include "util/text.h"

@@ -14,8 +14,7 @@ struct ruby_process {
     struct ruby_binary *binary;
     uint64_t bias;
     struct maps *maps;
-    uid_t user;
-    struct calibration *calibration; /* from its first attempt to its binary's success */
+    struct calibration calibration;
 };
 
 struct ruby_process *ruby_process_find(struct ruby_catalog *catalog, pid_t pid, GError **error)
@@ -29,7 +28,7 @@ struct ruby_process *ruby_process_find(struct ruby_catalog *catalog, pid_t pid, 
         return NULL;
     process->binary = found.binary;
     process->bias = found.bias;
-    process->user = found.user;
+    process->calibration = ruby_catalog_calibration(catalog, target_root_of(pid, found.user));
     process->binary->processes++;
     return g_steal_pointer(&process);
 }
@@ -38,7 +37,7 @@ struct ruby_process *ruby_process_fork(const struct ruby_process *parent, pid_t 
 {
     struct ruby_process *child = g_memdup2(parent, sizeof(*parent));
     child->pid = pid;
-    child->calibration = NULL;
+    child->calibration = ruby_catalog_calibration(parent->catalog, target_root_of(pid, parent->calibration.root.user));
     child->binary->processes++;
     maps_ref(child->maps);
     return child;
@@ -53,7 +52,6 @@ void ruby_process_free(struct ruby_process *process)
         process->binary->used_ns = monotonic_ns();
     }
     maps_unref(process->maps);
-    g_free(process->calibration);
     g_free(process);
 }
 
@@ -72,23 +70,11 @@ uint64_t ruby_process_bias(const struct ruby_process *process)
     return process->bias;
 }
 
-static bool calibrate(struct ruby_process *process, GError **error)
-{
-    if (!process->calibration) {
-        process->calibration = g_new(struct calibration, 1);
-        *process->calibration = ruby_catalog_calibration(process->catalog, target_root_of(process->pid, process->user));
-    }
-    g_autoptr(Memory) memory = memory_open(process->pid, error);
-    struct ruby_image image = {.binary = process->binary, .memory = memory, .bias = process->bias};
-    return memory && ruby_calibrate(&image, process->pid, process->calibration, error);
-}
-
 bool ruby_process_check(struct ruby_process *process, GError **error)
 {
     struct ruby_binary *binary = process->binary;
-    if (!binary->source && !calibrate(process, error))
+    if (!binary->source && !ruby_calibrate(binary, process->bias, process->pid, &process->calibration, error))
         return false;
-    g_clear_pointer(&process->calibration, g_free);
     return ruby_parse_sites(binary, &binary->build.layout, ruby_catalog_wanted_sites(process->catalog), error);
 }
 

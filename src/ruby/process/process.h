@@ -38,3 +38,18 @@ char *ruby_process_decode(struct ruby_process *process, const char *bytes, size_
 
 /* Describes a frame that the kernel found paged out, if its epoch has not ended. The caller frees the result. */
 struct description *ruby_process_describe(const struct ruby_process *process, const struct description *paged_out);
+
+/* environment.c: the present values, as UTF-8, of those of `names` that are set, by name. No other is kept. NULL if the
+ * process has gone, or if nothing has changed since the call that set `stamp`, which starts as 0. */
+GHashTable *ruby_process_variables(const struct ruby_process *process, const char *const *names, uint64_t *stamp);
+
+enum ruby_stage {
+    RUBY_IN_PROGRAM, /* or it cannot be told */
+    RUBY_IN_PRELUDE, /* it is loading its built-in Ruby code or RubyGems: no script or -r library has begun */
+    RUBY_IN_C,       /* it is setting up the VM */
+};
+
+/* main_script.c, after a successful check. The script is the one that the VM was started with, whatever $0 is now: "-e"
+ * for code on the command line, and NULL if there is none yet or the main thread is in a fiber. */
+char *ruby_main_script(const struct ruby_process *process);
+enum ruby_stage ruby_stage_of(const struct ruby_process *process, const char *command_line);

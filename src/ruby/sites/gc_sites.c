@@ -1,4 +1,7 @@
-#include "ruby/sites/gc_sites.h"
+/* A pause runs from gc_enter to gc_exit. Those set and clear the during_gc flag, so the sites are the instructions that
+ * follow a store of that bit; bpf/gc/gc.c ignores the stores that turn out to be to other structs. The USDT probes,
+ * where a build has them, miss incremental steps. */
+#include "ruby/sites/sites.h"
 
 #include "ruby/sites/gc_code.h"
 

@@ -1,9 +1,7 @@
-#include "ruby/sites/heap_sites.h"
+#include "ruby/sites/sites.h"
 
 #include "ruby/sites/gc_code.h"
 #include "ruby/sites/slot_sites.h"
-
-#include <string.h>
 
 enum {
     MAX_SITES = 256,
@@ -101,7 +99,8 @@ static bool changes_mode(const struct listing *function, const struct ruby_layou
     return false;
 }
 
-/* What a vector register holds is not followed, but to add to a field it must have loaded it. */
+/* Whether the store clears the field. Vector registers are not traced, so a wide store counts unless the field was
+ * loaded first, as it would be for an addition. */
 static bool clears(const struct listing *function, uint32_t store, uint32_t offset)
 {
     const struct instruction *instruction = &function->entries[store].instruction;
@@ -122,7 +121,7 @@ static bool caller_changes_mode(struct search *search, const struct listing *fun
     return false;
 }
 
-/* Whether it had any. */
+/* Returns whether the function has a site. */
 static bool add_sweep_sites(struct search *search, const struct listing *function)
 {
     guint before = search->sites->len;
@@ -198,16 +197,11 @@ static void drop_duplicates(GArray *sites)
     g_array_set_size(sites, kept);
 }
 
-static bool describes_heap(const struct ruby_layout *layout)
-{
-    return layout_has(layout->free_next) && layout_has(layout->page_free_slots) && layout_has(layout->page_freelist) &&
-           layout_has(layout->gc_pooled_slots);
-}
-
 GArray *heap_sites_find(struct ruby_binary *binary, const struct ruby_layout *layout)
 {
     GArray *sites = g_array_new(FALSE, FALSE, sizeof(struct site));
-    if (!describes_heap(layout))
+    if (!layout_has(layout->free_next) || !layout_has(layout->page_free_slots) || !layout_has(layout->page_freelist) ||
+        !layout_has(layout->gc_pooled_slots))
         return sites;
 
     struct search search = {gc_code_read(binary), layout, sites};

@@ -82,9 +82,8 @@ void backtrace_build(struct backtrace *backtrace, struct names *names, const uin
 
 void backtrace_of_placeholder(struct backtrace *backtrace, struct names *names, enum placeholder which)
 {
-    struct ruby_frame *frame = names_placeholder(names, which);
-    backtrace->entries[0] = (struct backtrace_entry){frame, frame};
-    backtrace->count = 1;
+    backtrace->count = 0;
+    backtrace_add_leaf(backtrace, names, which);
     backtrace->has_unknown = which == PLACEHOLDER_UNKNOWN;
     backtrace->truncated = false;
 }

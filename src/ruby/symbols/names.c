@@ -10,7 +10,7 @@
 #define BUILTIN_PREFIX "<internal:"
 #define CUT_MARK "…"
 
-/* A key is a line of a method in one process, so this holds some 50,000 hot methods several times over. */
+/* A key is one line of a method in one process. GENERATION_KEYS is 8 for each of 50,000 hot methods. */
 enum {
     GENERATION_KEYS = 400 * 1000,
     FEWEST_GENERATION_KEYS = 10 * 1000,
@@ -34,7 +34,7 @@ struct entry {
     };
 };
 
-/* Every frame of every sample is looked up, and most are the last sample's. This takes one load; a table takes four. */
+/* A direct-mapped cache of names_frame: a hit takes one load, where the hash table takes four. */
 struct shortcut {
     uint64_t key;
     struct ruby_frame *frame; /* NULL if it is free */
@@ -195,7 +195,7 @@ static void learn_frame(struct ruby_frame *frame, struct ruby_process *process, 
     g_autofree struct description *again = NULL;
     if (description->flags & FRAME_PAGED_OUT)
         description = again = process ? ruby_process_describe(process, description) : NULL;
-    /* The key's earlier meaning, if it had one, is over either way. */
+    /* A description that cannot be used still replaces the key's earlier frame, which is out of date. */
     if (!description || !make_frame(frame, process, description))
         set_frame(frame, PLACEHOLDER_NAMES[PLACEHOLDER_UNKNOWN], "", FRAME_KIND_PLACEHOLDER);
 }
@@ -311,7 +311,7 @@ bool names_turn_over(struct names *names)
 
 void names_fit_to_period(struct names *names)
 {
-    /* The first may have been only a part of one. */
+    /* The first period may have been partial, so the size is taken after the second. */
     if (++names->periods == 2)
         names->capacity = CLAMP(2 * g_hash_table_size(names->newer), FEWEST_GENERATION_KEYS, GENERATION_KEYS);
 }

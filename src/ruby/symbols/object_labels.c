@@ -39,7 +39,7 @@ static char *imemo_class(const struct ruby_layout *layout, uint32_t imemo)
 {
     const char *name = "unknown";
     for (size_t index = 0; index < LAYOUT_FIELD_COUNT; index++) {
-        const struct layout_field *field = layout_field(index);
+        const struct layout_field *field = &LAYOUT_FIELDS[index];
         if (layout_get(layout, field) == imemo && g_str_has_prefix(field->source, "imemo_"))
             name = field->source + strlen("imemo_");
     }

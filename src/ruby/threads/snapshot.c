@@ -25,33 +25,33 @@ struct thread_reader {
 
 static void learn(void *context, const struct description *description)
 {
-    struct thread_reader *thread_reader = context;
-    names_learn(thread_reader->names, thread_reader->process, description, sizeof(*description));
+    struct thread_reader *reader = context;
+    names_learn(reader->names, reader->process, description, sizeof(*description));
 }
 
 /* A running frame's line is known only from its registers if a JIT may be running it, so in a process that has
  * generated code it gets none. */
-static void drop_jit_line(struct thread_reader *thread_reader)
+static void drop_jit_line(struct thread_reader *reader)
 {
-    if (!thread_reader->walk->stack.top.iseq || !walk_holds_gvl(thread_reader->walk))
+    if (!reader->walk->stack.top.iseq || !walk_holds_gvl(reader->walk))
         return;
-    if (!thread_reader->has_jit && monotonic_ns() >= thread_reader->jit_recheck_ns) {
-        g_autoptr(Maps) maps = maps_read(thread_reader->pid, NULL);
-        thread_reader->has_jit = maps && maps->generated->len > 0;
-        thread_reader->jit_recheck_ns = monotonic_ns() + JIT_RECHECK_NS;
+    if (!reader->has_jit && monotonic_ns() >= reader->jit_recheck_ns) {
+        g_autoptr(Maps) maps = maps_read(reader->pid, NULL);
+        reader->has_jit = maps && maps->generated->len > 0;
+        reader->jit_recheck_ns = monotonic_ns() + JIT_RECHECK_NS;
     }
-    if (thread_reader->has_jit)
-        walk_move_top_frame(thread_reader->walk, PC_UNKNOWN);
+    if (reader->has_jit)
+        walk_move_top_frame(reader->walk, PC_UNKNOWN);
 }
 
-static struct thread_snapshot *walk_once(struct thread_reader *thread_reader, uint64_t thread)
+static struct thread_snapshot *walk_once(struct thread_reader *reader, uint64_t thread)
 {
-    struct walk *walk = thread_reader->walk;
+    struct walk *walk = reader->walk;
     if (!walk_open(walk) || !walk_load_thread(walk, thread))
         return NULL;
     uint64_t thread_key = walk_thread_key(walk);
     walk_stack(walk);
-    drop_jit_line(thread_reader);
+    drop_jit_line(reader);
     walk_trace(walk);
 
     size_t key_bytes = walk->sample.key_count * sizeof(uint64_t);
@@ -86,20 +86,20 @@ static void keep_root(struct thread_snapshot *snapshot, uint32_t kept)
     snapshot->key_count = kept + 1;
 }
 
-static struct thread_snapshot *walk_until_steady(struct thread_reader *thread_reader, uint64_t thread)
+static struct thread_snapshot *walk_until_steady(struct thread_reader *reader, uint64_t thread)
 {
     g_autofree struct thread_snapshot *best = NULL;
-    g_autofree struct thread_snapshot *earlier = walk_once(thread_reader, thread);
+    g_autofree struct thread_snapshot *earlier = walk_once(reader, thread);
     uint32_t most_shared = 0;
 
     for (int walks = 1; earlier && walks < MAX_WALKS; walks++) {
-        g_autofree struct thread_snapshot *later = walk_once(thread_reader, thread);
+        g_autofree struct thread_snapshot *later = walk_once(reader, thread);
         if (!later)
             return NULL;
         /* The walker tells of an ended request only once. */
         if (!later->trace.ended.root_span_id)
             later->trace.ended = earlier->trace.ended;
-        uint32_t shared = shared_frames(thread_reader->names, earlier, later);
+        uint32_t shared = shared_frames(reader->names, earlier, later);
         if (shared == earlier->key_count && shared == later->key_count &&
             earlier->trace.span_id == later->trace.span_id && (shared == 0 || later->keys[0] != KEY_UNKNOWN))
             return g_steal_pointer(&later);
@@ -119,85 +119,80 @@ static struct thread_snapshot *walk_until_steady(struct thread_reader *thread_re
 }
 
 /* The native thread that runs the loaded one, or 0. */
-static pid_t task_of_loaded(struct thread_reader *thread_reader)
+static pid_t task_of_loaded(struct thread_reader *reader)
 {
-    const struct ruby_layout *layout = &thread_reader->walk->build.layout;
-    uint64_t pthread = native_word(thread_reader->walk, layout->thread_pthread);
-    pid_t own_tid = layout_has(layout->thread_tid) ? (pid_t)native_word(thread_reader->walk, layout->thread_tid) : 0;
-    return pthread ? tasks_find(thread_reader->tasks, pthread, own_tid) : 0;
+    const struct ruby_layout *layout = &reader->walk->build.layout;
+    uint64_t pthread = native_word(reader->walk, layout->thread_pthread);
+    pid_t own_tid = layout_has(layout->thread_tid) ? (pid_t)native_word(reader->walk, layout->thread_tid) : 0;
+    return pthread ? tasks_find(reader->tasks, pthread, own_tid) : 0;
 }
 
-static void note_activity(struct thread_reader *thread_reader, struct thread_snapshot *snapshot)
+static void note_activity(struct thread_reader *reader, struct thread_snapshot *snapshot)
 {
-    pid_t pid = thread_reader->pid;
-    snapshot->shared = thread_is_shared(thread_reader->walk);
-    snapshot->tid = task_of_loaded(thread_reader);
+    pid_t pid = reader->pid;
+    snapshot->shared = thread_is_shared(reader->walk);
+    snapshot->tid = task_of_loaded(reader);
     /* The main thread is the process's first, but for a program that embeds Ruby. */
-    if (!snapshot->tid && snapshot->address == main_thread_of(thread_reader->walk))
+    if (!snapshot->tid && snapshot->address == main_thread_of(reader->walk))
         snapshot->tid = pid;
 
     struct task_activity activity = {.syscall = NO_SYSCALL};
     if (snapshot->tid)
         activity = task_activity_of(pid, snapshot->tid);
-    walk_note_wait(thread_reader->walk, activity.syscall, activity.argument);
+    walk_note_wait(reader->walk, activity.syscall, activity.argument);
     snapshot->running = activity.running;
     snapshot->position = activity.position;
-    snapshot->wait = thread_reader->walk->sample.wait;
+    snapshot->wait = reader->walk->sample.wait;
     snapshot->wait.flags |= activity.uninterruptible ? WAIT_UNINTERRUPTIBLE : 0;
     snapshot->wait.descriptor_mode = task_descriptor_mode(pid, snapshot->wait.descriptor);
 }
 
 struct thread_reader *thread_reader_new(struct ruby_process *process, struct names *names, uint32_t max_frames,
-                                        GError **error)
+                                        uint32_t tracers, GError **error)
 {
     struct walk *walk = ruby_process_walker(process, error);
     if (!walk)
         return NULL;
     pid_t pid = ruby_process_pid(process);
-    struct thread_reader *thread_reader = g_new(struct thread_reader, 1);
-    *thread_reader = (struct thread_reader){process, pid, names, walk, .tasks = tasks_new(pid)};
-    walker_set_handler(walk, learn, thread_reader);
+    struct thread_reader *reader = g_new(struct thread_reader, 1);
+    *reader = (struct thread_reader){process, pid, names, walk, .tasks = tasks_new(pid)};
+    walker_set_handler(walk, learn, reader);
     walk->max_frames = max_frames;
-    return thread_reader;
+    walk->tracers = tracers;
+    return reader;
 }
 
-void thread_reader_free(struct thread_reader *thread_reader)
+void thread_reader_free(struct thread_reader *reader)
 {
-    if (!thread_reader)
+    if (!reader)
         return;
-    tasks_free(thread_reader->tasks);
-    walker_free(thread_reader->walk);
-    g_free(thread_reader);
+    tasks_free(reader->tasks);
+    walker_free(reader->walk);
+    g_free(reader);
 }
 
-void thread_reader_set_tracers(struct thread_reader *thread_reader, uint32_t tracers)
+bool thread_reader_has_thread(struct thread_reader *reader, uint64_t address)
 {
-    thread_reader->walk->tracers = tracers;
+    return (reader->walk->vm.address || walk_open(reader->walk)) && walk_load_thread(reader->walk, address);
 }
 
-bool thread_reader_has_thread(struct thread_reader *thread_reader, uint64_t address)
+struct thread_snapshot *thread_reader_take_thread(struct thread_reader *reader, uint64_t address, bool walk_busy)
 {
-    return (thread_reader->walk->vm.address || walk_open(thread_reader->walk)) &&
-           walk_load_thread(thread_reader->walk, address);
-}
-
-struct thread_snapshot *thread_reader_take_thread(struct thread_reader *thread_reader, uint64_t address, bool walk_busy)
-{
-    if (!walk_busy && thread_reader_has_thread(thread_reader, address) && walk_holds_gvl(thread_reader->walk)) {
+    if (!walk_busy && thread_reader_has_thread(reader, address) && walk_holds_gvl(reader->walk)) {
         struct thread_snapshot busy = {.address = address, .unwalked = true};
-        note_activity(thread_reader, &busy);
+        note_activity(reader, &busy);
         if (busy.running)
             return g_memdup2(&busy, sizeof(busy));
     }
-    struct thread_snapshot *snapshot = walk_until_steady(thread_reader, address);
+    struct thread_snapshot *snapshot = walk_until_steady(reader, address);
     if (snapshot)
-        note_activity(thread_reader, snapshot);
+        note_activity(reader, snapshot);
     return snapshot;
 }
 
-bool thread_reader_list(struct thread_reader *thread_reader, uint32_t known_run, thread_visitor visit, void *context)
+bool thread_reader_list(struct thread_reader *reader, uint32_t known_run, thread_visitor visit, void *context)
 {
-    struct walk *walk = thread_reader->walk;
+    struct walk *walk = reader->walk;
     if (!walk_open(walk))
         return false;
     walk_list_threads(walk, true, MAX_LISTED);
@@ -206,44 +201,43 @@ bool thread_reader_list(struct thread_reader *thread_reader, uint32_t known_run,
         struct listed_thread thread = {walk->thread.address, thread_word(walk, walk->build.layout.thread_proc),
                                        thread_is_shared(walk)};
         if (item != LIST_DEAD_THREAD)
-            run = item == LIST_THREAD && visit(context, thread_reader, &thread) ? run + 1 : 0;
+            run = item == LIST_THREAD && visit(context, reader, &thread) ? run + 1 : 0;
     }
     return !walk->list.broken;
 }
 
-uint64_t thread_reader_block_of(struct thread_reader *thread_reader, const struct listed_thread *thread)
+uint64_t thread_reader_block_of(struct thread_reader *reader, const struct listed_thread *thread)
 {
-    struct walk *walk = thread_reader->walk;
+    struct walk *walk = reader->walk;
     uint64_t data = thread->proc ? peek(walk, thread->proc + walk->build.layout.data_pointer) : 0;
     return data ? peek(walk, data + walk->build.layout.proc_iseq) : 0;
 }
 
-struct thread_snapshot *thread_reader_take_task(struct thread_reader *thread_reader, pid_t tid, uint64_t likely)
+struct thread_snapshot *thread_reader_take_task(struct thread_reader *reader, pid_t tid, uint64_t likely)
 {
-    struct walk *walk = thread_reader->walk;
+    struct walk *walk = reader->walk;
     if (!walk_open(walk))
         return NULL;
-    if (likely &&
-        (tid == thread_reader->pid || (walk_load_thread(walk, likely) && task_of_loaded(thread_reader) == tid)))
-        return thread_reader_take_thread(thread_reader, likely, true);
+    if (likely && (tid == reader->pid || (walk_load_thread(walk, likely) && task_of_loaded(reader) == tid)))
+        return thread_reader_take_thread(reader, likely, true);
     walk_list_threads(walk, true, MAX_LISTED);
     for (int item; (item = walk_next_thread(walk, false)) != LIST_END;)
-        if (item == LIST_THREAD && task_of_loaded(thread_reader) == tid)
-            return thread_reader_take_thread(thread_reader, walk->thread.address, true);
+        if (item == LIST_THREAD && task_of_loaded(reader) == tid)
+            return thread_reader_take_thread(reader, walk->thread.address, true);
     return NULL;
 }
 
-GPtrArray *thread_reader_take_all(struct thread_reader *thread_reader, GError **error)
+GPtrArray *thread_reader_take_all(struct thread_reader *reader, GError **error)
 {
-    if (!walk_open(thread_reader->walk)) {
-        fail_as(error, ERROR_NOT_READY, "the VM of process %d is not running", thread_reader->pid);
+    if (!walk_open(reader->walk)) {
+        fail_as(error, ERROR_NOT_READY, "the VM of process %d is not running", reader->pid);
         return NULL;
     }
     GPtrArray *snapshots = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GArray) threads = walker_threads(thread_reader->walk);
+    g_autoptr(GArray) threads = walker_threads(reader->walk);
     for (guint index = 0; index < threads->len; index++) {
         struct thread_snapshot *snapshot =
-            thread_reader_take_thread(thread_reader, g_array_index(threads, uint64_t, index), true);
+            thread_reader_take_thread(reader, g_array_index(threads, uint64_t, index), true);
         if (snapshot)
             g_ptr_array_add(snapshots, snapshot);
     }
@@ -252,8 +246,8 @@ GPtrArray *thread_reader_take_all(struct thread_reader *thread_reader, GError **
 
 GPtrArray *ruby_snapshot(struct ruby_process *process, struct names *names, uint32_t max_frames, GError **error)
 {
-    struct thread_reader *thread_reader = thread_reader_new(process, names, max_frames, error);
-    GPtrArray *snapshots = thread_reader ? thread_reader_take_all(thread_reader, error) : NULL;
-    thread_reader_free(thread_reader);
+    struct thread_reader *reader = thread_reader_new(process, names, max_frames, 0, error);
+    GPtrArray *snapshots = reader ? thread_reader_take_all(reader, error) : NULL;
+    thread_reader_free(reader);
     return snapshots;
 }

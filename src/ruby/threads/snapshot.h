@@ -29,31 +29,27 @@ struct listed_thread {
 struct thread_reader;
 
 /* Gives whether the thread was known already. */
-typedef bool (*thread_visitor)(void *context, struct thread_reader *thread_reader, const struct listed_thread *thread);
+typedef bool (*thread_visitor)(void *context, struct thread_reader *reader, const struct listed_thread *thread);
 
 /* Borrows both. The process must have passed its check, and `names` then knows the keys of its snapshots. */
 struct thread_reader *thread_reader_new(struct ruby_process *process, struct names *names, uint32_t max_frames,
-                                        GError **error);
-void thread_reader_free(struct thread_reader *thread_reader);
-
-void thread_reader_set_tracers(struct thread_reader *thread_reader, uint32_t tracers); /* none at first */
+                                        uint32_t tracers, GError **error);
+void thread_reader_free(struct thread_reader *reader);
 
 /* Of struct thread_snapshot. */
-GPtrArray *thread_reader_take_all(struct thread_reader *thread_reader, GError **error);
+GPtrArray *thread_reader_take_all(struct thread_reader *reader, GError **error);
 
 /* Visits each Ractor's living threads from the newest, until `known_run` in a row were known. False if the VM is not
  * running, or a list changed so that it could not be followed. */
-bool thread_reader_list(struct thread_reader *thread_reader, uint32_t known_run, thread_visitor visit, void *context);
-uint64_t thread_reader_block_of(struct thread_reader *thread_reader,
-                                const struct listed_thread *thread);                  /* its iseq, or 0 */
-bool thread_reader_has_thread(struct thread_reader *thread_reader, uint64_t address); /* which is alive */
+bool thread_reader_list(struct thread_reader *reader, uint32_t known_run, thread_visitor visit, void *context);
+uint64_t thread_reader_block_of(struct thread_reader *reader, const struct listed_thread *thread); /* its iseq, or 0 */
+bool thread_reader_has_thread(struct thread_reader *reader, uint64_t address);                     /* which is alive */
 
 /* NULL if it has ended. Without `walk_busy`, one that is running with the GVL is left `unwalked`. */
-struct thread_snapshot *thread_reader_take_thread(struct thread_reader *thread_reader, uint64_t address,
-                                                  bool walk_busy);
+struct thread_snapshot *thread_reader_take_thread(struct thread_reader *reader, uint64_t address, bool walk_busy);
 
 /* The Ruby thread that a native one runs, or NULL. `likely` is the address of the one to try first, or 0. */
-struct thread_snapshot *thread_reader_take_task(struct thread_reader *thread_reader, pid_t tid, uint64_t likely);
+struct thread_snapshot *thread_reader_take_task(struct thread_reader *reader, pid_t tid, uint64_t likely);
 
 /* All threads, once. */
 GPtrArray *ruby_snapshot(struct ruby_process *process, struct names *names, uint32_t max_frames, GError **error);

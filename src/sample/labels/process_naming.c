@@ -2,7 +2,7 @@
 
 #include "proc/process_name.h"
 #include "proc/procfs.h"
-#include "ruby/process/main_script.h"
+#include "ruby/process/process.h"
 
 enum {
     MAX_GENERATIONS = 64
