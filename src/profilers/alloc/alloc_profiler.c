@@ -24,6 +24,7 @@ struct alloc_profiler {
     GRand *random;
 };
 
+/* One process. */
 struct allocations {
     struct alloc_profiler *profiler;
     struct profiled_process *profiled;
@@ -60,7 +61,7 @@ static uint64_t live_slots(struct object_counts objects)
     return objects.allocated - MIN(objects.freed, objects.allocated);
 }
 
-/* The allocations that the kernel has seen, which in a forked child it does from the start. */
+/* The allocations that the kernel has seen so far. In a forked child it has been counting since the fork. */
 static uint64_t heap_counted(const struct heap_state *heap)
 {
     uint64_t counted = heap->totals.reported;
@@ -80,18 +81,6 @@ static bool get_heap(const struct allocations *allocations, struct heap_state *h
     if (allocations->lacks_heap)
         *heap = (struct heap_state){0};
     return allocations->lacks_heap || loader_get_heap(allocations->context->loader, &allocations->process->image, heap);
-}
-
-/* A new process of a known binary may have no VM to view yet, and then has counted nothing. */
-static void start_heap(const struct tracked_process *process, const struct walk *vm, struct heap_state *heap)
-{
-    *heap = (struct heap_state){0};
-    if (vm) {
-        heap->totals.allocated_at = process->just_executed ? 0 : vm->heap.objects.allocated;
-        heap->objects = vm->heap.objects;
-        heap->first_allocated = vm->heap.objects.allocated;
-        heap->seen = vm->heap.marked;
-    }
 }
 
 /* A child that has already ended has no RSS in /proc, and would seem to have grown from 0. */
@@ -121,7 +110,14 @@ static void *add_process(void *self, struct profiled_process *profiled)
     if (!has_heap) {
         if (!vm && !process->just_executed)
             return NULL;
-        start_heap(process, vm, &heap);
+        /* A new process of a known binary may have no VM yet, and then has counted nothing. */
+        heap = (struct heap_state){0};
+        if (vm) {
+            heap.totals.allocated_at = process->just_executed ? 0 : vm->heap.objects.allocated;
+            heap.objects = vm->heap.objects;
+            heap.first_allocated = vm->heap.objects.allocated;
+            heap.seen = vm->heap.marked;
+        }
         has_heap = loader_add_heap(context->loader, &process->image, &heap);
     }
     g_autoptr(GError) problem = NULL;
@@ -238,14 +234,6 @@ static void note_rss(struct allocations *allocations)
         allocations->growth.last_rss_bytes = bytes;
 }
 
-/* Without probes, nothing else sees the counts before the VM is gone. */
-static void poll_counts(struct allocations *allocations)
-{
-    g_autoptr(Walk) vm = profiler_open_vm(allocations->context, allocations->process);
-    if (vm)
-        allocations->polled = vm->heap.objects;
-}
-
 static void plan(struct allocations *allocations, struct limits *limits, uint64_t now_ns)
 {
     const struct profiler_context *context = allocations->context;
@@ -253,8 +241,10 @@ static void plan(struct allocations *allocations, struct limits *limits, uint64_
     struct heap_state heap;
     if (now_ns < duty->cycle_end_ns || !get_heap(allocations, &heap))
         return;
-    if (!allocations->probes)
-        poll_counts(allocations);
+    /* Without probes, only polling gets the counts before the process exits. */
+    g_autoptr(Walk) vm = allocations->probes ? NULL : profiler_open_vm(context, allocations->process);
+    if (vm)
+        allocations->polled = vm->heap.objects;
     allocations->busy = charge(allocations, &heap.totals) || duty->pace.duty < FULL_DUTY;
     if (allocations->busy && !heap.finished_ns && context->options->heap_every)
         note_rss(allocations);
@@ -317,7 +307,7 @@ static void enter_skipped(struct allocations *allocations, uint64_t count, const
     builder_add_value(context->builder, row, VALUE_ALLOCATED_BYTES, (uint64_t)((double)count * slot_bytes));
 }
 
-/* The kernel compares its count with the VM's at each collection, when neither is moving. */
+/* totals.missed is the VM's count less the kernel's. It is taken at each collection, when no thread allocates. */
 static void enter_exact(struct allocations *allocations, const struct heap_state *heap)
 {
     struct weights_entered entered = weights_enter(allocations->weights, allocations->context->builder, UINT64_MAX, 0);

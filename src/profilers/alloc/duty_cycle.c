@@ -7,7 +7,7 @@
 
 #define TRAPS_PART 0.45 /* of the allowance; the samples have the rest */
 #define LEAST_DUTY (4.0 / FULL_DUTY)
-#define LOAD_MEMORY 0.6 /* the part of a fall in the load that is not believed until the next cycle */
+#define LOAD_MEMORY 0.6 /* when the load falls, the weight of the old value in its moving average */
 
 /* Amounts of the budget, as the time in which the traps' whole share earns them. */
 #define SAVINGS_NS (SECOND_NS / 2)
@@ -26,7 +26,7 @@
 #define YOUNG_CYCLE_DIVISOR 5
 
 #define WINDOW_MEMORY 0.75
-#define SLOWDOWN_A_TRAP 10 /* at most, in its own cost: samples come with it, and the process may share its core */
+#define SLOWDOWN_A_TRAP 10 /* the most time that a trap takes from the process, in multiples of its own cost */
 #define LARGEST_SLOWDOWN 4
 
 void duty_init(struct duty *duty, bool just_started, bool can_trace, uint64_t now_ns)

@@ -14,7 +14,7 @@ struct heap_profiler {
 
 struct heap_process {
     struct concurrent_heaps *heaps;
-    const struct profiled_process *process;
+    const struct profiled_process *profiled;
     bool entered; /* in this period */
 };
 
@@ -51,7 +51,7 @@ static GArray *read_with_fresh_sizes(const struct profiler_context *context, con
     return objects;
 }
 
-/* Without those that a collection may have freed unseen. NULL if there is no set. */
+/* The tracked objects, less those that a collection may have freed unseen. NULL if the kernel has no set for it. */
 static GArray *certain_objects(const struct profiler_context *context, const struct tracked_process *process,
                                struct heap_state *heap)
 {
@@ -125,9 +125,16 @@ static bool parent_runs(const struct profiler_context *context, const struct tra
 
 /* Enters the objects that survived the last collection. If that came in the first half of what the process has
  * allocated while it was tracked, or there was none, it enters the later objects too. */
-static void enter_heap(struct concurrent_heaps *heaps, const struct profiler_context *context,
-                       const struct tracked_process *process, struct allocation_totals totals)
+static void flush(void *state, G_GNUC_UNUSED uint64_t now_ns)
 {
+    struct heap_process *own = state;
+    const struct profiler_context *context = own->profiled->context;
+    const struct tracked_process *process = own->profiled->tracked;
+    struct allocation_totals totals = own->profiled->allocations;
+    if (own->entered || !totals.has_heap)
+        return;
+    own->entered = true;
+
     struct growth growth = totals.growth;
     struct heap_state heap = {0};
     g_autoptr(GArray) objects = certain_objects(context, process, &heap);
@@ -166,7 +173,7 @@ static void enter_heap(struct concurrent_heaps *heaps, const struct profiler_con
     };
     /* Processes that had more than the kernel's store between them cannot have run together. */
     size_t room = (size_t)CHUNK_OBJECTS * (context->options->exact ? EXACT_STORE_CHUNKS : STORE_CHUNKS);
-    concurrent_heaps_add(heaps, context->builder, &entered, room);
+    concurrent_heaps_add(own->heaps, context->builder, &entered, room);
 }
 
 static void *start(const struct profiler_context *context)
@@ -189,18 +196,8 @@ static void stop(void *self)
 
 static void *add_process(void *self, struct profiled_process *process)
 {
-    struct heap_process heap = {((struct heap_profiler *)self)->heaps, .process = process};
+    struct heap_process heap = {((struct heap_profiler *)self)->heaps, .profiled = process};
     return g_memdup2(&heap, sizeof(heap));
-}
-
-static void flush(void *state, uint64_t now_ns)
-{
-    (void)now_ns;
-    struct heap_process *heap = state;
-    if (heap->entered || !heap->process->allocations.has_heap)
-        return;
-    heap->entered = true;
-    enter_heap(heap->heaps, heap->process->context, heap->process->tracked, heap->process->allocations);
 }
 
 static void carry(void *state, const struct profile *earlier)

@@ -86,7 +86,8 @@ static bool was_loaded(const struct listing *function, uint32_t store, uint32_t 
     return false;
 }
 
-/* Tells the object space from other structs that have a field at the same offset. */
+/* Whether it writes the collector's mode. That rules out a function that clears another struct's field at the offset of
+ * gc_pooled_slots. */
 static bool changes_mode(const struct listing *function, const struct ruby_layout *layout)
 {
     for (uint32_t position = 0; position < function->count; position++) {
