@@ -142,7 +142,7 @@ def test_what_a_child_allocates_before_its_probes_are_in_does_not_change_the_wei
     profile = ruby.recording.stop()
     ruby.leave_child()
 
-    assert_near(kept_by_pid(profile, "keep"), {ruby.pid: 200_000, child: 200_000}, rel=0.1)
+    assert_near(kept_by_pid(profile, "keep"), {ruby.pid: 200_000, child: 200_000}, rel=0.04)
 
 
 def test_a_child_that_collects_before_its_probes_are_in_keeps_what_it_inherited(lab):
@@ -191,8 +191,8 @@ def test_a_puma_cluster_that_has_shut_down_leaves_what_was_preloaded_once_and_wh
     os.kill(master, signal.SIGINT)
     profile = recording.finish()
 
-    assert_near(kept_by_pid(profile, "keep_for_now"), {master: 150_000}, rel=0.15)
-    assert_near(kept_by_pid(profile, "keep"), {busy: 100_000}, rel=0.15)
+    assert_near(kept_by_pid(profile, "keep_for_now"), {master: 150_000}, rel=0.04)
+    assert_near(kept_by_pid(profile, "keep"), {busy: 100_000}, rel=0.04)
 
 
 @pytest.mark.statistical
@@ -248,7 +248,7 @@ def test_a_killed_process_leaves_its_heap_and_its_growth_is_in_the_summary(lab):
     os.kill(ruby.pid, signal.SIGKILL)
     profile = ruby.recording.finish()
 
-    assert_near(kept(profile), 300_000, rel=0.1)
+    assert_near(kept(profile), 300_000, rel=0.04)
     [heap] = lab.stats()["heaps"]
     assert (heap["pid"], heap["tracked_objects"], heap["tracked_bytes"]) == (
         ruby.pid, profile.total(LIVE), profile.total(LIVE_BYTES))
