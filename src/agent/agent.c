@@ -45,7 +45,7 @@ struct agent {
 static void publish(struct agent *agent)
 {
     struct metrics metrics = agent->metrics;
-    metrics_add_recorded(&metrics, &recorder_stats(agent->sampler->recorder)->counts);
+    metrics_add_recorded(&metrics, recorder_stats(agent->sampler->recorder));
     metrics.processes = registry_count(agent->sampler->registry);
     metrics.memory_capped = agent->memory_cap.capacity != UINT32_MAX;
     metrics.overhead_target = recorder_overhead_target(agent->sampler->recorder);
@@ -88,7 +88,7 @@ static void close_period(struct agent *agent, bool last)
     writer_add(agent->writer, period);
     if (last) {
         deaths_take(agent->deaths, recorder_stats(agent->sampler->recorder));
-        metrics_add_recorded(&agent->metrics, &recorder_stats(agent->sampler->recorder)->counts);
+        metrics_add_recorded(&agent->metrics, recorder_stats(agent->sampler->recorder));
     }
 }
 
@@ -209,7 +209,7 @@ static void serve(struct agent *agent)
         uint64_t next_ns = recorder_step(sampler->recorder);
         if (scope_kind(sampler->scope) == SCOPE_PIDS && recorder_targets_ended(sampler->recorder))
             return;
-        agent->metrics.refusals += sampler_log_refusals(sampler);
+        sampler_log_refusals(sampler);
         publish(agent);
         deaths_take(agent->deaths, recorder_stats(sampler->recorder));
         number = signals_wait_for_number(agent->signals, recorder_descriptor(sampler->recorder),

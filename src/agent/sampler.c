@@ -35,21 +35,19 @@ void sampler_free(struct sampler *sampler)
     g_free(sampler);
 }
 
-static uint32_t log_new(struct notices *notices, const GPtrArray *refusals, guint *logged, const char *what)
+static void log_new(struct notices *notices, const GPtrArray *refusals, guint *logged, const char *what)
 {
-    uint32_t count = refusals->len - *logged;
     for (; *logged < refusals->len; ++*logged) {
         const struct refusal *refusal = refusals->pdata[*logged];
         notices_warn(notices, "process %u %s: %s", refusal->first_pid, what, refusal->reason);
     }
-    return count;
 }
 
-uint32_t sampler_log_refusals(struct sampler *sampler)
+void sampler_log_refusals(struct sampler *sampler)
 {
     const struct stats *stats = recorder_stats(sampler->recorder);
-    return log_new(sampler->notices, stats->refusals, &sampler->refusals_logged, "is not profiled") +
-           log_new(sampler->notices, stats->unprobed, &sampler->unprobed_logged, "has no allocation profile");
+    log_new(sampler->notices, stats->refusals, &sampler->refusals_logged, "is not profiled");
+    log_new(sampler->notices, stats->unprobed, &sampler->unprobed_logged, "has no allocation profile");
 }
 
 struct period *sampler_close_period(struct sampler *sampler, const struct agent_settings *settings, bool last)

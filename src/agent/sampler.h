@@ -19,8 +19,8 @@ struct sampler *sampler_new(const struct agent_settings *settings, struct notice
                             const struct sampler *predecessor, GError **error);
 void sampler_free(struct sampler *sampler); /* which can take a second or two */
 
-/* Logs what cannot be profiled, and gives how many new reasons there were. */
-uint32_t sampler_log_refusals(struct sampler *sampler);
+/* Logs what cannot be profiled. */
+void sampler_log_refusals(struct sampler *sampler);
 
 /* Unless it is the last, the sampling goes on with no gap. The period gets the tags of these settings. */
 struct period *sampler_close_period(struct sampler *sampler, const struct agent_settings *settings, bool last);

@@ -141,6 +141,19 @@ void stats_note_growth(struct stats *stats, const struct growth *growth)
     g_array_set_size(stats->growths, MIN(stats->growths->len, MAX_GROWTHS));
 }
 
+uint64_t refusals_total(const GPtrArray *refusals)
+{
+    uint64_t processes = 0;
+    for (guint index = 0; index < refusals->len; index++)
+        processes += ((const struct refusal *)refusals->pdata[index])->processes;
+    return processes;
+}
+
+uint64_t stats_refused(const struct stats *stats)
+{
+    return stats->forgotten_refusals + refusals_total(stats->refusals) + refusals_total(stats->unprobed);
+}
+
 uint64_t stats_lost_samples(const struct stats *stats)
 {
     const uint64_t *losses = stats->counts.losses;
@@ -192,6 +205,7 @@ void stats_close_period(struct stats *stats, struct profile *profile, bool keep_
         digest_add_labels(stats->digest, profile);
         digest_add_methods(stats->digest, profile);
     } else {
+        stats->forgotten_refusals = stats_refused(stats);
         json_array_clear(stats->rubies);
         g_ptr_array_set_size(stats->refusals, 0);
         g_ptr_array_set_size(stats->unprobed, 0);

@@ -111,12 +111,13 @@ struct stats {
     bool gc_probes_rested;
     double lowest_duty; /* the share of the time for which the allocator was probed */
 
-    struct digest *digest; /* of the periods that have closed */
-    json_t *rubies;        /* a list, as in the JSON: version, path, layout, processes */
-    GPtrArray *refusals;   /* of struct refusal */
-    GPtrArray *unprobed;   /* likewise, for processes whose allocations cannot be sampled */
-    json_t *deaths;        /* a list of the first reports; whoever has dealt with them may empty it */
-    GArray *growths;       /* of struct growth, with the most tracked bytes first */
+    struct digest *digest;       /* of the periods that have closed */
+    json_t *rubies;              /* a list, as in the JSON: version, path, layout, processes */
+    GPtrArray *refusals;         /* of struct refusal */
+    GPtrArray *unprobed;         /* likewise, for processes whose allocations cannot be sampled */
+    uint64_t forgotten_refusals; /* the processes that those two lists held in earlier periods */
+    json_t *deaths;              /* a list of the first reports; whoever has dealt with them may empty it */
+    GArray *growths;             /* of struct growth, with the most tracked bytes first */
 };
 
 void stats_init(struct stats *stats, uint32_t rate_hz, double overhead_target);
@@ -127,6 +128,8 @@ void refusals_add(GPtrArray *refusals, uint32_t pid, const char *reason);       
 void stats_note_death(struct stats *stats, enum death_cause cause, json_t *report); /* takes it */
 void stats_note_growth(struct stats *stats, const struct growth *growth);           /* replaces its image's last */
 
+uint64_t refusals_total(const GPtrArray *refusals);     /* of processes */
+uint64_t stats_refused(const struct stats *stats);      /* processes that are not profiled, or not for allocations */
 uint64_t stats_lost_samples(const struct stats *stats); /* those without a whole stack */
 double stats_effective_rate(const struct stats *stats, const struct counts *before);
 

@@ -18,6 +18,8 @@ from support import rubies
 from support.profiles import Profile
 from test_call_edges import SECONDS, impossible_edges
 
+pytest_plugins = ["fleet"]
+
 TABLES = ROOT / "layouts" / platform.machine()
 DEBIAN_ARCH = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
 WITHOUT_LIBRARY = ("--disable-gems", f"-I{WORKLOADS / 'bare'}")
@@ -129,6 +131,17 @@ def test_an_unknown_series_is_refused_with_the_remedy_while_other_processes_are_
     assert "Ruby 9.9.9 is not supported" in refusal["reason"] and "--layout" in refusal["reason"]
     [profiled] = profile.by("pid", under="Object#brief_job")
     assert profiled != refusal["first_pid"]
+
+
+def test_the_agent_counts_each_refused_process_once(fleet):
+    unknown = relabelled(fleet.lab, "3.4.8", "9.9.9")
+    for _ in range(2):
+        fleet.lab.start([*fleet.prefix, *unknown, WORKLOADS / "frames_steady.rb"])
+    agent = fleet.agent("--period", "300ms", "--metrics", "127.0.0.1:0")
+    agent.await_that("the refusals", lambda: agent.metrics()["rbprof_refused_processes_total"] >= 2)
+    periods = agent.metrics()["rbprof_periods_total"]
+    agent.await_that("more periods", lambda: agent.metrics()["rbprof_periods_total"] >= periods + 2)
+    assert agent.metrics()["rbprof_refused_processes_total"] == 2
 
 
 @pytest.mark.parametrize("other", ["3.0.7", "3.2.2", "4.0.6"])

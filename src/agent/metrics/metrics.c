@@ -26,8 +26,10 @@ static const struct {
      offsetof(struct delivery_counts, waiting)},
 };
 
-void metrics_add_recorded(struct metrics *metrics, const struct counts *recorded)
+void metrics_add_recorded(struct metrics *metrics, const struct stats *stats)
 {
+    const struct counts *recorded = &stats->counts;
+    metrics->refusals += stats_refused(stats);
     metrics->samples += recorded->samples;
     metrics->bpf_ns += recorded->bpf_ns;
     for (size_t loss = 0; loss < LOSS_CAUSES; loss++)

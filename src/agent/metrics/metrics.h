@@ -24,6 +24,6 @@ struct metrics {
     struct spool *spool; /* NULL in a dry run */
 };
 
-void metrics_add_recorded(struct metrics *metrics, const struct counts *recorded);
+void metrics_add_recorded(struct metrics *metrics, const struct stats *stats);
 
 char *metrics_text(const struct metrics *metrics);

@@ -246,11 +246,9 @@ void summary_print_warnings(const struct stats *stats)
                       unprobed->reason);
     }
 
-    guint refused = 0;
-    for (guint index = 0; index < stats->refusals->len; index++)
-        refused += ((const struct refusal *)stats->refusals->pdata[index])->processes;
+    uint64_t refused = refusals_total(stats->refusals);
     if (refused > 0)
-        print_warning("%u process%s could not be profiled", refused, plural(refused, "es"));
+        print_warning("%" PRIu64 " process%s could not be profiled", refused, plural(refused, "es"));
     else if (stats->processes == 0)
         print_warning("no Ruby process ran, so the profile is empty; `rbprof-bpf ps` lists those that are running");
 }
