@@ -143,12 +143,12 @@ def test_a_short_recording_has_its_c_frames_though_the_profiler_and_its_parsers_
     cpus = sorted(os.sched_getaffinity(0))
     # The loops are in the profiler's session, since the scheduler may share a CPU out by sessions. A niceness that
     # was chosen is kept.
-    loops = 'for n in 1 2 3 4 5 6; do (while kill -0 $$; do :; done) >/dev/null 2>&1 & done; exec "$@"'
+    loops = 'for n in $(seq 10); do (while kill -0 $$; do :; done) >/dev/null 2>&1 & done; exec "$@"'
     crowded = ["nice", "-n", 1, "taskset", "-c", cpus[0], "sh", "-c", loops, "sh"]
     lab.record("--native", "--overhead-target", "off", "--rate", 999, "--", "taskset", "-c", cpus[-1],
                *lab.ruby("native_libraries.rb together together together"), prefix=crowded)
 
-    assert_at_most(lab.stats()["losses"]["native_frames"], 0.03 * lab.stats()["native_stacks"])
+    assert_at_most(lab.stats()["losses"]["native_frames"], 0.01 * lab.stats()["native_stacks"])
 
 
 def test_a_wait_goes_into_the_kernel_whether_it_began_before_the_recording_or_during_it(lab, probe):

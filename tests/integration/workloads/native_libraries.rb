@@ -31,7 +31,7 @@ end
 
 # The first samples need the parsers of all the libraries at once.
 def together
-  %w[zlib openssl sqlite3 nokogiri].each { |feature| require feature }
+  %w[zlib openssl sqlite3 nokogiri json yaml].each { |feature| require feature }
   text = Random.new(1).bytes(1 << 13).unpack1('H*')
   database = SQLite3::Database.new(':memory:')
   repeat do
@@ -39,6 +39,7 @@ def together
     OpenSSL::KDF.pbkdf2_hmac('word', salt: 'salt', iterations: 500, length: 32, hash: 'sha256')
     database.execute('with recursive n(i) as (select 1 union all select i + 1 from n limit 2000) select sum(i) from n')
     Nokogiri::XML("<a>#{'<b/>' * 500}</a>")
+    YAML.safe_load(JSON.generate([*1..100]))
   end
 end
 
