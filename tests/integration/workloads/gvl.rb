@@ -80,8 +80,9 @@ def middling
   sleep 0.0005
 end
 
+# Long enough to span two searches for long waits, so that one which comes late does not miss it.
 def lengthy
-  sleep 0.3
+  sleep 0.6
 end
 
 def mixed
