@@ -7,7 +7,7 @@
 
 #define LONGEST_PAUSE_NS (10 * SECOND_NS)
 #define SHORTEST_POLL_NS (10 * MILLISECOND_NS)
-#define HOOK_REST_NS (3 * SECOND_NS)      /* each change of method surveys every thread, so a lull is not enough */
+#define HOOK_REST_NS (3 * SECOND_NS)      /* of low cost before the hook returns, since that reads every thread */
 #define HOOK_OVERDRAFT_NS (2 * SECOND_NS) /* a burst may overspend by the hook's share of this much time */
 
 #define HOST_WINDOW_NS (2 * SECOND_NS)   /* a process's governor takes one second to act, and another to show it */
@@ -28,7 +28,7 @@
 #define ALLOCATION_LEAST_SHARE (1.0 / 6)
 #define ALLOCATION_SHARE 0.55
 #define FIRST_EARNED 0.5
-#define LEAST_BUSY 0.1 /* even an idle process earns for its next burst */
+#define LEAST_BUSY 0.1 /* an idle process counts as running for this part of the time */
 #define BPF_SHARE 0.45
 #define ALLOCATION_BPF_PART 0.75 /* the rest of what allocations cost is in traps and in the profiler */
 
@@ -83,7 +83,8 @@ uint64_t costs_total(const struct costs *costs)
     return costs->cpu_ns + costs->wait_ns + costs->hook_ns + costs->gc_ns + costs->poll_ns;
 }
 
-/* A few waits say little: a process's first ones are dear, as their frames are described. */
+/* The budget falls only after a window in which waits exceeded their share, since a process's first waits cost more
+ * while their frames are described. */
 static void pace_waits(struct governor *governor, const struct costs *costs, double allowed_ns)
 {
     if (costs->waits == 0)

@@ -87,7 +87,7 @@ static struct tracked_process *by_pid(const struct tracker *tracker, uint32_t pi
 static struct tracked_process *by_image(const struct tracker *tracker, const struct image_id *image)
 {
     struct tracked_process *process = by_pid(tracker, image->pid);
-    return process && process->image.born_ns == image->born_ns ? process : NULL;
+    return process && same_image(&process->image, image) ? process : NULL;
 }
 
 static void schedule(struct tracker *tracker, struct tracked_process *process, uint64_t time_ns)

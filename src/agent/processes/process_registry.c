@@ -20,7 +20,7 @@ struct process_registry {
 static struct period_process *running_with(const struct process_registry *registry, const struct image_id *image)
 {
     struct period_process *entry = g_hash_table_lookup(registry->running, GUINT_TO_POINTER(image->pid));
-    return entry && entry->tracked->image.born_ns == image->born_ns ? entry : NULL;
+    return entry && same_image(&entry->tracked->image, image) ? entry : NULL;
 }
 
 static bool has_rules(const struct process_registry *registry)
