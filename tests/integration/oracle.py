@@ -39,7 +39,7 @@ def expected_stacks(workload: str, truth: Any) -> dict[str, Stack]:
             for hold, names in labels(workload).items()}
 
 
-def whole_samples(profile: Profile, under: str) -> list[Sample]:
+def whole_samples(profile: Profile, under: str | None = None) -> list[Sample]:
     """BPF cannot read a page while the kernel moves it, so the promise is that 99.9% of samples are whole."""
     unread = profile.by(lambda sample: "Unknown Frame" in sample.names, "cpu-samples", under)
     print(*profile.having(under="Unknown Frame"), sep="\n")  # shown if the test fails

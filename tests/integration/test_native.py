@@ -13,6 +13,7 @@ import pytest
 from builds import ruby_config
 from estimates import assert_at_least, assert_at_most
 from lab import WORKLOADS, wait_for
+from oracle import whole_samples
 from stage import Puppet, Recording
 from support import backends, rubies
 from support.profiles import Profile
@@ -101,7 +102,7 @@ def test_c_frames_stand_above_their_methods_also_as_calls_begin_and_end(lab, pro
         "Probe.inner", "probe_inner", "block in Object#vanishing", "Probe.vanish",
         "block (2 levels) in Object#vanishing", "Probe.spin", "probe_spin", "hot_loop")
     assert NESTED in {above(sample, "Object#nested") for sample in profile.having(under="Object#nested")}
-    for sample in profile.having(under="Object#nested"):
+    for sample in whole_samples(profile, "Object#nested"):
         ours = [name for name in above(sample, "Object#nested") if name in NESTED]
         assert in_order(NESTED, *ours), sample.names
         assert sample.names[-1] == "<main>"

@@ -7,7 +7,7 @@ from builds import ruby_config
 from cue import record_on_cue
 from estimates import assert_at_most, assert_near
 from lab import WORKLOADS
-from oracle import HIGH_RATE
+from oracle import HIGH_RATE, whole_samples
 from support import rubies
 
 
@@ -33,6 +33,7 @@ def test_the_logging_gems_wrapper_does_not_name_a_thread(lab):
     assert set(profile.by("thread name", under="Object#burn")) == {lab.truth()["block"]}
 
 
+@pytest.mark.statistical
 def test_threads_started_from_c_are_unnamed_and_in_native_code(lab):
     ruby = rubies.command(rubies.SYSTEM)
     flags = ruby_config(ruby, "-I$(rubyhdrdir) -I$(rubyarchhdrdir)").split()
@@ -40,7 +41,7 @@ def test_threads_started_from_c_are_unnamed_and_in_native_code(lab):
                     WORKLOADS / "frames_native_thread.c"], check=True)
     profile = record_on_cue(lab, *HIGH_RATE, "--", *ruby, "-r", WORKLOADS / "hold.rb", "-r./native_thread", "-e", "")
 
-    others = [sample for sample in profile.having() if sample.labels["thread id"] != str(sample.labels["pid"])]
+    others = [sample for sample in whole_samples(profile) if sample.labels["thread id"] != str(sample.labels["pid"])]
     assert len({sample.labels["thread id"] for sample in others}) == 2
     assert {(sample.labels["thread name"], sample.names) for sample in others} == {
         ("(Unnamed thread from native code)", ("In native code",))}
