@@ -57,15 +57,17 @@ def classes(profile: Profile, kind: str, method: str) -> Counter[Any]:
     return profile.by(CLASS, kind, f"Object#{method}")
 
 
-def record_held(lab: Lab, options: Sequence[object], ruby: Sequence[object], script: str) -> tuple[int, Recording]:
-    """Runs a script without waiting for any probe, and gives its value. It ends once the profiler has caught up."""
-    recording = Recording(lab, *options, "--", *ruby, "-e", f"puts(({script})); $stdout.flush; $stdin.read",
-                          stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-    assert recording.process.stdin and recording.process.stdout
-    value = int(recording.process.stdout.readline())
-    wait_for("the profiler to catch up", lambda: is_waiting(recording.pid))
-    recording.process.stdin.close()
-    return value, recording
+def await_probes(pid: int, recording: Recording) -> None:
+    wait_for("the probes", lambda: has_breakpoints(pid) and is_waiting(recording.pid))
+
+
+@contextlib.contextmanager
+def stopped(recording: Recording) -> Iterator[None]:
+    os.kill(recording.pid, signal.SIGSTOP)
+    status = Path(f"/proc/{recording.pid}/status")
+    wait_for("the profiler to stop", lambda: "\nState:\tT" in status.read_text())
+    yield
+    os.kill(recording.pid, signal.SIGCONT)
 
 
 class Probed(Puppet):
@@ -85,16 +87,13 @@ class Probed(Puppet):
         self.await_probes()
 
     def await_probes(self) -> None:
-        wait_for("the probes", lambda: has_breakpoints(self.pid) and is_waiting(self.recording.pid))
+        await_probes(self.pid, self.recording)
 
     @contextlib.contextmanager
     def unwatched(self) -> Iterator[None]:
         """The profiler is stopped throughout the block, and has caught up after it."""
-        os.kill(self.recording.pid, signal.SIGSTOP)
-        status = Path(f"/proc/{self.recording.pid}/status")
-        wait_for("the profiler to stop", lambda: "\nState:\tT" in status.read_text())
-        yield
-        os.kill(self.recording.pid, signal.SIGCONT)
+        with stopped(self.recording):
+            yield
         self.await_probes()
 
     def fork(self, first: str = "nil") -> int:

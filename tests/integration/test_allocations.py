@@ -3,13 +3,15 @@
 Unless a test sets a target, each page gets a sample. Totals are the VM's own, so only shares are estimates.
 """
 import re
+import subprocess
 
 import pytest
 
 from estimates import assert_near
 from lab import WORKLOADS
-from memory import ALLOCATIONS, CLASS, DEBIAN_13, Probed, classes, has_breakpoints, matrix, private_library, record_held
-from stage import Puppet
+from memory import (ALLOCATIONS, CLASS, DEBIAN_13, Probed, await_probes, classes, has_breakpoints, matrix,
+                    private_library, stopped)
+from stage import Puppet, Recording
 from support import rubies
 from support.profiles import Profile
 from test_builds import TABLES
@@ -175,13 +177,26 @@ def test_counting_changes_nothing_that_the_program_allocates(lab, variant):
 
 @matrix(rubies.SYSTEM, among=rubies.EVERY)
 def test_what_a_fast_start_allocates_before_the_probes_is_reported_as_out_of_reach(lab, variant):
-    total, recording = record_held(lab, EXACT, [*rubies.command(variant), "--disable-gems"],
-                                   f"class Early; end; 50_000.times {{ Early.new }}; {COUNT_NOW}")
+    count = f"50_000.times {{ Object.new }}; puts {COUNT_NOW}; $stdout.flush; $stdin.gets"
+    recording = Recording(lab, *EXACT, "--", "sh", "-c", 'echo $$; read line; exec "$@"', "sh",
+                          *rubies.command(variant), "--disable-gems", "-e", f"2.times {{ {count} }}",
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+    pid = int(recording.process.stdout.readline())
+
+    def next_count():
+        recording.process.stdin.write(b"\n")
+        return int(recording.process.stdout.readline())
+
+    with stopped(recording):
+        early = next_count()
+    await_probes(pid, recording)
+    total = next_count()
+    recording.process.stdin.close()
     recording.finish()
 
     counted, missed = map(int, re.search(r"(\d+) counted; (\d+) more were out of", recording.log.read_text()).groups())
     assert counted + missed == pytest.approx(total, abs=20)
-    assert missed == lab.stats()["allocations"]["skipped"] > 0
+    assert missed == lab.stats()["allocations"]["skipped"] == pytest.approx(early, abs=20)
 
 
 def test_a_ruby_that_is_not_a_target_has_no_breakpoints(lab):
@@ -206,12 +221,13 @@ def test_a_stored_layout_that_lacks_the_heap_gives_a_warning_and_the_rest_of_the
 def test_a_build_whose_allocator_is_not_recognised_gives_a_warning_and_the_total(lab):
     layout = lab.folder / "layout.json"
     layout.write_text(re.sub(r'("gc_pooled_slots": )\d+', r"\g<1>3000", (TABLES / "3.4.8.json").read_text()))
-    # Without probes the count is polled, and the next poll is due within 150 ms.
-    total, recording = record_held(lab, [*SAMPLED, "--layout", layout], rubies.command("3.4.8"),
-                                   f"500_000.times {{ Object.new }}; sleep 0.2; {COUNT_NOW}")
+    ruby = Probed(lab, *SAMPLED, "--layout", layout, variant="3.4.8", launched=True)
+    total = ruby.ask(COUNT_NOW)
 
-    assert recording.finish().total(ALLOCATIONS, SKIPPED) == pytest.approx(total, rel=0.02)
-    assert "have no stacks: its allocator's code was not recognised" in recording.log.read_text()
+    # No poll can come between the last allocations and the exit.
+    profile = ruby.finish("litter(500_000); exit")
+    assert profile.total(ALLOCATIONS, SKIPPED) == pytest.approx(total + 500_000, abs=1000)
+    assert "have no stacks: its allocator's code was not recognised" in ruby.recording.log.read_text()
 
 
 def test_doctor_says_whether_allocations_and_the_heap_can_be_followed(lab):

@@ -63,8 +63,9 @@ struct alloc_probes *alloc_probes_new(const struct profiler_context *context, st
         .trace.offsets = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
     };
     /* Optional: without them the tracked objects are lost at a compaction, and a few counts at the exit. */
-    add_sites(probes, &probes->collector, SITE_COMPACTED);
     add_sites(probes, &probes->collector, SITE_FINISH);
+    guint at_exit = probes->collector.offsets->len;
+    add_sites(probes, &probes->collector, SITE_COMPACTED);
     bool exact = context->options->exact;
     bool recognised =
         add_sites(probes, &probes->collector, SITE_SWEEP) &&
@@ -76,8 +77,10 @@ struct alloc_probes *alloc_probes_new(const struct profiler_context *context, st
         return probes;
     fail(error, recognised ? "there are too many different Ruby binaries; narrow the target"
                            : "its allocator's code was not recognised");
-    alloc_probes_free(probes);
-    return NULL;
+    g_array_set_size(probes->collector.offsets, at_exit);
+    g_array_set_size(probes->refills.offsets, 0);
+    g_array_set_size(probes->trace.offsets, 0);
+    return probes;
 }
 
 static enum alloc_probes_result set_group(struct alloc_probes *probes, struct group *group, bool wanted)

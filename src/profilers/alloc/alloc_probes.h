@@ -21,7 +21,8 @@ enum alloc_probes_result {
     ALLOC_PROBES_FAILED,
 };
 
-/* Borrows both. NULL if its binary lacks a site that is needed, or the kernel has no room for one. */
+/* Borrows both. If its binary lacks a site that is needed, or the kernel has no room for one, it sets the error, and
+ * has only the probe that takes the VM's counts at its exit. */
 struct alloc_probes *alloc_probes_new(const struct profiler_context *context, struct parked_probes *parked,
                                       const struct tracked_process *process, GError **error);
 void alloc_probes_free(struct alloc_probes *probes);

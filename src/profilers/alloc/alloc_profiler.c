@@ -31,6 +31,7 @@ struct allocations {
     const struct profiler_context *context;
     struct tracked_process *process;
     struct alloc_probes *probes; /* NULL if they cannot be had */
+    bool lacks_stacks;           /* no probe is on its allocator */
     bool lacks_heap;             /* the kernel had no room for its state, so only the VM's counts are known */
     struct weights *weights;
     struct overdispersion *overdispersion;
@@ -43,7 +44,7 @@ struct allocations {
     uint64_t allocated;
     uint64_t charged_ns;
 
-    struct object_counts polled; /* without probes, the VM's latest counts */
+    struct object_counts polled; /* without stacks, the VM's latest counts */
     uint64_t entered_until;      /* the VM's count */
     uint64_t blind_until;        /* its count when the probes were attached */
     uint64_t missed;             /* these three are the kernel's totals, as far as they have been entered */
@@ -72,7 +73,7 @@ static uint64_t heap_counted(const struct heap_state *heap)
 
 static void give_up(struct allocations *allocations, const char *reason)
 {
-    g_clear_pointer(&allocations->probes, alloc_probes_free);
+    allocations->lacks_stacks = true;
     refusals_add(allocations->context->stats->unprobed, allocations->process->image.pid, reason);
 }
 
@@ -142,7 +143,7 @@ static void *add_process(void *self, struct profiled_process *profiled)
                    .first_rss_bytes = from_nothing ? 0 : first_rss(process, &heap)},
     };
     duty_init(&allocations->duty, process->just_executed, loader_detach_at_once(context->loader), monotonic_ns());
-    if (!allocations->probes)
+    if (!has_heap || problem)
         give_up(allocations, has_heap ? problem->message : "there are too many processes; narrow the target");
     /* Before its probes are in, since they may find an object to track at once. */
     g_hash_table_insert(profiler->processes, GUINT_TO_POINTER(process->image.pid), allocations);
@@ -241,8 +242,8 @@ static void plan(struct allocations *allocations, struct limits *limits, uint64_
     struct heap_state heap;
     if (now_ns < duty->cycle_end_ns || !get_heap(allocations, &heap))
         return;
-    /* Without probes, only polling gets the counts before the process exits. */
-    g_autoptr(Walk) vm = allocations->probes ? NULL : profiler_open_vm(context, allocations->process);
+    /* Without samples, only polling keeps the counts of a process whose end no probe sees. */
+    g_autoptr(Walk) vm = allocations->lacks_stacks ? profiler_open_vm(context, allocations->process) : NULL;
     if (vm)
         allocations->polled = vm->heap.objects;
     allocations->busy = charge(allocations, &heap.totals) || duty->pace.duty < FULL_DUTY;
@@ -286,7 +287,7 @@ static uint64_t set_probes(struct allocations *allocations, uint64_t now_ns)
         allocations->duty.pace.probed_pid = allocations->process->image.pid;
     if (result == ALLOC_PROBES_FAILED) {
         g_autoptr(Walk) vm = profiler_open_vm(allocations->context, allocations->process);
-        if (vm)
+        if (vm && !allocations->lacks_stacks)
             give_up(allocations, "the uprobes could not be attached; see `rbprof-bpf doctor`, and `ulimit -n`");
         g_clear_pointer(&allocations->probes, alloc_probes_free);
     }
@@ -378,7 +379,7 @@ static void flush(void *state, uint64_t now_ns)
     else if (heap.last_rss_bytes)
         allocations->growth.last_rss_bytes = heap.last_rss_bytes;
 
-    if (context->options->exact && (allocations->probes || heap.totals.reported > 0))
+    if (context->options->exact && ((allocations->probes && !allocations->lacks_stacks) || heap.totals.reported > 0))
         enter_exact(allocations, &heap);
     else
         enter_sampled(allocations, objects.allocated);
