@@ -51,12 +51,13 @@ static void add_edges(const struct comparison *comparison, const struct run *run
 
 static void locate(const struct comparison *comparison, const struct run *run)
 {
+    g_autofree enum provenance *provenances = provenance_by_function(run->profile);
     for (uint32_t location = 0; location < profile_location_count(run->profile); location++) {
         struct change *change = change_at(comparison, run->functions[location]);
         const struct function *function = profile_function_at(run->profile, location);
         if (change->file)
             continue;
-        enum provenance provenance = provenance_of(run->profile, function, NULL);
+        enum provenance provenance = provenances[profile_location(run->profile, location)->function];
         change->core = provenance >= PROVENANCE_CORE && provenance != PROVENANCE_GC;
         change->file = provenance >= PROVENANCE_CORE ? NULL : profile_string(run->profile, function->file);
         change->line = function->first_line;

@@ -51,6 +51,7 @@ struct site {
 static struct site *sites_of(const struct profile *profile, int objects)
 {
     struct site *sites = g_new0(struct site, profile_location_count(profile));
+    g_autofree enum provenance *provenances = provenance_by_function(profile);
     for (uint32_t location = 0; location < profile_location_count(profile); location++) {
         const struct function *function = profile_function_at(profile, location);
         const char *name = profile_string(profile, function->name);
@@ -58,7 +59,7 @@ static struct site *sites_of(const struct profile *profile, int objects)
         const char *method = strstr(name, " in "); /* of a block */
         sites[location] = (struct site){
             .built_in = !file[0] || g_str_has_prefix(file, "<internal:"),
-            .of_app = provenance_of(profile, function, NULL) == PROVENANCE_APP,
+            .of_app = provenances[profile_location(profile, location)->function] == PROVENANCE_APP,
             .loads = g_strv_contains(LOADERS, method ? method + strlen(" in ") : name),
             /* Whether a path is copied or shared depends on its length. */
             .interns = g_strv_contains(INTERNERS, name) || g_str_has_prefix(name, "File."),

@@ -59,6 +59,7 @@ static struct key *keys_of(struct function_table *table, GHashTable *tails, cons
 static uint32_t *add_functions(struct function_table *table, const struct profile *profile, const struct key *keys)
 {
     g_autofree uint32_t *by_function = g_new0(uint32_t, profile_function_count(profile));
+    g_autofree enum provenance *provenances = provenance_by_function(profile);
     for (uint32_t number = 0; number < profile_function_count(profile); number++) {
         struct name *name = interner_value(table->texts, keys[number].name);
         struct key key = {keys[number].name, name->by_file ? keys[number].path : name->path};
@@ -71,7 +72,7 @@ static uint32_t *add_functions(struct function_table *table, const struct profil
             .name = interner_get(table->texts, key.name, NULL),
             .file = keep_text(table, provenance_own_file(profile, function)),
             .first_line = function->first_line,
-            .provenance = provenance_of(profile, function, NULL),
+            .provenance = provenances[number],
         };
     }
     uint32_t *numbers = g_new(uint32_t, profile_location_count(profile));

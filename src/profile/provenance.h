@@ -1,4 +1,5 @@
-/* Whose code a frame is, as far as its file's path tells. */
+/* Whose code a frame is, as far as paths tell. The app's is whatever is not known to be another's, so it includes
+ * templates, `-e` and gems that a Gemfile names by `path:`. */
 #pragma once
 
 #include "profile/profile.h"
@@ -8,7 +9,7 @@ enum provenance {
     PROVENANCE_GEM,
     PROVENANCE_CORE, /* Ruby itself, and its standard library */
     PROVENANCE_GC,
-    PROVENANCE_NONE, /* a placeholder, a system library or the kernel */
+    PROVENANCE_NONE, /* a placeholder, a system library, the kernel, a gemspec, a binstub, or an eval with no file */
 };
 
 struct gem {
@@ -16,12 +17,17 @@ struct gem {
     size_t length;
 };
 
-/* `gem` may be NULL. */
-enum provenance provenance_of(const struct profile *profile, const struct function *function, struct gem *gem);
+/* One for each of the profile's functions; the caller frees them. A frame is the app's if it has PROVENANCE_APP. */
+enum provenance *provenance_by_function(const struct profile *profile);
+
+/* By a path alone, which does not tell a C method from its caller, nor every binstub from a script. */
+enum provenance provenance_of_file(const char *file);
 
 /* Its file, or "" for one of Ruby's own methods, and for a C method that has its caller's. */
 const char *provenance_own_file(const struct profile *profile, const struct function *function);
 
+char *provenance_source_file(const char *path); /* FILE for "(eval at FILE:LINE)", else a copy */
+const char *provenance_base_name(const char *path);
 bool provenance_find_gem(const char *path, struct gem *gem);
 const char *provenance_within_ruby(const char *path); /* the rest of a path in the standard library, or NULL */
 

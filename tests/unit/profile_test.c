@@ -218,7 +218,7 @@ Test(profile, machine_code_keeps_its_segment_and_address_through_a_file_and_a_co
     cr_expect(kept->start == 0x3000 && kept->limit == 0x9000 && kept->offset == 0x2000 && !kept->named);
     cr_expect_str_eq(profile_string(copy, kept->build_id), "ab12");
     cr_expect_eq(profile_location(read, profile_sample(read, 0).locations[1])->segment, 0);
-    cr_expect_eq(provenance_of(copy, profile_function_at(copy, number), NULL), PROVENANCE_NONE);
+    cr_expect_eq(provenance_of_file(profile_string(copy, profile_function_at(copy, number)->file)), PROVENANCE_NONE);
 }
 
 Test(profile, a_gem_is_told_from_the_path_of_its_code)

@@ -47,17 +47,17 @@ json_t *libraries_note(struct profile *profile, const char *ruby_version)
     g_autoptr(json_t) found = json_object();
     g_autofree bool *seen = g_new0(bool, profile_string_count(profile));
     for (uint32_t number = 0; number < profile_function_count(profile); number++) {
-        /* The file alone counts, whatever the method. */
-        struct function function = {.file = profile_function(profile, number)->file};
-        if (seen[function.file])
+        uint32_t file = profile_function(profile, number)->file;
+        if (seen[file])
             continue;
-        seen[function.file] = true;
+        seen[file] = true;
+        g_autofree char *path = provenance_source_file(profile_string(profile, file));
         struct gem gem;
-        enum provenance provenance = provenance_of(profile, &function, &gem);
-        if (provenance == PROVENANCE_GEM)
-            note_gem(found, profile_string(profile, function.file), &gem);
+        enum provenance provenance = provenance_of_file(path);
+        if (provenance == PROVENANCE_GEM && provenance_find_gem(path, &gem))
+            note_gem(found, path, &gem);
         else if (provenance == PROVENANCE_CORE)
-            note_standard_library(found, profile_string(profile, function.file), ruby_version);
+            note_standard_library(found, path, ruby_version);
     }
 
     json_t *libraries = json_array();

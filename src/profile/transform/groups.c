@@ -58,14 +58,16 @@ struct grouper {
     const struct profile *profile;
     const char *key;
     struct interner *names;
+    const enum provenance *provenances;
     uint32_t *gems; /* by location: 0 until it is known, 1 for Ruby's own code, else 2 plus the name's number */
 };
 
 static uint32_t gem_at(struct grouper *grouper, uint32_t location)
 {
     struct gem gem;
-    enum provenance provenance = provenance_of(grouper->profile, profile_function_at(grouper->profile, location), &gem);
-    if (provenance == PROVENANCE_GEM)
+    enum provenance provenance = grouper->provenances[profile_location(grouper->profile, location)->function];
+    const char *path = profile_string(grouper->profile, profile_function_at(grouper->profile, location)->file);
+    if (provenance == PROVENANCE_GEM && provenance_find_gem(path, &gem))
         return 2 + interner_add(grouper->names, gem.name, gem.length);
     return provenance == PROVENANCE_APP ? 2 + interner_add_text(grouper->names, THE_APP) : 1;
 }
@@ -109,7 +111,8 @@ static GArray *all_groups(const struct profile *profile, const char *key, uint32
 {
     g_autofree uint32_t *gems = g_new0(uint32_t, profile_location_count(profile));
     g_autoptr(Interner) names = interner_new();
-    struct grouper grouper = {profile, key, names, gems};
+    g_autofree enum provenance *provenances = strcmp(key, GROUP_BY_GEM) == 0 ? provenance_by_function(profile) : NULL;
+    struct grouper grouper = {profile, key, names, provenances, gems};
     GArray *groups = g_array_new(FALSE, FALSE, sizeof(struct group));
     g_array_set_clear_func(groups, clear_group);
     for (uint32_t number = 0; number < profile_sample_count(profile); number++) {

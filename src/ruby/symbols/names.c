@@ -2,6 +2,7 @@
 
 #include "proc/procfs.h"
 #include "profile/labels.h"
+#include "profile/provenance.h"
 #include "ruby/symbols/label.h"
 #include "util/text.h"
 
@@ -185,7 +186,8 @@ static bool make_frame(struct ruby_frame *frame, struct ruby_process *process, c
     } else {
         set_frame(frame, label, file, description->flags & FRAME_HANDLER ? FRAME_KIND_HANDLER : FRAME_KIND_RUBY);
         frame->line = description->line;
-        frame->first_line = description->first_line;
+        /* A template's method may begin on line 0, which in a profile marks a C method. */
+        frame->first_line = description->first_line || provenance_is_top_level(label) ? description->first_line : 1;
     }
     return true;
 }
