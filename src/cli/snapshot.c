@@ -1,12 +1,17 @@
 /* `snapshot`: prints every Ruby thread's stack, as read from user space. */
 #include "ruby/threads/snapshot.h"
 #include "cli/commands.h"
+#include "cli/terminal/snapshot_text.h"
 #include "record/command_options.h"
 #include "ruby/process/process_list.h"
 #include "ruby/symbols/stack_json.h"
 #include "ruby/threads/state.h"
+#include "util/clock.h"
 #include "util/json.h"
 #include "util/os/terminal.h"
+
+#define WATCH_NS \
+    (20 * MILLISECOND_NS) /* the kernel updates a running thread's time at each tick, 10 ms apart at most */
 
 enum {
     JSON_VERSION = 1
@@ -20,6 +25,37 @@ static const struct command_syntax SYNTAX = {
                 "  sudo rbprof-bpf snapshot --match sidekiq --format json\n",
     .groups = OPTIONS_PID | OPTIONS_TARGETS | OPTIONS_FRAMES | OPTIONS_LAYOUT | OPTIONS_FORMAT,
 };
+
+/* /proc does not say whether a runnable thread is on a CPU, so each is watched for a moment. One that spends most of
+ * that in the kernel's queue is no longer `running`, and nor is one that needs the GVL first. */
+static void find_waiting_runners(pid_t pid, const GPtrArray *snapshots)
+{
+    g_autofree struct task_schedule *schedules = g_new0(struct task_schedule, snapshots->len);
+    bool any = false;
+    for (guint index = 0; index < snapshots->len; index++) {
+        struct thread_snapshot *snapshot = snapshots->pdata[index];
+        if (snapshot->running && thread_needs_gvl(&snapshot->wait, snapshot->address)) {
+            snapshot->running = false;
+            snapshot->wait.flags |= WAIT_SEEN_IN_QUEUE;
+        } else if (snapshot->running) {
+            schedules[index] = task_schedule_of(pid, snapshot->tid);
+            any = true;
+        }
+    }
+    if (any)
+        g_usleep(WATCH_NS / 1000);
+    for (guint index = 0; index < snapshots->len; index++) {
+        struct thread_snapshot *snapshot = snapshots->pdata[index];
+        const struct task_schedule *before = &schedules[index];
+        struct task_schedule after = before->tid ? task_schedule_of(pid, before->tid) : *before;
+        /* Time in the queue is added only as it ends. A kernel without these counts gives zeros. */
+        uint64_t ran_ns = after.ran_ns - before->ran_ns;
+        if (after.switches && (ran_ns == 0 || after.queued_ns - before->queued_ns > ran_ns)) {
+            snapshot->running = false;
+            snapshot->wait.flags |= WAIT_PREEMPTED;
+        }
+    }
+}
 
 static json_t *describe_thread(const struct thread_snapshot *snapshot, struct names *names,
                                const struct backtrace_options *options)
@@ -41,30 +77,12 @@ static json_t *describe_process(const struct process_list_entry *entry, const st
     g_autoptr(GPtrArray) snapshots = ruby_snapshot(entry->process, names, options->max_frames, error);
     if (!snapshots)
         return NULL;
+    find_waiting_runners(ruby_process_pid(entry->process), snapshots);
     json_t *threads = json_array();
     for (guint index = 0; index < snapshots->len; index++)
         json_array_append_new(threads, describe_thread(snapshots->pdata[index], names, options));
     return json_pack("{si ss ss so}", "pid", ruby_process_pid(entry->process), "version",
                      ruby_process_binary(entry->process)->release, "title", entry->title, "threads", threads);
-}
-
-static void print_process(const json_t *process)
-{
-    print_heading(stdout, "Process %lld, Ruby %s: %s", json_number_at(process, "pid"), json_text_at(process, "version"),
-                  json_text_at(process, "title"));
-    size_t index;
-    json_t *thread;
-    json_array_foreach (json_object_get(process, "threads"), index, thread) {
-        print_line(stdout, "  Thread %s \"%s\": %s", json_text_at(thread, "id"), json_text_at(thread, "name"),
-                   json_text_at(thread, "state"));
-        size_t depth;
-        json_t *frame;
-        json_array_foreach (json_object_get(thread, "frames"), depth, frame) {
-            g_autofree char *text = frame_to_text(frame);
-            print_line(stdout, "    %s", text);
-        }
-        putchar('\n');
-    }
 }
 
 static json_t *describe_all(const struct process_list *list, const struct backtrace_options *options)
@@ -102,6 +120,6 @@ bool snapshot_main(struct invocation *invocation, GError **error)
     if (options.json)
         json_print(json_pack("{si s{} sO}", "version", JSON_VERSION, "units", "processes", processes));
     for (size_t index = 0; !options.json && index < json_array_size(processes); index++)
-        print_process(json_array_get(processes, index));
+        print_snapshot(json_array_get(processes, index));
     return true;
 }

@@ -16,6 +16,7 @@ pytest_plugins = ["stage"]
 ID = "9c1d" * 16
 POD_UID = "0b5c1d2e-3f40-4a5b-8c6d-7e8f90a1b2c3"
 WITHOUT_CAPABILITIES = ("setpriv", "--bounding-set=-all", "--inh-caps=-all")
+RUNNABLE = ("had cpu", "waiting for cpu", "waiting for gvl")
 CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 NASTY_IN_RUBY = r'"a\e[2J\e]0;b\a\r\nc\u009b"'
 NASTY = "a\x1b[2J\x1b]0;b\a\r\nc\x9b"
@@ -83,7 +84,7 @@ def test_a_snapshot_gives_each_blocked_threads_id_state_and_rubys_own_backtrace(
     truth = puppet.ask("Thread.list.drop(1).to_h { |t| [t.name, t.backtrace_locations.map { [_1.path, _1.lineno] }] }")
 
     wait_for("every thread to block", lambda: all(
-        thread["state"] not in ("had cpu", "waiting for gvl") for thread in threads_of(lab, puppet).values()))
+        thread["state"] not in RUNNABLE for thread in threads_of(lab, puppet).values()))
     threads = threads_of(lab, puppet, "--no-native-filenames")
     assert threads.keys() == {"main", *waits}
     for name, (_, state) in waits.items():
@@ -109,7 +110,40 @@ def test_a_snapshot_in_text_has_a_heading_for_the_process_and_each_thread(lab):
     text = lab.run("snapshot", "-p", puppet.pid).stdout
     assert re.match(rf"Process {puppet.pid}, Ruby [\d.]+: worker\n", text)
     assert re.search(rf'^  Thread {tid} "napper": .*\n    Kernel#sleep ', text, re.MULTILINE)
-    assert re.search(rf"^    Object#descend  {re.escape(str(WORKLOADS))}/puppet.rb:\d+$", text, re.MULTILINE)
+    assert re.search(r"^    Object#descend  puppet.rb:\d+$", text, re.MULTILINE)
+
+
+def test_a_snapshot_in_text_shows_threads_with_one_stack_once_and_shortens_paths(lab):
+    puppet = Puppet(lab)
+    files = {"innermost": "/srv/gems/rack-3.0.0/lib/rack/etag.rb", "inner": "/srv/app/models/user.rb",
+             "outer": "/srv/app/admin/user.rb"}
+    for (name, file), body in zip(files.items(), ("sleep", "innermost", "inner")):
+        puppet.ask(f"eval('def {name} = {body}', TOPLEVEL_BINDING, '{file}')")
+    tids = puppet.ask("Array.new(10) { |number| park(\"w#{number}\") { outer } }")
+    wait_for("all to sleep", lambda: "10 threads: sleeping" in lab.run("snapshot", "-p", puppet.pid).stdout)
+
+    text = lab.run("snapshot", "-p", puppet.pid).stdout
+    named = ", ".join(f'{tid} "w{number}"' for number, tid in enumerate(tids[:8]))
+    assert (f"  10 threads: sleeping ({named} and 2 more)\n    Kernel#sleep  rack/lib/rack/etag.rb:1\n"
+            "    Object#innermost  rack/lib/rack/etag.rb:1\n    Object#inner  models/user.rb:1\n"
+            "    Object#outer  admin/user.rb:1\n") in text
+    assert text.count("Object#outer") == 1
+    threads = threads_of(lab, puppet)
+    assert len(threads) == 11 and [frame["file"] for frame in threads["w9"]["frames"][1:4]] == [*files.values()]
+
+
+def test_a_snapshot_tells_threads_that_wait_for_a_cpu_or_the_gvl_from_the_one_that_runs(lab):
+    puppet = Puppet(lab, ["taskset", "--cpu-list", min(os.sched_getaffinity(0))])
+    puppet.ask("require 'zlib'; $noise = Random.bytes(1 << 24); nil")
+    puppet.tell("4.times { |n| Thread.new { Thread.current.name = \"zip#{n}\"; loop { Zlib.deflate($noise) } } }; "
+                "4.times { |n| Thread.new { Thread.current.name = \"spin#{n}\"; loop {} } }; nil")
+
+    def told_apart():
+        threads = threads_of(lab, puppet)
+        states = {kind: [thread["state"] for name, thread in threads.items() if name.startswith(kind)]
+                  for kind in ("zip", "spin")}
+        return states["zip"].count("waiting for cpu") >= 3 and states["spin"].count("waiting for gvl") == 3
+    wait_for("the queues to show", told_apart)
 
 
 def test_a_snapshot_cuts_the_middle_out_of_a_deep_stack(lab):

@@ -79,3 +79,9 @@ enum thread_state thread_state_of(const struct wait_facts *wait, const struct ba
     return state_by_method(backtrace->entries[0].frame,
                            kind == SYSCALL_OTHER && !in_vm ? STATE_UNKNOWN : STATE_WAITING);
 }
+
+bool thread_needs_gvl(const struct wait_facts *wait, uint64_t thread)
+{
+    bool in_ruby = (wait->flags & (WAIT_RUNNABLE | WAIT_OUTSIDE_GVL)) == WAIT_RUNNABLE;
+    return (wait->flags & WAIT_FOR_GVL) || (in_ruby && wait->gvl_holder && wait->gvl_holder != thread);
+}

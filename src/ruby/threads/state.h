@@ -20,3 +20,6 @@ const char *thread_state_name(enum thread_state state);
 
 /* Of a thread that is asleep in the kernel, or parked. */
 enum thread_state thread_state_of(const struct wait_facts *wait, const struct backtrace *backtrace);
+
+/* Whether a thread that the kernel calls runnable cannot go on until it has the GVL. `thread` is its address. */
+bool thread_needs_gvl(const struct wait_facts *wait, uint64_t thread);

@@ -1,0 +1,92 @@
+#include "cli/terminal/snapshot_text.h"
+
+#include "profile/portable_paths.h"
+#include "ruby/symbols/stack_json.h"
+#include "util/json.h"
+#include "util/os/terminal.h"
+
+enum {
+    MOST_NAMED_THREADS = 8
+};
+
+/* An object whose values are arrays of threads, in the order of their first members. */
+static json_t *group_threads(const json_t *threads)
+{
+    json_t *groups = json_object();
+    size_t index;
+    json_t *thread;
+    json_array_foreach (threads, index, thread) {
+        g_autoptr(GString) key = g_string_new(json_text_at(thread, "state"));
+        json_append(key, json_incref(json_object_get(thread, "frames")));
+        if (!json_object_get(groups, key->str))
+            json_object_set_new(groups, key->str, json_array());
+        json_array_append(json_object_get(groups, key->str), thread);
+    }
+    return groups;
+}
+
+static void add_files(struct profile *files, const json_t *owners)
+{
+    size_t index;
+    json_t *owner;
+    json_array_foreach (owners, index, owner) {
+        const json_t *frames = json_object_get(owner, "frames");
+        g_autofree uint32_t *locations = g_new(uint32_t, json_array_size(frames));
+        size_t depth;
+        json_t *frame;
+        json_array_foreach (frames, depth, frame)
+            locations[depth] = profile_add_location(files, "", json_text_at(frame, "file"), 0, 0);
+        profile_add_sample(files, &(struct sample){.locations = locations, .location_count = depth});
+    }
+}
+
+static void print_frames(const json_t *owner, GHashTable *tails)
+{
+    size_t depth;
+    json_t *frame;
+    json_array_foreach (json_object_get(owner, "frames"), depth, frame) {
+        g_autofree char *path = portable_path(tails, json_text_at(frame, "file"), true);
+        g_autoptr(json_t) shortened =
+            frame_to_json(json_text_at(frame, "name"), path, (int32_t)json_number_at(frame, "line"));
+        g_autofree char *text = frame_to_text(shortened);
+        print_line(stdout, "    %s", text);
+    }
+    putchar('\n');
+}
+
+static void print_threads(const json_t *group, GHashTable *tails)
+{
+    size_t count = json_array_size(group);
+    g_autoptr(GString) names = g_string_new(NULL);
+    for (size_t index = 0; index < MIN(count, MOST_NAMED_THREADS); index++) {
+        const json_t *thread = json_array_get(group, index);
+        g_string_append_printf(names, "%s%s \"%s\"", index ? ", " : "", json_text_at(thread, "id"),
+                               json_text_at(thread, "name"));
+    }
+    if (count > MOST_NAMED_THREADS)
+        g_string_append_printf(names, " and %zu more", count - MOST_NAMED_THREADS);
+
+    const json_t *first = json_array_get(group, 0);
+    if (count == 1)
+        print_line(stdout, "  Thread %s: %s", names->str, json_text_at(first, "state"));
+    else
+        print_line(stdout, "  %zu threads: %s (%s)", count, json_text_at(first, "state"), names->str);
+    print_frames(first, tails);
+}
+
+void print_snapshot(const json_t *process)
+{
+    const json_t *threads = json_object_get(process, "threads");
+    g_autoptr(Profile) files = profile_new();
+    add_files(files, threads);
+    g_autoptr(GHashTable) tails = g_hash_table_new(g_str_hash, g_str_equal);
+    portable_paths_learn(tails, files);
+
+    print_heading(stdout, "Process %lld, Ruby %s: %s", json_number_at(process, "pid"), json_text_at(process, "version"),
+                  json_text_at(process, "title"));
+    g_autoptr(json_t) groups = group_threads(threads);
+    const char *key;
+    json_t *group;
+    json_object_foreach (groups, key, group)
+        print_threads(group, tails);
+}
