@@ -10,8 +10,10 @@
  * that it names, else 0. It follows from the layout's release, and is not stored in a layout file.
  *
  * An OPTIONAL field that a Ruby lacks is LAYOUT_ABSENT, and its absence selects the code for that Ruby.
- * Stored layout files must stay readable, so a field is never renamed, and a new one is OPTIONAL or ADDED. An ADDED
- * field is an optional one that a file from before it takes from the built-in tables: see layout_upgrade. */
+ * Stored layout files must stay readable, so a field is never renamed, and a new one is ADDED: an optional field that
+ * a file from before it takes from the built-in tables (see layout_upgrade).
+ *
+ * Fields that only user space reads stand last, so that those of a sample share few cache lines. */
 #pragma once
 
 #include <stdbool.h>
@@ -126,6 +128,8 @@
     F(frame_pc,               OFFSET, REQUIRED, "rb_control_frame_struct.pc") \
     F(frame_iseq,             OFFSET, REQUIRED, "rb_control_frame_struct.iseq") \
     F(frame_ep,               OFFSET, REQUIRED, "rb_control_frame_struct.ep") \
+    F(frame_sp,               OFFSET, ADDED,    "rb_control_frame_struct.sp") \
+    F(frame_self,             OFFSET, ADDED,    "rb_control_frame_struct.self") \
     F(env_local,              VALUE,  REQUIRED, "VM_ENV_FLAG_LOCAL") \
     F(env_c_frame,            VALUE,  REQUIRED, "VM_FRAME_FLAG_CFRAME") \
     F(env_magic_mask,         VALUE,  REQUIRED, "VM_FRAME_MAGIC_MASK") \
@@ -155,6 +159,9 @@
     F(body_line_index,        OFFSET, OPTIONAL, "rb_iseq_constant_body.insns_info.succ_index_table") \
     F(body_parent,            OFFSET, REQUIRED, "rb_iseq_constant_body.parent_iseq") \
     F(body_local,             OFFSET, REQUIRED, "rb_iseq_constant_body.local_iseq") \
+    F(body_local_table,       OFFSET, ADDED,    "rb_iseq_constant_body.local_table") \
+    F(body_local_count,       OFFSET, ADDED,    "rb_iseq_constant_body.local_table_size") \
+    F(body_parameter_count,   OFFSET, ADDED,    "rb_iseq_constant_body.param.size") \
     F(body_attributes,        OFFSET, OPTIONAL, "rb_iseq_constant_body.builtin_attrs") \
     F(attribute_c_trace,      VALUE,  OPTIONAL, "BUILTIN_ATTR_C_TRACE") \
     F(iseq_type_method,       VALUE,  REQUIRED, "ISEQ_TYPE_METHOD") \

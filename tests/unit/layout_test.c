@@ -2,6 +2,7 @@
 #include "util/json.h"
 
 #include "support/expect.h"
+#include "support/scratch.h"
 #include "support/vm.h"
 
 #include <glob.h>
@@ -147,14 +148,15 @@ static bool upgrade_restores(const struct layout *whole)
     for (size_t index = 0; index < LAYOUT_FIELD_COUNT; index++)
         if (LAYOUT_FIELDS[index].need == FIELD_ADDED)
             layout_set(&stored.fields, &LAYOUT_FIELDS[index], LAYOUT_ABSENT);
-    layout_upgrade(&stored);
+    layout_upgrade(&stored, (const char *const[]){NULL});
     return same_layout(&stored, whole);
 }
 
-Test(layout, every_table_of_both_architectures_is_restored_from_its_form_before_the_added_fields)
+Test(layout, every_built_in_table_is_restored_from_its_form_before_the_added_fields)
 {
     glob_t found;
-    cr_assert_eq(glob("layouts/*/*.json", 0, NULL, &found), 0);
+    g_autofree char *pattern = g_strdup_printf("layouts/%s/*.json", vm_layout("3.4.8").architecture);
+    cr_assert_eq(glob(pattern, 0, NULL, &found), 0);
     for (char **path = found.gl_pathv; *path; path++) {
         struct layout table;
         cr_assert(layout_from_file(*path, &table, NULL));
@@ -177,6 +179,65 @@ Test(layout, a_file_stored_before_the_added_fields_opens_as_the_table_of_its_rel
     cr_assert(layout_from_file("tests/integration/released/layout-1-ruby-4.0.6-x86_64.json", &stored, NULL));
     cr_assert(layout_from_file("layouts/x86_64/4.0.6.json", &table, NULL));
     cr_expect(same_layout(&stored, &table));
+}
+
+static struct layout reopened(const struct layout *layout, bool says_what_is_absent)
+{
+    g_autofree char *whole = layout_to_json(layout);
+    json_t *root = json_loads(whole, 0, NULL);
+    if (!says_what_is_absent)
+        json_object_del(root, "absent");
+    g_autofree char *text = json_finish(root);
+    cr_assert(g_file_set_contents("layout.json", text, -1, NULL));
+    struct layout opened;
+    cr_assert(layout_from_file("layout.json", &opened, NULL));
+    return opened;
+}
+
+Test(layout, a_file_takes_the_fields_that_it_predates_and_not_those_that_its_ruby_lacks, .init = scratch_enter,
+     .fini = scratch_leave)
+{
+    struct layout table = vm_layout("3.4.8");
+    struct layout stored = table;
+    stored.fields.frame_self = LAYOUT_ABSENT;
+    cr_expect_eq(reopened(&stored, false).fields.frame_self, table.fields.frame_self);
+    cr_expect_eq(reopened(&stored, true).fields.frame_self, LAYOUT_ABSENT);
+
+    stored.version = (struct ruby_version){4, 9, 0};
+    cr_expect_eq(reopened(&stored, false).fields.frame_self, LAYOUT_ABSENT);
+}
+
+Test(layout, a_file_takes_no_member_of_a_structure_that_its_build_changed, .init = scratch_enter, .fini = scratch_leave)
+{
+    struct layout table = vm_layout("3.4.8");
+    struct layout stored = table;
+    stored.fields.body_parent += 8;
+    stored.fields.body_local_table = stored.fields.frame_self = LAYOUT_ABSENT;
+    struct layout opened = reopened(&stored, false);
+    cr_expect_eq(opened.fields.body_local_table, LAYOUT_ABSENT);
+    cr_expect_eq(opened.fields.frame_self, table.fields.frame_self);
+}
+
+Test(layout, a_release_between_two_tables_is_upgraded_from_the_one_that_it_matches)
+{
+    struct layout layout = vm_layout("4.0.6");
+    layout.version.patch = 3;
+    struct layout nearest = vm_layout("4.0.3");
+    cr_assert_neq(memcmp(&layout.fields, &nearest.fields, sizeof(layout.fields)), 0);
+    cr_expect(upgrade_restores(&layout));
+}
+
+Test(layout, a_file_is_refused_if_what_is_absent_is_no_list_of_names, .init = scratch_enter, .fini = scratch_leave)
+{
+    static const char *const WRONG[] = {"1", "\"frame_self\"", "[\"frame_self\", 1]"};
+    for (size_t index = 0; index < G_N_ELEMENTS(WRONG); index++) {
+        struct layout layout;
+        g_autoptr(GError) error = NULL;
+        g_autofree char *text = edited("3.4.8", "absent", WRONG[index]);
+        cr_assert(g_file_set_contents("layout.json", text, -1, NULL));
+        cr_assert_not(layout_from_file("layout.json", &layout, &error), "%s", WRONG[index]);
+        cr_expect_not_null(strstr(error->message, "\"absent\" must be"));
+    }
 }
 
 Test(layout, a_series_field_holds_from_its_first_series_to_its_last)

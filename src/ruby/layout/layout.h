@@ -43,7 +43,7 @@ struct layout_field {
 
 enum {
     LAYOUT_FIELD_COUNT = sizeof(struct ruby_layout) / sizeof(uint32_t),
-    MAX_LAYOUT_FILE_BYTES = 256 * 1024, /* a real one is 5 KiB */
+    MAX_LAYOUT_FILE_BYTES = 256 * 1024, /* a real one is under 16 KiB */
 };
 
 extern const struct layout_field LAYOUT_FIELDS[LAYOUT_FIELD_COUNT];
@@ -82,6 +82,7 @@ bool layout_from_file(const char *path, struct layout *layout, GError **error);
 /* layout_builtin.c: this architecture's tables for a release's series, as struct layout, the nearest first. */
 GArray *layout_builtins_for(struct ruby_version version);
 
-/* Gives a layout that predates the ADDED fields those of the newest table that is not of a later release. None of them
- * differs within a series, between architectures, or with build options. */
-void layout_upgrade(struct layout *layout);
+/* Gives a stored layout the ADDED fields that it predates, from the table of its series that is most like it.
+ * `absent` names those that its Ruby is known to lack, and ends with NULL. A member of a structure that the layout
+ * shows to differ from the table's stays absent too. */
+void layout_upgrade(struct layout *layout, const char *const *absent);

@@ -1,5 +1,6 @@
 /* The layout file. Fields that this release does not know are passed over, so that one file serves a fleet that runs
- * several releases. */
+ * several releases. "absent" lists the ADDED fields that the Ruby lacks, which tells them from those that the file
+ * predates. */
 #include "ruby/layout/layout.h"
 
 #include "util/json.h"
@@ -15,15 +16,18 @@ enum {
 char *layout_to_json(const struct layout *layout)
 {
     json_t *fields = json_object();
+    json_t *absent = json_array();
     for (size_t index = 0; index < LAYOUT_FIELD_COUNT; index++) {
         uint32_t value = layout_get(&layout->fields, &LAYOUT_FIELDS[index]);
         if (layout_has(value) && LAYOUT_FIELDS[index].kind != FIELD_SERIES)
             json_object_set_new(fields, LAYOUT_FIELDS[index].name, json_integer(value));
+        else if (LAYOUT_FIELDS[index].need == FIELD_ADDED)
+            json_array_append_new(absent, json_string(LAYOUT_FIELDS[index].name));
     }
     g_autofree char *release = ruby_version_text(layout->version);
-    return json_finish(json_pack("{ss si s{ss ss} ss ss so}", "format", FORMAT_NAME, "version", FORMAT_VERSION, "units",
-                                 "offsets", "bytes", "bit_fields", "bits", "ruby", release, "architecture",
-                                 layout->architecture, "fields", fields));
+    return json_finish(json_pack("{ss si s{ss ss} ss ss so so}", "format", FORMAT_NAME, "version", FORMAT_VERSION,
+                                 "units", "offsets", "bytes", "bit_fields", "bits", "ruby", release, "architecture",
+                                 layout->architecture, "fields", fields, "absent", absent));
 }
 
 static bool whole_number(const json_t *value, uint32_t *whole)
@@ -68,11 +72,30 @@ static bool read_fields(json_t *fields, struct layout *layout, GError **error)
     return layout_validate(&layout->fields, error);
 }
 
-bool layout_from_json(const char *text, size_t length, struct layout *layout, GError **error)
+static bool read_layout(json_t *root, struct layout *layout, GError **error)
 {
     *layout = (struct layout){0};
+    return read_header(root, layout, error) && read_fields(json_object_get(root, "fields"), layout, error);
+}
+
+bool layout_from_json(const char *text, size_t length, struct layout *layout, GError **error)
+{
     g_autoptr(json_t) root = json_parse(text, length, error);
-    return root && read_header(root, layout, error) && read_fields(json_object_get(root, "fields"), layout, error);
+    return root && read_layout(root, layout, error);
+}
+
+static bool upgrade(const json_t *absent, struct layout *layout, GError **error)
+{
+    g_autofree const char **names = g_new0(const char *, json_array_size(absent) + 1);
+    bool is_list = !absent || json_is_array(absent);
+    for (size_t index = 0; is_list && index < json_array_size(absent); index++) {
+        names[index] = json_string_value(json_array_get(absent, index));
+        is_list = names[index] != NULL;
+    }
+    if (!is_list)
+        return fail(error, "\"absent\" must be a list of names");
+    layout_upgrade(layout, names);
+    return true;
 }
 
 bool layout_from_file(const char *path, struct layout *layout, GError **error)
@@ -81,8 +104,8 @@ bool layout_from_file(const char *path, struct layout *layout, GError **error)
     if (!text)
         return false;
     g_autoptr(GError) problem = NULL;
-    if (!layout_from_json(text->str, text->len, layout, &problem))
+    g_autoptr(json_t) root = json_parse(text->str, text->len, &problem);
+    if (!root || !read_layout(root, layout, &problem) || !upgrade(json_object_get(root, "absent"), layout, &problem))
         return fail(error, "cannot use the layout %s: %s; " REMEDY, path, problem->message);
-    layout_upgrade(layout);
     return true;
 }
