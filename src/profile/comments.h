@@ -5,9 +5,12 @@
 #include "util/interner.h"
 
 #define COMMENT_RUBY "ruby."                        /* and a pid */
+#define COMMENT_JIT "jit."                          /* and a pid: its JIT's name, or JIT_NONE */
 #define COMMENT_GVL_WAIT "gvl_wait_ns."             /* and a pid */
 #define COMMENT_ALLOCATIONS "allocations"           /* "exact" or "sampled" */
 #define COMMENT_HEAP_WEIGHT "heap_objects_a_sample" /* on average */
+
+#define JIT_NONE "none"
 
 #define COMMENT_FILTERED "filtered" /* by which options, and the time that is covered */
 

@@ -5,6 +5,7 @@
 #include "profilers/crash/crash_profiler.h"
 #include "profilers/gc/gc_profiler.h"
 #include "profilers/heap/heap_profiler.h"
+#include "profilers/jit/jit_profiler.h"
 #include "profilers/wall/wall_profiler.h"
 
 /* The governor decides after this long, or sooner if half of what such a window may cost has been spent. */
@@ -53,6 +54,7 @@ struct profiler_set *profiler_set_new(const struct profiler_context *context, st
         context->options->heap_every ? &HEAP_PROFILER : NULL,
         context->options->wall ? &WALL_PROFILER : NULL,
         context->options->timeline ? &GC_PROFILER : NULL,
+        context->options->endless ? NULL : &JIT_PROFILER,
         &CRASH_PROFILER,
     };
     struct profiler_set *set = g_new(struct profiler_set, 1);

@@ -43,6 +43,13 @@ struct description *ruby_process_describe(const struct ruby_process *process, co
  * process has gone, or if nothing has changed since the call that set `stamp`, which starts as 0. */
 GHashTable *ruby_process_variables(const struct ruby_process *process, const char *const *names, uint64_t *stamp);
 
+struct jit_reading {
+    const char *name; /* static: "YJIT", "ZJIT", "MJIT", "RJIT" or JIT_NONE; NULL if it cannot be told */
+    bool is_final;    /* a later reading would tell no more */
+};
+
+struct jit_reading ruby_process_jit(const struct ruby_process *process); /* jit.c, after a successful check */
+
 enum ruby_stage {
     RUBY_IN_PROGRAM, /* or it cannot be told */
     RUBY_IN_PRELUDE, /* it is loading its built-in Ruby code or RubyGems: no script or -r library has begun */

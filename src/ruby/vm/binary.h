@@ -13,6 +13,7 @@ struct ruby_identity {
     uint64_t environ_variable; /* libc's `environ` itself, or where its address is */
     uint64_t environ_slot;
     uint64_t encoding_table; /* 0 if it has no symbol */
+    uint64_t mjit_flag;      /* mjit_call_p; 0 if it has no MJIT */
 };
 
 struct ruby_binary {
@@ -42,6 +43,8 @@ struct ruby_binary {
     GArray *gc_sites;
     GArray *heap_sites;
     struct ruby_layout heap_sites_layout; /* that they were found with */
+
+    uint64_t description; /* kept by jit.c: the address of RUBY_DESCRIPTION's buffer, or 0 */
 
     /* Kept by encodings.c. */
     GPtrArray *encodings;
