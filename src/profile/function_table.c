@@ -29,21 +29,15 @@ static const char *keep_text(struct function_table *table, const char *text)
     return interner_get(table->texts, interner_add_text(table->texts, text), NULL);
 }
 
-/* Whether the name has a class or module. Object does not count, since any script may define methods there. */
-static bool has_owner(const char *name)
-{
-    return strpbrk(name, "#.") && !provenance_is_top_level(name) && !g_str_has_prefix(name, "Object#") &&
-           !strstr(name, " in Object#");
-}
-
 /* One for each of the profile's functions. */
-static struct key *keys_of(struct function_table *table, GHashTable *tails, const struct profile *profile, size_t index)
+static struct key *keys_of(struct function_table *table, struct portable_paths *paths, const struct profile *profile,
+                           size_t index)
 {
     struct key *keys = g_new0(struct key, profile_function_count(profile));
     for (uint32_t number = 0; number < profile_function_count(profile); number++) {
         const struct function *function = profile_function(profile, number);
         const char *text = profile_string(profile, function->name);
-        g_autofree char *path = portable_path(tails, provenance_own_file(profile, function), !has_owner(text));
+        const char *path = portable_path(paths, provenance_own_file(profile, function));
         keys[number].name = interner_add_text(table->texts, text);
         keys[number].path = interner_add_text(table->texts, path);
 
@@ -99,12 +93,10 @@ struct function_table *function_table_new(const struct profile *const *profiles,
     *table =
         (struct function_table){interner_new_map(sizeof(struct name)), interner_new_map(sizeof(struct function_info)),
                                 g_ptr_array_new_with_free_func(g_free)};
-    g_autoptr(GHashTable) tails = g_hash_table_new(g_str_hash, g_str_equal);
-    for (size_t index = 0; index < count; index++)
-        portable_paths_learn(tails, profiles[index]);
+    g_autoptr(PortablePaths) paths = portable_paths_new(profiles, count);
     g_autoptr(GPtrArray) keys = g_ptr_array_new_with_free_func(g_free);
     for (size_t index = 0; index < count; index++)
-        g_ptr_array_add(keys, keys_of(table, tails, profiles[index], index));
+        g_ptr_array_add(keys, keys_of(table, paths, profiles[index], index));
     for (size_t index = 0; index < count; index++)
         g_ptr_array_add(table->numbers, add_functions(table, profiles[index], keys->pdata[index]));
     for (uint32_t number = 0; number < function_table_count(table); number++) {

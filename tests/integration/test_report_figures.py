@@ -41,6 +41,28 @@ def test_each_files_top_level_has_its_own_row_in_every_format_and_checkouts_add_
         assert lab.run("report", *files, "--format", kind).stdout.count("(required)> (b/init.rb)") == 1
 
 
+def app(folder, *own):
+    """The stacks of an app with Rails's two usual files, and methods of its own."""
+    return [([Frame(name, f"{folder}/{file}", 1)], (MS, 0), {})
+            for name, file in (("User#name", "models/user.rb"), (TOP, "boot.rb"), *((name, "own.rb") for name in own))]
+
+
+@pytest.mark.parametrize("blogs_own, comments, rows", [("a b c", [], 1), ("x y z", [], 2), ("a b c", ["host=web"], 2)])
+def test_merged_folders_are_two_apps_if_their_code_differs_or_they_ran_at_once(lab, blogs_own, comments, rows):
+    shop = write(lab.folder / "shop.pb.gz", app("/srv/shop", "a", "b", "c"), comments=comments)
+    blog = write(lab.folder / "blog.pb.gz", app("/var/www/blog", *blogs_own.split()), comments=comments)
+    lab.run("report", shop, blog, "-o", lab.output)
+    for files in ((shop, blog), (lab.output,)):
+        assert [row["function"] for row in document(lab, *files)["functions"]].count("User#name") == rows
+
+
+def test_two_folders_in_one_recording_keep_their_own_rows_even_with_the_same_code(lab):
+    write(lab.output, app("/srv/shop") + app("/srv/blog"))
+    assert set(folded(lab, lab.output, lab.output)) == {
+        f"{name} ({folder}/{file})" for folder in ("shop", "blog")
+        for name, file in (("User#name", "models/user.rb"), (TOP, "boot.rb"))}
+
+
 def test_a_method_whose_line_is_not_known_is_not_charged_to_its_callers_line(lab):
     write(lab.output, [([Frame("run", "/app/run.rb", 3), Frame("price", "/app/price.rb", 7)], (MS, MS), {})])
     message = Profile(lab.output).message

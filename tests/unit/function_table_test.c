@@ -117,6 +117,64 @@ Test(function_table, two_releases_in_one_profile_match_but_the_workers_of_one_re
     cr_expect_str_eq(label_at(table, 0, request), TOP " (requests/user_spec.rb)");
 }
 
+static uint32_t rows_of(const char *name, const char *first_file, const char *second_file, int64_t second_pid)
+{
+    g_autoptr(Profile) profile = new_profile();
+    add(profile, 1, name, first_file, 3);
+    add(profile, second_pid, name, second_file, 3);
+    g_autoptr(FunctionTable) table = table_of(profile, NULL);
+    return function_table_count(table);
+}
+
+Test(function_table, the_files_of_two_apps_or_folders_in_one_profile_stay_apart)
+{
+    static const char *const NAMES[] = {TOP, "<main>", "Object#work", "User#name"};
+    static const char *const FILES[][2] = {
+        {"/srv/shop/app/models/user.rb", "/srv/blog/app/models/user.rb"},
+        {"/srv/app1/job.rb", "/srv/app2/job.rb"},
+        {"/srv/app-1/job.rb", "/srv/app-2/job.rb"},
+        {"/srv/shop/bin/worker", "/srv/blog/bin/worker"},
+        {"/srv/shop/releases/20260131140000/job.rb", "/srv/blog/releases/20260131140000/job.rb"},
+        {"/opt/shop-1.2/job.rb", "/opt/blog-1.3/job.rb"},
+        {"(eval at /srv/shop/dsl.rb:4)", "(eval at /srv/blog/dsl.rb:4)"},
+    };
+    for (size_t name = 0; name < G_N_ELEMENTS(NAMES); name++)
+        for (size_t index = 0; index < G_N_ELEMENTS(FILES); index++)
+            cr_expect_eq(rows_of(NAMES[name], FILES[index][0], FILES[index][1], 2), 2, "%s", FILES[index][0]);
+}
+
+Test(function_table, folders_named_as_releases_are_one_unless_a_process_ran_both)
+{
+    static const char *const FILES[][2] = {
+        {"/deploy/7/job.rb", "/deploy/8/job.rb"},
+        {"/opt/shop-1.2.0/job.rb", "/opt/shop-1.10.1/job.rb"},
+        {"/tmp/build_3fa9c01/job.rb", "/tmp/build_77be2d4/job.rb"},
+        {"/srv/2026-01-31T14:00/job.rb", "/srv/2026-02-01T09:30/job.rb"},
+        {"/app/releases/v1/job.rb", "/app/releases/v2/job.rb"},
+    };
+    for (size_t index = 0; index < G_N_ELEMENTS(FILES); index++) {
+        cr_expect_eq(rows_of("Job#run", FILES[index][0], FILES[index][1], 2), 1, "%s", FILES[index][0]);
+        cr_expect_eq(rows_of("Job#run", FILES[index][0], FILES[index][1], 1), 2, "%s", FILES[index][0]);
+    }
+    cr_expect_eq(rows_of("Job#run", "/shop/releases/20260131140000/job.rb", "/shop/releases/20260201093000/job.rb", 1),
+                 1);
+}
+
+Test(function_table, each_of_two_apps_matches_itself_in_another_profile)
+{
+    g_autoptr(Profile) base = new_profile();
+    g_autoptr(Profile) new = new_profile();
+    uint32_t shop = add(base, 1, "User#name", "/ci/base/shop/releases/1/user.rb", 3);
+    uint32_t blog = add(base, 2, "User#name", "/ci/base/blog/user.rb", 3);
+    uint32_t new_blog = add(new, 1, "User#name", "/head/blog/user.rb", 3);
+    uint32_t new_shop = add(new, 2, "User#name", "/head/shop/releases/2/user.rb", 3);
+    g_autoptr(FunctionTable) table = table_of(base, new);
+    cr_expect_eq(function_table_count(table), 2);
+    cr_expect_eq(function_table_numbers(table, 0)[shop], function_table_numbers(table, 1)[new_shop]);
+    cr_expect_eq(function_table_numbers(table, 0)[blog], function_table_numbers(table, 1)[new_blog]);
+    cr_expect_str_eq(label_at(table, 0, blog), "User#name (blog/user.rb)");
+}
+
 Test(function_table, a_c_method_is_one_function_under_any_caller_and_apart_from_a_patch_in_ruby)
 {
     static const char *const FILES[] = {"/app/a.rb", "/app/b.erb", "-e", "/usr/lib/libruby-3.1.so.3.1",

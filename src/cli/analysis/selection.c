@@ -8,6 +8,7 @@
 #include "profile/analysis/tracks.h"
 #include "profile/comments.h"
 #include "profile/labels.h"
+#include "profile/transform/checkouts.h"
 #include "profile/transform/latencies.h"
 #include "profile/transform/merge.h"
 #include "util/clock.h"
@@ -292,6 +293,7 @@ static struct profile *merge(struct selection *selection, struct profile *first,
         return first;
     g_autoptr(Profile) profile = first;
     g_autoptr(Merger) merger = merger_new();
+    g_autoptr(Checkouts) checkouts = checkouts_new();
     g_autofree char *type =
         g_strdup(selection->type ? selection->type : profile_type_name(first, profile_get_header(first)->default_type));
     g_autoptr(GPtrArray) missing_labels = g_ptr_array_copy(selection->label_keys, NULL, NULL);
@@ -314,11 +316,15 @@ static struct profile *merge(struct selection *selection, struct profile *first,
             return NULL;
         }
         note_labels(&merging, profile);
+        if (count > 1)
+            checkouts_add(checkouts, profile);
         g_clear_pointer(&profile, profile_free);
     }
     struct profile *merged = check_labels(&merging, error) ? merger_finish(merger) : NULL;
-    if (merged)
+    if (merged) {
+        checkouts_note(checkouts, merged);
         note_filters(&merging, merged);
+    }
     return merged;
 }
 

@@ -40,12 +40,12 @@ static void add_files(struct profile *files, const json_t *owners)
     }
 }
 
-static void print_frames(const json_t *owner, GHashTable *tails)
+static void print_frames(const json_t *owner, struct portable_paths *paths)
 {
     size_t depth;
     json_t *frame;
     json_array_foreach (json_object_get(owner, "frames"), depth, frame) {
-        g_autofree char *path = portable_path(tails, json_text_at(frame, "file"), true);
+        const char *path = portable_path(paths, json_text_at(frame, "file"));
         g_autoptr(json_t) shortened =
             frame_to_json(json_text_at(frame, "name"), path, (int32_t)json_number_at(frame, "line"));
         g_autofree char *text = frame_to_text(shortened);
@@ -54,7 +54,7 @@ static void print_frames(const json_t *owner, GHashTable *tails)
     putchar('\n');
 }
 
-static void print_threads(const json_t *group, GHashTable *tails)
+static void print_threads(const json_t *group, struct portable_paths *paths)
 {
     size_t count = json_array_size(group);
     g_autoptr(GString) names = g_string_new(NULL);
@@ -71,7 +71,7 @@ static void print_threads(const json_t *group, GHashTable *tails)
         print_line(stdout, "  Thread %s: %s", names->str, json_text_at(first, "state"));
     else
         print_line(stdout, "  %zu threads: %s (%s)", count, json_text_at(first, "state"), names->str);
-    print_frames(first, tails);
+    print_frames(first, paths);
 }
 
 void print_snapshot(const json_t *process)
@@ -79,8 +79,7 @@ void print_snapshot(const json_t *process)
     const json_t *threads = json_object_get(process, "threads");
     g_autoptr(Profile) files = profile_new();
     add_files(files, threads);
-    g_autoptr(GHashTable) tails = g_hash_table_new(g_str_hash, g_str_equal);
-    portable_paths_learn(tails, files);
+    g_autoptr(PortablePaths) paths = portable_paths_new(&(const struct profile *){files}, 1);
 
     print_heading(stdout, "Process %lld, Ruby %s: %s", json_number_at(process, "pid"), json_text_at(process, "version"),
                   json_text_at(process, "title"));
@@ -88,5 +87,5 @@ void print_snapshot(const json_t *process)
     const char *key;
     json_t *group;
     json_object_foreach (groups, key, group)
-        print_threads(group, tails);
+        print_threads(group, paths);
 }
