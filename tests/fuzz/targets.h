@@ -10,6 +10,7 @@ int fuzz_symbolizer(const uint8_t *data, size_t size);
 int fuzz_layout(const uint8_t *data, size_t size);
 int fuzz_elf(const uint8_t *data, size_t size);
 int fuzz_pprof(const uint8_t *data, size_t size);
+int fuzz_sql(const uint8_t *data, size_t size);
 
 /* Does to a VM all that the profiler does. */
 void exercise_vm(const struct vm *vm, uint32_t max_frames);

@@ -8,11 +8,8 @@
 static const struct {
     const char *prefix;
     int (*run)(const uint8_t *data, size_t size);
-} TARGETS[] = {{"walker-", fuzz_walker},
-               {"symbolizer-", fuzz_symbolizer},
-               {"layout-", fuzz_layout},
-               {"elf-", fuzz_elf},
-               {"pprof-", fuzz_pprof}};
+} TARGETS[] = {{"walker-", fuzz_walker}, {"symbolizer-", fuzz_symbolizer}, {"layout-", fuzz_layout},
+               {"elf-", fuzz_elf},       {"pprof-", fuzz_pprof},           {"sql-", fuzz_sql}};
 
 TestSuite(fuzz, .timeout = TEST_TIMEOUT_SECONDS);
 
