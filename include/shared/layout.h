@@ -310,6 +310,14 @@
     F(bignum_length,          OFFSET, ADDED,    "RBignum.as.heap.len") \
     F(bignum_pointer,         OFFSET, ADDED,    "RBignum.as.heap.digits") \
     F(bignum_embedded,        OFFSET, ADDED,    "RBignum.as.ary") \
+    F(page_before_sweep,      BIT,    ADDED,    "heap_page.flags.before_sweep") \
+    F(class_methods,          OFFSET, ADDED,    "RClass.m_tbl") \
+    F(definition_iseq,        OFFSET, ADDED,    "rb_method_definition_struct.body.iseq.iseqptr") \
+    F(definition_proc,        OFFSET, ADDED,    "rb_method_definition_struct.body.bmethod.proc|" \
+                                                "rb_method_definition_struct.body.proc") \
+    F(definition_type_iseq,   VALUE,  ADDED,    "VM_METHOD_TYPE_ISEQ") \
+    F(definition_type_proc,   VALUE,  ADDED,    "VM_METHOD_TYPE_BMETHOD") \
+    F(class_ext_methods,      OFFSET, ADDED,    "rb_classext_struct.m_tbl") \
     \
     /* The interpreter moves the pc past an instruction that calls no method only after running it. */ \
     F(pc_lags,                SERIES, OPTIONAL, "2.6-3.2") \
