@@ -147,9 +147,12 @@ struct thread_struct {
 struct pt_regs {
 #if defined(__TARGET_ARCH_x86)
     unsigned long di;
+    unsigned long si;
+    unsigned long dx;
     unsigned long orig_ax;
     unsigned long sp;
 #else
+    uint64_t regs[31];
     uint64_t sp;
     uint64_t orig_x0;
     int32_t syscallno;
@@ -167,6 +170,42 @@ struct inode {
 
 struct file {
     struct inode *f_inode;
+    void *private_data;
+};
+
+struct in6_addr {
+    uint8_t bytes[16];
+};
+
+struct sock_common {
+    __be32 skc_daddr;
+    __be16 skc_dport;
+    __u16 skc_num;
+    unsigned short skc_family;
+    struct in6_addr skc_v6_daddr;
+};
+
+struct sock {
+    struct sock_common __sk_common;
+    __u32 sk_max_ack_backlog;
+};
+
+struct socket {
+    struct sock *sk;
+};
+
+struct sockaddr_un {
+    unsigned short sun_family;
+};
+
+struct unix_address {
+    int len;
+    struct sockaddr_un name[1];
+};
+
+struct unix_sock {
+    struct unix_address *addr;
+    struct sock *peer;
 };
 
 struct fdtable {

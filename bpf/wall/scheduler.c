@@ -12,6 +12,7 @@
 #include "core/threads/gvl.h"
 #include "core/threads/handover.h"
 #include "walk/reading.h"
+#include "wall/descriptors.h"
 
 enum {
     STRATA = 4096,
@@ -33,42 +34,11 @@ struct {
     __type(value, struct stratum);
 } strata SEC(".maps");
 
-struct call {
-    int32_t number;
-    uint64_t argument;
-    uint64_t stack_pointer;
-};
-
-static __always_inline struct call current_call(void)
-{
-    const struct pt_regs *registers = user_registers();
-#if defined(__TARGET_ARCH_x86)
-    return (struct call){(int32_t)BPF_CORE_READ(registers, orig_ax), BPF_CORE_READ(registers, di),
-                         BPF_CORE_READ(registers, sp)};
-#else
-    return (struct call){BPF_CORE_READ(registers, syscallno), BPF_CORE_READ(registers, orig_x0),
-                         BPF_CORE_READ(registers, sp)};
-#endif
-}
-
 static __always_inline uint32_t state_of(struct task_struct *task)
 {
     if (bpf_core_field_exists(task->__state))
         return task->__state;
     return (uint32_t)BPF_CORE_READ((struct task_struct___old *)task, state);
-}
-
-/* This and odds_of are not inlined, since on Linux 5.10 the hook shares 512 bytes of stack with the walker. */
-static __noinline uint32_t descriptor_mode(struct task_struct *task, int32_t descriptor)
-{
-    struct fdtable *table = BPF_CORE_READ(task, files, fdt);
-    struct file *file = NULL;
-    if (descriptor < 0 || (uint32_t)descriptor >= BPF_CORE_READ(table, max_fds))
-        return 0;
-    bpf_probe_read_kernel(&file, sizeof(void *), BPF_CORE_READ(table, fd) + descriptor);
-    /* An eventfd or an epoll set, which some kernels give the mode of a regular file. */
-    struct inode *inode = BPF_CORE_READ(file, f_inode);
-    return BPF_CORE_READ(inode, i_sb, s_magic) == ANON_INODE_FS_MAGIC ? 0 : BPF_CORE_READ(inode, i_mode);
 }
 
 /* Starts the counts of a new window. */
@@ -83,7 +53,8 @@ static __always_inline uint32_t larger(const uint32_t counts[2])
     return counts[0] > counts[1] ? counts[0] : counts[1];
 }
 
-/* One in how many waits like this one are to be watched. It is decided before the draw, as the weights require. */
+/* One in how many waits like this one are to be watched. It is decided before the draw, as the weights require.
+ * It is not inlined, since on Linux 5.10 the hook shares 512 bytes of stack with the walker. */
 static __noinline uint32_t odds_of(struct process_entry *process, int32_t call, uint64_t depth, uint64_t now_ns)
 {
     struct process_notes *notes = &process->notes;
@@ -128,11 +99,11 @@ static __always_inline uint32_t thread_odds(struct thread_entry *thread, uint64_
 static __always_inline bool watch_wait(void *context, struct process_entry *process, struct task_struct *task,
                                        struct thread_entry *thread, bool preempted, uint64_t now_ns)
 {
-    struct call call = current_call();
-    uint64_t depth = thread_pointer_of(task) - call.stack_pointer;
+    const struct pt_regs *registers = user_registers();
+    uint64_t depth = thread_pointer_of(task) - BPF_CORE_READ(registers, sp);
     if (preempted && !handover_is_due(thread, depth))
         return false;
-    uint32_t budget_odds = preempted ? UINT32_MAX : odds_of(process, call.number, depth, now_ns);
+    uint32_t budget_odds = preempted ? UINT32_MAX : odds_of(process, syscall_of(registers), depth, now_ns);
     uint32_t odds = preempted ? 1 : thread_odds(thread, depth, now_ns);
     if (odds > budget_odds)
         odds = budget_odds;
@@ -158,8 +129,7 @@ static __always_inline bool watch_wait(void *context, struct process_entry *proc
         return false;
     }
     if (begun == SAMPLE_OF_RUBY_THREAD) {
-        walk_note_wait(ref, call.number, call.argument);
-        sample->wait.descriptor_mode = descriptor_mode(task, sample->wait.descriptor);
+        describe_wait(ref);
         sample->wait.flags |= state_of(task) & TASK_UNINTERRUPTIBLE ? WAIT_UNINTERRUPTIBLE : 0;
         walk_trace(ref);
         walk_remember(ref, gvl_tid_key(walk, walk->thread.address), thread->tid);
@@ -246,6 +216,7 @@ static __always_inline void arrive(struct process_entry *process, struct task_st
     struct thread_clock *clock = &thread->clock;
     uint8_t phase = clock->phase;
     bool watched = phase == PHASE_WATCHED;
+    clock->skipped_waits += phase == PHASE_SKIPPED && clock->switches > 0;
     if (phase == PHASE_SKIPPED && was_backfilled(thread, now_ns))
         phase = PHASE_WATCHED;
 

@@ -4,6 +4,8 @@
  * description, which reaches user space before the sample does. So a name outlives its code and its process. */
 #pragma once
 
+#include "shared/descriptors.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -130,7 +132,17 @@ struct wait_facts {
     int32_t syscall;
     int32_t descriptor;       /* that it waits on */
     uint32_t descriptor_mode; /* as stat(2) would give it */
+    int32_t other_descriptor; /* of a select(2) on two */
 };
+
+/* Settles `descriptor` and its mode, given the modes of both. */
+static inline void wait_choose_descriptor(struct wait_facts *wait, uint32_t mode, uint32_t other_mode)
+{
+    bool first = wait->other_descriptor == NO_DESCRIPTOR || waits_on_first(mode, other_mode);
+    bool second = waits_on_first(other_mode, mode);
+    wait->descriptor = first ? wait->descriptor : second ? wait->other_descriptor : NO_DESCRIPTOR;
+    wait->descriptor_mode = first ? mode : second ? other_mode : 0;
+}
 
 enum gc_phase {
     GC_IDLE,    /* not collecting; or, at the end of a step, done */
@@ -162,6 +174,7 @@ struct thread_clock {
     uint64_t woken_ns;              /* when the last watched wait ended, or else when it first ran */
     uint64_t hook_ns;               /* what the hook has cost it */
     uint32_t switches;              /* how often it has left a CPU, which also numbers its waits */
+    uint32_t skipped_waits;         /* that have ended, whether or not they were backfilled */
     uint8_t phase;
     uint8_t phase_before; /* what it was doing until born_ns; PHASE_COUNT if it did not exist */
 };
@@ -203,7 +216,10 @@ struct sample_record {
     struct thread_clock clock;
     struct wait_facts wait;
     struct trace_facts trace;
-    struct interruption interruption;
+    union {
+        struct interruption interruption;
+        struct socket_peer peer; /* RECORD_WAIT, on a socket */
+    };
     uint32_t flags;
     uint32_t key_count;
     uint64_t keys[SAMPLE_MAX_KEYS]; /* leaf first; only key_count of them are sent */

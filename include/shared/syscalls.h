@@ -7,7 +7,8 @@ enum syscall_kind {
     SYSCALL_OTHER,
     SYSCALL_ON_DESCRIPTOR, /* its first argument */
     SYSCALL_POLL,          /* on the descriptors in an array at its first argument */
-    SYSCALL_SELECT,
+    SYSCALL_SELECT,        /* on those in the sets at its second and third */
+    SYSCALL_EPOLL,
     SYSCALL_FUTEX,
     SYSCALL_SLEEP,
     SYSCALL_WAIT, /* for a child or a signal */
@@ -43,10 +44,10 @@ enum syscall_kind {
     X(POLL, 271, 73)                   /* ppoll */ \
     X(SELECT, 23, SYSCALL_ABSENT + 2)  /* select */ \
     X(SELECT, 270, 72)                 /* pselect6 */ \
-    X(SELECT, 232, SYSCALL_ABSENT + 3) /* epoll_wait */ \
-    X(SELECT, 281, 22)                 /* epoll_pwait */ \
-    X(SELECT, 441, 441)                /* epoll_pwait2 */ \
-    X(SELECT, 426, 426)                /* io_uring_enter */ \
+    X(EPOLL, 232, SYSCALL_ABSENT + 3)  /* epoll_wait */ \
+    X(EPOLL, 281, 22)                  /* epoll_pwait */ \
+    X(EPOLL, 441, 441)                 /* epoll_pwait2 */ \
+    X(EPOLL, 426, 426)                 /* io_uring_enter */ \
     X(FUTEX, 202, 98)                  /* futex */ \
     X(SLEEP, 35, 101)                  /* nanosleep */ \
     X(SLEEP, 230, 115)                 /* clock_nanosleep */ \

@@ -330,9 +330,9 @@ int walk_next_thread(walk_ref ref, uint32_t leave_ractor);                      
 int walk_find_thread(walk_ref ref, uint64_t thread_pointer, uint64_t now_ns);    /* and loads it */
 uint64_t walk_thread_key(walk_ref ref);                                          /* of the loaded thread */
 
-/* threads/waits.c: fills sample.wait for the loaded thread, but for descriptor_mode. `argument` is the system call's
- * first. */
-int walk_note_wait(walk_ref ref, int32_t syscall, uint64_t argument);
+/* threads/waits.c: fills sample.wait for the loaded thread, up to wait_choose_descriptor, from a system call and its
+ * arguments. */
+int walk_note_wait(walk_ref ref, int32_t syscall, uint64_t first, uint64_t second, uint64_t third);
 
 int walk_holds_gvl(walk_ref ref); /* the loaded thread */
 

@@ -2,6 +2,7 @@
 #include "ruby/threads/snapshot.h"
 #include "cli/commands.h"
 #include "cli/terminal/snapshot_text.h"
+#include "proc/sockets.h"
 #include "record/command_options.h"
 #include "ruby/process/process_list.h"
 #include "ruby/symbols/stack_json.h"
@@ -66,8 +67,9 @@ static json_t *describe_thread(const struct thread_snapshot *snapshot, struct na
     g_autofree char *id = backtrace_thread_id(thread, (uint32_t)snapshot->tid);
     g_autofree char *name = backtrace_thread_name(backtrace, thread);
     enum thread_state state = snapshot->running ? STATE_HAD_CPU : thread_state_of(&snapshot->wait, backtrace);
-    return json_pack("{ss ss ss so}", "id", id, "name", name, "state", thread_state_name(state), "frames",
-                     stack_to_json(backtrace));
+    g_autofree char *peer = state == STATE_NETWORK ? socket_peer_text(&snapshot->peer) : NULL;
+    return json_pack("{ss ss ss ss* so}", "id", id, "name", name, "state", thread_state_name(state), "peer", peer,
+                     "frames", stack_to_json(backtrace));
 }
 
 static json_t *describe_process(const struct process_list_entry *entry, const struct backtrace_options *options,

@@ -1,5 +1,8 @@
 #include "format/amounts.h"
 
+#include "util/text.h"
+
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -82,6 +85,20 @@ char *estimate_phrase(struct sampled_sum sum, const char *unit)
 {
     struct estimate_text text = estimate_text(sum, sum, unit);
     return g_strconcat(text.amount, text.margin[0] ? " " : "", text.margin, NULL);
+}
+
+char *waits_phrase(struct wait_sum waits)
+{
+    if (waits.count <= 0)
+        return NULL;
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "%" PRId64, waits.count);
+    for (gssize comma = (gssize)text->len - 3; comma > 0; comma -= 3)
+        g_string_insert_c(text, comma, ',');
+    g_string_prepend(text, waits.polled_ns > 0 ? "over " : "");
+    g_string_append_printf(text, " wait%s of %s", plural((uint64_t)waits.count, "s"),
+                           amount_text((double)wait_mean_ns(waits), "nanoseconds", (char[AMOUNT_BYTES]){0}));
+    return g_string_free(text, FALSE);
 }
 
 double nanoseconds_in(const char *unit)

@@ -25,19 +25,27 @@ static json_t *standard_error(const struct ranker *ranker, struct sampling_error
     return ranker_whole(ranker)->sampling == SAMPLING_UNKNOWN ? json_null() : json_real(round(error / step) * step);
 }
 
+/* NULL if none was counted. */
+static json_t *waits_to_json(struct wait_sum waits)
+{
+    return waits.count > 0 ? json_pack("{sI sI sI}", "count", (json_int_t)waits.count, "mean_ns",
+                                       (json_int_t)wait_mean_ns(waits), "uncounted_ns", (json_int_t)waits.polled_ns)
+                           : NULL;
+}
+
 static json_t *ranking_to_json(const struct view *view, struct ranker *ranker, const GArray *samples, bool by_line)
 {
     g_autoptr(GArray) ranking = ranker_rank(ranker, samples, (struct ranking_order){by_line, view->by_total});
     json_t *rows = json_array();
     for (guint index = 0; index < ranking->len && (!view->rows || index < view->rows); index++) {
         const struct ranked_method *method = &g_array_index(ranking, struct ranked_method, index);
-        json_array_append_new(rows,
-                              json_pack("{ss ss sI sI so so so*}", "function",
-                                        method->name[0] ? method->name : method->label, "file", method->file, "self",
-                                        (json_int_t)method->self.value, "total", (json_int_t)method->total.value,
-                                        "self_standard_error", standard_error(ranker, method->self.error),
-                                        "total_standard_error", standard_error(ranker, method->total.error), "line",
-                                        by_line ? json_integer(method->line) : NULL));
+        json_array_append_new(
+            rows,
+            json_pack("{ss ss sI sI so so so* so*}", "function", method->name[0] ? method->name : method->label, "file",
+                      method->file, "self", (json_int_t)method->self.value, "total", (json_int_t)method->total.value,
+                      "self_standard_error", standard_error(ranker, method->self.error), "total_standard_error",
+                      standard_error(ranker, method->total.error), "line", by_line ? json_integer(method->line) : NULL,
+                      "waits", waits_to_json(method->waits)));
     }
     return rows;
 }
@@ -69,9 +77,10 @@ static bool add_groups(GString *text, const struct view *view, struct ranker *ra
     for (guint index = 0; index < groups->len && text->len <= format_limit(view->profile); index++) {
         const struct group *group = &g_array_index(groups, struct group, index);
         json_append(g_string_append(text, index ? ",\n    " : "\n    "),
-                    json_pack("{ss sI so so}", "name", group->name, "total", (json_int_t)group->total,
+                    json_pack("{ss sI so so* so}", "name", group->name, "total", (json_int_t)group->total,
                               "total_standard_error", standard_error(ranker, ranker_sum(ranker, group->samples).error),
-                              "functions", ranking_to_json(view, ranker, group->samples, false)));
+                              "waits", waits_to_json(ranker_waits(ranker, group->samples)), "functions",
+                              ranking_to_json(view, ranker, group->samples, false)));
     }
     g_string_append(text, "\n  ]\n}\n");
     return true;

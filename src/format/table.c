@@ -46,11 +46,20 @@ void table_add_title(GString *table, const struct ranker *ranker, const char *ti
     add_column(table, ranker, &text);
 }
 
+static void add_name(GString *table, const char *name, struct wait_sum waits)
+{
+    g_autofree char *phrase = waits_phrase(waits);
+    if (phrase)
+        table_add_line(table, " %s  (%s)", name, phrase);
+    else
+        table_add_line(table, " %s", name);
+}
+
 void table_add_ranked(GString *table, const struct ranker *ranker, const struct ranked_method *ranked, const char *name)
 {
     table_add_value(table, ranker, ranked->self);
     table_add_value(table, ranker, ranked->total);
-    table_add_line(table, " %s", name);
+    add_name(table, name, ranked->waits);
 }
 
 static void add_heading(GString *table, const struct view *view, const struct ranker *ranker)
@@ -122,7 +131,7 @@ static void add_groups(GString *table, const struct view *view, struct ranker *r
     for (guint index = 0; index < shown; index++) {
         const struct group *group = &g_array_index(groups, struct group, index);
         table_add_value(table, ranker, ranker_sum(ranker, group->samples));
-        table_add_line(table, " %s", group->name);
+        add_name(table, group->name, ranker_waits(ranker, group->samples));
     }
     add_left_out(table, groups->len - shown);
 

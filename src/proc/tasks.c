@@ -168,7 +168,8 @@ struct task_activity task_activity_of(pid_t pid, pid_t tid)
     if (call && g_ascii_isdigit(call->str[0])) {
         char *rest;
         activity.syscall = (int32_t)g_ascii_strtoll(call->str, &rest, 10);
-        activity.argument = g_ascii_strtoull(rest, NULL, 16);
+        for (size_t index = 0; index < G_N_ELEMENTS(activity.arguments); index++)
+            activity.arguments[index] = g_ascii_strtoull(rest, &rest, 16);
     }
     const char *pc = call ? strrchr(call->str, ' ') : NULL;
     const char *sp = pc ? memrchr(call->str, ' ', (size_t)(pc - call->str)) : NULL;
@@ -185,8 +186,10 @@ struct task_activity task_activity_of(pid_t pid, pid_t tid)
 
 uint32_t task_descriptor_mode(pid_t pid, int32_t descriptor)
 {
+    if (descriptor < 0)
+        return 0;
     g_autofree char *link = g_strdup_printf("/proc/%d/fd/%d", pid, descriptor);
     /* The type alone, from the cache: the file may be on a server that does not answer. */
     struct statx status;
-    return descriptor >= 0 && statx(AT_FDCWD, link, AT_STATX_DONT_SYNC, STATX_TYPE, &status) == 0 ? status.stx_mode : 0;
+    return statx(AT_FDCWD, link, AT_STATX_DONT_SYNC, STATX_TYPE, &status) == 0 ? status.stx_mode : 0;
 }

@@ -36,8 +36,8 @@ struct task_position {
 struct task_activity {
     bool running; /* or ready to */
     bool uninterruptible;
-    int32_t syscall;   /* -1 if it is in none */
-    uint64_t argument; /* the first */
+    int32_t syscall; /* -1 if it is in none */
+    uint64_t arguments[3];
     struct task_position position;
 };
 

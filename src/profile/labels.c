@@ -16,3 +16,9 @@ const char *label_in_full(const char *name)
             return SHORT_NAMES[index][1];
     return name;
 }
+
+bool state_is_runnable(const char *state)
+{
+    return g_str_equal(state, STATE_TEXT_HAD_CPU) || g_str_equal(state, STATE_TEXT_WAITING_FOR_GVL) ||
+           g_str_equal(state, STATE_TEXT_WAITING_FOR_CPU);
+}

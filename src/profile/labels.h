@@ -1,9 +1,12 @@
 /* The names of sample types and labels. They are those of Datadog's Ruby profiler, and a promise to users. */
 #pragma once
 
+#include <stdbool.h>
+
 #define TYPE_CPU_TIME "cpu-time"
 #define TYPE_CPU_SAMPLES "cpu-samples"
 #define TYPE_WALL_TIME "wall-time"
+#define TYPE_WAIT_COUNT "wait-count"
 #define TYPE_ALLOCATIONS "alloc-samples"
 #define TYPE_ALLOCATION_SAMPLES "alloc-samples-unscaled"
 #define TYPE_ALLOCATED_BYTES "alloc-size"
@@ -21,6 +24,8 @@
 #define LABEL_THREAD_NAME "thread name"
 #define LABEL_STATE "state"
 #define LABEL_GVL_HOLDER "gvl holder"
+#define LABEL_PEER "peer"
+#define LABEL_POLLED "polled"
 #define LABEL_EVENT "event"
 #define LABEL_GC_CAUSE "gc cause"
 #define LABEL_GC_TYPE "gc type"
@@ -33,6 +38,8 @@
 #define LABEL_ROOT_SPAN_ID "local root span id"
 #define LABEL_TRACE_ID "trace id"
 #define LABEL_ENDPOINT "trace endpoint"
+#define LABEL_REQUEST_ID "request id"
+#define LABEL_REQUEST_MS "request ms"
 
 #define NATIVE_THREAD_NAME "(Unnamed thread from native code)"
 
@@ -61,3 +68,6 @@
 
 /* The label that "thread", "class", "process" or "container" is short for, or else the name itself. */
 const char *label_in_full(const char *name);
+
+/* Whether a thread in this state has work to do: it runs, or lacks only a CPU or the GVL. */
+bool state_is_runnable(const char *state);

@@ -13,6 +13,7 @@ struct profiler_context {
     const struct recording_options *options;
     uint64_t tick_ns;
     uint64_t period_start_ns;
+    bool has_begun; /* the period before that is thrown away */
     struct loader *loader;
     struct names *names;
     uint32_t names_generation; /* when it rises, every key must be described afresh */

@@ -232,6 +232,7 @@ static void begin(struct recorder *recorder)
     uint64_t now_ns = monotonic_ns();
     flush(recorder, now_ns);
     profile_free(take_profile(recorder, now_ns));
+    recorder->context.has_begun = true;
     recorder->start_ns = now_ns;
     recorder->start_cpu_ns = own_cpu_ns(recorder);
     recorder->stats.counts = (struct counts){0};

@@ -15,6 +15,7 @@ enum {
     MAX_TRACED_ROWS = 150 * 1000,  /* likewise */
     MAX_LABELLED_PROCESSES = 4096, /* each takes about 1 KB, and 300 bytes for each further stack */
     MAX_LABELLED_THREADS = 16384,
+    MAX_LABELLED_PEERS = 1024,
     NO_COLUMN = -1,
 };
 
@@ -25,6 +26,7 @@ enum quota_kind {
     QUOTA_THREAD_ID,
     QUOTA_THREAD_NAME,
     QUOTA_GVL_HOLDER,
+    QUOTA_PEER,
     QUOTA_KINDS
 };
 
@@ -38,6 +40,7 @@ static const struct {
     [QUOTA_THREAD_ID] = {LABEL_THREAD_ID, MAX_LABELLED_THREADS},
     [QUOTA_THREAD_NAME] = {LABEL_THREAD_NAME, MAX_LABELLED_THREADS},
     [QUOTA_GVL_HOLDER] = {LABEL_GVL_HOLDER, MAX_LABELLED_THREADS},
+    [QUOTA_PEER] = {LABEL_PEER, MAX_LABELLED_PEERS},
 };
 
 struct profile_builder {
@@ -64,6 +67,7 @@ static void start_profile(struct profile_builder *builder)
         [VALUE_CPU_TIME] = {TYPE_CPU_TIME, "nanoseconds", options->cpu},
         [VALUE_CPU_SAMPLES] = {TYPE_CPU_SAMPLES, "count", options->cpu},
         [VALUE_WALL_TIME] = {TYPE_WALL_TIME, "nanoseconds", options->wall},
+        [VALUE_WAIT_COUNT] = {TYPE_WAIT_COUNT, "count", options->wall},
         [VALUE_ALLOCATIONS] = {TYPE_ALLOCATIONS, "count", options->allocations},
         [VALUE_ALLOCATION_SAMPLES] = {TYPE_ALLOCATION_SAMPLES, "count", options->allocations},
         [VALUE_ALLOCATED_BYTES] = {TYPE_ALLOCATED_BYTES, "bytes", options->allocations},
@@ -268,6 +272,7 @@ row_id builder_add_row(struct profile_builder *builder, const struct row_spec *e
     struct draft draft = {builder->profile, builder->locations, entry->backtrace->count, .label_count = 0};
     add_process_and_thread(builder, &draft, entry);
     add_text(&draft, LABEL_STATE, thread_state_name(entry->state));
+    builder->losses.labels += !add_within_quota(builder, &draft, QUOTA_PEER, entry->peer);
     if (entry->trace)
         add_trace(builder, &draft, entry->trace);
     add_text(&draft, LABEL_ENDPOINT, entry->endpoint);
@@ -308,11 +313,21 @@ row_id builder_row_with_state(struct profile_builder *builder, row_id row, enum 
         draft.locations++;
         draft.location_count--;
     }
-    const char *const replaced[] = {LABEL_GC_CAUSE, LABEL_GC_REASON, LABEL_GC_TYPE, LABEL_STATE, LABEL_GVL_HOLDER};
+    const char *const replaced[] = {LABEL_GC_CAUSE, LABEL_GC_REASON,  LABEL_GC_TYPE,
+                                    LABEL_STATE,    LABEL_GVL_HOLDER, LABEL_PEER};
     for (size_t index = 0; index < G_N_ELEMENTS(replaced); index++)
         remove_label(&draft, replaced[index]);
     add_text(&draft, LABEL_STATE, thread_state_name(state));
     builder->losses.labels += !add_within_quota(builder, &draft, QUOTA_GVL_HOLDER, gvl_holder);
+    return enter(&draft);
+}
+
+row_id builder_polled_row(struct profile_builder *builder, row_id row)
+{
+    if (row == ROW_NONE)
+        return row;
+    struct draft draft = draft_from(builder, row);
+    add_text(&draft, LABEL_POLLED, "true");
     return enter(&draft);
 }
 

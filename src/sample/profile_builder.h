@@ -13,6 +13,7 @@ enum value_kind {
     VALUE_CPU_TIME,
     VALUE_CPU_SAMPLES,
     VALUE_WALL_TIME,
+    VALUE_WAIT_COUNT,
     VALUE_ALLOCATIONS,
     VALUE_ALLOCATION_SAMPLES,
     VALUE_ALLOCATED_BYTES,
@@ -37,6 +38,7 @@ struct row_spec {
     const struct gc_labels *gc; /* the backtrace then ends in the collector's placeholder */
     const struct trace_facts *trace;
     const char *endpoint;
+    const char *peer;
     const struct backtrace *backtrace;
     enum thread_state state;
 };
@@ -47,7 +49,7 @@ char *trace_id_text(struct wide_id id); /* as in its label */
 struct builder_losses {
     uint64_t timestamps;
     uint64_t trace_ids;
-    uint64_t labels; /* of a process or thread */
+    uint64_t labels; /* of a process, a thread or a peer */
 };
 
 struct profile_builder;
@@ -69,6 +71,7 @@ bool builder_note_ruby(struct profile_builder *builder, uint32_t pid, const char
 /* The same thread and stack in another state, and outside the collector. `gvl_holder` may be NULL. */
 row_id builder_row_with_state(struct profile_builder *builder, row_id row, enum thread_state state,
                               const char *gvl_holder);
+row_id builder_polled_row(struct profile_builder *builder, row_id row); /* for time whose waits were not counted */
 row_id builder_row_with_gc_type(struct profile_builder *builder, row_id row, const char *type);
 
 /* The same stack, for an object. `class` may be NULL. */

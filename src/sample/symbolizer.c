@@ -1,6 +1,7 @@
 #include "sample/symbolizer.h"
 
 #include "native/sleeper.h"
+#include "proc/sockets.h"
 #include "ruby/symbols/half_push.h"
 #include "util/clock.h"
 
@@ -11,8 +12,9 @@ struct raw_stack {
     uint64_t thread_key;
     const uint64_t *keys;
     uint32_t key_count;
-    const struct wait_facts *wait; /* NULL if it is running */
-    const struct gc_facts *gc;     /* NULL unless it is collecting */
+    const struct wait_facts *wait;  /* NULL if it is running */
+    const struct socket_peer *peer; /* in a wait on a socket */
+    const struct gc_facts *gc;      /* NULL unless it is collecting */
     const struct trace_facts *trace;
 };
 
@@ -91,6 +93,8 @@ static struct symbolized symbolize_stack(struct symbolizer *symbolizer, struct t
     backtrace_build(&symbolizer->backtrace, symbolizer->names, raw->keys, raw->key_count, &frames);
     if (raw->wait)
         entry.state = thread_state_of(raw->wait, &symbolizer->backtrace);
+    g_autofree char *peer = raw->wait && entry.state == STATE_NETWORK ? socket_peer_text(raw->peer) : NULL;
+    entry.peer = peer;
 
     const struct ruby_thread *thread = names_thread(symbolizer->names, raw->thread_key);
     g_autofree char *thread_id = backtrace_thread_id(thread, raw->tid);
@@ -142,6 +146,7 @@ struct symbolized symbolize_sample(struct symbolizer *symbolizer, struct tracked
         .keys = unreadable ? UNREADABLE : sample->keys + skipped,
         .key_count = unreadable ? 1 : sample->key_count - skipped,
         .wait = sample->header.kind == RECORD_WAIT ? &sample->wait : NULL,
+        .peer = &sample->peer,
         .gc = collecting ? &sample->gc : NULL,
         .trace = &sample->trace,
     };
@@ -163,6 +168,7 @@ struct symbolized symbolize_snapshot(struct symbolizer *symbolizer, struct track
         .keys = snapshot->keys,
         .key_count = snapshot->key_count,
         .wait = snapshot->running ? NULL : &snapshot->wait,
+        .peer = &snapshot->peer,
         .trace = &snapshot->trace,
     };
     struct native_sample sample = {

@@ -41,7 +41,9 @@ static void merge_with_itself(const struct profile *profile)
     const struct profile_header *header = profile_get_header(profile);
     struct filter *filter = filter_new();
     filter_add_frames(filter, "^a", false, NULL);
-    filter_drop_idle(filter);
+    struct idleness *idleness = idleness_new();
+    idleness_add(idleness, profile);
+    filter_drop_idle(filter, idleness);
     struct time_span half = {header->start_ns, header->start_ns + header->duration_ns / 2 + 1};
     struct coverage coverage = coverage_of(profile, 0, half);
     g_autoptr(Merger) merger = merger_new();

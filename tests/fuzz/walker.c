@@ -33,7 +33,7 @@ static void exercise_thread(struct observer *observer, uint64_t thread)
     if (!observer_sample(observer, thread))
         return;
     require_sound_backtrace(&observer->backtrace, walk->max_frames);
-    walk_note_wait(walk, 0, thread);
+    walk_note_wait(walk, 0, thread, thread, thread);
     uint64_t key = walk_thread_key(walk);
     g_free(backtrace_thread_name(&observer->backtrace, names_thread(observer->names, key)));
     native_word(walk, walk->build.layout.thread_tid);

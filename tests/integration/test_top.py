@@ -110,4 +110,4 @@ def test_without_a_terminal_it_prints_plain_tables(lab):
 
 def test_a_type_that_is_not_collected_is_refused_with_those_that_are(lab):
     error = lab.run("top", "-p", burner(lab).pid, "--type", "heap", status=2).stderr
-    assert "cpu-time, cpu-samples, wall-time" in error
+    assert "cpu-time, cpu-samples, wall-time, wait-count" in error

@@ -50,7 +50,7 @@ Test(builder, what_is_not_collected_or_has_no_row_is_dropped)
     builder_add_value(builder, work_row(), VALUE_CPU_TIME, 1);
     builder_add_value(builder, work_row(), VALUE_WALL_TIME, 2);
     builder_add_value(builder, ROW_NONE, VALUE_WALL_TIME, 4);
-    cr_expect_eq(profile_types(builder_profile(builder))->len, 1);
+    cr_expect_eq(profile_types(builder_profile(builder))->len, 2);
     cr_expect_eq(total_of(builder_profile(builder), TYPE_WALL_TIME, ""), 2);
     cr_expect_eq(builder_row_with_state(builder, ROW_NONE, STATE_DISK, NULL), ROW_NONE);
     cr_expect_eq(builder_row_with_gc_type(builder, ROW_NONE, "minor"), ROW_NONE);

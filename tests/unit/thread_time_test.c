@@ -76,6 +76,7 @@ static void change_phase(enum thread_phase next)
     struct thread_clock *clock = &thread.clock;
     start_clock();
     uint8_t ended = thread.backfilled ? PHASE_WATCHED : clock->phase;
+    clock->skipped_waits += clock->phase == PHASE_SKIPPED && clock->switches > 0;
     clock->spent_ns[ended] += thread.now_ns - clock->phase_start_ns;
     clock->phase_start_ns = thread.now_ns;
     if (ended == PHASE_WATCHED)
@@ -89,7 +90,8 @@ static void announce_wait(const char *site, enum thread_state state, uint32_t od
 {
     row_id row = row_with(thread.builder, site, (struct row_spec){.state = state});
     thread_time_observe(thread.thread_time, &thread.clock, thread.clock.phase_start_ns);
-    thread_time_waits(thread.thread_time, &(struct wait_start){row, state, odds, thread.clock.switches, holder});
+    thread_time_waits(thread.thread_time, &(struct wait_start){row, state, odds, thread.clock.switches, holder,
+                                                               thread.backfilled && state != STATE_WAITING_FOR_GVL});
 }
 
 static void watch(const char *site, enum thread_state state, uint32_t odds, const char *holder)
@@ -135,7 +137,7 @@ static void turn(void)
     settle();
     thread.past_ns += wall_in("");
     g_autoptr(Profile) earlier = builder_take_profile(thread.builder);
-    thread_time_carry(thread.thread_time, earlier);
+    thread_time_carry(thread.thread_time, earlier, true);
 }
 
 /* Up to `most_ns`, in which a period may end. */
@@ -389,7 +391,7 @@ static void wait_for_reuse(void)
     thread_time_observe(thread.thread_time, &thread.clock, thread.now_ns);
     thread_time_reassign(thread.thread_time, &thread.alike, thread.now_ns);
     thread_time_waits(thread.thread_time,
-                      &(struct wait_start){ROW_NONE, STATE_WAITING, 1, thread.clock.switches, NULL});
+                      &(struct wait_start){ROW_NONE, STATE_WAITING, 1, thread.clock.switches, NULL, false});
 }
 
 Test(thread_time, a_change_of_hands_leaves_each_ruby_thread_its_own_time_and_drops_the_time_between)
@@ -458,4 +460,64 @@ Test(thread_time, short_threads_share_the_time_that_none_of_their_own_samples_an
         double ratio = (double)wall_in(truths[index].name) / (double)(threads * truths[index].mean_ns);
         cr_expect_float_eq(ratio, 1, 0.15, "%s has %g of its time", truths[index].name, ratio);
     }
+}
+
+static uint64_t waits_in(const char *part)
+{
+    return total_of(builder_profile(thread.builder), TYPE_WAIT_COUNT, part);
+}
+
+static void wait_at_odds(const char *site, enum thread_state state, uint32_t odds, uint64_t length_ns)
+{
+    if (one_in(odds))
+        watch(site, state, odds, NULL);
+    else
+        change_phase(PHASE_SKIPPED);
+    wake_after(length_ns);
+}
+
+Test(thread_time, a_wait_is_counted_in_its_first_period_alone)
+{
+    begin(PHASE_SKIPPED, true, 0);
+    announce_wait("old", STATE_SLEEPING, 1, NULL);
+    for (uint64_t period = 0; period < 3; period++) {
+        pass(SECOND_NS);
+        settle();
+        cr_expect_eq(waits_in("old"), period == 0);
+        turn();
+    }
+    wake_after(MS);
+    settle();
+    cr_expect_eq(waits_in(""), 0);
+}
+
+Test(thread_time, a_backfilled_wait_is_not_counted_again_among_the_skipped)
+{
+    begin(PHASE_RUNNING, false, 0);
+    watch("query", STATE_NETWORK, 2, NULL);
+    wake_after(MS);
+    change_phase(PHASE_SKIPPED);
+    wake_after(MS);
+    change_phase(PHASE_SKIPPED);
+    pass(100 * MS);
+    backfill("download", STATE_NETWORK);
+    wake_after(SECOND_NS);
+    settle();
+    cr_expect_eq(waits_in("query"), 2);
+    cr_expect_eq(waits_in("download"), 1);
+}
+
+Test(thread_time, skipped_waits_are_counted_by_their_odds_and_those_for_the_gvl_not_at_all)
+{
+    begin(PHASE_RUNNING, false, 0);
+    for (int round = 0; round < 20000; round++) {
+        wait_at_odds("query", STATE_NETWORK, 10, MS / 10);
+        wait_at_odds("query", STATE_WAITING_FOR_GVL, 20, 3 * MS);
+        if (round % 10 == 0)
+            wait_at_odds("download", STATE_NETWORK, 2, 20 * MS);
+    }
+    settle();
+    cr_expect_float_eq((double)waits_in("query state=network"), 20000, 1200);
+    cr_expect_float_eq((double)waits_in("download"), 2000, 250);
+    cr_expect_eq(waits_in("state=waiting for gvl"), 0);
 }

@@ -3,7 +3,9 @@
 #include "walk/reading.h"
 
 enum {
-    MAX_QUEUE_STEPS = 64
+    MAX_QUEUE_STEPS = 64,
+    SET_WORD_BITS = 64,
+    MAX_SET_WORDS = 256, /* of a select(2), for 16,384 descriptors */
 };
 
 /* Older Rubies use the same node for another list too, so being linked is not enough. A thread that has just joined
@@ -45,6 +47,43 @@ WALK_INLINE int32_t descriptor_waited_on(struct walk *walk, enum syscall_kind ki
     return NO_DESCRIPTOR;
 }
 
+/* By halving, without a branch for the verifier to follow. */
+WALK_INLINE uint32_t lowest_bit(uint64_t bits)
+{
+    uint32_t index = 0;
+    for (uint32_t width = SET_WORD_BITS / 2; width > 0; width /= 2) {
+        uint64_t below = ((bits >> index) & ((1ULL << width) - 1)) - 1;
+        OPAQUE(below);
+        index += (uint32_t)(below >> 63) * width;
+    }
+    return index;
+}
+
+/* Notes the descriptors in one word of both sets. Gives 0 at a third. */
+WALK_LOCAL_STEP int walk_note_set_word(walk_ref ref, uint64_t reading, uint64_t writing, uint64_t index)
+{
+    struct walk *walk = step_walk(ref);
+    struct wait_facts *wait = &walk->sample.wait;
+    uint64_t bits =
+        (reading ? peek(walk, reading + index * WORD) : 0) | (writing ? peek(walk, writing + index * WORD) : 0);
+    for (uint32_t found = 0; found < 2 && bits && wait->other_descriptor == NO_DESCRIPTOR; found++) {
+        wait->other_descriptor = wait->descriptor;
+        wait->descriptor = (int32_t)(index * SET_WORD_BITS + lowest_bit(bits));
+        bits &= bits - 1;
+    }
+    return !bits;
+}
+
+WALK_LOCAL_STEP int walk_note_selected(walk_ref ref, uint32_t count, uint64_t reading, uint64_t writing)
+{
+    struct walk *walk = step_walk(ref);
+    for (uint64_t index = 0; index < MAX_SET_WORDS && walk_note_set_word(ref, reading, writing, index); index++)
+        if ((index + 1) * SET_WORD_BITS >= count)
+            return 1;
+    walk->sample.wait.descriptor = walk->sample.wait.other_descriptor = NO_DESCRIPTOR;
+    return 0;
+}
+
 WALK_INLINE uint64_t gvl_holder_of(struct walk *walk)
 {
     const struct ruby_layout *layout = &walk->build.layout;
@@ -58,7 +97,7 @@ WALK_STEP int walk_holds_gvl(walk_ref ref)
     return !thread_word(walk, walk->build.layout.thread_outside_gvl) && gvl_holder_of(walk) == walk->thread.address;
 }
 
-WALK_STEP int walk_note_wait(walk_ref ref, int32_t syscall, uint64_t argument)
+WALK_STEP int walk_note_wait(walk_ref ref, int32_t syscall, uint64_t first, uint64_t second, uint64_t third)
 {
     struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
@@ -67,10 +106,13 @@ WALK_STEP int walk_note_wait(walk_ref ref, int32_t syscall, uint64_t argument)
 
     uint64_t gvl = gvl_of(walk);
     wait->syscall = syscall;
-    wait->descriptor = descriptor_waited_on(walk, kind, argument);
+    wait->descriptor = kind == SYSCALL_SELECT ? NO_DESCRIPTOR : descriptor_waited_on(walk, kind, first);
+    wait->other_descriptor = NO_DESCRIPTOR;
+    if (kind == SYSCALL_SELECT)
+        walk_note_selected(ref, (uint32_t)first, second, third);
     wait->flags = thread_flags(walk);
     wait->gvl_holder = gvl_holder_of(walk);
-    if ((kind == SYSCALL_FUTEX && argument - gvl < layout->gvl_size) ||
+    if ((kind == SYSCALL_FUTEX && first - gvl < layout->gvl_size) ||
         (layout_has(layout->gvl_queue) && kind != SYSCALL_POLL && kind != SYSCALL_ON_DESCRIPTOR &&
          walk_is_queued(ref, gvl + layout->gvl_queue)))
         wait->flags |= WAIT_FOR_GVL;

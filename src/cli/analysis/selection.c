@@ -19,7 +19,7 @@
 
 static const char *const SHORT_TYPES[][2] = {
     {"cpu", TYPE_CPU_TIME},    {"wall", TYPE_WALL_TIME},    {"alloc", TYPE_ALLOCATIONS},
-    {"heap", TYPE_LIVE_BYTES}, {"heap", TYPE_LIVE_OBJECTS},
+    {"heap", TYPE_LIVE_BYTES}, {"heap", TYPE_LIVE_OBJECTS}, {"waits", TYPE_WAIT_COUNT},
 };
 
 static int find_type(const struct profile *profile, const char *name)
@@ -90,7 +90,7 @@ static bool add_filter(const struct flag *flag, const char *value, GError **erro
     case FILTER_SLOWER_THAN:
         return parse_duration(flag->name, value, &selection->slower_than_ns, error);
     case FILTER_NO_IDLE:
-        filter_drop_idle(selection->filter);
+        selection->no_idle = true;
         return true;
     case FILTER_LABEL:
         if (!(key = filter_add_label(selection->filter, value, error)))
@@ -117,7 +117,8 @@ void selection_init(struct selection *selection, GArray *flags)
         {"focus", "REGEX", "only stacks with a frame whose name or file matches", .variant = FILTER_FOCUS},
         {"ignore", "REGEX", "leave out stacks with such a frame", .variant = FILTER_IGNORE},
         {"label", "KEY=VALUE", "only samples with this label; also !=, =~, >= and <=", .variant = FILTER_LABEL},
-        {"no-idle", NULL, "leave out threads that are sleeping or waiting", .variant = FILTER_NO_IDLE},
+        {"no-idle", NULL, "leave out waits outside requests and jobs; with none, threads that are sleeping or waiting",
+         .variant = FILTER_NO_IDLE},
         {"since", "TIME", "from this long after the start, or from a time such as 2026-01-31T14:00",
          .variant = FILTER_SINCE},
         {"until", "TIME", "up to such a time", .variant = FILTER_UNTIL},
@@ -151,7 +152,7 @@ struct merging {
     bool widened;
 };
 
-/* Finds the earliest start and the lengths of requests. Several files are read twice for this, so that they need not
+/* Finds the earliest start, and which requests there are. Several files are read twice for this, so that they need not
  * all be held at once. */
 static bool prepare_filter(struct merging *merging, const struct profile *first, char *const *files, size_t count,
                            GError **error)
@@ -163,7 +164,9 @@ static bool prepare_filter(struct merging *merging, const struct profile *first,
     uint64_t slower_than_ns = merging->selection->slower_than_ns;
     struct interner *latencies = slower_than_ns ? interner_new_map(sizeof(int64_t)) : NULL;
     filter_set_slower_than(merging->selection->filter, (int64_t)slower_than_ns, latencies);
-    bool needs_all = since->relative || until->relative || latencies;
+    struct idleness *idleness = merging->selection->no_idle ? idleness_new() : NULL;
+    filter_drop_idle(merging->selection->filter, idleness);
+    bool needs_all = since->relative || until->relative || latencies || idleness;
     for (size_t index = 0; index < count && needs_all; index++) {
         g_autoptr(Profile) other = index > 0 ? profile_file_read(files[index], &spare_bytes, error) : NULL;
         const struct profile *profile = index > 0 ? other : first;
@@ -172,6 +175,8 @@ static bool prepare_filter(struct merging *merging, const struct profile *first,
         start_ns = MIN(start_ns, profile_get_header(profile)->start_ns);
         if (latencies)
             latencies_add(latencies, profile);
+        if (idleness)
+            idleness_add(idleness, profile);
     }
     merging->asked.start_ns = since->given ? since->ns + (since->relative ? start_ns : 0) : INT64_MIN;
     merging->asked.end_ns = until->given ? until->ns + (until->relative ? start_ns : 0) : INT64_MAX;

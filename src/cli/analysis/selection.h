@@ -15,6 +15,7 @@ struct selection {
     const char *type; /* NULL for the profile's default */
     struct moment since;
     struct moment until;
+    bool no_idle;
     uint64_t slower_than_ns; /* 0 for any sample */
     GPtrArray *label_keys;   /* that --label names */
     GString *options;        /* the filters, as they were typed; empty if there are none */

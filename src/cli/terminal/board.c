@@ -141,7 +141,9 @@ static void add_status(GString *text, const struct board *board, const struct st
 static struct profile *without_idle(struct profile *profile)
 {
     struct filter *filter = filter_new();
-    filter_drop_idle(filter);
+    struct idleness *idleness = idleness_new();
+    idleness_add(idleness, profile);
+    filter_drop_idle(filter, idleness);
     struct profile *busy = merged(&(GList){.data = profile}, filter);
     filter_free(filter);
     return busy;

@@ -9,6 +9,12 @@ enum {
     MOST_NAMED_THREADS = 8
 };
 
+static char *activity_of(const json_t *thread)
+{
+    const char *peer = json_string_value(json_object_get(thread, "peer"));
+    return g_strconcat(json_text_at(thread, "state"), peer ? " with " : "", peer, NULL);
+}
+
 /* An object whose values are arrays of threads, in the order of their first members. */
 static json_t *group_threads(const json_t *threads)
 {
@@ -16,7 +22,8 @@ static json_t *group_threads(const json_t *threads)
     size_t index;
     json_t *thread;
     json_array_foreach (threads, index, thread) {
-        g_autoptr(GString) key = g_string_new(json_text_at(thread, "state"));
+        g_autofree char *activity = activity_of(thread);
+        g_autoptr(GString) key = g_string_new(activity);
         json_append(key, json_incref(json_object_get(thread, "frames")));
         if (!json_object_get(groups, key->str))
             json_object_set_new(groups, key->str, json_array());
@@ -67,10 +74,11 @@ static void print_threads(const json_t *group, struct portable_paths *paths)
         g_string_append_printf(names, " and %zu more", count - MOST_NAMED_THREADS);
 
     const json_t *first = json_array_get(group, 0);
+    g_autofree char *activity = activity_of(first);
     if (count == 1)
-        print_line(stdout, "  Thread %s: %s", names->str, json_text_at(first, "state"));
+        print_line(stdout, "  Thread %s: %s", names->str, activity);
     else
-        print_line(stdout, "  %zu threads: %s (%s)", count, json_text_at(first, "state"), names->str);
+        print_line(stdout, "  %zu threads: %s (%s)", count, activity, names->str);
     print_frames(first, paths);
 }
 

@@ -25,7 +25,8 @@ enum {
 static const char *const NAMELESS_FRAMES[] = {FRAME_GARBAGE_COLLECTION, FRAME_NATIVE, FRAME_SKIPPED, NULL};
 
 /* The tags say which process it is, and a title may be a command line, which must not leave the host. */
-static const char *const UNSENT_LABELS[] = {LABEL_PID, LABEL_PROCESS_NAME, LABEL_CONTAINER_ID, LABEL_TRACE_ID, NULL};
+static const char *const UNSENT_LABELS[] = {
+    LABEL_PID, LABEL_PROCESS_NAME, LABEL_CONTAINER_ID, LABEL_TRACE_ID, LABEL_POLLED, LABEL_REQUEST_MS, NULL};
 
 /* The labels of that client's virtual threads. Each list of keys and values ends with NULL. */
 static const char *const GC_LABELS[] = {LABEL_THREAD_ID, "GC", LABEL_THREAD_NAME, FRAME_GARBAGE_COLLECTION, NULL};
@@ -76,7 +77,7 @@ static void choose_labels(struct profile *to, const struct profile *from, const 
     }
 }
 
-/* Gives, for each type of `to`, its number in `from`. */
+/* Gives, for each type of `to`, its number in `from`. That client has no count of waits. */
 static uint32_t *copy_header_and_types(struct profile *to, const struct profile *from)
 {
     struct profile_header *header = profile_header(to);
@@ -86,7 +87,8 @@ static uint32_t *copy_header_and_types(struct profile *to, const struct profile 
     header->default_type = 0;
     uint32_t *sources = g_new0(uint32_t, profile_types(from)->len);
     for (uint32_t type = 0; type < profile_types(from)->len; type++)
-        if (sampling_type_is_shown(profile_type_name(from, type)))
+        if (sampling_type_is_shown(profile_type_name(from, type)) &&
+            strcmp(profile_type_name(from, type), TYPE_WAIT_COUNT) != 0)
             sources[profile_add_type(to, profile_type_name(from, type), profile_type_unit(from, type))] = type;
     return sources;
 }

@@ -38,6 +38,7 @@ struct ranker {
     struct sampling_model model;
     struct function_table *functions;
     struct ranked_whole whole;
+    struct wait_columns wait_columns;
     GArray *rows;    /* one for each function, and then one for each line */
     uint32_t *lines; /* by location: its line's row, or its function's if it has no line; NULL until it is needed */
 };
@@ -47,6 +48,9 @@ struct ranker *ranker_new(const struct profile *profile, uint32_t type)
     struct ranker *ranker = g_new(struct ranker, 1);
     *ranker = (struct ranker){profile, sampling_model_of(profile, type), function_table_new(&profile, 1),
                               .rows = g_array_new(FALSE, TRUE, sizeof(struct row))};
+    ranker->wait_columns = wait_columns_of(profile);
+    if (ranker->wait_columns.wall != (int)type)
+        ranker->wait_columns.count = -1;
     struct sampled_sum sum = ranker_sum(ranker, NULL);
     ranker->whole =
         (struct ranked_whole){ranker->model.kind, profile_type_unit(profile, type), sum,
@@ -85,6 +89,17 @@ struct sampled_sum ranker_sum(const struct ranker *ranker, const GArray *samples
         struct sample sample =
             profile_sample(ranker->profile, samples ? g_array_index(samples, uint32_t, index) : index);
         sampled_sum_add(&sum, sampled_value_of(&ranker->model, &sample));
+    }
+    return sum;
+}
+
+struct wait_sum ranker_waits(const struct ranker *ranker, const GArray *samples)
+{
+    struct wait_sum sum = {0};
+    for (uint32_t index = 0; index < (samples ? samples->len : profile_sample_count(ranker->profile)); index++) {
+        struct sample sample =
+            profile_sample(ranker->profile, samples ? g_array_index(samples, uint32_t, index) : index);
+        wait_sum_add(&sum, wait_sum_of(ranker->profile, ranker->wait_columns, &sample));
     }
     return sum;
 }
@@ -134,7 +149,8 @@ static void count_sample(struct ranker *ranker, uint32_t number, bool of_lines, 
     const uint32_t *rows = of_lines ? ranker->lines : function_table_numbers(ranker->functions, 0);
     struct sample sample = profile_sample(ranker->profile, number);
     struct sampled_sum part = sampled_value_of(&ranker->model, &sample);
-    if (part.value == 0)
+    struct wait_sum waits = wait_sum_of(ranker->profile, ranker->wait_columns, &sample);
+    if (part.value == 0 && waits.count == 0)
         return;
     /* The leaf among lines is the first frame in Ruby source. A stack with none counts for its top frame alone. */
     size_t leaf = 0;
@@ -151,6 +167,7 @@ static void count_sample(struct ranker *ranker, uint32_t number, bool of_lines, 
             g_ptr_array_add(seen, row);
         row->counted_in = number + 1;
         sampled_sum_add(&row->method.total, part);
+        wait_sum_add(&row->method.waits, waits);
         if (depth == leaf)
             sampled_sum_add(&row->method.self, part);
     }
@@ -170,6 +187,7 @@ GArray *ranker_rank(struct ranker *ranker, const GArray *samples, struct ranking
         if (row->method.total.value != 0)
             g_array_append_val(ranking, row->method);
         row->method.self = row->method.total = (struct sampled_sum){0};
+        row->method.waits = (struct wait_sum){0};
         row->counted_in = 0;
     }
     g_array_sort(ranking, order.by_total ? compare_totals : ranked_method_compare);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "profile/analysis/sampling_error.h"
+#include "profile/analysis/wait_counts.h"
 
 struct ranked_method {
     const char *name; /* these three are as in struct function_info, and are borrowed from the ranker */
@@ -11,6 +12,7 @@ struct ranked_method {
     int32_t line;             /* in a ranking of lines; 0 for frames that have none */
     struct sampled_sum self;  /* as the leaf */
     struct sampled_sum total; /* anywhere in the stack, counted once for each sample */
+    struct wait_sum waits;    /* in the total, if that is of wall time */
 };
 
 struct ranker;
@@ -36,6 +38,7 @@ bool total_is_counted(const struct profile *profile, uint32_t type);
 
 /* `samples` holds the numbers of those that count, or is NULL for all. */
 struct sampled_sum ranker_sum(const struct ranker *ranker, const GArray *samples);
+struct wait_sum ranker_waits(const struct ranker *ranker, const GArray *samples); /* empty but for wall time */
 
 /* A line's `self` includes the C methods and the collections that it set off, as they have no line of their own.
  * Ruby code whose line is not known has a row with line 0. */

@@ -103,8 +103,15 @@ static struct counting counting_of(const struct profile *profile, uint32_t type)
     return (struct counting){strcmp(unit, "count") == 0 ? (int)type : -1, 1};
 }
 
+static bool has_every_wait(const struct profile *profile)
+{
+    return has_comment(profile, "waits=exact") && !has_comment(profile, "waits=sampled");
+}
+
 static bool is_exact(const struct profile *profile, const char *type)
 {
+    if (strcmp(type, TYPE_WAIT_COUNT) == 0)
+        return has_every_wait(profile);
     return has_comment(profile, COMMENT_ALLOCATIONS "=exact") &&
            !has_comment(profile, COMMENT_ALLOCATIONS "=sampled") &&
            (g_str_has_prefix(type, ALLOCATION_TYPES_PREFIX) ||
@@ -152,7 +159,8 @@ struct sampling_model sampling_model_of(const struct profile *profile, uint32_t 
         .counting = counting_of(profile, type),
         .of_memory = g_str_has_prefix(name, HEAP_TYPES_PREFIX) || g_str_has_prefix(name, ALLOCATION_TYPES_PREFIX),
         .of_wall_time = strcmp(name, TYPE_WALL_TIME) == 0,
-        .has_every_wait = has_comment(profile, "waits=exact") && !has_comment(profile, "waits=sampled"),
+        .time_column = strcmp(name, TYPE_WAIT_COUNT) == 0 ? profile_find_type(profile, TYPE_WALL_TIME) : -1,
+        .has_every_wait = has_every_wait(profile),
     };
     find_variances(&model, name);
     if (model.kind == SAMPLING_KNOWN && g_str_has_prefix(name, ALLOCATION_TYPES_PREFIX))
@@ -181,6 +189,9 @@ struct sampling_error sampling_error_of(const struct sampling_model *model, cons
     if (stated > 0)
         return (struct sampling_error){stated, lacking};
     double grain = samples > 0 ? value / samples : value;
+    /* As with their time, below, one wait that was drawn stands for 10 ms of those like it. */
+    if (model->time_column >= 0)
+        grain = MAX(MIN(value, value * USUAL_INTERVAL_NS / MAX((double)sample->values[model->time_column], 1)), 1);
     const struct label *label = model->of_wall_time ? profile_find_label(model->profile, sample, LABEL_STATE) : NULL;
     const char *state = label ? profile_string(model->profile, label->text) : STATE_TEXT_HAD_CPU;
     /* CPU samples place or delimit these three states. The scheduler times the others, to within a tick. */

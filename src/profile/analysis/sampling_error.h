@@ -37,6 +37,7 @@ struct sampling_model {
     double skipped_ratio; /* allocations without a stack, to those with one */
     bool of_memory;
     bool of_wall_time;
+    int time_column;     /* for a count of waits, that of their time; else -1 */
     bool has_every_wait; /* waits were neither sampled nor polled */
 };
 

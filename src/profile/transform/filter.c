@@ -37,6 +37,7 @@ struct filter {
     GArray *conditions;
     int64_t slower_than_ns;
     struct interner *latencies; /* NULL if they do not matter */
+    struct idleness *idleness;  /* likewise */
 
     /* Of the profile that it is used on. */
     const struct profile *profile;
@@ -74,6 +75,7 @@ void filter_free(struct filter *filter)
     g_ptr_array_unref(filter->patterns);
     g_array_unref(filter->conditions);
     interner_free(filter->latencies);
+    idleness_free(filter->idleness);
     g_free(filter->matches);
     g_array_unref(filter->trimmed_labels);
     g_free(filter);
@@ -133,10 +135,10 @@ const char *filter_add_label(struct filter *filter, const char *text, GError **e
     return condition.key;
 }
 
-void filter_drop_idle(struct filter *filter)
+void filter_drop_idle(struct filter *filter, struct idleness *idleness)
 {
-    filter_add_label(filter, LABEL_STATE "!=" STATE_TEXT_SLEEPING, NULL);
-    filter_add_label(filter, LABEL_STATE "!=" STATE_TEXT_WAITING, NULL);
+    idleness_free(filter->idleness);
+    filter->idleness = idleness;
 }
 
 void filter_set_slower_than(struct filter *filter, int64_t duration_ns, struct interner *latencies)
@@ -229,6 +231,8 @@ bool filter_take(struct filter *filter, struct sample *sample)
     if (has_times && !trim_to_time(filter, sample))
         return false;
     if (filter->latencies && latency_of(filter->latencies, filter->profile, sample) <= filter->slower_than_ns)
+        return false;
+    if (filter->idleness && sample_is_idle(filter->idleness, filter->profile, sample))
         return false;
     for (guint index = 0; index < filter->conditions->len; index++)
         if (!holds(&g_array_index(filter->conditions, struct condition, index), filter->profile, sample))

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "profile/transform/coverage.h"
+#include "profile/transform/idleness.h"
 #include "util/errors.h"
 #include "util/interner.h"
 
@@ -16,7 +17,9 @@ bool filter_add_frames(struct filter *filter, const char *pattern, bool wanted, 
 /* KEY=VALUE, KEY!=VALUE, KEY=~REGEX, KEY>=NUMBER or KEY<=NUMBER. A sample without the label passes only `!=`.
  * Gives the key, which the filter owns. */
 const char *filter_add_label(struct filter *filter, const char *text, GError **error);
-void filter_drop_idle(struct filter *filter); /* threads that sleep, or wait for work */
+
+/* It takes `idleness`, which idleness_add fills in. NULL keeps idle threads. */
+void filter_drop_idle(struct filter *filter, struct idleness *idleness);
 
 /* Keeps only traced requests that took longer. It takes `latencies`, which latencies_add fills in. */
 void filter_set_slower_than(struct filter *filter, int64_t duration_ns, struct interner *latencies);

@@ -302,8 +302,9 @@ void clocked_backfill(struct clocked_threads *threads, const struct thread_entry
     if (snapshot && snapshot->tid == (pid_t)entry->tid)
         stack = symbolize_snapshot(threads->context->symbolizer, threads->process, snapshot);
     identify(threads, thread, &stack, entry->clock.phase_start_ns);
-    start_wait(threads, thread, &stack, snapshot ? &snapshot->wait : &(struct wait_facts){0},
-               (struct wait_start){.odds = 1, .number = entry->clock.switches});
+    start_wait(
+        threads, thread, &stack, snapshot ? &snapshot->wait : &(struct wait_facts){0},
+        (struct wait_start){.odds = 1, .number = entry->clock.switches, .found_by_search = entry->clock.switches > 0});
 }
 
 /* Gives whether it is still there. Its end is not reported if the ring was full, or if it was running when it was
@@ -340,13 +341,10 @@ void clocked_flush(struct clocked_threads *threads, uint64_t now_ns)
     g_hash_table_foreach_remove(threads->short_threads, flush_short_threads, threads->context->builder);
 }
 
-static void carry_thread(gpointer tid, gpointer thread, gpointer earlier)
-{
-    (void)tid;
-    thread_time_carry(((struct native_thread *)thread)->thread_time, earlier);
-}
-
 void clocked_carry(struct clocked_threads *threads, const struct profile *earlier)
 {
-    g_hash_table_foreach(threads->by_tid, carry_thread, (gpointer)earlier);
+    GHashTableIter cursor;
+    gpointer thread;
+    for (g_hash_table_iter_init(&cursor, threads->by_tid); g_hash_table_iter_next(&cursor, NULL, &thread);)
+        thread_time_carry(((struct native_thread *)thread)->thread_time, earlier, threads->context->has_begun);
 }

@@ -244,7 +244,7 @@ static bool read_thread(struct poller *poller, struct thread_reader *thread_read
             thread_draw_remove(poller->draw, &thread->entry);
             return true;
         }
-        row_id row = row_of(poller, thread, snapshot);
+        row_id row = builder_polled_row(poller->context->builder, row_of(poller, thread, snapshot));
         if (row != thread->row)
             enter_pending(poller, thread, poller->slot_start_ns);
         thread->row = row;

@@ -29,6 +29,7 @@ struct thread_time {
     struct thread_clock clock;
     uint64_t entered_ns[PHASE_COUNT];
     uint64_t entered_delay_ns;
+    uint64_t entered_waits; /* of those that were skipped */
 
     row_id cpu_row;      /* the latest */
     uint64_t running_ns; /* these three have no row yet */
@@ -41,6 +42,7 @@ struct thread_time {
     uint64_t ticks; /* and has had samples that stand for this many ticks */
 
     struct wait_start wait; /* the latest that was watched */
+    bool wait_is_new;       /* it has not been counted */
     char *first_holder;
     GArray *sightings;
     uint64_t owed_gvl_ns; /* what sightings stood for beyond the length of their waits */
@@ -89,12 +91,18 @@ static row_id credit(struct thread_time *thread, row_id row, uint64_t length_ns,
     return row;
 }
 
+/* The chance that user space does not backfill a skipped wait of this length, or below 0. */
+static double chance_unvisited(const struct thread_time *thread, uint64_t length_ns)
+{
+    return 1 - (double)excess(length_ns, LONG_WAIT_NS) / (double)thread->options->visit_ns;
+}
+
 /* How many skipped waits the watched one stands for: (odds - 1) * the chance that a wait of its length is not
  * backfilled. That chance falls from 1 to 0 over one interval of whatever looks for long waits. */
 static double skipped_alike(const struct thread_time *thread, uint64_t length_ns)
 {
     const struct thread_time_options *options = thread->options;
-    double missed = 1 - (double)excess(length_ns, LONG_WAIT_NS) / (double)options->visit_ns;
+    double missed = chance_unvisited(thread, length_ns);
     if (thread->wait.state == STATE_WAITING_FOR_GVL)
         missed = MIN(missed, 1 - (double)excess(length_ns, options->gvl_backfilled_ns) / (double)options->tick_ns);
     return (thread->wait.odds - 1) * MAX(missed, 0);
@@ -107,11 +115,12 @@ struct parts {
     double alike;
 };
 
-static void add_part(struct parts *parts, row_id row, uint64_t length_ns)
+static row_id add_part(struct parts *parts, row_id row, uint64_t length_ns)
 {
     parts->at_ns += length_ns;
     row = credit(parts->thread, row, length_ns, parts->at_ns);
     time_pool_add_share(&parts->thread->skipped, row, (double)length_ns * parts->alike);
+    return row;
 }
 
 static void add_gvl_parts(struct parts *parts, uint64_t length_ns, uint64_t sighted_ns)
@@ -149,6 +158,21 @@ static uint64_t gvl_part_of(struct thread_time *thread, uint64_t asleep_ns, uint
     return MIN(owed_ns, asleep_ns);
 }
 
+/* To get the GVL or a CPU back is the end of another wait, or no wait of the program's at all. */
+static row_id counted_row(const struct thread_time *thread, row_id row)
+{
+    return thread->wait.state == STATE_WAITING_FOR_GVL || thread->wait.state == STATE_WAITING_FOR_CPU ? ROW_NONE : row;
+}
+
+/* A wait that is backfilled in the GVL's queue may have begun as any kind, so it stays among the skipped. */
+static void count_wait(struct thread_time *thread, row_id row, uint64_t length_ns)
+{
+    row = counted_row(thread, row);
+    builder_add_value(thread->builder, row, VALUE_WAIT_COUNT, 1);
+    time_pool_add_wait_share(&thread->skipped, row, (thread->wait.odds - 1) * chance_unvisited(thread, length_ns));
+    thread->wait_is_new = false;
+}
+
 static void enter_wait(struct thread_time *thread, uint64_t length_ns, uint64_t delay_ns, uint64_t end_ns)
 {
     uint64_t sighted_ns = 0;
@@ -158,7 +182,11 @@ static void enter_wait(struct thread_time *thread, uint64_t length_ns, uint64_t 
     uint64_t gvl_ns = gvl_part_of(thread, asleep_ns, sighted_ns);
 
     struct parts parts = {thread, end_ns - length_ns, skipped_alike(thread, length_ns)};
-    add_part(&parts, thread->wait.row, asleep_ns - gvl_ns);
+    row_id row = add_part(&parts, thread->wait.row, asleep_ns - gvl_ns);
+    if (thread->wait_is_new && row == ROW_NONE)
+        row = builder_timed_row(thread->builder, counted_row(thread, thread->wait.row), parts.at_ns);
+    if (thread->wait_is_new)
+        count_wait(thread, row, length_ns);
     if (gvl_ns)
         add_gvl_parts(&parts, gvl_ns, sighted_ns);
     if (delay_ns)
@@ -177,9 +205,10 @@ static row_id nearest_wait(const struct thread_time *thread)
 static void share_out_skipped(struct thread_time *thread, uint64_t now_ns)
 {
     time_pool_flush(&thread->skipped, thread->builder);
-    if (thread->skipped.unplaced_ns)
-        credit(thread, nearest_wait(thread), thread->skipped.unplaced_ns, now_ns);
-    thread->skipped.unplaced_ns = 0;
+    row_id row = thread->skipped.unplaced_ns ? credit(thread, nearest_wait(thread), thread->skipped.unplaced_ns, now_ns)
+                                             : ROW_NONE;
+    builder_add_value(thread->builder, counted_row(thread, row), VALUE_WAIT_COUNT, thread->skipped.unplaced_waits);
+    thread->skipped = (struct time_pool){0};
 }
 
 /* The time before the clock began, or while there is none. */
@@ -220,7 +249,7 @@ void thread_time_observe(struct thread_time *thread, const struct thread_clock *
         enter_unclocked(thread, clock->phase_before, clock->born_ns);
     if (clock->born_ns != thread->clock.born_ns) {
         memset(thread->entered_ns, 0, sizeof(thread->entered_ns));
-        thread->entered_delay_ns = 0;
+        thread->entered_delay_ns = thread->entered_waits = 0;
     } else if (clock->phase_start_ns < thread->clock.phase_start_ns) {
         return;
     }
@@ -244,6 +273,7 @@ void thread_time_observe(struct thread_time *thread, const struct thread_clock *
     thread->ran_ns += fresh_ns[PHASE_RUNNING];
     thread->preempted_ns += fresh_ns[PHASE_PREEMPTED];
     thread->skipped.unplaced_ns += fresh_ns[PHASE_SKIPPED];
+    thread->skipped.unplaced_waits += take_new(&thread->entered_waits, clock->skipped_waits);
 
     uint64_t delay_ns = take_new(&thread->entered_delay_ns, clock->delay_ns);
     bool still_waiting = present == PHASE_WATCHED && thread->wait.number == clock->switches;
@@ -284,6 +314,8 @@ void thread_time_waits(struct thread_time *thread, const struct wait_start *wait
 {
     g_array_set_size(thread->sightings, 0);
     thread->wait = *wait;
+    thread->wait_is_new = true;
+    thread->entered_waits += wait->found_by_search;
     thread->wait.gvl_holder = NULL;
     if (wait->gvl_holder) {
         g_free(thread->first_holder);
@@ -385,9 +417,12 @@ static void pool_running(struct thread_time *thread, struct short_threads *alike
 static void end_ruby_thread(struct thread_time *thread, struct short_threads *alike, uint64_t now_ns)
 {
     if (now_ns < MAX(thread->clock.born_ns, thread->taken_over_ns) + SHORT_LIFE_NS) {
-        if (thread->skipped.unplaced_ns)
-            time_pool_add_share(&thread->skipped, builder_timed_row(thread->builder, nearest_wait(thread), now_ns),
-                                (double)thread->skipped.unplaced_ns * LAST_RESORT_WEIGHT);
+        if (thread->skipped.unplaced_ns) {
+            row_id row = builder_timed_row(thread->builder, nearest_wait(thread), now_ns);
+            time_pool_add_share(&thread->skipped, row, (double)thread->skipped.unplaced_ns * LAST_RESORT_WEIGHT);
+            time_pool_add_wait_share(&thread->skipped, counted_row(thread, row),
+                                     (double)thread->skipped.unplaced_waits * LAST_RESORT_WEIGHT);
+        }
         time_pool_move(&thread->skipped, &alike->skipped);
         pool_running(thread, alike, now_ns);
     }
@@ -403,8 +438,9 @@ void thread_time_end(struct thread_time *thread, struct short_threads *alike, ui
     end_ruby_thread(thread, alike, now_ns);
 }
 
-void thread_time_carry(struct thread_time *thread, const struct profile *earlier)
+void thread_time_carry(struct thread_time *thread, const struct profile *earlier, bool kept)
 {
+    thread->wait_is_new |= !kept;
     thread->cpu_row = builder_copy_row(thread->builder, earlier, thread->cpu_row);
     thread->wait.row = builder_copy_row(thread->builder, earlier, thread->wait.row);
 }

@@ -2,7 +2,8 @@
  *
  * The thread's clock gives exact totals. Time on a CPU, and preempted, goes to the next CPU sample. A watched wait
  * gets its own length. The time of skipped waits goes to the watched waits that were drawn from among them, in
- * proportion to their lengths and their odds.
+ * proportion to their lengths and their odds, and so does their number, by their odds alone. A wait is counted once, in
+ * the first period that has it.
  *
  * A thread that lives for under a second may have no CPU sample, and too few drawn waits. It leaves that time to pools
  * which it shares with other such threads. */
@@ -16,6 +17,7 @@ struct wait_start {
     uint32_t odds;
     uint32_t number;        /* the clock's `switches`, or 0 for a wait from before the clock */
     const char *gvl_holder; /* as it began, or NULL; copied */
+    bool found_by_search;   /* user space backfilled it, so the clock will count it as skipped */
 };
 
 struct thread_time_options {
@@ -59,7 +61,9 @@ bool thread_time_waits_for_gvl(const struct thread_time *thread, uint32_t *numbe
 /* Enters all its time up to `now_ns`, at the end of a period or of the thread. */
 void thread_time_flush(struct thread_time *thread, uint64_t now_ns);
 void thread_time_end(struct thread_time *thread, struct short_threads *alike, uint64_t now_ns);
-void thread_time_carry(struct thread_time *thread, const struct profile *earlier);
+
+/* Unless `earlier` is kept, a wait that is under way is counted again. */
+void thread_time_carry(struct thread_time *thread, const struct profile *earlier, bool kept);
 
 /* Another Ruby thread, or none, takes over the native thread. */
 void thread_time_reassign(struct thread_time *thread, struct short_threads *alike, uint64_t now_ns);

@@ -1,5 +1,7 @@
 #include "profilers/wall/time_pool.h"
 
+#include <math.h>
+
 struct share {
     row_id row;
     double weight;
@@ -8,15 +10,26 @@ struct share {
 void time_pool_clear(struct time_pool *pool)
 {
     g_clear_pointer(&pool->shares, g_array_unref);
+    g_clear_pointer(&pool->wait_shares, g_array_unref);
+}
+
+static void add_share(GArray **shares, struct share share)
+{
+    if (share.weight <= 0)
+        return;
+    if (!*shares)
+        *shares = g_array_new(FALSE, FALSE, sizeof(struct share));
+    g_array_append_val(*shares, share);
 }
 
 void time_pool_add_share(struct time_pool *pool, row_id row, double weight)
 {
-    if (weight <= 0)
-        return;
-    if (!pool->shares)
-        pool->shares = g_array_new(FALSE, FALSE, sizeof(struct share));
-    g_array_append_vals(pool->shares, &(struct share){row, weight}, 1);
+    add_share(&pool->shares, (struct share){row, weight});
+}
+
+void time_pool_add_wait_share(struct time_pool *pool, row_id row, double weight)
+{
+    add_share(&pool->wait_shares, (struct share){row, weight});
 }
 
 uint32_t time_pool_share_count(const struct time_pool *pool)
@@ -24,33 +37,45 @@ uint32_t time_pool_share_count(const struct time_pool *pool)
     return pool->shares ? pool->shares->len : 0;
 }
 
-static struct share share_at(const struct time_pool *pool, uint32_t index)
+static void copy_shares(const GArray *from, GArray **to)
 {
-    return g_array_index(pool->shares, struct share, index);
+    for (guint index = 0; from && index < from->len; index++)
+        add_share(to, g_array_index(from, struct share, index));
 }
 
 void time_pool_move(struct time_pool *from, struct time_pool *to)
 {
-    for (uint32_t index = 0; index < time_pool_share_count(from); index++)
-        time_pool_add_share(to, share_at(from, index).row, share_at(from, index).weight);
+    copy_shares(from->shares, &to->shares);
+    copy_shares(from->wait_shares, &to->wait_shares);
     to->unplaced_ns += from->unplaced_ns;
-    from->unplaced_ns = 0;
+    to->unplaced_waits += from->unplaced_waits;
     time_pool_clear(from);
+    *from = (struct time_pool){0};
+}
+
+/* It is the running sum that is rounded, so the parts add up to the whole, and small ones are not always lost. */
+static void share_out(const GArray *shares, uint64_t *unplaced, struct profile_builder *builder, enum value_kind kind)
+{
+    if (!shares)
+        return;
+    double whole = 0;
+    for (guint index = 0; index < shares->len; index++)
+        whole += g_array_index(shares, struct share, index).weight;
+    double so_far = 0;
+    uint64_t given = 0;
+    for (guint index = 0; index < shares->len; index++) {
+        struct share share = g_array_index(shares, struct share, index);
+        so_far += share.weight;
+        uint64_t due = index + 1 < shares->len ? (uint64_t)round((double)*unplaced * (so_far / whole)) : *unplaced;
+        builder_add_value(builder, share.row, kind, due - given);
+        given = due;
+    }
+    *unplaced = 0;
 }
 
 void time_pool_flush(struct time_pool *pool, struct profile_builder *builder)
 {
-    uint32_t count = time_pool_share_count(pool);
-    double weight_left = 0;
-    for (uint32_t index = 0; index < count; index++)
-        weight_left += share_at(pool, index).weight;
-    for (uint32_t index = 0; index < count; index++) {
-        struct share share = share_at(pool, index);
-        double fraction = index + 1 < count && weight_left > share.weight ? share.weight / weight_left : 1;
-        uint64_t part_ns = MIN(pool->unplaced_ns, (uint64_t)((double)pool->unplaced_ns * fraction));
-        builder_add_value(builder, share.row, VALUE_WALL_TIME, part_ns);
-        pool->unplaced_ns -= part_ns;
-        weight_left -= share.weight;
-    }
+    share_out(pool->shares, &pool->unplaced_ns, builder, VALUE_WALL_TIME);
+    share_out(pool->wait_shares, &pool->unplaced_waits, builder, VALUE_WAIT_COUNT);
     time_pool_clear(pool);
 }

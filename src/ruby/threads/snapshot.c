@@ -1,6 +1,7 @@
 #include "ruby/threads/snapshot.h"
 
 #include "proc/maps.h"
+#include "proc/sockets.h"
 #include "util/clock.h"
 #include "walk/reading.h"
 
@@ -19,6 +20,7 @@ struct thread_reader {
     struct names *names;
     struct walk *walk;
     struct tasks *tasks;
+    struct sockets *sockets;
     bool has_jit;
     uint64_t jit_recheck_ns;
 };
@@ -139,12 +141,25 @@ static void note_activity(struct thread_reader *reader, struct thread_snapshot *
     struct task_activity activity = {.syscall = NO_SYSCALL};
     if (snapshot->tid)
         activity = task_activity_of(pid, snapshot->tid);
-    walk_note_wait(reader->walk, activity.syscall, activity.argument);
+    walk_note_wait(reader->walk, activity.syscall, activity.arguments[0], activity.arguments[1], activity.arguments[2]);
     snapshot->running = activity.running;
     snapshot->position = activity.position;
     snapshot->wait = reader->walk->sample.wait;
     snapshot->wait.flags |= activity.uninterruptible ? WAIT_UNINTERRUPTIBLE : 0;
-    snapshot->wait.descriptor_mode = task_descriptor_mode(pid, snapshot->wait.descriptor);
+    wait_choose_descriptor(&snapshot->wait, task_descriptor_mode(pid, snapshot->wait.descriptor),
+                           task_descriptor_mode(pid, snapshot->wait.other_descriptor));
+}
+
+/* The thread may have gone on to another connection since its stack was read, so that is read once more. */
+static void note_peer(struct thread_reader *reader, struct thread_snapshot *snapshot)
+{
+    if (snapshot->running || !mode_is_socket(snapshot->wait.descriptor_mode))
+        return;
+    struct socket_peer peer = sockets_peer_of(reader->sockets, snapshot->wait.descriptor);
+    struct walk *walk = reader->walk;
+    if (peer.family != PEER_NONE && walk_stack(walk) && walk->sample.key_count == snapshot->key_count &&
+        memcmp(walk->sample.keys, snapshot->keys, snapshot->key_count * sizeof(uint64_t)) == 0)
+        snapshot->peer = peer;
 }
 
 struct thread_reader *thread_reader_new(struct ruby_process *process, struct names *names, uint32_t max_frames,
@@ -155,7 +170,7 @@ struct thread_reader *thread_reader_new(struct ruby_process *process, struct nam
         return NULL;
     pid_t pid = ruby_process_pid(process);
     struct thread_reader *reader = g_new(struct thread_reader, 1);
-    *reader = (struct thread_reader){process, pid, names, walk, .tasks = tasks_new(pid)};
+    *reader = (struct thread_reader){process, pid, names, walk, .tasks = tasks_new(pid), .sockets = sockets_new(pid)};
     walker_set_handler(walk, learn, reader);
     walk->max_frames = max_frames;
     walk->tracers = tracers;
@@ -167,6 +182,7 @@ void thread_reader_free(struct thread_reader *reader)
     if (!reader)
         return;
     tasks_free(reader->tasks);
+    sockets_free(reader->sockets);
     walker_free(reader->walk);
     g_free(reader);
 }
@@ -185,8 +201,10 @@ struct thread_snapshot *thread_reader_take_thread(struct thread_reader *reader, 
             return g_memdup2(&busy, sizeof(busy));
     }
     struct thread_snapshot *snapshot = walk_until_steady(reader, address);
-    if (snapshot)
+    if (snapshot) {
         note_activity(reader, snapshot);
+        note_peer(reader, snapshot);
+    }
     return snapshot;
 }
 

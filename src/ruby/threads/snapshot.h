@@ -12,6 +12,7 @@ struct thread_snapshot {
     bool running;
     bool unwalked; /* it has no keys: see thread_reader_take_thread */
     struct wait_facts wait;
+    struct socket_peer peer;
     struct task_position position;
     uint64_t vm_stack; /* its lowest address */
     uint64_t root_pc;  /* where the root frame keeps its pc, or 0 */
