@@ -289,6 +289,17 @@
     F(shape_tree_list,        OFFSET, OPTIONAL, "rb_shape_tree_t.shape_list") \
     F(shape_tree_root,        OFFSET, OPTIONAL, "rb_shape_tree_t.root_shape") \
     \
+    F(thread_root_fiber,      OFFSET, ADDED,    "rb_thread_struct.root_fiber") \
+    F(thread_scheduler,       OFFSET, ADDED,    "rb_thread_struct.scheduler") \
+    F(fiber_ec,               OFFSET, ADDED,    "rb_fiber_struct.cont.saved_ec") \
+    F(fiber_proc,             OFFSET, ADDED,    "rb_fiber_struct.first_proc") \
+    F(fiber_resumer,          OFFSET, ADDED,    "rb_fiber_struct.prev") \
+    F(fiber_status,           BIT,    ADDED,    "rb_fiber_struct.status") \
+    F(fiber_transferred,      BIT,    ADDED,    "rb_fiber_struct.transferred") \
+    F(fiber_yielding,         BIT,    ADDED,    "rb_fiber_struct.yielding") \
+    F(fiber_blocking,         BIT,    ADDED,    "rb_fiber_struct.blocking") \
+    F(fiber_running,          VALUE,  ADDED,    "FIBER_RESUMED") \
+    F(fiber_resuming,         OFFSET, ADDED,    "rb_fiber_struct.resuming_fiber") \
     F(fiber_self,             OFFSET, ADDED,    "rb_fiber_struct.cont.self") \
     F(ec_fiber,               OFFSET, ADDED,    "rb_execution_context_struct.fiber_ptr") \
     F(ec_locals,              OFFSET, ADDED,    "rb_execution_context_struct.local_storage") \
@@ -338,7 +349,21 @@
     /* ObjectSpace.memsize_of counts an ar_table even for a hash that has not allocated one. */ \
     F(counts_absent_ar_table, SERIES, OPTIONAL, "2.6-2.6") \
     /* compact_count goes up as a compaction starts, not as it ends. */ \
-    F(compact_counts_first,   SERIES, OPTIONAL, "2.7-2.7")
+    F(compact_counts_first,   SERIES, OPTIONAL, "2.7-2.7") \
+    \
+    F(fiber_suspended,        VALUE,  ADDED,    "FIBER_SUSPENDED") \
+    F(fiber_pool_blocks,      OFFSET, ADDED,    "fiber_pool.allocations") \
+    F(fiber_pool_stack_size,  OFFSET, ADDED,    "fiber_pool.size") \
+    F(fiber_pool_count,       OFFSET, ADDED,    "fiber_pool.count") \
+    F(fiber_pool_vm_size,     OFFSET, ADDED,    "fiber_pool.vm_stack_size") \
+    F(fiber_block_base,       OFFSET, ADDED,    "fiber_pool_allocation.base") \
+    F(fiber_block_stride,     OFFSET, ADDED,    "fiber_pool_allocation.stride") \
+    F(fiber_block_count,      OFFSET, ADDED,    "fiber_pool_allocation.count") \
+    F(fiber_block_pool,       OFFSET, ADDED,    "fiber_pool_allocation.pool") \
+    F(fiber_block_next,       OFFSET, ADDED,    "fiber_pool_allocation.next") \
+    F(env_block_method,       VALUE,  ADDED,    "VM_FRAME_FLAG_BMETHOD") \
+    F(file_io,                OFFSET, ADDED,    "RFile.fptr") \
+    F(io_descriptor,          OFFSET, ADDED,    "rb_io.fd|rb_io_t.fd")
 /* clang-format on */
 
 struct ruby_layout {

@@ -23,6 +23,7 @@ enum {
     WALK_SLOT_BYTES = 40,        /* the smallest slot: every object may be read this far */
     WALK_MAX_THREADS = 16384,    /* searched for the one that is running */
     WALK_MAX_RACTORS = 256,
+    WALK_MAX_RESUMERS = 32, /* fibers that a stack goes on through */
     WALK_MAX_NESTING = 128, /* blocks and evals inside one method */
     FRAME_CACHE_BUCKETS = 1 << 16,
     FRAME_CACHE_WAYS = 4,
@@ -201,9 +202,29 @@ struct loaded_thread {
     uint8_t copy[WALK_STRUCT_BYTES + 8];
 };
 
-struct stack_walk {
-    uint64_t start; /* of the VM stack, where the values begin */
+/* One fiber's VM stack. */
+struct frame_span {
+    uint64_t start; /* where the values begin */
     uint64_t top_frame;
+    uint64_t end_frame;
+    uint64_t count; /* of control frames; only for a resumer */
+};
+
+/* The fibers that a stack goes on through, innermost first: see bpf/walk/threads/fibers.c. */
+struct resumers {
+    uint64_t frames_left; /* in those that have not been entered */
+    uint32_t count;
+    uint32_t entered;
+    uint32_t first_task; /* how many come before the first fiber that may be a scheduler's task */
+    uint32_t last_key;   /* KEY_NONE, or what stands for the rest of a chain that could not be followed */
+    struct frame_span spans[WALK_MAX_RESUMERS];
+};
+
+struct stack_walk {
+    uint64_t start; /* these two are of the innermost fiber's VM stack */
+    uint64_t top_frame;
+    uint64_t values_start; /* and these four of the one that is being walked */
+    uint64_t values_end;
     uint64_t next_frame;
     uint64_t end_frame;
     uint64_t chunk_start; /* of the control frames that are in `frames` */
@@ -213,6 +234,7 @@ struct stack_walk {
     struct frame_identity top; /* of keys[0]; its iseq is 0 unless that is the top control frame, and Ruby code */
     uint32_t failures;         /* of descriptions */
     uint32_t depth;            /* of the walk's `frame`, from the root */
+    struct resumers resumers;
     /* In front of the hot table: the tag of the key that was last found at each depth. Successive samples share most
      * of their stacks, and this is read in order. */
     uint32_t recent[WALK_RECENT_FRAMES];
@@ -329,6 +351,9 @@ int walk_list_threads(walk_ref ref, uint32_t newest_first, uint32_t most_items);
 int walk_next_thread(walk_ref ref, uint32_t leave_ractor);                       /* enum list_item */
 int walk_find_thread(walk_ref ref, uint64_t thread_pointer, uint64_t now_ns);    /* and loads it */
 uint64_t walk_thread_key(walk_ref ref);                                          /* of the loaded thread */
+
+/* threads/fibers.c: fills stack.resumers, which is empty, for the fiber of thread.ec. */
+int walk_find_resumers(walk_ref ref);
 
 /* threads/waits.c: fills sample.wait for the loaded thread, up to wait_choose_descriptor, from a system call and its
  * arguments. */

@@ -6,6 +6,7 @@
 enum {
     FIXNUM_FLAG = 1, /* an environment's flags are tagged as a fixnum, so that the collector passes over them */
     ENVIRONMENT_TAG_MASK = 3,
+    CHUNK_BYTES = WALK_CHUNK_FRAMES * WALK_MAX_FRAME_SIZE,
 };
 
 /* The address of the first word of an environment; `ep` points at the last. */
@@ -34,4 +35,17 @@ WALK_INLINE bool load_environment(struct walk *walk, uint64_t ep)
     else
         read_into(walk, environment_start(ep), &walk->environment, sizeof(walk->environment));
     return walk->environment.flags & FIXNUM_FLAG;
+}
+
+/* Whether Ruby's backtrace would show the frame, whose environment is loaded. */
+WALK_INLINE bool is_visible(const struct walk *walk, bool is_top)
+{
+    const struct ruby_layout *layout = &walk->build.layout;
+    uint64_t magic = walk->environment.flags & layout->env_magic_mask;
+
+    if (walk->environment.flags & layout->env_c_frame)
+        return magic == layout->env_magic_cfunc;
+    /* No pc marks a dummy frame, except where JIT code has not set it yet. */
+    return walk->frame.iseq &&
+           (walk->frame.pc || (is_top && (magic == layout->env_magic_method || magic == layout->env_magic_block)));
 }

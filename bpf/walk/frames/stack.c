@@ -1,20 +1,19 @@
-/* Walks a thread's control frames from the leaf to the root. A read costs far more than the bytes it copies, so
- * the frames come in chunks, and their environments through a window that slides down the value stack. */
+/* Walks a thread's control frames from the leaf to the root, through each fiber that resumed the last. A read costs far
+ * more than the bytes it copies, so the frames come in chunks, and their environments through a window that slides down
+ * the value stack. */
 #include "walk/frame_cache.h"
 #include "walk/frames/environment.h"
+#include "walk/threads/fibers.h"
 
 enum {
     MAX_CONTROL_FRAMES = 2 * SAMPLE_MAX_KEYS, /* since some leave no key */
     RUNS_A_CALL = 128,
     LONGEST_RUN = 12, /* more would save little, and the verifier goes through each */
-    CHUNK_BYTES = WALK_CHUNK_FRAMES * WALK_MAX_FRAME_SIZE,
     ROOT_MARGIN = 8,
     /* A description that fails is tried again at every sample, so one stack may take only so much describing. */
     MAX_FAILURES = 16,
     MAX_READS = 100 * 1000,
 };
-
-#define MAX_STACK_WORDS (1ULL << 32)
 
 WALK_INLINE void push_key(struct walk *walk, uint64_t key)
 {
@@ -29,26 +28,14 @@ WALK_INLINE void push_key(struct walk *walk, uint64_t key)
 /* Makes the window end at `ep`, if that is on the value stack and not in view. */
 WALK_INLINE void slide_window(struct walk *walk, uint64_t ep)
 {
-    if (environment_start(ep) < walk->stack.start || ep >= walk->stack.top_frame || is_in_window(walk, ep))
+    uint64_t lowest = walk->stack.values_start;
+    if (environment_start(ep) < lowest || ep >= walk->stack.values_end || is_in_window(walk, ep))
         return;
     uint64_t end = ep + WORD;
-    uint64_t start = end - walk->stack.start > WALK_WINDOW_BYTES ? end - WALK_WINDOW_BYTES : walk->stack.start;
+    uint64_t start = end - lowest > WALK_WINDOW_BYTES ? end - WALK_WINDOW_BYTES : lowest;
     walk->stack.window_start = start;
     walk->stack.window_end =
         read_at_most(walk, start, walk->stack.window, end - start, WALK_WINDOW_BYTES) ? end : start;
-}
-
-/* Whether Ruby's backtrace would show the frame, whose environment is loaded. */
-WALK_INLINE bool is_visible(const struct walk *walk, bool is_top)
-{
-    const struct ruby_layout *layout = &walk->build.layout;
-    uint64_t magic = walk->environment.flags & layout->env_magic_mask;
-
-    if (walk->environment.flags & layout->env_c_frame)
-        return magic == layout->env_magic_cfunc;
-    /* No pc marks a dummy frame, except where JIT code has not set it yet. */
-    return walk->frame.iseq &&
-           (walk->frame.pc || (is_top && (magic == layout->env_magic_method || magic == layout->env_magic_block)));
 }
 
 /* Gives the key, or KEY_UNKNOWN if user space will not be able to name it. */
@@ -121,7 +108,9 @@ WALK_INLINE void take_frame(walk_ref ref, struct walk *walk)
 WALK_INLINE void skip_to_root(struct walk *walk)
 {
     uint32_t root_frames = walk_root_frames(walk->max_frames);
-    uint64_t root_bytes = (2 * (uint64_t)root_frames + ROOT_MARGIN) * walk->build.layout.frame_size;
+    uint64_t kept = 2 * (uint64_t)root_frames + ROOT_MARGIN;
+    uint64_t beyond = walk->stack.resumers.frames_left;
+    uint64_t root_bytes = (kept > beyond ? kept - beyond : 1) * walk->build.layout.frame_size;
 
     if (walk->sample.key_count + root_frames >= walk->max_frames &&
         walk->stack.end_frame - walk->stack.next_frame > root_bytes) {
@@ -135,7 +124,7 @@ WALK_INLINE bool load_chunk(struct walk *walk)
 {
     uint64_t frame_size = walk->build.layout.frame_size;
     uint64_t count = (walk->stack.end_frame - walk->stack.next_frame) / frame_size;
-    walk->stack.depth = (uint32_t)count;
+    walk->stack.depth = (uint32_t)(count + walk->stack.resumers.frames_left);
     if (count > WALK_CHUNK_FRAMES)
         count = WALK_CHUNK_FRAMES;
     walk->stack.chunk_start = walk->stack.next_frame;
@@ -169,13 +158,35 @@ WALK_INLINE bool advance(struct walk *walk)
     return walk->stack.next_frame < walk->stack.chunk_end;
 }
 
+WALK_INLINE void enter_span(struct walk *walk, const struct frame_span *span)
+{
+    walk->stack.values_start = span->start;
+    walk->stack.values_end = walk->stack.next_frame = span->top_frame;
+    walk->stack.end_frame = span->end_frame;
+    walk->stack.chunk_end = 0;
+}
+
+/* At a fiber's root. Gives false if the stack ends there. */
+WALK_INLINE bool enter_resumer(struct walk *walk)
+{
+    struct resumers *resumers = &walk->stack.resumers;
+    uint64_t index = resumers->entered;
+    OPAQUE(index);
+    if (index >= resumers->count || index >= WALK_MAX_RESUMERS)
+        return false;
+    resumers->entered++;
+    resumers->frames_left -= resumers->spans[index].count;
+    enter_span(walk, &resumers->spans[index]);
+    return true;
+}
+
 /* Takes a run of recent frames, and the frame after them. Gives 0 at the root, or where the frames cannot be read. */
 WALK_LOCAL_STEP int walk_run_of_frames(walk_ref ref)
 {
     struct walk *walk = step_walk(ref);
     /* Once a description has found no room the sample is lost. Each further frame would be described in vain, and again
      * at every tick, for as long as the ring stays full. */
-    if (walk->stack.next_frame >= walk->stack.end_frame || walk->dropped)
+    if (walk->dropped || (walk->stack.next_frame >= walk->stack.end_frame && !enter_resumer(walk)))
         return 0;
     if (walk->stack.next_frame >= walk->stack.chunk_end) {
         skip_to_root(walk);
@@ -200,28 +211,22 @@ WALK_LOCAL_STEP int walk_some_frames(walk_ref ref)
     return 1;
 }
 
-/* Finds the frames of the loaded thread's running fiber. They grow down from the end of its VM stack. */
-WALK_INLINE bool find_frames(struct walk *walk)
+/* Of the fiber that thread.ec belongs to, and of those that resumed it. */
+WALK_INLINE bool find_frames(walk_ref ref, struct walk *walk)
 {
-    const struct ruby_layout *layout = &walk->build.layout;
-    uint8_t *ec = walk->body_copy;
-
-    if (!read_into(walk, walk->thread.ec, ec, WALK_EC_BYTES))
+    struct frame_span span;
+    if (!read_into(walk, walk->thread.ec, walk->body_copy, WALK_EC_BYTES))
         return false;
-    uint64_t words = word_in(ec, layout->ec_stack_size, WALK_EC_BYTES);
-    walk->stack.start = word_in(ec, layout->ec_stack, WALK_EC_BYTES);
-    walk->stack.top_frame = word_in(ec, layout->ec_frame, WALK_EC_BYTES);
-    /* The first frame of every stack is a dummy. */
-    walk->stack.end_frame = walk->stack.start + words * WORD - layout->frame_size;
+    bool sound = span_of_context(walk, 0, &span);
+    walk->stack.start = span.start;
+    walk->stack.top_frame = span.top_frame;
+    enter_span(walk, &span);
 
-    /* A thread that is starting or ending has no stack. */
-    if (!walk->stack.start || !walk->stack.top_frame ||
-        walk->stack.top_frame == walk->stack.end_frame + layout->frame_size)
-        walk->stack.top_frame = walk->stack.end_frame = walk->stack.start = 0;
-    walk->stack.next_frame = walk->stack.top_frame;
-    return words < MAX_STACK_WORDS && walk->stack.top_frame >= walk->stack.start &&
-           walk->stack.top_frame <= walk->stack.end_frame &&
-           (walk->stack.end_frame - walk->stack.top_frame) % layout->frame_size == 0;
+    struct resumers *resumers = &walk->stack.resumers;
+    resumers->frames_left = resumers->count = resumers->entered = resumers->last_key = 0;
+    if (sound && is_in_fiber(walk))
+        walk_find_resumers(ref);
+    return sound;
 }
 
 WALK_STEP int walk_stack(walk_ref ref)
@@ -229,13 +234,16 @@ WALK_STEP int walk_stack(walk_ref ref)
     struct walk *walk = step_walk(ref);
 
     walk->sample.key_count = walk->stack.failures = walk->reads = 0;
-    walk->stack.window_start = walk->stack.window_end = walk->stack.chunk_end = walk->stack.top.iseq = 0;
-    if (find_frames(walk)) {
+    walk->stack.window_start = walk->stack.window_end = walk->stack.top.iseq = 0;
+    if (find_frames(ref, walk)) {
         for (uint32_t call = 0; call < MAX_CONTROL_FRAMES / RUNS_A_CALL; call++)
             if (!walk_some_frames(ref))
                 break;
-        if (walk->stack.next_frame >= walk->stack.end_frame)
+        if (walk->stack.next_frame >= walk->stack.end_frame && !walk->stack.resumers.frames_left) {
+            if (walk->stack.resumers.last_key != KEY_NONE)
+                push_key(walk, walk->stack.resumers.last_key);
             return 1;
+        }
     }
     push_key(walk, KEY_UNKNOWN);
     return 0;

@@ -1,6 +1,6 @@
 #include "ruby/vm/check.h"
 
-#include "walk/reading.h"
+#include "walk/threads/fibers.h"
 
 enum {
     FAR_SERIAL = 600, /* in the second chunk of symbols, which every Ruby fills as it boots */
@@ -112,6 +112,20 @@ static bool complete_globals(const struct ruby_image *image, struct ruby_build *
     return complete;
 }
 
+/* A fiber's links and flags come after a jump buffer, whose size depends on how Ruby was configured. A build in which
+ * the running fiber does not say so is profiled without its fibers. */
+static void check_fibers(struct walk *walk)
+{
+    struct ruby_layout *layout = &walk->build.layout;
+    uint64_t fiber =
+        layout_has(layout->fiber_status) && load_main_thread(walk) ? peek(walk, walk->thread.ec + layout->ec_fiber) : 0;
+    if (!fiber || !load_fiber(walk, fiber))
+        return;
+    uint32_t flags = bits_in(walk->body_copy, layout->fiber_status, WALK_STRUCT_BYTES);
+    if (fiber + layout->fiber_ec != walk->thread.ec || !fiber_status(walk) || flags > UINT8_MAX)
+        layout->thread_root_fiber = layout->thread_scheduler = LAYOUT_ABSENT;
+}
+
 static bool try_candidate(const struct ruby_image *image, const struct layout_candidate *candidate,
                           const struct collector_path *path, struct ruby_build *result, GError **error)
 {
@@ -123,7 +137,10 @@ static bool try_candidate(const struct ruby_image *image, const struct layout_ca
     else if (!(walk->build.globals.vm_pointer = path ? path->vm_pointer : vm_globals_find_vm_pointer(image, walk)))
         return fail_as(error, ERROR_NOT_READY, "no running VM was found in it");
 
-    if (!check_vm(walk, error) || !complete_globals(image, &walk->build, error) || !check_names(walk, error))
+    if (!check_vm(walk, error) || !complete_globals(image, &walk->build, error))
+        return false;
+    check_fibers(walk);
+    if (!check_names(walk, error))
         return false;
     *result = walk->build;
     return true;

@@ -201,8 +201,10 @@ tree.long(0)
 eval("hold 'eval at top level'", binding, __FILE__, __LINE__)
 eval("hold 'eval without a file'")
 require_relative 'frames_required'
-Fiber.new { [1].each { hold 'fiber' } }.resume
-Enumerator.new { |out| out << hold('external enumerator') }.next
+enter(Fiber.new { [1].each { hold 'fiber' } }, :resume)
+enter(Enumerator.new { |out| out << hold('external enumerator') }, :next)
+inner = Fiber.new { loop { hold(Fiber.yield || 'fiber resumed again, by another') } }.tap(&:resume)
+enter(Enumerator.new { |out| out << enter(Fiber.new { enter(inner, :resume) }, :resume) }, :peek)
 Thread.new { hold 'thread' }.join
 { a: 1 }.each_pair { hold 'C method under its other name' }
 { a: 1 }.each_with_index { hold 'C block' }

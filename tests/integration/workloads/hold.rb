@@ -4,6 +4,7 @@
 require_relative 'helper'
 
 HOLDS = {}
+RESUMERS = []
 HOLD_SECONDS = Float(ENV.fetch('HOLD_SECONDS', '0.01'))
 # A virtual CPU that stalls has no ticks, though the thread's clock may run on. That costs a hold one slice.
 SLICES = 10
@@ -13,9 +14,27 @@ def as_since_ruby34(locations)
   [nil, *locations].each_cons(2).reject { |above, _| above&.label&.start_with?('rescue in ', 'ensure in ') }.map(&:last)
 end
 
+def frames_of(locations)
+  as_since_ruby34(locations).map { |place| [place.label, place.path.to_s, place.lineno] }
+end
+
+# Calls a method that resumes a fiber. Ruby's backtrace ends with that fiber, so this notes the frames below it.
+def enter(target, method)
+  frames = frames_of(caller_locations(0))
+  frames.first[2] = __LINE__ + 2
+  RESUMERS.unshift([["#{target.class}##{method}", *frames.first.drop(1)], *frames])
+  target.__send__(method)
+ensure
+  RESUMERS.shift
+end
+
 def hold(name)
   Thread.current.name = name
-  HOLDS[name] = as_since_ruby34(caller_locations(1)).map { |place| [place.label, place.path.to_s, place.lineno] }
+  own = frames_of(caller_locations(1))
+  # An Enumerator's first frames are in C, and take the place of their caller.
+  HOLDS[name] = (own + RESUMERS.flatten(1)).reverse.each_with_object([]) do |(label, *place), frames|
+    frames.unshift([label, *(place.last == 0 && frames.any? ? frames.first.drop(1) : place)])
+  end
   slices = SLICES
   burn(HOLD_SECONDS / SLICES) while (slices -= 1) >= 0
 end
