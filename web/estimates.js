@@ -30,13 +30,22 @@ export function estimateOf({ value, errors }, source) {
 }
 
 /**
+ * As sampled_sum_variance, in profile/analysis/sampling_error.h.
+ * @param {Estimate} estimate
+ * @returns {number}
+ */
+function varianceOf({ value, independent, correlated }) {
+  return independent + correlated ** 2 + (value > 0 ? independent / value : 0) ** 2;
+}
+
+/**
  * With a margin of two standard errors.
  * @param {Estimate} estimate
  * @param {string} unit
  * @returns {string}
  */
-export function estimateText({ value, independent, correlated }, unit) {
-  return amountText(value, unit, 2 * Math.sqrt(independent + correlated ** 2));
+export function estimateText(estimate, unit) {
+  return amountText(estimate.value, unit, 2 * Math.sqrt(varianceOf(estimate)));
 }
 
 /**
@@ -46,7 +55,7 @@ export function estimateText({ value, independent, correlated }, unit) {
  */
 export function estimatedShareText(part, whole) {
   const share = part.value / whole.value;
-  const own = part.independent + part.correlated ** 2;
+  const own = varianceOf(part);
   const rest = Math.max(whole.independent - part.independent, 0) + (whole.correlated - part.correlated) ** 2;
   return shareText(part.value, whole.value, 2 * Math.sqrt(own * (1 - share) ** 2 + rest * share ** 2) / whole.value);
 }

@@ -66,7 +66,7 @@ const char *amount_text(double value, const char *unit, char text[AMOUNT_BYTES])
 struct estimate_text estimate_text(struct sampled_sum part, struct sampled_sum whole, const char *unit)
 {
     struct estimate_text text;
-    double variance = sampling_variance_of(part.error);
+    double variance = sampled_sum_variance(part);
     write_rounded((double)part.value, 2 * sqrt(variance), notation_for((double)part.value, unit), INT_MAX, text.amount,
                   text.margin);
 

@@ -18,9 +18,9 @@ static const char *const SAMPLINGS[] = {
     [SAMPLING_EXACT] = "exact", [SAMPLING_KNOWN] = "sampled", [SAMPLING_UNKNOWN] = "unknown"};
 
 /* To two digits. */
-static json_t *standard_error(const struct ranker *ranker, struct sampling_error sum)
+static json_t *standard_error(const struct ranker *ranker, struct sampled_sum sum)
 {
-    double error = sqrt(sampling_variance_of(sum));
+    double error = sqrt(sampled_sum_variance(sum));
     double step = error > 0 ? pow(10, floor(log10(error)) - 1) : 1;
     return ranker_whole(ranker)->sampling == SAMPLING_UNKNOWN ? json_null() : json_real(round(error / step) * step);
 }
@@ -43,8 +43,8 @@ static json_t *ranking_to_json(const struct view *view, struct ranker *ranker, c
             rows,
             json_pack("{ss ss sI sI so so so* so*}", "function", method->name[0] ? method->name : method->label, "file",
                       method->file, "self", (json_int_t)method->self.value, "total", (json_int_t)method->total.value,
-                      "self_standard_error", standard_error(ranker, method->self.error), "total_standard_error",
-                      standard_error(ranker, method->total.error), "line", by_line ? json_integer(method->line) : NULL,
+                      "self_standard_error", standard_error(ranker, method->self), "total_standard_error",
+                      standard_error(ranker, method->total), "line", by_line ? json_integer(method->line) : NULL,
                       "waits", waits_to_json(method->waits)));
     }
     return rows;
@@ -78,7 +78,7 @@ static bool add_groups(GString *text, const struct view *view, struct ranker *ra
         const struct group *group = &g_array_index(groups, struct group, index);
         json_append(g_string_append(text, index ? ",\n    " : "\n    "),
                     json_pack("{ss sI so so* so}", "name", group->name, "total", (json_int_t)group->total,
-                              "total_standard_error", standard_error(ranker, ranker_sum(ranker, group->samples).error),
+                              "total_standard_error", standard_error(ranker, ranker_sum(ranker, group->samples)),
                               "waits", waits_to_json(ranker_waits(ranker, group->samples)), "functions",
                               ranking_to_json(view, ranker, group->samples, false)));
     }
@@ -115,7 +115,7 @@ GBytes *json_encode(const struct view *view)
     json_t *root = json_pack(
         "{si ss ss sI so ss sI sI ss?}", "version", JSON_VERSION, "type", profile_type_name(profile, view->type),
         "unit", profile_type_unit(profile, view->type), "total", (json_int_t)whole.value, "total_standard_error",
-        standard_error(ranker, whole.error), "sampling", SAMPLINGS[ranker_whole(ranker)->sampling], "start_ns",
+        standard_error(ranker, whole), "sampling", SAMPLINGS[ranker_whole(ranker)->sampling], "start_ns",
         (json_int_t)header->start_ns, "duration_ns", (json_int_t)header->duration_ns, "filter", filter);
     json_object_set_new(root, "types", types_to_json(profile));
     json_object_set_new(root, "comments", comments_to_json(profile));

@@ -3,9 +3,7 @@
  * A loop can keep step with the collector: each GC cycle starts at one of a few points of the loop, and takes its pages
  * after the same numbers of allocations. Samples then come from the same few sites, and more of them add no precision.
  * That shows as pairs of samples with the same place in their GC cycles and the same site, beyond those due to chance.
- *
- * The samples of one window are correlated too, if the program changes its work from one window to the next. That
- * shows as fewer pairs with the same site across neighbouring windows than within one. */
+ */
 #pragma once
 
 #include "profile/profile.h"
@@ -18,8 +16,6 @@ void overdispersion_free(struct overdispersion *self);
 /* A hash of the row's stack, without its labels. */
 uint64_t overdispersion_site_of(const struct profile *profile, uint32_t row);
 
-/* The samples that follow are of this window, which covers `duty` (0 to 1) of the time that it stands for. */
-void overdispersion_set_window(struct overdispersion *self, uint32_t window, double duty);
 void overdispersion_add(struct overdispersion *self, uint64_t site, uint64_t place, uint32_t weight);
 
 /* Gives the dispersion d, in allocations: an estimate v has a further variance of d × v. Then it starts afresh. */

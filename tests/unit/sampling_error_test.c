@@ -2,6 +2,7 @@
 #include "profile/analysis/sampling_error.h"
 
 #include "profile/labels.h"
+#include "profile/transform/merge.h"
 #include "profilers/alloc/weights.h"
 #include "sample/overdispersion.h"
 
@@ -27,20 +28,55 @@ static double variance_of_total(const struct profile *profile, const char *type)
     return sampling_variance_of(sum);
 }
 
-Test(sampling_error, allocations_have_the_variance_of_their_own_weights_and_repeats)
+/* Of two samples, of 1,000 and 9,000 objects of 40 bytes, which are corrected by a factor of 2. */
+static struct profile *period_of(uint32_t pid, double step_dispersion)
 {
     struct profile_builder *builder = builder_new(&(struct recording_options){.allocations = true});
     struct weights *weights = weights_new();
-    row_id row = row_with(builder, "parse", (struct row_spec){.pid = 7});
-    weights_add(weights, row, 100, 40);
-    weights_add(weights, row, 900, 40);
-    weights_enter(weights, builder, 2000, 51);
-
-    double variance = 2 * 2 * (100.0 * 150 + 900.0 * 950);
-    cr_expect_float_eq(variance_of_total(builder_profile(builder), TYPE_ALLOCATIONS), variance, 1);
-    cr_expect_float_eq(variance_of_total(builder_profile(builder), TYPE_ALLOCATED_BYTES), variance * 40 * 40, 1);
+    struct window_spread *windows = window_spread_new();
+    row_id row = row_with(builder, "parse", (struct row_spec){.pid = pid});
+    weights_add(weights, row, 1000, 40);
+    weights_add(weights, row, 9000, 40);
+    weights_enter(weights, builder, 20000, windows, step_dispersion);
+    struct profile *profile = builder_take_profile(builder);
+    window_spread_free(windows);
     weights_free(weights);
     builder_free(builder);
+    return profile;
+}
+
+#define OWN_VARIANCE (2 * 2 * (1000.0 * 999 + 9000.0 * 8999))
+#define STEP_VARIANCE (2 * 2 * 10000.0 * 5000)
+
+Test(sampling_error, allocations_have_the_variance_of_their_own_weights_and_repeats)
+{
+    g_autoptr(Profile) profile = period_of(7, 5000);
+    double variance = OWN_VARIANCE + STEP_VARIANCE;
+    cr_expect_float_eq(variance_of_total(profile, TYPE_ALLOCATIONS), variance, 1);
+    cr_expect_float_eq(variance_of_total(profile, TYPE_ALLOCATED_BYTES), variance * 40 * 40, KILO_SQUARED);
+}
+
+Test(sampling_error, merged_periods_of_one_process_repeat_their_step_error_and_other_processes_do_not)
+{
+    g_autoptr(Profile) merged = NULL;
+    const uint32_t pids[] = {7, 7, 8, 7};
+    for (size_t index = 0; index < G_N_ELEMENTS(pids); index++) {
+        g_autoptr(Merger) merger = merger_new();
+        g_autoptr(Profile) earlier = g_steal_pointer(&merged);
+        g_autoptr(Profile) period = period_of(pids[index], 5000);
+        cr_assert(!earlier || merger_add(merger, earlier, NULL, FULL_COVERAGE, NULL));
+        cr_assert(merger_add(merger, period, NULL, FULL_COVERAGE, NULL));
+        merged = merger_finish(merger);
+    }
+    double variance = 4 * OWN_VARIANCE + (3 * 3 + 1) * STEP_VARIANCE;
+    cr_expect_float_eq(variance_of_total(merged, TYPE_ALLOCATIONS) / variance, 1, 0.01);
+    cr_expect_float_eq(variance_of_total(merged, TYPE_ALLOCATED_BYTES) / (variance * 40 * 40), 1, 0.01);
+}
+
+Test(sampling_error, a_value_is_given_the_variance_of_one_more_sample)
+{
+    cr_expect_float_eq(sampled_sum_variance((struct sampled_sum){10, {100, 0}}), 200, 1e-9);
+    cr_expect_float_eq(sampled_sum_variance((struct sampled_sum){1000, {10000, 0}}), 10100, 1e-9);
 }
 
 Test(sampling_error, a_profile_without_variances_is_judged_by_its_samples_and_its_comments)
@@ -90,26 +126,38 @@ Test(sampling_error, sites_that_meet_at_a_place_by_chance_are_no_repeats)
     cr_expect_lt(repeated_share(INT32_MAX, 3) * PLACES, 0.05);
 }
 
-/* Each window sees a tenth of its time, in a phase that is drawn from `phases`. Gives the same share. */
-static double share_by_windows(int32_t phases)
+/* Steady work at ten lines, but for one window at ten others. Gives the dispersion of a line, in windows' weights. */
+static double dispersion_by_windows(uint32_t count, double duty, const char *stack)
 {
+    struct profile_builder *builder = builder_new(&(struct recording_options){.allocations = true});
     g_autoptr(GRand) random = g_rand_new_with_seed(TEST_SEED);
-    struct overdispersion *overdispersion = overdispersion_new();
-    for (uint32_t window = 0; window < CYCLES; window++) {
-        overdispersion_set_window(overdispersion, window, 0.1);
-        uint64_t phase = (uint64_t)g_rand_int_range(random, 0, phases);
-        for (uint32_t sample = 0; sample < PLACES; sample++)
-            overdispersion_add(overdispersion, phase * 10 + random_below(random, 10), g_rand_int(random), WEIGHT);
+    struct window_spread *windows = window_spread_new();
+    for (uint32_t window = 0; window < count; window++) {
+        window_spread_set_window(windows, builder_profile(builder), window, duty);
+        for (uint32_t sample = 0; sample < PLACES; sample++) {
+            g_autofree char *drawn = g_strdup_printf(window == CYCLES / 2 ? "rare%u;import" : "line%u;serve",
+                                                     (unsigned)random_below(random, 10));
+            window_spread_add(windows, row_with(builder, drawn, (struct row_spec){.pid = 7}), WEIGHT);
+        }
     }
-    double dispersion = overdispersion_take(overdispersion);
-    overdispersion_free(overdispersion);
-    return dispersion / (CYCLES * PLACES * WEIGHT);
+    row_id row = row_with(builder, stack, (struct row_spec){.pid = 7});
+    double dispersion = window_spread_dispersion(windows, builder_profile(builder), row);
+    window_spread_free(windows);
+    builder_free(builder);
+    return dispersion / (PLACES * WEIGHT);
 }
 
-Test(sampling_error, windows_count_as_single_samples_only_if_the_work_changes_between_them)
+Test(sampling_error, a_phase_that_one_window_saw_counts_as_one_sample_and_leaves_steady_work_precise)
 {
-    cr_expect_lt(share_by_windows(1) * CYCLES, 0.1);
-    cr_expect_float_eq(share_by_windows(3) * CYCLES, 1.2, 0.3);
+    cr_expect_float_eq(dispersion_by_windows(CYCLES, 0.1, "rare3;import"), 1.7, 0.3);
+    cr_expect_lt(dispersion_by_windows(CYCLES, 0.1, "line3;serve"), 0.01);
+    cr_expect_float_eq(dispersion_by_windows(CYCLES, 1, "rare3;import"), 0, 1e-9);
+}
+
+Test(sampling_error, a_lone_window_counts_as_one_sample_of_the_time_that_it_did_not_see)
+{
+    cr_expect_float_eq(dispersion_by_windows(1, 0.1, "line3;serve"), 0.9, 1e-6);
+    cr_expect_lt(dispersion_by_windows(10, 0.1, "line3;serve"), 0.03);
 }
 
 Test(sampling_error, a_rows_error_reaches_its_share_of_what_was_skipped)

@@ -14,18 +14,21 @@ enum {
 
 static struct profile_builder *builder;
 static struct weights *weights;
+static struct window_spread *windows;
 static struct stack_table *origins;
 
 static void open_all(void)
 {
     builder = builder_new(&(struct recording_options){.allocations = true});
     weights = weights_new();
+    windows = window_spread_new();
     origins = stack_table_new();
 }
 
 static void close_all(void)
 {
     stack_table_free(origins);
+    window_spread_free(windows);
     weights_free(weights);
     builder_free(builder);
 }
@@ -48,7 +51,7 @@ Test(weights, one_factor_brings_the_total_to_the_vms_count)
     weights_add(weights, row_of("parse"), 100, SLOT);
     weights_add(weights, row_of("parse"), 200, SLOT);
     weights_add(weights, row_of("render"), 100, 4 * SLOT);
-    struct weights_entered entered = weights_enter(weights, builder, 440, 0);
+    struct weights_entered entered = weights_enter(weights, builder, 440, windows, 0);
 
     cr_expect_eq(allocations_in("parse"), 330);
     cr_expect_eq(allocations_in("render"), 110);
@@ -63,7 +66,7 @@ Test(weights, rounding_loses_nothing)
         g_autofree char *stack = g_strdup_printf("method%u", index);
         weights_add(weights, row_of(stack), 1, SLOT);
     }
-    weights_enter(weights, builder, 1333, 0);
+    weights_enter(weights, builder, 1333, windows, 0);
     cr_expect_eq(allocations_in(""), 1333);
 }
 
@@ -71,7 +74,7 @@ Test(weights, a_sample_stands_for_no_more_than_the_limit_and_others_do_not_get_i
 {
     weights_add(weights, row_of("burst"), 5 * MOST_ALLOCATIONS_A_SAMPLE, SLOT);
     weights_add(weights, row_of("steady"), 1000, SLOT);
-    weights_enter(weights, builder, 5 * MOST_ALLOCATIONS_A_SAMPLE + 1000, 0);
+    weights_enter(weights, builder, 5 * MOST_ALLOCATIONS_A_SAMPLE + 1000, windows, 0);
     cr_expect_eq(allocations_in("burst"), MOST_ALLOCATIONS_A_SAMPLE);
     cr_expect_eq(allocations_in("steady"), 1000);
 }
@@ -79,13 +82,13 @@ Test(weights, a_sample_stands_for_no_more_than_the_limit_and_others_do_not_get_i
 Test(weights, a_correction_does_not_take_a_sample_over_the_limit)
 {
     weights_add(weights, row_of("work"), 9000, SLOT);
-    cr_expect_eq(weights_enter(weights, builder, 15000, 0).allocations, MOST_ALLOCATIONS_A_SAMPLE);
+    cr_expect_eq(weights_enter(weights, builder, 15000, windows, 0).allocations, MOST_ALLOCATIONS_A_SAMPLE);
 }
 
 Test(weights, a_burst_that_no_sample_saw_is_not_blamed_on_those_that_were_taken)
 {
     weights_add(weights, row_of("work"), 100, SLOT);
-    weights_enter(weights, builder, 1000000, 0);
+    weights_enter(weights, builder, 1000000, windows, 0);
     cr_expect_eq(allocations_in("work"), (uint64_t)(100 * LARGEST_CORRECTION));
 }
 
@@ -93,7 +96,7 @@ Test(weights, lost_samples_keep_their_share_however_large)
 {
     weights_add(weights, row_of("work"), 1000, SLOT);
     weights_add_lost(weights, row_of("Lost Samples"), 99000);
-    weights_enter(weights, builder, 110000, 0);
+    weights_enter(weights, builder, 110000, windows, 0);
     cr_expect_eq(allocations_in("work"), 1100);
     cr_expect_eq(allocations_in("Lost Samples"), 108900);
 }
@@ -102,14 +105,14 @@ Test(weights, weight_that_a_loop_withheld_is_not_blamed_on_other_stacks)
 {
     weights_add(weights, row_of("work"), 1000, SLOT);
     weights_add_withheld(weights, 500);
-    cr_expect_eq(weights_enter(weights, builder, 1500, 0).allocations, 1000);
+    cr_expect_eq(weights_enter(weights, builder, 1500, windows, 0).allocations, 1000);
 }
 
 Test(weights, exact_counts_are_entered_as_they_are_and_only_once)
 {
     weights_add(weights, row_of("work"), 1, SLOT);
-    weights_enter(weights, builder, UINT64_MAX, 0);
-    cr_expect_eq(weights_enter(weights, builder, 500, 0).allocations, 0);
+    weights_enter(weights, builder, UINT64_MAX, windows, 0);
+    cr_expect_eq(weights_enter(weights, builder, 500, windows, 0).allocations, 0);
     cr_expect_eq(allocations_in("work"), 1);
 }
 

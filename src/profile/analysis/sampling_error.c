@@ -120,22 +120,24 @@ static bool is_exact(const struct profile *profile, const char *type)
 
 static void find_variances(struct sampling_model *model, const char *name)
 {
-    bool of_slots = strcmp(name, TYPE_ALLOCATED_BYTES) == 0;
-    g_autofree char *column = g_strconcat(of_slots ? TYPE_ALLOCATIONS : name, VARIANCE_SUFFIX, NULL);
-    model->variance_column = profile_find_type(model->profile, column);
-    model->variance_factor = strcmp(name, TYPE_LIVE_BYTES) == 0 ? BYTES_VARIANCE_UNIT : 1;
-    model->scaled_column = of_slots ? profile_find_type(model->profile, TYPE_ALLOCATIONS) : -1;
+    const char *const suffixes[] = {VARIANCE_SUFFIX, STEP_VARIANCE_SUFFIX};
+    for (size_t index = 0; index < G_N_ELEMENTS(suffixes); index++) {
+        g_autofree char *column = g_strconcat(name, suffixes[index], NULL);
+        int type = profile_find_type(model->profile, column);
+        bool kilo = type >= 0 && g_str_has_prefix(profile_type_unit(model->profile, (uint32_t)type), "kilo");
+        model->variances[index] = (struct counting){type, kilo ? KILO_SQUARED : 1};
+    }
 }
 
 /* 0 if the row states none, as one from an earlier release does not. */
 static double stated_variance(const struct sampling_model *model, const struct sample *sample)
 {
-    if (model->variance_column < 0)
-        return 0;
-    double scale = model->scaled_column < 0
-                       ? 1
-                       : (double)sample->values[model->type] / (double)MAX(sample->values[model->scaled_column], 1);
-    return (double)MAX(sample->values[model->variance_column], 0) * model->variance_factor * scale * scale;
+    double variance = 0;
+    for (const struct counting *part = model->variances; part < model->variances + G_N_ELEMENTS(model->variances);
+         part++)
+        if (part->column >= 0)
+            variance += (double)MAX(sample->values[part->column], 0) * part->factor;
+    return variance;
 }
 
 static double skipped_ratio(const struct sampling_model *model)

@@ -10,8 +10,16 @@
 /* The columns in which a recording states the variances of its memory types. */
 #define TYPE_ALLOCATION_VARIANCE "alloc-samples-variance"
 #define TYPE_LIVE_OBJECTS_VARIANCE "heap-live-samples-variance"
-#define TYPE_LIVE_BYTES_VARIANCE "heap-live-size-variance" /* in (1000 bytes)², so that sums fit in 62 bits */
-#define BYTES_VARIANCE_UNIT 1e6
+#define TYPE_ALLOCATED_BYTES_VARIANCE "alloc-size-variance"
+#define TYPE_LIVE_BYTES_VARIANCE "heap-live-size-variance"
+#define KILO_SQUARED \
+    1e6 /* those of bytes and the step variances are in thousands squared, so that sums fit in 62 bits */
+
+/* A further variance, from a loop that keeps step with the collector. It errs the same way in each period, so a merge
+ * scales it up: see profile/transform/step_variance.h. */
+#define STEP_VARIANCE_SUFFIX "-step-variance"
+#define TYPE_ALLOCATION_STEP_VARIANCE "alloc-samples" STEP_VARIANCE_SUFFIX
+#define TYPE_ALLOCATED_BYTES_STEP_VARIANCE "alloc-size" STEP_VARIANCE_SUFFIX
 
 enum sampling_kind {
     SAMPLING_EXACT,   /* counted: every error is 0 */
@@ -19,7 +27,7 @@ enum sampling_kind {
     SAMPLING_UNKNOWN, /* from another profiler: the errors are a guess, which is not to be shown as a fact */
 };
 
-/* A row's number of samples is its value in the column times the factor; with a column of -1, it is 1. */
+/* A row's value in the column, times the factor. With a column of -1, it has 1 sample, or states no variance. */
 struct counting {
     int column;
     double factor;
@@ -31,10 +39,8 @@ struct sampling_model {
     const struct profile *profile;
     uint32_t type;
     struct counting counting;
-    int variance_column; /* or -1; a row's is its value there times variance_factor, unless that is 0 */
-    double variance_factor;
-    int scaled_column;    /* if not -1, the variance is this column's, and is scaled by (value / that)² */
-    double skipped_ratio; /* allocations without a stack, to those with one */
+    struct counting variances[2]; /* a row's is the sum of these, unless that is 0 */
+    double skipped_ratio;         /* allocations without a stack, to those with one */
     bool of_memory;
     bool of_wall_time;
     int time_column;     /* for a count of waits, that of their time; else -1 */
@@ -72,10 +78,17 @@ static inline void sampled_sum_add(struct sampled_sum *sum, struct sampled_sum p
     sampling_error_add(&sum->error, part.error);
 }
 
-/* Its square root is the standard error. The truth is within twice that of the value about 19 times in 20. */
 static inline double sampling_variance_of(struct sampling_error sum)
 {
     return sum.independent + sum.correlated * sum.correlated;
+}
+
+/* Its square root is the standard error: the truth is within twice that of the value about 19 times in 20. A value that
+ * came out low by chance also has too low a variance, so that of one more sample is added. */
+static inline double sampled_sum_variance(struct sampled_sum sum)
+{
+    double grain = sum.value > 0 ? sum.error.independent / (double)sum.value : 0;
+    return sampling_variance_of(sum.error) + grain * grain;
 }
 
 /* False for a column that only serves these errors. It is merged and stored, but is not for a user to look at. */

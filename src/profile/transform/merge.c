@@ -3,6 +3,7 @@
 #include "profile/comments.h"
 #include "profile/copy.h"
 #include "profile/labels.h"
+#include "profile/transform/step_variance.h"
 
 #include <string.h>
 
@@ -25,6 +26,7 @@ struct merger {
     struct interner *comments;
     struct interner *heaps;        /* a pid and the number of a host → struct heap */
     struct interner *last_periods; /* host → the struct time_span of its latest profiles that have a heap */
+    struct step_variances *steps;
     uint32_t inputs;
     double magnitude; /* of the largest type of each input, added up */
 };
@@ -36,6 +38,7 @@ struct merger *merger_new(void)
     merger->comments = interner_new_map(sizeof(int64_t));
     merger->heaps = interner_new_map(sizeof(struct heap));
     merger->last_periods = interner_new_map(sizeof(struct time_span));
+    merger->steps = step_variances_new();
     return merger;
 }
 
@@ -49,6 +52,7 @@ void merger_free(struct merger *merger)
         g_array_unref(((struct heap *)interner_value(merger->heaps, number))->values);
     interner_free(merger->heaps);
     interner_free(merger->last_periods);
+    step_variances_free(merger->steps);
     g_free(merger);
 }
 
@@ -150,6 +154,7 @@ static void add_sample(struct merger *merger, struct input *input, const struct 
     if (!passes)
         return;
     uint32_t number = copier_add(input->copier, sample, NO_ROOT);
+    step_variances_add(merger->steps, input->copier, sample, number);
     for (uint32_t type = 0; input->heap_types && type < profile_types(input->profile)->len; type++) {
         if (!(input->heap_types >> type & 1) || sample->values[type] == 0)
             continue;
@@ -186,6 +191,7 @@ bool merger_add(struct merger *merger, const struct profile *profile, struct fil
     }
     if (input.heap_types)
         replace_heaps_of_idle_processes(merger, &input);
+    step_variances_begin(merger->steps, profile, input.host);
     for (uint32_t number = 0; number < profile_sample_count(profile); number++) {
         struct sample sample = profile_sample(profile, number);
         add_sample(merger, &input, &sample, !filter || filter_take(filter, &sample));
@@ -202,6 +208,7 @@ struct profile *merger_finish(struct merger *merger)
             profile_add_value(merger->merged, held->sample, held->column, held->value);
         }
     }
+    step_variances_finish(merger->steps, merger->merged, (double)PROFILE_MAX_TOTAL - merger->magnitude);
     comments_add_merged(merger->comments, merger->merged);
     return g_steal_pointer(&merger->merged);
 }

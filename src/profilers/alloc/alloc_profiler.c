@@ -35,6 +35,7 @@ struct allocations {
     bool lacks_heap;             /* the kernel had no room for its state, so only the VM's counts are known */
     struct weights *weights;
     struct overdispersion *overdispersion;
+    struct window_spread *windows;
     struct duty duty;
     bool delayed;              /* as in struct cycle */
     bool busy;                 /* it allocated in the last cycle */
@@ -134,6 +135,7 @@ static void *add_process(void *self, struct profiled_process *profiled)
         .lacks_heap = !has_heap,
         .weights = weights_new(),
         .overdispersion = overdispersion_new(),
+        .windows = window_spread_new(),
         .first_collections = heap.seen.all,
         .allocated = heap.objects.allocated,
         .entered_until = heap.totals.allocated_at,
@@ -162,6 +164,7 @@ static void remove_process(void *state)
     loader_drop_heap(allocations->context->loader, &allocations->process->image);
     weights_free(allocations->weights);
     overdispersion_free(allocations->overdispersion);
+    window_spread_free(allocations->windows);
     g_free(allocations);
 }
 
@@ -195,12 +198,15 @@ static void handle_object(struct allocations *allocations, const struct object_r
     const struct profiler_context *context = allocations->context;
     row_id row = row_of_origin(allocations, record);
     weights_add(allocations->weights, row, record->weight, record->slot_bytes);
-    const struct allocation_pace *pace = &allocations->duty.pace;
-    overdispersion_set_window(allocations->overdispersion, pace->window, (double)pace->duty / FULL_DUTY);
-    if (!context->options->exact)
-        overdispersion_add(allocations->overdispersion,
-                           overdispersion_site_of(builder_profile(context->builder), row) + record->type,
-                           record->place << 16 | record->slot_bytes, MIN(record->weight, MOST_ALLOCATIONS_A_SAMPLE));
+    if (!context->options->exact) {
+        const struct profile *profile = builder_profile(context->builder);
+        const struct allocation_pace *pace = &allocations->duty.pace;
+        uint32_t weight = MIN(record->weight, MOST_ALLOCATIONS_A_SAMPLE);
+        window_spread_set_window(allocations->windows, profile, pace->window, (double)pace->duty / FULL_DUTY);
+        window_spread_add(allocations->windows, row, weight);
+        overdispersion_add(allocations->overdispersion, overdispersion_site_of(profile, row) + record->type,
+                           record->place << 16 | record->slot_bytes, weight);
+    }
     context->stats->counts.allocation_samples++;
 }
 
@@ -311,7 +317,8 @@ static void enter_skipped(struct allocations *allocations, uint64_t count, const
 /* totals.missed is the VM's count less the kernel's. It is taken at each collection, when no thread allocates. */
 static void enter_exact(struct allocations *allocations, const struct heap_state *heap)
 {
-    struct weights_entered entered = weights_enter(allocations->weights, allocations->context->builder, UINT64_MAX, 0);
+    struct weights_entered entered =
+        weights_enter(allocations->weights, allocations->context->builder, UINT64_MAX, allocations->windows, 0);
     uint64_t blind = allocations->blind_until - MIN(allocations->blind_until, heap->totals.allocated_at);
     uint64_t missed = MAX(MAX(heap->totals.missed, blind), allocations->missed);
     enter_skipped(allocations, missed - allocations->missed, &entered);
@@ -324,9 +331,11 @@ static void enter_sampled(struct allocations *allocations, uint64_t allocated)
     uint64_t until = MAX(allocated, from);
     uint64_t seen = until - CLAMP(allocations->blind_until, from, until);
     double dispersion = overdispersion_take(allocations->overdispersion);
-    allocations->dispersion_in_all += dispersion;
     struct weights_entered entered =
-        weights_enter(allocations->weights, allocations->context->builder, seen, dispersion);
+        weights_enter(allocations->weights, allocations->context->builder, seen, allocations->windows, dispersion);
+    allocations->dispersion_in_all += dispersion + entered.window_dispersion;
+    window_spread_free(allocations->windows);
+    allocations->windows = window_spread_new();
     enter_skipped(allocations, until - from - MIN(entered.allocations, until - from), &entered);
     allocations->entered_until = until;
     allocations->counted_in_all += seen;

@@ -1,6 +1,9 @@
 #include "profilers/alloc/weights.h"
 
+#include "profile/analysis/sampling_error.h"
 #include "shared/walk.h"
+
+#include <math.h>
 
 #define LARGEST_VARIANCE 0x1p54 /* of a row; sums of them must fit in 62 bits */
 
@@ -9,7 +12,9 @@ struct sum {
     uint64_t weight;
     uint64_t most; /* that it may be corrected to */
     uint64_t bytes;
-    double squares; /* of the weights */
+    double variance; /* of the weight, were the samples independent */
+    double bytes_variance;
+    double squared_bytes; /* the sum of weight × bytes² */
 };
 
 struct weights {
@@ -42,15 +47,18 @@ static struct sum *sum_of(struct weights *weights, row_id row)
     return sum;
 }
 
-void weights_add(struct weights *weights, row_id row, uint32_t weight, uint32_t slot_bytes)
+void weights_add(struct weights *weights, row_id row, uint32_t weight, uint32_t bytes)
 {
     struct sum *sum = sum_of(weights, row);
     weights->raw += weight;
     sum->samples++;
-    sum->weight += MIN(weight, MOST_ALLOCATIONS_A_SAMPLE);
-    sum->squares += (double)weight * MIN(weight, MOST_ALLOCATIONS_A_SAMPLE);
+    uint32_t kept = MIN(weight, MOST_ALLOCATIONS_A_SAMPLE);
+    sum->weight += kept;
     sum->most += MOST_ALLOCATIONS_A_SAMPLE;
-    sum->bytes += (uint64_t)MIN(weight, MOST_ALLOCATIONS_A_SAMPLE) * slot_bytes;
+    sum->bytes += (uint64_t)kept * bytes;
+    sum->variance += (double)kept * (weight - 1);
+    sum->bytes_variance += (double)kept * (weight - 1) * bytes * bytes;
+    sum->squared_bytes += (double)kept * bytes * bytes;
 }
 
 void weights_add_lost(struct weights *weights, row_id row, uint64_t weight)
@@ -67,8 +75,26 @@ void weights_add_withheld(struct weights *weights, uint64_t weight)
     weights->raw += weight;
 }
 
+/* A variance is rounded up, since 0 would say that the row states none. */
+static void enter_variances(struct profile_builder *builder, row_id row, const struct sum *sum, double scale,
+                            double window_dispersion, double step_dispersion)
+{
+    const struct {
+        enum value_kind kind;
+        double value;
+    } parts[] = {
+        {VALUE_ALLOCATION_VARIANCE, sum->variance + (double)sum->weight * window_dispersion},
+        {VALUE_ALLOCATION_STEP_VARIANCE, (double)sum->weight * step_dispersion / KILO_SQUARED},
+        {VALUE_ALLOCATED_BYTES_VARIANCE, (sum->bytes_variance + sum->squared_bytes * window_dispersion) / KILO_SQUARED},
+        {VALUE_ALLOCATED_BYTES_STEP_VARIANCE, sum->squared_bytes * step_dispersion / KILO_SQUARED},
+    };
+    for (size_t index = 0; index < G_N_ELEMENTS(parts); index++)
+        builder_add_value(builder, row, parts[index].kind,
+                          (uint64_t)ceil(MIN(scale * scale * parts[index].value, LARGEST_VARIANCE)));
+}
+
 struct weights_entered weights_enter(struct weights *weights, struct profile_builder *builder, uint64_t counted,
-                                     double dispersion)
+                                     struct window_spread *windows, double step_dispersion)
 {
     struct weights_entered entered = {.raw = weights->raw};
     double factor = counted == UINT64_MAX || !entered.raw ? 1 : (double)counted / (double)entered.raw;
@@ -84,10 +110,10 @@ struct weights_entered weights_enter(struct weights *weights, struct profile_bui
         builder_add_value(builder, GPOINTER_TO_UINT(row), VALUE_ALLOCATIONS, allocations);
         builder_add_value(builder, GPOINTER_TO_UINT(row), VALUE_ALLOCATION_SAMPLES, sum->samples);
         builder_add_value(builder, GPOINTER_TO_UINT(row), VALUE_ALLOCATED_BYTES, bytes);
-        double scale = (double)allocations / (double)MAX(sum->weight, 1);
-        double variance = scale * scale * (sum->squares + (double)sum->weight * (dispersion - 1));
-        builder_add_value(builder, GPOINTER_TO_UINT(row), VALUE_ALLOCATION_VARIANCE,
-                          (uint64_t)CLAMP(variance, 0, LARGEST_VARIANCE));
+        double dispersion = window_spread_dispersion(windows, builder_profile(builder), GPOINTER_TO_UINT(row));
+        enter_variances(builder, GPOINTER_TO_UINT(row), sum, (double)allocations / (double)MAX(sum->weight, 1),
+                        dispersion, step_dispersion);
+        entered.window_dispersion += dispersion * (double)sum->weight / (double)MAX(entered.raw, 1);
         entered.allocations += allocations;
         entered.bytes += bytes;
     }

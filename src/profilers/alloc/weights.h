@@ -4,6 +4,7 @@
  * what they still cannot stand for is left for `Skipped Samples`. */
 #pragma once
 
+#include "profilers/alloc/window_spread.h"
 #include "sample/profile_builder.h"
 
 /* A larger shortfall is taken for a spell of allocation between two windows, which the sampled stacks did not make. */
@@ -15,17 +16,18 @@ struct weights_entered {
     uint64_t raw; /* the sum of the kernel's weights */
     uint64_t allocations;
     uint64_t bytes;
+    double window_dispersion; /* the rows' mean */
 };
 
 struct weights *weights_new(void);
 void weights_free(struct weights *weights);
 
-void weights_add(struct weights *weights, row_id row, uint32_t weight, uint32_t slot_bytes);
+void weights_add(struct weights *weights, row_id row, uint32_t weight, uint32_t bytes); /* of one object */
 void weights_add_lost(struct weights *weights, row_id row, uint64_t weight); /* of samples that did not arrive */
 void weights_add_withheld(struct weights *weights, uint64_t weight);         /* see shared/alloc_dealias.h */
 
 /* Credits the rows, so that they come to `counted` or less, and starts afresh. UINT64_MAX keeps the weights as they
- * are. A row's variance is the sum of w × (w - 1 + dispersion) over its samples' weights: see sample/overdispersion.h.
- */
+ * are. A row's variance is the sum of w × (w - 1 + d) over its samples' weights, where d is the dispersion from
+ * `windows`. Its step variance is w × `step_dispersion`: see sample/overdispersion.h. */
 struct weights_entered weights_enter(struct weights *weights, struct profile_builder *builder, uint64_t counted,
-                                     double dispersion);
+                                     struct window_spread *windows, double step_dispersion);

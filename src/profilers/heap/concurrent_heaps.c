@@ -80,7 +80,7 @@ static void credit(struct profile_builder *builder, const struct member *member,
         {VALUE_LIVE_OBJECTS, (double)sample->weight},
         {VALUE_LIVE_BYTES, (double)sample->weight * sample->bytes},
         {VALUE_LIVE_OBJECTS_VARIANCE, MIN(sample->variance, LARGEST_VARIANCE)},
-        {VALUE_LIVE_BYTES_VARIANCE, MIN(variance_of_bytes(sample) / BYTES_VARIANCE_UNIT, LARGEST_VARIANCE)},
+        {VALUE_LIVE_BYTES_VARIANCE, MIN(variance_of_bytes(sample) / KILO_SQUARED, LARGEST_VARIANCE)},
     };
     for (size_t index = 0; index < G_N_ELEMENTS(parts); index++)
         builder_add_value(builder, row, parts[index].kind, (uint64_t)(sign * llround(parts[index].value)));

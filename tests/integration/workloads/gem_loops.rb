@@ -35,6 +35,13 @@ def phases(round)
   end
 end
 
+# Steady work, with a rare stretch of another kind that one or two windows see.
+def bursts(round)
+  return 20.times { yaml(round) } unless round % 20 == 15
+
+  6000.times { ERB.new('<% 3.times do |i| %>a <%= i %><% end %>').src }
+end
+
 def work(job, rounds)
   rounds.times { |round| send(job, round) }
 end
