@@ -330,6 +330,100 @@
     F(definition_type_proc,   VALUE,  ADDED,    "VM_METHOD_TYPE_BMETHOD") \
     F(class_ext_methods,      OFFSET, ADDED,    "rb_classext_struct.m_tbl") \
     \
+    F(gc_pages,               OFFSET, ADDED,    "rb_objspace.heap_pages.sorted") \
+    F(gc_page_count,          OFFSET, ADDED,    "rb_objspace.heap_pages.allocated_pages") \
+    F(darray_length,          OFFSET, ADDED,    "rb_darray_meta.size") \
+    F(darray_header_size,     SIZE,   ADDED,    "rb_darray_meta") \
+    F(gc_finalizers,          OFFSET, ADDED,    "rb_objspace.finalizer_table") \
+    F(gc_registered,          OFFSET, ADDED,    "rb_objspace.global_list") \
+    F(vm_registered,          OFFSET, ADDED,    "rb_vm_struct.global_object_list") \
+    F(registered_variable,    OFFSET, ADDED,    "global_object_list.varptr|gc_list.varptr") \
+    F(registered_next,        OFFSET, ADDED,    "global_object_list.next|gc_list.next") \
+    F(vm_size,                SIZE,   ADDED,    "rb_vm_struct") \
+    F(vm_kept_objects,        OFFSET, ADDED,    "rb_vm_struct.mark_object_ary") \
+    F(vm_root_box,            OFFSET, ADDED,    "rb_vm_struct.root_box") \
+    F(vm_main_box,            OFFSET, ADDED,    "rb_vm_struct.main_box") \
+    F(box_size,               SIZE,   ADDED,    "rb_box_struct") \
+    F(pinned_next,            OFFSET, ADDED,    "pin_array_list.next") \
+    F(pinned_count,           OFFSET, ADDED,    "pin_array_list.len") \
+    F(pinned_values,          OFFSET, ADDED,    "pin_array_list.array") \
+    F(exit_handler_function,  OFFSET, ADDED,    "end_proc_data.func") \
+    F(exit_handler_value,     OFFSET, ADDED,    "end_proc_data.data") \
+    F(exit_handler_next,      OFFSET, ADDED,    "end_proc_data.next") \
+    F(global_variable,        OFFSET, ADDED,    "rb_global_entry.var") \
+    F(global_id,              OFFSET, ADDED,    "rb_global_entry.id") \
+    F(global_value,           OFFSET, ADDED,    "rb_global_variable.data") \
+    F(class_constants,        OFFSET, ADDED,    "rb_classext_struct.const_tbl") \
+    F(class_callables,        OFFSET, ADDED,    "rb_classext_struct.callable_m_tbl") \
+    F(class_call_caches,      OFFSET, ADDED,    "rb_classext_struct.cc_tbl") \
+    F(class_origin,           OFFSET, ADDED,    "rb_classext_struct.origin_") \
+    F(class_fields,           OFFSET, ADDED,    "rb_classext_struct.fields_obj") \
+    F(class_ext_size,         SIZE,   ADDED,    "rb_classext_struct") \
+    F(constant_value,         OFFSET, ADDED,    "rb_const_entry_struct.value") \
+    F(constant_file,          OFFSET, ADDED,    "rb_const_entry_struct.file") \
+    F(caches_count,           OFFSET, ADDED,    "rb_class_cc_entries.len") \
+    F(caches_method,          OFFSET, ADDED,    "rb_class_cc_entries.cme") \
+    F(caches_entries,         OFFSET, ADDED,    "rb_class_cc_entries.entries") \
+    F(caches_entry_size,      SIZE,   ADDED,    "rb_class_cc_entries_entry") \
+    F(body_size,              SIZE,   ADDED,    "rb_iseq_constant_body") \
+    F(body_calls,             OFFSET, ADDED,    "rb_iseq_constant_body.call_data") \
+    F(body_call_count,        OFFSET, ADDED,    "rb_iseq_constant_body.ci_size") \
+    F(call_data_size,         SIZE,   ADDED,    "rb_call_data") \
+    F(body_caches,            OFFSET, ADDED,    "rb_iseq_constant_body.is_entries") \
+    F(body_cache_count,       OFFSET, ADDED,    "rb_iseq_constant_body.is_size|rb_iseq_constant_body.ic_size") \
+    F(body_once_count,        OFFSET, ADDED,    "rb_iseq_constant_body.ise_size") \
+    F(body_ivar_caches,       OFFSET, ADDED,    "rb_iseq_constant_body.ivc_size") \
+    F(body_cvar_caches,       OFFSET, ADDED,    "rb_iseq_constant_body.icvarc_size") \
+    F(inline_cache_size,      SIZE,   ADDED,    "iseq_inline_storage_entry") \
+    F(body_catch_table,       OFFSET, ADDED,    "rb_iseq_constant_body.catch_table") \
+    F(catch_count,            OFFSET, ADDED,    "iseq_catch_table.size") \
+    F(catch_entries,          OFFSET, ADDED,    "iseq_catch_table.entries") \
+    F(catch_entry_size,       SIZE,   ADDED,    "iseq_catch_table_entry") \
+    F(env_iseq,               OFFSET, ADDED,    "rb_env_t.iseq") \
+    F(env_ep,                 OFFSET, ADDED,    "rb_env_t.ep") \
+    F(env_size,               OFFSET, ADDED,    "rb_env_t.env_size") \
+    F(env_escaped,            VALUE,  ADDED,    "VM_ENV_FLAG_ESCAPED") \
+    F(proc_size,              SIZE,   ADDED,    "rb_proc_t") \
+    F(proc_self,              OFFSET, ADDED,    "rb_proc_t.block.as.captured.self") \
+    F(proc_ep,                OFFSET, ADDED,    "rb_proc_t.block.as.captured.ep") \
+    F(block_type_ifunc,       VALUE,  ADDED,    "block_type_ifunc") \
+    F(bound_method_size,      SIZE,   ADDED,    "METHOD") \
+    F(enumerator_size,        SIZE,   ADDED,    "enumerator") \
+    F(generator_size,         SIZE,   ADDED,    "generator") \
+    F(backtrace_strings,      OFFSET, ADDED,    "rb_backtrace_struct.strary") \
+    F(backtrace_locations,    OFFSET, ADDED,    "rb_backtrace_struct.locary") \
+    F(queue_items,            OFFSET, ADDED,    "rb_queue.que") \
+    F(weak_key_map_table,     OFFSET, ADDED,    "weakkeymap.table") \
+    F(file_pointer,           OFFSET, ADDED,    "RFile.fptr") \
+    F(file_size,              SIZE,   ADDED,    "rb_io|rb_io_t") \
+    F(hash_default,           OFFSET, ADDED,    "RHash.ifnone") \
+    F(symbol_id,              OFFSET, ADDED,    "RSymbol.id") \
+    F(data_mark,              OFFSET, ADDED,    "RData.dmark") \
+    F(data_type,              OFFSET, ADDED,    "RTypedData.type") \
+    F(data_typed_flag,        OFFSET, ADDED,    "RTypedData.typed_flag") \
+    F(data_is_typed,          VALUE,  ADDED,    "RUBY_TYPED_FL_IS_TYPED_DATA") \
+    F(data_type_name,         OFFSET, ADDED,    "rb_data_type_struct.wrap_struct_name") \
+    F(data_type_mark,         OFFSET, ADDED,    "rb_data_type_struct.function.dmark") \
+    F(struct_length_mask,     VALUE,  ADDED,    "RSTRUCT_EMBED_LEN_MASK") \
+    F(struct_length,          OFFSET, ADDED,    "RStruct.as.heap.len") \
+    F(struct_pointer,         OFFSET, ADDED,    "RStruct.as.heap.ptr") \
+    F(struct_embedded,        OFFSET, ADDED,    "RStruct.as.ary") \
+    F(struct_fields,          OFFSET, ADDED,    "RStruct.as.heap.fields_obj") \
+    F(struct_generic_fields,  VALUE,  ADDED,    "RSTRUCT_GEN_FIELDS") \
+    F(set_start,              OFFSET, ADDED,    "set_table.entries_start") \
+    F(set_bound,              OFFSET, ADDED,    "set_table.entries_bound") \
+    F(set_entries,            OFFSET, ADDED,    "set_table.entries") \
+    F(set_entry_size,         SIZE,   ADDED,    "set_table_entry") \
+    F(thread_self,            OFFSET, ADDED,    "rb_thread_struct.self") \
+    F(thread_top_self,        OFFSET, ADDED,    "rb_thread_struct.top_self") \
+    F(ractor_locals,          OFFSET, ADDED,    "rb_ractor_struct.idkey_local_storage") \
+    F(fiber_size,             SIZE,   ADDED,    "rb_fiber_struct") \
+    F(fiber_value,            OFFSET, ADDED,    "rb_fiber_struct.cont.value") \
+    F(ec_storage,             OFFSET, ADDED,    "rb_execution_context_struct.storage") \
+    F(ec_error,               OFFSET, ADDED,    "rb_execution_context_struct.errinfo") \
+    F(ec_tag,                 OFFSET, ADDED,    "rb_execution_context_struct.tag") \
+    F(ec_machine_stack,       OFFSET, ADDED,    "rb_execution_context_struct.machine.stack_start") \
+    \
     /* The interpreter moves the pc past an instruction that calls no method only after running it. */ \
     F(pc_lags,                SERIES, OPTIONAL, "2.6-3.2") \
     /* vm_push_frame publishes a frame before the loop that clears its locals. */ \
@@ -348,6 +442,10 @@
     F(array_root_is_user12,   SERIES, OPTIONAL, "3.2-") \
     /* ObjectSpace.memsize_of counts an ar_table even for a hash that has not allocated one. */ \
     F(counts_absent_ar_table, SERIES, OPTIONAL, "2.6-2.6") \
+    /* The heap's pages are listed in an rb_darray, which holds their count. */ \
+    F(pages_in_darray,        SERIES, OPTIONAL, "3.4-") \
+    /* A method's call caches follow their header, in a table that is an object. */ \
+    F(caches_are_inline,      SERIES, OPTIONAL, "4.0-") \
     /* compact_count goes up as a compaction starts, not as it ends. */ \
     F(compact_counts_first,   SERIES, OPTIONAL, "2.7-2.7") \
     \

@@ -40,8 +40,8 @@ static void index_unit(struct index *index, Dwarf_Die *unit)
         int tag = dwarf_tag(&die);
         if (tag == DW_TAG_enumeration_type)
             index_enumeration(index, &die);
-        else if ((tag == DW_TAG_structure_type || tag == DW_TAG_typedef) && dwarf_peel_type(&die, &type) == 0 &&
-                 dwarf_haschildren(&type) > 0)
+        else if ((tag == DW_TAG_structure_type || tag == DW_TAG_union_type || tag == DW_TAG_typedef) &&
+                 dwarf_peel_type(&die, &type) == 0 && dwarf_haschildren(&type) > 0)
             add_die(index->types, &die);
     }
 }
