@@ -63,10 +63,24 @@ static bool leaves_vm(const struct machine_stack *stack, struct frame_range stre
     return false;
 }
 
+/* How many frames are the innermost fiber's. Its resumers have other machine stacks, which are not copied. */
+static uint32_t frames_of_fiber(const struct backtrace *backtrace)
+{
+    static const char *const RESUMING[] = {
+        "Fiber#resume",           "Fiber#raise", "Enumerator#next", "Enumerator#peek", "Enumerator#next_values",
+        "Enumerator#peek_values", NULL};
+    uint32_t count = 1;
+    while (count < backtrace->count && !(backtrace->entries[count].frame->kind == FRAME_KIND_CORE &&
+                                         g_strv_contains(RESUMING, backtrace->entries[count].frame->name)))
+        count++;
+    return count;
+}
+
 bool merge_stacks_needs_root(const struct backtrace *backtrace)
 {
     uint32_t top = run_from(backtrace, 0).end;
-    return top == backtrace->count || has_extension(backtrace, (struct frame_range){top, backtrace->count});
+    uint32_t end = frames_of_fiber(backtrace);
+    return top >= end || has_extension(backtrace, (struct frame_range){top, end});
 }
 
 enum match {
@@ -326,6 +340,18 @@ static void place(struct merging *merging)
     place_callers(merging, is_leafs ? stretch.end : 0, stretch.end == 0 ? 0 : run.end);
 }
 
+static void place_in_fiber(struct merging *merging)
+{
+    struct backtrace *backtrace = merging->backtrace;
+    uint32_t count = backtrace->count;
+    backtrace->count = frames_of_fiber(backtrace);
+    place(merging);
+    for (uint32_t method = backtrace->count; method < count; method++)
+        if (method_at(merging, method)->kind == FRAME_KIND_EXTENSION)
+            mark_gap(merging, method);
+    backtrace->count = count;
+}
+
 static bool is_shown(const struct merging *merging, uint32_t index)
 {
     const struct machine_frame *frame = &merging->stack->frames[index];
@@ -383,7 +409,7 @@ bool merge_stacks(struct backtrace *backtrace, bool has_ruby, const struct machi
     memset(merging.gaps, false, backtrace->count);
     set_owner(&merging, (struct frame_range){0, stack->count}, has_ruby ? HIDDEN : 0);
     if (has_ruby)
-        place(&merging);
+        place_in_fiber(&merging);
     else if (!stack->whole)
         mark_gap(&merging, 0);
     merge(&merging, gap);

@@ -111,11 +111,13 @@ def test_c_frames_stand_above_their_methods_also_as_calls_begin_and_end(lab, pro
 
 
 def test_fibers_forks_signal_handlers_untouched_pages_and_mangled_names(lab, probe):
-    profile = lab.record(*NATIVE, "--", *lab.ruby("native.rb fiber child signalled sparse mangled"))
+    profile = lab.record(*NATIVE, "--", *lab.ruby("native.rb fiber child signalled sparse mangled enumerated"))
 
     pids = profile.by(lambda sample: (sample.labels["pid"], above(sample, "Object#nested")), under="Object#nested")
     assert len({pid for (pid, stack), _ in pids.most_common(2) if stack == NESTED}) == 2
     assert in_order(usual(profile, "Probe.signalled"), "probe_signalled", "on_signal", "hot_loop")
+    enumerated = usual(profile, "Object#enumerated")
+    assert enumerated[:2] + enumerated[-3:] == ("Probe.outer", GAP, "Probe.spin", "probe_spin", "hot_loop")
     assert usual(profile, "Probe.sparse") == ("probe_sparse", "hot_loop")
     assert usual(profile, "Probe.mangled") == ("probe_mangled", "shop::Cart::total", "shop::parser::parse", "hot_loop")
     assert {frame.file for sample in profile.samples for frame in sample.stack if frame.name == "hot_loop"} == {

@@ -53,6 +53,11 @@ def deep(depth = 400)
   depth.zero? ? Probe.spin(10 * TURNS) : [depth - 1].each { |less| deep(less) }
 end
 
+# The Enumerator's fiber has only frames in C.
+def enumerated
+  Probe.outer { loop { Probe.enum_for(:spin, 10 * TURNS).next } }
+end
+
 def too_deep
   Probe.outer { deep }
 end
