@@ -2,8 +2,9 @@
 #include "cli/analysis/selection.h"
 #include "cli/commands.h"
 #include "export/files/output.h"
-#include "format/format.h"
+#include "format/callers.h"
 #include "format/pprof/profile_files.h"
+#include "profile/stacks/required_files.h"
 #include "profile/transform/groups.h"
 #include "util/os/terminal.h"
 
@@ -15,6 +16,7 @@ static const struct command_syntax SYNTAX = {
     .description = "Merges pprof profiles, from this profiler or another, and shows or converts the result. A folder\n"
                    "stands for the profiles in it. Values add up, but a live heap is that of the last period.",
     .examples = "  rbprof-bpf report app.pb.gz\n"
+                "  rbprof-bpf report app.pb.gz --app --callers 'Cart#total'\n"
                 "  rbprof-bpf report app.pb.gz --format lines --type heap-live-size\n"
                 "  rbprof-bpf report profiles --type wall-time --no-idle --group-by thread\n"
                 "  rbprof-bpf report app.pb.gz --focus 'Cart#' --label 'state!=had cpu' -o flame.html\n",
@@ -25,6 +27,7 @@ struct request {
     struct view view;
     const struct format *format;
     const char *output;
+    const char *callers; /* the method whose callers are wanted, or NULL */
 };
 
 static bool set_format(const struct flag *flag, const char *value, GError **error)
@@ -45,6 +48,12 @@ static bool choose_format(struct request *request, GError **error)
         request->format = to_stdout ? format_named("top", error) : format_for_path(request->output, error);
     if (!request->format)
         return false;
+    if (request->callers && request->view.group_by)
+        return fail(error, "--callers does not go with --group-by; choose one group with --label");
+    if (request->callers && request->format->encode != top_encode && request->format->encode != lines_encode &&
+        request->format->encode != json_encode)
+        return fail(error, "--callers is shown as a table or as JSON; for the format %s, use --focus",
+                    request->format->name);
     return !(to_stdout && request->format->binary && isatty(STDOUT_FILENO)) ||
            fail(error, "that would write a binary profile to the terminal; redirect it, or name a file with -o");
 }
@@ -66,6 +75,31 @@ static bool check_samples(const struct selection *selection, const struct profil
                 (const char *)files->pdata[0], files->len > 1 ? " and the other profiles have" : " is empty: it has");
 }
 
+static bool has_app_frame(const struct profile *profile)
+{
+    g_autofree enum provenance *provenances = provenance_by_function(profile);
+    for (uint32_t number = 0; number < profile_function_count(profile); number++)
+        if (provenances[number] == PROVENANCE_APP)
+            return true;
+    return false;
+}
+
+/* Takes the profile. Files are found first, since that needs the frames of Ruby's loader. */
+static struct profile *rewrite_stacks(const struct request *request, const struct hiding *hiding,
+                                      struct profile *profile)
+{
+    if (hiding->app_only && profile_sample_count(profile) > 0 && !has_app_frame(profile))
+        print_warning("no frame is the app's; if it is installed as a gem, use --hide in place of --app");
+    if (request->view.group_by && g_ascii_strcasecmp(request->view.group_by, LABEL_REQUIRED_FILE) == 0)
+        profile = required_files_as_label(profile);
+    if (request->format->of_files)
+        profile = required_files_as_stacks(profile);
+    if (!hiding_is_on(hiding))
+        return profile;
+    g_autoptr(Profile) whole = profile;
+    return hiding_apply(hiding, whole);
+}
+
 static bool report(struct request *request, struct selection *selection, char **operands, GError **error)
 {
     g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(g_free);
@@ -74,10 +108,11 @@ static bool report(struct request *request, struct selection *selection, char **
     g_autoptr(Credentials) invoker = credentials_behind_sudo();
     g_autoptr(Output) output = output_open(request->output, invoker, error);
     g_autoptr(Profile) profile = output ? selection_load(selection, (char **)files->pdata, files->len, error) : NULL;
+    if (!profile || !check_samples(selection, profile, files, error))
+        return false;
     struct view *view = &request->view;
-    view->profile = profile;
-    if (!profile || !check_samples(selection, profile, files, error) ||
-        !parse_sample_type(selection->type, profile, &view->type, error) ||
+    view->profile = profile = rewrite_stacks(request, &selection->hiding, profile);
+    if (!parse_sample_type(selection->type, profile, &view->type, error) ||
         (view->group_by && !(view->group_by = groups_resolve(profile, view->group_by, error))))
         return false;
     profile_header(profile)->default_type = view->type;
@@ -85,7 +120,11 @@ static bool report(struct request *request, struct selection *selection, char **
         print_warning("there are no samples of %s%s", profile_type_name(profile, view->type),
                       selection->options->len == 0 ? "" : " that pass the filters");
 
-    g_autoptr(GBytes) encoded = format_encode(request->format, view);
+    g_autoptr(GBytes) encoded =
+        request->callers ? callers_encode(view, request->callers, request->format->encode == json_encode, error)
+                         : format_encode(request->format, view);
+    if (!encoded && error && *error)
+        return false;
     if (!encoded)
         return fail(error,
                     "%s%s would pass the limit of %zu MiB in the format %s; narrow it with --focus or --label, or use "
@@ -100,10 +139,13 @@ bool report_main(struct invocation *invocation, GError **error)
     struct request request = {.output = "-"};
     struct view *view = &request.view;
     const struct flag table[] = {
-        {"format", "FORMAT", "top, lines, folded, html, speedscope, firefox, pprof or json (top)", .parse = set_format,
-         .target = &request},
+        {"format", "FORMAT", "top, lines, requires, folded, html, speedscope, firefox, pprof or json (top)",
+         .parse = set_format, .target = &request},
         {"output", "FILE", "where to write; its extension gives the format", 'o', .text = &request.output},
-        {"group-by", "LABEL", "thread, state, class, pid, any other label, or gem", .text = &view->group_by},
+        {"group-by", "LABEL", "endpoint, thread, state, class, pid, any other label, gem, or \"required file\"",
+         .text = &view->group_by},
+        {"callers", "NAME", "show this method's callers and callees, each with its line", .text = &request.callers,
+         .nonempty = true},
         {"sort", "COLUMN", "self or total (self)", .is_second = &view->by_total, .choices = {"self", "total"}},
         {"limit", "N", "the most rows of a table", 'n', .count = &view->rows, .least = 1, .most = INT32_MAX},
         {"source", "FOLDER", "where the source is, if it has moved since the recording", .parse = set_source,

@@ -12,7 +12,8 @@
 #include <unistd.h>
 
 enum {
-    PLAIN_ROWS = 20
+    PLAIN_ROWS = 20,
+    DELETE = 0x7f,
 };
 
 static const struct command_syntax SYNTAX = {
@@ -92,7 +93,8 @@ static bool show(struct top *top)
     erase();
     for (int line = 0; lines[line] && line < LINES - 1; line++)
         draw_line(line, lines[line], line == BOARD_HEADING_LINES - 1);
-    draw_line(LINES - 1, BOARD_KEYS, true);
+    g_autofree char *footer = board_footer(&top->board);
+    draw_line(LINES - 1, footer, true);
     clearok(stdscr, top->session.command != NULL); /* repaints over what the command has written */
     refresh();
     return true;
@@ -102,14 +104,16 @@ static bool show(struct top *top)
 static bool take_keys(struct top *top)
 {
     for (int key; top->screen && isatty(STDIN_FILENO) && (key = getch()) != ERR; show(top)) {
-        if (key == 'q' || key == 'Q')
+        if ((key == 'q' || key == 'Q') && !top->board.asking)
             return false;
         if (key == KEY_UP || key == KEY_DOWN)
             board_scroll(&top->board, key == KEY_UP ? -1 : 1);
         else if (key == KEY_PPAGE || key == KEY_NPAGE)
             board_scroll(&top->board, key == KEY_PPAGE ? -rows_on_screen() : rows_on_screen());
+        else if (key == KEY_BACKSPACE || key == erasechar() || key == DELETE)
+            board_press(&top->board, '\b');
         else if (key != KEY_RESIZE)
-            board_press(&top->board, key);
+            board_press(&top->board, key == KEY_ENTER ? '\n' : key);
     }
     return true;
 }
@@ -167,6 +171,7 @@ bool top_main(struct invocation *invocation, GError **error)
         {"type", "TYPE", "the sample type to begin with (the first collected)", .text = &top.first_type},
     };
     g_autoptr(GArray) flags = flags_new(table, G_N_ELEMENTS(table));
+    add_hiding_flags(&top.board.hiding, flags);
     bool begun =
         options_parse(&top.options, &SYNTAX, flags, invocation->argc, invocation->argv, error) && begin(&top, error);
     if (begun) {

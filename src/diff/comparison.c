@@ -54,7 +54,7 @@ static bool check_alike(const struct comparison *comparison, const struct run *f
 bool comparison_add(struct comparison *comparison, enum side side, struct profile *profile, uint32_t type,
                     GError **error)
 {
-    struct run *run = run_new(profile, type, comparison->criteria.filtered);
+    struct run *run = run_new(profile, type, comparison->criteria.filtered, comparison->criteria.hiding);
     g_ptr_array_add(comparison->runs[side], run);
     if (!comparison->type) {
         comparison->type = profile_type_name(profile, type);

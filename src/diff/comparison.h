@@ -28,7 +28,8 @@ struct criteria {
     double fail_above; /* these two are fractions */
     double min_share;
     bool normalize;
-    bool filtered; /* the profiles have passed through a filter */
+    bool filtered;               /* the profiles have passed through a filter */
+    const struct hiding *hiding; /* may be NULL */
     enum schedule schedule;
 };
 

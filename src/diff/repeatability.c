@@ -15,13 +15,6 @@
 
 static const char *const VM_CACHES[] = {"(VM Internal, T_IMEMO, callcache)", "(VM Internal, T_IMEMO, callinfo)",
                                         "(VM Internal, T_IMEMO, constcache)", "(VM Internal, T_IMEMO, ment)", NULL};
-static const char *const LOADERS[] = {"Kernel#require",
-                                      "Kernel.require",
-                                      "Kernel#require_relative",
-                                      "Kernel.require_relative",
-                                      "Kernel#load",
-                                      "Kernel.load",
-                                      NULL};
 static const char *const INTERNERS[] = {"String#-@",
                                         "String#dedup",
                                         "String#to_sym",
@@ -60,7 +53,7 @@ static struct site *sites_of(const struct profile *profile, int objects)
         sites[location] = (struct site){
             .built_in = !file[0] || g_str_has_prefix(file, "<internal:"),
             .of_app = provenances[profile_location(profile, location)->function] == PROVENANCE_APP,
-            .loads = g_strv_contains(LOADERS, method ? method + strlen(" in ") : name),
+            .loads = provenance_is_require(method ? method + strlen(" in ") : name),
             /* Whether a path is copied or shared depends on its length. */
             .interns = g_strv_contains(INTERNERS, name) || g_str_has_prefix(name, "File."),
         };

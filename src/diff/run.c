@@ -16,14 +16,15 @@ static const char *name_at(const struct profile *profile, const struct sample *s
     return profile_string(profile, profile_function_at(profile, sample->locations[depth])->name);
 }
 
-struct sample sample_without_gc_callers(const struct profile *profile, struct sample sample)
+struct sample run_trim_sample(const struct run *run, struct sample sample)
 {
+    const struct profile *profile = run->profile;
     /* With --native, the collector's own C frames are above it. */
     size_t reach = profile_find_label(profile, &sample, LABEL_EVENT) ? sample.location_count : 1;
     for (size_t depth = 0; depth < MIN(reach, sample.location_count); depth++)
         if (strcmp(name_at(profile, &sample, depth), FRAME_GARBAGE_COLLECTION) == 0)
             sample.location_count = depth + 1;
-    return sample;
+    return run->hider ? hider_apply(run->hider, sample) : sample;
 }
 
 /* Adds the sample to the run's sums, and says whether its functions are charged with it. With `lacks_boot`, the profile
@@ -57,7 +58,7 @@ static bool add_sample(struct run *run, const struct sample *sample, enum repeat
     return true;
 }
 
-struct run *run_new(struct profile *profile, uint32_t type, bool filtered)
+struct run *run_new(struct profile *profile, uint32_t type, bool filtered, const struct hiding *hiding)
 {
     struct sampling_model model = sampling_model_of(profile, type);
     struct run *run = g_new(struct run, 1);
@@ -67,6 +68,7 @@ struct run *run_new(struct profile *profile, uint32_t type, bool filtered)
         .model = model,
         .exact = model.kind == SAMPLING_EXACT,
         .scale = 1,
+        .hider = hiding && hiding_is_on(hiding) ? hider_new(hiding, profile) : NULL,
     };
     run->repeats = run->exact ? repeatability_of_samples(profile) : g_new0(uint8_t, profile_sample_count(profile));
     /* A live heap has no Skipped Samples, and a filter may have dropped them. */
@@ -87,6 +89,7 @@ void run_free(struct run *run)
     if (!run)
         return;
     profile_free(run->profile);
+    hider_free(run->hider);
     g_free(run->repeats);
     g_free(run->estimates);
     g_free(run);
@@ -96,7 +99,7 @@ bool run_charged_sample(const struct run *run, uint32_t number, struct sample *s
 {
     if (run->repeats[number] == REPEATS_NEVER)
         return false;
-    *sample = sample_without_gc_callers(run->profile, profile_sample(run->profile, number));
+    *sample = run_trim_sample(run, profile_sample(run->profile, number));
     return true;
 }
 
@@ -114,7 +117,8 @@ void run_tally(struct run *run, const uint32_t *functions, uint32_t count)
             continue;
         double value = (double)sample.values[run->type];
         struct sampling_error error = sampling_error_of(&run->model, &sample);
-        if (run->repeats[number] == REPEATS_AT_LEAST_ONCE && !line_is_counted[sample.locations[0]]) {
+        if (run->repeats[number] == REPEATS_AT_LEAST_ONCE && sample.location_count > 0 &&
+            !line_is_counted[sample.locations[0]]) {
             line_is_counted[sample.locations[0]] = true;
             run->estimates[functions[sample.locations[0]]].lines++;
         }

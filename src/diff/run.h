@@ -2,6 +2,7 @@
 #pragma once
 
 #include "profile/analysis/sampling_error.h"
+#include "profile/stacks/hiding.h"
 
 struct estimate {
     double value;
@@ -13,6 +14,7 @@ struct estimate {
 
 struct run {
     struct profile *profile;
+    struct hider *hider; /* NULL if no frame is hidden */
     uint32_t type;
     struct sampling_model model;
     bool exact;          /* it counted, and did not sample */
@@ -30,7 +32,8 @@ struct run {
     struct estimate *estimates; /* by that number */
 };
 
-struct run *run_new(struct profile *profile, uint32_t type, bool filtered); /* takes the profile */
+/* Takes the profile. Frames are hidden only after whole stacks have told which samples count. `hiding` may be NULL. */
+struct run *run_new(struct profile *profile, uint32_t type, bool filtered, const struct hiding *hiding);
 void run_free(struct run *run);
 
 /* Adds up each of `count` functions. It borrows `functions`, and replaces any earlier tally. */
@@ -39,8 +42,9 @@ void run_tally(struct run *run, const uint32_t *functions, uint32_t count);
 /* Gives a sample as functions are charged with it, or false if none is. */
 bool run_charged_sample(const struct run *run, uint32_t number, struct sample *sample);
 
-/* A sample in the collector loses the frames that set it off: any allocation might have been the one. */
-struct sample sample_without_gc_callers(const struct profile *profile, struct sample sample);
+/* A sample in the collector loses the frames that set it off: any allocation might have been the one. Hidden
+ * frames go too. The stack lasts until the next call for this run. */
+struct sample run_trim_sample(const struct run *run, struct sample sample);
 
 /* A frame that stands for missing stacks or frames, and so cannot regress. */
 bool is_placeholder(const char *name);

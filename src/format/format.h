@@ -1,7 +1,7 @@
 /* The formats in which a profile can be shown or stored. Each is an encoder below, and a row in format.c. */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/analysis/calls.h"
 #include "util/errors.h"
 
 #define FRAME_NO_STACK "(no stack)" /* for a sample without frames, where a format needs one */
@@ -22,6 +22,7 @@ struct format {
     GBytes *(*encode)(const struct view *view);
     bool tabulates; /* it shows groups itself; the others get them as root frames */
     bool binary;
+    bool of_files; /* its profile must be from required_files_as_stacks */
 };
 
 const struct format *format_named(const char *name, GError **error);
@@ -38,8 +39,10 @@ GBytes *format_encode(const struct format *format, const struct view *view);
 
 GBytes *top_encode(const struct view *view);
 GBytes *lines_encode(const struct view *view);
+GBytes *requires_encode(const struct view *view);
 GBytes *html_encode(const struct view *view);
 GBytes *folded_encode(const struct view *view);
 GBytes *speedscope_encode(const struct view *view);
 GBytes *firefox_encode(const struct view *view);
 GBytes *json_encode(const struct view *view);
+GBytes *json_encode_calls(const struct view *view, const struct ranker *ranker, const struct calls *calls);

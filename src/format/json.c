@@ -33,9 +33,8 @@ static json_t *waits_to_json(struct wait_sum waits)
                            : NULL;
 }
 
-static json_t *ranking_to_json(const struct view *view, struct ranker *ranker, const GArray *samples, bool by_line)
+static json_t *rows_to_json(const struct view *view, const struct ranker *ranker, const GArray *ranking, bool by_line)
 {
-    g_autoptr(GArray) ranking = ranker_rank(ranker, samples, (struct ranking_order){by_line, view->by_total});
     json_t *rows = json_array();
     for (guint index = 0; index < ranking->len && (!view->rows || index < view->rows); index++) {
         const struct ranked_method *method = &g_array_index(ranking, struct ranked_method, index);
@@ -48,6 +47,12 @@ static json_t *ranking_to_json(const struct view *view, struct ranker *ranker, c
                       "waits", waits_to_json(method->waits)));
     }
     return rows;
+}
+
+static json_t *ranking_to_json(const struct view *view, struct ranker *ranker, const GArray *samples, bool by_line)
+{
+    g_autoptr(GArray) ranking = ranker_rank(ranker, samples, (struct ranking_order){by_line, view->by_total});
+    return rows_to_json(view, ranker, ranking, by_line);
 }
 
 /* Each group may have every function, so their size is estimated before any is written. */
@@ -105,11 +110,10 @@ static json_t *comments_to_json(const struct profile *profile)
     return list;
 }
 
-GBytes *json_encode(const struct view *view)
+static json_t *heading_to_json(const struct view *view, const struct ranker *ranker)
 {
     const struct profile *profile = view->profile;
     const struct profile_header *header = profile_get_header(profile);
-    g_autoptr(Ranker) ranker = ranker_new(profile, view->type);
     struct sampled_sum whole = ranker_whole(ranker)->total;
     g_autofree char *filter = profile_filter_note(profile);
     json_t *root = json_pack(
@@ -119,6 +123,42 @@ GBytes *json_encode(const struct view *view)
         (json_int_t)header->start_ns, "duration_ns", (json_int_t)header->duration_ns, "filter", filter);
     json_object_set_new(root, "types", types_to_json(profile));
     json_object_set_new(root, "comments", comments_to_json(profile));
+    return root;
+}
+
+/* `bytes` grows by about their size. Rows are left out once that is past the limit. */
+static json_t *calls_to_json(const struct view *view, const struct ranker *ranker, const GArray *calls, size_t *bytes)
+{
+    json_t *rows = json_array();
+    size_t limit = format_limit(view->profile);
+    for (guint index = 0; index < calls->len && (!view->rows || index < view->rows) && *bytes <= limit; index++) {
+        const struct call *call = &g_array_index(calls, struct call, index);
+        const char *name = call->function->name[0] ? call->function->name : call->function->label;
+        *bytes += ROW_BYTES + strlen(name) + strlen(call->function->file) + strlen(call->file);
+        json_array_append_new(rows,
+                              json_pack("{ss ss ss si sI so}", "function", name, "function_file", call->function->file,
+                                        "file", call->file, "line", call->line, "total", (json_int_t)call->total.value,
+                                        "total_standard_error", standard_error(ranker, call->total)));
+    }
+    return rows;
+}
+
+GBytes *json_encode_calls(const struct view *view, const struct ranker *ranker, const struct calls *calls)
+{
+    size_t bytes = 0;
+    json_t *root = heading_to_json(view, ranker);
+    json_object_set_new(root, "functions", rows_to_json(view, ranker, calls->methods, false));
+    json_object_set_new(root, "callers", calls_to_json(view, ranker, calls->callers, &bytes));
+    json_object_set_new(root, "callees", calls_to_json(view, ranker, calls->callees, &bytes));
+    g_autofree char *text = json_finish(root);
+    return bytes <= format_limit(view->profile) ? format_finish(g_string_new(text), format_limit(view->profile)) : NULL;
+}
+
+GBytes *json_encode(const struct view *view)
+{
+    const struct profile *profile = view->profile;
+    g_autoptr(Ranker) ranker = ranker_new(profile, view->type);
+    json_t *root = heading_to_json(view, ranker);
     json_object_set_new(root, "functions", ranking_to_json(view, ranker, NULL, false));
     json_object_set_new(root, "lines", ranking_to_json(view, ranker, NULL, true));
     if (view->group_by)

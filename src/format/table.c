@@ -62,7 +62,7 @@ void table_add_ranked(GString *table, const struct ranker *ranker, const struct 
     add_name(table, name, ranked->waits);
 }
 
-static void add_heading(GString *table, const struct view *view, const struct ranker *ranker)
+void table_add_heading(GString *table, const struct view *view, const struct ranker *ranker)
 {
     g_autoptr(GString) others = g_string_new(NULL);
     for (uint32_t type = 0; type < profile_types(view->profile)->len; type++)
@@ -115,7 +115,7 @@ static guint add_rows(GString *table, const struct view *view, struct ranker *ra
     return ranking->len - shown;
 }
 
-static void add_left_out(GString *table, guint count)
+void table_add_left_out(GString *table, guint count)
 {
     if (count > 0)
         table_add_line(table, "and %u more; see --limit", count);
@@ -133,7 +133,7 @@ static void add_groups(GString *table, const struct view *view, struct ranker *r
         table_add_value(table, ranker, ranker_sum(ranker, group->samples));
         add_name(table, group->name, ranker_waits(ranker, group->samples));
     }
-    add_left_out(table, groups->len - shown);
+    table_add_left_out(table, groups->len - shown);
 
     for (guint index = 0; index < MIN(shown, DEFAULT_GROUPS); index++) {
         const struct group *group = &g_array_index(groups, struct group, index);
@@ -147,11 +147,12 @@ static GBytes *encode(const struct view *view, bool of_lines, uint32_t default_r
 {
     GString *table = g_string_new(NULL);
     g_autoptr(Ranker) ranker = ranker_new(view->profile, view->type);
-    add_heading(table, view, ranker);
+    table_add_heading(table, view, ranker);
     if (view->group_by)
         add_groups(table, view, ranker, of_lines);
     else
-        add_left_out(table, add_rows(table, view, ranker, of_lines, NULL, view->rows ? view->rows : default_rows));
+        table_add_left_out(table,
+                           add_rows(table, view, ranker, of_lines, NULL, view->rows ? view->rows : default_rows));
     return g_string_free_to_bytes(table);
 }
 

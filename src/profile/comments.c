@@ -8,10 +8,11 @@ static const char *const COUNTED[] = {"lost.", "cost.", COMMENT_GVL_WAIT, "skipp
 char *profile_filter_note(const struct profile *profile)
 {
     GString *note = g_string_new(NULL);
-    for (uint32_t index = 0; index < profile_comment_count(profile); index++)
-        if (g_str_has_prefix(profile_comment(profile, index), COMMENT_FILTERED "="))
-            g_string_append_printf(note, "%sfiltered %s", note->len ? "; " : "",
-                                   profile_comment(profile, index) + strlen(COMMENT_FILTERED "="));
+    for (uint32_t index = 0; index < profile_comment_count(profile); index++) {
+        const char *comment = profile_comment(profile, index);
+        if (g_str_has_prefix(comment, COMMENT_FILTERED "=") || g_str_has_prefix(comment, COMMENT_FILTERED_FRAMES "="))
+            g_string_append_printf(note, "%sfiltered %s", note->len ? "; " : "", strchr(comment, '=') + 1);
+    }
     return g_string_free(note, note->len == 0);
 }
 

@@ -12,7 +12,9 @@
 
 #define JIT_NONE "none"
 
-#define COMMENT_FILTERED "filtered" /* by which options, and the time that is covered */
+#define COMMENT_FILTERED "filtered"               /* by which options, and the time that is covered */
+#define COMMENT_FILTERED_FRAMES "filtered_frames" /* by which options; no sample is left out */
+#define COMMENT_APP_ONLY "app_only"               /* one of those is --app */
 
 /* "filtered by --focus Cart", and so on, or NULL for a whole profile. Every format shows it. */
 char *profile_filter_note(const struct profile *profile);

@@ -7,6 +7,15 @@
 #define INTERNAL_PREFIX "<internal:"
 #define EVAL_PREFIX "(eval at " /* since Ruby 3.3: "(eval at FILE:LINE)" */
 
+static const char *const LOADING_METHODS[] = {"Kernel#require",
+                                              "Kernel.require",
+                                              "Kernel#require_relative",
+                                              "Kernel.require_relative",
+                                              "Kernel#load",
+                                              "Kernel.load",
+                                              NULL};
+static const char *const LOADER_GEMS[] = {"bootsnap", "zeitwerk", "bundler", NULL};
+
 enum {
     REVISION_DIGITS = 12 /* Bundler names a gem from git by its revision */
 };
@@ -219,4 +228,19 @@ const char *provenance_own_file(const struct profile *profile, const struct func
     bool internal = g_str_has_prefix(path, INTERNAL_PREFIX) && !strchr(path, '/') &&
                     !provenance_is_top_level(profile_string(profile, function->name));
     return internal || is_interpreter(path) || has_callers_file(profile, function) ? "" : path;
+}
+
+bool provenance_is_require(const char *name)
+{
+    return g_strv_contains(LOADING_METHODS, name);
+}
+
+bool provenance_is_loader(const char *name, const char *file)
+{
+    if (!name[0] || name[0] == '<')
+        return false;
+    struct gem gem;
+    g_autofree char *gem_name = provenance_find_gem(file, &gem) ? g_strndup(gem.name, gem.length) : NULL;
+    return provenance_is_require(name) ||
+           (gem_name && (g_strv_contains(LOADER_GEMS, gem_name) || strstr(file, "/active_support/dependencies")));
 }

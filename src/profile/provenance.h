@@ -33,3 +33,9 @@ const char *provenance_within_ruby(const char *path); /* the rest of a path in t
 
 /* Code outside any method, such as `<top (required)>`, `block in <class:Cart>` and frames with no name. */
 bool provenance_is_top_level(const char *name);
+
+bool provenance_is_require(const char *name); /* Kernel#require and its like, or a patch of one */
+
+/* A method that finds and loads files for others: one of those, or one of Bootsnap, Zeitwerk, Bundler or Active
+ * Support's autoloader. */
+bool provenance_is_loader(const char *name, const char *file);

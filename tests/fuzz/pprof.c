@@ -4,6 +4,8 @@
 #include "format/format.h"
 #include "format/pprof/compression.h"
 #include "profile/labels.h"
+#include "profile/stacks/hiding.h"
+#include "profile/stacks/required_files.h"
 #include "profile/transform/groups.h"
 #include "profile/transform/latencies.h"
 #include "profile/transform/merge.h"
@@ -23,7 +25,7 @@ static void require_sound_text(const struct format *format, const struct view *v
     gsize size;
     const char *text = g_bytes_get_data(bytes, &size);
     g_assert(size == 0 || (g_utf8_validate_len(text, size, NULL) && !memchr(text, '\x1b', size)));
-    if (g_str_has_suffix(format->extensions[0], ".json")) {
+    if (format->extensions[0] && g_str_has_suffix(format->extensions[0], ".json")) {
         g_autoptr(json_t) document = json_parse(text, size, NULL);
         g_assert(document);
     }
@@ -56,6 +58,14 @@ static void merge_with_itself(const struct profile *profile)
     filter_free(filter);
 }
 
+static void rewrite_stacks(const struct profile *profile)
+{
+    g_autoptr(Profile) files =
+        required_files_as_stacks(required_files_as_label(hiding_apply(&(struct hiding){.app_only = true}, profile)));
+    g_assert(profile_total(files, 0) == profile_total(profile, 0));
+    require_sound_text(format_named("requires", NULL), &(struct view){.profile = files});
+}
+
 int fuzz_pprof(const uint8_t *data, size_t size)
 {
     g_autoptr(GError) error = NULL;
@@ -74,5 +84,6 @@ int fuzz_pprof(const uint8_t *data, size_t size)
         require_sound_text(format_named(FORMATS[index], NULL), &view);
     require_round_trip(profile);
     merge_with_itself(profile);
+    rewrite_stacks(profile);
     return 0;
 }

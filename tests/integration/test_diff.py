@@ -180,6 +180,7 @@ def test_exact_counts_of_a_library_repeat_in_another_folder_and_show_one_more_st
         load {wait!r}
         def render = (require "erb"; 50.times {{ |n| ERB.new("<%= n %> #{{n}}").result(binding) }})
         def build = Array.new({count}) {{ String.new }}
+        [1].eql?([1]) # The first such call allocates, and in ERB it comes only if two keys' random hashes collide.
         render; build
     """
     wait = str(WORKLOADS / "await_all_probes.rb")

@@ -60,6 +60,23 @@ def test_keys_change_the_type_the_order_and_the_view_and_q_gives_the_terminal_ba
     assert any("puppet.rb" in line for line in terminal.press("q", "status 0", "restored"))
 
 
+def test_keys_show_the_app_alone_hide_frames_and_list_a_methods_callers(lab, terminal):
+    (lab.folder / "own.rb").write_text("def quick = loop { 1 + 1 }\ndef outer = quick\n")
+    target = Puppet(lab)
+    target.ask(f'load "{lab.folder}/own.rb"; Thread.new {{ outer }}; nil')
+    terminal.start("-p", target.pid)
+    terminal.shows("Object#quick", "Kernel#loop")
+    terminal.press("a", "filtered by --app")
+    terminal.run("send-keys", "c", "quickk", "BSpace", "Enter")
+    terminal.shows("callees", f"Object#outer at {lab.folder}/own.rb:2")
+    terminal.run("send-keys", "c", "Enter", "h", "(", "Enter")
+    terminal.shows("not a regular expression")
+    terminal.run("send-keys", "h", "quick", "Enter")
+    assert not any("Object#quick" in line for line in terminal.shows("--app --hide quick", "Object#outer"))
+    terminal.run("send-keys", "h", "Enter", "a", "h", "x", "Escape")
+    assert "filtered" not in terminal.shows("Object#quick", "Kernel#loop", "q quit")[1]
+
+
 def test_a_pause_holds_the_table_while_the_recording_goes_on(lab, terminal):
     target = burner(lab)
     terminal.start("-p", target.pid)

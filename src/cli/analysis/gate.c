@@ -95,6 +95,7 @@ static const struct verdict_format *format_of(const struct gate *gate, const cha
 bool gate_open_reports(struct gate *gate, GError **error)
 {
     gate->criteria.filtered = gate->selection.options->len > 0;
+    gate->criteria.hiding = &gate->selection.hiding;
     gate->invoker = credentials_behind_sudo();
     const struct verdict_format *unused = gate->format;
     bool stdout_is_used = false;
@@ -113,6 +114,7 @@ bool gate_open_reports(struct gate *gate, GError **error)
 bool gate_add_run(struct gate *gate, struct comparison *comparison, enum side side, struct profile *profile,
                   GError **error)
 {
+    hiding_note(&gate->selection.hiding, profile);
     uint32_t type;
     if (parse_sample_type(comparison->type ? comparison->type : gate->selection.type, profile, &type, error))
         return comparison_add(comparison, side, profile, type, error);

@@ -68,20 +68,11 @@ static bool set_moment(struct moment *moment, const char *option, const char *te
                 option, text);
 }
 
-static void note_option(GString *options, const char *name, const char *value)
-{
-    g_string_append_printf(options, " --%s", name);
-    g_autofree char *text = value ? text_from_bytes(value, strlen(value)) : NULL;
-    g_autofree char *quoted = text && (!text[0] || strpbrk(text, " \\'\"|&;<>()[]*?$#")) ? g_shell_quote(text) : NULL;
-    if (text)
-        g_string_append_printf(options, " %s", quoted ? quoted : text);
-}
-
 static bool add_filter(const struct flag *flag, const char *value, GError **error)
 {
     struct selection *selection = flag->target;
     const char *key = NULL;
-    note_option(selection->options, flag->name, value);
+    filter_note_option(selection->options, flag->name, value);
     switch (flag->variant) {
     case FILTER_SINCE:
         return set_moment(&selection->since, flag->name, value, error);
@@ -103,6 +94,25 @@ static bool add_filter(const struct flag *flag, const char *value, GError **erro
     }
     g_prefix_error(error, "--%s: ", flag->name);
     return false;
+}
+
+static bool add_hidden(const struct flag *flag, const char *value, GError **error)
+{
+    if (hiding_add_pattern(flag->target, value, error))
+        return true;
+    g_prefix_error(error, "--%s: ", flag->name);
+    return false;
+}
+
+void add_hiding_flags(struct hiding *hiding, GArray *flags)
+{
+    const struct flag table[] = {
+        {"app", NULL, "show only the app's frames, and the library call that each stack is in",
+         .on = &hiding->app_only},
+        {"hide", "REGEX", "leave out frames whose name or file matches; their cost goes to their caller",
+         .parse = add_hidden, .target = hiding, .nonempty = true},
+    };
+    g_array_append_vals(flags, table, G_N_ELEMENTS(table));
 }
 
 void selection_init(struct selection *selection, GArray *flags)
@@ -129,10 +139,12 @@ void selection_init(struct selection *selection, GArray *flags)
         table[index].target = selection;
     }
     g_array_append_vals(flags, table, G_N_ELEMENTS(table));
+    add_hiding_flags(&selection->hiding, flags);
 }
 
 void selection_clear(struct selection *selection)
 {
+    hiding_clear(&selection->hiding);
     filter_free(selection->filter);
     g_ptr_array_unref(selection->label_keys);
     g_string_free(selection->options, TRUE);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "options/flags.h"
+#include "profile/stacks/hiding.h"
 #include "profile/transform/filter.h"
 
 struct moment {
@@ -12,7 +13,8 @@ struct moment {
 
 struct selection {
     struct filter *filter;
-    const char *type; /* NULL for the profile's default */
+    struct hiding hiding; /* which loading does not apply, since a command may first need whole stacks */
+    const char *type;     /* NULL for the profile's default */
     struct moment since;
     struct moment until;
     bool no_idle;
@@ -21,6 +23,8 @@ struct selection {
     GString *options;        /* the filters, as they were typed; empty if there are none */
     uint64_t spare_bytes;    /* that its files have left to share; see pprof_decode_file */
 };
+
+void add_hiding_flags(struct hiding *hiding, GArray *flags); /* --app and --hide */
 
 void selection_init(struct selection *selection, GArray *flags); /* appends the flags that fill it in */
 void selection_clear(struct selection *selection);

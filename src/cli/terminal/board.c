@@ -1,6 +1,8 @@
 #include "cli/terminal/board.h"
 
+#include "format/callers.h"
 #include "format/table.h"
+#include "profile/comments.h"
 #include "profile/labels.h"
 #include "profile/transform/groups.h"
 #include "profile/transform/merge.h"
@@ -10,7 +12,8 @@
 #include <inttypes.h>
 
 enum {
-    TITLE_BYTES = 32
+    TITLE_BYTES = 32,
+    ESCAPE = 0x1b,
 };
 
 static void forget(struct board *board, guint kept)
@@ -23,6 +26,11 @@ void board_clear(struct board *board)
 {
     forget(board, 0);
     g_clear_pointer(&board->shown, profile_free);
+    hiding_clear(&board->hiding);
+    g_clear_pointer(&board->callers, g_free);
+    if (board->asking)
+        g_string_free(board->typed, TRUE);
+    g_clear_error(&board->refusal);
 }
 
 /* Profiles of one recording have the same types, so they always merge. */
@@ -57,8 +65,60 @@ static void step_type(struct board *board, bool back)
     while (!sampling_type_is_shown(profile_type_name(board->shown, board->type)));
 }
 
+/* An empty text undoes the key. */
+static void take_text(struct board *board, const char *text)
+{
+    if (board->asking == 'c') {
+        g_free(board->callers);
+        board->callers = text[0] ? g_strdup(text) : NULL;
+    } else if (text[0]) {
+        hiding_add_pattern(&board->hiding, text, &board->refusal);
+    } else {
+        hiding_clear(&board->hiding);
+    }
+}
+
+static void type_key(struct board *board, int key)
+{
+    GString *typed = board->typed;
+    if (key == '\n' || key == ESCAPE) {
+        if (key == '\n')
+            take_text(board, typed->str);
+        g_string_free(typed, TRUE);
+        board->asking = 0;
+        board->first_row = 0;
+    } else if (key == '\b') {
+        const char *last = g_utf8_find_prev_char(typed->str, typed->str + typed->len);
+        g_string_truncate(typed, last ? (gsize)(last - typed->str) : 0);
+    } else if (key >= ' ' && key <= UCHAR_MAX) {
+        g_string_append_c(typed, (char)key);
+    }
+}
+
+char *board_footer(const struct board *board)
+{
+    if (!board->asking)
+        return text_for_terminal(board->refusal ? board->refusal->message : BOARD_KEYS);
+    g_autofree char *typed = text_from_bytes(board->typed->str, board->typed->len);
+    g_autofree char *safe = text_for_terminal(typed);
+    return g_strdup_printf(
+        "%s: %s", board->asking == 'c' ? "callers of (empty for all methods)" : "hide regexp (empty for none)", safe);
+}
+
 void board_press(struct board *board, int key)
 {
+    g_clear_error(&board->refusal);
+    if (board->asking) {
+        type_key(board, key);
+        return;
+    }
+    if (key == 'h' || key == 'c') {
+        board->asking = key;
+        board->typed = g_string_new(NULL);
+    }
+    if (key == 'v')
+        g_clear_pointer(&board->callers, g_free);
+    board->hiding.app_only ^= key == 'a';
     if (board->shown && (key == 't' || key == '\t' || key == 'T'))
         step_type(board, key == 'T');
     board->by_total ^= key == 's';
@@ -95,6 +155,23 @@ static void add_methods(GString *text, struct board *board, struct ranker *ranke
         const struct ranked_method *method = &g_array_index(ranking, struct ranked_method, index);
         table_add_ranked(text, ranker, method, method->label);
     }
+}
+
+static void add_callers(GString *text, struct board *board, struct ranker *ranker, uint32_t rows)
+{
+    g_auto(Calls) calls = {0};
+    g_autoptr(GError) error = NULL;
+    if (!calls_find(&calls, ranker, board->callers, &error)) {
+        table_add_line(text, "%s", error->message);
+        return;
+    }
+    g_autoptr(GString) tables = g_string_new(NULL);
+    callers_add_tables(tables, ranker, &calls, G_MAXUINT);
+    g_auto(GStrv) lines = g_strsplit(tables->str, "\n", -1);
+    g_string_append_printf(text, "%s\n", lines[0]);
+    guint end = last_row(board, g_strv_length(lines) - 2, rows); /* without the titles, and the empty last */
+    for (guint index = board->first_row; index < end; index++)
+        g_string_append_printf(text, "%s\n", lines[index + 1]);
 }
 
 static gint compare_pids(gconstpointer left, gconstpointer right)
@@ -158,17 +235,22 @@ GString *board_text(struct board *board, const struct stats *stats, uint32_t row
 
     g_autoptr(Profile) busy = board->hide_idle ? without_idle(board->shown) : NULL;
     const struct profile *profile = busy ? busy : board->shown;
+    g_autoptr(Profile) thinned = hiding_is_on(&board->hiding) ? hiding_apply(&board->hiding, profile) : NULL;
+    profile = thinned ? thinned : profile;
+    g_autofree char *note = profile_filter_note(profile);
     const char *type = profile_type_name(profile, board->type);
     g_autoptr(Ranker) ranker = ranker_new(profile, board->type);
     const struct ranked_whole *whole = ranker_whole(ranker);
     g_autofree char *total = estimate_phrase(busy ? whole->sum : whole->total, whole->unit);
     if (g_str_has_prefix(type, HEAP_TYPES_PREFIX))
-        table_add_line(text, "%s: %s after the last GC", type, total);
+        table_add_line(text, "%s: %s after the last GC%s%s", type, total, note ? "; " : "", note ? note : "");
     else
-        table_add_line(text, "%s: %s in the last %.1fs%s", type, total,
+        table_add_line(text, "%s: %s in the last %.1fs%s%s%s", type, total,
                        seconds_in((uint64_t)profile_get_header(profile)->duration_ns),
-                       busy ? ", without idle threads" : "");
-    if (board->by_process)
+                       busy ? ", without idle threads" : "", note ? "; " : "", note ? note : "");
+    if (board->callers)
+        add_callers(text, board, ranker, rows);
+    else if (board->by_process)
         add_processes(text, board, profile, ranker, rows);
     else
         add_methods(text, board, ranker, rows);

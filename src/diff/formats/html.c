@@ -34,6 +34,11 @@ static json_t *verdict_to_json(const struct comparison *comparison)
                      page_text(headline), "method", page_text(method), "rows", rows, "omitted", (json_int_t)omitted);
 }
 
+static struct sample trim(const void *run, struct sample sample)
+{
+    return run_trim_sample(run, sample);
+}
+
 /* As in the verdict, a side is the mean of its scaled runs, and the collector has no caller. */
 static json_t *stacks_to_json(const struct comparison *comparison)
 {
@@ -42,8 +47,7 @@ static json_t *stacks_to_json(const struct comparison *comparison)
         const GPtrArray *runs = comparison->runs[side];
         for (guint index = 0; index < runs->len; index++) {
             const struct run *run = runs->pdata[index];
-            struct page_source source = {run->profile, run->type, run->scale / runs->len, side == SIDE_BASE,
-                                         sample_without_gc_callers};
+            struct page_source source = {run->profile, run->type, run->scale / runs->len, side == SIDE_BASE, trim, run};
             g_array_append_val(sources, source);
         }
     }

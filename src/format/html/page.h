@@ -8,9 +8,10 @@
 struct page_source {
     const struct profile *profile;
     uint32_t first_type;
-    double scale;                                                               /* by which its values are multiplied */
-    bool base;                                                                  /* of a comparison */
-    struct sample (*trim)(const struct profile *profile, struct sample sample); /* shortens a stack; may be NULL */
+    double scale;                                                     /* by which its values are multiplied */
+    bool base;                                                        /* of a comparison */
+    struct sample (*trim)(const void *context, struct sample sample); /* shortens a stack; may be NULL */
+    const void *context;
 };
 
 /* The sources' stacks as one tree, which web/stacks.js reads. Each source gives `type_count` of the types that are

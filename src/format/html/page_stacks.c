@@ -116,7 +116,7 @@ static void add_source(struct builder *builder, const struct page_source *source
         struct sample sample = profile_sample(profile, number);
         if (!has_value(&sample, models, builder->type_count))
             continue;
-        sample = source->trim ? source->trim(profile, sample) : sample;
+        sample = source->trim ? source->trim(source->context, sample) : sample;
         uint32_t node = STACK_TREE_ROOT;
         for (size_t depth = sample.location_count; depth-- > 0;) {
             uint32_t function = functions[sample.locations[depth]];

@@ -1,7 +1,6 @@
 #include "profile/analysis/ranking.h"
 
 #include "profile/comments.h"
-#include "profile/function_table.h"
 #include "profile/labels.h"
 #include "util/interner.h"
 
@@ -62,6 +61,7 @@ struct ranker *ranker_new(const struct profile *profile, uint32_t type)
             (struct ranked_method){.name = function->name,
                                    .label = function->label,
                                    .file = function->file,
+                                   .function = number,
                                    .first_line = function->first_line};
     }
     return ranker;
@@ -82,14 +82,27 @@ const struct ranked_whole *ranker_whole(const struct ranker *ranker)
     return &ranker->whole;
 }
 
+const struct profile *ranker_profile(const struct ranker *ranker)
+{
+    return ranker->profile;
+}
+
+const struct function_table *ranker_functions(const struct ranker *ranker)
+{
+    return ranker->functions;
+}
+
+struct sampled_sum ranker_value_of(const struct ranker *ranker, uint32_t sample)
+{
+    struct sample values = profile_sample(ranker->profile, sample);
+    return sampled_value_of(&ranker->model, &values);
+}
+
 struct sampled_sum ranker_sum(const struct ranker *ranker, const GArray *samples)
 {
     struct sampled_sum sum = {0};
-    for (uint32_t index = 0; index < (samples ? samples->len : profile_sample_count(ranker->profile)); index++) {
-        struct sample sample =
-            profile_sample(ranker->profile, samples ? g_array_index(samples, uint32_t, index) : index);
-        sampled_sum_add(&sum, sampled_value_of(&ranker->model, &sample));
-    }
+    for (uint32_t index = 0; index < (samples ? samples->len : profile_sample_count(ranker->profile)); index++)
+        sampled_sum_add(&sum, ranker_value_of(ranker, samples ? g_array_index(samples, uint32_t, index) : index));
     return sum;
 }
 
@@ -121,13 +134,16 @@ static void add_lines(struct ranker *ranker)
     const struct profile *profile = ranker->profile;
     uint32_t first = ranker->rows->len;
     g_autoptr(Interner) keys = interner_new();
+    bool app_only = comment_of(profile, COMMENT_APP_ONLY);
     ranker->lines =
         g_memdup2(function_table_numbers(ranker->functions, 0), profile_location_count(profile) * sizeof(uint32_t));
     for (uint32_t location = 0; location < profile_location_count(profile); location++) {
         const struct function *function = profile_function_at(profile, location);
         int32_t line = profile_location(profile, location)->line;
         struct ranked_method own = row_at(ranker, ranker->lines[location])->method;
-        row_at(ranker, ranker->lines[location])->in_source = own.first_line > 0 || provenance_is_top_level(own.name);
+        bool counts = !app_only || function_table_get(ranker->functions, own.function)->provenance == PROVENANCE_APP;
+        row_at(ranker, ranker->lines[location])->in_source =
+            counts && (own.first_line > 0 || provenance_is_top_level(own.name));
         if (line <= 0)
             continue;
         own.file = profile_string(profile, function->file);
@@ -135,7 +151,7 @@ static void add_lines(struct ranker *ranker)
         ranker->lines[location] =
             first + interner_add(keys, (uint32_t[]){function->file, (uint32_t)line}, 2 * sizeof(uint32_t));
         g_array_set_size(ranker->rows, first + interner_count(keys));
-        row_at(ranker, ranker->lines[location])->in_source = true;
+        row_at(ranker, ranker->lines[location])->in_source |= counts;
         /* A C method may stand at its caller's line, which is named for the caller. */
         struct ranked_method *method = &row_at(ranker, ranker->lines[location])->method;
         if (!method->name || function->first_line > 0 || (method->first_line <= 0 && provenance_is_top_level(own.name)))

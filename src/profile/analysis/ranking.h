@@ -3,11 +3,13 @@
 
 #include "profile/analysis/sampling_error.h"
 #include "profile/analysis/wait_counts.h"
+#include "profile/function_table.h"
 
 struct ranked_method {
     const char *name; /* these three are as in struct function_info, and are borrowed from the ranker */
     const char *label;
     const char *file;
+    uint32_t function; /* its number among ranker_functions */
     int32_t first_line;
     int32_t line;             /* in a ranking of lines; 0 for frames that have none */
     struct sampled_sum self;  /* as the leaf */
@@ -33,6 +35,10 @@ struct ranked_whole {
 
 const struct ranked_whole *ranker_whole(const struct ranker *ranker);
 
+const struct profile *ranker_profile(const struct ranker *ranker);
+const struct function_table *ranker_functions(const struct ranker *ranker);
+struct sampled_sum ranker_value_of(const struct ranker *ranker, uint32_t sample);
+
 /* The whole of wall time or of allocations is counted, and only its parts are sampled. */
 bool total_is_counted(const struct profile *profile, uint32_t type);
 
@@ -41,7 +47,7 @@ struct sampled_sum ranker_sum(const struct ranker *ranker, const GArray *samples
 struct wait_sum ranker_waits(const struct ranker *ranker, const GArray *samples); /* empty but for wall time */
 
 /* A line's `self` includes the C methods and the collections that it set off, as they have no line of their own.
- * Ruby code whose line is not known has a row with line 0. */
+ * Ruby code whose line is not known has a row with line 0. After --app, a library call counts as a C method does. */
 struct ranking_order {
     bool of_lines; /* and not of methods */
     bool by_total; /* and not by self */

@@ -2,6 +2,7 @@
 
 #include "profile/labels.h"
 #include "profile/transform/latencies.h"
+#include "util/text.h"
 
 #include <string.h>
 
@@ -81,7 +82,16 @@ void filter_free(struct filter *filter)
     g_free(filter);
 }
 
-static GRegex *compile(const char *pattern, GError **error)
+void filter_note_option(GString *options, const char *name, const char *value)
+{
+    g_string_append_printf(options, " --%s", name);
+    g_autofree char *text = value ? text_from_bytes(value, strlen(value)) : NULL;
+    g_autofree char *quoted = text && (!text[0] || strpbrk(text, " \\'\"|&;<>()[]*?$#")) ? g_shell_quote(text) : NULL;
+    if (text)
+        g_string_append_printf(options, " %s", quoted ? quoted : text);
+}
+
+GRegex *filter_compile(const char *pattern, GError **error)
 {
     g_autoptr(GError) problem = NULL;
     bool is_text = g_utf8_validate(pattern, -1, NULL);
@@ -93,11 +103,17 @@ static GRegex *compile(const char *pattern, GError **error)
     return regex;
 }
 
+bool filter_matches(const GRegex *regex, const struct profile *profile, const struct function *function)
+{
+    return g_regex_match(regex, profile_string(profile, function->name), 0, NULL) ||
+           g_regex_match(regex, profile_string(profile, function->file), 0, NULL);
+}
+
 bool filter_add_frames(struct filter *filter, const char *pattern, bool wanted, GError **error)
 {
     if (filter->patterns->len >= MAX_FRAME_PATTERNS)
         return fail(error, "there are over %d patterns; join some with |", MAX_FRAME_PATTERNS);
-    GRegex *regex = compile(pattern, error);
+    GRegex *regex = filter_compile(pattern, error);
     if (!regex)
         return false;
     filter->wanted |= (uint64_t)wanted << filter->patterns->len;
@@ -116,7 +132,7 @@ static bool read_condition(const char *text, struct condition *condition, GError
 
     condition->text = g_strstrip(g_strdup(at + strlen(OPERATORS[condition->relation])));
     if (condition->relation == MATCHES)
-        return (condition->regex = compile(condition->text, error)) != NULL;
+        return (condition->regex = filter_compile(condition->text, error)) != NULL;
     return (condition->relation != AT_LEAST && condition->relation != AT_MOST) ||
            g_ascii_string_to_signed(condition->text, 10, INT64_MIN, INT64_MAX, &condition->number, NULL) ||
            fail(error, "%s compares whole numbers, and \"%s\" is none", OPERATORS[condition->relation],
@@ -164,8 +180,7 @@ static uint64_t matches_of(struct filter *filter, uint32_t location)
     const struct function *function = profile_function_at(filter->profile, location);
     const GPtrArray *patterns = filter->patterns;
     for (guint index = 0; index < patterns->len; index++)
-        if (g_regex_match(patterns->pdata[index], profile_string(filter->profile, function->name), 0, NULL) ||
-            g_regex_match(patterns->pdata[index], profile_string(filter->profile, function->file), 0, NULL))
+        if (filter_matches(patterns->pdata[index], filter->profile, function))
             filter->matches[location] |= UINT64_C(1) << index;
     return filter->matches[location] |= TESTED;
 }

@@ -6,6 +6,13 @@
 #include "util/errors.h"
 #include "util/interner.h"
 
+/* A user's regular expression, and whether it is in a function's name or file. */
+GRegex *filter_compile(const char *pattern, GError **error);
+bool filter_matches(const GRegex *regex, const struct profile *profile, const struct function *function);
+
+/* Appends " --name value" as it would be typed. `value` may be NULL. */
+void filter_note_option(GString *options, const char *name, const char *value);
+
 struct filter;
 
 struct filter *filter_new(void);

@@ -42,6 +42,8 @@ const char *groups_resolve(const struct profile *profile, const char *wanted, GE
 {
     if (g_ascii_strcasecmp(wanted, GROUP_BY_GEM) == 0)
         return GROUP_BY_GEM;
+    if (g_ascii_strcasecmp(wanted, LABEL_REQUIRED_FILE) == 0)
+        return LABEL_REQUIRED_FILE;
     g_autoptr(GPtrArray) keys = label_keys(profile);
     const char *key = find_key(keys, wanted);
     key = key ? key : find_key(keys, label_in_full(wanted));
@@ -50,7 +52,7 @@ const char *groups_resolve(const struct profile *profile, const char *wanted, GE
     g_ptr_array_set_size(keys, (gint)MIN(keys->len, MAX_LISTED));
     g_ptr_array_add(keys, NULL);
     g_autofree char *known = g_strjoinv(", ", (char **)keys->pdata);
-    fail(error, "no sample has the label \"%s\"; there are " GROUP_BY_GEM ", %s", wanted, known);
+    fail(error, "no sample has the label \"%s\"; there are " GROUP_BY_GEM ", %s, " LABEL_REQUIRED_FILE, wanted, known);
     return NULL;
 }
 
@@ -59,14 +61,18 @@ struct grouper {
     const char *key;
     struct interner *names;
     const enum provenance *provenances;
-    uint32_t *gems; /* by location: 0 until it is known, 1 for Ruby's own code, else 2 plus the name's number */
+    uint32_t *
+        gems; /* by location: 0 until it is known, 1 for Ruby's own code or a loader's, else 2 plus the name's number */
 };
 
 static uint32_t gem_at(struct grouper *grouper, uint32_t location)
 {
     struct gem gem;
     enum provenance provenance = grouper->provenances[profile_location(grouper->profile, location)->function];
-    const char *path = profile_string(grouper->profile, profile_function_at(grouper->profile, location)->file);
+    const struct function *function = profile_function_at(grouper->profile, location);
+    const char *path = profile_string(grouper->profile, function->file);
+    if (provenance_is_loader(profile_string(grouper->profile, function->name), path))
+        return 1;
     if (provenance == PROVENANCE_GEM && provenance_find_gem(path, &gem))
         return 2 + interner_add(grouper->names, gem.name, gem.length);
     return provenance == PROVENANCE_APP ? 2 + interner_add_text(grouper->names, THE_APP) : 1;

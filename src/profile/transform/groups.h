@@ -4,7 +4,8 @@
 #include "profile/profile.h"
 #include "util/errors.h"
 
-#define GROUP_BY_GEM "gem" /* that of the innermost frame that is the app's or a gem's */
+#define GROUP_BY_GEM "gem" /* that of the innermost frame that is the app's or a gem's, and no loader's */
+#define LABEL_REQUIRED_FILE "required file" /* which no recording has; see required_files_as_label */
 
 struct group {
     char *name;
@@ -12,7 +13,7 @@ struct group {
     GArray *samples; /* their numbers */
 };
 
-/* The label that a user means: its own name in any case, or "thread", "class", "process" or "container". It fails,
+/* The label that a user means: its own name in any case, or a short name as in label_in_full. It fails,
  * naming those that there are, if no sample has it. The result lives as long as the profile. */
 const char *groups_resolve(const struct profile *profile, const char *wanted, GError **error);
 

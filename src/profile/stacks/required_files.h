@@ -1,0 +1,16 @@
+/* Which files a stack is loading, by `require`, `require_relative`, `load` or an autoload.
+ *
+ * A file is being loaded while its top-level code is on the stack, or the nameless frame that Ruby 3.2 and later push
+ * while they read and compile it or open an extension. The stack does not name a file that a loader is still looking
+ * for, so that time stays with the file that asked for it. */
+#pragma once
+
+#include "profile/transform/groups.h"
+
+/* Each takes the profile, and gives another in its place. */
+
+/* A sample that is loading a file gets the innermost as LABEL_REQUIRED_FILE. */
+struct profile *required_files_as_label(struct profile *profile);
+
+/* A stack becomes the files that it is loading, as nameless frames, and the marks of its missing frames. */
+struct profile *required_files_as_stacks(struct profile *profile);
