@@ -321,6 +321,20 @@
     F(bignum_length,          OFFSET, ADDED,    "RBignum.as.heap.len") \
     F(bignum_pointer,         OFFSET, ADDED,    "RBignum.as.heap.digits") \
     F(bignum_embedded,        OFFSET, ADDED,    "RBignum.as.ary") \
+    F(set_entry_power,        BIT,    ADDED,    "set_table.entry_power") \
+    F(set_bin_power,          BIT,    ADDED,    "set_table.bin_power") \
+    F(set_bin_width_power,    BIT,    ADDED,    "set_table.size_ind") \
+    F(regexp_pattern,         OFFSET, ADDED,    "RRegexp.ptr") \
+    F(pattern_size,           SIZE,   ADDED,    "re_pattern_buffer") \
+    F(pattern_code_size,      OFFSET, ADDED,    "re_pattern_buffer.alloc") \
+    F(match_size,             SIZE,   ADDED,    "RMatch") \
+    F(match_details,          OFFSET, ADDED,    "RMatch.rmatch") \
+    F(match_details_size,     SIZE,   ADDED,    "rmatch") \
+    F(match_region,           OFFSET, ADDED,    "rmatch.regs|rb_matchext_struct.regs") \
+    F(region_size,            SIZE,   ADDED,    "re_registers") \
+    F(region_capacity,        OFFSET, ADDED,    "re_registers.allocated") \
+    F(io_read_capacity,       OFFSET, ADDED,    "rb_io.rbuf.capa|rb_io_t.rbuf.capa") \
+    F(io_write_capacity,      OFFSET, ADDED,    "rb_io.wbuf.capa|rb_io_t.wbuf.capa") \
     F(page_before_sweep,      BIT,    ADDED,    "heap_page.flags.before_sweep") \
     F(class_methods,          OFFSET, ADDED,    "RClass.m_tbl") \
     F(definition_iseq,        OFFSET, ADDED,    "rb_method_definition_struct.body.iseq.iseqptr") \

@@ -272,6 +272,9 @@ struct heap_scan {
     struct allocation_pace pace;
     struct object_record object;
     uint64_t slot;
+    uint64_t buffer;      /* of the object that was last measured, if it has one of its own; else 0 */
+    uint64_t shared_root; /* or the object whose buffer it shares */
+    uint64_t owner;       /* set by walk_buffer_bytes */
     uint32_t pending_index;
     uint32_t cursor;
 };
@@ -412,6 +415,11 @@ uint64_t walk_real_class(walk_ref ref, uint64_t class);      /* past singleton c
 uint32_t walk_object_type(walk_ref ref, uint64_t object);
 uint64_t walk_class_key(walk_ref ref, uint64_t object);    /* as in struct object_record */
 uint64_t walk_object_bytes(walk_ref ref, uint64_t object); /* with its slot; 0 if it cannot be read */
+
+/* heap/owners.c: the first is walk_object_bytes of the object, or of the root whose buffer it shares, which it puts in
+ * heap.owner. The second gives the slot that any word points into, or 0. */
+uint64_t walk_buffer_bytes(walk_ref ref, uint64_t object);
+uint64_t walk_slot_at(walk_ref ref, uint64_t word);
 
 /* frame_cache.c */
 int walk_need_of(walk_ref ref, uint64_t key, uint64_t stamp); /* enum key_need: by its epoch, or by this stamp */

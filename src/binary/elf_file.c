@@ -330,12 +330,14 @@ uint64_t elf_file_slot_of(struct elf_file *file, const char *name)
     const Elf64_Sym *symbols = elf_file_table(file, SHT_DYNSYM).entries;
     const Elf64_Sym *symbol = find_symbol(file, SHT_DYNSYM, name, false);
     uint32_t type = file->outline.machine == EM_AARCH64 ? R_AARCH64_GLOB_DAT : R_X86_64_GLOB_DAT;
+    uint32_t call_type = file->outline.machine == EM_AARCH64 ? R_AARCH64_JUMP_SLOT : R_X86_64_JUMP_SLOT;
     GElf_Shdr header;
     for (Elf_Scn *section = NULL; symbol && (section = next_section(file, section, &header));) {
         size_t size = 0;
         const Elf64_Rela *relocations = header.sh_type == SHT_RELA ? bytes_of(section, &size) : NULL;
         for (size_t index = 0; index < size / sizeof(*relocations); index++)
-            if (relocations[index].r_info == ELF64_R_INFO(symbol - symbols, type))
+            if (relocations[index].r_info == ELF64_R_INFO(symbol - symbols, type) ||
+                relocations[index].r_info == ELF64_R_INFO(symbol - symbols, call_type))
                 return relocations[index].r_offset;
     }
     return 0;

@@ -80,7 +80,7 @@ uint64_t elf_file_exported(struct elf_file *file, const char *name);
 uint64_t elf_file_symbol(struct elf_file *file, const char *name);
 bool elf_file_imports(struct elf_file *file, const char *name);
 
-/* Where the dynamic linker puts the address of a variable that the file uses, or 0. */
+/* Where the dynamic linker puts the address of a variable or a function that the file uses, or 0. */
 uint64_t elf_file_slot_of(struct elf_file *file, const char *name);
 
 /* The strings of the dynamic section's entries with this tag, such as DT_NEEDED. */

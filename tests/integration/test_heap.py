@@ -41,7 +41,9 @@ def lost_objects(lab):
 @matrix("2.6.6", DEBIAN_13, "4.0.6 --yjit")
 def test_survivors_have_rubys_sizes_and_a_reused_slot_is_not_its_old_object(lab, variant):
     ruby = Probed(lab, *EXACT, variant=variant, launched=True)
-    jobs = {"strings": "String", "arrays": "Array", "hashes": "Hash", "objects": "Wide", "frozen_strings": "String"}
+    jobs = {"strings": "String", "arrays": "Array", "hashes": "Hash", "objects": "Wide", "frozen_strings": "String",
+            "structs": "Row", "sets": "Set", "bignums": "Integer", "regexps": "Regexp", "matches": "MatchData",
+            "files": "File"}
     sizes = {job: ruby.ask(f"size_of(:{job}, 200)") for job in jobs}
     ruby.ask("keep_for_now(5000); 4.times { GC.start }; let_go; GC.start; keep(5000); litter(5000); GC.start")
     profile = ruby.finish()

@@ -19,6 +19,13 @@ WALK_INLINE uint32_t slot_bytes_in(struct walk *walk, uint64_t page)
     return layout_has(offset) ? page_short(walk, page, offset) : WALK_SLOT_BYTES;
 }
 
+/* 0 if a read has failed. */
+WALK_INLINE uint64_t object_bytes_with_slot(struct walk *walk, uint64_t object, uint64_t owned_bytes)
+{
+    uint64_t bytes = owned_bytes + slot_bytes_in(walk, page_of(walk, object));
+    return walk->faults ? 0 : bytes < UINT32_MAX ? bytes : UINT32_MAX;
+}
+
 /* An object's bit in one of its page's bitmaps, which have one for each of the smallest slots. */
 WALK_INLINE bool page_bit(struct walk *walk, uint64_t page, uint32_t bitmap, uint64_t object)
 {

@@ -1,5 +1,5 @@
-/* The memory that an object owns beyond its slot, counted as ObjectSpace.memsize_of counts it. Strings, arrays,
- * hashes and plain objects own some. What other types own is behind functions of theirs, or is seldom much. */
+/* The memory that an object owns beyond its slot, counted as ObjectSpace.memsize_of counts it. Classes, code and T_DATA
+ * other than a Set count as their slots: what they own is behind functions of theirs. */
 #include "walk/objects/shapes.h"
 #include "walk/objects/slot.h"
 #include "walk/objects/tables.h"
@@ -7,6 +7,9 @@
 enum {
     STRING_NO_FREE = 18,  /* STR_NOFREE, a macro, is this FL_USER bit in every Ruby */
     MAX_COUNT_POWER = 40, /* no process has more of anything than 2 to this power */
+    MAX_POWER_WITHOUT_BINS = 4,
+    DATA_EMBEDDED = 1, /* TYPED_DATA_EMBEDDED, a macro, is this bit of the type in a Ruby that has set_table */
+    SET_NAME = 's' | 'e' << 8 | 't' << 16,
 };
 
 /* Keeps what is not a real count from overflowing a sum. */
@@ -18,12 +21,21 @@ WALK_INLINE uint64_t times(struct walk *walk, uint64_t count, uint32_t size)
     return 0;
 }
 
+/* The root stands in place of the capacity. */
+WALK_INLINE uint64_t shared_with(struct walk *walk, uint64_t root)
+{
+    walk->heap.shared_root = root;
+    return 0;
+}
+
 WALK_INLINE uint64_t string_bytes(struct walk *walk, const struct object_copy *copy, uint64_t flags)
 {
     const struct ruby_layout *layout = &walk->build.layout;
-    if (!(flags & layout->string_on_heap) || (flags & layout->flag_shared) ||
-        (user_bits(layout, flags, STRING_NO_FREE) & 1))
+    if (!(flags & layout->string_on_heap) || (user_bits(layout, flags, STRING_NO_FREE) & 1))
         return 0;
+    if (flags & layout->flag_shared)
+        return shared_with(walk, object_word(copy, layout->string_capacity));
+    walk->heap.buffer = object_word(copy, layout->string_pointer);
     /* The terminator counts as one byte, though UTF-16 and UTF-32 have wider ones. */
     return times(walk, object_word(copy, layout->string_capacity) + 1, 1);
 }
@@ -31,8 +43,11 @@ WALK_INLINE uint64_t string_bytes(struct walk *walk, const struct object_copy *c
 WALK_INLINE uint64_t array_bytes(struct walk *walk, const struct object_copy *copy, uint64_t flags)
 {
     const struct ruby_layout *layout = &walk->build.layout;
-    if (flags & (layout->array_is_embedded | layout->flag_shared))
+    if (flags & layout->array_is_embedded)
         return 0;
+    if (flags & layout->flag_shared)
+        return shared_with(walk, object_word(copy, layout->array_capacity));
+    walk->heap.buffer = object_word(copy, layout->array_pointer);
     bool is_root = user_bits(layout, flags, layout->array_root_is_user12 ? 12 : 5) & 1;
     /* In place of its capacity, a root counts the arrays that share it. */
     return times(walk, object_word(copy, is_root ? layout->array_length : layout->array_capacity), WORD);
@@ -53,6 +68,7 @@ WALK_LOCAL_STEP uint64_t walk_table_bytes(walk_ref ref, uint64_t table)
         walk->faults = 1;
         return 0;
     }
+    walk->heap.buffer = peek(walk, table + layout->table_entries);
     uint64_t bins = peek(walk, table + layout->table_bins) ? (uint64_t)1 << bins_power : 0;
     return ((uint64_t)layout->table_entry_size << entry_power) + bins;
 }
@@ -108,10 +124,85 @@ WALK_INLINE uint64_t object_bytes(walk_ref ref, struct walk *walk, const struct 
     return (uint64_t)(uint32_t)object_word(copy, layout->object_capacity) * WORD;
 }
 
+/* A Set is known by its type's name. That is a constant of the binary, which a forked child may not have paged in, and
+ * then its table's powers must do. */
+WALK_LOCAL_STEP uint64_t walk_set_bytes(walk_ref ref, uint64_t set)
+{
+    struct walk *walk = step_walk(ref);
+    const struct ruby_layout *layout = &walk->build.layout;
+    uint64_t type = layout_has(layout->set_entries) ? peek(walk, set + layout->data_type) : 0;
+    if (!(type & DATA_EMBEDDED))
+        return 0;
+    uint32_t name;
+    bool unnamed = platform_read(walk, peek(walk, type - DATA_EMBEDDED + layout->data_type_name), &name, sizeof(name));
+    uint64_t table = set + layout->data_pointer;
+    uint64_t powers = peek(walk, table + (uint64_t)(layout->set_entry_power / 64) * WORD);
+    uint64_t entry_power = power_in(powers, layout->set_entry_power);
+    uint64_t bin_power = power_in(powers, layout->set_bin_power);
+    uint64_t bins_power = bin_power + power_in(powers, layout->set_bin_width_power);
+    if ((!unnamed && name != SET_NAME) || bin_power != entry_power + 1 || bins_power >= MAX_COUNT_POWER)
+        return 0;
+    walk->heap.buffer = peek(walk, table + layout->set_entries);
+    return ((uint64_t)layout->set_entry_size << entry_power) +
+           (entry_power > MAX_POWER_WITHOUT_BINS ? (uint64_t)1 << bins_power : 0);
+}
+
+WALK_INLINE uint64_t struct_bytes(struct walk *walk, const struct object_copy *copy, uint64_t flags)
+{
+    const struct ruby_layout *layout = &walk->build.layout;
+    if (!layout_has(layout->struct_length_mask) || (flags & layout->struct_length_mask))
+        return 0;
+    walk->heap.buffer = object_word(copy, layout->struct_pointer);
+    return walk->heap.buffer ? times(walk, object_word(copy, layout->struct_length), WORD) : 0;
+}
+
+WALK_INLINE uint64_t bignum_bytes(struct walk *walk, const struct object_copy *copy, uint64_t flags)
+{
+    const struct ruby_layout *layout = &walk->build.layout;
+    if (!layout_has(layout->bignum_length) || (user_bits(layout, flags, BIGNUM_EMBEDDED) & 1))
+        return 0;
+    walk->heap.buffer = object_word(copy, layout->bignum_pointer);
+    return times(walk, object_word(copy, layout->bignum_length), DIGIT_BYTES);
+}
+
+/* Without the few bytes that speed up its search. */
+WALK_INLINE uint64_t regexp_bytes(struct walk *walk, uint64_t regexp)
+{
+    const struct ruby_layout *layout = &walk->build.layout;
+    uint64_t pattern = layout_has(layout->pattern_size) ? peek(walk, regexp + layout->regexp_pattern) : 0;
+    return pattern ? (uint64_t)layout->pattern_size + peek32(walk, pattern + layout->pattern_code_size) : 0;
+}
+
+/* Without the offsets in characters, which are worked out on demand. With no pointer to it, the region is in the slot.
+ */
+WALK_INLINE uint64_t match_bytes(struct walk *walk, uint64_t match)
+{
+    const struct ruby_layout *layout = &walk->build.layout;
+    if (!layout_has(layout->match_region))
+        return 0;
+    bool apart = layout_has(layout->match_details);
+    uint64_t details = apart ? peek(walk, match + layout->match_details) : match + layout->match_size;
+    if (!details)
+        return 0;
+    uint64_t groups = peek32(walk, details + layout->match_region + layout->region_capacity);
+    return (apart ? layout->match_details_size : 0) + layout->region_size + groups * 2 * WORD;
+}
+
+/* Without what converts its encoding. */
+WALK_INLINE uint64_t file_bytes(struct walk *walk, uint64_t file)
+{
+    const struct ruby_layout *layout = &walk->build.layout;
+    uint64_t io = layout_has(layout->file_size) ? peek(walk, file + layout->file_pointer) : 0;
+    return io ? (uint64_t)layout->file_size + peek32(walk, io + layout->io_read_capacity) +
+                    peek32(walk, io + layout->io_write_capacity)
+              : 0;
+}
+
 WALK_STEP uint64_t walk_owned_bytes(walk_ref ref, uint64_t object)
 {
     struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
+    walk->heap.buffer = walk->heap.shared_root = 0;
     /* A stored layout may be older than these fields. */
     if (!layout_has(layout->table_size))
         return 0;
@@ -126,5 +217,15 @@ WALK_STEP uint64_t walk_owned_bytes(walk_ref ref, uint64_t object)
         return hash_bytes(ref, walk, &copy, object);
     if (has_type(layout, flags, layout->type_object))
         return object_bytes(ref, walk, &copy, flags);
-    return 0;
+    if (has_type(layout, flags, layout->type_struct))
+        return struct_bytes(walk, &copy, flags);
+    if (has_type(layout, flags, layout->type_data))
+        return walk_set_bytes(ref, object);
+    if (has_type(layout, flags, layout->type_bignum))
+        return bignum_bytes(walk, &copy, flags);
+    if (has_type(layout, flags, layout->type_regexp))
+        return regexp_bytes(walk, object);
+    if (has_type(layout, flags, layout->type_match))
+        return match_bytes(walk, object);
+    return has_type(layout, flags, layout->type_file) ? file_bytes(walk, object) : 0;
 }

@@ -3,6 +3,11 @@
 
 #include "walk/reading.h"
 
+enum {
+    DIGIT_BYTES = 4,     /* of a Bignum */
+    BIGNUM_EMBEDDED = 2, /* BIGNUM_EMBED_FLAG, a macro, is this FL_USER bit in every Ruby */
+};
+
 struct object_copy {
     uint64_t words[WALK_SLOT_BYTES / WORD];
 };

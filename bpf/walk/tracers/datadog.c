@@ -3,9 +3,7 @@
 #include "walk/tracers/tracers.h"
 
 enum {
-    DIGIT_BYTES = 4,
-    /* BIGNUM_EMBED_FLAG and BIGNUM_EMBED_LEN_MASK, which are macros, are these FL_USER bits in every Ruby. */
-    BIGNUM_EMBEDDED = 2,
+    /* BIGNUM_EMBED_LEN_MASK, a macro, starts at this FL_USER bit in every Ruby. */
     BIGNUM_LENGTH = 3,
     EMBEDDED_LENGTH_MASK = 7,
 };

@@ -76,6 +76,10 @@ static void translate_transfer(const cs_insn *decoded, enum effect effect, struc
     const cs_x86_op *target = &decoded->detail->x86.operands[0];
     instruction->effect = (uint8_t)effect;
     instruction->unless_zero = decoded->id == X86_INS_JNE;
+    if (decoded->id == X86_INS_JA || decoded->id == X86_INS_JAE)
+        instruction->order = ORDER_ABOVE;
+    if (decoded->id == X86_INS_JB || decoded->id == X86_INS_JBE)
+        instruction->order = ORDER_BELOW;
     if (target->type == X86_OP_IMM) {
         instruction->base = REGISTER_BIAS;
         instruction->offset = target->imm;
@@ -166,6 +170,20 @@ static void translate_test(const cs_insn *decoded, struct instruction *instructi
     instruction->clobbers = 0; /* the disassembler counts some of its forms as writing */
 }
 
+static void note_operation(const cs_insn *decoded, struct instruction *instruction)
+{
+    const cs_x86_op *operands = decoded->detail->x86.operands;
+    bool has_constant = decoded->detail->x86.op_count == 2 && operands[1].type == X86_OP_IMM;
+    if (decoded->id == X86_INS_CMP || (decoded->id == X86_INS_SHR && has_constant)) {
+        instruction->operation = decoded->id == X86_INS_CMP ? OPERATION_COMPARE : OPERATION_SHIFT_RIGHT;
+        instruction->base = has_constant ? whole_register(&operands[0]) : REGISTER_OTHER;
+        instruction->offset = has_constant ? operands[1].imm : 0;
+    } else if (g_str_has_prefix(decoded->mnemonic, "cmov")) {
+        instruction->operation = OPERATION_CHOOSE;
+        instruction->base = whole_register(&operands[1]);
+    }
+}
+
 /* As arch/x86/kernel/uprobes.c has it. Padding is where the prefixes that it refuses are mostly found. */
 static enum probing probing_of(const cs_insn *decoded, const struct instruction *instruction)
 {
@@ -211,6 +229,7 @@ void decoder_translate(const cs_insn *decoded, struct instruction *instruction)
         instruction->value = RAX;
     instruction->adds_one |= decoded->id == X86_INS_INC;
     note_changed_bits(decoded, instruction);
+    note_operation(decoded, instruction);
     instruction->probing = (uint8_t)probing_of(decoded, instruction);
 }
 

@@ -27,6 +27,21 @@ enum effect {
     EFFECT_RETURN,
 };
 
+/* Of an instruction without an effect. These and the orders are on x86-64 only. */
+enum operation {
+    OPERATION_OTHER,
+    OPERATION_COMPARE,     /* the register `base`, or REGISTER_OTHER, with the constant `offset` */
+    OPERATION_SHIFT_RIGHT, /* the register that it clobbers, by `offset` bits */
+    OPERATION_CHOOSE,      /* the register that it clobbers may get the value of `base` */
+};
+
+/* When a branch is taken, by the unsigned comparison before it; the equal case goes either way. */
+enum order {
+    ORDER_NONE,
+    ORDER_ABOVE,
+    ORDER_BELOW,
+};
+
 /* What the kernel does with an instruction that a uprobe has displaced. */
 enum probing {
     PROBING_STEPS, /* which in a virtual machine costs ten times as much as emulating it */
@@ -48,6 +63,8 @@ struct instruction {
     uint8_t width;  /* of a load or a store, in bytes */
     uint8_t tested; /* the register that it compares with zero */
     uint8_t probing;
+    uint8_t operation;
+    uint8_t order;
     bool tests_more; /* arm64's ccmp: the branch after it depends on an earlier test too */
     bool sets_bits;
     bool adds_one;

@@ -69,6 +69,7 @@ struct ruby_identity ruby_identity_of(struct elf_file *file)
     g_strlcpy(identity.release, release, sizeof(identity.release));
     identity.environ_variable = elf_file_symbol(file, "environ");
     identity.environ_slot = elf_file_slot_of(file, "environ");
+    identity.malloc_slot = elf_file_slot_of(file, "malloc");
     identity.encoding_table = ruby_symbol_of_either(file, "global_enc_table", "enc_table");
     identity.mjit_flag = elf_file_exported(file, "mjit_call_p");
     return identity;

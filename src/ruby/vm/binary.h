@@ -12,6 +12,7 @@ struct ruby_identity {
     struct elf_outline outline;
     uint64_t environ_variable; /* libc's `environ` itself, or where its address is */
     uint64_t environ_slot;
+    uint64_t malloc_slot;    /* where the address of malloc is; 0 if the file has its own */
     uint64_t encoding_table; /* 0 if it has no symbol */
     uint64_t mjit_flag;      /* mjit_call_p; 0 if it has no MJIT */
 };

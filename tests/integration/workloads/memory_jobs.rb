@@ -2,6 +2,7 @@
 
 # What memory.rb can be asked to do. The literals here must allocate, so they are not frozen.
 require 'objspace'
+require 'set'
 
 class Kept; end
 class Litter; end
@@ -175,6 +176,33 @@ end
 
 def frozen_strings(count)
   count.times { $kept << ('x' * 1000).freeze }
+end
+
+Row = Struct.new(*Array.new(100) { |index| :"column#{index}" })
+
+def structs(count)
+  count.times { $kept << Row.new }
+end
+
+def sets(count)
+  count.times { |index| $kept << Set.new(0...index) }
+end
+
+def bignums(count)
+  count.times { |index| $kept << (1 << (1000 + (index * 50))) }
+end
+
+def regexps(count)
+  count.times { |index| $kept << Regexp.new('(a|b+)' * index) }
+end
+
+def matches(count)
+  pattern = Regexp.new('(a)' * 100)
+  count.times { $kept << pattern.match('a' * 100) }
+end
+
+def files(count)
+  count.times { $kept << File.open(__FILE__).tap(&:getc) }
 end
 
 def size_of(job, count)

@@ -1,0 +1,86 @@
+/* Large buffers, which are sampled by their bytes: a sample by count would seldom meet the objects that own them.
+ *
+ * Uprobes stand on the branches that only large requests take in the process's malloc. A sampled request gets the Ruby
+ * stack. The result cannot be seen without a uretprobe, but the object that will own it is in a register or near the
+ * top of the machine stack, as the collector needs it to be. So the objects there are noted, and at a later trap the
+ * owner is the one whose buffer has changed. If one request passes several probes, the last one stands. */
+#pragma once
+
+#include "shared/budget.h"
+#include "shared/layout.h"
+
+enum {
+    LARGE_OBJECT_BYTES = 16384, /* with its slot */
+    MAX_MALLOC_SITES = 24,
+    MAX_OWNER_CANDIDATES = 16,
+    BUFFER_TAG_BITS = 13,
+};
+
+/* Each has a duty cycle of its own, so that a flood of smaller requests does not hide the rare ones. */
+enum malloc_tier {
+    TIER_HUGE,  /* from about 128 KiB, where the allocator has such a branch */
+    TIER_LARGE, /* the other large requests; with no such branch, the entries of malloc and realloc */
+    TIER_GROWN, /* realloc's entry, for a buffer that grows in place and passes neither branch */
+    MALLOC_TIERS
+};
+
+struct malloc_site {
+    uint64_t address;
+    uint32_t most_bytes; /* a larger request goes on to a site of TIER_HUGE; 0 for no limit */
+    uint16_t tier;
+    uint16_t size_register; /* has the request's size, to within a header; numbered as in struct interruption */
+};
+
+struct malloc_window {
+    uint64_t start_ns;
+    uint64_t end_ns;
+    uint64_t duty; /* of FULL_DUTY */
+};
+
+/* The value of the `malloc_plans` map, whose key is an image. Only user space writes it. */
+struct malloc_plan {
+    struct malloc_site sites[MAX_MALLOC_SITES];
+    struct malloc_window windows[MALLOC_TIERS];
+    uint32_t share_ppm; /* these two are for the samples, as in struct allocation_pace */
+    uint32_t earned_ppm;
+};
+
+/* An object, and the buffer that it had or shared when the request was made. */
+struct owner_candidate {
+    uint64_t address;
+    uint64_t buffer;
+    uint64_t bytes;
+};
+
+/* A sampled request whose owner is not known yet. */
+struct pending_buffer {
+    uint64_t stack_key;
+    uint64_t time_ns;
+    uint64_t request_bytes;
+    uint32_t weight;
+    uint32_t tier;
+    uint32_t sweeps; /* that have begun since */
+    uint32_t count;  /* 0 if there is no request */
+    struct owner_candidate candidates[MAX_OWNER_CANDIDATES];
+};
+
+struct buffer_state {
+    struct budget budget; /* for the samples */
+    uint64_t trap_ns[MALLOC_TIERS];
+    uint64_t writers;
+    struct pending_buffer pending;
+};
+
+/* Tells a tracked buffer from the later ones of its owner. It is never 0. */
+static inline uint32_t buffer_tag(uint64_t buffer)
+{
+    return (uint32_t)(buffer * 0x9e3779b97f4a7c15ULL >> 32) % ((1U << BUFFER_TAG_BITS) - 1) + 1;
+}
+
+/* Whether what such an object owns is one buffer, or mostly so. */
+static inline bool type_has_buffer(const struct ruby_layout *layout, uint32_t type)
+{
+    return type == layout->type_string || type == layout->type_array || type == layout->type_hash ||
+           type == layout->type_struct || type == layout->type_bignum ||
+           (type == layout->type_data && layout_has(layout->set_entries));
+}
