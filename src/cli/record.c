@@ -189,7 +189,7 @@ static void conclude(struct recording *recording)
 
     summary_warn_of_refusals(stats, recording->refusals_shown);
     if (!recording->options.quiet)
-        summary_print(stats, &recording->options.recorder);
+        summary_print(stats, &recording->options.recorder, recording->failed ? NULL : sink_readable(recording->sink));
     summary_print_warnings(stats);
     last_stacks_print(stats, recording->deaths_shown);
     last_stacks_print_rest(stats);

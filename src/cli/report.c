@@ -4,6 +4,8 @@
 #include "export/files/output.h"
 #include "format/callers.h"
 #include "format/pprof/profile_files.h"
+#include "format/summary/summary.h"
+#include "profile/comments.h"
 #include "profile/stacks/required_files.h"
 #include "profile/transform/groups.h"
 #include "util/os/terminal.h"
@@ -100,6 +102,23 @@ static struct profile *rewrite_stacks(const struct request *request, const struc
     return hiding_apply(hiding, whole);
 }
 
+static bool check_frames(const struct request *request, GError **error)
+{
+    return request->format->encode != summary_encode || !comment_of(request->view.profile, COMMENT_FILTERED_FRAMES) ||
+           fail(error, "the summary needs whole stacks, to tell what each wait is for; leave out --app and --hide");
+}
+
+/* NULL if a profile came from stdin. */
+static char *arguments_for(char **operands, const struct selection *selection)
+{
+    if (g_strv_contains((const char *const *)operands, "-"))
+        return NULL;
+    GString *arguments = g_string_new(NULL);
+    for (char **operand = operands; *operand; operand++)
+        summary_add_path(arguments, *operand);
+    return g_string_free(g_string_append(arguments, selection->options->str), FALSE);
+}
+
 static bool report(struct request *request, struct selection *selection, char **operands, GError **error)
 {
     g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(g_free);
@@ -112,7 +131,7 @@ static bool report(struct request *request, struct selection *selection, char **
         return false;
     struct view *view = &request->view;
     view->profile = profile = rewrite_stacks(request, &selection->hiding, profile);
-    if (!parse_sample_type(selection->type, profile, &view->type, error) ||
+    if (!check_frames(request, error) || !parse_sample_type(selection->type, profile, &view->type, error) ||
         (view->group_by && !(view->group_by = groups_resolve(profile, view->group_by, error))))
         return false;
     profile_header(profile)->default_type = view->type;
@@ -120,6 +139,8 @@ static bool report(struct request *request, struct selection *selection, char **
         print_warning("there are no samples of %s%s", profile_type_name(profile, view->type),
                       selection->options->len == 0 ? "" : " that pass the filters");
 
+    g_autofree char *arguments = arguments_for(operands, selection);
+    view->arguments = arguments;
     g_autoptr(GBytes) encoded =
         request->callers ? callers_encode(view, request->callers, request->format->encode == json_encode, error)
                          : format_encode(request->format, view);
@@ -139,7 +160,7 @@ bool report_main(struct invocation *invocation, GError **error)
     struct request request = {.output = "-"};
     struct view *view = &request.view;
     const struct flag table[] = {
-        {"format", "FORMAT", "top, lines, requires, folded, html, speedscope, firefox, pprof or json (top)",
+        {"format", "FORMAT", "top, lines, summary, requires, folded, html, speedscope, firefox, pprof or json (top)",
          .parse = set_format, .target = &request},
         {"output", "FILE", "where to write; its extension gives the format", 'o', .text = &request.output},
         {"group-by", "LABEL", "endpoint, thread, state, class, pid, any other label, gem, or \"required file\"",

@@ -16,6 +16,7 @@ static GBytes *encode_pprof(const struct view *view)
 static const struct format FORMATS[] = {
     {"top", {".txt"}, top_encode, .tabulates = true},
     {"lines", {NULL}, lines_encode, .tabulates = true},
+    {"summary", {NULL}, summary_encode, .tabulates = true},
     {"requires", {NULL}, requires_encode, .of_files = true},
     {"folded", {".folded"}, folded_encode, .tabulates = false},
     {"html", {".html"}, html_encode, .tabulates = false},

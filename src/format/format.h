@@ -13,6 +13,7 @@ struct view {
     const char *group_by;      /* a key from groups_resolve, or NULL */
     uint32_t rows;             /* of a table, at most; 0 for the format's own choice */
     const char *source_folder; /* where to look for source files that have moved, or NULL */
+    const char *arguments;     /* that make `report` read these samples again, for a shell; or NULL */
     bool by_total;             /* tables are sorted by it, and not by self */
 };
 
@@ -39,6 +40,7 @@ GBytes *format_encode(const struct format *format, const struct view *view);
 
 GBytes *top_encode(const struct view *view);
 GBytes *lines_encode(const struct view *view);
+GBytes *summary_encode(const struct view *view);
 GBytes *requires_encode(const struct view *view);
 GBytes *html_encode(const struct view *view);
 GBytes *folded_encode(const struct view *view);

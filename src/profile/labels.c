@@ -3,10 +3,8 @@
 #include <glib.h>
 
 static const char *const SHORT_NAMES[][2] = {
-    {"thread", LABEL_THREAD_NAME},
-    {"class", LABEL_CLASS},
-    {"process", LABEL_PROCESS_NAME},
-    {"container", LABEL_CONTAINER_ID},
+    {"thread", LABEL_THREAD_NAME},     {"class", LABEL_CLASS},       {"process", LABEL_PROCESS_NAME},
+    {"container", LABEL_CONTAINER_ID}, {"endpoint", LABEL_ENDPOINT},
 };
 
 const char *label_in_full(const char *name)

@@ -66,7 +66,7 @@
 #define FILE_KERNEL "[kernel]"
 #define FILE_VDSO "[vdso]"
 
-/* The label that "thread", "class", "process" or "container" is short for, or else the name itself. */
+/* The label that "thread", "class", "process", "container" or "endpoint" is short for, or else the name itself. */
 const char *label_in_full(const char *name);
 
 /* Whether a thread in this state has work to do: it runs, or lacks only a CPU or the GVL. */

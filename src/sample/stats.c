@@ -203,7 +203,7 @@ void stats_close_period(struct stats *stats, struct profile *profile, bool keep_
     stats->before_period = stats->counts;
     if (keep_details) {
         digest_add_labels(stats->digest, profile);
-        digest_add_methods(stats->digest, profile);
+        digest_add_stacks(stats->digest, profile, 0);
     } else {
         stats->forgotten_refusals = stats_refused(stats);
         json_array_clear(stats->rubies);

@@ -1,7 +1,7 @@
 /* The statistics of a recording: what was taken, what was lost and why, and what it cost. */
 #pragma once
 
-#include "profile/analysis/digest.h"
+#include "profile/analysis/findings/digest.h"
 #include "shared/records.h"
 #include "util/json.h"
 

@@ -44,6 +44,12 @@ char *text_for_terminal(const char *text)
     return g_string_free(safe, FALSE);
 }
 
+char *text_for_shell(const char *text)
+{
+    static const char PLAIN[] = G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "%+,-./:=@_";
+    return text[0] && !text[strspn(text, PLAIN)] ? g_strdup(text) : g_shell_quote(text);
+}
+
 bool bytes_start_with(const void *bytes, size_t length, const char *mark)
 {
     return length >= strlen(mark) && memcmp(bytes, mark, strlen(mark)) == 0;

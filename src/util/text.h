@@ -11,6 +11,9 @@ char *text_from_bytes(const void *bytes, size_t length);
 /* The same, with whatever a terminal would act on written out too: controls, and marks that reorder a line. */
 char *text_for_terminal(const char *text);
 
+/* As one word of a shell's command, which has quotes only if it needs them. */
+char *text_for_shell(const char *text);
+
 /* A file as editors and shells save it: UTF-8, or with a byte-order mark UTF-8 or UTF-16. The result has no mark. */
 GString *text_from_document(const char *bytes, size_t length, GError **error);
 

@@ -117,7 +117,7 @@ def hostile(unprivileged_lab):
     return unprivileged_lab
 
 
-@pytest.mark.parametrize("kind", ["top", "lines", "folded", "html", "json", "speedscope", "firefox"])
+@pytest.mark.parametrize("kind", ["top", "lines", "summary", "folded", "html", "json", "speedscope", "firefox"])
 def test_no_name_reaches_a_terminal_as_a_control_or_a_page_as_markup(hostile, kind):
     for grouping in ((), ("--group-by", "thread")):
         text = hostile.run("report", hostile.output, "--format", kind, *grouping).stdout

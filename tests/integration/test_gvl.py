@@ -63,7 +63,8 @@ def test_the_total_wait_of_a_process_is_in_the_summary_the_comments_and_the_stat
     total = profile.by("state", "wall-time")[GVL]
     assert int(profile.comments[f"gvl_wait_ns.{pid}"]) == total
     assert lab.stats()["gvl_waits"] == [{"pid": pid, "wait_ns": total}]
-    assert re.findall(r"GVL: .* process (\d+) waited ([\d.]+)s", summary) == [(str(pid), f"{total / 1e9:.2f}")]
+    waited, margin, unit = re.search(r"GVL: threads waited ([\d.]+)m?s ±([\d.]+)(m?s)", summary).groups()
+    assert float(waited) == pytest.approx(total / (1e6 if unit == "ms" else 1e9), abs=float(margin))
 
 
 @pytest.mark.parametrize("variant", ("2.5.7", rubies.SYSTEM, "4.0.6"))

@@ -89,7 +89,8 @@ def test_a_format_that_would_pass_its_limit_is_refused_and_the_table_is_still_th
     assert document(lab, name)["total"] > 0
 
 
-@pytest.mark.parametrize("kind", ["top", "lines", "folded", "html", "json", "speedscope", "firefox", "pprof"])
+@pytest.mark.parametrize("kind", ["top", "lines", "summary", "folded", "html", "json", "speedscope", "firefox",
+                                  "pprof"])
 def test_the_deepest_and_most_repetitive_stacks_that_record_writes_open_in_every_format(lab, kind):
     (lab.folder / "deep.pb.gz").write_bytes(gzip.compress(profile([b"\x01" * 2999] * 300), 1))
     lab.run("report", "deep.pb.gz", "--format", kind, "-o", "out", prefix=MEMORY)

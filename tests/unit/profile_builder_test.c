@@ -1,5 +1,5 @@
 /* From rows to a profile, and from profiles to the totals of a summary. */
-#include "profile/analysis/digest.h"
+#include "profile/analysis/findings/digest.h"
 #include "profile/labels.h"
 
 #include "support/expect.h"
@@ -144,7 +144,7 @@ static void digest_period(struct digest *digest)
 {
     g_autoptr(Profile) profile = builder_take_profile(builder);
     digest_add_labels(digest, profile);
-    digest_add_methods(digest, profile);
+    digest_add_stacks(digest, profile, 0);
 }
 
 Test(digest, states_and_the_gvl_waits_of_each_process_add_up_over_periods)
@@ -157,9 +157,11 @@ Test(digest, states_and_the_gvl_waits_of_each_process_add_up_over_periods)
         credit_wait(9, STATE_NETWORK, 100);
         digest_period(digest);
     }
-    cr_expect_eq(digest_wall_in(digest, "waiting for gvl"), 22);
-    cr_expect_eq(digest_wall_in(digest, "network"), 200);
-    cr_expect_eq(digest_wall_in(digest, "disk"), 0);
+    g_autoptr(GArray) states = digest_states(digest);
+    cr_assert_eq(states->len, 2);
+    cr_expect_str_eq(g_array_index(states, struct state_total, 0).name, "network");
+    cr_expect_eq(g_array_index(states, struct state_total, 0).wall.value, 200);
+    cr_expect_eq(g_array_index(states, struct state_total, 1).wall.value, 22);
     g_autoptr(GArray) waits = digest_gvl_waits(digest);
     const struct pid_total expected[] = {{8, 20}, {7, 2}};
     cr_assert_eq(waits->len, G_N_ELEMENTS(expected));

@@ -12,5 +12,6 @@ void summary_clear_progress(bool shared);
 /* Warns of the refusals from number `first` on, and gives how many there are. */
 guint summary_warn_of_refusals(const struct stats *stats, guint first);
 
-void summary_print(const struct stats *stats, const struct recording_options *options);
+/* `profiles` is the file or folder that `report` can read, or NULL. */
+void summary_print(const struct stats *stats, const struct recording_options *options, const char *profiles);
 void summary_print_warnings(const struct stats *stats);

@@ -18,6 +18,7 @@
 struct sink {
     struct output *file;
     const struct format *format; /* NULL for pprof */
+    char *name;                  /* as it was given or made up */
     char *folder;                /* resolved */
     const struct credentials *owner;
     uint32_t periods;
@@ -89,7 +90,7 @@ struct sink *sink_open(const char *path, enum sink_kind kind, const struct crede
 {
     struct sink *sink = g_new0(struct sink, 1);
     sink->owner = owner;
-    g_autofree char *name = path ? g_strdup(path) : default_name(kind == SINK_FILE ? EXTENSION : "");
+    const char *name = sink->name = path ? g_strdup(path) : default_name(kind == SINK_FILE ? EXTENSION : "");
     if (!(kind == SINK_FILE ? open_file(sink, name, !path, error) : open_folder(sink, name, !path, kind, error)))
         g_clear_pointer(&sink, sink_free);
     return sink;
@@ -100,6 +101,7 @@ void sink_free(struct sink *sink)
     if (!sink)
         return;
     output_free(sink->file);
+    g_free(sink->name);
     g_free(sink->folder);
     g_free(sink);
 }
@@ -107,6 +109,15 @@ void sink_free(struct sink *sink)
 const struct output *sink_file(const struct sink *sink)
 {
     return sink->file;
+}
+
+const char *sink_readable(const struct sink *sink)
+{
+    if (!sink->file)
+        return sink->written > 0 ? sink->name : NULL;
+    bool is_pprof = !sink->format || sink->format->binary;
+    return is_pprof && !output_is_stdout(sink->file) && g_file_test(sink->name, G_FILE_TEST_IS_REGULAR) ? sink->name
+                                                                                                        : NULL;
 }
 
 char *sink_describe(const struct sink *sink)

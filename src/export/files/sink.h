@@ -18,6 +18,7 @@ struct sink *sink_open(const char *path, enum sink_kind kind, const struct crede
 void sink_free(struct sink *sink);
 
 const struct output *sink_file(const struct sink *sink); /* NULL for a folder */
+const char *sink_readable(const struct sink *sink);      /* its path, if `report` can read that; else NULL */
 char *sink_describe(const struct sink *sink);            /* what has been written, in words */
 
 /* A profile that cannot be written where it should goes to the temporary folder, and the error says where. */

@@ -86,9 +86,9 @@ void filter_note_option(GString *options, const char *name, const char *value)
 {
     g_string_append_printf(options, " --%s", name);
     g_autofree char *text = value ? text_from_bytes(value, strlen(value)) : NULL;
-    g_autofree char *quoted = text && (!text[0] || strpbrk(text, " \\'\"|&;<>()[]*?$#")) ? g_shell_quote(text) : NULL;
-    if (text)
-        g_string_append_printf(options, " %s", quoted ? quoted : text);
+    g_autofree char *word = text ? text_for_shell(text) : NULL;
+    if (word)
+        g_string_append_printf(options, " %s", word);
 }
 
 GRegex *filter_compile(const char *pattern, GError **error)

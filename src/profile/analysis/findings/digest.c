@@ -1,4 +1,4 @@
-#include "profile/analysis/digest.h"
+#include "profile/analysis/findings/digest.h"
 
 #include "profile/function_table.h"
 #include "profile/labels.h"
@@ -14,9 +14,11 @@ struct digest {
     struct profile *methods;          /* with no samples, and a location for each */
     GArray *sums;                     /* of struct ranked_method, by those locations */
     struct function_table *functions; /* of `methods`; NULL until they are ranked */
-    struct interner *states;          /* name → int64_t */
+    struct interner *states;          /* name → struct sampled_sum */
     GHashTable *gvl_waits;            /* a set of struct pid_total, by pid */
     int64_t gc_ns;
+    struct breakdown *breakdown;
+    struct digest_totals totals;
 };
 
 struct digest *digest_new(void)
@@ -24,7 +26,8 @@ struct digest *digest_new(void)
     struct digest *digest = g_new0(struct digest, 1);
     digest->methods = profile_new();
     digest->sums = g_array_new(FALSE, TRUE, sizeof(struct ranked_method));
-    digest->states = interner_new_map(sizeof(int64_t));
+    digest->states = interner_new_map(sizeof(struct sampled_sum));
+    digest->breakdown = breakdown_new();
     digest->gvl_waits = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
     return digest;
 }
@@ -38,6 +41,9 @@ void digest_free(struct digest *digest)
     function_table_free(digest->functions);
     interner_free(digest->states);
     g_hash_table_unref(digest->gvl_waits);
+    breakdown_free(digest->breakdown);
+    g_free(digest->totals.type);
+    g_free(digest->totals.unit);
     g_free(digest);
 }
 
@@ -47,9 +53,19 @@ static void add_costs(struct ranked_method *sum, const struct ranked_method *par
     sampled_sum_add(&sum->total, part->total);
 }
 
-void digest_add_methods(struct digest *digest, const struct profile *profile)
+void digest_add_stacks(struct digest *digest, const struct profile *profile, uint32_t type)
 {
-    g_autoptr(Ranker) ranker = ranker_new(profile, 0);
+    g_autoptr(Ranker) ranker = ranker_new(profile, type);
+    struct digest_totals *totals = &digest->totals;
+    if (!totals->type)
+        *totals = (struct digest_totals){g_strdup(profile_type_name(profile, type)),
+                                         g_strdup(profile_type_unit(profile, type)),
+                                         .is_counted = total_is_counted(profile, type),
+                                         .has_cpu_time = profile_find_type(profile, TYPE_CPU_TIME) >= 0};
+    sampled_sum_add(&totals->sum, ranker_whole(ranker)->sum);
+    totals->duration_ns += profile_get_header(profile)->duration_ns;
+    breakdown_add(digest->breakdown, profile);
+
     g_autoptr(GArray) ranking = ranker_rank(ranker, NULL, (struct ranking_order){0});
     for (guint index = 0; index < ranking->len; index++) {
         const struct ranked_method *method = &g_array_index(ranking, struct ranked_method, index);
@@ -59,9 +75,9 @@ void digest_add_methods(struct digest *digest, const struct profile *profile)
     }
 }
 
-static void add_wall(struct digest *digest, const char *state, int64_t pid, int64_t value)
+static void add_wall(struct digest *digest, const char *state, int64_t pid, struct sampled_sum wall)
 {
-    *(int64_t *)interner_value_for(digest->states, state, strlen(state)) += value;
+    sampled_sum_add(interner_value_for(digest->states, state, strlen(state)), wall);
     if (strcmp(state, STATE_TEXT_WAITING_FOR_GVL) != 0)
         return;
 
@@ -70,12 +86,13 @@ static void add_wall(struct digest *digest, const char *state, int64_t pid, int6
     struct pid_total *waits = g_hash_table_lookup(digest->gvl_waits, &pid);
     if (!waits)
         g_hash_table_add(digest->gvl_waits, waits = g_memdup2(&(struct pid_total){pid, 0}, sizeof(*waits)));
-    waits->value += value;
+    waits->value += wall.value;
 }
 
 void digest_add_labels(struct digest *digest, const struct profile *profile)
 {
     int wall = profile_find_type(profile, TYPE_WALL_TIME);
+    struct sampling_model model = wall >= 0 ? sampling_model_of(profile, (uint32_t)wall) : (struct sampling_model){0};
     int gc = MAX(profile_find_type(profile, TYPE_TIMELINE), 0);
     for (uint32_t number = 0; number < profile_sample_count(profile); number++) {
         struct sample sample = profile_sample(profile, number);
@@ -83,7 +100,8 @@ void digest_add_labels(struct digest *digest, const struct profile *profile)
             wall >= 0 && sample.values[wall] ? profile_find_label(profile, &sample, LABEL_STATE) : NULL;
         const struct label *pid = state ? profile_find_label(profile, &sample, LABEL_PID) : NULL;
         if (state)
-            add_wall(digest, profile_string(profile, state->text), pid ? pid->number : 0, sample.values[wall]);
+            add_wall(digest, profile_string(profile, state->text), pid ? pid->number : 0,
+                     sampled_value_of(&model, &sample));
         if (sample.values[gc] && profile_find_label(profile, &sample, LABEL_EVENT))
             digest->gc_ns += sample.values[gc];
     }
@@ -128,9 +146,33 @@ GArray *digest_gvl_waits(const struct digest *digest)
     return waits;
 }
 
-int64_t digest_wall_in(const struct digest *digest, const char *state)
+const struct digest_totals *digest_totals(const struct digest *digest)
 {
-    return *(const int64_t *)interner_value_for(digest->states, state, strlen(state));
+    return &digest->totals;
+}
+
+const struct breakdown *digest_breakdown(const struct digest *digest)
+{
+    return digest->breakdown;
+}
+
+static gint compare_states(gconstpointer left, gconstpointer right)
+{
+    int64_t a = ((const struct state_total *)left)->wall.value;
+    int64_t b = ((const struct state_total *)right)->wall.value;
+    return (a < b) - (a > b);
+}
+
+GArray *digest_states(const struct digest *digest)
+{
+    GArray *states = g_array_new(FALSE, FALSE, sizeof(struct state_total));
+    for (uint32_t number = 0; number < interner_count(digest->states); number++) {
+        struct state_total state = {interner_get(digest->states, number, NULL),
+                                    *(const struct sampled_sum *)interner_value(digest->states, number)};
+        g_array_append_val(states, state);
+    }
+    g_array_sort(states, compare_states);
+    return states;
 }
 
 int64_t digest_gc_ns(const struct digest *digest)

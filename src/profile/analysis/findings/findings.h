@@ -1,0 +1,89 @@
+/* What a profile shows that is worth a user's attention, as figures and with no wording. A finding is left out if it is
+ * too small to matter, or has too few samples. */
+#pragma once
+
+#include "profile/analysis/findings/digest.h"
+#include "util/clock.h"
+
+#define MOST 0.5 /* these two are shares */
+#define NEARLY_ALL 0.9
+#define LEAST_NS (5 * (int64_t)MILLISECOND_NS)       /* that is worth showing */
+#define SHORT_WAIT_NS (10 * (int64_t)MILLISECOND_NS) /* a mean below this */
+
+/* In the order in which they are listed. */
+enum finding_kind {
+    FINDING_ENDPOINT,     /* wall time, or without that CPU time */
+    FINDING_LINE,         /* CPU time at one of the app's lines, with the libraries that it calls */
+    FINDING_QUERY_LOOP,   /* many short waits on the database, within a loop: an N+1 */
+    FINDING_SHORT_WAITS,  /* any other line with many short waits */
+    FINDING_SLOW_QUERIES, /* these three are a line's longer waits, or its waits that were not counted */
+    FINDING_SLOW_CALLS,
+    FINDING_OTHER_WAITS,
+    FINDING_POOL,       /* waits for a pooled connection, at all lines */
+    FINDING_EXCEPTIONS, /* CPU time, at all lines */
+    FINDING_GVL,
+    FINDING_CPU_QUEUE,
+    FINDING_GC,
+    FINDING_JIT,    /* the CPU time of the processes that have it */
+    FINDING_METHOD, /* self, by the digest's type */
+    FINDING_KINDS
+};
+
+enum time_part {
+    PART_CPU,
+    PART_GC,
+    PART_GVL,
+    PART_DATABASE,
+    PART_OTHER,
+    TIME_PARTS
+};
+
+enum whole {
+    WHOLE_CPU_TIME,
+    WHOLE_REQUEST_TIME, /* the wall time of requests and jobs */
+    WHOLE_BUSY_TIME,    /* all wall time that is not idle */
+    WHOLE_TYPE,         /* all of the digest's type */
+};
+
+/* What shows more of a finding, by the names of `report`'s options. Any text may be NULL. */
+struct finding_filters {
+    const char *type;
+    const char *label;
+    const char *label_value;
+    const char *focus; /* a method's name, and not a pattern */
+    const char *callers;
+    const char *group_by;
+    bool app_lines;
+};
+
+/* A text is empty where it is not known, or where no one value has most of the amount. */
+struct finding {
+    enum finding_kind kind;
+    struct sampled_sum amount;
+    struct sampled_sum whole;
+    enum whole whole_kind;
+    struct finding_filters filters;
+
+    const char *name; /* of an endpoint, a JIT or a method */
+    const char *line; /* the app's, as PATH:LINE */
+    const char *method;
+    const char *call; /* the library's method that the line is in */
+
+    /* Of a finding that spans lines: how much is at `line`. For the GVL, that is of what its holders ran. */
+    struct sampled_sum at_line;
+    struct sampled_sum at_all_lines;
+
+    enum activity activity; /* of a line's waits; ACTIVITY_RAISING for a line that mostly does that */
+    struct wait_sum waits;
+    const char *peer;
+    bool has_other_peers; /* or waits whose peer is not known */
+    const char *within;   /* as FACET_WITHIN */
+    bool on_puma;
+
+    struct sampled_sum parts[TIME_PARTS]; /* of an endpoint */
+    struct sampled_sum total;             /* of a method */
+    uint32_t others;                      /* for an endpoint, how many have less time */
+};
+
+/* Of struct finding, by kind and then the largest first. They borrow from the digest, until the next call. */
+GArray *findings_of(struct digest *digest);
