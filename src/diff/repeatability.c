@@ -51,9 +51,9 @@ static struct site *sites_of(const struct profile *profile, int objects)
         const char *file = provenance_own_file(profile, function);
         const char *method = strstr(name, " in "); /* of a block */
         sites[location] = (struct site){
-            .built_in = !file[0] || g_str_has_prefix(file, "<internal:"),
+            .built_in = !file[0] || g_str_has_prefix(file, "<internal:") || strcmp(name, FRAME_LOADING) == 0,
             .of_app = provenances[profile_location(profile, location)->function] == PROVENANCE_APP,
-            .loads = provenance_is_require(method ? method + strlen(" in ") : name),
+            .loads = strcmp(name, FRAME_LOADING) == 0 || provenance_is_require(method ? method + strlen(" in ") : name),
             /* Whether a path is copied or shared depends on its length. */
             .interns = g_strv_contains(INTERNERS, name) || g_str_has_prefix(name, "File."),
         };

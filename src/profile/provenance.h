@@ -4,6 +4,10 @@
 
 #include "profile/profile.h"
 
+#define FRAME_LOADING \
+    "<loading>" /* in a file that is being read and compiled, or an extension that is being opened \
+                 */
+
 enum provenance {
     PROVENANCE_APP,
     PROVENANCE_GEM,

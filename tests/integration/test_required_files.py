@@ -22,7 +22,7 @@ STACKS = [
     ([*SHOP, PATCH, SEARCH], 8),
     (MAIL, 16),
     ([*MAIL, PATCH, SEARCH], 32),
-    ([*MAIL, PATCH, REQUIRE, Frame("", "/gems/mail-2.8.0/lib/parser.rb", 0)], 64),
+    ([*MAIL, PATCH, REQUIRE, Frame("<loading>", "/gems/mail-2.8.0/lib/parser.rb", 0)], 64),
     ([*SHOP, Frame("Truncated Frames", "", 0), Frame("Cart#total", "/app/cart.rb", 5)], 128),
 ]
 
@@ -102,7 +102,7 @@ def write_app(lab, gems):
     lab.env["GEM_PATH"] = ":".join(map(str, [lab.folder, *(gem_folder(*gem) for gem in gems.items())]))
 
 
-@pytest.mark.parametrize("variant, bootsnap", [(rubies.SYSTEM, True), ("3.4.8", False)])
+@pytest.mark.parametrize("variant, bootsnap", [(rubies.SYSTEM, True), ("3.3.6", False), ("4.0.6", False)])
 def test_each_way_to_load_a_file_charges_that_file(lab, variant, bootsnap):
     write_app(lab, {"zeitwerk": "2.6.18", **({"bootsnap": "1.18.6"} if bootsnap else {})})
     lab.env.update({"BOOTSNAP": "1"} if bootsnap else {})
@@ -119,4 +119,4 @@ def test_each_way_to_load_a_file_charges_that_file(lab, variant, bootsnap):
     loading = ("--focus", "heavy-1.0/lib/", "--ignore", "#in_")
     assert set(groups(lab, "gem", *loading)) - {"msgpack"} == {"heavy"}
     if not bootsnap:
-        assert f"{lab.folder}/{HEAVY}/lib/heavy/long.rb" in groups(lab, "required file", "--focus", "long.rb")
+        assert f"{lab.folder}/{HEAVY}/lib/heavy/long.rb" in groups(lab, "required file", "--focus", "<loading>")

@@ -88,6 +88,18 @@ ON_EVERY_RELEASE(a_frame_without_a_pc_is_shown_only_on_top)
     expect_stack("leaf /app.rb:11");
 }
 
+ON_EVERY_RELEASE(a_file_that_is_being_compiled_has_a_frame_even_if_its_iseq_is_no_object)
+{
+    uint64_t iseq = vm_iseq(vm, 0, "", "/long.rb", 0, 0);
+    uint64_t ep = vm_push(vm, &vm->main, iseq, 0, 0);
+    vm_put(vm, iseq, 0);
+    vm_put(vm, vm_body(vm, iseq) + LAYOUT->body_label, 0);
+    vm_put(vm, ep, LAYOUT->env_local | 1);
+    vm_put(vm, vm->main.frame + LAYOUT->frame_pc, 0);
+    vm_call(vm, 0, "leaf");
+    expect_stack("leaf /app.rb:11; <loading> /long.rb:0");
+}
+
 ON_EVERY_RELEASE(a_name_over_the_limit_is_cut_and_marked)
 {
     g_autofree char *name = g_strnfill(TEXT_MAX_BYTES + 1, 'n');

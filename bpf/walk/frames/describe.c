@@ -28,7 +28,10 @@ WALK_STEP int walk_load_body(walk_ref ref, uint64_t iseq)
     const struct ruby_layout *layout = &walk->build.layout;
 
     uint8_t *copy = walk->body_copy;
-    if (!is_imemo(layout, load_slot(walk, iseq), layout->imemo_iseq))
+    /* In Ruby 3.2 and 3.3, the iseq of a file that is being compiled is zeroed memory from malloc. */
+    bool is_object = walk->frame.pc || iseq != walk->frame.iseq || flags_of(walk, iseq);
+    if (is_object ? !is_imemo(layout, load_slot(walk, iseq), layout->imemo_iseq)
+                  : !read_into(walk, iseq, copy, WALK_SLOT_BYTES))
         return 0;
     uint64_t last = layout_has(layout->body_attributes) ? layout->body_attributes : layout->body_line_count;
     if (last < layout->body_local)
@@ -136,6 +139,12 @@ WALK_INLINE bool describe_ruby_frame(walk_ref ref, struct walk *walk)
         walk->description.flags |= FRAME_HANDLER;
     if (!walk_describe_place(ref))
         return false;
+    if (!walk->frame.pc && type != layout->iseq_type_method && type != layout->iseq_type_block) {
+        /* A file that is being loaded has its path for a label, or none. */
+        uint64_t label = body_word(walk, layout->body_label);
+        walk->description.line = 0;
+        return walk_copy_name(ref, label ? label : body_word(walk, layout->body_path), TEXT_NAME);
+    }
     walk->description.line = walk_line(ref, walk->frame.pc);
     return walk_describe_label(ref);
 }

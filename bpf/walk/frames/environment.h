@@ -37,7 +37,8 @@ WALK_INLINE bool load_environment(struct walk *walk, uint64_t ep)
     return walk->environment.flags & FIXNUM_FLAG;
 }
 
-/* Whether Ruby's backtrace would show the frame, whose environment is loaded. */
+/* Whether Ruby's backtrace would show the frame, whose environment is loaded, or it names a file that is being loaded.
+ */
 WALK_INLINE bool is_visible(const struct walk *walk, bool is_top)
 {
     const struct ruby_layout *layout = &walk->build.layout;
@@ -45,7 +46,8 @@ WALK_INLINE bool is_visible(const struct walk *walk, bool is_top)
 
     if (walk->environment.flags & layout->env_c_frame)
         return magic == layout->env_magic_cfunc;
-    /* No pc marks a dummy frame, except where JIT code has not set it yet. */
+    /* A method or a block lacks a pc until JIT code sets it. Any other frame without one is of rb_vm_push_frame_fname
+     * or rb_vm_call_cfunc, and has the path of the file that is being compiled or opened. */
     return walk->frame.iseq &&
-           (walk->frame.pc || (is_top && (magic == layout->env_magic_method || magic == layout->env_magic_block)));
+           (walk->frame.pc || is_top || (magic != layout->env_magic_method && magic != layout->env_magic_block));
 }

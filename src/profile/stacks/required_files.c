@@ -23,7 +23,7 @@ enum role {
     ROLE_GAP,
     ROLE_TOP,      /* <top (required)> */
     ROLE_COMPILED, /* <main> or <compiled>: a file's name if it was compiled ahead, as by Bootsnap */
-    ROLE_NAMELESS,
+    ROLE_OPENED,   /* FRAME_LOADING, which other profilers leave nameless */
 };
 
 struct frame {
@@ -46,8 +46,8 @@ static enum role role_of(const char *name, const struct function *function)
         return ROLE_TOP;
     if (strcmp(name, "<main>") == 0 || strcmp(name, "<compiled>") == 0)
         return ROLE_COMPILED;
-    if (!name[0])
-        return ROLE_NAMELESS;
+    if (!name[0] || strcmp(name, FRAME_LOADING) == 0)
+        return ROLE_OPENED;
     return function->first_line > 0 || provenance_is_top_level(name) ? ROLE_IN_RUBY : ROLE_IN_C;
 }
 
@@ -77,27 +77,38 @@ static struct frame *frames_of(struct profile *profile)
     return frames;
 }
 
+/* `loading` says that a loader is somewhere among the callers. */
+static bool begins_file(enum role role, enum role caller, bool loading)
+{
+    switch (role) {
+    case ROLE_TOP: /* rb_require, from C, has no frame */
+        return caller != ROLE_EVALUATES;
+    case ROLE_COMPILED:
+        return caller == ROLE_LOADS;
+    case ROLE_OPENED:
+        return loading;
+    default:
+        return role == ROLE_GAP;
+    }
+}
+
 /* Fills `files`, innermost first, with the locations of the sample that are a file being loaded or a gap. */
 static void find_files(const struct frame *frames, const struct sample *sample, GArray *files)
 {
     uint32_t *found = &g_array_index(g_array_set_size(files, (guint)sample->location_count + 1), uint32_t, 0);
     size_t first = sample->location_count;
     enum role caller = ROLE_IN_RUBY; /* frames in C do not count, so that those of --native make no difference */
+    uint32_t callers_file = 0;
     bool loading = false;
-    uint32_t innermost = 0;
     for (size_t depth = sample->location_count; depth-- > 0;) {
         const struct frame *frame = &frames[sample->locations[depth]];
         if (frame->role == ROLE_IN_C)
             continue;
-        /* An extension's rb_require has no frame. A `rescue` may have one, with the name and file of its code. */
-        bool is_file = frame->role == ROLE_TOP
-                           ? caller == ROLE_LOADS || (caller != ROLE_EVALUATES && frame->file != innermost)
-                       : frame->role == ROLE_COMPILED ? caller == ROLE_LOADS
-                                                      : frame->role == ROLE_NAMELESS && loading;
-        if (is_file || (frame->role == ROLE_GAP && caller != ROLE_GAP))
+        /* A compiled file is read by recursion, with a frame for each level. */
+        if ((frame->role != caller || frame->file != callers_file) && begins_file(frame->role, caller, loading))
             found[--first] = sample->locations[depth];
-        innermost = frame->role == ROLE_TOP ? frame->file : innermost;
         caller = frame->role;
+        callers_file = frame->file;
         loading |= caller == ROLE_LOADS;
     }
     g_array_set_size(files, (guint)sample->location_count);

@@ -1,8 +1,8 @@
 /* Which files a stack is loading, by `require`, `require_relative`, `load` or an autoload.
  *
- * A file is being loaded while its top-level code is on the stack, or the nameless frame that Ruby 3.2 and later push
- * while they read and compile it or open an extension. The stack does not name a file that a loader is still looking
- * for, so that time stays with the file that asked for it. */
+ * A file is being loaded while its top-level code is on the stack, or its FRAME_LOADING: an extension has one,
+ * and from Ruby 3.2 so has a file that is being read and compiled. The stack does not name a file that a loader is
+ * still looking for, so that time stays with the file that asked for it. */
 #pragma once
 
 #include "profile/transform/groups.h"

@@ -1,5 +1,7 @@
 #include "ruby/symbols/label.h"
 
+#include "profile/provenance.h"
+
 #include <glib.h>
 #include <string.h>
 
@@ -29,6 +31,8 @@ static size_t length_without_template_suffix(const char *name)
 
 char *label_compose(const struct label_parts *parts)
 {
+    if (parts->file && strcmp(parts->name, parts->file) == 0 && strpbrk(parts->name, "/."))
+        return g_strdup(FRAME_LOADING);
     GString *label = g_string_sized_new(TYPICAL_LABEL_BYTES);
     if (parts->block && parts->block_depth > 1)
         g_string_append_printf(label, "block (%u levels) in ", parts->block_depth);
