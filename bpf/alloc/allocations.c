@@ -159,6 +159,11 @@ __noinline int allocation_note(walk_ref ref)
     const struct trace_facts *trace = &sample->trace;
     sample->stack_key =
         mix(mix(mix(sample->stack_key, trace->span_id), trace->request.endpoint_key), trace->ended.root_span_id);
+    const struct frame_labels *labels = &trace->frames;
+    sample->stack_key =
+        mix(mix(mix(sample->stack_key, labels->request.id), labels->request.endpoint_key), labels->late.id);
+    for (uint32_t index = 0; index < MAX_OWN_LABELS; index++)
+        sample->stack_key = mix(sample->stack_key, labels->keys[index]);
     if (pending->weight && walk_recall(ref, sample->stack_key) != STACK_EPOCH && sample_send(ref))
         walk_remember(ref, sample->stack_key, STACK_EPOCH);
     pending->stack_key = sample->stack_key;

@@ -4,10 +4,6 @@
  * out only costs a second description. */
 #include "walk/frame_cache.h"
 
-enum {
-    ENCODING_US_ASCII = 2 /* after ASCII-8BIT and UTF-8, in every Ruby */
-};
-
 WALK_STEP uint64_t walk_recall(walk_ref ref, uint64_t key)
 {
     struct walk *walk = step_walk(ref);
@@ -18,6 +14,17 @@ WALK_STEP uint64_t walk_recall(walk_ref ref, uint64_t key)
         if (bucket->ways[way].key == key)
             return bucket->ways[way].value;
     return 0;
+}
+
+WALK_STEP uint64_t walk_recall_near(walk_ref ref, uint64_t key)
+{
+    struct walk *walk = step_walk(ref);
+    uint64_t index = key >> 32;
+    OPAQUE(index);
+    struct cache_entry *near = &walk->near[index % WALK_NEAR_ENTRIES];
+    if (near->key != key || !near->value)
+        *near = (struct cache_entry){key, walk_recall(ref, key)};
+    return near->value;
 }
 
 WALK_STEP int walk_remember(walk_ref ref, uint64_t key, uint64_t value)
@@ -55,7 +62,9 @@ WALK_STEP int walk_make_hot(walk_ref ref, uint64_t key, uint64_t epoch)
         return 0;
     for (uint32_t way = FRAME_CACHE_WAYS - 1; way > 0; way--)
         set[way] = set[way - 1];
-    set[0] = hot_tag(key, epoch);
+    uint32_t rule = (uint32_t)(epoch >> RULE_SHIFT);
+    uint32_t tag = hot_tag(key, epoch << RULE_BITS >> RULE_BITS);
+    set[0] = rule ? (tag & ~(uint32_t)RULE_MASK) | rule << 1 : tag;
     return 1;
 }
 
@@ -67,10 +76,14 @@ WALK_STEP int walk_need_of(walk_ref ref, uint64_t key, uint64_t stamp)
         return NEED_DESCRIPTION;
     if (~held == stamp || ~held == walk->vm.old_epoch || ~held == walk->vm.young_epoch)
         return NEED_OWNER_CHECK;
+    uint64_t rule = held >> RULE_SHIFT;
+    held ^= rule << RULE_SHIFT;
     if (held == stamp)
         held = is_old(&walk->build.layout, walk->method.flags) ? walk->vm.old_epoch : walk->vm.young_epoch;
-    bool current = held == walk->vm.old_epoch || held == walk->vm.young_epoch;
-    return current && walk_make_hot(ref, key, held) ? NEED_NOTHING : NEED_DESCRIPTION;
+    if (held != walk->vm.old_epoch && held != walk->vm.young_epoch)
+        return NEED_DESCRIPTION;
+    walk->naming.rule = (uint32_t)rule;
+    return walk_make_hot(ref, key, held | rule << RULE_SHIFT) ? NEED_NOTHING : NEED_DESCRIPTION;
 }
 
 WALK_STEP int walk_begin_description(walk_ref ref, uint32_t kind)
@@ -79,7 +92,7 @@ WALK_STEP int walk_begin_description(walk_ref ref, uint32_t kind)
     __builtin_memset(&walk->description, 0, offsetof(struct description, bytes));
     walk->description.header = walk->sample.header;
     walk->description.header.kind = kind;
-    walk->faults = walk->naming.may_get_name = 0;
+    walk->faults = walk->naming.may_get_name = walk->naming.rule = 0;
     return 1;
 }
 
@@ -113,5 +126,6 @@ WALK_STEP int walk_send_description(walk_ref ref, uint64_t key, uint64_t epoch, 
     /* An anonymous owner may be named at any time, so its key is never hot. The complement marks it. */
     if (epoch && walk->naming.may_get_name)
         return walk_remember(ref, key, ~held);
-    return !epoch || (walk_make_hot(ref, key, epoch) && walk_remember(ref, key, held));
+    uint64_t rule = (uint64_t)walk->naming.rule << RULE_SHIFT;
+    return !epoch || (walk_make_hot(ref, key, epoch | rule) && walk_remember(ref, key, held | rule));
 }

@@ -3,6 +3,25 @@
 
 #include "walk/reading.h"
 
+/* The number of a frame's rules is in the top byte of its value in the cache, above its epoch or its stamp. In its hot
+ * tag it replaces the low byte, shifted to make the tag even. So no such frame passes for an ordinary one. */
+enum {
+    RULE_BITS = 8,
+    RULE_SHIFT = 64 - RULE_BITS,
+    RULE_MASK = (1 << RULE_BITS) - 1,
+};
+
+WALK_INLINE uint32_t rule_in_tag(uint32_t tag)
+{
+    return tag & 1 ? 0 : (tag & RULE_MASK) >> 1;
+}
+
+WALK_INLINE bool is_same_tag(uint32_t held, uint32_t plain)
+{
+    uint32_t ignored = ((held & 1) - 1) & RULE_MASK;
+    return ((held ^ plain) & ~ignored) == 0;
+}
+
 WALK_INLINE uint32_t *hot_set_of(struct walk *walk, uint64_t key)
 {
     struct hot_table *table = platform_hot_table(walk);
@@ -25,7 +44,7 @@ WALK_INLINE uint32_t find_hot(struct walk *walk, uint64_t key)
     uint32_t young = hot_tag(key, walk->vm.young_epoch);
     for (uint32_t way = 0; set && way < FRAME_CACHE_WAYS; way++) {
         uint32_t tag = set[way];
-        if (tag == old || tag == young)
+        if (is_same_tag(tag, old) || is_same_tag(tag, young))
             return tag;
     }
     return 0;
@@ -43,10 +62,10 @@ WALK_INLINE uint32_t *recent_tag(struct walk *walk)
     return &walk->stack.recent[depth % WALK_RECENT_FRAMES];
 }
 
-WALK_INLINE bool frame_is_hot(struct walk *walk, uint64_t key)
+WALK_INLINE uint32_t hot_frame_tag(struct walk *walk, uint64_t key)
 {
     uint32_t *recent = recent_tag(walk);
-    uint32_t tag = *recent == hot_tag(key, walk->vm.old_epoch) ? *recent : find_hot(walk, key);
+    uint32_t tag = is_same_tag(*recent, hot_tag(key, walk->vm.old_epoch)) ? *recent : find_hot(walk, key);
     if (tag)
         *recent = tag;
     return tag;

@@ -29,6 +29,20 @@ struct {
     __type(value, struct hot_table);
 } hot_tables __weak SEC(".maps");
 
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, uint32_t);
+    __type(value, struct label_program);
+} label_programs __weak SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, UNNAMED_TABLES);
+    __type(key, uint32_t);
+    __type(value, struct unnamed_requests);
+} unnamed_tables __weak SEC(".maps");
+
 /* Keeps the compiler from inlining a step, which would have the verifier check it anew at each call. For the same
  * reason, one that only its own file calls is global too. */
 #define WALK_STEP __attribute__((noinline))
@@ -68,6 +82,25 @@ static __always_inline struct hot_table *platform_hot_table(struct walk *walk)
     return bpf_map_lookup_elem(&hot_tables, &index);
 }
 
+static __always_inline const struct label_program *platform_label_program(struct walk *walk)
+{
+    (void)walk;
+    uint32_t index = 0;
+    return bpf_map_lookup_elem(&label_programs, &index);
+}
+
+static __always_inline struct unnamed_requests *platform_unnamed_requests(struct walk *walk)
+{
+    uint32_t index = (uint32_t)(walk->salt >> 32) % UNNAMED_TABLES;
+    return bpf_map_lookup_elem(&unnamed_tables, &index);
+}
+
+/* The verifier allows this on x86-64 and arm64, where the compiler would read byte by byte. */
+static __always_inline uint64_t unaligned_word(const uint8_t *bytes)
+{
+    return *(const uint64_t *)(const void *)bytes;
+}
+
 /* Hides a value's range from the compiler, so that it keeps the check that the verifier needs to see. */
 #define OPAQUE(value) __asm__ volatile("" : "+r"(value))
 
@@ -89,6 +122,15 @@ static inline struct walk *step_walk(walk_ref ref)
 uint32_t platform_read(struct walk *walk, uint64_t address, void *buffer, uint32_t size);
 struct cache_bucket *platform_bucket(struct walk *walk, uint64_t key);
 struct hot_table *platform_hot_table(struct walk *walk);
+const struct label_program *platform_label_program(struct walk *walk);
+struct unnamed_requests *platform_unnamed_requests(struct walk *walk);
+
+static inline uint64_t unaligned_word(const uint8_t *bytes)
+{
+    uint64_t word;
+    __builtin_memcpy(&word, bytes, sizeof(word));
+    return word;
+}
 #endif
 
 /* Sends the first `size` bytes of the description to user space. The program that links the walker defines it. */

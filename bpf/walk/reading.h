@@ -10,6 +10,10 @@ enum {
     IMEMO_TYPE_MASK = 0xf,
     THREAD_STATUS_MASK = 3,
     GC_MODE_MASK = 3,
+    DEFINITION_TYPE_MASK = 0xf,
+    ENCODING_MASK = 127,
+    ENCODING_UTF_8 = 1, /* after ASCII-8BIT; these three come first in every Ruby */
+    ENCODING_US_ASCII = 2,
     SHAPE_ID_SHIFT = 32, /* the upper half of an object's flags */
 };
 
@@ -199,6 +203,44 @@ WALK_INLINE void check_in_place(struct walk *walk, uint64_t value)
 WALK_INLINE uint64_t serial_of_id(const struct ruby_layout *layout, uint64_t id)
 {
     return id >> (layout->id_scope_shift % 64);
+}
+
+/* An operator's ID is its serial number. */
+WALK_INLINE uint64_t serial_of_name(const struct ruby_layout *layout, uint64_t id)
+{
+    return id > layout->id_last_operator ? serial_of_id(layout, id) : id;
+}
+
+WALK_INLINE uint8_t encoding_of(const struct ruby_layout *layout, uint64_t string_flags)
+{
+    return (uint8_t)((string_flags >> (layout->string_encoding_shift % 64)) & ENCODING_MASK);
+}
+
+/* It may be a singleton class, or stand for a module. */
+WALK_INLINE uint64_t superclass_of(struct walk *walk, uint64_t class)
+{
+    const struct ruby_layout *layout = &walk->build.layout;
+    return peek(walk,
+                class + (layout_has(layout->class_super) ? layout->class_super
+                                                         : (uint64_t)layout->class_size + layout->class_ext_super));
+}
+
+/* Of the method definition that is in body_copy. */
+WALK_INLINE uint32_t loaded_definition_type(const struct walk *walk)
+{
+    return bits_in(walk->body_copy, walk->build.layout.definition_type, WALK_DEFINITION_BYTES) & DEFINITION_TYPE_MASK;
+}
+
+/* 0 unless it is a Proc whose block is Ruby code. */
+WALK_INLINE uint64_t iseq_of_proc(struct walk *walk, uint64_t proc)
+{
+    const struct ruby_layout *layout = &walk->build.layout;
+    if (!has_type(layout, flags_of(walk, proc), layout->type_data))
+        return 0;
+    uint64_t data = peek(walk, proc + layout->data_pointer);
+    return peek32(walk, data + layout->proc_block_type) == layout->block_type_iseq
+               ? peek(walk, data + layout->proc_iseq)
+               : 0;
 }
 
 WALK_INLINE bool is_old(const struct ruby_layout *layout, uint64_t flags)

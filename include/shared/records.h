@@ -21,6 +21,7 @@ enum record_kind {
     RECORD_THREAD,
     RECORD_CLASS,
     RECORD_ENDPOINT,
+    RECORD_LABEL, /* a value that a rule has found */
     RECORD_TITLE,
     RECORD_IDENTITY, /* struct identity_record */
     /* struct process_record */
@@ -196,11 +197,37 @@ struct request {
     uint64_t endpoint_key; /* KEY_NONE if it has no endpoint, or none yet */
 };
 
+enum {
+    MAX_OWN_LABELS = 7 /* that rules may add, beside the endpoint */
+};
+
+/* A request or a job that a rule has found. */
+struct frame_request {
+    uint64_t id;           /* of its frame and its object, whose addresses Ruby uses again; 0 if there is none */
+    uint64_t frame;        /* the address of its control frame */
+    uint64_t endpoint_key; /* of a RECORD_LABEL. A task has only this. */
+};
+
+/* What the label rules have found on a stack. */
+struct frame_labels {
+    struct frame_request request;
+    struct frame_request late; /* that of an earlier sample in the process, which had no name then */
+    uint64_t object;           /* the request's, and the address of the word that holds it */
+    uint64_t holder;
+    uint64_t keys[MAX_OWN_LABELS];
+    uint8_t named_by_start; /* by the request's own frame, and not by one inside it */
+    /* Each has a bit for the request, then one for each of `keys`: whether it was read from the top control frame, and
+     * from that frame's variables. */
+    uint8_t from_top_frame;
+    uint8_t from_top_locals;
+};
+
 struct trace_facts {
     struct request request;
     struct wide_id trace_id; /* these two mean something only in a request */
     uint64_t span_id;
     struct request ended; /* that of the thread's last sample, if this one is in another or in none */
+    struct frame_labels frames;
 };
 
 struct sample_record {
@@ -270,7 +297,7 @@ struct object_record {
 };
 
 enum text_slot {
-    TEXT_NAME,  /* the name of a method, a thread, a class or an endpoint, or a title */
+    TEXT_NAME,  /* the name of a method, a thread, a class or an endpoint, a label's value, or a title */
     TEXT_OWNER, /* the class or module of a method */
     TEXT_PATH,
     TEXT_REAL_PATH,
@@ -317,7 +344,10 @@ struct description {
     uint64_t address; /* a C method's function, or a thread's struct */
     int32_t line;
     int32_t first_line;
-    uint32_t block_depth;
+    union {
+        uint32_t block_depth;
+        uint32_t label; /* RECORD_LABEL: 0 for the endpoint, else its place in a sample's keys, from 1 */
+    };
     uint32_t flags;
     struct text texts[TEXT_SLOTS];
     uint32_t byte_count;

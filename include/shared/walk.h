@@ -9,6 +9,7 @@
 #pragma once
 
 #include "shared/heap.h"
+#include "shared/label_program.h"
 #include "shared/layout.h"
 #include "shared/records.h"
 
@@ -28,6 +29,8 @@ enum {
     FRAME_CACHE_BUCKETS = 1 << 16,
     FRAME_CACHE_WAYS = 4,
     WALK_RECENT_FRAMES = 256,
+    WALK_NEAR_ENTRIES = 64,
+    WALK_RULED_FRAMES = 16, /* of one stack, that have label rules */
     WALK_HOT_SETS = 2048,
     WALK_HOT_TABLES = 32,
     WALK_JIT_CODE_BYTES = 256,  /* of a JIT's machine code in one read */
@@ -38,12 +41,14 @@ enum {
     PC_UNKNOWN = 1, /* in no iseq, so a frame with it has no line */
 };
 
+struct cache_entry {
+    uint64_t key;
+    uint64_t value;
+};
+
 /* One cache line of the frame cache, which maps a key to the epoch in which it was described, or to a thread. */
 struct cache_bucket {
-    struct {
-        uint64_t key;
-        uint64_t value;
-    } ways[FRAME_CACHE_WAYS];
+    struct cache_entry ways[FRAME_CACHE_WAYS];
 };
 
 /* In front of the frame cache: the keys that are in use, as 32-bit tags that cover the epoch too. That cache is spread
@@ -247,6 +252,7 @@ struct frame_naming {
     uint32_t need;         /* enum key_need */
     uint32_t in_eval;      /* the code is no part of its method's */
     uint32_t may_get_name; /* its owner is a class or a module without a name */
+    uint32_t rule;         /* its method's number in the label program, or 0 */
 };
 
 /* Of the object whose ivars are being read. */
@@ -263,6 +269,66 @@ struct request_search {
     struct name_search locals; /* kept here while an object is searched */
     struct wide_id id;         /* the last that was read */
     struct request request;    /* likewise */
+};
+
+/* A frame whose method has label rules. */
+struct ruled_frame {
+    uint64_t address;
+    uint64_t ep;
+    uint64_t iseq;
+    uint64_t self;
+    uint32_t method;
+};
+
+/* A part of a label's value. */
+struct label_piece {
+    uint64_t value;      /* an object, or the bytes of a fixed text */
+    uint32_t text_bytes; /* 0 for an object */
+};
+
+/* See bpf/walk/objects/hashes.c. */
+struct hash_search {
+    uint64_t entries;
+    uint64_t count;
+    uint32_t entry_size;
+    uint32_t key_offset;
+    uint64_t question; /* the last that was asked, as a key */
+    uint64_t answer;
+    uint64_t learnt;   /* the entries whose new keys were read last */
+    uint64_t key_hash; /* of the entry that was passed last */
+    uint32_t chunk;    /* the next to load */
+    uint32_t left;     /* in the loaded one */
+};
+
+/* See bpf/walk/labels/. */
+struct label_search {
+    uint64_t processes;   /* a bit, by its salt, for each process that has had a frame with rules */
+    uint32_t frame_count; /* of the last stack, which may be more than `frames` holds */
+    uint32_t turn;
+    uint32_t slot; /* of the unnamed request that was tried last */
+    /* Of one sample. */
+    struct {
+        uint32_t kind; /* of its request, which a frame of this method began */
+        uint32_t method;
+        uint32_t late; /* the steps are being run for an earlier sample */
+        uint32_t after_gc;
+        uint64_t attempt; /* the last at a name, so that it is not made again on the same object */
+    } pass;
+    /* Of one run of steps. */
+    struct ruled_frame frame;
+    uint32_t step;
+    uint32_t on_failure;
+    uint32_t may_name;
+    uint32_t label;
+    uint32_t piece_count;
+    uint64_t steps_hash;
+    uint64_t value;  /* where the path has come to */
+    uint64_t holder; /* the address of its first value */
+    uint64_t word;   /* of the next step, and what was found for it if that is a search */
+    uint64_t searched;
+    uint64_t key;
+    struct label_piece pieces[LABEL_MAX_PIECES];
+    struct ruled_frame frames[WALK_RULED_FRAMES];
 };
 
 /* For allocations, and the tracked objects. */
@@ -312,6 +378,9 @@ struct walk {
     struct object_fields fields;
     struct thread_list list;
     struct heap_scan heap;
+    struct hash_search hash;
+    struct label_search labels;
+    struct cache_entry near[WALK_NEAR_ENTRIES]; /* see walk_recall_near */
     struct loaded_thread thread;
     _Alignas(uint64_t) uint8_t body_copy[WALK_STRUCT_BYTES + 8];
     struct stack_walk stack;
@@ -371,8 +440,25 @@ int walk_move_top_frame(walk_ref ref, uint64_t pc); /* after that: makes keys[0]
 /* jit/top_frame.c: after walk_stack, with sample.interruption filled, corrects the line of a frame in JIT code. */
 int walk_place_jit_frame(walk_ref ref, uint64_t sp);
 
-/* tracers/request.c: fills sample.trace for the loaded thread, and gives whether it is in a request. */
-int walk_trace(walk_ref ref);
+/* tracers/request.c: fills sample.trace for the loaded thread, and gives whether a tracer has a request. */
+int walk_tracers(walk_ref ref);
+
+/* labels/frames.c: the first two are of the method in `description`, and the second gives its number, or 0. */
+uint64_t walk_method_hash(walk_ref ref);
+uint32_t walk_match_rules(walk_ref ref);
+int walk_note_ruled_frame(walk_ref ref, uint64_t ep, uint64_t self); /* stack.next_frame */
+int walk_labels(walk_ref ref);                                       /* fills sample.trace.frames, which is zeros */
+
+/* After walk_stack, fills all of sample.trace. Inlined, since each step needs all but one level of calls. */
+static inline __attribute__((always_inline)) int walk_trace(walk_ref ref)
+{
+    int traced = walk_tracers(ref);
+    walk_labels(ref);
+    return traced;
+}
+
+/* frames/locals.c: how many words below a frame's ep its variable with this word is, or 0. */
+uint64_t walk_local_depth(walk_ref ref, uint64_t iseq, uint64_t word);
 
 /* frames/frame_key.c */
 uint64_t walk_search_environment(walk_ref ref); /* the key of `frame`, or KEY_NONE to be called again */
@@ -425,6 +511,7 @@ uint64_t walk_slot_at(walk_ref ref, uint64_t word);
 int walk_need_of(walk_ref ref, uint64_t key, uint64_t stamp); /* enum key_need: by its epoch, or by this stamp */
 int walk_make_hot(walk_ref ref, uint64_t key, uint64_t epoch);
 uint64_t walk_recall(walk_ref ref, uint64_t key);
+uint64_t walk_recall_near(walk_ref ref, uint64_t key); /* through a few entries in the walk; for what never changes */
 int walk_remember(walk_ref ref, uint64_t key, uint64_t value);
 int walk_begin_description(walk_ref ref, uint32_t kind);
 int walk_send_description(walk_ref ref, uint64_t key, uint64_t epoch,

@@ -67,7 +67,8 @@ static bool choose_recording(struct compare *compare, GError **error)
     recorder->wall = g_str_has_prefix(type, "wall") || g_str_has_prefix(type, "wait");
     recorder->rate_hz = recorder->cpu ? CPU_RATE_HZ : recorder->wall ? WALL_RATE_HZ : recorder->rate_hz;
     recorder->overhead_target = 0;
-    options_finish(&compare->options);
+    if (!options_finish(&compare->options, error))
+        return false;
     return recorder->cpu || recorder->wall || recorder->exact ||
            fail(error, "compare cannot record \"%s\"; --type takes cpu, wall, alloc, heap, or one of their types",
                 type);

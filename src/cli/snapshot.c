@@ -7,6 +7,7 @@
 #include "ruby/process/process_list.h"
 #include "ruby/symbols/stack_json.h"
 #include "ruby/threads/state.h"
+#include "sample/rules/label_texts.h"
 #include "util/clock.h"
 #include "util/json.h"
 #include "util/os/terminal.h"
@@ -24,7 +25,7 @@ static const struct command_syntax SYNTAX = {
                    "With no target it looks at every Ruby on the host.",
     .examples = "  sudo rbprof-bpf snapshot -p 1234\n"
                 "  sudo rbprof-bpf snapshot --match sidekiq --format json\n",
-    .groups = OPTIONS_PID | OPTIONS_TARGETS | OPTIONS_FRAMES | OPTIONS_LAYOUT | OPTIONS_FORMAT,
+    .groups = OPTIONS_PID | OPTIONS_TARGETS | OPTIONS_FRAMES | OPTIONS_LAYOUT | OPTIONS_FORMAT | OPTIONS_LABELS,
 };
 
 /* /proc does not say whether a runnable thread is on a CPU, so each is watched for a moment. One that spends most of
@@ -58,6 +59,22 @@ static void find_waiting_runners(pid_t pid, const GPtrArray *snapshots)
     }
 }
 
+static void add_labels(json_t *thread, const struct thread_snapshot *snapshot, const struct names *names,
+                       const struct ruby_process *process, const struct label_rules *rules)
+{
+    struct label_texts texts = label_texts_of(&snapshot->trace.frames, names, process, false);
+    const char *traced = names_text(names, snapshot->trace.request.endpoint_key, RECORD_ENDPOINT);
+    if (traced || texts.endpoint)
+        json_object_set_new(thread, "endpoint", json_string(traced ? traced : texts.endpoint));
+    g_autoptr(json_t) labels = json_object();
+    const struct own_label *label;
+    for (uint32_t index = 0; (label = label_rules_own_label(rules, index)); index++)
+        if (texts.own[index] && !(label->only_waits && snapshot->running))
+            json_object_set_new(labels, label->name, json_string(texts.own[index]));
+    if (json_object_size(labels) > 0)
+        json_object_set(thread, "labels", labels);
+}
+
 static json_t *describe_thread(const struct thread_snapshot *snapshot, struct names *names,
                                const struct backtrace_options *options)
 {
@@ -72,22 +89,26 @@ static json_t *describe_thread(const struct thread_snapshot *snapshot, struct na
                      "frames", stack_to_json(backtrace));
 }
 
-static json_t *describe_process(const struct process_list_entry *entry, const struct backtrace_options *options,
+static json_t *describe_process(const struct process_list_entry *entry, const struct recording_options *options,
                                 GError **error)
 {
     g_autoptr(Names) names = names_new();
-    g_autoptr(GPtrArray) snapshots = ruby_snapshot(entry->process, names, options->max_frames, error);
+    g_autoptr(GPtrArray) snapshots = ruby_snapshot(entry->process, names, options->frames.max_frames,
+                                                   label_rules_program(options->label_rules), error);
     if (!snapshots)
         return NULL;
     find_waiting_runners(ruby_process_pid(entry->process), snapshots);
     json_t *threads = json_array();
-    for (guint index = 0; index < snapshots->len; index++)
-        json_array_append_new(threads, describe_thread(snapshots->pdata[index], names, options));
+    for (guint index = 0; index < snapshots->len; index++) {
+        json_t *thread = describe_thread(snapshots->pdata[index], names, &options->frames);
+        add_labels(thread, snapshots->pdata[index], names, entry->process, options->label_rules);
+        json_array_append_new(threads, thread);
+    }
     return json_pack("{si ss ss so}", "pid", ruby_process_pid(entry->process), "version",
                      ruby_process_binary(entry->process)->release, "title", entry->title, "threads", threads);
 }
 
-static json_t *describe_all(const struct process_list *list, const struct backtrace_options *options)
+static json_t *describe_all(const struct process_list *list, const struct recording_options *options)
 {
     json_t *processes = json_array();
     for (guint index = 0; index < list->entries->len; index++) {
@@ -114,7 +135,7 @@ bool snapshot_main(struct invocation *invocation, GError **error)
         return false;
 
     g_autoptr(ProcessList) list = process_list_take(catalog, scope);
-    g_autoptr(json_t) processes = describe_all(list, &options.recorder.frames);
+    g_autoptr(json_t) processes = describe_all(list, &options.recorder);
     process_list_warn_of_unreadable(list);
     if (json_array_size(processes) == 0)
         return fail(error, "there is no Ruby process to look at; `rbprof-bpf ps` lists those that are running");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shared/control.h"
+#include "shared/label_program.h"
 #include "shared/layout.h"
 #include "shared/sites.h"
 #include "util/errors.h"
@@ -42,6 +43,8 @@ void loader_await_detaching(struct loader *loader);
 
 int loader_descriptor(const struct loader *loader); /* readable when records should not wait */
 void loader_drain(struct loader *loader);           /* hands the waiting records to the handler */
+
+bool loader_set_label_program(struct loader *loader, const struct label_program *program, GError **error);
 
 struct probe_state *loader_state(struct loader *loader);
 

@@ -157,3 +157,10 @@ bool loader_backfill_wait(struct loader *loader, const struct thread_entry *entr
         __atomic_fetch_add(&loader_state(loader)->lost_threads, 1, __ATOMIC_RELAXED);
     return result == 0;
 }
+
+bool loader_set_label_program(struct loader *loader, const struct label_program *program, GError **error)
+{
+    uint32_t index = 0;
+    return bpf_map_update_elem(bpf_map__fd(loader->programs->maps.label_programs), &index, program, BPF_ANY) == 0 ||
+           features_explain("give the label rules to the BPF programs", error);
+}

@@ -69,5 +69,8 @@
 /* The label that "thread", "class", "process", "container" or "endpoint" is short for, or else the name itself. */
 const char *label_in_full(const char *name);
 
+/* Whether the profiler gives a label of this name, or of one that this is short for, in any letter case. */
+bool label_is_built_in(const char *name);
+
 /* Whether a thread in this state has work to do: it runs, or lacks only a CPU or the GVL. */
 bool state_is_runnable(const char *state);

@@ -118,8 +118,10 @@ static void add_flags(struct options *options, unsigned int groups, GArray *flag
          .off = &recorder->heap_sizes},
         {"trace-context", "MODE", "whose trace ids to read: datadog, otel, auto or off (auto)", 0, OPTIONS_SAMPLING,
          .parse = set_trace_context},
-        {"no-endpoints", NULL, "leave out the names of traced requests", 0, OPTIONS_SAMPLING,
+        {"no-endpoints", NULL, "leave out the names of requests and jobs", 0, OPTIONS_SAMPLING,
          .off = &options->endpoints},
+        {"label-rules", "FILE", "further rules that take a label from a frame; off for none at all", 0,
+         OPTIONS_SAMPLING | OPTIONS_LABELS, .text = &options->label_rules},
         {"command-lines", NULL, "name processes by their whole title, with arguments", 0, OPTIONS_SAMPLING,
          .on = &recorder->command_lines},
         {"user", "USER", "who runs the command (under sudo, the invoking user)", 0, OPTIONS_RECORD,
@@ -161,7 +163,16 @@ void options_init(struct options *options, unsigned int groups, GArray *flags)
     add_flags(options, groups, flags);
 }
 
-void options_finish(struct options *options)
+static bool load_label_rules(struct options *options, GError **error)
+{
+    const char *path = options->label_rules;
+    if (path && g_ascii_strcasecmp(path, "off") == 0)
+        return true;
+    options->recorder.label_rules = label_rules_new();
+    return !path || label_rules_add_file(options->recorder.label_rules, path, error);
+}
+
+bool options_finish(struct options *options, GError **error)
 {
     options->recorder.tracers |= options->endpoints ? TRACE_ENDPOINTS : 0;
     options->recorder.allocations |= options->recorder.exact;
@@ -173,6 +184,7 @@ void options_finish(struct options *options)
     }
     if (!options->heap)
         options->recorder.heap_every = 0;
+    return load_label_rules(options, error);
 }
 
 bool options_parse(struct options *options, const struct command_syntax *syntax, const GArray *own_flags, int argc,
@@ -187,13 +199,13 @@ bool options_parse(struct options *options, const struct command_syntax *syntax,
         return false;
     if (syntax->takes_command && options->operands[0] && options->scope_kind != SCOPE_HOST)
         return fail(error, "\"%s\" would be a second target; give either a command or processes", options->operands[0]);
-    options_finish(options);
-    return true;
+    return options_finish(options, error);
 }
 
 void options_clear(struct options *options)
 {
     g_clear_pointer(&options->scope_argument, g_free);
+    g_clear_pointer(&options->recorder.label_rules, label_rules_unref);
     g_clear_pointer(&options->layout_files, g_array_unref);
 }
 

@@ -15,6 +15,7 @@ enum option_group {
     OPTIONS_RECORD = 1 << 6,
     OPTIONS_SAMPLING = 1 << 7,
     OPTIONS_TIMELINE = 1 << 8,
+    OPTIONS_LABELS = 1 << 9, /* which OPTIONS_SAMPLING includes */
 };
 
 struct options {
@@ -25,7 +26,8 @@ struct options {
     const char *output;
     const char *stats;
     const char *user;
-    uint64_t duration_ns; /* these two are 0 for none */
+    const char *label_rules; /* a file, "off", or NULL */
+    uint64_t duration_ns;    /* these two are 0 for none */
     uint64_t period_ns;
     uint32_t repeat; /* 0 if it was not given */
     bool json;
@@ -42,7 +44,7 @@ bool options_parse(struct options *options, const struct command_syntax *syntax,
 
 /* The steps before and after flags_parse, for a command that has options from elsewhere too. */
 void options_init(struct options *options, unsigned int groups, GArray *flags); /* appends the groups' flags */
-void options_finish(struct options *options);
+bool options_finish(struct options *options, GError **error);
 
 void options_clear(struct options *options);
 

@@ -252,6 +252,7 @@ struct recorder *recorder_new(const struct recording_options *options, struct ru
     host_governor_init(&recorder->host, options->overhead_target, options->host_overhead);
     struct profile_builder *builder = builder_new(options);
     struct names *names = names_new();
+    names_set_label_filter(names, label_rules_filter, options->label_rules);
     recorder->context = (struct profiler_context){
         .options = &recorder->options,
         .tick_ns = SECOND_NS / options->rate_hz,
@@ -266,7 +267,8 @@ struct recorder *recorder_new(const struct recording_options *options, struct ru
     };
 
     recorder->context.loader = loader_new(&settings, handle_record, recorder, error);
-    if (!recorder->context.loader)
+    const struct label_program *rules = label_rules_program(options->label_rules);
+    if (!recorder->context.loader || (rules && !loader_set_label_program(recorder->context.loader, rules, error)))
         return NULL;
     recorder->profilers = profiler_set_new(&recorder->context, &recorder->host);
     recorder->tracker = tracker_new(&recorder->context, recorder->profilers, catalog, scope, observer);

@@ -10,12 +10,14 @@
 #include <string.h>
 
 enum {
-    MAX_LABELS = 24,
+    MAX_LABELS = 24 + MAX_OWN_LABELS,
     MAX_TIMED_ROWS = 250 * 1000,   /* in one profile: some 70 MB */
     MAX_TRACED_ROWS = 150 * 1000,  /* likewise */
     MAX_LABELLED_PROCESSES = 4096, /* each takes about 1 KB, and 300 bytes for each further stack */
     MAX_LABELLED_THREADS = 16384,
     MAX_LABELLED_PEERS = 1024,
+    MAX_LABELLED_ENDPOINTS = 4096,
+    MAX_OWN_VALUES = 1024, /* of each label that a rule adds */
     NO_COLUMN = -1,
 };
 
@@ -27,6 +29,7 @@ enum quota_kind {
     QUOTA_THREAD_NAME,
     QUOTA_GVL_HOLDER,
     QUOTA_PEER,
+    QUOTA_ENDPOINT, /* of those that rules give */
     QUOTA_KINDS
 };
 
@@ -41,6 +44,7 @@ static const struct {
     [QUOTA_THREAD_NAME] = {LABEL_THREAD_NAME, MAX_LABELLED_THREADS},
     [QUOTA_GVL_HOLDER] = {LABEL_GVL_HOLDER, MAX_LABELLED_THREADS},
     [QUOTA_PEER] = {LABEL_PEER, MAX_LABELLED_PEERS},
+    [QUOTA_ENDPOINT] = {LABEL_ENDPOINT, MAX_LABELLED_ENDPOINTS},
 };
 
 struct profile_builder {
@@ -52,6 +56,7 @@ struct profile_builder {
     uint32_t timed_rows;
     struct endpoints *endpoints;
     struct label_quota *quotas[QUOTA_KINDS];
+    struct label_quota *own_quotas[MAX_OWN_LABELS];
     struct builder_losses losses;
     uint32_t locations[SAMPLE_MAX_KEYS];
 };
@@ -91,6 +96,10 @@ static void start_profile(struct profile_builder *builder)
         label_quota_free(builder->quotas[kind]);
         builder->quotas[kind] = label_quota_new(unlimited ? UINT32_MAX : QUOTAS[kind].free_places);
     }
+    for (size_t index = 0; index < MAX_OWN_LABELS; index++) {
+        label_quota_free(builder->own_quotas[index]);
+        builder->own_quotas[index] = label_quota_new(MAX_OWN_VALUES);
+    }
     for (size_t kind = 0; kind < VALUE_KINDS; kind++)
         builder->columns[kind] = types[kind].wanted
                                      ? (int)profile_add_type(builder->profile, types[kind].name, types[kind].unit)
@@ -105,6 +114,7 @@ struct profile_builder *builder_new(const struct recording_options *options)
 {
     struct profile_builder *builder = g_new0(struct profile_builder, 1);
     builder->options = *options;
+    label_rules_ref(options->label_rules);
     builder->endpoints = endpoints_new();
     start_profile(builder);
     return builder;
@@ -118,6 +128,9 @@ void builder_free(struct profile_builder *builder)
     endpoints_free(builder->endpoints);
     for (size_t kind = 0; kind < QUOTA_KINDS; kind++)
         label_quota_free(builder->quotas[kind]);
+    for (size_t index = 0; index < MAX_OWN_LABELS; index++)
+        label_quota_free(builder->own_quotas[index]);
+    label_rules_unref(builder->options.label_rules);
     g_free(builder);
 }
 
@@ -245,8 +258,36 @@ static void add_trace(struct profile_builder *builder, struct draft *draft, cons
         profile_number_label(draft->profile, LABEL_ROOT_SPAN_ID, (int64_t)trace->request.root_span_id);
 }
 
+/* A row needs its request's number to get a name later, and with wall time for the request's length. */
+static void add_request(struct profile_builder *builder, struct draft *draft, const struct row_spec *entry)
+{
+    uint32_t most_rows = !entry->endpoint ? 2 * MAX_TRACED_ROWS : builder->options.wall ? MAX_TRACED_ROWS : 0;
+    if (entry->request_id && profile_sample_count(builder->profile) - builder->timed_rows < most_rows)
+        draft->labels[draft->label_count++] =
+            profile_number_label(draft->profile, LABEL_REQUEST_ID, (int64_t)entry->request_id);
+    if (entry->trace)
+        add_text(draft, LABEL_ENDPOINT, entry->endpoint);
+    else
+        builder->losses.labels += !add_within_quota(builder, draft, QUOTA_ENDPOINT, entry->endpoint);
+}
+
+static void add_own_labels(struct profile_builder *builder, struct draft *draft, const struct row_spec *entry)
+{
+    const struct own_label *label;
+    for (uint32_t index = 0; (label = label_rules_own_label(builder->options.label_rules, index)); index++) {
+        const char *text = entry->own_labels[index];
+        if (!text || (label->only_waits && entry->state == STATE_HAD_CPU))
+            continue;
+        if (label_quota_request(builder->own_quotas[index], text))
+            add_text(draft, label->name, text);
+        else
+            builder->losses.labels++;
+    }
+}
+
 static void remove_trace_ids(struct draft *draft)
 {
+    remove_label(draft, LABEL_REQUEST_ID);
     remove_label(draft, LABEL_TRACE_ID);
     remove_label(draft, LABEL_SPAN_ID);
     remove_label(draft, LABEL_ROOT_SPAN_ID);
@@ -260,7 +301,12 @@ static bool update_endpoint(struct profile_builder *builder, struct draft *draft
     const struct label *pid = root ? profile_find_label(draft->profile, &sample, LABEL_PID) : NULL;
     const char *latest =
         pid ? endpoints_note(builder->endpoints, (uint32_t)pid->number, (uint64_t)root->number, NULL) : NULL;
-    const struct label *held = latest ? profile_find_label(draft->profile, &sample, LABEL_ENDPOINT) : NULL;
+    const struct label *held = profile_find_label(draft->profile, &sample, LABEL_ENDPOINT);
+    const struct label *request = held || latest ? NULL : profile_find_label(draft->profile, &sample, LABEL_REQUEST_ID);
+    if (request) {
+        latest = endpoints_note(builder->endpoints, 0, (uint64_t)request->number, NULL);
+        return latest && add_within_quota(builder, draft, QUOTA_ENDPOINT, latest);
+    }
     if (!latest || (held && strcmp(profile_string(draft->profile, held->text), latest) == 0))
         return false;
     remove_label(draft, LABEL_ENDPOINT);
@@ -279,7 +325,8 @@ row_id builder_add_row(struct profile_builder *builder, const struct row_spec *e
     builder->losses.labels += !add_within_quota(builder, &draft, QUOTA_PEER, entry->peer);
     if (entry->trace)
         add_trace(builder, &draft, entry->trace);
-    add_text(&draft, LABEL_ENDPOINT, entry->endpoint);
+    add_request(builder, &draft, entry);
+    add_own_labels(builder, &draft, entry);
     if (entry->gc) {
         add_text(&draft, LABEL_EVENT, EVENT_GC);
         add_text(&draft, LABEL_GC_CAUSE, entry->gc->cause);
@@ -321,6 +368,10 @@ row_id builder_row_with_state(struct profile_builder *builder, row_id row, enum 
                                     LABEL_STATE,    LABEL_GVL_HOLDER, LABEL_PEER};
     for (size_t index = 0; index < G_N_ELEMENTS(replaced); index++)
         remove_label(&draft, replaced[index]);
+    const struct own_label *own;
+    for (uint32_t index = 0; (own = label_rules_own_label(builder->options.label_rules, index)); index++)
+        if (own->only_waits)
+            remove_label(&draft, own->name);
     add_text(&draft, LABEL_STATE, thread_state_name(state));
     builder->losses.labels += !add_within_quota(builder, &draft, QUOTA_GVL_HOLDER, gvl_holder);
     return enter(&draft);

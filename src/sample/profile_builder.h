@@ -41,6 +41,8 @@ struct row_spec {
     const struct gc_labels *gc; /* the backtrace then ends in the collector's placeholder */
     const struct trace_facts *trace;
     const char *endpoint;
+    uint64_t request_id; /* see labels/requests.h */
+    const char *own_labels[MAX_OWN_LABELS];
     const char *peer;
     const struct backtrace *backtrace;
     enum thread_state state;
@@ -52,7 +54,7 @@ char *trace_id_text(struct wide_id id); /* as in its label */
 struct builder_losses {
     uint64_t timestamps;
     uint64_t trace_ids;
-    uint64_t labels; /* of a process, a thread or a peer */
+    uint64_t labels; /* of a process, a thread, a peer or a rule */
 };
 
 struct profile_builder;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ruby/symbols/backtrace.h"
+#include "sample/rules/rules.h"
 #include "util/clock.h"
 
 #define DRAIN_INTERVAL_NS (250 * MILLISECOND_NS) /* the longest that records wait in the ring */
@@ -20,7 +21,8 @@ struct recording_options {
     double overhead_target; /* a share of one core for each process; 0 is off */
     double host_overhead;   /* in cores, for all of them and the profiler together; 0 is off */
     uint64_t gvl_threshold_ns;
-    uint32_t tracers; /* enum tracers */
+    uint32_t tracers;                /* enum tracers */
+    struct label_rules *label_rules; /* NULL for none. Whoever keeps a copy of the options holds a reference. */
     struct backtrace_options frames;
     /* For the agent: the stats keep nothing but counts beyond a period, Rubies that are out of use are forgotten, and
      * every sample keeps the labels of its process, by which the profile will be split. */

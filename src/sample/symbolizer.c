@@ -3,7 +3,11 @@
 #include "native/sleeper.h"
 #include "proc/sockets.h"
 #include "ruby/symbols/half_push.h"
+#include "sample/labels/requests.h"
+#include "sample/rules/label_texts.h"
 #include "util/clock.h"
+
+#include <string.h>
 
 /* A thread's stack at one moment, from the kernel or from a snapshot. */
 struct raw_stack {
@@ -16,6 +20,8 @@ struct raw_stack {
     const struct socket_peer *peer; /* in a wait on a socket */
     const struct gc_facts *gc;      /* NULL unless it is collecting */
     const struct trace_facts *trace;
+    uint64_t time_ns;
+    bool half_pushed;
 };
 
 struct symbolizer {
@@ -24,6 +30,7 @@ struct symbolizer {
     struct backtrace_options frames;
     struct names *names;
     struct native *native; /* NULL without --native */
+    struct requests *requests;
     struct backtrace backtrace;
 };
 
@@ -35,6 +42,7 @@ struct symbolizer *symbolizer_new(struct profile_builder *builder, struct stats 
     symbolizer->stats = stats;
     symbolizer->frames = *frames;
     symbolizer->names = names;
+    symbolizer->requests = requests_new(builder_endpoints(builder));
     symbolizer->native = sandbox ? native_new(sandbox) : NULL;
     stats->kernel_names_hidden = sandbox && native_lacks_kernel_names(symbolizer->native);
     return symbolizer;
@@ -43,6 +51,7 @@ struct symbolizer *symbolizer_new(struct profile_builder *builder, struct stats 
 void symbolizer_free(struct symbolizer *symbolizer)
 {
     native_free(symbolizer->native);
+    requests_free(symbolizer->requests);
     g_free(symbolizer);
 }
 
@@ -76,6 +85,23 @@ static const char *note_request(struct symbolizer *symbolizer, uint32_t pid, con
     return request->root_span_id ? endpoints_note(builder_endpoints(symbolizer->builder), pid, request->root_span_id,
                                                   names_text(symbolizer->names, request->endpoint_key, RECORD_ENDPOINT))
                                  : NULL;
+}
+
+static void add_frame_labels(struct symbolizer *symbolizer, const struct tracked_process *process,
+                             const struct raw_stack *raw, struct row_spec *entry)
+{
+    const struct frame_labels *found = &raw->trace->frames;
+    if (found->late.id)
+        requests_name(symbolizer->requests, raw->pid, &found->late,
+                      names_text(symbolizer->names, found->late.endpoint_key, RECORD_LABEL));
+    struct label_texts texts =
+        label_texts_of(found, symbolizer->names, process ? process->ruby : NULL, raw->half_pushed);
+    if (texts.request)
+        entry->request_id =
+            requests_note(symbolizer->requests, &(struct request_sighting){raw->pid, raw->time_ns, texts.request,
+                                                                           texts.endpoint, found->named_by_start});
+    entry->endpoint = texts.endpoint;
+    memcpy(entry->own_labels, texts.own, sizeof(texts.own));
 }
 
 /* `native` is NULL unless native frames are wanted. */
@@ -114,8 +140,10 @@ static struct symbolized symbolize_stack(struct symbolizer *symbolizer, struct t
     }
     if (entry.gc)
         backtrace_add_leaf(&symbolizer->backtrace, symbolizer->names, PLACEHOLDER_GC);
+    add_frame_labels(symbolizer, process, raw, &entry);
     note_request(symbolizer, raw->pid, &raw->trace->ended);
-    entry.endpoint = note_request(symbolizer, raw->pid, &raw->trace->request);
+    const char *traced = note_request(symbolizer, raw->pid, &raw->trace->request);
+    entry.endpoint = traced ? traced : entry.endpoint;
     entry.trace = raw->trace->request.root_span_id ? raw->trace : NULL;
     entry.pid = raw->pid;
     entry.thread_id = thread_id;
@@ -149,6 +177,8 @@ struct symbolized symbolize_sample(struct symbolizer *symbolizer, struct tracked
         .peer = &sample->peer,
         .gc = collecting ? &sample->gc : NULL,
         .trace = &sample->trace,
+        .time_ns = sample->time_ns,
+        .half_pushed = skipped,
     };
     struct native_sample native = {.process = ruby, .capture = native_capture_of(sample), .time_ns = sample->time_ns};
     return symbolize_stack(symbolizer, process, &raw, sample->flags & SAMPLE_WANTS_NATIVE ? &native : NULL);
@@ -170,9 +200,10 @@ struct symbolized symbolize_snapshot(struct symbolizer *symbolizer, struct track
         .wait = snapshot->running ? NULL : &snapshot->wait,
         .peer = &snapshot->peer,
         .trace = &snapshot->trace,
+        .time_ns = monotonic_ns(),
     };
     struct native_sample sample = {
-        .process = process->ruby, .capture = capture, .time_ns = monotonic_ns(), .kernel_stack = kernel_stack};
+        .process = process->ruby, .capture = capture, .time_ns = raw.time_ns, .kernel_stack = kernel_stack};
     return symbolize_stack(symbolizer, process, &raw, native ? &sample : NULL);
 }
 

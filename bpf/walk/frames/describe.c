@@ -85,10 +85,7 @@ WALK_LOCAL_STEP int walk_describe_c_method(walk_ref ref)
     walk->description.flags |= FRAME_C_METHOD;
     walk->description.address = walk->method.function;
 
-    /* An operator's ID is its serial number. */
-    uint64_t id = walk->method.id;
-    uint64_t serial = id > layout->id_last_operator ? serial_of_id(layout, id) : id;
-    return walk_copy_name(ref, walk_symbol_name(ref, serial), TEXT_NAME);
+    return walk_copy_name(ref, walk_symbol_name(ref, serial_of_name(layout, walk->method.id)), TEXT_NAME);
 }
 
 /* One step from the loaded body toward the scope that gives it its name. Gives an enum search_result. */
@@ -180,6 +177,9 @@ WALK_STEP uint64_t walk_describe_frame(walk_ref ref)
     if (owned && !walk_describe_owner(ref))
         return 0;
 
+    if (owned && !walk->naming.in_eval && !(walk->description.flags & (FRAME_BLOCK | FRAME_HANDLER)))
+        walk->naming.rule = walk_match_rules(ref);
+
     uint64_t epoch = lifetime(walk);
     return walk->faults ? 0 : epoch;
 }
@@ -187,12 +187,6 @@ WALK_STEP uint64_t walk_describe_frame(walk_ref ref)
 WALK_STEP int walk_describe_block(walk_ref ref, uint64_t proc)
 {
     struct walk *walk = step_walk(ref);
-    const struct ruby_layout *layout = &walk->build.layout;
-
     /* In a thread started from C the same word holds a function, which is no T_DATA object. */
-    if (!has_type(layout, flags_of(walk, proc), layout->type_data))
-        return 0;
-    uint64_t data = peek(walk, proc + layout->data_pointer);
-    return peek32(walk, data + layout->proc_block_type) == layout->block_type_iseq &&
-           walk_load_body(ref, peek(walk, data + layout->proc_iseq)) && walk_describe_place(ref);
+    return walk_load_body(ref, iseq_of_proc(walk, proc)) && walk_describe_place(ref);
 }

@@ -24,7 +24,9 @@ WALK_STEP uint64_t walk_search_environment(walk_ref ref)
 
     /* Only method entries are ever remembered, so a hit needs no look at the candidate's type. */
     uint64_t key = frame_key(walk, walk->frame.iseq, walk->frame.pc, candidate);
-    if (frame_is_hot(walk, key))
+    uint32_t tag = hot_frame_tag(walk, key);
+    walk->naming.rule = rule_in_tag(tag);
+    if (tag)
         return key;
 
     walk->faults = 0;

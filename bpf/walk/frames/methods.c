@@ -3,11 +3,7 @@
  * Since Ruby 2.7 each method definition has a serial number that is never used again. While a definition lives, so
  * do its iseq and its blocks', at the same addresses unless the heap is compacted. So a frame whose method entry
  * leads to the same serial number, under the same owner, is the frame that was described. */
-#include "walk/reading.h"
-
-enum {
-    DEFINITION_TYPE_MASK = 0xf
-};
+#include "walk/frame_cache.h"
 
 WALK_STEP int walk_load_method(walk_ref ref, uint64_t method_entry)
 {
@@ -26,14 +22,13 @@ WALK_STEP int walk_load_method(walk_ref ref, uint64_t method_entry)
     if (!read_at_most(walk, word_in(copy, layout->method_definition, WALK_STRUCT_BYTES), copy, last + WORD,
                       WALK_DEFINITION_BYTES))
         return 0;
-    bool in_c = (bits_in(copy, layout->definition_type, WALK_DEFINITION_BYTES) & DEFINITION_TYPE_MASK) ==
-                layout->definition_type_cfunc;
+    bool in_c = loaded_definition_type(walk) == layout->definition_type_cfunc;
     method->id = word_in(copy, layout->definition_id, WALK_DEFINITION_BYTES);
     method->function = in_c ? word_in(copy, layout->definition_function, WALK_DEFINITION_BYTES) : 0;
     method->stamp = 0;
     if (layout_has(layout->definition_serial)) {
         uint64_t serial = word_in(copy, layout->definition_serial, WALK_DEFINITION_BYTES);
-        method->stamp = mix(mix(mix(walk->salt, serial), method->owner), walk->vm.collections.compactions);
+        method->stamp = mix(mix(mix(walk->salt, serial), method->owner), walk->vm.collections.compactions) >> RULE_BITS;
     }
     return 1;
 }

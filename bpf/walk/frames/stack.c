@@ -92,6 +92,8 @@ WALK_INLINE void take_frame(walk_ref ref, struct walk *walk)
         if (walk->environment.flags & layout->env_c_frame)
             walk->frame.iseq = walk->frame.pc = 0;
         key = key_of_frame(ref, walk);
+        if (key != KEY_UNKNOWN && walk->naming.rule)
+            walk_note_ruled_frame(ref, ep, word_in(walk->stack.frames, base + layout->frame_self, CHUNK_BYTES));
     }
     if (is_top) {
         walk->sample.flags |= SAMPLE_TOP_IS_VISIBLE;
@@ -233,7 +235,7 @@ WALK_STEP int walk_stack(walk_ref ref)
 {
     struct walk *walk = step_walk(ref);
 
-    walk->sample.key_count = walk->stack.failures = walk->reads = 0;
+    walk->sample.key_count = walk->stack.failures = walk->reads = walk->labels.frame_count = 0;
     walk->stack.window_start = walk->stack.window_end = walk->stack.top.iseq = 0;
     if (find_frames(ref, walk)) {
         for (uint32_t call = 0; call < MAX_CONTROL_FRAMES / RUNS_A_CALL; call++)

@@ -64,15 +64,13 @@ WALK_STEP uint64_t walk_real_class(walk_ref ref, uint64_t class)
     struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
 
-    uint64_t super =
-        layout_has(layout->class_super) ? layout->class_super : (uint64_t)layout->class_size + layout->class_ext_super;
     for (uint32_t step = 0; step < MAX_HIDDEN_ANCESTORS; step++) {
         uint64_t flags = flags_of(walk, class);
         if (has_type(layout, flags, layout->type_class) && !(flags & layout->flag_singleton))
             return class;
         if (!flags)
             return 0;
-        class = peek(walk, class + super);
+        class = superclass_of(walk, class);
     }
     return 0;
 }

@@ -6,13 +6,6 @@ enum {
     MAX_CLASS_IVARS = 2048
 };
 
-WALK_INLINE uint64_t extension_of(struct walk *walk, uint64_t class)
-{
-    const struct ruby_layout *layout = &walk->build.layout;
-    return layout_has(layout->class_ext_pointer) ? peek(walk, class + layout->class_ext_pointer)
-                                                 : class + layout->class_size;
-}
-
 WALK_INLINE uint64_t hidden_ivar(walk_ref ref, struct walk *walk, uint64_t class, uint32_t serial)
 {
     const struct ruby_layout *layout = &walk->build.layout;

@@ -103,13 +103,13 @@ WALK_LOCAL_STEP uint64_t walk_fields_of(walk_ref ref, uint64_t object)
 }
 
 /* Where it gives false, `faults` tells whether the name may be there after all. */
-WALK_INLINE bool search(walk_ref ref, uint32_t word)
+WALK_INLINE bool search(walk_ref ref, uint64_t word)
 {
     for (uint32_t step = 0; step < MAX_NAMES; step++) {
         uint64_t serial = walk_next_name(ref);
         if (serial == NO_MORE_NAMES)
             break;
-        if ((uint32_t)walk_word_of_serial(ref, serial) == word)
+        if (walk_word_of_serial(ref, serial) == word)
             return true;
     }
     return false;
@@ -122,7 +122,7 @@ WALK_INLINE void open_class(walk_ref ref, struct walk *walk)
     open_table(walk, peek(walk, extension + layout->class_ivar_indexes));
 }
 
-WALK_STEP uint64_t walk_ivar(walk_ref ref, uint64_t object, uint32_t word)
+WALK_STEP uint64_t walk_ivar(walk_ref ref, uint64_t object, uint64_t word)
 {
     struct walk *walk = step_walk(ref);
     walk->faults = 0;
@@ -143,7 +143,7 @@ WALK_STEP uint64_t walk_ivar(walk_ref ref, uint64_t object, uint32_t word)
     /* A shape lasts for good. A class may be collected, and learns names as it goes. */
     uint64_t key = mix(mix(mix(walk->salt, CACHED_PLACE), word),
                        shaped ? shape_id : mix(walk->fields.class, walk->vm.young_epoch));
-    uint64_t place = walk_recall(ref, key);
+    uint64_t place = walk_recall_near(ref, key);
     if (!place) {
         if (shaped)
             open_shape(walk, shape_id);

@@ -45,6 +45,13 @@ WALK_INLINE void open_id_table(struct walk *walk, uint64_t table)
     walk->names.end = peek32(walk, table + layout->id_table_capacity);
 }
 
+WALK_INLINE uint64_t extension_of(struct walk *walk, uint64_t class)
+{
+    const struct ruby_layout *layout = &walk->build.layout;
+    return layout_has(layout->class_ext_pointer) ? peek(walk, class + layout->class_ext_pointer)
+                                                 : class + layout->class_size;
+}
+
 #define NO_MORE_NAMES UINT64_MAX
 
 /* The serial number of the next name, 0 for an empty place, or NO_MORE_NAMES, as also after a fault. */
@@ -57,7 +64,10 @@ int walk_seek_name(walk_ref ref, uint64_t serial);
 uint64_t walk_name_value(walk_ref ref);
 
 /* The value, or 0 if it has none or it cannot be read. */
-uint64_t walk_ivar(walk_ref ref, uint64_t object, uint32_t word);
+uint64_t walk_ivar(walk_ref ref, uint64_t object, uint64_t word);
+
+/* method_files.c: the path of the file that defines the object's method whose name is in this ivar, or 0. */
+uint64_t walk_method_file(walk_ref ref, uint64_t object, uint64_t word);
 
 /* generic_ivars.c: what the table of generic ivars holds for an object, or 0. */
 uint64_t walk_generic_ivars(walk_ref ref, uint64_t object);

@@ -44,19 +44,51 @@ WALK_INLINE bool is_spelled(const struct walk *walk, uint32_t word)
     return difference == 0;
 }
 
-WALK_STEP int walk_word_of_string(walk_ref ref, uint64_t string)
+WALK_STEP uint64_t walk_hash_text(walk_ref ref, uint32_t start, uint32_t length)
+{
+    struct walk *walk = step_walk(ref);
+    const struct label_program *program = platform_label_program(walk);
+    uint64_t first = start;
+    OPAQUE(first);
+    if (first > (uint64_t)TEXT_SLOTS * TEXT_MAX_BYTES)
+        return 0;
+    uint64_t hash = mix(program ? program->seed : 0, ~(uint64_t)length);
+    for (uint32_t offset = 0; offset < LABEL_MAX_NAME_BYTES; offset += WORD) {
+        uint64_t word = unaligned_word(&walk->description.bytes[first + offset]);
+        uint64_t left = length - offset;
+        OPAQUE(left);
+        if (left < WORD)
+            return mix(hash, word & ((1ULL << left * 8) - 1));
+        hash = mix(hash, word);
+    }
+    return hash;
+}
+
+WALK_INLINE uint64_t word_of_copy(walk_ref ref, struct walk *walk)
+{
+    for (uint32_t word = WORD_OTHER + 1; word < WORD_COUNT; word++)
+        if (copied_word(walk, 0) == SPELLINGS[word].words[0] && is_spelled(walk, word))
+            return word;
+    return walk_hash_text(ref, 0, walk->description.byte_count);
+}
+
+#ifndef __bpf__
+uint64_t walk_word_of_copy(walk_ref ref)
+{
+    return word_of_copy(ref, ref);
+}
+#endif
+
+WALK_STEP uint64_t walk_word_of_string(walk_ref ref, uint64_t string)
 {
     struct walk *walk = step_walk(ref);
     if (!copy_padded(ref, walk, RECORD_ENDPOINT, string, SPELLING_WORDS * WORD))
         return walk->faults || walk->description.texts[TEXT_NAME].address ? WORD_UNREAD : WORD_OTHER;
-    for (uint32_t word = WORD_OTHER + 1; word < WORD_COUNT; word++)
-        if (is_spelled(walk, word))
-            return (int)word;
-    return WORD_OTHER;
+    return word_of_copy(ref, walk);
 }
 
 /* A symbol that has been used as a name is never collected, so the answer holds for good. */
-WALK_STEP int walk_word_of_serial(walk_ref ref, uint64_t serial)
+WALK_STEP uint64_t walk_word_of_serial(walk_ref ref, uint64_t serial)
 {
     struct walk *walk = step_walk(ref);
     if (!serial)
@@ -64,12 +96,23 @@ WALK_STEP int walk_word_of_serial(walk_ref ref, uint64_t serial)
     uint64_t key = mix(mix(walk->salt, CACHED_WORD), serial);
     uint64_t known = walk_recall(ref, key);
     if (known)
-        return (int)known;
+        return known;
 
     walk->faults = 0;
     uint64_t name = walk_symbol_name(ref, serial);
-    int word = walk->faults ? WORD_UNREAD : walk_word_of_string(ref, name);
+    uint64_t word = walk->faults ? WORD_UNREAD : walk_word_of_string(ref, name);
     walk->faults = word == WORD_UNREAD;
-    walk_remember(ref, key, (uint64_t)word);
+    walk_remember(ref, key, word);
     return word;
+}
+
+WALK_STEP uint64_t walk_word_of_key(walk_ref ref, uint64_t key)
+{
+    struct walk *walk = step_walk(ref);
+    const struct ruby_layout *layout = &walk->build.layout;
+    if (is_static_symbol(layout, key))
+        return ~walk_word_of_serial(ref, serial_of_symbol(layout, key));
+    return has_type(layout, flags_of(walk, key), layout->type_symbol)
+               ? ~walk_word_of_string(ref, peek(walk, key + layout->symbol_text))
+               : walk_word_of_string(ref, key);
 }

@@ -1,12 +1,14 @@
 /* The names that the walker looks for in a program. A symbol's number differs between processes, and is not known
- * before the gem that uses it is loaded, so symbols are recognised by their text, once for each process. */
+ * before the gem that uses it is loaded, so symbols are recognised by their text, once for each process.
+ *
+ * A word stands for a text. It is one of the numbers below, or else the text's hash, as in label rules. */
 #pragma once
 
 #include "walk/reading.h"
 
 enum word {
-    WORD_UNREAD, /* it could not be read this time */
-    WORD_OTHER,
+    WORD_UNREAD,          /* it could not be read this time */
+    WORD_OTHER,           /* it is no string */
     WORD_DATADOG_CONTEXT, /* with any ending */
     WORD_OTEL_STORAGE,
     WORD_OTEL_FIRST_STORAGE,
@@ -32,9 +34,26 @@ enum word {
     WORD_COUNT
 };
 
-/* Both give an enum word, and overwrite the walk's description. The second sets `faults` with WORD_UNREAD. */
-int walk_word_of_string(walk_ref ref, uint64_t string);
-int walk_word_of_serial(walk_ref ref, uint64_t serial);
+/* These give a word, and overwrite the walk's description. The second sets `faults` with WORD_UNREAD. */
+uint64_t walk_word_of_string(walk_ref ref, uint64_t string);
+uint64_t walk_word_of_serial(walk_ref ref, uint64_t serial);
+uint64_t walk_word_of_key(walk_ref ref, uint64_t key); /* for a Symbol, the complement of its word */
+
+/* The word of the description's bytes, which have zeros after them up to the longest name above. */
+uint64_t walk_word_of_copy(walk_ref ref);
+
+/* Of some of the description's bytes, of which at most LABEL_MAX_NAME_BYTES are read. */
+uint64_t walk_hash_text(walk_ref ref, uint32_t start, uint32_t length);
+
+WALK_INLINE bool is_static_symbol(const struct ruby_layout *layout, uint64_t value)
+{
+    return (uint8_t)value == layout->symbol_tag;
+}
+
+WALK_INLINE uint64_t serial_of_symbol(const struct ruby_layout *layout, uint64_t symbol)
+{
+    return serial_of_name(layout, symbol >> (layout->symbol_id_shift % 64));
+}
 
 /* Copies a string into the description as its name, with zeros after it up to `padded` bytes. */
 WALK_INLINE bool copy_padded(walk_ref ref, struct walk *walk, uint32_t kind, uint64_t string, uint32_t padded)

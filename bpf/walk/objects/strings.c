@@ -4,7 +4,6 @@
 enum {
     SYMBOLS_A_CHUNK = 512, /* a macro in Ruby, so not in DWARF; the live check covers it */
     WORDS_A_SYMBOL = 2,    /* its name, then the symbol itself */
-    ENCODING_MASK = 127,
 };
 
 WALK_STEP uint64_t walk_array_entry(walk_ref ref, uint64_t array, uint64_t index)
@@ -84,6 +83,6 @@ WALK_STEP int walk_copy_string(walk_ref ref, uint64_t string, uint32_t slot)
     uint64_t index = slot;
     OPAQUE(index);
     struct text *text = &walk->description.texts[index % TEXT_SLOTS];
-    text->encoding = (uint8_t)((flags >> (layout->string_encoding_shift % 64)) & ENCODING_MASK);
+    text->encoding = encoding_of(layout, flags);
     return append_text(walk, text, bytes, length);
 }

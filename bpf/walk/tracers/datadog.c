@@ -50,7 +50,7 @@ WALK_STEP uint64_t walk_datadog_request(walk_ref ref, uint64_t trace)
         return 0;
     walk->tracing.request.root_span_id = walk->tracing.id.low;
 
-    int type = walk_word_of_string(ref, walk_ivar(ref, root, IVAR_TYPE));
+    uint64_t type = walk_word_of_string(ref, walk_ivar(ref, root, IVAR_TYPE));
     if (type != WORD_WEB && type != WORD_PROXY && type != WORD_WORKER)
         return 0;
     uint64_t resource = walk_ivar(ref, trace, IVAR_RESOURCE);

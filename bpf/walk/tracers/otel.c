@@ -1,47 +1,23 @@
 /* OpenTelemetry's trace. A fiber has a stack of contexts, each with a hash that may hold a span. Its request is the
  * oldest span of the same trace that began in this process, and its ids are big-endian bytes. */
-#include "walk/objects/slot.h"
+#include "walk/objects/hashes.h"
 #include "walk/tracers/tracers.h"
 
 enum {
     MAX_ENTRIES = 32,      /* of a context */
     MAX_OLD_CONTEXTS = 32, /* searched for the root */
-    PAIR_BYTES = 2 * WORD,
     SPAN_ID_BYTES = 8,
     TRACE_ID_BYTES = 16,
 };
 
-/* The keys of a hash, each with its value in the next word. A context's hash never loses a key. */
-struct pairs {
-    uint64_t next;
-    uint64_t end;
-    uint64_t stride;
-};
-
-WALK_INLINE struct pairs pairs_of(struct walk *walk, uint64_t hash)
-{
-    const struct ruby_layout *layout = &walk->build.layout;
-    uint64_t flags = flags_of(walk, hash);
-    if (!has_type(layout, flags, layout->type_hash))
-        return (struct pairs){0};
-    uint64_t table = layout_has(layout->hash_table) ? peek(walk, hash + layout->hash_table) : hash + layout->hash_size;
-    if (!(flags & layout->hash_is_large)) {
-        uint64_t first = table + layout->hash_small_pairs;
-        uint64_t bound = (flags & layout->hash_small_bound_mask) >> (layout->hash_small_bound_shift % 64);
-        return (struct pairs){first, first + bound * PAIR_BYTES, PAIR_BYTES};
-    }
-    uint64_t first = peek(walk, table + layout->table_entries) + layout->table_entry_key;
-    return (struct pairs){first, first + peek(walk, table + layout->table_bound) * layout->table_entry_size,
-                          layout->table_entry_size};
-}
-
 WALK_LOCAL_STEP uint64_t walk_otel_span(walk_ref ref, uint64_t context)
 {
     struct walk *walk = step_walk(ref);
-    struct pairs pairs = pairs_of(walk, walk_ivar(ref, context, IVAR_ENTRIES));
-    for (uint32_t step = 0; step < MAX_ENTRIES && pairs.next < pairs.end; step++, pairs.next += pairs.stride)
-        if (walk_word_of_string(ref, walk_ivar(ref, peek(walk, pairs.next), IVAR_NAME)) == WORD_CURRENT_SPAN)
-            return peek(walk, pairs.next + WORD);
+    walk_open_hash(ref, walk_ivar(ref, context, IVAR_ENTRIES));
+    for (uint32_t index = 0; index < MAX_ENTRIES && index < walk->hash.count; index++)
+        if (walk_word_of_string(ref, walk_ivar(ref, peek(walk, key_address(walk, index)), IVAR_NAME)) ==
+            WORD_CURRENT_SPAN)
+            return peek(walk, key_address(walk, index) + WORD);
     return 0;
 }
 
@@ -99,16 +75,6 @@ WALK_STEP uint64_t walk_otel_root(walk_ref ref, uint64_t contexts)
     return 0;
 }
 
-WALK_INLINE int word_of_symbol(walk_ref ref, struct walk *walk, uint64_t symbol)
-{
-    const struct ruby_layout *layout = &walk->build.layout;
-    if ((uint8_t)symbol == layout->symbol_tag)
-        return walk_word_of_serial(ref, serial_of_id(layout, symbol >> (layout->symbol_id_shift % 64)));
-    return has_type(layout, flags_of(walk, symbol), layout->type_symbol)
-               ? walk_word_of_string(ref, peek(walk, symbol + layout->symbol_text))
-               : WORD_OTHER;
-}
-
 WALK_STEP uint64_t walk_otel_request(walk_ref ref, uint64_t root_span)
 {
     struct walk *walk = step_walk(ref);
@@ -116,6 +82,6 @@ WALK_STEP uint64_t walk_otel_request(walk_ref ref, uint64_t root_span)
         walk->tracing.request.root_span_id = 0;
         return 0;
     }
-    bool serves = word_of_symbol(ref, walk, walk_ivar(ref, root_span, IVAR_KIND)) == WORD_SERVER;
+    bool serves = walk_word_of_key(ref, walk_ivar(ref, root_span, IVAR_KIND)) == ~(uint64_t)WORD_SERVER;
     return serves ? walk_ivar(ref, root_span, IVAR_NAME) : 0;
 }

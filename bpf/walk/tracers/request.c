@@ -36,7 +36,7 @@ WALK_LOCAL_STEP int walk_try_local(walk_ref ref)
     uint64_t serial = walk_next_name(ref);
     if (serial == NO_MORE_NAMES)
         return 0;
-    int word = walk_word_of_serial(ref, serial);
+    uint64_t word = walk_word_of_serial(ref, serial);
     if (word == WORD_DATADOG_CONTEXT)
         try_datadog(ref, walk);
     else if (word == WORD_OTEL_STORAGE || word == WORD_OTEL_FIRST_STORAGE)
@@ -116,7 +116,7 @@ WALK_INLINE void name_ended_request(walk_ref ref, struct walk *walk)
         walk->sample.trace.ended = walk->tracing.request;
 }
 
-WALK_STEP int walk_trace(walk_ref ref)
+WALK_STEP int walk_tracers(walk_ref ref)
 {
     struct walk *walk = step_walk(ref);
     struct trace_facts *trace = &walk->sample.trace;

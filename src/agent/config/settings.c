@@ -172,6 +172,7 @@ static char *describe_sampling(const struct options *options)
     g_string_append_printf(text, " %u %u %u %u %" G_GUINT64_FORMAT " %a %a", recorder->rate_hz, recorder->heap_every,
                            recorder->tracers, recorder->frames.max_frames, recorder->gvl_threshold_ns,
                            recorder->overhead_target, recorder->host_overhead);
+    g_string_append_printf(text, " %s", label_rules_checksum(recorder->label_rules));
     for (char **path = (char **)options->layout_files->data; *path; path++) {
         struct stat status = {0};
         stat(*path, &status);
@@ -188,7 +189,8 @@ struct agent_settings *settings_load(const struct command_syntax *syntax, char *
         return NULL;
     settings->syntax = syntax;
     settings->argv = argv;
-    options_finish(&settings->options);
+    if (!options_finish(&settings->options, error))
+        return NULL;
     settings->sampling = describe_sampling(&settings->options);
     return g_steal_pointer(&settings);
 }

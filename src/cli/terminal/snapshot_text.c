@@ -9,10 +9,19 @@ enum {
     MOST_NAMED_THREADS = 8
 };
 
+/* Its state, then its endpoint and its other labels. */
 static char *activity_of(const json_t *thread)
 {
-    const char *peer = json_string_value(json_object_get(thread, "peer"));
-    return g_strconcat(json_text_at(thread, "state"), peer ? " with " : "", peer, NULL);
+    GString *text = g_string_new(json_text_at(thread, "state"));
+    if (json_object_get(thread, "peer"))
+        g_string_append_printf(text, " with %s", json_text_at(thread, "peer"));
+    if (json_object_get(thread, "endpoint"))
+        g_string_append_printf(text, ", in %s", json_text_at(thread, "endpoint"));
+    const char *name;
+    json_t *value;
+    json_object_foreach (json_object_get(thread, "labels"), name, value)
+        g_string_append_printf(text, ", %s=%s", name, json_string_value(value));
+    return g_string_free(text, FALSE);
 }
 
 /* An object whose values are arrays of threads, in the order of their first members. */

@@ -42,8 +42,9 @@ static struct thread_reader *thread_reader_of(struct wall_process *wall, uint64_
     if (wall->reader_generation != context->names_generation)
         g_clear_pointer(&wall->thread_reader, thread_reader_free);
     if (!wall->thread_reader)
-        wall->thread_reader = thread_reader_new(wall->process->ruby, context->names,
-                                                context->options->frames.max_frames, context->options->tracers, NULL);
+        wall->thread_reader =
+            thread_reader_new(wall->process->ruby, context->names, context->options->frames.max_frames,
+                              context->options->tracers, label_rules_program(context->options->label_rules), NULL);
     wall->reader_generation = context->names_generation;
     wall->reader_used_ns = now_ns;
     return wall->thread_reader;

@@ -31,7 +31,7 @@ struct entry {
     union {
         struct ruby_frame frame;
         struct ruby_thread thread;
-        char *text; /* a title, or the name of a class or an endpoint */
+        char *text; /* a title, a label's value, or the name of a class or an endpoint */
     };
 };
 
@@ -48,6 +48,8 @@ struct names {
     GHashTable *older;
     GHashTable *key_counts; /* pid → how many it has added to the newer generation, apart from threads */
     guint stale_keys;       /* there, of ended processes; and of threads, whose ends are not known */
+    label_filter filter;    /* may be NULL */
+    const void *filter_context;
     struct ruby_frame placeholders[PLACEHOLDER_COUNT];
     struct shortcut shortcuts[SHORTCUTS];
 };
@@ -110,6 +112,12 @@ void names_free(struct names *names)
     for (size_t which = 0; which < PLACEHOLDER_COUNT; which++)
         clear_frame(&names->placeholders[which]);
     g_free(names);
+}
+
+void names_set_label_filter(struct names *names, label_filter filter, const void *context)
+{
+    names->filter = filter;
+    names->filter_context = context;
 }
 
 /* One of a description's strings, as UTF-8. NULL if it has none, or it cannot be had. */
@@ -237,7 +245,10 @@ void names_learn(struct names *names, struct ruby_process *process, const struct
         learn_frame(&entry->frame, process, description);
     else if (entry->kind == RECORD_THREAD)
         learn_thread(&entry->thread, process, description);
-    else if (entry->kind == RECORD_CLASS || entry->kind == RECORD_ENDPOINT)
+    else if (entry->kind == RECORD_LABEL && names->filter)
+        entry->text =
+            names->filter(names->filter_context, description->label, text_of(process, description, TEXT_NAME));
+    else if (entry->kind != RECORD_TITLE)
         entry->text = text_of(process, description, TEXT_NAME);
     else
         entry->text = title_from_arguments((const char *)description->bytes, description->byte_count,

@@ -65,6 +65,10 @@ void names_free(struct names *names);
 typedef struct names Names;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Names, names_free)
 
+/* Takes the value of a label, by its number, and gives what is to be kept of it, or NULL. */
+typedef char *(*label_filter)(const void *context, uint32_t label, char *text);
+void names_set_label_filter(struct names *names, label_filter filter, const void *context);
+
 /* Of `description`, `size` bytes may be read. `process` may be NULL, and then fewer frames can be named. */
 void names_learn(struct names *names, struct ruby_process *process, const struct description *description, size_t size);
 
@@ -72,7 +76,7 @@ struct ruby_frame *names_frame(struct names *names, uint64_t key); /* a placehol
 struct ruby_frame *names_placeholder(struct names *names, enum placeholder which);
 const struct ruby_thread *names_thread(const struct names *names, uint64_t key); /* NULL if it is not known */
 
-/* Of a RECORD_CLASS, a RECORD_ENDPOINT or a RECORD_TITLE; NULL if it is not known. */
+/* Of a RECORD_CLASS, a RECORD_ENDPOINT, a RECORD_LABEL or a RECORD_TITLE; NULL if it is not known. */
 const char *names_text(const struct names *names, uint64_t key, enum record_kind kind);
 
 void names_end_process(struct names *names, uint32_t pid); /* its keys are stale from now on */

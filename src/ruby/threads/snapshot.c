@@ -52,6 +52,7 @@ static struct thread_snapshot *walk_once(struct thread_reader *reader, uint64_t 
     if (!walk_open(walk) || !walk_load_thread(walk, thread))
         return NULL;
     uint64_t thread_key = walk_thread_key(walk);
+    walk->sample.time_ns = monotonic_ns();
     walk_stack(walk);
     drop_jit_line(reader);
     walk_trace(walk);
@@ -88,6 +89,13 @@ static void keep_root(struct thread_snapshot *snapshot, uint32_t kept)
     snapshot->key_count = kept + 1;
 }
 
+static bool in_same_request(const struct trace_facts *one, const struct trace_facts *other)
+{
+    return one->span_id == other->span_id &&
+           memcmp(&one->frames.request, &other->frames.request, sizeof(one->frames.request)) == 0 &&
+           memcmp(one->frames.keys, other->frames.keys, sizeof(one->frames.keys)) == 0;
+}
+
 static struct thread_snapshot *walk_until_steady(struct thread_reader *reader, uint64_t thread)
 {
     g_autofree struct thread_snapshot *best = NULL;
@@ -101,20 +109,24 @@ static struct thread_snapshot *walk_until_steady(struct thread_reader *reader, u
         /* The walker tells of an ended request only once. */
         if (!later->trace.ended.root_span_id)
             later->trace.ended = earlier->trace.ended;
+        if (!later->trace.frames.late.id)
+            later->trace.frames.late = earlier->trace.frames.late;
         uint32_t shared = shared_frames(reader->names, earlier, later);
-        if (shared == earlier->key_count && shared == later->key_count &&
-            earlier->trace.span_id == later->trace.span_id && (shared == 0 || later->keys[0] != KEY_UNKNOWN))
+        bool same_request = in_same_request(&earlier->trace, &later->trace);
+        if (shared == earlier->key_count && shared == later->key_count && same_request &&
+            (shared == 0 || later->keys[0] != KEY_UNKNOWN))
             return g_steal_pointer(&later);
         if (!best || shared > most_shared) {
             g_free(best);
             best = g_steal_pointer(&earlier);
             most_shared = shared;
+            best->trace = (struct trace_facts){0};
+            if (same_request)
+                best->trace.frames = later->trace.frames;
         }
         g_free(earlier);
         earlier = g_steal_pointer(&later);
     }
-    if (best)
-        best->trace = (struct trace_facts){0};
     if (best && (most_shared == 0 || most_shared < best->key_count || best->keys[0] != KEY_UNKNOWN))
         keep_root(best, most_shared);
     return g_steal_pointer(&best);
@@ -163,7 +175,7 @@ static void note_peer(struct thread_reader *reader, struct thread_snapshot *snap
 }
 
 struct thread_reader *thread_reader_new(struct ruby_process *process, struct names *names, uint32_t max_frames,
-                                        uint32_t tracers, GError **error)
+                                        uint32_t tracers, const struct label_program *rules, GError **error)
 {
     struct walk *walk = ruby_process_walker(process, error);
     if (!walk)
@@ -174,6 +186,7 @@ struct thread_reader *thread_reader_new(struct ruby_process *process, struct nam
     walker_set_handler(walk, learn, reader);
     walk->max_frames = max_frames;
     walk->tracers = tracers;
+    walker_set_label_program(walk, rules);
     return reader;
 }
 
@@ -262,9 +275,11 @@ GPtrArray *thread_reader_take_all(struct thread_reader *reader, GError **error)
     return snapshots;
 }
 
-GPtrArray *ruby_snapshot(struct ruby_process *process, struct names *names, uint32_t max_frames, GError **error)
+GPtrArray *ruby_snapshot(struct ruby_process *process, struct names *names, uint32_t max_frames,
+                         const struct label_program *rules, GError **error)
 {
-    struct thread_reader *reader = thread_reader_new(process, names, max_frames, 0, error);
+    struct thread_reader *reader =
+        thread_reader_new(process, names, max_frames, TRACER_DATADOG | TRACER_OTEL | TRACE_ENDPOINTS, rules, error);
     GPtrArray *snapshots = reader ? thread_reader_take_all(reader, error) : NULL;
     thread_reader_free(reader);
     return snapshots;

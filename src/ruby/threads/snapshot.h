@@ -34,7 +34,7 @@ typedef bool (*thread_visitor)(void *context, struct thread_reader *reader, cons
 
 /* Borrows both. The process must have passed its check, and `names` then knows the keys of its snapshots. */
 struct thread_reader *thread_reader_new(struct ruby_process *process, struct names *names, uint32_t max_frames,
-                                        uint32_t tracers, GError **error);
+                                        uint32_t tracers, const struct label_program *rules, GError **error);
 void thread_reader_free(struct thread_reader *reader);
 
 /* Of struct thread_snapshot. */
@@ -53,4 +53,5 @@ struct thread_snapshot *thread_reader_take_thread(struct thread_reader *reader, 
 struct thread_snapshot *thread_reader_take_task(struct thread_reader *reader, pid_t tid, uint64_t likely);
 
 /* All threads, once. */
-GPtrArray *ruby_snapshot(struct ruby_process *process, struct names *names, uint32_t max_frames, GError **error);
+GPtrArray *ruby_snapshot(struct ruby_process *process, struct names *names, uint32_t max_frames,
+                         const struct label_program *rules, GError **error);

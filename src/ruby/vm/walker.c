@@ -14,6 +14,8 @@ struct walker {
     struct memory *opened; /* the same if it is ours, else NULL */
     description_handler handler;
     void *context;
+    const struct label_program *label_program;
+    struct unnamed_requests unnamed;
     struct hot_table hot;
     struct cache_bucket frame_cache[CACHED_BUCKETS];
 };
@@ -39,6 +41,16 @@ struct cache_bucket *platform_bucket(struct walk *walk, uint64_t key)
 struct hot_table *platform_hot_table(struct walk *walk)
 {
     return &walker_of(walk)->hot;
+}
+
+const struct label_program *platform_label_program(struct walk *walk)
+{
+    return walker_of(walk)->label_program;
+}
+
+struct unnamed_requests *platform_unnamed_requests(struct walk *walk)
+{
+    return &walker_of(walk)->unnamed;
 }
 
 int platform_emit(walk_ref ref, G_GNUC_UNUSED uint64_t size, G_GNUC_UNUSED uint32_t urgent)
@@ -81,6 +93,11 @@ void walker_set_handler(struct walk *walk, description_handler handler, void *co
 {
     walker_of(walk)->handler = handler;
     walker_of(walk)->context = context;
+}
+
+void walker_set_label_program(struct walk *walk, const struct label_program *program)
+{
+    walker_of(walk)->label_program = program;
 }
 
 GArray *walker_threads(struct walk *walk)

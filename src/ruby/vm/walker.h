@@ -17,6 +17,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Walk, walker_free)
 /* Without one, descriptions are dropped. */
 void walker_set_handler(struct walk *walk, description_handler handler, void *context);
 
+/* Borrows it. Without one, or with NULL, no frame has a rule. */
+void walker_set_label_program(struct walk *walk, const struct label_program *program);
+
 /* The addresses of the living threads of every Ractor, oldest first, as uint64_t. After walk_open. */
 GArray *walker_threads(struct walk *walk);
 
