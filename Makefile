@@ -28,7 +28,7 @@ BPF_OBJECTS := $(BPF_SOURCES:%.c=$(BUILD)/kernel/%.o)
 SOURCES := $(sort $(shell find src bpf/walk -name '*.c'))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 LAYOUTS := $(sort $(wildcard layouts/$(ARCH)/*.json))
-HEADERS := $(GENERATED)/programs.skel.h $(GENERATED)/builtin_layouts.inc $(GENERATED)/labels.yaml.inc \
+HEADERS := $(GENERATED)/programs.skel.h $(GENERATED)/builtin_layouts.inc $(GENERATED)/labels.yaml.inc $(GENERATED)/labels-sql.yaml.inc \
 	$(addprefix $(GENERATED)/page.,html.inc css.inc js.inc)
 
 # Commands are shown with V=1.

@@ -68,6 +68,7 @@
 # trace_context: auto                     # or datadog, otel, off
 # endpoints: true
 ## label_rules: /etc/rbprof-bpf/labels.yaml # labels of your own, read from frames; or off
+# sql: false                              # the statement, without its literals, on waits for a database
 # command_lines: false                    # arguments, and any secrets in them, in `process name`
 ## layout: [/etc/rbprof-bpf/my-ruby.json] # made by `rbprof-bpf layout`
 

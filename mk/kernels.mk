@@ -28,6 +28,6 @@ test-kernels: SELECTED = tests/integration/test_kernels.py
 test-slow: SELECTED = -m slow
 # A guest keeps its core busy, so there is one worker to a core.
 test-kernels test-slow:
-	@$(INSTALL_PACKAGES) build test arm64 kernels
+	@$(INSTALL_PACKAGES) build test arm64 kernels $(if $(filter test-slow,$@),slow)
 	@$(MAKE) $(IN_PARALLEL) all arm64
 	@$(MAKE) --no-print-directory test-integration PYTEST_FLAGS='$(SELECTED)' TEST_WORKERS=$$(nproc)

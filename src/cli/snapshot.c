@@ -93,6 +93,7 @@ static json_t *describe_process(const struct process_list_entry *entry, const st
                                 GError **error)
 {
     g_autoptr(Names) names = names_new();
+    names_set_label_filter(names, label_rules_filter, options->label_rules);
     g_autoptr(GPtrArray) snapshots = ruby_snapshot(entry->process, names, options->frames.max_frames,
                                                    label_rules_program(options->label_rules), error);
     if (!snapshots)

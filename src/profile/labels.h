@@ -25,6 +25,7 @@
 #define LABEL_STATE "state"
 #define LABEL_GVL_HOLDER "gvl holder"
 #define LABEL_PEER "peer"
+#define LABEL_SQL "sql"
 #define LABEL_POLLED "polled"
 #define LABEL_EVENT "event"
 #define LABEL_GC_CAUSE "gc cause"

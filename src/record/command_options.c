@@ -122,6 +122,8 @@ static void add_flags(struct options *options, unsigned int groups, GArray *flag
          .off = &options->endpoints},
         {"label-rules", "FILE", "further rules that take a label from a frame; off for none at all", 0,
          OPTIONS_SAMPLING | OPTIONS_LABELS, .text = &options->label_rules},
+        {"sql", NULL, "label waits for a database with their statement, without literals", 0,
+         OPTIONS_SAMPLING | OPTIONS_LABELS, .on = &options->sql},
         {"command-lines", NULL, "name processes by their whole title, with arguments", 0, OPTIONS_SAMPLING,
          .on = &recorder->command_lines},
         {"user", "USER", "who runs the command (under sudo, the invoking user)", 0, OPTIONS_RECORD,
@@ -167,8 +169,10 @@ static bool load_label_rules(struct options *options, GError **error)
 {
     const char *path = options->label_rules;
     if (path && g_ascii_strcasecmp(path, "off") == 0)
-        return true;
+        return !options->sql || fail(error, "--sql is a label rule, so it cannot go with --label-rules off");
     options->recorder.label_rules = label_rules_new();
+    if (options->sql)
+        label_rules_add_sql(options->recorder.label_rules);
     return !path || label_rules_add_file(options->recorder.label_rules, path, error);
 }
 
@@ -182,6 +186,8 @@ bool options_finish(struct options *options, GError **error)
         print_warning("--native does nothing without --collect cpu or wall");
         options->recorder.native = false;
     }
+    if (options->sql && !options->recorder.wall)
+        print_warning("--sql does nothing without --collect wall");
     if (!options->heap)
         options->recorder.heap_every = 0;
     return load_label_rules(options, error);

@@ -33,6 +33,7 @@ struct options {
     bool json;
     bool heap; /* options_finish folds these two into `recorder` */
     bool endpoints;
+    bool sql;
     bool quiet;
     char **operands;
 };

@@ -211,3 +211,23 @@ Test(sql, whatever_its_values_and_wherever_it_is_cut_a_statement_gives_a_start_o
             cr_assert_fail("<%s> gave <%s>", statement->str, result);
     }
 }
+
+Test(sql, a_rules_value_names_its_adapter_and_says_if_it_was_cut)
+{
+    static const char *const CASES[][2] = {
+        {POSTGRESQL ": SELECT \"a\", 1", "SELECT \"a\", ?"},
+        {MYSQL ": SELECT \"a\" FROM b", "SELECT ? FROM b"},
+        {"postgres: SELECT a, 'secr…", "SELECT a, …"},
+        {"postgres: SELECT a, x…", "SELECT a, …"},
+        {"postgres: SELECT '…'", "SELECT ?"},
+        {"SELECT 'a: secret'", "…"},
+        {"捁楴敶: secret", "…"},
+        {"postgres:", "…"},
+        {" ", "…"},
+        {"", "…"},
+    };
+    for (size_t index = 0; index < G_N_ELEMENTS(CASES); index++) {
+        g_autofree char *label = sql_label(CASES[index][0]);
+        cr_expect_str_eq(label, CASES[index][1], "<%s> gave <%s>", CASES[index][0], label);
+    }
+}

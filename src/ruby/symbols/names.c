@@ -46,8 +46,8 @@ struct names {
     uint32_t periods;  /* that have ended in it */
     GHashTable *newer; /* key → struct entry */
     GHashTable *older;
-    GHashTable *key_counts; /* pid → how many it has added to the newer generation, apart from threads */
-    guint stale_keys;       /* there, of ended processes; and of threads, whose ends are not known */
+    GHashTable *key_counts; /* pid → how many it has added to the newer generation, apart from threads and labels */
+    guint stale_keys;       /* there, of ended processes; and of threads and labels, whose ends are not known */
     label_filter filter;    /* may be NULL */
     const void *filter_context;
     struct ruby_frame placeholders[PLACEHOLDER_COUNT];
@@ -79,8 +79,8 @@ static void free_entry(gpointer data)
     } else if (entry->kind == RECORD_THREAD) {
         g_free(entry->thread.name);
         g_free(entry->thread.block);
-    } else {
-        g_free(entry->text);
+    } else if (entry->text) {
+        g_ref_string_release(entry->text);
     }
     g_free(entry);
 }
@@ -224,6 +224,18 @@ static void learn_thread(struct ruby_thread *thread, struct ruby_process *proces
     };
 }
 
+/* Statements that differ only in their literals have many keys for one text, so it is interned. */
+static char *learn_text(const struct names *names, struct ruby_process *process, const struct description *description)
+{
+    g_autofree char *text = description->header.kind == RECORD_TITLE
+                                ? title_from_arguments((const char *)description->bytes, description->byte_count,
+                                                       description->texts[TEXT_NAME].length)
+                                : text_of(process, description, TEXT_NAME);
+    if (description->header.kind == RECORD_LABEL && names->filter)
+        text = names->filter(names->filter_context, description->label, text);
+    return text ? g_ref_string_new_intern(text) : NULL;
+}
+
 static guint key_count_of(const struct names *names, gconstpointer pid)
 {
     return GPOINTER_TO_UINT(g_hash_table_lookup(names->key_counts, pid));
@@ -245,19 +257,13 @@ void names_learn(struct names *names, struct ruby_process *process, const struct
         learn_frame(&entry->frame, process, description);
     else if (entry->kind == RECORD_THREAD)
         learn_thread(&entry->thread, process, description);
-    else if (entry->kind == RECORD_LABEL && names->filter)
-        entry->text =
-            names->filter(names->filter_context, description->label, text_of(process, description, TEXT_NAME));
-    else if (entry->kind != RECORD_TITLE)
-        entry->text = text_of(process, description, TEXT_NAME);
     else
-        entry->text = title_from_arguments((const char *)description->bytes, description->byte_count,
-                                           description->texts[TEXT_NAME].length);
+        entry->text = learn_text(names, process, description);
     shortcut_for(names, description->key)->frame = NULL;
     if (!g_hash_table_insert(names->newer, GSIZE_TO_POINTER(description->key), entry))
         return;
     gpointer pid = GUINT_TO_POINTER(description->header.image.pid);
-    if (description->header.kind == RECORD_THREAD)
+    if (description->header.kind == RECORD_THREAD || description->header.kind == RECORD_LABEL)
         names->stale_keys++;
     else
         g_hash_table_insert(names->key_counts, pid, GUINT_TO_POINTER(key_count_of(names, pid) + 1));

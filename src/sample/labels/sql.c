@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define DEEPEST_NESTING 100
+#define CUT_MARK "…"
 
 /* What stands between one pair of brackets, or outside any. Items are parted by a comma, OR or WHEN. The offsets are
  * into the result. */
@@ -162,6 +163,18 @@ char *sql_without_literals(const char *adapter, const char *statement, bool is_c
     /* An app that interpolates a value with a quote in it turns the rest of that value into words. */
     if (token.kind == SQL_UNPAIRED && !is_cut)
         g_string_truncate(result.text, MIN(result.first_string, result.text->len));
-    g_string_append(result.text, result.text->len ? " …" : "…");
+    g_string_append(result.text, result.text->len ? " " CUT_MARK : CUT_MARK);
     return g_string_free(result.text, FALSE);
+}
+
+char *sql_label(const char *value)
+{
+    size_t adapter_length = strspn(value, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_:");
+    if (adapter_length == 0 || !g_str_has_prefix(value + adapter_length - 1, ": "))
+        return g_strdup(CUT_MARK);
+    g_autofree char *adapter = g_strndup(value, adapter_length - 1);
+    const char *rest = value + adapter_length + 1;
+    bool is_cut = g_str_has_suffix(rest, CUT_MARK);
+    g_autofree char *statement = g_strndup(rest, strlen(rest) - (is_cut ? strlen(CUT_MARK) : 0));
+    return sql_without_literals(adapter, statement, is_cut);
 }

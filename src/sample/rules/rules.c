@@ -2,6 +2,7 @@
 
 #include "profile/labels.h"
 #include "ruby/vm/walker.h"
+#include "sample/labels/sql.h"
 #include "sample/rules/rule_steps.h"
 #include "util/os/files.h"
 #include "util/text.h"
@@ -19,6 +20,10 @@ enum {
 
 static const char BUILT_IN[] = {
 #include "labels.yaml.inc"
+};
+
+static const char FOR_SQL[] = {
+#include "labels-sql.yaml.inc"
 };
 
 /* What the rules say of one method. Each array is of struct label_step. */
@@ -152,6 +157,10 @@ static bool read_label(struct label_rules *rules, const struct item *const *rule
     *number = 0;
     if (g_ascii_strcasecmp(name, ENDPOINT) == 0 || g_ascii_strcasecmp(name, LABEL_ENDPOINT) == 0)
         return !label->only_waits || fail(error, "an endpoint is for all samples, not only for waits");
+    if (g_ascii_strcasecmp(name, LABEL_SQL) == 0) {
+        name = LABEL_SQL;
+        label->filter = sql_label;
+    }
     struct own_label *known = find_label(rules, name);
     if (!known) {
         if (!check_label_name(name, error))
@@ -341,6 +350,13 @@ bool label_rules_add_file(struct label_rules *rules, const char *path, GError **
     return yaml && label_rules_add(rules, path, yaml->str, yaml->len, error);
 }
 
+static void add_built_in(struct label_rules *rules, const char *source, const char *yaml)
+{
+    g_autoptr(GError) error = NULL;
+    if (!label_rules_add(rules, source, yaml, strlen(yaml), &error))
+        g_error("%s", error->message);
+}
+
 struct label_rules *label_rules_new(void)
 {
     struct label_rules *rules = g_rc_box_new0(struct label_rules);
@@ -348,10 +364,13 @@ struct label_rules *label_rules_new(void)
     rules->walk = walker_new(&(struct ruby_build){0}, 0, NULL);
     rules->checksum = g_strdup("");
     walker_set_label_program(rules->walk, &rules->program);
-    g_autoptr(GError) error = NULL;
-    if (!label_rules_add(rules, "configs/labels.yaml", BUILT_IN, strlen(BUILT_IN), &error))
-        g_error("%s", error->message);
+    add_built_in(rules, "configs/labels.yaml", BUILT_IN);
     return rules;
+}
+
+void label_rules_add_sql(struct label_rules *rules)
+{
+    add_built_in(rules, "configs/labels-sql.yaml", FOR_SQL);
 }
 
 struct label_rules *label_rules_ref(struct label_rules *rules)
@@ -377,11 +396,6 @@ void label_rules_unref(struct label_rules *rules)
 {
     if (rules)
         g_rc_box_release_full(rules, clear_rules);
-}
-
-void label_rules_set_filter(struct label_rules *rules, const char *label, char *(*filter)(const char *text))
-{
-    find_label(rules, label)->filter = filter;
 }
 
 char *label_rules_filter(const void *rules, uint32_t number, char *text)

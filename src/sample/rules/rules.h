@@ -19,9 +19,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(LabelRules, label_rules_unref)
 bool label_rules_add(struct label_rules *rules, const char *source, const char *yaml, size_t length, GError **error);
 bool label_rules_add_file(struct label_rules *rules, const char *path, GError **error);
 
-/* Each value of the label, which a rule must have, goes through `filter` before it is kept. That makes a new text, or
- * gives NULL for none. A value that was cut ends in "…". */
-void label_rules_set_filter(struct label_rules *rules, const char *label, char *(*filter)(const char *text));
+void label_rules_add_sql(struct label_rules *rules); /* the rule of --sql, before any of the user's */
 
 /* What is kept of a value of the label with this number. It takes `text`, and is a label_filter. */
 char *label_rules_filter(const void *rules, uint32_t number, char *text);
@@ -34,7 +32,7 @@ struct own_label {
     char *name;
     bool only_waits;
     uint32_t most_bytes;
-    char *(*filter)(const char *text);
+    char *(*filter)(const char *text); /* makes the text that is kept; NULL to keep it as it is */
 };
 
 /* By its place in a sample's keys; NULL after the last. */
