@@ -86,7 +86,7 @@ static bool has_app_frame(const struct profile *profile)
     return false;
 }
 
-/* Takes the profile. Files are found first, since that needs the frames of Ruby's loader. */
+/* Takes the profile. Files and activities are found first, since that needs the libraries' frames. */
 static struct profile *rewrite_stacks(const struct request *request, const struct hiding *hiding,
                                       struct profile *profile)
 {
@@ -94,6 +94,8 @@ static struct profile *rewrite_stacks(const struct request *request, const struc
         print_warning("no frame is the app's; if it is installed as a gem, use --hide in place of --app");
     if (request->view.group_by && g_ascii_strcasecmp(request->view.group_by, LABEL_REQUIRED_FILE) == 0)
         profile = required_files_as_label(profile);
+    if (request->view.group_by && g_ascii_strcasecmp(request->view.group_by, GROUP_BY_ACTIVITY) == 0)
+        profile = activities_as_label(profile);
     if (request->format->of_files)
         profile = required_files_as_stacks(profile);
     if (!hiding_is_on(hiding))
@@ -163,7 +165,8 @@ bool report_main(struct invocation *invocation, GError **error)
         {"format", "FORMAT", "top, lines, summary, requires, folded, html, speedscope, firefox, pprof or json (top)",
          .parse = set_format, .target = &request},
         {"output", "FILE", "where to write; its extension gives the format", 'o', .text = &request.output},
-        {"group-by", "LABEL", "endpoint, thread, state, class, pid, any other label, gem, or \"required file\"",
+        {"group-by", "LABEL",
+         "endpoint, thread, state, class, pid, any other label, activity, gem, or \"required file\"",
          .text = &view->group_by},
         {"callers", "NAME", "show this method's callers and callees, each with its line", .text = &request.callers,
          .nonempty = true},

@@ -1,4 +1,5 @@
 """The findings that `record` and `report --format summary` print."""
+import json
 import os
 import re
 import subprocess
@@ -15,6 +16,7 @@ from support.profiles import Frame
 
 UNITS = {"cpu-time": "nanoseconds", "cpu-samples": "count", "wall-time": "nanoseconds", "wait-count": "count"}
 OURS = ["profiler=rbprof-bpf 1.0", "waits=exact"]
+AMOUNT = r"[\d.]+m?s ±[\d.]+m?s"
 ADAPTERS = "ActiveRecord::ConnectionAdapters::"
 
 
@@ -41,6 +43,8 @@ POOL = [gem("ActiveRecord::Base.transaction"), gem(f"block in {ADAPTERS}Connecti
 INDEX = app("BooksController#index", "controllers/books_controller.rb:4")
 LOOP = [INDEX, core("Array#each"), app("block in BooksController#index", "controllers/books_controller.rb:5")]
 SPAM = [app("Review#spam?", "models/review.rb:10"), core("Regexp#match?")]
+RATE = app("Carrier.rate", "models/carrier.rb:10")
+PAY = app("Order#pay", "models/order.rb:6")
 CHECK = app("Stock#check!", "models/stock.rb:28")
 
 
@@ -61,9 +65,8 @@ SHOP = [
     row([*LOOP, *QUERY, Frame("Garbage Collection", "", 0)], 1, event="gc"),
     row(LOOP + QUERY, 14, "waiting for gvl", gvl_holder="puma srv tp 002"),
     row(SPAM, 8, endpoint="ReviewsController#index", thread="puma srv tp 002"),
-    row([app("Carrier.rate", "models/carrier.rb:10"), *HTTP], 30, "network", "GET /rates/:id", 100,
-        peer="10.0.0.9:443"),
-    row([app("Order#pay", "models/order.rb:6"), *POOL], 25, "waiting", "OrdersController#create", 50),
+    row([RATE, *HTTP], 30, "network", "GET /rates/:id", 100, peer="10.0.0.9:443"),
+    row([PAY, *POOL], 25, "waiting", "OrdersController#create", 50),
     row([CHECK], 1.8, endpoint="StockJob"),
     row([CHECK, core("Kernel#raise"), core("Exception.new")], 0.2, endpoint="StockJob"),
     row([core("Thread::ConditionVariable#wait")], 500, "waiting", None, 90),
@@ -92,6 +95,22 @@ def output_of(lab, command):
     return done.stdout
 
 
+def assert_commands_show_the_figures(lab, text):
+    """Gives how many it found. A row of a table must be found beside its name, and any other figure at least once."""
+    found = 0
+    for findings, command in re.findall(r"((?:^(?!  \$ ).*\n)+)  \$ (.*)", text.split("\n", 1)[1], re.MULTILINE):
+        output = output_of(lab, command)
+        for line in findings.splitlines():
+            row = re.match(rf" +({AMOUNT}) +[\d.]+%(?: +\d+%)*  …?([^\s,]+)", line)
+            sentence = re.match(rf"(?!Threads' wall)[A-Z][\w+ ]*: \D*({AMOUNT})", line)
+            if row:
+                assert re.search(rf" {re.escape(row[1])} .*{re.escape(row[2])}", output), f"{line}\n{output}"
+            elif sentence:
+                assert f" {sentence[1]} " in output, f"{line}\n{output}"
+            found += bool(row or sentence)
+    return found
+
+
 def assert_one_screen(text):
     lines = [line for line in text.splitlines() if not line.startswith(("warning:", "lost: "))]
     assert len(lines) <= 30, text
@@ -104,8 +123,8 @@ def test_endpoints_are_ranked_by_wall_time_and_split_by_what_they_did(lab):
     rows = re.findall(r"^ +([\d.]+)s ±\S+ +[\d.]+%((?: +\d+%){5})  (.*)", summary(lab, SHOP), re.MULTILINE)
 
     assert [(name, float(seconds), split.split()) for seconds, split, name in rows] == [
-        ("GET /rates/:id", 30, ["0%", "0%", "0%", "0%", "100%"]),
-        ("OrdersController#create", 25, ["0%", "0%", "0%", "0%", "100%"]),
+        ("GET /rates/:id  other: network 100%", 30, ["0%", "0%", "0%", "0%", "100%"]),
+        ("OrdersController#create  other: pool 100%", 25, ["0%", "0%", "0%", "0%", "100%"]),
         ("BooksController#index", 20, ["15%", "5%", "70%", "10%", "0%"]),
         ("ReviewsController#index", 8, ["100%", "0%", "0%", "0%", "0%"]),
         ("StockJob", 2, ["100%", "0%", "0%", "0%", "0%"]),
@@ -130,15 +149,46 @@ def test_each_kind_of_trouble_is_named_with_its_figure_and_its_line(lab):
 
 
 @pytest.mark.parametrize("name", ["shop.pb.gz", "-it's `a` $HOME ~ {x,y}.pb.gz"])
-def test_the_command_under_a_finding_shows_it_in_more_detail(lab, name):
-    text = summary(lab, SHOP, name=name)
+def test_the_command_under_a_finding_shows_the_same_figure(lab, name):
+    # The same frames and lines in other states and outside requests, which a looser filter would count too.
+    text = summary(lab, [*SHOP, row([PAY, *POOL], 3, "waiting for gvl", "OrdersController#create"),
+                         row([CHECK, Frame("Garbage Collection", "", 0)], 0.5, endpoint="StockJob", event="gc"),
+                         row(SPAM, 4, "waiting for gvl", None), row([RATE, *HTTP], 9, "network", None, 3)], name=name)
 
-    assert len(commands_of(text)) >= 7
-    outputs = {command: output_of(lab, command) for command in commands_of(text)}
-    for start, shown in (("wall time", "StockJob"), (" CPU time", "review.rb:10"), ("N+1", "books_controller.rb:5"),
-                         ("Slow calls", "carrier.rb:10"), ("Starved", "order.rb:6"), ("Raising", "Kernel#raise"),
-                         ("GVL", "BooksController#index")):
-        assert shown in outputs[commands_of(text[text.index("\n" + start):])[0]]
+    assert assert_commands_show_the_figures(lab, text) >= 14
+
+
+def test_a_starved_pool_names_the_wait_that_keeps_its_connections(lab):
+    text = summary(lab, [*SHOP, row([PAY, TRANSACTION, RATE, *HTTP], 20, "network", "OrdersController#create", 40)])
+
+    assert re.search(r"^  Transactions kept their connections through 20.0s .* at app/models/carrier.rb:10$", text, re.M)
+    assert "Transactions kept" not in summary(lab, SHOP)
+
+
+@pytest.mark.parametrize("counted, expected", [
+    (20, r"N\+1 queries: .* in about 4,000 waits of 1\S*ms"),
+    (2, "Waits: .* of waits on the database, in a loop"),
+])
+def test_polled_waits_are_taken_to_be_as_long_as_enough_counted_ones(lab, counted, expected):
+    text = summary(lab, [row(LOOP + QUERY, counted / 1000, "network", waits=counted),
+                         row(LOOP + QUERY, 4.03, "network", polled="true")])
+
+    assert re.search(f"^{expected}", text, re.MULTILINE)
+
+
+def test_activities_are_groups_and_filters(lab):
+    write(lab.output, SHOP, UNITS, comments=OURS)
+
+    def seconds(*flags):
+        return json.loads(lab.run("report", lab.output, "--type", "wall", "--format", "json", *flags).stdout)
+
+    groups = {group["name"]: group["total"] / SECOND for group in seconds("--group-by", "activity", "--app")["groups"]}
+    assert groups == {"idle": 500, "network": 30, "pool": 25, "gvl": 14, "cpu": 11, "database": 2, "exceptions": 2,
+                      "gc": 1}
+    for flags, total in ((["Database, pool"], 27), (["busy"], 85), (["idle,gc", "--activity", "busy"], 1)):
+        assert seconds("--activity", *flags)["total"] == total * SECOND
+    for wrong in ("db", "", "cpu,"):
+        assert "database,pool" in refusal(lab, lab.output, "--activity", wrong)
 
 
 def test_filters_narrow_the_findings_and_are_part_of_their_commands(lab):
@@ -223,7 +273,7 @@ def test_either_kind_of_time_alone_gives_endpoints_and_lines(lab, kind, heading)
                    units={kind: "nanoseconds"})
 
     assert re.search(f"^{heading}.*endpoints", text, re.MULTILINE) and "review.rb:10" in text and "Raising" in text
-    assert all(output_of(lab, command) for command in commands_of(text))
+    assert assert_commands_show_the_figures(lab, text) >= 7
 
 
 def test_hundreds_of_endpoints_and_names_of_any_length_fit_one_screen(lab):
@@ -256,7 +306,7 @@ def test_a_recording_prints_the_findings_that_report_gives_for_its_file(lab):
 
     assert_one_screen(printed)
     assert reported.split("hottest methods")[0] in printed and line_of(printed, "GVL: threads waited")
-    assert commands_of(printed) and all(output_of(lab, command) for command in commands_of(printed))
+    assert assert_commands_show_the_figures(lab, printed) >= 2
 
 
 @pytest.mark.parametrize("options, has_commands", [("-o out.html", False), ("--period 100ms -o out -c all", True)])

@@ -17,6 +17,8 @@
 
 #include <string.h>
 
+#define EVERY_ACTIVITY (ACTIVITY_ANY | ACTIVITY_IDLE)
+
 static const char *const SHORT_TYPES[][2] = {
     {"cpu", TYPE_CPU_TIME},    {"wall", TYPE_WALL_TIME},    {"alloc", TYPE_ALLOCATIONS},
     {"heap", TYPE_LIVE_BYTES}, {"heap", TYPE_LIVE_OBJECTS}, {"waits", TYPE_WAIT_COUNT},
@@ -50,6 +52,7 @@ enum filter_kind {
     FILTER_FOCUS,
     FILTER_IGNORE,
     FILTER_LABEL,
+    FILTER_ACTIVITY,
     FILTER_NO_IDLE,
     FILTER_SINCE,
     FILTER_UNTIL,
@@ -72,6 +75,7 @@ static bool add_filter(const struct flag *flag, const char *value, GError **erro
 {
     struct selection *selection = flag->target;
     const char *key = NULL;
+    enum activity activities;
     filter_note_option(selection->options, flag->name, value);
     switch (flag->variant) {
     case FILTER_SINCE:
@@ -80,6 +84,11 @@ static bool add_filter(const struct flag *flag, const char *value, GError **erro
         return set_moment(&selection->until, flag->name, value, error);
     case FILTER_SLOWER_THAN:
         return parse_duration(flag->name, value, &selection->slower_than_ns, error);
+    case FILTER_ACTIVITY:
+        if (!activities_parse(value, &activities, error))
+            break;
+        selection->activities &= activities;
+        return true;
     case FILTER_NO_IDLE:
         selection->no_idle = true;
         return true;
@@ -118,6 +127,7 @@ void add_hiding_flags(struct hiding *hiding, GArray *flags)
 void selection_init(struct selection *selection, GArray *flags)
 {
     *selection = (struct selection){.filter = filter_new(),
+                                    .activities = EVERY_ACTIVITY,
                                     .label_keys = g_ptr_array_new(),
                                     .options = g_string_new(NULL),
                                     .spare_bytes = PPROF_SPARE_BYTES};
@@ -127,6 +137,9 @@ void selection_init(struct selection *selection, GArray *flags)
         {"focus", "REGEX", "only stacks with a frame whose name or file matches", .variant = FILTER_FOCUS},
         {"ignore", "REGEX", "leave out stacks with such a frame", .variant = FILTER_IGNORE},
         {"label", "KEY=VALUE", "only samples with this label; also !=, =~, >= and <=", .variant = FILTER_LABEL},
+        {"activity", "LIST",
+         "only these, such as database, pool, network, exceptions, gc, gvl, or busy for all but idle",
+         .variant = FILTER_ACTIVITY},
         {"no-idle", NULL, "leave out waits outside requests and jobs; with none, threads that are sleeping or waiting",
          .variant = FILTER_NO_IDLE},
         {"since", "TIME", "from this long after the start, or from a time such as 2026-01-31T14:00",
@@ -342,7 +355,8 @@ static struct profile *merge(struct selection *selection, struct profile *first,
         checkouts_note(checkouts, merged);
         note_filters(&merging, merged);
     }
-    return merged;
+    /* An activity is judged from all samples together, as the summary judges it. */
+    return merged && selection->activities != EVERY_ACTIVITY ? activities_keep(merged, selection->activities) : merged;
 }
 
 struct profile *selection_load(struct selection *selection, char *const *files, size_t count, GError **error)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "options/flags.h"
+#include "profile/analysis/findings/activities.h"
 #include "profile/stacks/hiding.h"
 #include "profile/transform/filter.h"
 
@@ -18,10 +19,11 @@ struct selection {
     struct moment since;
     struct moment until;
     bool no_idle;
-    uint64_t slower_than_ns; /* 0 for any sample */
-    GPtrArray *label_keys;   /* that --label names */
-    GString *options;        /* the filters, as they were typed; empty if there are none */
-    uint64_t spare_bytes;    /* that its files have left to share; see pprof_decode_file */
+    enum activity activities; /* that pass */
+    uint64_t slower_than_ns;  /* 0 for any sample */
+    GPtrArray *label_keys;    /* that --label names */
+    GString *options;         /* the filters, as they were typed; empty if there are none */
+    uint64_t spare_bytes;     /* that its files have left to share; see pprof_decode_file */
 };
 
 void add_hiding_flags(struct hiding *hiding, GArray *flags); /* --app and --hide */

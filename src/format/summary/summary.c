@@ -14,12 +14,12 @@ static const struct turn {
     enum finding_kind kind;
     guint count;
 } TURNS[] = {
-    {FINDING_ENDPOINT, 3},     {FINDING_LINE, 2},         {FINDING_QUERY_LOOP, 1},  {FINDING_POOL, 1},
-    {FINDING_SLOW_CALLS, 2},   {FINDING_SLOW_QUERIES, 1}, {FINDING_EXCEPTIONS, 1},  {FINDING_GVL, 1},
-    {FINDING_ENDPOINT, 5},     {FINDING_LINE, 3},         {FINDING_OTHER_WAITS, 1}, {FINDING_SHORT_WAITS, 1},
-    {FINDING_CPU_QUEUE, 1},    {FINDING_GC, 1},           {FINDING_QUERY_LOOP, 3},  {FINDING_LINE, 5},
-    {FINDING_SLOW_QUERIES, 3}, {FINDING_SLOW_CALLS, 3},   {FINDING_OTHER_WAITS, 3}, {FINDING_SHORT_WAITS, 3},
-    {FINDING_ENDPOINT, 10},    {FINDING_METHOD, 10},
+    {FINDING_ENDPOINT, 3},   {FINDING_LINE, 3},         {FINDING_QUERY_LOOP, 1},  {FINDING_POOL, 1},
+    {FINDING_SLOW_CALLS, 2}, {FINDING_SLOW_QUERIES, 1}, {FINDING_EXCEPTIONS, 1},  {FINDING_GVL, 1},
+    {FINDING_ENDPOINT, 5},   {FINDING_OTHER_WAITS, 1},  {FINDING_SHORT_WAITS, 1}, {FINDING_CPU_QUEUE, 1},
+    {FINDING_GC, 1},         {FINDING_QUERY_LOOP, 3},   {FINDING_LINE, 5},        {FINDING_SLOW_QUERIES, 3},
+    {FINDING_SLOW_CALLS, 3}, {FINDING_OTHER_WAITS, 3},  {FINDING_SHORT_WAITS, 3}, {FINDING_ENDPOINT, 10},
+    {FINDING_METHOD, 10},
 };
 
 struct screen {
@@ -69,13 +69,10 @@ static char *command_for(const char *arguments, const struct finding_filters *fi
                strcmp(type, TYPE_WALL_TIME) == 0  ? "wall"
                : strcmp(type, TYPE_CPU_TIME) == 0 ? "cpu"
                                                   : type);
-    g_autofree char *label = filters->label ? g_strconcat(filters->label, "=", filters->label_value, NULL) : NULL;
-    add_option(command, " --label", label);
-    /* The last part of a class's name is enough to find it by. */
-    const char *colon = filters->focus ? strrchr(filters->focus, ':') : NULL;
-    g_autofree char *focus = filters->focus ? g_regex_escape_string(colon ? colon + 1 : filters->focus, -1) : NULL;
-    add_option(command, " --focus", focus);
-    add_option(command, " --callers", filters->callers);
+    g_autofree char *activities = filters->activities ? activities_text(filters->activities) : NULL;
+    if (activities)
+        g_string_append_printf(command, " --activity %s", activities);
+    add_option(command, " --label", filters->in_endpoints ? "endpoint=~." : NULL);
     add_option(command, " --group-by",
                g_strcmp0(filters->group_by, LABEL_ENDPOINT) == 0      ? "endpoint"
                : g_strcmp0(filters->group_by, LABEL_THREAD_NAME) == 0 ? "thread"

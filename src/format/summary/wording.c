@@ -160,8 +160,16 @@ static void word_endpoint(GString *line, const struct finding *finding, bool las
         g_string_append_printf(line, "%5.0f%%", 100 * share_of(finding->parts[part], finding->amount));
     g_autofree char *name = last_columns(finding->name, PLACE_COLUMNS);
     g_string_append_printf(line, "  %s", name);
-    if (last && finding->others > 0)
-        g_string_append_printf(line, "  (and %u more)", finding->others);
+    g_autofree char *more =
+        last && finding->others > 0 ? g_strdup_printf("  (and %u more)", finding->others) : g_strdup("");
+    g_autoptr(GString) other = g_string_new(NULL);
+    for (size_t index = 0; index < G_N_ELEMENTS(finding->other_parts) && finding->other_parts[index].activity; index++)
+        g_string_append_printf(other, "%s%s %.0f%%",
+                               index ? ", " : "  other: ", activity_name(finding->other_parts[index].activity),
+                               100 * share_of(finding->other_parts[index].time, finding->amount));
+    if (width_of(line->str) + width_of(other->str) + width_of(more) <= SUMMARY_COLUMNS)
+        g_string_append(line, other->str);
+    g_string_append(line, more);
 }
 
 static void word_line(GString *line, const struct finding *finding)
@@ -179,9 +187,22 @@ static void word_line(GString *line, const struct finding *finding)
     g_string_append(line, doing);
 }
 
+/* An estimated count has two digits. */
+static char *count_phrase(const struct finding *finding)
+{
+    if (finding->waits.polled_ns == 0 || finding->wait_count == 0)
+        return finding->wait_count ? waits_phrase(finding->waits) : NULL;
+    int64_t step = 1;
+    while (finding->wait_count / step >= 100)
+        step *= 10;
+    int64_t count = finding->wait_count / step * step;
+    g_autofree char *phrase = waits_phrase((struct wait_sum){count, count * wait_mean_ns(finding->waits), 0});
+    return g_strconcat("about ", phrase, NULL);
+}
+
 static void add_waits(GString *line, const char *title, const struct finding *finding)
 {
-    g_autofree char *waits = waits_phrase(finding->waits);
+    g_autofree char *waits = count_phrase(finding);
     g_string_append_printf(line, "%s: ", title);
     add_time(line, finding->amount);
     g_string_append_printf(line, " %s%s", waits ? "in " : "of waits", waits ? waits : "");
@@ -220,6 +241,27 @@ static void word_waits(GString *line, const struct finding *finding)
     add_name(line, ", in ", finding->call);
 }
 
+/* A line that is too long goes on below from its place, which is the part that a user needs most. */
+static void add_wrapped(GString *text, const char *line)
+{
+    const char *place = width_of(line) > SUMMARY_COLUMNS ? g_strrstr(line, " at ") : NULL;
+    if (place)
+        summary_add_line(text, "%.*s", (int)(place - line), line);
+    summary_add_line(text, "%s%s", place ? " " : "", place ? place : line);
+}
+
+static void word_pool(GString *text, GString *line, const struct finding *finding)
+{
+    add_waits(line, "Starved connection pool", finding);
+    add_leading_line(line, finding);
+    if (!finding->holder_line[0])
+        return;
+    add_wrapped(text, line->str);
+    add_time(g_string_assign(line, "  Transactions kept their connections through "), finding->holder_waits);
+    g_autofree char *place = short_line(finding->holder_line);
+    g_string_append_printf(line, " of other waits at %s", place);
+}
+
 static void word_gvl(GString *text, GString *line, const struct finding *finding)
 {
     bool contended = share_of(finding->amount, finding->whole) >= CONTENDED_GVL_SHARE;
@@ -253,15 +295,6 @@ static void add_heading(GString *text, const struct digest *digest, const struct
         summary_add_line(text, "    self        total        hottest methods, of %s of %s", whole, totals->type);
 }
 
-/* A line that is too long goes on below from its place, which is the part that a user needs most. */
-static void add_wrapped(GString *text, const char *line)
-{
-    const char *place = width_of(line) > SUMMARY_COLUMNS ? g_strrstr(line, " at ") : NULL;
-    if (place)
-        summary_add_line(text, "%.*s", (int)(place - line), line);
-    summary_add_line(text, "%s%s", place ? " " : "", place ? place : line);
-}
-
 void wording_add_finding(GString *text, const struct digest *digest, const struct finding *finding, bool first,
                          bool last)
 {
@@ -276,8 +309,7 @@ void wording_add_finding(GString *text, const struct digest *digest, const struc
         word_line(line, finding);
         break;
     case FINDING_POOL:
-        add_waits(line, "Starved connection pool", finding);
-        add_leading_line(line, finding);
+        word_pool(text, line, finding);
         break;
     case FINDING_EXCEPTIONS:
         add_figure(g_string_append(line, "Raising exceptions: "), finding);

@@ -52,7 +52,9 @@ const char *groups_resolve(const struct profile *profile, const char *wanted, GE
     g_ptr_array_set_size(keys, (gint)MIN(keys->len, MAX_LISTED));
     g_ptr_array_add(keys, NULL);
     g_autofree char *known = g_strjoinv(", ", (char **)keys->pdata);
-    fail(error, "no sample has the label \"%s\"; there are " GROUP_BY_GEM ", %s, " LABEL_REQUIRED_FILE, wanted, known);
+    fail(error,
+         "no sample has the label \"%s\"; there are " GROUP_BY_GEM ", %s, " GROUP_BY_ACTIVITY ", " LABEL_REQUIRED_FILE,
+         wanted, known);
     return NULL;
 }
 

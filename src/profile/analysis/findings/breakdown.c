@@ -1,6 +1,5 @@
 #include "profile/analysis/findings/breakdown.h"
 
-#include "profile/analysis/findings/stack_reader.h"
 #include "profile/comments.h"
 #include "profile/labels.h"
 #include "profile/transform/idleness.h"
@@ -9,11 +8,6 @@
 
 enum {
     MAX_NAMES = 1 << 18, /* further ones count as none, so that a recording of any length stays small */
-
-    /* Ruby pops the frame of `raise` before it copies the backtrace, so most of an exception's cost is the own time of
-     * the line that raises it: 17 times what is under Exception's methods, at 110 frames on Ruby 3.4. A line with more
-     * than this many times as much has other work to do. */
-    MOST_UNSEEN_RAISING = 50,
 };
 
 static const char NONE[] = "";
@@ -54,27 +48,10 @@ static const char *keep(struct breakdown *breakdown, const char *text)
     return kept ? kept : NONE;
 }
 
-/* The CPU time at one site of stack_facts. */
-struct site {
-    int64_t seen_ns; /* under a method that makes or raises an exception */
-    int64_t own_ns;
-    uint32_t witness;
-};
-
 /* The threads of one name in one process. */
 struct holder {
     int64_t cpu_ns;
     int64_t awaited_ns;
-};
-
-struct row {
-    uint32_t number;
-    struct stack_facts stack;
-    struct sampled_sum wall;
-    struct sampled_sum cpu;
-    enum activity activity;
-    int64_t pid;
-    uint32_t thread_name;
 };
 
 /* One profile, as it is being added. */
@@ -82,8 +59,6 @@ struct input {
     struct breakdown *breakdown;
     const struct profile *profile;
     struct wait_columns wait_columns;
-    GArray *rows;             /* the samples that have time */
-    struct interner *sites;   /* uint64_t → struct site */
     struct interner *holders; /* a pid and a string → struct holder */
     struct interner *jits;    /* a pid → a kept name */
     const char **texts;       /* kept names by string, or NULL */
@@ -96,100 +71,28 @@ static uint32_t label_string(const struct profile *profile, const struct sample 
     return label ? label->text : 0;
 }
 
-static enum activity activity_of(const struct profile *profile, const struct sample *sample, const char *state,
-                                 enum frame_role leaf_role)
-{
-    if (profile_find_label(profile, sample, LABEL_EVENT))
-        return ACTIVITY_GC;
-    if (!state[0] || strcmp(state, STATE_TEXT_HAD_CPU) == 0)
-        return ACTIVITY_RUNNING;
-    if (strcmp(state, STATE_TEXT_WAITING_FOR_GVL) == 0)
-        return ACTIVITY_GVL_QUEUE;
-    if (strcmp(state, STATE_TEXT_WAITING_FOR_CPU) == 0)
-        return ACTIVITY_CPU_QUEUE;
-    if (leaf_role == ROLE_POOL)
-        return ACTIVITY_POOL;
-    if (strcmp(state, STATE_TEXT_BLOCKED) == 0)
-        return leaf_role == ROLE_JOIN ? ACTIVITY_OTHER_WAIT : ACTIVITY_LOCK;
-    if (strcmp(state, STATE_TEXT_SLEEPING) == 0)
-        return ACTIVITY_SLEEP;
-    if (leaf_role == ROLE_DATABASE)
-        return ACTIVITY_DATABASE;
-    if (strcmp(state, STATE_TEXT_NETWORK) == 0)
-        return ACTIVITY_NETWORK;
-    return strcmp(state, STATE_TEXT_DISK) == 0 ? ACTIVITY_DISK : ACTIVITY_OTHER_WAIT;
-}
-
-static struct site *site_of(const struct input *input, const struct row *row)
-{
-    return interner_value_for(input->sites, &row->stack.site, sizeof(row->stack.site));
-}
-
 static struct holder *holder_named(const struct input *input, int64_t pid, uint32_t name)
 {
     return interner_value_for(input->holders, (int64_t[]){pid, name}, 2 * sizeof(int64_t));
 }
 
-/* Its `profile` is NULL if there is no such type. */
-static struct sampling_model model_of_time(const struct profile *profile, const char *name)
+static int64_t pid_of(const struct profile *profile, const struct sample *sample)
 {
-    int type = profile_find_type(profile, name);
-    return type >= 0 && strcmp(profile_type_unit(profile, (uint32_t)type), "nanoseconds") == 0
-               ? sampling_model_of(profile, (uint32_t)type)
-               : (struct sampling_model){0};
+    const struct label *pid = profile_find_label(profile, sample, LABEL_PID);
+    return pid ? pid->number : 0;
 }
 
-static struct sampled_sum time_of(const struct sampling_model *model, const struct sample *sample)
-{
-    return model->profile && sample->values[model->type] > 0 ? sampled_value_of(model, sample)
-                                                             : (struct sampled_sum){0};
-}
-
-/* Adds to the totals that decide how each row is entered. */
-static void note_row(struct input *input, const struct row *row, const struct sample *sample)
-{
-    if (row->activity == ACTIVITY_GVL_QUEUE)
-        holder_named(input, row->pid, label_string(input->profile, sample, LABEL_GVL_HOLDER))->awaited_ns +=
-            row->wall.value;
-    if (row->cpu.value > 0 && row->thread_name)
-        holder_named(input, row->pid, row->thread_name)->cpu_ns += row->cpu.value;
-    if (row->activity == ACTIVITY_RUNNING && row->stack.exception != NO_LOCATION) {
-        site_of(input, row)->seen_ns += row->cpu.value;
-        site_of(input, row)->witness = row->stack.exception;
-    } else if (row->activity == ACTIVITY_RUNNING) {
-        site_of(input, row)->own_ns += row->cpu.value;
-    }
-    g_array_append_val(input->rows, *row);
-}
-
-static void read_rows(struct input *input)
+static void read_holders(struct input *input, const struct sample_activity *rows)
 {
     const struct profile *profile = input->profile;
-    struct sampling_model wall = model_of_time(profile, TYPE_WALL_TIME);
-    struct sampling_model cpu = model_of_time(profile, TYPE_CPU_TIME);
-    g_autoptr(StackReader) stacks = stack_reader_new(profile);
-    g_autoptr(Idleness) idleness = idleness_new();
-    idleness_add(idleness, profile);
     for (uint32_t number = 0; number < profile_sample_count(profile); number++) {
         struct sample sample = profile_sample(profile, number);
-        struct row row = {number, .wall = time_of(&wall, &sample), .cpu = time_of(&cpu, &sample)};
-        if (row.wall.value == 0 && row.cpu.value == 0)
-            continue;
-        const struct label *pid = profile_find_label(profile, &sample, LABEL_PID);
-        const char *state = profile_string(profile, label_string(profile, &sample, LABEL_STATE));
-        row.pid = pid ? pid->number : 0;
-        row.thread_name = label_string(profile, &sample, LABEL_THREAD_NAME);
-        row.stack = stack_reader_read(stacks, &sample);
-        row.activity = activity_of(profile, &sample, state, row.stack.leaf_role);
-        if (!cpu.profile && state[0] && row.activity & (ACTIVITY_RUNNING | ACTIVITY_GC))
-            row.cpu = row.wall;
-        /* A thread that joins another outside a request would count that one's time again. */
-        bool idle = sample_is_idle(idleness, profile, &sample) ||
-                    (row.stack.leaf_role == ROLE_JOIN && !sample_is_in_request(profile, &sample));
-        if (!state[0] || (idle && row.activity != ACTIVITY_POOL))
-            row.wall = (struct sampled_sum){0};
-        if (row.wall.value > 0 || row.cpu.value > 0)
-            note_row(input, &row, &sample);
+        if (rows[number].activity == ACTIVITY_GVL_QUEUE)
+            holder_named(input, pid_of(profile, &sample), label_string(profile, &sample, LABEL_GVL_HOLDER))
+                ->awaited_ns += rows[number].wall.value;
+        if (rows[number].cpu.value > 0)
+            holder_named(input, pid_of(profile, &sample), label_string(profile, &sample, LABEL_THREAD_NAME))->cpu_ns +=
+                rows[number].cpu.value;
     }
 }
 
@@ -238,16 +141,15 @@ static const char *line_at(struct input *input, uint32_t location)
 }
 
 /* Puma names its pool's threads "puma srv tp 001", and before version 5.6 "puma threadpool 001". */
-static const char *request_kind(const struct input *input, const struct row *row, const struct sample *sample)
+static const char *request_kind(const struct input *input, const struct sample *sample)
 {
     if (!label_string(input->profile, sample, LABEL_ENDPOINT) && !sample_is_in_request(input->profile, sample))
         return NONE;
-    return keep(input->breakdown, g_str_has_prefix(profile_string(input->profile, row->thread_name), "puma ")
-                                      ? REQUEST_ON_PUMA
-                                      : "other");
+    const char *thread = profile_string(input->profile, label_string(input->profile, sample, LABEL_THREAD_NAME));
+    return keep(input->breakdown, g_str_has_prefix(thread, "puma ") ? REQUEST_ON_PUMA : "other");
 }
 
-static const char *within(const struct input *input, const struct row *row)
+static const char *within(const struct input *input, const struct sample_activity *row)
 {
     if (row->cpu.value > 0)
         return NONE;
@@ -256,33 +158,30 @@ static const char *within(const struct input *input, const struct row *row)
     return row->stack.in_loop ? keep(input->breakdown, WITHIN_LOOP) : NONE;
 }
 
-static struct sampled_sum gvl_held_by(const struct input *input, const struct row *row)
+static struct sampled_sum gvl_held_by(const struct input *input, const struct sample_activity *row,
+                                      const struct sample *sample)
 {
-    if (row->cpu.value == 0 || !row->thread_name)
+    uint32_t thread_name = label_string(input->profile, sample, LABEL_THREAD_NAME);
+    if (row->cpu.value == 0 || !thread_name)
         return (struct sampled_sum){0};
-    const struct holder *holder = holder_named(input, row->pid, row->thread_name);
+    const struct holder *holder = holder_named(input, pid_of(input->profile, sample), thread_name);
     double scale = (double)holder->awaited_ns / (double)holder->cpu_ns;
     return (struct sampled_sum){(int64_t)((double)row->cpu.value * scale),
                                 {row->cpu.error.independent * scale * scale, row->cpu.error.correlated * scale}};
 }
 
-static void enter_row(struct input *input, const struct row *row, bool has_holders)
+static void enter_row(struct input *input, const struct sample_activity *row, uint32_t number, bool has_holders)
 {
-    struct sample sample = profile_sample(input->profile, row->number);
-    const struct site *site = row->activity == ACTIVITY_RUNNING ? site_of(input, row) : NULL;
-    bool raising = site && site->seen_ns > 0 &&
-                   (row->stack.exception != NO_LOCATION || site->own_ns / MOST_UNSEEN_RAISING <= site->seen_ns);
-    uint32_t witness = raising ? site->witness : row->activity == ACTIVITY_POOL ? row->stack.witness : NO_LOCATION;
-    const char *jit = *jit_of(input, row->pid);
+    struct sample sample = profile_sample(input->profile, number);
+    const char *jit = *jit_of(input, pid_of(input->profile, &sample));
     struct cell_key key = {
-        raising ? ACTIVITY_RAISING : row->activity,
+        row->activity,
         {
-            [FACET_REQUEST] = request_kind(input, row, &sample),
+            [FACET_REQUEST] = request_kind(input, &sample),
             [FACET_ENDPOINT] = text_of(input, label_string(input->profile, &sample, LABEL_ENDPOINT)),
             [FACET_LINE] = line_at(input, row->stack.app_line),
             [FACET_METHOD] = method_at(input, row->stack.app_line),
             [FACET_CALL] = method_at(input, row->stack.call),
-            [FACET_WITNESS] = method_at(input, witness),
             [FACET_WITHIN] = within(input, row),
             [FACET_PEER] = text_of(input, label_string(input->profile, &sample, LABEL_PEER)),
             [FACET_JIT] = jit ? jit : NONE,
@@ -292,31 +191,31 @@ static void enter_row(struct input *input, const struct row *row, bool has_holde
     sampled_sum_add(&tally->sums[MEASURE_WALL], row->wall);
     sampled_sum_add(&tally->sums[MEASURE_CPU], row->cpu);
     if (has_holders)
-        sampled_sum_add(&tally->sums[MEASURE_GVL_HELD], gvl_held_by(input, row));
+        sampled_sum_add(&tally->sums[MEASURE_GVL_HELD], gvl_held_by(input, row, &sample));
     if (row->wall.value > 0)
         wait_sum_add(&tally->waits, wait_sum_of(input->profile, input->wait_columns, &sample));
 }
 
 void breakdown_add(struct breakdown *breakdown, const struct profile *profile)
 {
-    g_autoptr(GArray) rows = g_array_new(FALSE, FALSE, sizeof(struct row));
-    g_autoptr(Interner) sites = interner_new_map(sizeof(struct site));
     g_autoptr(Interner) holders = interner_new_map(sizeof(struct holder));
     g_autoptr(Interner) jits = interner_new_map(sizeof(const char *));
     g_autofree const char **texts = g_new0(const char *, profile_string_count(profile));
     g_autofree const char **lines = g_new0(const char *, profile_location_count(profile));
-    struct input input = {breakdown, profile, wait_columns_of(profile), rows, sites, holders, jits, texts, lines};
-    read_rows(&input);
+    struct input input = {breakdown, profile, wait_columns_of(profile), holders, jits, texts, lines};
+    g_autofree struct sample_activity *rows = activities_of(profile);
+    read_holders(&input, rows);
     read_jits(&input);
     /* A filter may have kept a wait, and left out what its holder ran. */
     bool has_holders = !comment_of(profile, COMMENT_FILTERED);
-    for (guint index = 0; index < rows->len; index++)
-        enter_row(&input, &g_array_index(rows, struct row, index), has_holders);
+    for (uint32_t number = 0; number < profile_sample_count(profile); number++)
+        if (rows[number].activity != ACTIVITY_IDLE && (rows[number].wall.value > 0 || rows[number].cpu.value > 0))
+            enter_row(&input, &rows[number], number, has_holders);
 }
 
 static bool answers(const struct cell_key *key, const struct query *query)
 {
-    if (!(key->activity & query->activities) || (query->in_requests && !key->values[FACET_REQUEST][0]))
+    if (!(key->activity & query->activities) || (query->in_endpoints && !key->values[FACET_ENDPOINT][0]))
         return false;
     for (size_t facet = 0; facet < FACET_COUNT; facet++)
         if (query->values[facet] && strcmp(query->values[facet], key->values[facet]) != 0)

@@ -3,25 +3,8 @@
  * It keeps no stacks, and no reference to a profile. Wall time leaves out idle threads. */
 #pragma once
 
-#include "profile/analysis/sampling_error.h"
+#include "profile/analysis/findings/activities.h"
 #include "profile/analysis/wait_counts.h"
-
-/* Each sample has one. A query takes any of several. */
-enum activity {
-    ACTIVITY_RUNNING = 1 << 0,
-    ACTIVITY_RAISING = 1 << 1,
-    ACTIVITY_GC = 1 << 2,
-    ACTIVITY_GVL_QUEUE = 1 << 3,
-    ACTIVITY_CPU_QUEUE = 1 << 4,
-    ACTIVITY_DATABASE = 1 << 5,
-    ACTIVITY_POOL = 1 << 6,
-    ACTIVITY_NETWORK = 1 << 7,
-    ACTIVITY_SLEEP = 1 << 8,
-    ACTIVITY_LOCK = 1 << 9,
-    ACTIVITY_DISK = 1 << 10,
-    ACTIVITY_OTHER_WAIT = 1 << 11,
-    ACTIVITY_ANY = (1 << 12) - 1,
-};
 
 /* A value is text, and is empty if the sample has none. */
 enum facet {
@@ -30,7 +13,6 @@ enum facet {
     FACET_LINE,     /* the app's innermost, as PATH:LINE, or PATH if the line is not known */
     FACET_METHOD,   /* of that line */
     FACET_CALL,     /* the library's method that it calls */
-    FACET_WITNESS,  /* the method that shows a wait to be for a pool, or an exception to be raised */
     FACET_WITHIN,   /* for a wait, WITHIN_LOOP, or if it is not on the database WITHIN_TRANSACTION */
     FACET_PEER,     /* the label */
     FACET_JIT,      /* its process's comment */
@@ -56,7 +38,7 @@ struct tally {
 
 struct query {
     enum activity activities;
-    bool in_requests;
+    bool in_endpoints;
     const char *values[FACET_COUNT]; /* NULL for any */
 };
 

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-#define ON_CPU (ACTIVITY_RUNNING | ACTIVITY_RAISING | ACTIVITY_GC)
+#define OTHER_WAITS (ACTIVITY_ANY & ~(ACTIVITY_ON_CPU | ACTIVITY_GVL_QUEUE | ACTIVITY_DATABASE))
 
 /* The least shares of their wholes that are worth a finding. */
 #define ROW_SHARE 0.01
@@ -16,6 +16,7 @@
 #define CPU_QUEUE_SHARE 0.1
 #define GC_SHARE 0.1
 #define HOLDER_SHARE 0.1
+#define PART_SHARE 0.1
 
 #define LEAST_NS_WITHOUT_JIT (SECOND_NS / 2) /* a process may enable one just before it ends, unseen */
 
@@ -23,6 +24,7 @@ enum {
     LEAST_STANDARD_ERRORS = 3,
     LEAST_ERRORS_OF_A_METHOD = 2,
     MANY_WAITS = 100,
+    LEAST_WAITS_FOR_A_MEAN = 5,
     MOST_ROWS = 10,
     LINES_EXAMINED = 32, /* of each kind of wait */
 };
@@ -71,8 +73,9 @@ static struct tally leader_of(const struct finder *finder, const struct query *q
 static struct finding finding_new(const struct finder *finder, enum finding_kind kind, struct sampled_sum amount,
                                   enum whole whole)
 {
-    return (struct finding){kind,       amount,     finder->wholes[whole], whole, .name = "", .line = "", .method = "",
-                            .call = "", .peer = "", .within = ""};
+    return (struct finding){kind,       amount,       finder->wholes[whole], whole,
+                            .name = "", .line = "",   .method = "",          .call = "",
+                            .peer = "", .within = "", .holder_line = ""};
 }
 
 static void place_at(const struct finder *finder, struct finding *finding, struct query query, const char *line,
@@ -93,6 +96,22 @@ static void place_at_leader(const struct finder *finder, struct finding *finding
         place_at(finder, finding, *query, leader.name, measure);
 }
 
+static void find_other_parts(const struct finder *finder, struct finding *endpoint)
+{
+    struct named_part *parts = endpoint->other_parts;
+    for (enum activity activity = ACTIVITY_RUNNING; activity & ACTIVITY_ANY; activity <<= 1) {
+        if (!(activity & OTHER_WAITS) || activity == ACTIVITY_OTHER_WAIT)
+            continue;
+        struct named_part part = {
+            activity, sum_of(finder, (struct query){activity, .values[FACET_ENDPOINT] = endpoint->name}, MEASURE_WALL)};
+        if (!matters(part.time, endpoint->amount, PART_SHARE) || part.time.value <= parts[1].time.value)
+            continue;
+        bool is_largest = part.time.value > parts[0].time.value;
+        parts[1] = is_largest ? parts[0] : part;
+        parts[0] = is_largest ? part : parts[0];
+    }
+}
+
 static void find_endpoints(struct finder *finder, const struct finding_filters *on_cpu)
 {
     static const enum activity PARTS[TIME_PARTS] = {
@@ -100,15 +119,12 @@ static void find_endpoints(struct finder *finder, const struct finding_filters *
         [PART_GC] = ACTIVITY_GC,
         [PART_GVL] = ACTIVITY_GVL_QUEUE,
         [PART_DATABASE] = ACTIVITY_DATABASE,
-        [PART_OTHER] = ACTIVITY_ANY & ~(ON_CPU | ACTIVITY_GVL_QUEUE | ACTIVITY_DATABASE),
+        [PART_OTHER] = OTHER_WAITS,
     };
     bool by_wall = finder->wholes[WHOLE_REQUEST_TIME].value > 0;
     enum measure measure = by_wall ? MEASURE_WALL : MEASURE_CPU;
     g_autoptr(GArray) ranking =
-        breakdown_rank(finder->breakdown, &(struct query){ACTIVITY_ANY, .in_requests = true}, FACET_ENDPOINT, measure);
-    for (guint index = 0; index < ranking->len; index++)
-        if (!g_array_index(ranking, struct tally, index).name[0])
-            g_array_remove_index(ranking, index);
+        breakdown_rank(finder->breakdown, &(struct query){ACTIVITY_ANY, .in_endpoints = true}, FACET_ENDPOINT, measure);
     for (guint index = 0; index < MIN(ranking->len, MOST_ROWS); index++) {
         const struct tally *tally = &g_array_index(ranking, struct tally, index);
         struct finding finding =
@@ -117,8 +133,9 @@ static void find_endpoints(struct finder *finder, const struct finding_filters *
             break;
         finding.name = tally->name;
         finding.others = ranking->len - index - 1;
-        finding.filters = (struct finding_filters){by_wall ? TYPE_WALL_TIME : on_cpu->type, .group_by = LABEL_ENDPOINT,
-                                                   .app_lines = true};
+        finding.filters = by_wall ? (struct finding_filters){TYPE_WALL_TIME, ACTIVITY_ANY, .app_lines = true} : *on_cpu;
+        finding.filters.group_by = LABEL_ENDPOINT;
+        find_other_parts(finder, &finding);
         for (size_t part = 0; part < TIME_PARTS; part++)
             finding.parts[part] =
                 sum_of(finder, (struct query){PARTS[part], true, .values[FACET_ENDPOINT] = tally->name}, measure);
@@ -144,28 +161,35 @@ static void find_lines(struct finder *finder, const struct finding_filters *on_c
     }
 }
 
-/* A kind of wait, with the state that shows it if it has one of its own. */
+static void set_waits(struct finding *finding, struct wait_sum waits)
+{
+    finding->waits = waits;
+    if (waits.polled_ns == 0)
+        finding->wait_count = waits.count;
+    else if (waits.count >= LEAST_WAITS_FOR_A_MEAN && wait_mean_ns(waits) > 0)
+        finding->wait_count = waits.count + waits.polled_ns / wait_mean_ns(waits);
+}
+
 struct wait_kind {
     enum activity activity;
     enum finding_kind when_long;
-    const char *state;
 };
 
 static void examine_waits(struct finder *finder, const struct wait_kind *kind, const struct tally *tally)
 {
     struct finding finding = finding_new(finder, kind->when_long, tally->sums[MEASURE_WALL], WHOLE_BUSY_TIME);
     struct query query = {kind->activity, .values[FACET_LINE] = tally->name};
-    bool many = tally->waits.count >= MANY_WAITS && wait_mean_ns(tally->waits) < SHORT_WAIT_NS;
+    set_waits(&finding, tally->waits);
+    bool many = finding.wait_count >= MANY_WAITS && wait_mean_ns(tally->waits) < SHORT_WAIT_NS;
     /* Each round trip also costs CPU time and a turn in the GVL's queue, which are often more than the wait itself. */
     struct query with_turns = query;
-    with_turns.activities |= many ? ON_CPU | ACTIVITY_GVL_QUEUE : 0;
+    with_turns.activities |= many ? ACTIVITY_ON_CPU | ACTIVITY_GVL_QUEUE : 0;
     if (!matters(finding.amount, finding.whole, 0) ||
         !is_share(sum_of(finder, with_turns, MEASURE_WALL), finding.whole, many ? ROW_SHARE : WAIT_SHARE))
         return;
 
     place_at(finder, &finding, query, tally->name, MEASURE_WALL);
     finding.activity = kind->activity;
-    finding.waits = tally->waits;
     struct tally peer = leader_of(finder, &query, FACET_PEER, MEASURE_WALL, MOST);
     finding.peer = peer.name;
     finding.has_other_peers = !is_share(peer.sums[MEASURE_WALL], finding.amount, NEARLY_ALL);
@@ -173,24 +197,16 @@ static void examine_waits(struct finder *finder, const struct wait_kind *kind, c
     if (many)
         finding.kind =
             finding.within[0] && kind->activity == ACTIVITY_DATABASE ? FINDING_QUERY_LOOP : FINDING_SHORT_WAITS;
-    finding.filters = (struct finding_filters){TYPE_WALL_TIME, kind->state ? LABEL_STATE : NULL, kind->state,
-                                               .app_lines = tally->name[0]};
-    if (!finding.has_other_peers) {
-        finding.filters.label = LABEL_PEER;
-        finding.filters.label_value = finding.peer;
-    }
+    finding.filters = (struct finding_filters){TYPE_WALL_TIME, kind->activity, .app_lines = tally->name[0]};
     g_array_append_val(finder->findings, finding);
 }
 
 static void find_waits(struct finder *finder)
 {
     static const struct wait_kind KINDS[] = {
-        {ACTIVITY_DATABASE, FINDING_SLOW_QUERIES, NULL},
-        {ACTIVITY_NETWORK, FINDING_SLOW_CALLS, STATE_TEXT_NETWORK},
-        {ACTIVITY_SLEEP, FINDING_OTHER_WAITS, STATE_TEXT_SLEEPING},
-        {ACTIVITY_LOCK, FINDING_OTHER_WAITS, STATE_TEXT_BLOCKED},
-        {ACTIVITY_DISK, FINDING_OTHER_WAITS, STATE_TEXT_DISK},
-        {ACTIVITY_OTHER_WAIT, FINDING_OTHER_WAITS, NULL},
+        {ACTIVITY_DATABASE, FINDING_SLOW_QUERIES}, {ACTIVITY_NETWORK, FINDING_SLOW_CALLS},
+        {ACTIVITY_SLEEP, FINDING_OTHER_WAITS},     {ACTIVITY_LOCK, FINDING_OTHER_WAITS},
+        {ACTIVITY_DISK, FINDING_OTHER_WAITS},      {ACTIVITY_OTHER_WAIT, FINDING_OTHER_WAITS},
     };
     for (const struct wait_kind *kind = KINDS; kind < KINDS + G_N_ELEMENTS(KINDS); kind++) {
         g_autoptr(GArray) ranking =
@@ -209,9 +225,15 @@ static void find_pool(struct finder *finder)
         return;
     place_at_leader(finder, &finding, &query, MEASURE_WALL, 0);
     finding.activity = ACTIVITY_POOL;
-    finding.waits = sum.waits;
-    finding.filters = (struct finding_filters){TYPE_WALL_TIME, .app_lines = finding.line[0]};
-    finding.filters.focus = leader_of(finder, &query, FACET_WITNESS, MEASURE_WALL, 0).name;
+    set_waits(&finding, sum.waits);
+    finding.filters = (struct finding_filters){TYPE_WALL_TIME, ACTIVITY_POOL, .app_lines = finding.line[0]};
+    struct query holding = {OTHER_WAITS & ~(ACTIVITY_POOL | ACTIVITY_CPU_QUEUE),
+                            .values[FACET_WITHIN] = WITHIN_TRANSACTION};
+    struct tally holder = leader_of(finder, &holding, FACET_LINE, MEASURE_WALL, 0);
+    if (matters(holder.sums[MEASURE_WALL], finding.amount, HOLDER_SHARE)) {
+        finding.holder_line = holder.name;
+        finding.holder_waits = holder.sums[MEASURE_WALL];
+    }
     g_array_append_val(finder->findings, finding);
 }
 
@@ -223,9 +245,7 @@ static void find_exceptions(struct finder *finder, const struct finding_filters 
     if (!matters(finding.amount, finding.whole, EXCEPTIONS_SHARE))
         return;
     place_at_leader(finder, &finding, &query, MEASURE_CPU, 0);
-    finding.filters.type = on_cpu->type;
-    finding.filters.callers =
-        finding.method[0] ? finding.method : leader_of(finder, &query, FACET_WITNESS, MEASURE_CPU, 0).name;
+    finding.filters = (struct finding_filters){on_cpu->type, ACTIVITY_RAISING, .app_lines = finding.line[0]};
     g_array_append_val(finder->findings, finding);
 }
 
@@ -236,12 +256,12 @@ static void find_gvl(struct finder *finder)
     struct finding finding = finding_new(
         finder, FINDING_GVL, sum_of(finder, (struct query){ACTIVITY_GVL_QUEUE, in_requests, {0}}, MEASURE_WALL),
         in_requests ? WHOLE_REQUEST_TIME : WHOLE_BUSY_TIME);
-    struct query on_puma = {ACTIVITY_ANY, .values[FACET_REQUEST] = REQUEST_ON_PUMA};
+    struct query on_puma = {ACTIVITY_ANY, in_requests, .values[FACET_REQUEST] = REQUEST_ON_PUMA};
     finding.on_puma = matters(sum_of(finder, on_puma, MEASURE_WALL), finding.whole, MOST);
     if (!matters(finding.amount, finding.whole, finding.on_puma ? 0 : GVL_SHARE))
         return;
     place_at_leader(finder, &finding, &(struct query){.activities = ACTIVITY_ANY}, MEASURE_GVL_HELD, HOLDER_SHARE);
-    finding.filters = (struct finding_filters){TYPE_WALL_TIME, LABEL_STATE, STATE_TEXT_WAITING_FOR_GVL,
+    finding.filters = (struct finding_filters){TYPE_WALL_TIME, ACTIVITY_GVL_QUEUE, in_requests,
                                                .group_by = in_requests ? LABEL_ENDPOINT : LABEL_THREAD_NAME};
     g_array_append_val(finder->findings, finding);
 }
@@ -251,7 +271,7 @@ static void find_cpu_queue(struct finder *finder)
     struct finding finding =
         finding_new(finder, FINDING_CPU_QUEUE,
                     sum_of(finder, (struct query){.activities = ACTIVITY_CPU_QUEUE}, MEASURE_WALL), WHOLE_BUSY_TIME);
-    finding.filters = (struct finding_filters){TYPE_WALL_TIME, .group_by = LABEL_STATE};
+    finding.filters = (struct finding_filters){TYPE_WALL_TIME, ACTIVITY_CPU_QUEUE, .group_by = LABEL_THREAD_NAME};
     if (matters(finding.amount, finding.whole, CPU_QUEUE_SHARE))
         g_array_append_val(finder->findings, finding);
 }
@@ -263,7 +283,7 @@ static void find_gc(struct finder *finder, const struct finding_filters *on_cpu)
     if (!matters(finding.amount, finding.whole, GC_SHARE))
         return;
     place_at_leader(finder, &finding, &query, MEASURE_CPU, HOLDER_SHARE);
-    finding.filters = (struct finding_filters){on_cpu->type, LABEL_EVENT, EVENT_GC, .app_lines = finding.line[0]};
+    finding.filters = (struct finding_filters){on_cpu->type, ACTIVITY_GC, .app_lines = finding.line[0]};
     g_array_append_val(finder->findings, finding);
 }
 
@@ -312,7 +332,7 @@ GArray *findings_of(struct digest *digest)
     finder.wholes[WHOLE_REQUEST_TIME] = sum_of(&finder, (struct query){ACTIVITY_ANY, true, {0}}, MEASURE_WALL);
     struct finding_filters on_cpu = {TYPE_CPU_TIME, .app_lines = true};
     if (!digest_totals(digest)->has_cpu_time)
-        on_cpu = (struct finding_filters){TYPE_WALL_TIME, LABEL_STATE, STATE_TEXT_HAD_CPU, .app_lines = true};
+        on_cpu = (struct finding_filters){TYPE_WALL_TIME, ACTIVITY_ON_CPU, .app_lines = true};
 
     find_endpoints(&finder, &on_cpu);
     find_lines(&finder, &on_cpu);

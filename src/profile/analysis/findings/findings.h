@@ -38,9 +38,14 @@ enum time_part {
     TIME_PARTS
 };
 
+struct named_part {
+    enum activity activity;
+    struct sampled_sum time;
+};
+
 enum whole {
     WHOLE_CPU_TIME,
-    WHOLE_REQUEST_TIME, /* the wall time of requests and jobs */
+    WHOLE_REQUEST_TIME, /* the wall time of endpoints and jobs */
     WHOLE_BUSY_TIME,    /* all wall time that is not idle */
     WHOLE_TYPE,         /* all of the digest's type */
 };
@@ -48,10 +53,8 @@ enum whole {
 /* What shows more of a finding, by the names of `report`'s options. Any text may be NULL. */
 struct finding_filters {
     const char *type;
-    const char *label;
-    const char *label_value;
-    const char *focus; /* a method's name, and not a pattern */
-    const char *callers;
+    enum activity activities; /* 0 for all samples */
+    bool in_endpoints;        /* only samples that have one */
     const char *group_by;
     bool app_lines;
 };
@@ -75,12 +78,18 @@ struct finding {
 
     enum activity activity; /* of a line's waits; ACTIVITY_RAISING for a line that mostly does that */
     struct wait_sum waits;
+    int64_t wait_count; /* with an estimate for the time that was polled; 0 if too few were counted for one */
     const char *peer;
     bool has_other_peers; /* or waits whose peer is not known */
     const char *within;   /* as FACET_WITHIN */
     bool on_puma;
 
+    /* For a pool: the line with most waits in a transaction that are not the database's, and their time. */
+    const char *holder_line;
+    struct sampled_sum holder_waits;
+
     struct sampled_sum parts[TIME_PARTS]; /* of an endpoint */
+    struct named_part other_parts[2];     /* the largest within PART_OTHER, or all zeros */
     struct sampled_sum total;             /* of a method */
     uint32_t others;                      /* for an endpoint, how many have less time */
 };

@@ -68,7 +68,6 @@ static void find_leaf_role(const struct stack_reader *reader, const struct sampl
         const struct frame *frame = frame_at(reader, sample, depth);
         if (frame->role == ROLE_DATABASE || frame->role == ROLE_POOL || frame->role == ROLE_JOIN) {
             facts->leaf_role = frame->role;
-            facts->witness = sample->locations[depth];
             return;
         }
         if (frame->in_source && frame->provenance != PROVENANCE_CORE)
@@ -97,8 +96,7 @@ static void find_site(const struct stack_reader *reader, const struct sample *sa
     size_t site = 0;
     for (size_t depth = 0; depth < sample->location_count; depth++) {
         const struct frame *frame = frame_at(reader, sample, depth);
-        if (frame->role == ROLE_EXCEPTION)
-            facts->exception = sample->locations[depth];
+        facts->in_exception |= frame->role == ROLE_EXCEPTION;
         if (frame->role == ROLE_EXCEPTION || (frame->role == ROLE_NEW && depth == site && depth > 0))
             site = depth + 1;
         else if (depth >= app_depth)
@@ -117,7 +115,7 @@ static void find_site(const struct stack_reader *reader, const struct sample *sa
 
 struct stack_facts stack_reader_read(const struct stack_reader *reader, const struct sample *sample)
 {
-    struct stack_facts facts = {NO_LOCATION, NO_LOCATION, NO_LOCATION, NO_LOCATION, .site = NO_LOCATION};
+    struct stack_facts facts = {NO_LOCATION, NO_LOCATION, .site = NO_LOCATION};
     size_t count = sample->location_count;
     size_t app_depth = 0;
     while (app_depth < count && !is_app(frame_at(reader, sample, app_depth)))

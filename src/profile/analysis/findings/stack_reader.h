@@ -6,18 +6,17 @@
 
 #define NO_LOCATION UINT32_MAX
 
-/* The first three are locations, or NO_LOCATION. */
+/* The first two are locations, or NO_LOCATION. */
 struct stack_facts {
-    uint32_t app_line;  /* the app's innermost frame */
-    uint32_t call;      /* the library call that --app shows under it; without one of the app's, the leaf */
-    uint32_t witness;   /* the frame that gave `leaf_role` */
-    uint32_t exception; /* the outermost frame that makes or raises an exception, within the app's line */
+    uint32_t app_line; /* the app's innermost frame */
+    uint32_t call;     /* the library call that --app shows under it; without one of the app's, the leaf */
 
     /* ROLE_DATABASE, ROLE_POOL, ROLE_JOIN or ROLE_NONE, by the innermost code that is not Ruby's own. So an HTTP call
      * within a transaction is not the database's. */
     enum frame_role leaf_role;
     bool in_loop;
     bool in_transaction;
+    bool in_exception; /* under a method that makes or raises one, within the app's line */
 
     /* The line, or the C method with its caller's line, that raises that exception, or else that is running. */
     uint64_t site;
