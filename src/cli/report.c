@@ -6,6 +6,7 @@
 #include "format/pprof/profile_files.h"
 #include "format/summary/summary.h"
 #include "profile/comments.h"
+#include "profile/labels.h"
 #include "profile/stacks/required_files.h"
 #include "profile/transform/groups.h"
 #include "util/os/terminal.h"
@@ -94,7 +95,7 @@ static struct profile *rewrite_stacks(const struct request *request, const struc
         print_warning("no frame is the app's; if it is installed as a gem, use --hide in place of --app");
     if (request->view.group_by && g_ascii_strcasecmp(request->view.group_by, LABEL_REQUIRED_FILE) == 0)
         profile = required_files_as_label(profile);
-    if (request->view.group_by && g_ascii_strcasecmp(request->view.group_by, GROUP_BY_ACTIVITY) == 0)
+    if (request->view.group_by && g_ascii_strcasecmp(request->view.group_by, LABEL_ACTIVITY) == 0)
         profile = activities_as_label(profile);
     if (request->format->of_files)
         profile = required_files_as_stacks(profile);

@@ -17,12 +17,12 @@ const char *label_in_full(const char *name)
 
 bool label_is_built_in(const char *name)
 {
-    static const char *const BUILT_IN[] = {LABEL_PID,           LABEL_PROCESS_NAME, LABEL_CONTAINER_ID, LABEL_THREAD_ID,
-                                           LABEL_THREAD_NAME,   LABEL_STATE,        LABEL_GVL_HOLDER,   LABEL_PEER,
-                                           LABEL_POLLED,        LABEL_EVENT,        LABEL_GC_CAUSE,     LABEL_GC_TYPE,
-                                           LABEL_GC_REASON,     LABEL_CLASS,        LABEL_VM_TYPE,      LABEL_AGE,
-                                           LABEL_END_TIMESTAMP, LABEL_SPAN_ID,      LABEL_ROOT_SPAN_ID, LABEL_TRACE_ID,
-                                           LABEL_ENDPOINT,      LABEL_REQUEST_ID,   LABEL_REQUEST_MS,   NULL};
+    static const char *const BUILT_IN[] = {
+        LABEL_PID,      LABEL_PROCESS_NAME,  LABEL_CONTAINER_ID, LABEL_THREAD_ID,    LABEL_THREAD_NAME,
+        LABEL_STATE,    LABEL_GVL_HOLDER,    LABEL_PEER,         LABEL_POLLED,       LABEL_EVENT,
+        LABEL_GC_CAUSE, LABEL_GC_TYPE,       LABEL_GC_REASON,    LABEL_CLASS,        LABEL_VM_TYPE,
+        LABEL_AGE,      LABEL_END_TIMESTAMP, LABEL_SPAN_ID,      LABEL_ROOT_SPAN_ID, LABEL_TRACE_ID,
+        LABEL_ENDPOINT, LABEL_REQUEST_ID,    LABEL_REQUEST_MS,   LABEL_ACTIVITY,     NULL};
     g_autofree char *lower = g_ascii_strdown(label_in_full(name), -1);
     return g_strv_contains(BUILT_IN, lower);
 }

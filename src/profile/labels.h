@@ -26,6 +26,7 @@
 #define LABEL_GVL_HOLDER "gvl holder"
 #define LABEL_PEER "peer"
 #define LABEL_SQL "sql"
+#define LABEL_ACTIVITY "activity" /* never recorded: activities_as_label adds it */
 #define LABEL_POLLED "polled"
 #define LABEL_EVENT "event"
 #define LABEL_GC_CAUSE "gc cause"

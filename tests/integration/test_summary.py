@@ -161,19 +161,29 @@ def test_the_command_under_a_finding_shows_the_same_figure(lab, name):
 def test_a_starved_pool_names_the_wait_that_keeps_its_connections(lab):
     text = summary(lab, [*SHOP, row([PAY, TRANSACTION, RATE, *HTTP], 20, "network", "OrdersController#create", 40)])
 
-    assert re.search(r"^  Transactions kept their connections through 20.0s .* at app/models/carrier.rb:10$", text, re.M)
+    assert re.search(r"through 20.0+s .* at app/models/carrier.rb:10$", line_of(text, "  Transactions kept"))
     assert "Transactions kept" not in summary(lab, SHOP)
 
 
 @pytest.mark.parametrize("counted, expected", [
     (20, r"N\+1 queries: .* in about 4,000 waits of 1\S*ms"),
-    (2, "Waits: .* of waits on the database, in a loop"),
+    (2, r"Possible N\+1 queries: .* of waits on the database, in a loop"),
 ])
 def test_polled_waits_are_taken_to_be_as_long_as_enough_counted_ones(lab, counted, expected):
     text = summary(lab, [row(LOOP + QUERY, counted / 1000, "network", waits=counted),
                          row(LOOP + QUERY, 4.03, "network", polled="true")])
 
     assert re.search(f"^{expected}", text, re.MULTILINE)
+
+
+@pytest.mark.parametrize("other_seconds", [0, 1])
+def test_a_query_is_given_with_its_statement(lab, other_seconds):
+    text = summary(lab, [row(LOOP + QUERY, 2, "network", waits=4000, sql="SELECT \x1b[2J" + "a, " * 99),
+                         row(LOOP + QUERY, other_seconds, "network", waits=other_seconds, sql="BEGIN")])
+
+    assert_one_screen(text)
+    assert line_of(text, "  SELECT ") and ("--group-by sql" in text) == (other_seconds == 0)
+    assert assert_commands_show_the_figures(lab, text) == 2
 
 
 def test_activities_are_groups_and_filters(lab):
@@ -208,7 +218,9 @@ def test_filters_narrow_the_findings_and_are_part_of_their_commands(lab):
     ([*LOOP, DISPATCH, INDEX, *QUERY], "network", 4000, "Many short waits: "),
     ([INDEX, *QUERY], "network", 5, "Slow queries: .* on the database"),
     ([INDEX, gem("Mysql2::Client#query"), core("IO#wait_readable")], "network", 5, "Slow queries: "),
-    ([*LOOP, *QUERY], "network", 0, "Waits: .* of waits on the database, in a loop"),
+    ([*LOOP, *QUERY], "network", 0, r"Possible N\+1 queries: .* of waits on the database, in a loop"),
+    ([*LOOP, *QUERY], "network", 100, r"N\+1 queries: .* 100 waits of 20\S*ms on the database, in a loop"),
+    ([INDEX, *QUERY], "network", 0, "Waits: .* of waits on the database at "),
     ([*LOOP, gem("RedisClient#call"), core("IO#wait_readable")], "network", 4000,
      "Many short waits: .* on 10.0.0.2:5432, in a loop"),
     ([INDEX, TRANSACTION, INDEX, *HTTP], "network", 5, "Slow calls: .* on 10.0.0.2:5432, in a transaction"),
@@ -238,8 +250,26 @@ def test_what_is_small_uncertain_or_idle_is_left_out(lab):
     assert not re.search("Raising|Slow|Waits|Rare|JIT", text)
 
 
+@pytest.mark.parametrize("others, is_found", [([], True), ([row(SPAM, 1)], False)], ids=["script", "server"])
+def test_the_main_thread_of_a_script_is_not_idle_while_it_sleeps_or_runs_a_command(lab, others, is_found):
+    text = summary(lab, [row([CHECK, core("Kernel#sleep")], 3, "sleeping", None, 2, thread_id="7"),
+                         row([PAY, core("Kernel#system")], 4, "waiting", None, 1, thread_id="7"),
+                         row([RATE, core("Kernel#sleep")], 9, "sleeping", None, 9, thread_id="8"), *others])
+
+    calls = re.findall(r"^Waits: .* at app/models/(.*)", text, re.MULTILINE)
+    assert calls == ["order.rb:6, in Kernel#system", "stock.rb:28, in Kernel#sleep"] * is_found
+    assert assert_commands_show_the_figures(lab, text) >= 2
+
+
 def test_a_line_that_seldom_raises_is_not_charged_to_exceptions(lab):
     assert "Raising" not in summary(lab, [row([CHECK], 10), row([CHECK, core("Kernel#raise")], 0.01)])
+
+
+def test_a_conversion_that_raises_is_charged_to_exceptions_though_little_of_it_shows(lab):
+    convert = [CHECK, core("Kernel#Integer")]
+    text = summary(lab, [row(convert, 3), row([*convert, core("Exception#initialize")], 0.01)])
+
+    assert line_of(text, "Raising").startswith("Raising exceptions: 3.0")
 
 
 def test_the_gvl_is_blamed_on_the_thread_that_was_waited_for_and_not_on_the_busiest(lab):
@@ -249,10 +279,17 @@ def test_the_gvl_is_blamed_on_the_thread_that_was_waited_for_and_not_on_the_busi
     assert line_of(text, "GVL").endswith("of busy time") and "review.rb:10" in line_of(text, "  The threads that held")
 
 
-def test_puma_with_little_contention_is_told_so(lab):
-    text = summary(lab, [row(SPAM, 10), row(SPAM, 0.2, "waiting for gvl", gvl_holder="puma srv tp 001")])
+@pytest.mark.parametrize("for_gvl, for_cpu, ending", [
+    (0.2, 0, "Puma's threads hardly slow each other"),
+    (0.8, 0, "of request time"),
+    (5, 1, "and more workers"),
+    (5, 20, "while the CPUs were too few"),
+])
+def test_the_advice_on_pumas_threads_follows_the_waits_for_the_gvl_and_for_a_cpu(lab, for_gvl, for_cpu, ending):
+    text = summary(lab, [row(SPAM, 10), row(SPAM, for_gvl, "waiting for gvl", gvl_holder="puma srv tp 001"),
+                         row(SPAM, for_cpu, "waiting for cpu")])
 
-    assert line_of(text, "GVL").endswith("Puma's threads hardly slow each other") and "held it" not in text
+    assert line_of(text, "GVL").endswith(ending) and ("held it" in text) == ("hardly" not in ending)
 
 
 @pytest.mark.parametrize("comments, expected", [

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-#define LARGE_SHARE 0.2 /* of its whole; such a finding comes before any turn */
+#define LARGE_SHARE 0.2 /* of its whole; such a finding comes before any turn, unless it names no cause */
 
 /* The kinds take turns for the room. A turn shows that many of a kind, if they fit. */
 static const struct turn {
@@ -16,7 +16,7 @@ static const struct turn {
 } TURNS[] = {
     {FINDING_ENDPOINT, 3},   {FINDING_LINE, 3},         {FINDING_QUERY_LOOP, 1},  {FINDING_POOL, 1},
     {FINDING_SLOW_CALLS, 2}, {FINDING_SLOW_QUERIES, 1}, {FINDING_EXCEPTIONS, 1},  {FINDING_GVL, 1},
-    {FINDING_ENDPOINT, 5},   {FINDING_OTHER_WAITS, 1},  {FINDING_SHORT_WAITS, 1}, {FINDING_CPU_QUEUE, 1},
+    {FINDING_CPU_QUEUE, 1},  {FINDING_ENDPOINT, 5},     {FINDING_OTHER_WAITS, 1}, {FINDING_SHORT_WAITS, 1},
     {FINDING_GC, 1},         {FINDING_QUERY_LOOP, 3},   {FINDING_LINE, 5},        {FINDING_SLOW_QUERIES, 3},
     {FINDING_SLOW_CALLS, 3}, {FINDING_OTHER_WAITS, 3},  {FINDING_SHORT_WAITS, 3}, {FINDING_ENDPOINT, 10},
     {FINDING_METHOD, 10},
@@ -133,7 +133,8 @@ static void choose(struct screen *screen)
 {
     for (guint index = 0; index < screen->findings->len; index++) {
         struct finding *finding = &g_array_index(screen->findings, struct finding, index);
-        if (finding->kind < FINDING_JIT && (double)finding->amount.value >= LARGE_SHARE * (double)finding->whole.value)
+        bool has_cause = finding->kind < FINDING_GVL || finding->kind == FINDING_GC;
+        if (has_cause && (double)finding->amount.value >= LARGE_SHARE * (double)finding->whole.value)
             show_if_it_fits(screen, finding);
     }
     for (const struct turn *turn = TURNS; turn < TURNS + G_N_ELEMENTS(TURNS); turn++) {

@@ -13,6 +13,7 @@
 
 /* Of request time. Ruby's time slice is 100 ms, so a request that queues behind one that computes waits that long. */
 #define CONTENDED_GVL_SHARE 0.1
+#define SLIGHT_GVL_SHARE 0.05
 
 enum {
     PLACE_COLUMNS = 48,
@@ -233,9 +234,13 @@ static void word_waits(GString *line, const struct finding *finding)
     /* Waits that were not counted, or are few and short, are not known to be slow. */
     bool is_slow = wait_mean_ns(finding->waits) >= SHORT_WAIT_NS;
     bool says_slow = finding->kind == FINDING_SLOW_QUERIES || finding->kind == FINDING_SLOW_CALLS;
-    add_waits(line, TITLES[says_slow && !is_slow ? FINDING_OTHER_WAITS : finding->kind], finding);
+    bool is_uncounted_loop = finding->kind == FINDING_QUERY_LOOP && finding->wait_count == 0;
+    add_waits(line,
+              is_uncounted_loop ? "Possible N+1 queries"
+                                : TITLES[says_slow && !is_slow ? FINDING_OTHER_WAITS : finding->kind],
+              finding);
     add_awaited(line, finding);
-    if (finding->within[0] && (!is_slow || strcmp(finding->within, WITHIN_LOOP) != 0))
+    if (finding->within[0] && (!is_slow || !says_slow || strcmp(finding->within, WITHIN_LOOP) != 0))
         g_string_append_printf(line, ", in a %s", finding->within);
     add_place(line, " at ", finding);
     add_name(line, ", in ", finding->call);
@@ -264,12 +269,16 @@ static void word_pool(GString *text, GString *line, const struct finding *findin
 
 static void word_gvl(GString *text, GString *line, const struct finding *finding)
 {
-    bool contended = share_of(finding->amount, finding->whole) >= CONTENDED_GVL_SHARE;
+    double share = share_of(finding->amount, finding->whole);
+    bool is_slight = finding->on_puma && share < SLIGHT_GVL_SHARE;
     add_figure(g_string_append(line, "GVL: threads waited "), finding);
-    if (finding->on_puma)
-        g_string_append(line, contended ? ". Try fewer threads in Puma, and more workers"
-                                        : ", so Puma's threads hardly slow each other");
-    if (!finding->line[0] || (finding->on_puma && !contended))
+    if (is_slight)
+        g_string_append(line, ", so Puma's threads hardly slow each other");
+    else if (finding->lacks_cpus)
+        g_string_append(line, ", while the CPUs were too few");
+    else if (finding->on_puma && share >= CONTENDED_GVL_SHARE)
+        g_string_append(line, ". Try fewer threads in Puma, and more workers");
+    if (!finding->line[0] || is_slight)
         return;
     summary_add_line(text, "%s", line->str);
     add_share(g_string_assign(line, "  The threads that held it spent "), finding->at_line, finding->at_all_lines);
@@ -335,6 +344,8 @@ void wording_add_finding(GString *text, const struct digest *digest, const struc
         word_waits(line, finding);
     }
     add_wrapped(text, line->str);
+    if (finding->statement[0])
+        summary_add_line(text, "  %s", finding->statement);
 }
 
 void wording_add_totals(GString *text, const struct digest *digest, const struct finding *jit)

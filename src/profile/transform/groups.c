@@ -53,7 +53,7 @@ const char *groups_resolve(const struct profile *profile, const char *wanted, GE
     g_ptr_array_add(keys, NULL);
     g_autofree char *known = g_strjoinv(", ", (char **)keys->pdata);
     fail(error,
-         "no sample has the label \"%s\"; there are " GROUP_BY_GEM ", %s, " GROUP_BY_ACTIVITY ", " LABEL_REQUIRED_FILE,
+         "no sample has the label \"%s\"; there are " GROUP_BY_GEM ", %s, " LABEL_ACTIVITY ", " LABEL_REQUIRED_FILE,
          wanted, known);
     return NULL;
 }
@@ -62,7 +62,7 @@ struct grouper {
     const struct profile *profile;
     const char *key;
     struct interner *names;
-    const enum provenance *provenances;
+    const enum provenance *provenances; /* NULL unless the groups are gems */
     uint32_t *
         gems; /* by location: 0 until it is known, 1 for Ruby's own code or a loader's, else 2 plus the name's number */
 };
@@ -82,7 +82,7 @@ static uint32_t gem_at(struct grouper *grouper, uint32_t location)
 
 static uint32_t group_of(struct grouper *grouper, const struct sample *sample)
 {
-    if (strcmp(grouper->key, GROUP_BY_GEM) != 0) {
+    if (!grouper->provenances) {
         char digits[LABEL_DIGITS];
         const struct label *label = profile_find_label(grouper->profile, sample, grouper->key);
         return interner_add_text(grouper->names,

@@ -4,8 +4,7 @@
 #include "profile/profile.h"
 #include "util/errors.h"
 
-#define GROUP_BY_GEM "gem"           /* that of the innermost frame that is the app's or a gem's, and no loader's */
-#define GROUP_BY_ACTIVITY "activity" /* a label that activities_as_label adds */
+#define GROUP_BY_GEM "gem" /* that of the innermost frame that is the app's or a gem's, and no loader's */
 #define LABEL_REQUIRED_FILE "required file" /* which no recording has; see required_files_as_label */
 
 struct group {

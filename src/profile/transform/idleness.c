@@ -49,6 +49,12 @@ void idleness_add(struct idleness *idleness, const struct profile *profile)
     }
 }
 
+bool idleness_has_requests(const struct idleness *idleness, const struct profile *profile, const struct sample *sample)
+{
+    return g_hash_table_contains(idleness->endpoints,
+                                 profile_find_text(profile, sample, LABEL_PID, (char[LABEL_DIGITS]){0}));
+}
+
 bool sample_is_idle(const struct idleness *idleness, const struct profile *profile, const struct sample *sample)
 {
     char digits[LABEL_DIGITS];

@@ -18,5 +18,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Idleness, idleness_free)
 void idleness_add(struct idleness *idleness, const struct profile *profile);
 bool sample_is_idle(const struct idleness *idleness, const struct profile *profile, const struct sample *sample);
 
+/* Whether the sample's process serves requests or jobs. */
+bool idleness_has_requests(const struct idleness *idleness, const struct profile *profile, const struct sample *sample);
+
 /* A request or a job, with a name or without. A Rake task has an endpoint, but is neither. */
 bool sample_is_in_request(const struct profile *profile, const struct sample *sample);

@@ -23,6 +23,6 @@ def seconds_of_raising(seconds, &block)
   thread_cpu - from
 end
 
-raising = at_depth(100) { seconds_of_raising(0.2) { refuse } + seconds_of_raising(0.2) { Float('x') } }
+raising = at_depth(100) { seconds_of_raising(0.2) { refuse } + seconds_of_raising(0.6) { Float('x') } }
 burn(0.4)
 tell(share: raising / thread_cpu)

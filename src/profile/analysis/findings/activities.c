@@ -2,7 +2,6 @@
 
 #include "profile/copy.h"
 #include "profile/labels.h"
-#include "profile/transform/groups.h"
 #include "profile/transform/idleness.h"
 #include "util/interner.h"
 
@@ -15,6 +14,9 @@ enum {
      * the line that raises it: 17 times what is under Exception's methods, at 110 frames on Ruby 3.4. A line with more
      * than this many times as much has other work to do. */
     MOST_UNSEEN_RAISING = 50,
+
+    /* A method in C also makes the message, and has no frame for `raise`: Float("x") has about 50 times as much. */
+    MOST_UNSEEN_CHECKING = 500,
 };
 
 /* By the number of its bit. */
@@ -120,19 +122,31 @@ static void mark_raising(struct sample_activity *rows, uint32_t count)
         if (row->activity != ACTIVITY_RUNNING)
             continue;
         const struct site *site = site_of(sites, row);
-        if (row->stack.in_exception || (site->seen_ns > 0 && site->own_ns / MOST_UNSEEN_RAISING <= site->seen_ns))
+        int64_t most_unseen = row->stack.site_is_check ? MOST_UNSEEN_CHECKING : MOST_UNSEEN_RAISING;
+        if (row->stack.in_exception || (site->seen_ns > 0 && site->own_ns / most_unseen <= site->seen_ns))
             row->activity = ACTIVITY_RAISING;
     }
 }
 
-/* A thread that joins another outside a request would count that one's time again. */
+static bool is_main_thread(const struct profile *profile, const struct sample *sample)
+{
+    char digits[2][LABEL_DIGITS];
+    const char *pid = profile_find_text(profile, sample, LABEL_PID, digits[0]);
+    return pid[0] && strcmp(pid, profile_find_text(profile, sample, LABEL_THREAD_ID, digits[1])) == 0;
+}
+
 static bool is_idle(const struct idleness *idleness, const struct profile *profile, const struct sample *sample,
                     const struct sample_activity *row)
 {
     if (row->cpu.value > 0 || row->activity & (ACTIVITY_ON_CPU | ACTIVITY_POOL))
         return false;
-    return sample_is_idle(idleness, profile, sample) ||
-           (row->stack.leaf_role == ROLE_JOIN && !sample_is_in_request(profile, sample));
+    /* A thread that joins another outside a request would count that one's time again. */
+    if (row->stack.leaf_role == ROLE_JOIN && !sample_is_in_request(profile, sample))
+        return true;
+    /* A script takes as long as its main thread, so a sleep or a subprocess there is part of its time. */
+    return sample_is_idle(idleness, profile, sample) &&
+           (row->stack.app_line == NO_LOCATION || !is_main_thread(profile, sample) ||
+            idleness_has_requests(idleness, profile, sample));
 }
 
 struct sample_activity *activities_of(const struct profile *profile)
@@ -164,7 +178,7 @@ static struct profile *copy_of(struct profile *taken, enum activity activities, 
 {
     g_autoptr(Profile) from = taken;
     g_autofree struct sample_activity *rows = activities_of(from);
-    uint32_t key = profile_add_string(from, GROUP_BY_ACTIVITY);
+    uint32_t key = profile_add_string(from, LABEL_ACTIVITY);
     uint32_t names[G_N_ELEMENTS(NAMES)] = {0};
     for (guint bit = 0; NAMES[bit]; bit++)
         names[bit] = profile_add_string(from, NAMES[bit]);
@@ -177,7 +191,7 @@ static struct profile *copy_of(struct profile *taken, enum activity activities, 
         if (!(rows[number].activity & activities))
             continue;
         struct sample sample = profile_sample(from, number);
-        if (with_label && !profile_find_label(from, &sample, GROUP_BY_ACTIVITY)) {
+        if (with_label && !profile_find_label(from, &sample, LABEL_ACTIVITY)) {
             struct label label = {.key = key, .text = names[g_bit_nth_lsf(rows[number].activity, -1)]};
             g_array_append_vals(g_array_set_size(labels, 0), sample.labels, (guint)sample.label_count);
             g_array_append_val(labels, label);

@@ -184,6 +184,7 @@ static void enter_row(struct input *input, const struct sample_activity *row, ui
             [FACET_CALL] = method_at(input, row->stack.call),
             [FACET_WITHIN] = within(input, row),
             [FACET_PEER] = text_of(input, label_string(input->profile, &sample, LABEL_PEER)),
+            [FACET_SQL] = text_of(input, label_string(input->profile, &sample, LABEL_SQL)),
             [FACET_JIT] = jit ? jit : NONE,
         },
     };

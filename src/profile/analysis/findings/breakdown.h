@@ -15,6 +15,7 @@ enum facet {
     FACET_CALL,     /* the library's method that it calls */
     FACET_WITHIN,   /* for a wait, WITHIN_LOOP, or if it is not on the database WITHIN_TRANSACTION */
     FACET_PEER,     /* the label */
+    FACET_SQL,      /* the label */
     FACET_JIT,      /* its process's comment */
     FACET_COUNT
 };

@@ -75,7 +75,7 @@ static struct finding finding_new(const struct finder *finder, enum finding_kind
 {
     return (struct finding){kind,       amount,       finder->wholes[whole], whole,
                             .name = "", .line = "",   .method = "",          .call = "",
-                            .peer = "", .within = "", .holder_line = ""};
+                            .peer = "", .within = "", .holder_line = "",     .statement = ""};
 }
 
 static void place_at(const struct finder *finder, struct finding *finding, struct query query, const char *line,
@@ -180,12 +180,18 @@ static void examine_waits(struct finder *finder, const struct wait_kind *kind, c
     struct finding finding = finding_new(finder, kind->when_long, tally->sums[MEASURE_WALL], WHOLE_BUSY_TIME);
     struct query query = {kind->activity, .values[FACET_LINE] = tally->name};
     set_waits(&finding, tally->waits);
-    bool many = finding.wait_count >= MANY_WAITS && wait_mean_ns(tally->waits) < SHORT_WAIT_NS;
+    finding.within = leader_of(finder, &query, FACET_WITHIN, MEASURE_WALL, MOST).name;
+    bool many = finding.wait_count >= MANY_WAITS;
+    if (kind->activity == ACTIVITY_DATABASE && finding.within[0] && (many || finding.wait_count == 0))
+        finding.kind = FINDING_QUERY_LOOP;
+    else if (many && wait_mean_ns(tally->waits) < SHORT_WAIT_NS)
+        finding.kind = FINDING_SHORT_WAITS;
+    bool repeats = finding.kind != kind->when_long;
     /* Each round trip also costs CPU time and a turn in the GVL's queue, which are often more than the wait itself. */
     struct query with_turns = query;
-    with_turns.activities |= many ? ACTIVITY_ON_CPU | ACTIVITY_GVL_QUEUE : 0;
+    with_turns.activities |= repeats ? ACTIVITY_ON_CPU | ACTIVITY_GVL_QUEUE : 0;
     if (!matters(finding.amount, finding.whole, 0) ||
-        !is_share(sum_of(finder, with_turns, MEASURE_WALL), finding.whole, many ? ROW_SHARE : WAIT_SHARE))
+        !is_share(sum_of(finder, with_turns, MEASURE_WALL), finding.whole, repeats ? ROW_SHARE : WAIT_SHARE))
         return;
 
     place_at(finder, &finding, query, tally->name, MEASURE_WALL);
@@ -193,11 +199,12 @@ static void examine_waits(struct finder *finder, const struct wait_kind *kind, c
     struct tally peer = leader_of(finder, &query, FACET_PEER, MEASURE_WALL, MOST);
     finding.peer = peer.name;
     finding.has_other_peers = !is_share(peer.sums[MEASURE_WALL], finding.amount, NEARLY_ALL);
-    finding.within = leader_of(finder, &query, FACET_WITHIN, MEASURE_WALL, MOST).name;
-    if (many)
-        finding.kind =
-            finding.within[0] && kind->activity == ACTIVITY_DATABASE ? FINDING_QUERY_LOOP : FINDING_SHORT_WAITS;
     finding.filters = (struct finding_filters){TYPE_WALL_TIME, kind->activity, .app_lines = tally->name[0]};
+    struct tally statement = leader_of(finder, &query, FACET_SQL, MEASURE_WALL, MOST);
+    finding.statement = statement.name;
+    /* Groups would divide the figure of a line that has other statements too. */
+    if (statement.sums[MEASURE_WALL].value == finding.amount.value)
+        finding.filters.group_by = LABEL_SQL;
     g_array_append_val(finder->findings, finding);
 }
 
@@ -260,6 +267,8 @@ static void find_gvl(struct finder *finder)
     finding.on_puma = matters(sum_of(finder, on_puma, MEASURE_WALL), finding.whole, MOST);
     if (!matters(finding.amount, finding.whole, finding.on_puma ? 0 : GVL_SHARE))
         return;
+    finding.lacks_cpus = sum_of(finder, (struct query){.activities = ACTIVITY_CPU_QUEUE}, MEASURE_WALL).value >
+                         finder->wholes[WHOLE_CPU_TIME].value;
     place_at_leader(finder, &finding, &(struct query){.activities = ACTIVITY_ANY}, MEASURE_GVL_HELD, HOLDER_SHARE);
     finding.filters = (struct finding_filters){TYPE_WALL_TIME, ACTIVITY_GVL_QUEUE, in_requests,
                                                .group_by = in_requests ? LABEL_ENDPOINT : LABEL_THREAD_NAME};

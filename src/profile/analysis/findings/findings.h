@@ -14,7 +14,7 @@
 enum finding_kind {
     FINDING_ENDPOINT,     /* wall time, or without that CPU time */
     FINDING_LINE,         /* CPU time at one of the app's lines, with the libraries that it calls */
-    FINDING_QUERY_LOOP,   /* many short waits on the database, within a loop: an N+1 */
+    FINDING_QUERY_LOOP,   /* waits on the database within a loop, many or not counted: an N+1 */
     FINDING_SHORT_WAITS,  /* any other line with many short waits */
     FINDING_SLOW_QUERIES, /* these three are a line's longer waits, or its waits that were not counted */
     FINDING_SLOW_CALLS,
@@ -79,10 +79,12 @@ struct finding {
     enum activity activity; /* of a line's waits; ACTIVITY_RAISING for a line that mostly does that */
     struct wait_sum waits;
     int64_t wait_count; /* with an estimate for the time that was polled; 0 if too few were counted for one */
+    const char *statement;
     const char *peer;
     bool has_other_peers; /* or waits whose peer is not known */
     const char *within;   /* as FACET_WITHIN */
     bool on_puma;
+    bool lacks_cpus; /* threads queued for a CPU for longer than they had one, and so did the GVL's holders */
 
     /* For a pool: the line with most waits in a transaction that are not the database's, and their time. */
     const char *holder_line;

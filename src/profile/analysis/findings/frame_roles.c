@@ -36,6 +36,10 @@ static const struct {
     {"Exception#*", ROLE_EXCEPTION},
     {"Exception.*", ROLE_EXCEPTION},
     {"Class#new", ROLE_NEW},
+    {"Kernel#Integer", ROLE_CHECK},
+    {"Kernel#Float", ROLE_CHECK},
+    {"Kernel#Rational", ROLE_CHECK},
+    {"Hash#fetch", ROLE_CHECK},
 
     {"*#each", ROLE_ITERATOR},
     {"*#find_each", ROLE_ITERATOR},

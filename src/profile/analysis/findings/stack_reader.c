@@ -108,6 +108,7 @@ static void find_site(const struct stack_reader *reader, const struct sample *sa
     if (site >= sample->location_count)
         return;
     const struct frame *frame = frame_at(reader, sample, site);
+    facts->site_is_check = frame->role == ROLE_CHECK;
     facts->site = frame->in_source || site + 1 == sample->location_count
                       ? sample->locations[site]
                       : ((uint64_t)frame->name + 1) << 32 | sample->locations[site + 1];

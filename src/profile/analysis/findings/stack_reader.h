@@ -20,6 +20,7 @@ struct stack_facts {
 
     /* The line, or the C method with its caller's line, that raises that exception, or else that is running. */
     uint64_t site;
+    bool site_is_check; /* ROLE_CHECK */
 };
 
 struct stack_reader;
