@@ -1,6 +1,8 @@
-/* The program behind the uprobes in the allocator and the collector: see shared/sites.h. */
+/* The program behind the uprobes in the allocator and the collector, and in malloc: see shared/sites.h and
+ * shared/buffers.h. */
 #include "alloc/alloc_sampler.h"
-#include "core/ring.h"
+#include "alloc/buffer_sampler.h"
+#include "alloc/object_report.h"
 #include "core/sample.h"
 #include "core/tasks.h"
 #include "walk/heap/pages.h"
@@ -8,6 +10,10 @@
 enum {
     KEYS_A_BATCH = 64,
     REPORT_ALL = MAX_PENDING,
+    REPORT_NONE,
+    /* A method such as String#gsub! hands its buffer to another object as it ends, so a refill does not hurry to
+     * settle. */
+    SETTLING_NS = 5 * 1000 * 1000,
     TRAP_NS = 1500,       /* the cost of a breakpoint, which the program cannot time */
     STACK_EPOCH = 1,      /* a stack's key has the epoch hashed in, so the frame cache needs none */
     OWN_SAMPLE_NS = 4000, /* roughly what user space spends on one */
@@ -66,36 +72,33 @@ __noinline int allocation_report(walk_ref ref, uint32_t index)
     __sync_fetch_and_add(&heap->totals.reported, 1);
 
     struct object_record *record = &walk->heap.object;
-    record->header = walk->sample.header;
-    record->header.kind = RECORD_OBJECT;
-    record->stack_key = pending->stack_key;
-    record->weight = pending->weight;
-    record->place = pending->place;
-    record->slot_bytes = (uint16_t)slot_bytes_in(walk, page_of(walk, address));
-    record->type = (uint8_t)(flags & layout->type_mask);
-    record->imemo = has_type(layout, flags, layout->type_imemo)
-                        ? (uint8_t)((flags >> (layout->flag_user_shift % 64)) & IMEMO_TYPE_MASK)
-                        : 0;
-    record->class_key = walk_class_key(ref, address);
-    record->origin = mix(mix(record->stack_key, record->class_key), (uint64_t)record->type << 8 | record->imemo);
-    if (!ring_send(record, sizeof(*record), false)) {
+    *record = (struct object_record){
+        .stack_key = pending->stack_key,
+        .weight = pending->weight,
+        .place = pending->place,
+        .bytes = (uint32_t)walk_object_bytes(ref, address),
+        .slot_bytes = (uint16_t)slot_bytes_in(walk, page_of(walk, address)),
+    };
+    if (!record->bytes || (record->bytes >= LARGE_OBJECT_BYTES && walk->heap.buffer && malloc_plan_of(walk)))
+        record->bytes = record->slot_bytes;
+    if (!object_send(ref, walk, address, flags))
         __sync_fetch_and_add(&heap->totals.unsent, record->weight);
-        __sync_fetch_and_add(&state.lost_allocations, 1);
-    }
     /* The heap has no row for what was skipped, so here a sample keeps its whole weight. */
-    return settings.heap_every && flags && live_objects_track(ref, address, record->origin, record->weight);
+    return settings.heap_every && flags && live_objects_track(ref, address, record->origin, record->weight, 0);
 }
 
-/* Reports one pending object, or all. After a sweep that was not seen, their slots may hold others. */
+/* Reports one pending object, all or none. After a sweep that was not seen, their slots may hold others. */
 __noinline int allocation_update(walk_ref ref, uint32_t reports)
 {
     struct heap_state *heap = heap_of(walk_of(ref));
     if (!heap)
         return 0;
-    if (live_objects_catch_up(ref))
+    if (live_objects_catch_up(ref)) {
         __builtin_memset(heap->pending, 0, sizeof(heap->pending));
+        heap->buffers.pending.count = 0;
+    }
     if (reports != REPORT_ALL)
-        return allocation_report(ref, reports);
+        return reports != REPORT_NONE && allocation_report(ref, reports);
     for (uint32_t index = 0; index < MAX_PENDING; index++)
         if (heap->pending[index].address)
             allocation_report(ref, index);
@@ -116,11 +119,43 @@ __noinline int allocation_is_sampled(walk_ref ref, uint32_t kind, uint64_t now_n
         return 0;
     walk_count_collections(ref);
     allocation_update(ref, walk->heap.pending_index);
+    if (heap->buffers.pending.count && now_ns > heap->buffers.pending.time_ns + SETTLING_NS) {
+        if (buffers_enter(heap))
+            buffer_settle(ref);
+        buffers_leave(heap);
+    }
     walk->faults = 0;
     if (!settings.exact)
         return kind == SITE_REFILL ? sampler_at_refill(ref, now_ns) : sampler_in_trace(ref);
     pending->weight = 1;
     return 1;
+}
+
+/* Settles the last request, and decides on this one. Call it between buffers_enter and buffers_leave. The thread need
+ * not hold the GVL: up to Ruby 3.3, Zlib grows its strings without it. */
+__noinline int request_is_sampled(walk_ref ref, uint32_t tier, uint64_t bytes, uint64_t now_ns)
+{
+    struct walk *walk = walk_of(ref);
+    struct heap_state *heap = heap_of(walk);
+    if (!walk || !heap || gc_flag(walk, walk->build.layout.gc_running))
+        return 0;
+    struct pending_buffer *pending = &heap->buffers.pending;
+    uint32_t weight = buffer_draw(ref, tier, bytes, now_ns);
+    if ((!weight && !pending->count) ||
+        !walk_find_thread(ref, thread_pointer_of((struct task_struct *)bpf_get_current_task()), now_ns))
+        return 0;
+    walk_count_collections(ref);
+    allocation_update(ref, REPORT_NONE);
+    buffer_settle(ref);
+    if (!weight)
+        return 0;
+    pending->time_ns = now_ns;
+    pending->request_bytes = bytes;
+    pending->weight = weight;
+    pending->tier = tier;
+    pending->sweeps = 0;
+    buffer_note_candidates(ref);
+    return pending->count > 0;
 }
 
 __noinline int allocation_hash_keys(walk_ref ref, uint32_t first)
@@ -138,20 +173,19 @@ __noinline int allocation_hash_keys(walk_ref ref, uint32_t first)
     return 1;
 }
 
-/* Sends the stack that has just been walked, unless user space has it, and leaves the object pending. */
-__noinline int allocation_note(walk_ref ref)
+/* Gives the stack that has just been walked its key, and if it is wanted sends it, unless user space has it. Returns a
+ * hash of its frames alone. */
+__noinline uint32_t allocation_send_stack(walk_ref ref, uint32_t wanted)
 {
     struct walk *walk = walk_of(ref);
-    struct heap_state *heap = heap_of(walk);
-    if (!heap)
+    if (!walk)
         return 0;
     struct sample_record *sample = &walk->sample;
     sample->stack_key = walk->salt;
     for (uint32_t first = 0; first < SAMPLE_MAX_KEYS; first += KEYS_A_BATCH)
         if (!allocation_hash_keys(ref, first))
             break;
-    struct pending_object *pending = pending_at(heap, walk->heap.pending_index);
-    pending->site = (uint8_t)(sample->stack_key >> 32);
+    uint32_t site = (uint32_t)(sample->stack_key >> 32);
 
     sample->stack_key =
         mix(mix(sample->stack_key, walk->vm.young_epoch), state.origin_generation << 32 | sample->header.tid);
@@ -164,12 +198,9 @@ __noinline int allocation_note(walk_ref ref)
         mix(mix(mix(sample->stack_key, labels->request.id), labels->request.endpoint_key), labels->late.id);
     for (uint32_t index = 0; index < MAX_OWN_LABELS; index++)
         sample->stack_key = mix(sample->stack_key, labels->keys[index]);
-    if (pending->weight && walk_recall(ref, sample->stack_key) != STACK_EPOCH && sample_send(ref))
+    if (wanted && walk_recall(ref, sample->stack_key) != STACK_EPOCH && sample_send(ref))
         walk_remember(ref, sample->stack_key, STACK_EPOCH);
-    pending->stack_key = sample->stack_key;
-    pending->address = walk->heap.slot;
-    heap->budget.balance_ns -= pending->weight ? OWN_SAMPLE_NS : 0;
-    return 1;
+    return site;
 }
 
 /* Once nothing is pending, the VM's count and that of the reports can be compared. */
@@ -193,6 +224,7 @@ static __always_inline void follow_sweep(walk_ref ref, struct walk *walk, struct
     walk->heap.marked.all--;
     walk->heap.marked.major -= major;
     allocation_update(ref, REPORT_ALL);
+    buffer_settle_before_sweep(ref);
     __builtin_memset(heap->claims, 0, sizeof(heap->claims));
     compare_counts(ref, walk, heap);
     heap->collected_allocated = heap->objects.allocated;
@@ -218,6 +250,7 @@ static __always_inline void finish(walk_ref ref, const struct walk *walk, struct
 {
     walk_count_collections(ref);
     allocation_update(ref, REPORT_ALL);
+    buffer_settle(ref);
     compare_counts(ref, walk, heap);
     if (settings.heap_sizes)
         live_objects_pass(ref, PASS_MEASURE, 0);
@@ -231,18 +264,27 @@ static __always_inline void charge(struct heap_state *heap, uint64_t cost_ns)
     heap->budget.balance_ns -= (int64_t)cost_ns;
 }
 
-/* The stack is walked from here, since the walker needs all the depth of calls that the verifier allows. */
+/* Inlined, since the walker needs all the depth of calls that the verifier allows. */
+static __always_inline bool take_stack(walk_ref ref, const struct walk *walk)
+{
+    int begun = sample_begin(ref, walk->sample.header.image.pid, RECORD_ALLOCATION);
+    if (begun == SAMPLE_OF_RUBY_THREAD)
+        sample_thread(ref);
+    return begun != SAMPLE_NOT_BEGUN;
+}
+
+/* A sampled object is left pending. */
 static __always_inline void follow_allocation(walk_ref ref, struct walk *walk, struct heap_state *heap, uint32_t kind,
                                               uint64_t now_ns)
 {
     bool sampled = allocation_is_sampled(ref, kind, now_ns);
-    if (sampled) {
-        int begun = sample_begin(ref, walk->sample.header.image.pid, RECORD_ALLOCATION);
-        if (begun == SAMPLE_OF_RUBY_THREAD)
-            sample_thread(ref);
-        if (begun != SAMPLE_NOT_BEGUN)
-            allocation_note(ref);
-        live_objects_make_room(ref, heap);
+    if (sampled && take_stack(ref, walk)) {
+        struct pending_object *pending = pending_at(heap, walk->heap.pending_index);
+        pending->site = (uint8_t)allocation_send_stack(ref, pending->weight);
+        pending->stack_key = walk->sample.stack_key;
+        pending->address = walk->heap.slot;
+        heap->budget.balance_ns -= pending->weight ? OWN_SAMPLE_NS : 0;
+        live_objects_make_room(ref, heap, true);
     }
     /* The duty cycle pays for the traps at refills, and the heap's budget for all else. */
     uint64_t cost_ns = TRAP_NS + clock_now() - now_ns;
@@ -269,6 +311,52 @@ static __always_inline void handle_site(walk_ref ref, struct walk *walk, struct 
     charge(heap, clock_now() - now_ns);
 }
 
+/* Returns whether the request was sampled. */
+static __always_inline bool follow_request(uint32_t pid, struct heap_state *heap, uint32_t tier, uint64_t bytes,
+                                           uint64_t now_ns)
+{
+    walk_ref ref = walk_claim();
+    struct walk *walk = walk_of(ref);
+    if (!walk) {
+        __sync_fetch_and_add(&state.lost_allocations, 1);
+        return false;
+    }
+    bool sampled = buffers_enter(heap) && sample_open(ref, pid) && request_is_sampled(ref, tier, bytes, now_ns) &&
+                   take_stack(ref, walk);
+    if (sampled) {
+        allocation_send_stack(ref, true);
+        heap->buffers.pending.stack_key = walk->sample.stack_key;
+        live_objects_make_room(ref, heap, walk_holds_gvl(ref));
+    }
+    buffers_leave(heap);
+    walk_release(walk);
+    return sampled;
+}
+
+/* A tier's duty cycle pays for its traps, and the buffers' budget for the samples. Both come out of the heap's. */
+static __always_inline int handle_malloc_trap(const struct sampled_registers *registers,
+                                              const struct process_entry *process, struct heap_state *heap,
+                                              uint64_t now_ns)
+{
+    const struct malloc_plan *plan = bpf_map_lookup_elem(&malloc_plans, &process->image);
+    const struct malloc_site *site = plan ? malloc_site_at(plan, registers->ip) : NULL;
+    uint64_t tier = site ? site->tier : MALLOC_TIERS;
+    OPAQUE(tier);
+    if (!site || tier >= MALLOC_TIERS)
+        return 0;
+    uint64_t bytes = 0;
+    bpf_probe_read_kernel(&bytes, WORD, &registers->general[site->size_register % GENERAL_REGISTERS]);
+    /* A hash's entries are a little less than its whole size. */
+    bool is_due = bytes >= LARGE_OBJECT_BYTES * 3 / 4 && (!site->most_bytes || bytes <= site->most_bytes) &&
+                  now_ns >= plan->windows[tier].start_ns && now_ns <= plan->windows[tier].end_ns;
+    bool sampled = is_due && follow_request(process->image.pid, heap, (uint32_t)tier, bytes, now_ns);
+    uint64_t cost_ns = clock_now() - now_ns + (sampled ? OWN_SAMPLE_NS : 0);
+    heap->buffers.trap_ns[tier] += TRAP_NS + (sampled ? 0 : cost_ns);
+    heap->buffers.budget.balance_ns -= sampled ? (int64_t)cost_ns : 0;
+    charge(heap, TRAP_NS + cost_ns);
+    return 0;
+}
+
 static __always_inline int handle_trap(const struct sampled_registers *registers, uint64_t address, bool inherited)
 {
     uint32_t pid = visible_pid((struct task_struct *)bpf_get_current_task());
@@ -279,8 +367,10 @@ static __always_inline int handle_trap(const struct sampled_registers *registers
     uint64_t key = site_key(process->build, address - process->bias);
     const struct site *site = bpf_map_lookup_elem(&sites, &key);
     struct heap_state *heap = bpf_map_lookup_elem(&heaps, &process->image);
-    if (!site || !heap || heap->finished_ns)
+    if (!heap || heap->finished_ns)
         return 0;
+    if (!site)
+        return inherited ? 0 : handle_malloc_trap(registers, process, heap, now_ns);
     /* A child's pace has its parent's window until its own probes are attached. */
     if (inherited && !settings.exact && (site->kind == SITE_REFILL || site->kind == SITE_ALLOCATION))
         return 0;

@@ -20,7 +20,8 @@ enum pass {
     PASS_THIN,
 };
 
-int live_objects_track(walk_ref ref, uint64_t address, uint64_t origin, uint32_t weight);
+/* `buffer_bytes` is 0 for an object that was sampled by count. Else the walk has just measured its buffer. */
+int live_objects_track(walk_ref ref, uint64_t address, uint64_t origin, uint32_t weight, uint32_t buffer_bytes);
 int live_objects_catch_up(walk_ref ref); /* drops what an unseen collection may have freed; 0 if there was none */
 int live_objects_pass(walk_ref ref, uint32_t pass, uint32_t first); /* over the objects from `first` on */
 
@@ -59,12 +60,13 @@ static __always_inline bool live_objects_add_chunk(struct heap_state *heap)
     return true;
 }
 
-/* Makes room for MAX_PENDING objects: with one more chunk, or else by dropping a random half of the set. */
-static __always_inline void live_objects_make_room(walk_ref ref, struct heap_state *heap)
+/* Makes room for MAX_PENDING objects: with one more chunk, or else by dropping a random half of the set. That takes the
+ * GVL, without which it could overlap a sweep. */
+static __always_inline void live_objects_make_room(walk_ref ref, struct heap_state *heap, bool has_gvl)
 {
     if (!settings.heap_every || live_objects_room(heap) > MAX_PENDING)
         return;
-    if (live_objects_enter(heap) && !live_objects_add_chunk(heap) && heap->count > 0 &&
+    if (live_objects_enter(heap) && !live_objects_add_chunk(heap) && has_gvl && heap->count > 0 &&
         heap->thinnings < MAX_THINNINGS) {
         heap->thinnings++;
         __sync_fetch_and_add(&state.thinnings, 1);

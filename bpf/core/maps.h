@@ -64,6 +64,12 @@ struct {
 } heaps __weak SEC(".maps");
 
 struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __type(key, struct image_id);
+    __type(value, struct malloc_plan);
+} malloc_plans __weak SEC(".maps");
+
+struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __type(key, uint32_t);
     __type(value, struct heap_chunk);

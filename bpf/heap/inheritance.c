@@ -68,6 +68,7 @@ int on_heap_fork(uint64_t *arguments)
     heap->totals = (struct heap_totals){.allocated_at = heap->objects.allocated};
     __builtin_memset(heap->pending, 0, sizeof(heap->pending));
     __builtin_memset(&heap->dealias, 0, sizeof(heap->dealias));
+    __builtin_memset(&heap->buffers, 0, __builtin_offsetof(struct buffer_state, pending.candidates));
     /* As after a gap between windows, or its first samples would stand for all that came before its probes. */
     for (uint32_t pool = 0; pool < MAX_POOLS; pool++)
         heap->pools[pool].window = 0;

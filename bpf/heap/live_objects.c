@@ -35,6 +35,18 @@ static __always_inline bool measure(walk_ref ref, struct walk *walk, struct trac
     return true;
 }
 
+/* A buffer is followed to the root that has taken it over. False, with no bytes, if it was freed or has moved. */
+static __always_inline bool measure_buffer(walk_ref ref, const struct walk *walk, struct tracked_object *object)
+{
+    uint64_t bytes = walk_buffer_bytes(ref, object->address);
+    if (walk->faults)
+        return true;
+    bool is_same = buffer_tag(walk->heap.buffer) == object->buffer && bytes >= LARGE_OBJECT_BYTES;
+    object->address = walk->heap.owner;
+    object->bytes = is_same ? (uint32_t)bytes : 0;
+    return is_same;
+}
+
 enum fate {
     FATE_GONE,
     FATE_KEPT,
@@ -44,6 +56,9 @@ enum fate {
 static __always_inline enum fate sweep(walk_ref ref, struct walk *walk, struct tracked_object *object, bool measuring)
 {
     const struct ruby_layout *layout = &walk->build.layout;
+    /* An object that has died is still whole, and may have left its buffer to one that lives. */
+    if (object->buffer && !measure_buffer(ref, walk, object))
+        return FATE_GONE;
     walk->faults = 0;
     uint64_t page = page_of(walk, object->address);
     if (!page_bit(walk, page, layout->page_mark_bits, object->address)) {
@@ -52,7 +67,7 @@ static __always_inline enum fate sweep(walk_ref ref, struct walk *walk, struct t
         return FATE_GONE;
     }
     bool old = page_bit(walk, page, layout->page_old_bits, object->address);
-    if (measuring && !measure(ref, walk, object))
+    if (measuring && !object->buffer && !measure(ref, walk, object))
         return FATE_GONE;
     return old ? FATE_OLD : FATE_KEPT;
 }
@@ -66,10 +81,13 @@ static __always_inline void follow(struct walk *walk, struct tracked_object *obj
     object->frozen = false; /* it may have gone to a slot of another size */
 }
 
-/* Keeps an object with a chance of 1/2 and twice its weight, unless it has been thinned as often as new ones are. */
+/* Keeps an object with a chance of 1/2 and twice its weight, unless it has been thinned as often as new ones are. A
+ * buffer is thinned only while it stands for few bytes. */
 static __always_inline enum fate thin(const struct heap_state *heap, struct tracked_object *object)
 {
-    if (object->thinnings >= heap->thinnings)
+    if (object->buffer
+            ? (uint64_t)object->weight * object->bytes >= (uint64_t)LARGE_OBJECT_BYTES << heap->thinnings % 32
+            : object->thinnings >= heap->thinnings)
         return FATE_KEPT;
     object->thinnings++;
     object->weight = object->weight <= UINT32_MAX / 2 ? object->weight * 2 : UINT32_MAX;
@@ -99,6 +117,8 @@ __noinline int live_objects_step(walk_ref ref, uint32_t pass)
         fate = thin(heap, object);
     else if (pass == PASS_FOLLOW)
         follow(walk, object);
+    else if (pass == PASS_MEASURE && object->buffer)
+        measure_buffer(ref, walk, object);
     else if (pass == PASS_MEASURE)
         measure(ref, walk, object);
     else
@@ -159,15 +179,19 @@ __noinline int live_objects_pass(walk_ref ref, uint32_t pass, uint32_t first)
     return 1;
 }
 
-__noinline int live_objects_track(walk_ref ref, uint64_t address, uint64_t origin, uint32_t weight)
+__noinline int live_objects_track(walk_ref ref, uint64_t address, uint64_t origin, uint32_t weight,
+                                  uint32_t buffer_bytes)
 {
-    struct heap_state *heap = heap_of(walk_of(ref));
-    if (!heap || bpf_get_prandom_u32() % settings.heap_every != 0)
+    struct walk *walk = walk_of(ref);
+    struct heap_state *heap = heap_of(walk);
+    uint32_t every = buffer_bytes ? 1 : settings.heap_every;
+    if (!walk || !heap || bpf_get_prandom_u32() % every != 0)
         return 0;
 
     bool alone = live_objects_enter(heap);
-    uint32_t thinnings = heap->thinnings % 32;
-    uint64_t total = (uint64_t)weight * settings.heap_every << thinnings;
+    uint32_t thinnings = buffer_bytes ? 0 : heap->thinnings % 32;
+    uint64_t total = (uint64_t)weight * every << thinnings;
+    uint64_t flags = flags_of(walk, address);
     struct tracked_object *object = alone && live_objects_room(heap) > 0 ? object_at(heap, heap->count) : NULL;
     if (!object) {
         __sync_fetch_and_add(&state.lost_objects, 1);
@@ -176,10 +200,13 @@ __noinline int live_objects_track(walk_ref ref, uint64_t address, uint64_t origi
             .address = address,
             .origin = origin,
             .weight = total < UINT32_MAX ? (uint32_t)total : UINT32_MAX,
-            .birth = (uint32_t)heap->seen.all,
-            .thinnings = (uint8_t)thinnings,
+            .bytes = buffer_bytes,
+            /* An old object has survived the last collection, though its buffer is newer. */
+            .birth = (uint32_t)heap->seen.all - (buffer_bytes && is_old(&walk->build.layout, flags)),
+            .thinnings = thinnings % 32,
             .forks = (uint8_t)heap->forks,
-            .type = (uint8_t)walk_object_type(ref, address),
+            .type = flags & walk->build.layout.type_mask,
+            .buffer = buffer_bytes ? buffer_tag(walk->heap.buffer) : 0,
         };
         __sync_fetch_and_add(&heap->count, 1);
     }

@@ -13,12 +13,13 @@ enum {
     LARGE_OBJECT_BYTES = 16384, /* with its slot */
     MAX_MALLOC_SITES = 24,
     MAX_OWNER_CANDIDATES = 16,
+    RECENT_BUFFERS = 16,
     BUFFER_TAG_BITS = 13,
 };
 
 /* Each has a duty cycle of its own, so that a flood of smaller requests does not hide the rare ones. */
 enum malloc_tier {
-    TIER_HUGE,  /* from about 128 KiB, where the allocator has such a branch */
+    TIER_HUGE,  /* from 44 or 160 KiB, where the allocator has such a branch */
     TIER_LARGE, /* the other large requests; with no such branch, the entries of malloc and realloc */
     TIER_GROWN, /* realloc's entry, for a buffer that grows in place and passes neither branch */
     MALLOC_TIERS
@@ -49,7 +50,8 @@ struct malloc_plan {
 struct owner_candidate {
     uint64_t address;
     uint64_t buffer;
-    uint64_t bytes;
+    uint32_t bytes;
+    uint32_t has_own_buffer;
 };
 
 /* A sampled request whose owner is not known yet. */
@@ -69,6 +71,7 @@ struct buffer_state {
     uint64_t trap_ns[MALLOC_TIERS];
     uint64_t writers;
     struct pending_buffer pending;
+    uint64_t tracked[RECENT_BUFFERS]; /* hashes of an owner and its buffer, which were tracked with a weight of 1 */
 };
 
 /* Tells a tracked buffer from the later ones of its owner. It is never 0. */

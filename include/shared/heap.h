@@ -7,6 +7,7 @@
 
 #include "shared/alloc_dealias.h"
 #include "shared/budget.h"
+#include "shared/buffers.h"
 #include "shared/records.h"
 
 enum {
@@ -42,11 +43,12 @@ struct tracked_object {
     uint64_t origin;
     uint32_t weight; /* the objects that it stands for */
     uint32_t bytes;
-    uint32_t birth;    /* the collections before it */
-    uint8_t thinnings; /* how often its chance of being here has been halved */
-    uint8_t type;
-    uint8_t frozen;
-    uint8_t forks; /* as in the heap_state of the process that allocated it */
+    uint32_t birth;         /* the collections before it */
+    uint32_t forks : 8;     /* as in the heap_state of the process that allocated it */
+    uint32_t thinnings : 5; /* how often its chance of being here has been halved */
+    uint32_t type : 5;
+    uint32_t frozen : 1;
+    uint32_t buffer : BUFFER_TAG_BITS; /* its buffer_tag if it was sampled for its buffer, and 0 if by count */
 };
 
 struct heap_chunk {
@@ -142,6 +144,7 @@ struct heap_state {
     struct pending_claim claims[MAX_PENDING];
     struct pool_state pools[MAX_POOLS];
     struct dealias dealias;
+    struct buffer_state buffers;
     uint16_t chunks[MAX_HEAP_CHUNKS];
 };
 

@@ -283,7 +283,7 @@ struct gc_step_record {
     uint32_t padding;
 };
 
-/* A sampled allocation. */
+/* A sampled allocation, or a sampled buffer of that object: see shared/buffers.h. */
 struct object_record {
     struct record_header header;
     uint64_t stack_key;
@@ -291,6 +291,8 @@ struct object_record {
     uint64_t origin;    /* a key for the stack, the class and the type together */
     uint64_t place;     /* the allocations of its size that came before it in its GC cycle */
     uint32_t weight;
+    uint32_t bytes; /* with what it owns, unless that is sampled as a buffer; of a buffer, what it added */
+    uint32_t is_buffer;
     uint16_t slot_bytes;
     uint8_t type;
     uint8_t imemo; /* which kind of internal object, if it is one */

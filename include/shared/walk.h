@@ -14,9 +14,10 @@
 #include "shared/records.h"
 
 enum {
-    WALK_CHUNK_FRAMES = 64,      /* control frames in one read */
-    WALK_MAX_FRAME_SIZE = 128,   /* bytes; Ruby's have been 48 to 64 */
-    WALK_WINDOW_BYTES = 2048,    /* of the value stack in one read */
+    WALK_CHUNK_FRAMES = 64,    /* control frames in one read */
+    WALK_MAX_FRAME_SIZE = 128, /* bytes; Ruby's have been 48 to 64 */
+    WALK_WINDOW_BYTES = 2048,  /* of the value stack in one read */
+    WALK_KNOWN_BLOCKS = 32,
     WALK_STRUCT_BYTES = 1024,    /* of a thread or an iseq's body in one read */
     WALK_EC_BYTES = 32,          /* of an execution context */
     WALK_GC_COUNTER_BYTES = 256, /* of the collector's counters */
@@ -345,6 +346,14 @@ struct heap_scan {
     uint32_t cursor;
 };
 
+/* Memory with the size and alignment of a heap page. It has no slots if it is not one. */
+struct known_block {
+    uint64_t address;
+    uint16_t first_slot; /* its offset */
+    uint16_t slot_bytes;
+    uint32_t slots;
+};
+
 struct gvl_scan {
     struct queue_record queue;
     uint64_t holder;        /* whose queue it is */
@@ -388,6 +397,7 @@ struct walk {
     struct sample_record sample;
     struct description description;
     struct gvl_scan gvl;
+    struct known_block blocks[WALK_KNOWN_BLOCKS]; /* walk_slot_at's cache, which its caller clears */
 };
 
 #ifdef __bpf__
@@ -503,7 +513,7 @@ uint64_t walk_class_key(walk_ref ref, uint64_t object);    /* as in struct objec
 uint64_t walk_object_bytes(walk_ref ref, uint64_t object); /* with its slot; 0 if it cannot be read */
 
 /* heap/owners.c: the first is walk_object_bytes of the object, or of the root whose buffer it shares, which it puts in
- * heap.owner. The second gives the slot that any word points into, or 0. */
+ * heap.owner. The second gives the slot that any word points into, or 0; see `blocks`. */
 uint64_t walk_buffer_bytes(walk_ref ref, uint64_t object);
 uint64_t walk_slot_at(walk_ref ref, uint64_t word);
 

@@ -28,6 +28,7 @@ void loader_size_heaps(struct loader *loader, const struct probe_settings *optio
     loader->most_heap_chunks = options->exact ? MAX_HEAP_CHUNKS : SAMPLED_HEAP_CHUNKS;
     bpf_map__set_max_entries(programs->maps.sites, options->allocations ? MAX_SITES : 1);
     bpf_map__set_max_entries(programs->maps.heaps, options->allocations ? MAX_HEAPS : 1);
+    bpf_map__set_max_entries(programs->maps.malloc_plans, options->allocations ? MAX_HEAPS : 1);
     bpf_map__set_max_entries(programs->maps.heap_chunks, loader->store_chunks);
     bpf_map__set_max_entries(programs->maps.spare_chunks, loader->store_chunks);
 
@@ -81,6 +82,12 @@ bool loader_add_heap(struct loader *loader, const struct image_id *image, const 
 bool loader_get_heap(const struct loader *loader, const struct image_id *image, struct heap_state *heap)
 {
     return bpf_map_lookup_elem(heaps_map(loader), image, heap) == 0;
+}
+
+bool loader_set_malloc_plan(struct loader *loader, const struct image_id *image, const struct malloc_plan *plan)
+{
+    int map = bpf_map__fd(loader->programs->maps.malloc_plans);
+    return (plan ? bpf_map_update_elem(map, image, plan, BPF_ANY) : bpf_map_delete_elem(map, image)) == 0;
 }
 
 GArray *loader_heap_images(const struct loader *loader)

@@ -79,6 +79,8 @@ bool loader_follow_forks(const struct loader *loader); /* a child is seen at the
 bool loader_add_heap(struct loader *loader, const struct image_id *image, const struct heap_state *heap);
 bool loader_get_heap(const struct loader *loader, const struct image_id *image, struct heap_state *heap);
 void loader_drop_heap(struct loader *loader, const struct image_id *image);
+bool loader_set_malloc_plan(struct loader *loader, const struct image_id *image,
+                            const struct malloc_plan *plan);     /* NULL removes it */
 GArray *loader_heap_images(const struct loader *loader);         /* of struct image_id */
 void loader_share_chunks(struct loader *loader, uint32_t heaps); /* among this many */
 

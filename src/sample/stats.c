@@ -71,6 +71,7 @@ void stats_init(struct stats *stats, uint32_t rate_hz, double overhead_target)
         .growths = g_array_new(FALSE, FALSE, sizeof(struct growth)),
         .deaths = json_array(),
         .lowest_duty = 1,
+        .lowest_buffer_duty = 1,
     };
 }
 

@@ -109,7 +109,8 @@ struct stats {
     uint32_t longest_stride;
     bool polled;
     bool gc_probes_rested;
-    double lowest_duty; /* the share of the time for which the allocator was probed */
+    double lowest_duty;        /* the share of the time for which the allocator was probed */
+    double lowest_buffer_duty; /* likewise for the largest requests to malloc; 0 if one could not be probed */
 
     struct digest *digest;       /* of the periods that have closed */
     json_t *rubies;              /* a list, as in the JSON: version, path, layout, processes */

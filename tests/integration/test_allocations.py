@@ -36,15 +36,15 @@ def assert_no_sample_is_too_heavy(profile):
 def test_sampled_allocations_add_up_to_rubys_count_in_each_size_pool(lab, variant):
     ruby = Probed(lab, *SAMPLED, variant=variant)
     total = ruby.ask("allocated { $counts = on_two_pools_unevenly(40_000) }")
-    counts, slots = ruby.ask("[$counts, [slot_bytes(Litter.new), slot_bytes(Wide.new)]]")
+    counts, sizes = ruby.ask("[$counts, [Litter.new, Wide.new].map { |object| ObjectSpace.memsize_of(object) }]")
     profile = ruby.finish()
 
     assert profile.total(ALLOCATIONS) == pytest.approx(total, rel=0.02)
-    for method, name, count, slot in zip(("litter", "wide_litter"), ("Litter", "Wide"), counts, slots):
+    for method, name, count, size in zip(("litter", "wide_litter"), ("Litter", "Wide"), counts, sizes):
         estimate = classes(profile, ALLOCATIONS, method)[name]
         # With one pool, the smaller share of 14,000 samples has a sigma of 1%. Several pools are counted apart.
         assert_near(estimate, count, rel=0.06)
-        assert classes(profile, "alloc-size", method)[name] == pytest.approx(estimate * slot, rel=0.01)
+        assert classes(profile, "alloc-size", method)[name] == pytest.approx(estimate * size, rel=0.01)
     assert_no_sample_is_too_heavy(profile)
 
 

@@ -73,7 +73,7 @@ def test_tracking_one_sample_in_several_keeps_the_total(lab):
     profile = ruby.recording.stop()
 
     assert_near(kept(profile), 30_000, weight=10)
-    assert all(sample.values[LIVE] % 10 == 0 for sample in profile.samples)
+    assert all(sample.values[LIVE] % 10 == 0 for sample in profile.samples if sample.labels.get(CLASS) == "Kept")
     assert kept(profile, kind=ALLOCATIONS) == 30_000
 
 

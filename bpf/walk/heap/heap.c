@@ -114,6 +114,5 @@ WALK_STEP uint64_t walk_object_bytes(walk_ref ref, uint64_t object)
 {
     struct walk *walk = step_walk(ref);
     walk->faults = 0;
-    uint64_t bytes = walk_owned_bytes(ref, object) + slot_bytes_in(walk, page_of(walk, object));
-    return walk->faults ? 0 : bytes < UINT32_MAX ? bytes : UINT32_MAX;
+    return object_bytes_with_slot(walk, object, walk_owned_bytes(ref, object));
 }

@@ -111,9 +111,8 @@ static void add_heaps(GString *text, const struct stats *stats, bool sizes)
         summary_add_line(text, "  and %u smaller, which --stats lists", stats->growths->len - shown);
     for (guint index = 0; index < shown; index++)
         add_uncollected(text, &g_array_index(stats->growths, struct growth, index));
-    summary_add_line(
-        text, "Objects older than the recording are not seen. Further RSS growth is free slots, older objects, or "
-              "malloc's.");
+    summary_add_line(text, "Objects older than the recording are not seen, unless they grew large. RSS also has "
+                           "garbage, free slots and C's data.");
     if (stats->counts.thinnings > 0)
         summary_add_line(text, "A set of tracked objects was full, so it was thinned and reweighted");
 }
@@ -196,9 +195,21 @@ static void warn_of_governing(const struct stats *stats)
                   measures->str);
 }
 
+static void warn_of_large_objects(const struct stats *stats)
+{
+    if (stats->lowest_buffer_duty == 0)
+        print_warning("a process's malloc could not be probed, so rare large objects may be missing from the bytes");
+    else if (stats->lowest_buffer_duty < 0.5)
+        print_warning(
+            "malloc was probed for as little as %.2g%% of the time, so rare large objects may be missing from "
+            "the bytes; a longer recording or a higher --overhead-target finds more",
+            100 * stats->lowest_buffer_duty);
+}
+
 void summary_print_warnings(const struct stats *stats)
 {
     warn_of_governing(stats);
+    warn_of_large_objects(stats);
     if (stats->kernel_names_hidden)
         print_warning(KERNEL_NAMES_HIDDEN);
     for (enum loss loss = 0; loss < LOSS_CAUSES; loss++) {

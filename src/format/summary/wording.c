@@ -109,9 +109,9 @@ static void add_padded(GString *line, const char *text, int columns)
     g_string_append_printf(line, " %s%*s", text, MAX(columns - width_of(text), 0), "");
 }
 
-static void add_amount_columns(GString *line, const struct finding *finding)
+static void add_amount_columns(GString *line, const struct finding *finding, const char *unit)
 {
-    struct estimate_text text = estimate_text(finding->amount, finding->whole, NANOSECONDS);
+    struct estimate_text text = estimate_text(finding->amount, finding->whole, unit);
     g_string_append_printf(line, "%9s", text.amount);
     add_padded(line, text.margin, MARGIN_COLUMNS);
     g_string_append_printf(line, "%6s", text.share);
@@ -156,7 +156,7 @@ static void add_leading_line(GString *line, const struct finding *finding)
 
 static void word_endpoint(GString *line, const struct finding *finding, bool last)
 {
-    add_amount_columns(line, finding);
+    add_amount_columns(line, finding, NANOSECONDS);
     for (size_t part = 0; part < (finding->whole_kind == WHOLE_CPU_TIME ? PART_GVL : TIME_PARTS); part++)
         g_string_append_printf(line, "%5.0f%%", 100 * share_of(finding->parts[part], finding->amount));
     g_autofree char *name = last_columns(finding->name, PLACE_COLUMNS);
@@ -175,7 +175,7 @@ static void word_endpoint(GString *line, const struct finding *finding, bool las
 
 static void word_line(GString *line, const struct finding *finding)
 {
-    add_amount_columns(line, finding);
+    add_amount_columns(line, finding, NANOSECONDS);
     add_place(line, "  ", finding);
     g_autofree char *call = last_columns(finding->call, NAME_COLUMNS);
     g_autofree char *doing = finding->activity == ACTIVITY_RAISING ? g_strdup(", raising exceptions")
@@ -199,6 +199,20 @@ static char *count_phrase(const struct finding *finding)
     int64_t count = finding->wait_count / step * step;
     g_autofree char *phrase = waits_phrase((struct wait_sum){count, count * wait_mean_ns(finding->waits), 0});
     return g_strconcat("about ", phrase, NULL);
+}
+
+static void word_retained(GString *line, const struct finding *finding, const char *unit)
+{
+    add_amount_columns(line, finding, unit);
+    add_place(line, "  ", finding);
+    add_name(line, finding->line[0] ? " in " : "  ", finding->line[0] ? method_of(finding) : finding->method);
+}
+
+static void add_retained_heading(GString *text, const struct retained *retained)
+{
+    g_autofree char *whole = estimate_phrase(retained->sum, retained->unit);
+    summary_add_line(text, " retained         share  the lines that made what is still alive, of %s%s", whole,
+                     strcmp(retained->type, TYPE_LIVE_OBJECTS) == 0 ? " objects" : "");
 }
 
 static void add_waits(GString *line, const char *title, const struct finding *finding)
@@ -293,7 +307,9 @@ static void add_heading(GString *text, const struct digest *digest, const struct
     g_autofree char *whole = estimate_phrase(
         of_type && totals->is_counted ? (struct sampled_sum){.value = finding->whole.value} : finding->whole,
         of_type ? totals->unit : NANOSECONDS);
-    if (finding->kind == FINDING_ENDPOINT && finding->whole_kind == WHOLE_CPU_TIME)
+    if (finding->kind == FINDING_RETAINED)
+        add_retained_heading(text, digest_retained(digest));
+    else if (finding->kind == FINDING_ENDPOINT && finding->whole_kind == WHOLE_CPU_TIME)
         summary_add_line(text, " CPU time         share  code    GC  endpoints and jobs");
     else if (finding->kind == FINDING_ENDPOINT)
         summary_add_line(text, "wall time         share   CPU    GC   GVL    DB other  endpoints and jobs, of %s",
@@ -311,6 +327,9 @@ void wording_add_finding(GString *text, const struct digest *digest, const struc
     if (first)
         add_heading(text, digest, finding);
     switch (finding->kind) {
+    case FINDING_RETAINED:
+        word_retained(line, finding, digest_retained(digest)->unit);
+        break;
     case FINDING_ENDPOINT:
         word_endpoint(line, finding, last);
         break;

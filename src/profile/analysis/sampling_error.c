@@ -145,7 +145,8 @@ static double skipped_ratio(const struct sampling_model *model)
     double sums[2] = {0}; /* without samples, and with */
     for (uint32_t number = 0; number < profile_sample_count(model->profile); number++) {
         struct sample sample = profile_sample(model->profile, number);
-        sums[sampling_count(model, &sample) > 0] += fabs((double)sample.values[model->type]);
+        sums[sampling_count(model, &sample) > 0 || stated_variance(model, &sample) > 0] +=
+            fabs((double)sample.values[model->type]);
     }
     return sums[1] > 0 ? sums[0] / sums[1] : 0;
 }
@@ -182,12 +183,12 @@ struct sampling_error sampling_error_of(const struct sampling_model *model, cons
 {
     double value = fabs((double)sample->values[model->type]);
     double samples = sampling_count(model, sample);
+    double stated = stated_variance(model, sample);
     /* Allocations without a sample are what is left of the VM's own count. */
-    if (model->kind == SAMPLING_EXACT || (model->of_memory && samples == 0))
+    if (model->kind == SAMPLING_EXACT || (model->of_memory && samples == 0 && stated == 0))
         return (struct sampling_error){0};
     /* A row may lack value × skipped_ratio of the skipped allocations, which is taken as two standard errors. */
     double lacking = value * model->skipped_ratio / 2;
-    double stated = stated_variance(model, sample);
     if (stated > 0)
         return (struct sampling_error){stated, lacking};
     double grain = samples > 0 ? value / samples : value;

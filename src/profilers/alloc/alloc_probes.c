@@ -9,23 +9,19 @@ enum {
     MOST_PARKED = 256, /* each keeps a descriptor, and adds a little to every trap at its sites */
 };
 
-struct group {
-    GArray *offsets;
-    struct uprobes *uprobes;
-};
-
 struct alloc_probes {
     struct loader *loader;
     struct parked_probes *parked;
     const struct tracked_process *process;
-    struct group collector; /* in an exact count it has the allocator's sites too, since they also stay attached */
-    struct group refills;
-    struct group trace;
+    struct probe_group
+        collector; /* in an exact count it has the allocator's sites too, since they also stay attached */
+    struct probe_group refills;
+    struct probe_group trace;
     bool lacks_room; /* for a site, in the kernel */
 };
 
 /* Tells whether there were any. In some builds a refill's site is also an allocation's, and then stays a refill's. */
-static bool add_sites(struct alloc_probes *probes, struct group *group, enum site_kind kind)
+static bool add_sites(struct alloc_probes *probes, struct probe_group *group, enum site_kind kind)
 {
     struct ruby_binary *binary = ruby_process_binary(probes->process->ruby);
     const GArray *sites = binary->heap_sites;
@@ -83,18 +79,23 @@ struct alloc_probes *alloc_probes_new(const struct profiler_context *context, st
     return probes;
 }
 
-static enum alloc_probes_result set_group(struct alloc_probes *probes, struct group *group, bool wanted)
+enum alloc_probes_result probe_group_set(struct probe_group *group, struct loader *loader, uint32_t pid, int file,
+                                         bool wanted)
 {
     if (!wanted && group->uprobes)
-        loader_detach(probes->loader, g_steal_pointer(&group->uprobes));
+        loader_detach(loader, g_steal_pointer(&group->uprobes));
     if (!wanted || group->uprobes || group->offsets->len == 0)
         return ALLOC_PROBES_SET;
-    if (!loader_can_attach(probes->loader))
+    if (!loader_can_attach(loader))
         return ALLOC_PROBES_DELAYED;
-    group->uprobes =
-        loader_attach(probes->loader, UPROBE_HEAP, (pid_t)probes->process->image.pid,
-                      elf_file_descriptor(ruby_process_binary(probes->process->ruby)->file), group->offsets);
+    group->uprobes = loader_attach(loader, UPROBE_HEAP, (pid_t)pid, file, group->offsets);
     return group->uprobes ? ALLOC_PROBES_SET : ALLOC_PROBES_FAILED;
+}
+
+static enum alloc_probes_result set_group(struct alloc_probes *probes, struct probe_group *group, bool wanted)
+{
+    return probe_group_set(group, probes->loader, probes->process->image.pid,
+                           elf_file_descriptor(ruby_process_binary(probes->process->ruby)->file), wanted);
 }
 
 void alloc_probes_free(struct alloc_probes *probes)

@@ -21,6 +21,15 @@ enum alloc_probes_result {
     ALLOC_PROBES_FAILED,
 };
 
+/* Uprobes in one file that come and go together. */
+struct probe_group {
+    GArray *offsets;
+    struct uprobes *uprobes;
+};
+
+enum alloc_probes_result probe_group_set(struct probe_group *group, struct loader *loader, uint32_t pid, int file,
+                                         bool wanted);
+
 /* Borrows both. If its binary lacks a site that is needed, or the kernel has no room for one, it sets the error, and
  * has only the probe that takes the VM's counts at its exit. */
 struct alloc_probes *alloc_probes_new(const struct profiler_context *context, struct parked_probes *parked,

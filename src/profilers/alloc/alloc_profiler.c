@@ -3,6 +3,7 @@
 #include "proc/procfs.h"
 #include "profilers/alloc/alloc_probes.h"
 #include "profilers/alloc/duty_cycle.h"
+#include "profilers/alloc/malloc_probes.h"
 #include "profilers/alloc/weights.h"
 #include "ruby/symbols/object_labels.h"
 #include "sample/overdispersion.h"
@@ -21,6 +22,7 @@ struct alloc_profiler {
     const struct profiler_context *context;
     GHashTable *processes; /* pid → struct allocations, borrowed */
     struct parked_probes parked;
+    struct malloc_catalog *mallocs;
     GRand *random;
 };
 
@@ -30,9 +32,10 @@ struct allocations {
     struct profiled_process *profiled;
     const struct profiler_context *context;
     struct tracked_process *process;
-    struct alloc_probes *probes; /* NULL if they cannot be had */
-    bool lacks_stacks;           /* no probe is on its allocator */
-    bool lacks_heap;             /* the kernel had no room for its state, so only the VM's counts are known */
+    struct alloc_probes *probes;         /* NULL if they cannot be had */
+    struct malloc_probes *malloc_probes; /* NULL if it lacks stacks */
+    bool lacks_stacks;                   /* no probe is on its allocator */
+    bool lacks_heap;                     /* the kernel had no room for its state, so only the VM's counts are known */
     struct weights *weights;
     struct overdispersion *overdispersion;
     struct window_spread *windows;
@@ -75,6 +78,7 @@ static uint64_t heap_counted(const struct heap_state *heap)
 static void give_up(struct allocations *allocations, const char *reason)
 {
     allocations->lacks_stacks = true;
+    g_clear_pointer(&allocations->malloc_probes, malloc_probes_free);
     refusals_add(allocations->context->stats->unprobed, allocations->process->image.pid, reason);
 }
 
@@ -89,6 +93,14 @@ static bool get_heap(const struct allocations *allocations, struct heap_state *h
 static uint64_t first_rss(const struct tracked_process *process, const struct heap_state *heap)
 {
     return heap->finished_ns ? heap->last_rss_bytes : procfs_rss((pid_t)process->image.pid);
+}
+
+static const struct malloc_probes *malloc_probes_of_parent(const struct alloc_profiler *profiler,
+                                                           const struct tracked_process *process)
+{
+    const struct allocations *parent = g_hash_table_lookup(profiler->processes, GUINT_TO_POINTER(process->parent.pid));
+    return process->forked && parent && same_image(&parent->process->image, &process->parent) ? parent->malloc_probes
+                                                                                              : NULL;
 }
 
 static uint64_t tick_process(void *state, uint64_t now_ns);
@@ -147,6 +159,9 @@ static void *add_process(void *self, struct profiled_process *profiled)
     duty_init(&allocations->duty, process->just_executed, loader_detach_at_once(context->loader), monotonic_ns());
     if (!has_heap || problem)
         give_up(allocations, has_heap ? problem->message : "there are too many processes; narrow the target");
+    else
+        allocations->malloc_probes =
+            malloc_probes_new(profiler->mallocs, profiled, malloc_probes_of_parent(profiler, process));
     /* Before its probes are in, since they may find an object to track at once. */
     g_hash_table_insert(profiler->processes, GUINT_TO_POINTER(process->image.pid), allocations);
     loader_share_chunks(context->loader, g_hash_table_size(profiler->processes));
@@ -161,6 +176,7 @@ static void remove_process(void *state)
     g_hash_table_remove(processes, GUINT_TO_POINTER(allocations->process->image.pid));
     loader_share_chunks(allocations->context->loader, g_hash_table_size(processes));
     alloc_probes_free(allocations->probes);
+    malloc_probes_free(allocations->malloc_probes);
     loader_drop_heap(allocations->context->loader, &allocations->process->image);
     weights_free(allocations->weights);
     overdispersion_free(allocations->overdispersion);
@@ -197,7 +213,11 @@ static void handle_object(struct allocations *allocations, const struct object_r
     }
     const struct profiler_context *context = allocations->context;
     row_id row = row_of_origin(allocations, record);
-    weights_add(allocations->weights, row, record->weight, record->slot_bytes);
+    if (record->is_buffer) {
+        weights_enter_buffer(context->builder, row, record->weight, record->bytes);
+        return;
+    }
+    weights_add(allocations->weights, row, record->weight, record->bytes);
     if (!context->options->exact) {
         const struct profile *profile = builder_profile(context->builder);
         const struct allocation_pace *pace = &allocations->duty.pace;
@@ -353,6 +373,7 @@ static void note_totals(struct allocations *allocations, struct object_counts ob
     allocations->growth.last_slots = live_slots(objects);
     allocations->profiled->allocations = (struct allocation_totals){
         .has_heap = true,
+        .samples_buffers = allocations->malloc_probes && malloc_probes_found(allocations->malloc_probes),
         .correction = MIN(correction, LARGEST_CORRECTION),
         .cycle_dispersion = allocations->dispersion_in_all / (double)MAX(collections, 1),
         .allocated = objects.allocated,
@@ -411,7 +432,11 @@ static uint64_t tick_process(void *state, uint64_t now_ns)
     struct allocations *allocations = state;
     plan(allocations, allocations->profiled->limits, now_ns);
     profiled_process_publish_pace(allocations->profiled);
-    return set_probes(allocations, now_ns);
+    uint64_t due_ns = set_probes(allocations, now_ns);
+    if (!allocations->malloc_probes || allocations->trace_until_ns)
+        return due_ns;
+    uint64_t malloc_due_ns = malloc_probes_tick(allocations->malloc_probes, allocations->profiler->random, now_ns);
+    return MIN(due_ns, malloc_due_ns);
 }
 
 /* Marks the keys of an image's objects as used, so that stack_table_age keeps them. */
@@ -425,6 +450,7 @@ static void keep_stacks(const struct profiler_context *context, const struct ima
         stack_table_use(context->stacks, g_array_index(objects, struct tracked_object, index).origin);
     for (size_t index = 0; index < MAX_PENDING; index++)
         stack_table_use(context->stacks, heap.pending[index].stack_key);
+    stack_table_use(context->stacks, heap.buffers.pending.stack_key);
 }
 
 /* Forgets the stacks that no tracked object needs, and the heaps of forked children that were never added. */
@@ -454,7 +480,8 @@ static uint64_t tick(void *self, uint64_t now_ns)
 
 static void *start(const struct profiler_context *context)
 {
-    struct alloc_profiler profiler = {context, g_hash_table_new(NULL, NULL), .random = g_rand_new()};
+    struct alloc_profiler profiler = {context, g_hash_table_new(NULL, NULL), .mallocs = malloc_catalog_new(),
+                                      .random = g_rand_new()};
     return g_memdup2(&profiler, sizeof(profiler));
 }
 
@@ -463,6 +490,7 @@ static void stop(void *self)
     struct alloc_profiler *profiler = self;
     g_hash_table_unref(profiler->processes);
     parked_probes_release(&profiler->parked, profiler->context->loader, 0);
+    malloc_catalog_free(profiler->mallocs);
     g_rand_free(profiler->random);
     g_free(profiler);
 }

@@ -64,7 +64,8 @@ static uint16_t affordable_duty(struct duty *duty, const struct allowance *allow
 
     double debt_ns = (double)-duty->budget.balance_ns / share;
     double affordable = throttled(earnings / MAX(duty->load, 1e-9), debt_ns, 0);
-    double needed = throttled(MIN(REFILLS_A_SAMPLE * duty->page / MOST_ALLOCATIONS_A_SAMPLE, 1), debt_ns, OVERDRAFT_NS);
+    double wanted = duty->needs_whole ? 1 : MIN(REFILLS_A_SAMPLE * duty->page / MOST_ALLOCATIONS_A_SAMPLE, 1);
+    double needed = throttled(wanted, debt_ns, OVERDRAFT_NS);
     double young = duty->pace.young ? throttled(YOUNG_DUTY, debt_ns, YOUNG_OVERDRAFT_NS) : 0;
     double part = MAX(affordable, MAX(needed, young));
     bool saves = (1 - part) * duty->load * (double)duty->cycle_ns > ATTACH_NS;

@@ -23,6 +23,7 @@ struct duty {
     uint64_t cycle_ns; /* on average */
     double load;       /* the share of one core that the traps would take at full duty */
     double page;       /* the allocations for each refill, when there last were any */
+    bool needs_whole;  /* its overdraft is used to keep the probe attached throughout, as for rare events */
     struct recent_windows recent;
 };
 

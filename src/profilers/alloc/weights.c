@@ -61,6 +61,13 @@ void weights_add(struct weights *weights, row_id row, uint32_t weight, uint32_t 
     sum->squared_bytes += (double)kept * bytes * bytes;
 }
 
+void weights_enter_buffer(struct profile_builder *builder, row_id row, uint32_t weight, uint32_t bytes)
+{
+    double variance = (double)weight * (weight - 1) * bytes * bytes / KILO_SQUARED;
+    builder_add_value(builder, row, VALUE_ALLOCATED_BYTES, (uint64_t)weight * bytes);
+    builder_add_value(builder, row, VALUE_ALLOCATED_BYTES_VARIANCE, (uint64_t)CLAMP(variance, 1, LARGEST_VARIANCE));
+}
+
 void weights_add_lost(struct weights *weights, row_id row, uint64_t weight)
 {
     struct sum *sum = sum_of(weights, row);

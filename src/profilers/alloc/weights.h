@@ -31,3 +31,6 @@ void weights_add_withheld(struct weights *weights, uint64_t weight);         /* 
  * `windows`. Its step variance is w × `step_dispersion`: see sample/overdispersion.h. */
 struct weights_entered weights_enter(struct weights *weights, struct profile_builder *builder, uint64_t counted,
                                      struct window_spread *windows, double step_dispersion);
+
+/* A large buffer's bytes need no correction, and its object is counted by the other samples. */
+void weights_enter_buffer(struct profile_builder *builder, row_id row, uint32_t weight, uint32_t bytes);

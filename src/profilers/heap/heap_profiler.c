@@ -1,5 +1,6 @@
 #include "profilers/heap/heap_profiler.h"
 
+#include "profile/analysis/sampling_error.h"
 #include "profilers/heap/concurrent_heaps.h"
 #include "sample/overdispersion.h"
 
@@ -18,16 +19,51 @@ struct heap_process {
     bool entered; /* in this period */
 };
 
-/* Address → struct tracked_object, with the size that it has now. */
-static GHashTable *measure_again(struct walk *walk, GArray *objects)
+/* An object may be in the set once by count, and once for each of its buffers. */
+static gpointer key_of(const struct tracked_object *object)
 {
-    GHashTable *measured = g_hash_table_new(NULL, NULL);
-    for (guint index = 0; index < objects->len; index++) {
-        struct tracked_object *object = &g_array_index(objects, struct tracked_object, index);
+    return GSIZE_TO_POINTER(object->address << BUFFER_TAG_BITS | object->buffer);
+}
+
+struct measurement {
+    struct tracked_object object; /* with the size that it has now */
+    uint64_t owner;               /* itself, or the root that has taken over its buffer */
+};
+
+static bool may_own(const struct pending_buffer *pending, uint64_t address)
+{
+    for (uint32_t index = 0; index < MIN(pending->count, MAX_OWNER_CANDIDATES); index++)
+        if (pending->candidates[index].address == address)
+            return true;
+    return false;
+}
+
+/* A buffer that was freed or has moved has no bytes, unless the request that moved it has yet to be settled. */
+static bool measure(struct walk *walk, const struct heap_state *heap, struct measurement *measurement)
+{
+    struct tracked_object *object = &measurement->object;
+    if (!object->buffer) {
         bool due = !object->frozen && walk_object_type(walk, object->address) == object->type;
         object->bytes = due ? (uint32_t)walk_object_bytes(walk, object->address) : 0;
-        if (object->bytes)
-            g_hash_table_insert(measured, GSIZE_TO_POINTER(object->address), object);
+        return object->bytes > 0;
+    }
+    uint64_t bytes = walk_buffer_bytes(walk, object->address);
+    bool is_same = buffer_tag(walk->heap.buffer) == object->buffer ||
+                   (object->weight == 1 && may_own(&heap->buffers.pending, object->address));
+    object->bytes = is_same && bytes >= LARGE_OBJECT_BYTES ? (uint32_t)bytes : 0;
+    measurement->owner = walk->heap.owner;
+    return bytes > 0;
+}
+
+/* key_of → struct measurement. */
+static GHashTable *measure_again(struct walk *walk, const struct heap_state *heap, const GArray *objects)
+{
+    GHashTable *measured = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    for (guint index = 0; index < objects->len; index++) {
+        const struct tracked_object *object = &g_array_index(objects, struct tracked_object, index);
+        struct measurement measurement = {*object, object->address};
+        if (measure(walk, heap, &measurement))
+            g_hash_table_insert(measured, key_of(object), g_memdup2(&measurement, sizeof(measurement)));
     }
     return measured;
 }
@@ -40,13 +76,16 @@ static GArray *read_with_fresh_sizes(const struct profiler_context *context, con
     g_autoptr(GArray) before = loader_read_objects(context->loader, image, heap);
     if (!before)
         return NULL;
-    g_autoptr(GHashTable) measured = measure_again(walk, before);
+    g_autoptr(GHashTable) measured = measure_again(walk, heap, before);
     GArray *objects = loader_read_objects(context->loader, image, heap);
     for (guint index = 0; objects && !heap->finished_ns && index < objects->len; index++) {
         struct tracked_object *object = &g_array_index(objects, struct tracked_object, index);
-        const struct tracked_object *same = g_hash_table_lookup(measured, GSIZE_TO_POINTER(object->address));
-        if (same && same->birth == object->birth && same->origin == object->origin)
-            object->bytes = same->bytes;
+        const struct measurement *same = g_hash_table_lookup(measured, key_of(object));
+        if (same &&
+            (object->buffer || (same->object.birth == object->birth && same->object.origin == object->origin))) {
+            object->bytes = same->object.bytes;
+            object->address = same->owner;
+        }
     }
     return objects;
 }
@@ -78,6 +117,41 @@ static GArray *certain_objects(const struct profiler_context *context, const str
         return objects;
     __atomic_fetch_add(&loader_state(context->loader)->lost_objects, objects->len - certain, __ATOMIC_RELAXED);
     return g_array_set_size(objects, certain);
+}
+
+static bool is_large(const struct tracked_object *object, const struct ruby_layout *layout)
+{
+    return object->buffer || (object->bytes >= LARGE_OBJECT_BYTES && type_has_buffer(layout, object->type));
+}
+
+/* Of two entries for one object. An exact count has it where it was made, and otherwise its buffer is the surer guide.
+ */
+static bool is_preferred(const struct tracked_object *one, const struct tracked_object *other, bool exact)
+{
+    if (!one->buffer != !other->buffer)
+        return !one->buffer == exact;
+    return one->weight != other->weight ? one->weight < other->weight : one->birth >= other->birth;
+}
+
+/* Leaves a weight to one entry of each large object. The sampled buffers stand for all of them, so one that only the
+ * sample by count has met stands for itself alone. */
+static void count_large_objects_once(GArray *objects, const struct ruby_layout *layout, bool exact)
+{
+    g_autoptr(GHashTable) chosen = g_hash_table_new(NULL, NULL);
+    for (guint index = 0; index < objects->len; index++) {
+        struct tracked_object *object = &g_array_index(objects, struct tracked_object, index);
+        if (!is_large(object, layout))
+            continue;
+        object->weight = !object->buffer ? 1 : object->bytes ? object->weight : 0;
+        struct tracked_object *rival = g_hash_table_lookup(chosen, GSIZE_TO_POINTER(object->address));
+        if (!object->weight || (rival && !is_preferred(object, rival, exact))) {
+            object->weight = 0;
+            continue;
+        }
+        if (rival)
+            rival->weight = 0;
+        g_hash_table_insert(chosen, GSIZE_TO_POINTER(object->address), object);
+    }
 }
 
 static row_id origin_of(const struct profiler_context *context, const struct tracked_process *process,
@@ -140,11 +214,19 @@ static void flush(void *state, G_GNUC_UNUSED uint64_t now_ns)
     g_autoptr(GArray) objects = certain_objects(context, process, &heap);
     g_autofree uint32_t *cycles =
         objects && totals.cycle_dispersion > 0 ? cycles_of_sites(context, process, objects) : NULL;
+    const struct ruby_layout *layout = &ruby_process_binary(process->ruby)->build.layout;
+    bool has_buffers = totals.samples_buffers && context->options->heap_sizes;
+    if (objects && has_buffers)
+        count_large_objects_once(objects, layout, context->options->exact);
     bool stale = 2 * heap.collected_allocated < heap.first_allocated + totals.allocated;
     GArray *samples = g_array_new(FALSE, FALSE, sizeof(struct live_sample));
     for (guint index = 0; objects && index < objects->len; index++) {
         const struct tracked_object *object = &g_array_index(objects, struct tracked_object, index);
-        uint64_t weight = (uint64_t)(object->weight * totals.correction + 0.5);
+        if (!object->weight || (object->buffer && !object->bytes))
+            continue;
+        bool by_count = !has_buffers || !is_large(object, layout);
+        uint64_t weight = by_count ? (uint64_t)(object->weight * totals.correction + 0.5) : object->weight;
+        double dispersion = by_count && cycles ? cycles[index] * totals.cycle_dispersion : 0;
         uint32_t age = (uint32_t)heap.seen.all - object->birth;
         if (age == 0 && !stale) {
             growth.uncollected_bytes += weight * object->bytes;
@@ -157,8 +239,11 @@ static void flush(void *state, G_GNUC_UNUSED uint64_t now_ns)
             .inherited = object->forks != (uint8_t)heap.forks,
             .bytes = object->bytes,
             .weight = weight,
-            .variance = (double)weight * ((double)weight - 1 + (cycles ? cycles[index] * totals.cycle_dispersion : 0)),
+            .variance = (double)weight * ((double)weight - 1 + dispersion),
         };
+        /* A variance that rounds to 0 would say that the row states none. */
+        if (!by_count)
+            sample.variance = MAX(sample.variance, KILO_SQUARED / ((double)sample.bytes * sample.bytes));
         g_array_append_val(samples, sample);
     }
     struct process_heap entered = {

@@ -65,6 +65,11 @@ struct ruby_binary *ruby_process_binary(const struct ruby_process *process)
     return process->binary;
 }
 
+struct sandbox *ruby_process_sandbox(const struct ruby_process *process)
+{
+    return process->calibration.sandbox;
+}
+
 uint64_t ruby_process_bias(const struct ruby_process *process)
 {
     return process->bias;

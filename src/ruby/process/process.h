@@ -18,6 +18,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(RubyProcess, ruby_process_free)
 pid_t ruby_process_pid(const struct ruby_process *process);
 struct ruby_binary *ruby_process_binary(const struct ruby_process *process);
 uint64_t ruby_process_bias(const struct ruby_process *process);
+struct sandbox *ruby_process_sandbox(const struct ruby_process *process);
 
 /* Makes sure that its binary has a layout that passed the live check, and the sites that the catalog wants. One
  * attempt: see ruby_calibrate. */

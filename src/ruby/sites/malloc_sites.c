@@ -1,7 +1,7 @@
-/* Allocators choose a size class by comparing the request with constants: glibc at 10.5 and 160 KiB, in largebin_index,
- * and jemalloc at 4 and 14 KiB. Those functions are nameless in a stripped library. So the search starts at malloc or
- * realloc, follows the registers that hold the size along every path that a large request can take, and ends each path
- * on the larger side of the first such comparison. */
+/* Allocators choose a size class by comparing the request with constants: glibc at 10.5, 44 and 160 KiB, in
+ * largebin_index, and jemalloc at 4 and 14 KiB. Those functions are nameless in a stripped library. So the search
+ * starts at malloc or realloc, follows the registers that hold the size along every path that a large request can take,
+ * and ends each path on the larger side of the first such comparison. */
 #include "ruby/sites/malloc_sites.h"
 
 #include "binary/code/listing.h"
@@ -21,14 +21,14 @@ static const uint8_t ARGUMENTS[] = {0, 1, 2, 3};
 
 /* The comparisons that make a site of a tier. */
 struct limits {
+    enum malloc_tier tier;
     uint64_t least;
     uint64_t most;
 };
 
-static const struct limits LIMITS[] = {
-    [TIER_HUGE] = {UINT64_C(64) * 1024, UINT64_C(256) * 1024},
-    [TIER_LARGE] = {4096, LARGE_OBJECT_BYTES * 7 / 8},
-};
+static const struct limits LARGE_LIMITS = {TIER_LARGE, 4096, LARGE_OBJECT_BYTES * 7 / 8};
+static const struct limits HUGE_LIMITS = {TIER_HUGE, UINT64_C(64) * 1024, UINT64_C(256) * 1024};
+static const struct limits LOWER_HUGE_LIMITS = {TIER_HUGE, UINT64_C(32) * 1024, UINT64_C(64) * 1024};
 
 struct path {
     const struct listing *function;
@@ -85,7 +85,7 @@ static uint8_t size_register_of(const struct path *path)
 /* What the register that the instruction writes will hold. */
 static int shift_after(const struct path *path, const struct instruction *instruction, uint8_t written)
 {
-    int own = path->shifts[written];
+    int own = shift_of(path, written);
     int source = shift_of(path, instruction->base);
     if (instruction->operation == OPERATION_CHOOSE)
         return own != NO_SIZE ? own : source;
@@ -105,7 +105,7 @@ static void step(struct path *path)
     if (instruction->operation == OPERATION_COMPARE) {
         int shift = shift_of(path, instruction->base);
         bool usable = shift != NO_SIZE && instruction->offset > 0 && instruction->offset <= INT32_MAX;
-        path->limit = usable ? (uint64_t)instruction->offset << shift : 0;
+        path->limit = usable ? (((uint64_t)instruction->offset + 1) << shift) - 1 : 0;
         return;
     }
     if (instruction->effect >= EFFECT_CALL || instruction->operation == OPERATION_CHOOSE)
@@ -169,7 +169,7 @@ static void enter_callee(struct search *search, const struct path *path, const s
 }
 
 /* Follows one path until it ends, and leaves its forks for later. */
-static void follow(struct search *search, struct path path, enum malloc_tier tier)
+static void follow(struct search *search, struct path path, const struct limits *limits)
 {
     while (path.function && path.position < path.function->count && size_register_of(&path) != REGISTER_NONE &&
            g_hash_table_add(search->passed, &path.function->entries[path.position])) {
@@ -183,7 +183,7 @@ static void follow(struct search *search, struct path path, enum malloc_tier tie
         if (instruction->effect == EFFECT_RETURN)
             return;
         if (instruction->effect == EFFECT_JUMP ||
-            (limit && (instruction->order == ORDER_ABOVE) == (limit <= LIMITS[tier].most))) {
+            (limit && (instruction->order == ORDER_ABOVE) == (limit <= limits->most))) {
             path.position = entry->target;
         } else if (jumps && !limit) {
             struct path taken = path;
@@ -191,34 +191,35 @@ static void follow(struct search *search, struct path path, enum malloc_tier tie
             g_array_append_val(search->paths, taken);
         }
         /* Where other code joins the larger side, as at jemalloc's slow path, a later comparison has to do. */
-        if (limit >= LIMITS[tier].least && limit <= LIMITS[tier].most && path.position < path.function->count &&
-            ways_into(path.function, path.position) == 1 && add_site(search, path, tier)) {
-            search->huge_bytes = MAX(search->huge_bytes, tier == TIER_HUGE ? limit : 0);
+        if (limit >= limits->least && limit <= limits->most && path.position < path.function->count &&
+            ways_into(path.function, path.position) == 1 && add_site(search, path, limits->tier)) {
+            search->huge_bytes = MAX(search->huge_bytes, limits->tier == TIER_HUGE ? limit : 0);
             return;
         }
     }
 }
 
 /* Tells whether it found new sites. */
-static bool search_from(struct search *search, struct path start, enum malloc_tier tier)
+static bool search_from(struct search *search, struct path start, const struct limits *limits)
 {
     guint before = search->sites->len;
     g_hash_table_remove_all(search->passed);
     g_array_append_val(g_array_set_size(search->paths, 0), start);
     for (guint index = 0; index < search->paths->len && search->sites->len <= MAX_MALLOC_SITES; index++)
-        follow(search, g_array_index(search->paths, struct path, index), tier);
+        follow(search, g_array_index(search->paths, struct path, index), limits);
     return search->sites->len > before;
 }
 
 /* Tells whether the allocator has such branches. */
 static bool add_branch_sites(struct search *search, struct path allocating, struct path resizing)
 {
-    if (!search_from(search, allocating, TIER_LARGE))
+    if (!search_from(search, allocating, &LARGE_LIMITS))
         return false;
-    if (!search_from(search, resizing, TIER_LARGE))
+    if (!search_from(search, resizing, &LARGE_LIMITS))
         add_site(search, resizing, TIER_GROWN);
     guint large = search->sites->len;
-    if (search_from(search, allocating, TIER_HUGE))
+    /* Some compilers make the last comparison without a branch. */
+    if (search_from(search, allocating, &HUGE_LIMITS) || search_from(search, allocating, &LOWER_HUGE_LIMITS))
         for (guint index = 0; index < large; index++)
             g_array_index(search->sites, struct malloc_site, index).most_bytes = (uint32_t)search->huge_bytes;
     /* glibc resizes a buffer that has a mapping of its own with this. */

@@ -121,10 +121,6 @@ def named_classes(count)
   Array.new(count) { |index| Object.const_set(:"Sort#{index}", Class.new) }
 end
 
-def slot_bytes(object)
-  (ObjectSpace.dump(object)[/"slot_size":(\d+)/, 1] || 40).to_i
-end
-
 def anonymous(count)
   count.times { $anonymous.new }
 end

@@ -18,6 +18,7 @@ struct digest {
     GHashTable *gvl_waits;            /* a set of struct pid_total, by pid */
     int64_t gc_ns;
     struct breakdown *breakdown;
+    struct retained *retained;
     struct digest_totals totals;
 };
 
@@ -42,6 +43,7 @@ void digest_free(struct digest *digest)
     interner_free(digest->states);
     g_hash_table_unref(digest->gvl_waits);
     breakdown_free(digest->breakdown);
+    retained_free(digest->retained);
     g_free(digest->totals.type);
     g_free(digest->totals.unit);
     g_free(digest);
@@ -65,6 +67,11 @@ void digest_add_stacks(struct digest *digest, const struct profile *profile, uin
     sampled_sum_add(&totals->sum, ranker_whole(ranker)->sum);
     totals->duration_ns += profile_get_header(profile)->duration_ns;
     breakdown_add(digest->breakdown, profile);
+    struct retained *retained = retained_of(profile);
+    if (retained) {
+        retained_free(digest->retained);
+        digest->retained = retained;
+    }
 
     g_autoptr(GArray) ranking = ranker_rank(ranker, NULL, (struct ranking_order){0});
     for (guint index = 0; index < ranking->len; index++) {
@@ -154,6 +161,11 @@ const struct digest_totals *digest_totals(const struct digest *digest)
 const struct breakdown *digest_breakdown(const struct digest *digest)
 {
     return digest->breakdown;
+}
+
+const struct retained *digest_retained(const struct digest *digest)
+{
+    return digest->retained;
 }
 
 static gint compare_states(gconstpointer left, gconstpointer right)

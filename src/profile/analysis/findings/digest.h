@@ -2,6 +2,7 @@
 #pragma once
 
 #include "profile/analysis/findings/breakdown.h"
+#include "profile/analysis/findings/retained.h"
 #include "profile/analysis/ranking.h"
 
 struct pid_total {
@@ -41,4 +42,5 @@ GArray *digest_gvl_waits(const struct digest *digest); /* of struct pid_total */
 
 const struct digest_totals *digest_totals(const struct digest *digest);
 const struct breakdown *digest_breakdown(const struct digest *digest);
+const struct retained *digest_retained(const struct digest *digest); /* of the last profile with any, or NULL */
 int64_t digest_gc_ns(const struct digest *digest); /* from the timeline if there is one, else from the samples */

@@ -323,6 +323,20 @@ static void find_methods(struct finder *finder, struct digest *digest)
     }
 }
 
+static void find_retained(struct finder *finder, const struct retained *retained)
+{
+    for (guint index = 0; retained && index < MIN(retained->lines->len, MOST_ROWS); index++) {
+        const struct retained_line *line = &g_array_index(retained->lines, struct retained_line, index);
+        struct finding finding = finding_new(finder, FINDING_RETAINED, line->amount, WHOLE_CPU_TIME);
+        finding.whole = retained->sum;
+        finding.line = line->line;
+        finding.method = line->method;
+        finding.filters = (struct finding_filters){retained->type, .app_lines = true};
+        if (index == 0 || is_share(finding.amount, finding.whole, ROW_SHARE))
+            g_array_append_val(finder->findings, finding);
+    }
+}
+
 static gint compare_findings(gconstpointer left, gconstpointer right)
 {
     const struct finding *a = left;
@@ -343,6 +357,7 @@ GArray *findings_of(struct digest *digest)
     if (!digest_totals(digest)->has_cpu_time)
         on_cpu = (struct finding_filters){TYPE_WALL_TIME, ACTIVITY_ON_CPU, .app_lines = true};
 
+    find_retained(&finder, digest_retained(digest));
     find_endpoints(&finder, &on_cpu);
     find_lines(&finder, &on_cpu);
     find_waits(&finder);

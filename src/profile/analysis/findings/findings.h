@@ -12,6 +12,7 @@
 
 /* In the order in which they are listed. */
 enum finding_kind {
+    FINDING_RETAINED,     /* the live heap that one line allocated */
     FINDING_ENDPOINT,     /* wall time, or without that CPU time */
     FINDING_LINE,         /* CPU time at one of the app's lines, with the libraries that it calls */
     FINDING_QUERY_LOOP,   /* waits on the database within a loop, many or not counted: an N+1 */

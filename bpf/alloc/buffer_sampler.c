@@ -1,0 +1,205 @@
+/* See buffer_sampler.h. */
+#include "alloc/buffer_sampler.h"
+#include "alloc/object_report.h"
+#include "core/tasks.h"
+
+enum {
+    DOUBLING_SECONDS = 5,
+    MAX_DOUBLINGS = 16,
+    SCANNED_CHUNKS = 2, /* of the machine stack; jemalloc's frames and a hash's take over 1 KiB */
+    MOST_SWEEPS = 2,    /* in one call of malloc: it may finish one collection, and run another */
+    NO_CANDIDATE = MAX_OWNER_CANDIDATES,
+};
+
+static __always_inline struct owner_candidate *candidate_at(struct pending_buffer *pending, uint64_t index)
+{
+    OPAQUE(index);
+    return &pending->candidates[index % MAX_OWNER_CANDIDATES];
+}
+
+/* A request is sampled with a chance of its bytes over the interval. That starts at LARGE_OBJECT_BYTES, and doubles for
+ * each DOUBLING_SECONDS of the share by which the budget is overdrawn. */
+__noinline uint32_t buffer_draw(walk_ref ref, uint32_t tier, uint64_t bytes, uint64_t now_ns)
+{
+    const struct walk *walk = walk_of(ref);
+    struct heap_state *heap = heap_of(walk);
+    const struct malloc_plan *plan = malloc_plan_of(walk);
+    if (!heap || !plan || !bytes || tier >= MALLOC_TIERS)
+        return 0;
+    struct budget *budget = &heap->buffers.budget;
+    budget_earn(budget, plan->earned_ppm, 0, now_ns);
+    uint64_t doubling_ns = (uint64_t)budget_earnings_ns(plan->share_ppm, DOUBLING_SECONDS * 1000000000ULL);
+    uint64_t doublings = doubling_ns && budget->balance_ns < 0 ? (uint64_t)-budget->balance_ns / doubling_ns : 0;
+    uint64_t interval = (uint64_t)LARGE_OBJECT_BYTES << (doublings < MAX_DOUBLINGS ? doublings : MAX_DOUBLINGS);
+    uint64_t odds = interval > bytes ? interval / bytes : 1;
+    uint64_t duty = plan->windows[tier].duty;
+    if (!duty || bpf_get_prandom_u32() % odds != 0)
+        return 0;
+    return (uint32_t)((odds * FULL_DUTY + bpf_get_prandom_u32() % duty) / duty);
+}
+
+/* Tells whether there is room for more. */
+__noinline int buffer_consider(walk_ref ref, uint64_t word)
+{
+    struct walk *walk = walk_of(ref);
+    uint64_t object = walk_slot_at(ref, word);
+    if (!walk || !object || !type_has_buffer(&walk->build.layout, walk_object_type(ref, object)))
+        return 1;
+    struct heap_state *heap = heap_of(walk);
+    if (!heap || heap->buffers.pending.count >= MAX_OWNER_CANDIDATES)
+        return 0;
+    struct pending_buffer *pending = &heap->buffers.pending;
+    for (uint32_t index = 0; index < MAX_OWNER_CANDIDATES; index++)
+        if (index < pending->count && pending->candidates[index].address == object)
+            return 1;
+    uint64_t bytes = walk_buffer_bytes(ref, object);
+    /* A new object may have its capacity before it has its buffer. */
+    *candidate_at(pending, pending->count++) = (struct owner_candidate){
+        object, walk->heap.buffer, walk->heap.buffer ? (uint32_t)bytes : 0, walk->heap.owner == object};
+    return 1;
+}
+
+/* The words that are in body_copy. */
+__noinline int buffer_consider_words(walk_ref ref, uint32_t count)
+{
+    const struct walk *walk = walk_of(ref);
+    if (!walk)
+        return 0;
+    for (uint32_t index = 0; index < WALK_STRUCT_BYTES / WORD && index < count; index++)
+        if (!buffer_consider(ref, body_word(walk, index * WORD)))
+            return 0;
+    return 1;
+}
+
+__noinline int buffer_note_candidates(walk_ref ref)
+{
+    struct walk *walk = walk_of(ref);
+    if (!walk)
+        return 0;
+    __builtin_memset(walk->blocks, 0, sizeof(walk->blocks));
+    const struct sampled_registers *registers = user_registers();
+    bpf_probe_read_kernel(walk->body_copy, sizeof(registers->general), registers->general);
+    buffer_consider_words(ref, GENERAL_REGISTERS);
+    uint64_t top = BPF_CORE_READ((const struct pt_regs *)(const void *)registers, sp);
+    for (uint64_t chunk = 0; chunk < SCANNED_CHUNKS; chunk++)
+        if (read_into(walk, top + chunk * WALK_STRUCT_BYTES, walk->body_copy, WALK_STRUCT_BYTES))
+            buffer_consider_words(ref, WALK_STRUCT_BYTES / WORD);
+    return 1;
+}
+
+/* How far the candidate's buffer is from the request's size, or UINT64_MAX if it is not one that is large and has moved
+ * or changed size. A buffer that realloc has moved has passed a site of another tier, and is that one's to sample. */
+__noinline uint64_t buffer_misfit(walk_ref ref, uint32_t index)
+{
+    const struct walk *walk = walk_of(ref);
+    struct heap_state *heap = heap_of(walk);
+    if (!walk || !heap || index >= heap->buffers.pending.count)
+        return UINT64_MAX;
+    struct pending_buffer *pending = &heap->buffers.pending;
+    const struct owner_candidate *candidate = candidate_at(pending, index);
+    uint64_t bytes = walk_buffer_bytes(ref, candidate->address);
+    bool moved = walk->heap.buffer != candidate->buffer;
+    bool fits =
+        moved ? pending->tier != TIER_GROWN : bytes != candidate->bytes && walk->heap.owner == candidate->address;
+    if (!fits || !walk->heap.buffer || bytes < LARGE_OBJECT_BYTES)
+        return UINT64_MAX;
+    return bytes > pending->request_bytes ? bytes - pending->request_bytes : pending->request_bytes - bytes;
+}
+
+/* Gives the index of the best candidate, or NO_CANDIDATE. */
+__noinline uint32_t buffer_find_owner(walk_ref ref)
+{
+    struct walk *walk = walk_of(ref);
+    if (!walk)
+        return NO_CANDIDATE;
+    /* The misfit and the index are kept together in the map, so that the verifier need not follow each outcome. */
+    volatile uint64_t *best = &walk->cursor;
+    *best = UINT64_MAX;
+    for (uint32_t index = 0; index < MAX_OWNER_CANDIDATES; index++) {
+        uint64_t misfit = buffer_misfit(ref, index);
+        if (misfit < *best / MAX_OWNER_CANDIDATES)
+            *best = misfit * MAX_OWNER_CANDIDATES + index;
+    }
+    return *best == UINT64_MAX ? NO_CANDIDATE : *best % MAX_OWNER_CANDIDATES;
+}
+
+/* A large buffer that stays in place has had its chance to be tracked. It gets another once it is a certainty. */
+static __always_inline bool is_to_be_tracked(const struct walk *walk, struct buffer_state *buffers,
+                                             const struct owner_candidate *candidate)
+{
+    bool is_new = walk->heap.buffer != candidate->buffer || candidate->bytes < LARGE_OBJECT_BYTES;
+    if (buffers->pending.weight > 1)
+        return is_new;
+    uint64_t hash = mix(mix(0, walk->heap.owner), walk->heap.buffer);
+    uint64_t place = hash >> 32;
+    OPAQUE(place);
+    uint64_t *tracked = &buffers->tracked[place % RECENT_BUFFERS];
+    is_new |= *tracked != hash;
+    *tracked = hash;
+    return is_new;
+}
+
+/* Tells whether there was an owner. */
+static __always_inline bool report_owner(walk_ref ref, struct walk *walk, struct buffer_state *buffers)
+{
+    struct pending_buffer *pending = &buffers->pending;
+    uint32_t index = pending->count ? buffer_find_owner(ref) : NO_CANDIDATE;
+    if (index == NO_CANDIDATE)
+        return false;
+    const struct owner_candidate *candidate = candidate_at(pending, index);
+    uint64_t bytes = walk_buffer_bytes(ref, candidate->address);
+    /* A buffer that is resized allocates only what it adds. A hash's copy starts out with the original's table. */
+    uint64_t flags = peek(walk, candidate->address);
+    bool is_copy = has_type(&walk->build.layout, flags, walk->build.layout.type_hash) && candidate->bytes == bytes;
+    bool resized = candidate->has_own_buffer && candidate->bytes >= LARGE_OBJECT_BYTES && !is_copy;
+    uint64_t counted = resized ? candidate->bytes : 0;
+    walk->heap.object = (struct object_record){
+        .stack_key = pending->stack_key,
+        .weight = pending->weight,
+        .bytes = bytes > counted ? (uint32_t)(bytes - counted) : 0,
+        .is_buffer = true,
+    };
+    object_send(ref, walk, candidate->address, flags);
+
+    if (settings.heap_every && settings.heap_sizes && is_to_be_tracked(walk, buffers, candidate))
+        live_objects_track(ref, walk->heap.owner, walk->heap.object.origin, pending->weight, (uint32_t)bytes);
+    return true;
+}
+
+__noinline int buffer_settle(walk_ref ref)
+{
+    struct walk *walk = walk_of(ref);
+    struct heap_state *heap = heap_of(walk);
+    if (!walk || !heap)
+        return 0;
+    report_owner(ref, walk, &heap->buffers);
+    heap->buffers.pending.count = 0;
+    return 1;
+}
+
+__noinline int buffer_drop_if_unmarked(walk_ref ref, uint32_t index)
+{
+    struct walk *walk = walk_of(ref);
+    struct heap_state *heap = heap_of(walk);
+    if (!walk || !heap || index >= heap->buffers.pending.count)
+        return 0;
+    struct owner_candidate *candidate = candidate_at(&heap->buffers.pending, index);
+    if (!page_bit(walk, page_of(walk, candidate->address), walk->build.layout.page_mark_bits, candidate->address))
+        candidate->address = 0;
+    return 1;
+}
+
+__noinline int buffer_settle_before_sweep(walk_ref ref)
+{
+    struct walk *walk = walk_of(ref);
+    struct heap_state *heap = heap_of(walk);
+    if (!walk || !heap)
+        return 0;
+    struct pending_buffer *pending = &heap->buffers.pending;
+    if (report_owner(ref, walk, &heap->buffers) || ++pending->sweeps > MOST_SWEEPS)
+        pending->count = 0;
+    for (uint32_t index = 0; index < MAX_OWNER_CANDIDATES; index++)
+        if (!buffer_drop_if_unmarked(ref, index))
+            break;
+    return 1;
+}

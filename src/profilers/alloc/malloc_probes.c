@@ -1,0 +1,167 @@
+#include "profilers/alloc/malloc_probes.h"
+
+#include "profilers/alloc/alloc_probes.h"
+#include "profilers/alloc/duty_cycle.h"
+
+#include <string.h>
+
+#define RETRY_NS (2 * MILLISECOND_NS)
+#define LONGEST_RETRY_NS SECOND_NS
+#define FORK_DELAY_NS (20 * MILLISECOND_NS) /* most children exec or exit sooner */
+
+/* Of the allocations' allowance. The samples of all tiers get what TIER_LARGE's part leaves beside its traps. */
+static const double PARTS[MALLOC_TIERS] = {[TIER_HUGE] = 0.2, [TIER_LARGE] = 0.2, [TIER_GROWN] = 0.1};
+
+struct tier {
+    struct probe_group group;
+    struct duty duty;
+    uint64_t trap_ns; /* the kernel's total at the start of the cycle */
+    bool delayed;     /* as in struct cycle */
+};
+
+struct malloc_probes {
+    struct malloc_catalog *catalog;
+    const struct profiled_process *profiled;
+    struct malloc_library *library; /* NULL until it is found */
+    uint64_t start_ns;              /* when to look for it, or to attach; NEVER_NS once that has failed */
+    uint64_t added_ns;
+    struct tier tiers[MALLOC_TIERS];
+    struct malloc_plan plan; /* as the kernel has it */
+};
+
+static void take_library(struct malloc_probes *probes, struct malloc_library *library)
+{
+    probes->library = library;
+    for (uint32_t index = 0; index < library->site_count; index++)
+        g_array_append_val(probes->tiers[library->sites[index].tier].group.offsets, library->offsets[index]);
+}
+
+struct malloc_probes *malloc_probes_new(struct malloc_catalog *catalog, const struct profiled_process *profiled,
+                                        const struct malloc_probes *parent)
+{
+    const struct tracked_process *process = profiled->tracked;
+    struct malloc_probes *probes = g_new(struct malloc_probes, 1);
+    *probes = (struct malloc_probes){catalog, profiled, .added_ns = monotonic_ns(),
+                                     .start_ns = process->forked ? process->image.born_ns + FORK_DELAY_NS : 0};
+    for (struct tier *tier = probes->tiers; tier < probes->tiers + MALLOC_TIERS; tier++) {
+        tier->group.offsets = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+        duty_init(&tier->duty, false, false, probes->added_ns);
+        tier->duty.needs_whole = true;
+    }
+    if (parent && parent->library)
+        take_library(probes, malloc_library_ref(parent->library));
+    return probes;
+}
+
+static enum alloc_probes_result set_tier(struct malloc_probes *probes, struct tier *tier, bool wanted)
+{
+    return probe_group_set(&tier->group, probes->profiled->context->loader, probes->profiled->tracked->image.pid,
+                           probes->library ? probes->library->file : -1, wanted);
+}
+
+static void stop_probing(struct malloc_probes *probes)
+{
+    for (struct tier *tier = probes->tiers; tier < probes->tiers + MALLOC_TIERS; tier++)
+        set_tier(probes, tier, false);
+    if (probes->plan.sites[0].address)
+        loader_set_malloc_plan(probes->profiled->context->loader, &probes->profiled->tracked->image, NULL);
+    probes->plan = (struct malloc_plan){0};
+    probes->start_ns = NEVER_NS;
+}
+
+void malloc_probes_free(struct malloc_probes *probes)
+{
+    if (!probes)
+        return;
+    stop_probing(probes);
+    for (struct tier *tier = probes->tiers; tier < probes->tiers + MALLOC_TIERS; tier++)
+        g_array_unref(tier->group.offsets);
+    malloc_library_unref(probes->library);
+    g_free(probes);
+}
+
+bool malloc_probes_found(const struct malloc_probes *probes)
+{
+    return probes->library != NULL;
+}
+
+/* A process that has gone is worth no warning. */
+static void give_up(struct malloc_probes *probes)
+{
+    const struct profiled_process *profiled = probes->profiled;
+    stop_probing(probes);
+    g_autoptr(Walk) vm = profiler_open_vm(profiled->context, profiled->tracked);
+    if (!vm)
+        return;
+    g_clear_pointer(&probes->library, malloc_library_unref);
+    profiled->context->stats->lowest_buffer_duty = 0;
+}
+
+static bool find_library(struct malloc_probes *probes, uint64_t now_ns)
+{
+    g_autoptr(GError) problem = NULL;
+    struct malloc_library *library = malloc_catalog_find(probes->catalog, probes->profiled->tracked->ruby, &problem);
+    if (library)
+        take_library(probes, library);
+    else if (error_is(problem, ERROR_PENDING))
+        probes->start_ns = now_ns + CLAMP((now_ns - MIN(probes->added_ns, now_ns)) / 8, RETRY_NS, LONGEST_RETRY_NS);
+    else
+        give_up(probes);
+    return library != NULL;
+}
+
+/* Starts a new cycle in each tier that is due one. False if the kernel has no room for the plan. */
+static bool plan_cycles(struct malloc_probes *probes, GRand *random, uint64_t now_ns)
+{
+    const struct profiler_context *context = probes->profiled->context;
+    const struct image_id *image = &probes->profiled->tracked->image;
+    struct malloc_plan plan = probes->plan;
+    memcpy(plan.sites, probes->library->sites, sizeof(plan.sites));
+    struct heap_state heap;
+    bool has_heap = false;
+    for (enum malloc_tier number = 0; number < MALLOC_TIERS; number++) {
+        struct tier *tier = &probes->tiers[number];
+        if (tier->group.offsets->len == 0 || now_ns < tier->duty.cycle_end_ns)
+            continue;
+        if (!has_heap && !(has_heap = loader_get_heap(context->loader, image, &heap)))
+            return false;
+        struct allowance allowance = probes->profiled->limits->allocations;
+        allowance.share *= context->options->exact ? 0 : PARTS[number];
+        struct cycle cycle = {.cost_ns = heap.buffers.trap_ns[number] - tier->trap_ns, .delayed = tier->delayed};
+        duty_plan(&tier->duty, &allowance, &cycle, random, now_ns);
+        tier->trap_ns += cycle.cost_ns;
+        tier->delayed = false;
+        const struct allocation_pace *pace = &tier->duty.pace;
+        plan.windows[number] =
+            (struct malloc_window){pace->duty < FULL_DUTY ? pace->window_start_ns : 0, pace->window_end_ns, pace->duty};
+    }
+    enum malloc_tier largest = probes->tiers[TIER_HUGE].group.offsets->len > 0 ? TIER_HUGE : TIER_LARGE;
+    context->stats->lowest_buffer_duty =
+        MIN(context->stats->lowest_buffer_duty, (double)plan.windows[largest].duty / FULL_DUTY);
+    plan.share_ppm = probes->tiers[TIER_LARGE].duty.pace.share_ppm;
+    plan.earned_ppm = probes->tiers[TIER_LARGE].duty.pace.earned_ppm;
+    bool is_same = memcmp(&plan, &probes->plan, sizeof(plan)) == 0;
+    probes->plan = plan;
+    return is_same || loader_set_malloc_plan(context->loader, image, &plan);
+}
+
+uint64_t malloc_probes_tick(struct malloc_probes *probes, GRand *random, uint64_t now_ns)
+{
+    if (now_ns < probes->start_ns || (!probes->library && !find_library(probes, now_ns)))
+        return probes->start_ns;
+    bool failed = !plan_cycles(probes, random, now_ns);
+    uint64_t due_ns = NEVER_NS;
+    for (struct tier *tier = probes->tiers; !failed && tier < probes->tiers + MALLOC_TIERS; tier++) {
+        enum alloc_probes_result result = set_tier(probes, tier, duty_wants_probe(&tier->duty, now_ns));
+        failed = result == ALLOC_PROBES_FAILED;
+        tier->delayed |= result == ALLOC_PROBES_DELAYED;
+        /* A tier that is attached throughout waits for the recorder's next round. */
+        if (result == ALLOC_PROBES_DELAYED)
+            due_ns = MIN(due_ns, now_ns + 5 * RETRY_NS);
+        else if (tier->duty.pace.duty < FULL_DUTY)
+            due_ns = MIN(due_ns, duty_next_change(&tier->duty, now_ns));
+    }
+    if (failed)
+        give_up(probes);
+    return failed ? NEVER_NS : due_ns;
+}

@@ -1,0 +1,17 @@
+/* The uprobes on one process's large requests to malloc, each tier with its own duty cycle: see shared/buffers.h.
+ * Without them, large objects are sampled by count as all others are. */
+#pragma once
+
+#include "profilers/alloc/malloc_catalog.h"
+#include "profilers/profiler.h"
+
+struct malloc_probes;
+
+/* Borrows the first two. A forked child takes its library from `parent`, which may be NULL. */
+struct malloc_probes *malloc_probes_new(struct malloc_catalog *catalog, const struct profiled_process *profiled,
+                                        const struct malloc_probes *parent);
+void malloc_probes_free(struct malloc_probes *probes);
+
+bool malloc_probes_found(const struct malloc_probes *probes); /* its malloc, and the places in it */
+uint64_t malloc_probes_tick(struct malloc_probes *probes, GRand *random,
+                            uint64_t now_ns); /* gives when it is next due */

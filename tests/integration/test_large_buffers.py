@@ -1,0 +1,84 @@
+"""Large strings, arrays and hashes are found however rare they are, under the stack that made them, and count once."""
+import re
+from pathlib import Path
+
+import pytest
+
+from lab import WORKLOADS, wait_for
+from memory import LIVE, LIVE_BYTES, Probed, matrix
+from stage import is_waiting
+
+ALLOCATED_BYTES = "alloc-size"
+JOBS = ("repeated", "just_large", "interpolated", "appended", "inflated", "filled", "pushed", "indexed", "copied")
+WHOLE = ("--collect", "heap", "--overhead-target", "off")
+
+
+def malloc_is_probed(pid: int) -> bool:
+    smaps = Path(f"/proc/{pid}/smaps").read_text()
+    pattern = r" r-xp .*(?:libc\.so|malloc[^/\n]*\.so).*\n(?:.*\n)*?Anonymous: +(\d+)"
+    return any(int(size) for size in re.findall(pattern, smaps))
+
+
+def probed(lab, *options, **keywords) -> Probed:
+    ruby = Probed(lab, *options, **keywords)
+    wait_for("the probes in malloc", lambda: malloc_is_probed(ruby.pid) and is_waiting(ruby.recording.pid))
+    ruby.ask(f"require '{WORKLOADS / 'buffer_jobs.rb'}'")
+    return ruby
+
+
+def check_jobs(ruby: Probed) -> None:
+    sizes = {job: ruby.ask(f"keep_large(:{job}, 20)") for job in JOBS}
+    ruby.ask("GC.start")
+    profile = ruby.recording.stop()
+
+    # A stale word on the machine's stack may keep a few of those that were dropped.
+    assert {job: profile.total(LIVE_BYTES, f"Object#{job}") for job in JOBS} == pytest.approx(sizes, rel=0.2)
+    assert {job: profile.total(ALLOCATED_BYTES, f"Object#{job}") / 2 for job in ("repeated", "filled", "copied")} == \
+        pytest.approx({job: sizes[job] for job in ("repeated", "filled", "copied")}, rel=0.1)
+
+
+@matrix("system", "4.0.6")
+def test_large_objects_have_rubys_sizes_under_the_stacks_that_made_them(lab, variant):
+    check_jobs(probed(lab, *WHOLE, variant=variant))
+
+
+def test_large_objects_are_found_with_jemalloc(lab):
+    check_jobs(probed(lab, *WHOLE, variant="3.4.8", environment=["LD_PRELOAD=libjemalloc.so.2"]))
+
+
+@pytest.mark.parametrize("options", [WHOLE, (*WHOLE, "--alloc-exact")], ids=["sampled", "exact"])
+def test_a_buffer_that_is_shared_or_has_grown_counts_once(lab, options):
+    ruby = probed(lab, *options)
+    before = ruby.ask("GC.start; ObjectSpace.memsize_of_all(String)")
+    ruby.ask("shared_three_ways; add_to_journal(20); keep_large(:repeated, 10)")
+    after = ruby.ask("GC.start; ObjectSpace.memsize_of_all(String)")
+    profile = ruby.recording.stop()
+
+    methods = ("shared_three_ways", "add_to_journal", "keep_large")
+    found = sum(profile.total(LIVE_BYTES, f"Object#{method}") for method in methods)
+    assert found == pytest.approx(after - before, rel=0.04)
+
+
+def test_an_object_older_than_the_recording_is_found_where_it_grew(lab):
+    ruby = probed(lab, *WHOLE)
+    ruby.ask("$journal = String.new; 4.times { GC.start }")
+    size = ruby.ask("add_to_journal(20)")
+    ruby.ask("litter(50_000); GC.start")
+
+    assert ruby.recording.stop().total(LIVE_BYTES, "Object#add_to_journal") == pytest.approx(size, rel=0.01)
+
+
+@pytest.mark.statistical
+def test_rare_large_objects_lead_the_summary_and_the_report_at_the_default_overhead(lab):
+    ruby = probed(lab, "--collect", "heap")
+    size = ruby.ask("leak_rarely(100)")
+    ruby.ask("GC.start")
+    profile = ruby.recording.stop()
+
+    # Each has a sample of its own, unless the machine is so slow that the weights rise to 2.
+    assert profile.total(LIVE_BYTES, "Object#repeated") == pytest.approx(size, rel=0.5)
+    assert profile.total(LIVE, "Object#repeated") == pytest.approx(100, rel=0.5)
+    assert profile.total(ALLOCATED_BYTES, "Object#repeated") > profile.total(ALLOCATED_BYTES, "Object#litter")
+    assert profile.default_type == LIVE_BYTES
+    summary = ruby.recording.log.read_text()
+    assert re.search(r"^ retained .*\n +\d.*MB .*buffer_jobs.rb:\d+ in Object#repeated$", summary, re.MULTILINE)

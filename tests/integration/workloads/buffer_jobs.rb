@@ -1,0 +1,74 @@
+# frozen_string_literal: false
+
+# Ways to make a large object, for memory.rb to load. Each has a method of its own, to be found in the stack.
+require 'zlib'
+
+TEXT = 'x' * 300_000
+DEFLATED = Zlib.deflate(TEXT)
+NUMBERS = (1..3000).to_a.freeze
+TABLE = NUMBERS.zip(NUMBERS).to_h
+
+def repeated
+  'b' * 1_000_000
+end
+
+def just_large
+  'b' * 20_000
+end
+
+def interpolated
+  "a#{TEXT}b"
+end
+
+def appended
+  Array.new(200, TEXT[0, 1000]).each_with_object('') { |part, text| text << part }
+end
+
+def inflated
+  Zlib.inflate(DEFLATED)
+end
+
+def filled
+  Array.new(30_000, 0)
+end
+
+def pushed
+  NUMBERS.each_with_object([]) { |number, list| list.push(number, number, number) }
+end
+
+def indexed
+  NUMBERS.each_with_object({}) { |number, table| table[number] = 1 }
+end
+
+def copied
+  TABLE.dup
+end
+
+# Keeps every second one, and gives the size of those.
+def keep_large(job, count)
+  objects = Array.new(count) { [send(job), send(job)].first }
+  $kept << objects
+  objects.sum { |object| ObjectSpace.memsize_of(object) }
+end
+
+# The copies share one buffer, which a hidden string takes over.
+def shared_three_ways
+  text = 'c' * 1_000_000
+  $kept << text.dup << text.dup << text[1..-1]
+  text.bytesize
+end
+
+def add_to_journal(times)
+  $journal ||= String.new
+  times.times { $journal << TEXT }
+  ObjectSpace.memsize_of($journal)
+end
+
+# Among so many small objects that a sample by count meets none of the large ones.
+def leak_rarely(count)
+  count.times do
+    litter(2000)
+    $kept << repeated
+  end
+  count * 1_000_000
+end
