@@ -1,4 +1,5 @@
 """Each scenario gives rows of the table."""
+import contextlib
 import re
 import sys
 from collections import Counter
@@ -97,6 +98,18 @@ def everything(lab: Lab, effort: Effort) -> list[Row]:
     return [*_cost_rows(cost, "≤ 2%"), Row("profiler's peak RSS", _peak_rss(cost), "≤ 40 MB")]
 
 
+def resident_growth(lab: Lab, effort: Effort) -> list[Row]:
+    rows = []
+    for name, workload in (("Rails", "requests.rb"), ("faults alone", "faults.rb")):
+        with contextlib.closing(Lab(lab.folder)) as own:
+            pair = [targets.start(own, workload) for _ in range(2)]
+            rows += [row._replace(figure=f"{name}: {row.figure}")
+                     for row in _cost_rows(twins.compare(own, _ours(own, "rss"), pair, effort), "≤ 2%")]
+        for target in pair:
+            target.meter.unlink()
+    return rows
+
+
 def ping_pong(lab: Lab, effort: Effort) -> list[Row]:
     profile = lab.record("--collect", "cpu,wall", "--", *targets.command("ping_pong.rb", 10 * effort.seconds))
     errors = []
@@ -174,5 +187,6 @@ SCENARIOS: dict[str, Callable[[Lab, Effort], list[Row]]] = {
     "patterns": fixed_patterns, "native": native_frames, "goals": quick_goals,
     "page": html_page, "report": large_report,
     "gate": gate_errors,
+    "rss": resident_growth,
     "agent": agent_cost, "soak": agent_soak,
 }

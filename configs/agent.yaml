@@ -56,7 +56,7 @@
 ## What to collect.
 
 # period: 60s
-# collect: [cpu, wall]                    # and alloc, heap; or all
+# collect: [cpu, wall]                    # and alloc, heap, rss; or all
 # rate: 99
 # native: false                           # C and kernel frames
 # max_frames: 400

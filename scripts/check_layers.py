@@ -19,7 +19,7 @@ LAYERS = (
     "src/proc",
     "src/sandbox src/options",
     "src/util",
-    "bpf/cpu bpf/wall bpf/gc bpf/alloc bpf/heap bpf/crash",
+    "bpf/cpu bpf/wall bpf/gc bpf/alloc bpf/heap bpf/rss bpf/crash",
     "bpf/core",
     "bpf/walk",
     "include/shared",

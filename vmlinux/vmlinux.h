@@ -19,6 +19,7 @@ typedef __u32 __wsum;
 enum {
     BPF_MAP_TYPE_HASH = 1,
     BPF_MAP_TYPE_ARRAY = 2,
+    BPF_MAP_TYPE_PERCPU_ARRAY = 6,
     BPF_MAP_TYPE_STACK = 23,
     BPF_MAP_TYPE_RINGBUF = 27,
 
@@ -46,16 +47,25 @@ struct sampled_registers {
     uint64_t general[15];
     uint64_t orig_ax;
     uint64_t ip;
+    uint64_t others[4];
 };
 #elif defined(__TARGET_ARCH_arm64)
 struct sampled_registers {
     uint64_t general[31];
     uint64_t sp;
     uint64_t ip;
+    uint64_t pstate;
 };
 #else
 #error "only x86-64 and arm64 are supported"
 #endif
+
+/* That context: struct bpf_perf_event_data. */
+struct perf_sample {
+    struct sampled_registers registers;
+    uint64_t period;
+    uint64_t address;
+};
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -110,6 +120,11 @@ struct mm_struct {
     unsigned long start_stack;
     unsigned long arg_start;
     unsigned long arg_end;
+};
+
+struct vm_unmapped_area_info {
+    unsigned long flags;
+    unsigned long length;
 };
 
 struct signal_struct {

@@ -150,6 +150,10 @@ __noinline int sample_begin(walk_ref ref, uint32_t pid, uint32_t kind)
 
 static __always_inline void count_loss(const struct sample_record *sample)
 {
+    if (sample->header.kind == RECORD_FAULT) {
+        __sync_fetch_and_add(&state.lost_faults, 1);
+        return;
+    }
     if (sample->header.kind != RECORD_CPU) {
         __sync_fetch_and_add(sample->header.kind == RECORD_ALLOCATION ? &state.lost_allocations : &state.lost_details,
                              1);

@@ -43,17 +43,33 @@ static __always_inline const void *user_registers(void)
     return (const char *)BPF_CORE_READ(task, stack) + KERNEL_STACK_BYTES - bpf_core_type_size(struct pt_regs);
 }
 
-/* As /proc gives it, but for what the CPUs have yet to add to the counters. */
-static __always_inline uint64_t resident_bytes(struct task_struct *task)
+static __always_inline int32_t syscall_of(const struct pt_regs *registers)
+{
+#if defined(__TARGET_ARCH_x86)
+    return (int32_t)BPF_CORE_READ(registers, orig_ax);
+#else
+    return BPF_CORE_READ(registers, syscallno);
+#endif
+}
+
+/* Anonymous pages, or those of files. As /proc gives them, but for what the CPUs have yet to add to the counter. */
+static __always_inline uint64_t resident_pages(struct task_struct *task, bool anonymous)
 {
     struct mm_struct *mm = BPF_CORE_READ(task, mm);
     struct mm_struct___atomic *older = (void *)mm;
-    int64_t pages =
-        bpf_core_field_exists(older->rss_stat.count)
-            ? BPF_CORE_READ(older, rss_stat.count[MM_FILEPAGES].counter) +
-                  BPF_CORE_READ(older, rss_stat.count[MM_ANONPAGES].counter)
-            : BPF_CORE_READ(mm, rss_stat[MM_FILEPAGES].count) + BPF_CORE_READ(mm, rss_stat[MM_ANONPAGES].count);
-    return pages > 0 ? (uint64_t)pages * settings.page_bytes : 0;
+    int64_t pages;
+    if (bpf_core_field_exists(older->rss_stat.count))
+        pages = anonymous ? BPF_CORE_READ(older, rss_stat.count[MM_ANONPAGES].counter)
+                          : BPF_CORE_READ(older, rss_stat.count[MM_FILEPAGES].counter);
+    else
+        pages = anonymous ? BPF_CORE_READ(mm, rss_stat[MM_ANONPAGES].count)
+                          : BPF_CORE_READ(mm, rss_stat[MM_FILEPAGES].count);
+    return pages > 0 ? (uint64_t)pages : 0;
+}
+
+static __always_inline uint64_t resident_bytes(struct task_struct *task)
+{
+    return (resident_pages(task, false) + resident_pages(task, true)) * settings.page_bytes;
 }
 
 /* Adds to a hash map, and counts it in `lost` if that is full. */

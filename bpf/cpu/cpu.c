@@ -1,4 +1,5 @@
-/* The CPU sampler, on a CPU-clock perf event of every CPU. */
+/* The CPU sampler, on a CPU-clock perf event of every CPU. It takes the stacks of page faults too. */
+#include "core/faults.h"
 #include "core/interruption.h"
 #include "core/native.h"
 #include "core/sample.h"
@@ -50,9 +51,32 @@ static __always_inline void sample_cpu(void *context, struct task_struct *task, 
         gvl_sample_waiters(ref);
 }
 
-SEC("perf_event")
-int on_cpu_clock(void *context)
+/* The kernel runs no other program of a perf event on this CPU meanwhile, and does not schedule. */
+static __always_inline void sample_fault(uint64_t address)
 {
+    uint32_t choice = fault_choose(address);
+    if (!choice)
+        return;
+    walk_ref ref = walk_for_interrupts();
+    int begun = sample_begin(ref, visible_pid((struct task_struct *)bpf_get_current_task()), RECORD_FAULT);
+    if (begun == SAMPLE_NOT_BEGUN)
+        return;
+    if (begun == SAMPLE_OF_RUBY_THREAD) {
+        walk_note_collecting(ref);
+        sample_thread(ref);
+        note_interruption(ref);
+    }
+    fault_describe(ref, address, choice);
+    sample_send(ref);
+}
+
+SEC("perf_event")
+int on_cpu_clock(struct perf_sample *context)
+{
+    if (is_fault(context)) {
+        sample_fault(context->address);
+        return 0;
+    }
     struct task_struct *task = (struct task_struct *)bpf_get_current_task();
     uint32_t pid = visible_pid(task);
     if (!pid || pid == settings.own_pid)

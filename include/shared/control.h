@@ -1,6 +1,7 @@
 /* The maps through which user space steers the BPF programs, and reads what they dropped. */
 #pragma once
 
+#include "shared/budget.h"
 #include "shared/heap.h"
 #include "shared/records.h"
 
@@ -28,10 +29,10 @@ enum {
 
 /* What the governor sets for a process. A forked child starts with its parent's. */
 struct pace {
-    uint32_t stride;      /* one tick of the CPU clock in this many is sampled */
-    uint32_t wait_budget; /* stacks of waits in a window; 0 for all */
-    uint32_t polled;      /* the scheduler hook leaves it alone */
-    uint32_t zero;
+    uint32_t stride;          /* one tick of the CPU clock in this many is sampled */
+    uint32_t wait_budget;     /* stacks of waits in a window; 0 for all */
+    uint32_t polled;          /* the scheduler hook leaves it alone */
+    uint32_t fault_share_ppm; /* of one core, for the stacks of page faults; 0 is no limit */
     struct allocation_pace allocations;
 };
 
@@ -51,6 +52,9 @@ struct process_notes {
     uint32_t ticks_due;
     uint32_t waits[2]; /* in this window and the last */
     uint32_t strata[2];
+    uint32_t forks;
+    uint32_t parent_pid; /* if it was seen to be forked */
+    struct budget fault_budget;
     uint32_t has_shared_threads;
     uint32_t lacks_clocks; /* a thread found no room in the `threads` map */
 };
@@ -95,6 +99,7 @@ struct probe_settings {
 
     /* Of the recording. */
     uint64_t gvl_backfill_ns; /* a skipped wait for the GVL has its stack taken from this age */
+    uint64_t page_salt;       /* see shared/pages.h; set by the loader */
     uint32_t rate_hz;
     uint32_t discover_processes; /* processes without an entry may be targets too */
     uint32_t max_frames;
@@ -105,6 +110,7 @@ struct probe_settings {
     uint32_t exact;      /* every allocation is a sample */
     uint32_t heap_every; /* one sampled object in this many is tracked; 0 for none */
     uint32_t heap_sizes;
+    uint32_t faults;
     uint32_t native;
     uint32_t tracers; /* enum tracers */
 };
@@ -120,6 +126,7 @@ struct probe_state {
     uint64_t lost_details;      /* waits and GC steps that did not fit in the ring */
     uint64_t lost_allocations;  /* sampled, but not sent */
     uint64_t lost_objects;      /* tracked, or due to be, and given up */
+    uint64_t lost_faults;       /* page faults and moves that did not fit in the ring */
     uint64_t thinnings;         /* of a full set of tracked objects */
     uint64_t origin_generation; /* user space raises it to have the stacks of allocations sent afresh */
     uint32_t chunks_a_heap;     /* set by user space */

@@ -15,6 +15,7 @@ enum record_kind {
     RECORD_WAIT,       /* a thread has gone to sleep */
     RECORD_ALLOCATION, /* a stack for the objects that follow */
     RECORD_LAST,       /* a signal is ending the process */
+    RECORD_FAULT,      /* a page is about to be mapped or copied */
     RECORD_GC,         /* the stack for the steps that follow */
     /* struct description */
     RECORD_FRAME,
@@ -34,6 +35,7 @@ enum record_kind {
     RECORD_GVL_QUEUE,  /* struct queue_record */
     RECORD_GC_STEP,    /* struct gc_step_record */
     RECORD_OBJECT,     /* struct object_record */
+    RECORD_MOVE,       /* struct move_record */
 };
 
 /* One program running in one process. A pid alone will not do: exec keeps it, and the kernel reuses it. */
@@ -145,6 +147,28 @@ static inline void wait_choose_descriptor(struct wait_facts *wait, uint32_t mode
     wait->descriptor_mode = first ? mode : second ? other_mode : 0;
 }
 
+enum fault_flags {
+    FAULT_ON_MAPPED_PAGE = 1 << 0,
+    FAULT_IN_EMPTY_REGION = 1 << 1, /* none of its sampled pages is mapped; the page itself need not be sampled */
+};
+
+/* See shared/pages.h. */
+struct fault_facts {
+    uint64_t page;            /* the address, divided by the size of a page */
+    uint32_t anonymous_pages; /* of the process, but for what the CPUs have yet to add to the counter */
+    uint32_t forks;           /* how often the process has forked */
+    uint8_t level;
+    uint8_t flags;
+};
+
+/* Pages that mremap is about to move. */
+struct move_record {
+    struct record_header header;
+    uint64_t from_page;
+    uint64_t to_page;
+    uint64_t pages;
+};
+
 enum gc_phase {
     GC_IDLE,    /* not collecting; or, at the end of a step, done */
     GC_AT_ONCE, /* in a part of a collection that is not spread over steps */
@@ -241,7 +265,10 @@ struct sample_record {
     struct gc_facts gc;
     uint32_t native_offset; /* of its struct native_capture, from the start; 0 if it has none */
     struct thread_clock clock;
-    struct wait_facts wait;
+    union {
+        struct wait_facts wait;
+        struct fault_facts fault; /* RECORD_FAULT */
+    };
     struct trace_facts trace;
     union {
         struct interruption interruption;

@@ -63,14 +63,15 @@ static bool choose_recording(struct compare *compare, GError **error)
     compare->gate.selection.type = type;
     compare->options.heap = g_str_has_prefix(type, "heap");
     recorder->exact = compare->options.heap || g_str_has_prefix(type, "alloc");
+    recorder->rss = g_str_has_prefix(type, "rss");
     recorder->cpu = g_str_has_prefix(type, "cpu");
     recorder->wall = g_str_has_prefix(type, "wall") || g_str_has_prefix(type, "wait");
     recorder->rate_hz = recorder->cpu ? CPU_RATE_HZ : recorder->wall ? WALL_RATE_HZ : recorder->rate_hz;
     recorder->overhead_target = 0;
     if (!options_finish(&compare->options, error))
         return false;
-    return recorder->cpu || recorder->wall || recorder->exact ||
-           fail(error, "compare cannot record \"%s\"; --type takes cpu, wall, alloc, heap, or one of their types",
+    return recorder->cpu || recorder->wall || recorder->exact || recorder->rss ||
+           fail(error, "compare cannot record \"%s\"; --type takes cpu, wall, alloc, heap, rss, or one of their types",
                 type);
 }
 

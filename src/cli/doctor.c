@@ -67,7 +67,7 @@ static bool check_programs(struct recording_options options, bool wall, GError *
 
 static bool check_memory_programs(struct recording_options options, GError **error)
 {
-    options.allocations = options.heap_sizes = true;
+    options.allocations = options.heap_sizes = options.rss = true;
     options.heap_every = 1;
     return features_check_uprobes(error) && check_programs(options, false, error);
 }

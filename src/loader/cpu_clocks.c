@@ -15,7 +15,8 @@
 #define LAST_TICK_MARGIN_NS (MILLISECOND_NS / 20) /* a restart just before a window's last tick would cancel it */
 
 struct cpu_clock {
-    struct bpf_link *link; /* owns the event; NULL while the CPU is offline */
+    struct bpf_link *link;   /* owns the event; NULL while the CPU is offline */
+    struct bpf_link *faults; /* likewise, if page faults are sampled */
     int event;
     uint64_t count_ns; /* the event's, at `checked_ns` */
     uint64_t checked_ns;
@@ -24,6 +25,7 @@ struct cpu_clock {
 
 struct cpu_clocks {
     const struct bpf_program *sampler;
+    bool faults;
     struct tick_plan plan;
     GRand *random;
     GThread *thread;
@@ -31,6 +33,18 @@ struct cpu_clocks {
     int cpus;
     struct cpu_clock each[];
 };
+
+static bool follow_faults(struct cpu_clocks *clocks, int cpu, GError **error)
+{
+    int event = page_faults_open(cpu);
+    clocks->each[cpu].faults = event >= 0 ? bpf_program__attach_perf_event(clocks->sampler, event) : NULL;
+    if (clocks->each[cpu].faults)
+        return true;
+    features_explain("attach to a perf event of page faults", error);
+    if (event >= 0)
+        close(event);
+    return false;
+}
 
 static bool open_clock(struct cpu_clocks *clocks, int cpu, GError **error)
 {
@@ -45,10 +59,10 @@ static bool open_clock(struct cpu_clocks *clocks, int cpu, GError **error)
         return false;
     }
     uint64_t now_ns = monotonic_ns();
-    clocks->each[cpu] =
-        (struct cpu_clock){link, event, 0, now_ns, {.origin_ns = now_ns, .start_ns = now_ns, .period_ns = tick_ns}};
+    clocks->each[cpu] = (struct cpu_clock){
+        link, NULL, event, 0, now_ns, {.origin_ns = now_ns, .start_ns = now_ns, .period_ns = tick_ns}};
     clocks->plan.cpus++;
-    return true;
+    return !clocks->faults || follow_faults(clocks, cpu, error);
 }
 
 static bool open_missing_clocks(struct cpu_clocks *clocks, GError **error)
@@ -75,6 +89,7 @@ static void follow_hotplug(struct cpu_clocks *clocks)
     for (struct cpu_clock *clock = clocks->each; clock < clocks->each + clocks->cpus; clock++) {
         if (clock->link && has_stopped(clock)) {
             g_clear_pointer(&clock->link, bpf_link__destroy);
+            g_clear_pointer(&clock->faults, bpf_link__destroy);
             clocks->plan.cpus--;
         }
     }
@@ -119,10 +134,12 @@ static gpointer tend_clocks(gpointer data)
     return NULL;
 }
 
-struct cpu_clocks *cpu_clocks_new(const struct bpf_program *sampler, int cpus, uint32_t rate_hz, GError **error)
+struct cpu_clocks *cpu_clocks_new(const struct bpf_program *sampler, int cpus, uint32_t rate_hz, bool faults,
+                                  GError **error)
 {
     struct cpu_clocks *clocks = g_malloc0(sizeof(*clocks) + (size_t)cpus * sizeof(struct cpu_clock));
     clocks->sampler = sampler;
+    clocks->faults = faults;
     clocks->plan.tick_ns = SECOND_NS / rate_hz;
     clocks->random = g_rand_new();
     clocks->stop_requests = g_async_queue_new();
@@ -144,8 +161,10 @@ void cpu_clocks_free(struct cpu_clocks *clocks)
         g_async_queue_push(clocks->stop_requests, clocks);
         g_thread_join(clocks->thread);
     }
-    for (int cpu = 0; cpu < clocks->cpus; cpu++)
+    for (int cpu = 0; cpu < clocks->cpus; cpu++) {
         bpf_link__destroy(clocks->each[cpu].link);
+        bpf_link__destroy(clocks->each[cpu].faults);
+    }
     g_async_queue_unref(clocks->stop_requests);
     g_rand_free(clocks->random);
     g_free(clocks);

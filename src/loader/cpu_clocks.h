@@ -8,5 +8,6 @@ struct bpf_program;
 struct cpu_clocks;
 
 /* Sampling starts at once, and has stopped when they are freed. `cpus` counts the possible ones. */
-struct cpu_clocks *cpu_clocks_new(const struct bpf_program *sampler, int cpus, uint32_t rate_hz, GError **error);
+struct cpu_clocks *cpu_clocks_new(const struct bpf_program *sampler, int cpus, uint32_t rate_hz, bool faults,
+                                  GError **error);
 void cpu_clocks_free(struct cpu_clocks *clocks);

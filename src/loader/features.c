@@ -136,15 +136,25 @@ bool features_explain(const char *what, GError **error)
     return fail(error, "cannot %s: %s; %s", what, g_strerror(cause), remedy);
 }
 
-int cpu_clock_open(int cpu, uint64_t period_ns)
+static int open_software_event(uint64_t kind, int cpu, uint64_t period)
 {
     struct perf_event_attr attributes = {
         .size = sizeof(attributes),
         .type = PERF_TYPE_SOFTWARE,
-        .config = PERF_COUNT_SW_CPU_CLOCK,
-        .sample_period = period_ns,
+        .config = kind,
+        .sample_period = period,
         .disabled = 1,
         .exclude_idle = 1,
     };
     return (int)syscall(SYS_perf_event_open, &attributes, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+}
+
+int cpu_clock_open(int cpu, uint64_t period_ns)
+{
+    return open_software_event(PERF_COUNT_SW_CPU_CLOCK, cpu, period_ns);
+}
+
+int page_faults_open(int cpu)
+{
+    return open_software_event(PERF_COUNT_SW_PAGE_FAULTS, cpu, 1);
 }

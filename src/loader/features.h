@@ -21,3 +21,4 @@ bool features_explain(const char *what, GError **error);
 
 /* A disabled CPU-clock event, or -1 and errno. */
 int cpu_clock_open(int cpu, uint64_t period_ns);
+int page_faults_open(int cpu); /* likewise, an event for each of them */

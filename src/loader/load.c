@@ -54,6 +54,7 @@ static bool configure(struct loader *loader, GError **error)
     options->clock_offset_ns = procfs_own_clock_offset_ns();
     options->page_bytes = (uint32_t)getpagesize();
     options->own_pid = (uint32_t)getpid();
+    options->page_salt = (uint64_t)g_random_int() << 32 | g_random_int();
     options->ring_bytes = ring_bytes(loader);
 
     struct programs *programs = loader->programs;
@@ -70,6 +71,7 @@ static bool configure(struct loader *loader, GError **error)
     bpf_program__set_autoload(programs->progs.on_heap_site, options->allocations);
     bpf_program__set_autoload(programs->progs.on_heap_fork, options->allocations);
     bpf_program__set_autoload(programs->progs.on_heap_exit, options->allocations);
+    bpf_program__set_autoload(programs->progs.on_address_search, options->faults);
     bpf_program__set_autoattach(programs->progs.on_switch, false);
     bpf_program__set_autoattach(programs->progs.on_heap_fork, false);
     bpf_program__set_autoattach(programs->progs.on_heap_exit, false);
@@ -131,7 +133,7 @@ static bool attach_signals(struct loader *loader)
 
 unsigned int loader_descriptors_to_come(const struct loader *loader)
 {
-    return loader->clocks ? 0 : 2 * (unsigned int)loader->cpus;
+    return loader->clocks ? 0 : (loader->settings.faults ? 4 : 2) * (unsigned int)loader->cpus;
 }
 
 static bool load(struct loader *loader, GError **error)
@@ -194,8 +196,8 @@ void loader_free(struct loader *loader)
 
 bool loader_start_sampling(struct loader *loader, GError **error)
 {
-    loader->clocks =
-        cpu_clocks_new(loader->programs->progs.on_cpu_clock, loader->cpus, loader->settings.rate_hz, error);
+    loader->clocks = cpu_clocks_new(loader->programs->progs.on_cpu_clock, loader->cpus, loader->settings.rate_hz,
+                                    loader->settings.faults, error);
     return loader->clocks != NULL;
 }
 
@@ -228,4 +230,9 @@ void loader_drain(struct loader *loader)
 struct probe_state *loader_state(struct loader *loader)
 {
     return &loader->programs->bss->state;
+}
+
+uint64_t loader_page_salt(const struct loader *loader)
+{
+    return loader->settings.page_salt;
 }

@@ -12,6 +12,7 @@
 #define TYPE_ALLOCATED_BYTES "alloc-size"
 #define TYPE_LIVE_OBJECTS "heap-live-samples"
 #define TYPE_LIVE_BYTES "heap-live-size"
+#define TYPE_RSS_GROWTH "rss-growth"
 #define TYPE_TIMELINE "timeline"
 
 #define ALLOCATION_TYPES_PREFIX "alloc-"
@@ -35,6 +36,7 @@
 #define LABEL_CLASS "allocation class"
 #define LABEL_VM_TYPE "ruby vm type"
 #define LABEL_AGE "gc gen age"
+#define LABEL_PAGE "page"
 #define LABEL_END_TIMESTAMP "end_timestamp_ns"
 #define LABEL_SPAN_ID "span id"
 #define LABEL_ROOT_SPAN_ID "local root span id"
@@ -46,6 +48,9 @@
 #define NATIVE_THREAD_NAME "(Unnamed thread from native code)"
 
 #define EVENT_GC "gc"
+
+#define PAGE_TEXT_NEW "new"
+#define PAGE_TEXT_COPIED "copied"
 
 #define STATE_TEXT_HAD_CPU "had cpu"
 #define STATE_TEXT_WAITING_FOR_GVL "waiting for gvl"
@@ -73,6 +78,9 @@ const char *label_in_full(const char *name);
 
 /* Whether the profiler gives a label of this name, or of one that this is short for, in any letter case. */
 bool label_is_built_in(const char *name);
+
+/* Whether a type is what a process holds at a profile's end, so that its later profile replaces it. */
+bool type_is_held_memory(const char *type);
 
 /* Whether a thread in this state has work to do: it runs, or lacks only a CPU or the GVL. */
 bool state_is_runnable(const char *state);

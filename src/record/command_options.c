@@ -37,21 +37,23 @@ static bool set_collect(const struct flag *flag, const char *value, GError **err
     g_autofree char *lower = g_ascii_strdown(value, -1);
     g_auto(GStrv) words = g_strsplit(lower, ",", -1);
     bool known = words[0] != NULL;
-    recorder->cpu = recorder->wall = recorder->allocations = options->heap = false;
+    recorder->cpu = recorder->wall = recorder->allocations = recorder->rss = options->heap = false;
     for (char **word = words; *word; word++) {
         bool all = strcmp(g_strstrip(*word), "all") == 0;
         bool cpu = all || strcmp(*word, "cpu") == 0;
         bool wall = all || strcmp(*word, "wall") == 0;
         bool heap = all || strcmp(*word, "heap") == 0;
+        bool rss = all || strcmp(*word, "rss") == 0;
         bool allocations = heap || strcmp(*word, "alloc") == 0;
         recorder->allocations |= allocations;
         options->heap |= heap;
         recorder->cpu |= cpu;
         recorder->wall |= wall;
-        known &= cpu || wall || allocations;
+        recorder->rss |= rss;
+        known &= cpu || wall || allocations || rss;
     }
     return known ||
-           fail(error, "--collect takes cpu, wall, alloc, heap or all, separated by commas, not \"%s\"", value);
+           fail(error, "--collect takes cpu, wall, alloc, heap, rss or all, separated by commas, not \"%s\"", value);
 }
 
 static bool set_overhead_target(const struct flag *flag, const char *value, GError **error)
@@ -96,7 +98,7 @@ static void add_flags(struct options *options, unsigned int groups, GArray *flag
          .duration_ns = &options->duration_ns},
         {"rate", "HZ", "samples for each second of CPU time (99)", 'r', OPTIONS_SAMPLING, .count = &recorder->rate_hz,
          .least = 1, .most = MAX_RATE_HZ},
-        {"collect", "LIST", "what to collect: cpu, wall, alloc, heap, or all (cpu,wall)", 'c', OPTIONS_SAMPLING,
+        {"collect", "LIST", "what to collect: cpu, wall, alloc, heap, rss, or all (cpu,wall)", 'c', OPTIONS_SAMPLING,
          .parse = set_collect},
         {"native", NULL, "add C and kernel frames to CPU and wall samples", 0, OPTIONS_SAMPLING,
          .on = &recorder->native},

@@ -20,6 +20,7 @@
 #define AIM 0.85
 #define WAITS_SHARE (1.0 / 6)
 #define GC_SHARE 0.25
+#define FAULTS_SHARE 0.25
 #define HOOK_SHARE 0.4
 #define HOOK_RETURN_SHARE 0.2 /* lower, so that a load near the limit does not flip back and forth */
 #define POLL_SHARE 0.45
@@ -61,6 +62,7 @@ static void set_target(struct governor *governor, double target)
 {
     governor->limits.target = target;
     governor->limits.allocations.share = target * ALLOCATION_SHARE;
+    governor->limits.pace.fault_share_ppm = target > 0 ? (uint32_t)MAX(ppm_of(target * FAULTS_SHARE), 1) : 0;
 }
 
 void governor_init(struct governor *governor, double target, uint32_t rate_hz)
@@ -172,7 +174,8 @@ static void pace_cpu(struct governor *governor, const struct costs *costs, doubl
     double cpu_ns = governor->evidence.cpu_ns += (double)costs->cpu_ns;
     double others_ns = governor->evidence.others_ns +=
         lasting_ns(governor, costs, allowed_ns) +
-        MIN((double)costs->allocation_ns, allowed_ns * ALLOCATION_LEAST_SHARE);
+        MIN((double)costs->allocation_ns, allowed_ns * ALLOCATION_LEAST_SHARE) +
+        MIN((double)costs->fault_ns, allowed_ns * FAULTS_SHARE);
     double available =
         MAX(governor->limits.target * AIM - others_ns / elapsed_ns, governor->limits.target * CPU_LEAST_SHARE);
     uint32_t stride = governor->limits.pace.stride;
@@ -222,7 +225,8 @@ void host_governor_init(struct host_governor *host, double target, double cap)
 
 void host_governor_govern(struct host_governor *host, struct governor *governor, const struct costs *costs)
 {
-    double share = (double)(costs_total(costs) + costs->allocation_ns) / (double)MAX(costs->elapsed_ns, 1);
+    double share =
+        (double)(costs_total(costs) + costs->allocation_ns + costs->fault_ns) / (double)MAX(costs->elapsed_ns, 1);
     host->dearest = MAX(host->dearest, share);
     set_target(governor, host->target);
     governor_update(governor, costs);

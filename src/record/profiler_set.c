@@ -6,6 +6,7 @@
 #include "profilers/gc/gc_profiler.h"
 #include "profilers/heap/heap_profiler.h"
 #include "profilers/jit/jit_profiler.h"
+#include "profilers/rss/rss_profiler.h"
 #include "profilers/wall/wall_profiler.h"
 
 /* The governor decides after this long, or sooner if half of what such a window may cost has been spent. */
@@ -52,6 +53,7 @@ struct profiler_set *profiler_set_new(const struct profiler_context *context, st
         &CPU_PROFILER,
         context->options->allocations ? &ALLOC_PROFILER : NULL,
         context->options->heap_every ? &HEAP_PROFILER : NULL,
+        context->options->rss ? &RSS_PROFILER : NULL,
         context->options->wall ? &WALL_PROFILER : NULL,
         context->options->timeline ? &GC_PROFILER : NULL,
         context->options->endless ? NULL : &JIT_PROFILER,
@@ -111,8 +113,8 @@ void profiler_set_add_process(struct profiler_set *set, struct tracked_process *
         profiled_process_announce(process);
     tracked->governed = governed;
     g_queue_push_tail_link(&set->processes, &governed->link);
-    /* Its first window of allocations must end on time. */
-    if (set->context->options->allocations)
+    /* Its first window of allocations must end on time, and its first pages be checked soon. */
+    if (set->context->options->allocations || set->context->options->rss)
         set->next_round_ns = 0;
 }
 
@@ -143,7 +145,8 @@ void profiler_set_take_record(struct profiler_set *set, struct tracked_process *
 static void close_window(struct governed_process *governed, uint64_t now_ns)
 {
     const struct costs *costs = &governed->process.costs;
-    governed->process.context->stats->counts.bpf_ns += costs_total(costs) - costs->poll_ns + costs->allocation_ns;
+    governed->process.context->stats->counts.bpf_ns +=
+        costs_total(costs) - costs->poll_ns + costs->allocation_ns + costs->fault_ns;
     governed->process.costs = (struct costs){0};
     governed->window_start_ns = now_ns;
 }

@@ -78,6 +78,7 @@ static void count_losses(struct recorder *recorder)
     losses[LOSS_THREAD_TABLE] = state->lost_threads;
     losses[LOSS_ALLOCATIONS] = state->lost_allocations;
     losses[LOSS_OBJECTS] = state->lost_objects;
+    losses[LOSS_FAULTS] = state->lost_faults;
     struct builder_losses left_out = builder_losses(recorder->context.builder);
     losses[LOSS_TRACE_IDS] = left_out.trace_ids;
     losses[LOSS_LABELS] = left_out.labels;
@@ -219,6 +220,7 @@ struct probe_settings recorder_probe_settings(const struct recording_options *op
         .exact = options->exact,
         .heap_every = options->heap_every,
         .heap_sizes = options->heap_sizes,
+        .faults = options->rss,
         .native = options->native,
         .time_gc = options->timeline,
         .tracers = options->tracers,

@@ -78,6 +78,7 @@ static void start_profile(struct profile_builder *builder)
         [VALUE_ALLOCATED_BYTES] = {TYPE_ALLOCATED_BYTES, "bytes", options->allocations},
         [VALUE_LIVE_OBJECTS] = {TYPE_LIVE_OBJECTS, "count", options->heap_every > 0},
         [VALUE_LIVE_BYTES] = {TYPE_LIVE_BYTES, "bytes", options->heap_every > 0 && options->heap_sizes},
+        [VALUE_RSS_GROWTH] = {TYPE_RSS_GROWTH, "bytes", options->rss},
         [VALUE_TIMELINE] = {TYPE_TIMELINE, "nanoseconds", options->timeline},
         [VALUE_ALLOCATION_VARIANCE] = {TYPE_ALLOCATION_VARIANCE, "count_squared", options->allocations},
         [VALUE_ALLOCATION_STEP_VARIANCE] = {TYPE_ALLOCATION_STEP_VARIANCE, "kilocount_squared", options->allocations},
@@ -87,6 +88,7 @@ static void start_profile(struct profile_builder *builder)
         [VALUE_LIVE_OBJECTS_VARIANCE] = {TYPE_LIVE_OBJECTS_VARIANCE, "count_squared", options->heap_every > 0},
         [VALUE_LIVE_BYTES_VARIANCE] = {TYPE_LIVE_BYTES_VARIANCE, "kilobytes_squared",
                                        options->heap_every > 0 && options->heap_sizes},
+        [VALUE_RSS_GROWTH_VARIANCE] = {TYPE_RSS_GROWTH_VARIANCE, "kilobytes_squared", options->rss},
     };
     builder->profile = profile_new();
     builder->serial++;
@@ -421,6 +423,19 @@ row_id builder_live_row(struct profile_builder *builder, row_id row, uint32_t pi
     draft.labels[draft.label_count++] = profile_number_label(builder->profile, LABEL_PID, pid);
     add_text(&draft, LABEL_PROCESS_NAME, title);
     draft.labels[draft.label_count++] = profile_number_label(builder->profile, LABEL_AGE, age);
+    return enter(&draft);
+}
+
+row_id builder_page_row(struct profile_builder *builder, row_id row, const char *title, bool copied)
+{
+    if (row == ROW_NONE)
+        return row;
+    struct draft draft = draft_from(builder, row);
+    update_endpoint(builder, &draft);
+    remove_trace_ids(&draft);
+    if (remove_label(&draft, LABEL_PROCESS_NAME))
+        add_within_quota(builder, &draft, QUOTA_PROCESS_NAME, title);
+    add_text(&draft, LABEL_PAGE, copied ? PAGE_TEXT_COPIED : PAGE_TEXT_NEW);
     return enter(&draft);
 }
 

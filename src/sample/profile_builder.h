@@ -19,6 +19,7 @@ enum value_kind {
     VALUE_ALLOCATED_BYTES,
     VALUE_LIVE_OBJECTS,
     VALUE_LIVE_BYTES,
+    VALUE_RSS_GROWTH,
     VALUE_TIMELINE,
     VALUE_ALLOCATION_VARIANCE,
     VALUE_ALLOCATION_STEP_VARIANCE,
@@ -26,6 +27,7 @@ enum value_kind {
     VALUE_ALLOCATED_BYTES_STEP_VARIANCE,
     VALUE_LIVE_OBJECTS_VARIANCE,
     VALUE_LIVE_BYTES_VARIANCE,
+    VALUE_RSS_GROWTH_VARIANCE,
     VALUE_KINDS
 };
 
@@ -84,6 +86,9 @@ row_id builder_row_with_class(struct profile_builder *builder, row_id row, const
 
 /* An object's row, for the process that has it now. It keeps its endpoint, but no trace ids. */
 row_id builder_live_row(struct profile_builder *builder, row_id row, uint32_t pid, const char *title, uint32_t age);
+
+/* The row of a page fault, for the pages that it left. It keeps its endpoint, but no trace ids. */
+row_id builder_page_row(struct profile_builder *builder, row_id row, const char *title, bool copied);
 
 /* On a timeline, the row for a sample that ended at this time. Otherwise, or once the timeline is full, `row`. */
 row_id builder_timed_row(struct profile_builder *builder, row_id row, uint64_t end_ns);

@@ -15,6 +15,7 @@ struct recording_options {
     bool allocations;
     bool exact;
     bool heap_sizes;
+    bool rss;
     bool native;
     bool command_lines;     /* `process name` is the whole title */
     uint32_t heap_every;    /* one sampled object in this many is tracked; 0 without the live heap */

@@ -26,6 +26,8 @@ static const struct loss_cause CAUSES[LOSS_CAUSES] = {
     [LOSS_THREAD_TABLE] = {"thread_table_full", "attempt", "to time a thread found no room; narrow the target"},
     [LOSS_ALLOCATIONS] = {"allocations", "record", "of allocations found no room (Lost Samples or Skipped Samples)"},
     [LOSS_OBJECTS] = {"tracked_objects", "sampled object", "could not be followed, so the live heap is too small"},
+    [LOSS_FAULTS] = {"page_faults", "record",
+                     "of page faults did not fit in the ring buffer, so rss-growth is too small"},
     [LOSS_NATIVE_FRAMES] = {"native_frames", "stack", "may lack some C frames (Unknown Native Frames)"},
     [LOSS_TRACE_IDS] = {"trace_ids", "sample", "found the profile full, and went without trace ids; use --period"},
     [LOSS_LABELS] = {"process_and_thread_labels", "sample",

@@ -17,6 +17,7 @@ enum loss {
     LOSS_THREAD_TABLE,
     LOSS_ALLOCATIONS,
     LOSS_OBJECTS,
+    LOSS_FAULTS,
     LOSS_NATIVE_FRAMES,
     LOSS_TRACE_IDS,
     LOSS_LABELS,
@@ -70,6 +71,13 @@ struct growth {
     bool has_garbage;           /* it has not collected lately, so what it has allocated since is tracked too */
 };
 
+/* What the processes of one period have gained since the recording began. */
+struct resident_growth {
+    int64_t counted_bytes; /* by the kernel's count of anonymous pages, which a copy does not change */
+    uint64_t new_bytes;    /* these two are under stacks */
+    uint64_t copied_bytes;
+};
+
 /* Totals since the start. A period's are the difference. */
 struct counts {
     uint64_t samples;
@@ -85,6 +93,7 @@ struct counts {
     uint64_t allocations; /* that those, and the skipped ones, stand for */
     uint64_t skipped_allocations;
     uint64_t thinnings;
+    uint64_t fault_samples;
     uint64_t live_samples; /* these two add up the heaps of all periods */
     uint64_t live_objects;
     uint64_t losses[LOSS_CAUSES];
@@ -102,6 +111,9 @@ struct stats {
     uint64_t lost_ticks_entered; /* of LOSS_BUFFER_FULL, those that are in a profile as Lost Samples */
     uint64_t peak_rss_bytes;
     bool kernel_names_hidden;
+
+    struct resident_growth growth; /* of the last period that has closed */
+    struct resident_growth open_growth;
 
     /* What the governor did, to any process at any time. */
     double overhead_target;

@@ -79,6 +79,15 @@ static json_t *heaps_to_json(const struct stats *stats)
     return heaps;
 }
 
+static json_t *growth_to_json(const struct stats *stats)
+{
+    json_t *growth = json_pack("{sI}", "anonymous_growth_bytes", (json_int_t)stats->growth.counted_bytes);
+    set_count(growth, "new_bytes", stats->growth.new_bytes);
+    set_count(growth, "copied_bytes", stats->growth.copied_bytes);
+    set_count(growth, "samples", stats->counts.fault_samples);
+    return growth;
+}
+
 char *stats_to_json(const struct stats *stats)
 {
     json_t *losses = json_object();
@@ -110,6 +119,7 @@ char *stats_to_json(const struct stats *stats)
     json_object_set_new(root, "refused", refusals_to_json(stats->refusals));
     json_object_set_new(root, "allocations", allocations_to_json(stats));
     json_object_set_new(root, "heaps", heaps_to_json(stats));
+    json_object_set_new(root, "rss", growth_to_json(stats));
     json_t *deaths = json_object();
     for (enum death_cause cause = 0; cause < DEATH_CAUSES; cause++)
         set_count(deaths, death_cause_name(cause), stats->counts.deaths[cause]);

@@ -162,7 +162,9 @@ struct symbolized symbolize_sample(struct symbolizer *symbolizer, struct tracked
     const struct ruby_process *ruby = process ? process->ruby : NULL;
     bool collecting = sample->gc.phase != GC_IDLE || sample->header.kind == RECORD_GC;
     uint32_t skipped =
-        ruby && (sample->header.kind == RECORD_CPU || sample->header.kind == RECORD_LAST) &&
+        ruby &&
+        (sample->header.kind == RECORD_CPU || sample->header.kind == RECORD_LAST ||
+         sample->header.kind == RECORD_FAULT) &&
         (sample->flags & SAMPLE_TOP_IS_VISIBLE) &&
         top_frame_is_half_pushed(ruby_process_binary(ruby), ruby_process_bias(ruby), &sample->interruption);
     bool unreadable = sample->flags & SAMPLE_UNREADABLE;

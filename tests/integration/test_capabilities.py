@@ -50,7 +50,7 @@ def test_the_daemonset_and_the_docs_name_the_same_capabilities_as_the_unit():
 
 @pytest.mark.parametrize("user, collect, kinds", [
     (0, "cpu,wall", ["cpu-time", "wall-time"]),
-    (54320, "all", ["cpu-time", "wall-time", ALLOCATIONS, LIVE]),
+    (54320, "all", ["cpu-time", "wall-time", ALLOCATIONS, LIVE, "rss-growth"]),
 ])
 def test_with_them_the_agent_profiles_another_users_ruby(lab, fleet, granted, user, collect, kinds):
     lab.spawn([*fleet.prefix, *strangers_ruby(lab, "service.rb")])

@@ -14,7 +14,8 @@ pytest_plugins = ["fleet"]
 FAST = ("--period", "1s", "--overhead-target", "off", "--host-overhead", "off", "--rate", "997")
 BACKENDS = ("datadog", "pyroscope", "otlp")
 CONVENTIONAL = {"cpu": "cpu-time", "samples": "cpu-samples", "wall": "wall-time", "alloc_objects": "alloc-samples",
-                "alloc_space": "alloc-size", "inuse_objects": "heap-live-samples", "inuse_space": "heap-live-size"}
+                "alloc_space": "alloc-size", "inuse_objects": "heap-live-samples", "inuse_space": "heap-live-size",
+                "rss_growth": "rss-growth"}
 SERVICE = 'shop"; filename="../x" {a=b} \\é<b>'
 THREAD = 'a\r\n--x\r\nContent-Type: "é",b:c'
 FILE = 'job"\r\n{é}.rb'
@@ -113,7 +114,7 @@ def check_pyroscope(sent):
         "process_cpu:cpu:nanoseconds:cpu:nanoseconds", "process_cpu:samples:count:cpu:nanoseconds",
         "wall:wall:nanoseconds:wall:nanoseconds", "memory:alloc_objects:count:space:bytes",
         "memory:alloc_space:bytes:space:bytes", "memory:inuse_objects:count:space:bytes",
-        "memory:inuse_space:bytes:space:bytes"}
+        "memory:inuse_space:bytes:space:bytes", "memory:rss_growth:bytes:space:bytes"}
     assert {tuple(upload.labels[name] for name in ("service_name", "env", "team_name", "__delta__"))
             for upload in sent} == {(SERVICE, "test", "a:b", "false")}
     assert len({upload.id for upload in sent}) == len(sent)

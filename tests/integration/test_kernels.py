@@ -41,6 +41,7 @@ rbprof-bpf snapshot --no-native-filenames --format json -p $! > /out/snapshot.js
     "states": "record states --overhead-target off -- ruby /workloads/states.rb 1",
     "heap": "record heap --collect heap --overhead-target off -- ruby /workloads/memory_guest.rb 200000",
     "exact": "record exact --collect heap --alloc-exact -- ruby /workloads/memory_guest.rb 2000",
+    "rss": "record rss --collect rss --overhead-target off -- ruby /workloads/resident_guest.rb",
     "quota": """
 mkdir /sys/fs/cgroup/quota
 echo 30000 100000 > /sys/fs/cgroup/quota/cpu.max
@@ -200,6 +201,13 @@ def test_allocations_add_up_and_only_their_survivors_are_in_the_heap(results, na
     assert_near(classes(profile, ALLOCATIONS, "litter")["Litter"], count, rel=error)
     assert_near(classes(profile, LIVE, "keep")["Kept"], count, rel=error)
     assert classes(profile, LIVE, "litter")["Litter"] <= count * error
+
+
+def test_growth_is_under_the_stacks_that_caused_it(results):
+    profile, truth = recorded(results, "rss")
+
+    assert_near({job: profile.total("rss-growth", f"Object#{job}") for job in truth}, truth, abs=2e6)
+    assert set(profile.by("page", "rss-growth", "Object#write_pages")) == {"copied"}
 
 
 @pytest.mark.parametrize("name, cause, method", [("segv", "SIGSEGV", "Object#fault"), ("oom", "OOM", "Object#hoard")])

@@ -44,5 +44,5 @@ Test(options, a_bad_value_is_refused_with_the_name_of_its_option)
     parse("-c heap --heap-sample-every 0", &error);
     expect_error(error, "--heap-sample-every");
     parse("-c alloc,leaks", &error);
-    expect_error(error, "--collect takes cpu, wall, alloc, heap or all");
+    expect_error(error, "--collect takes cpu, wall, alloc, heap, rss or all");
 }

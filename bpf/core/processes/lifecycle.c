@@ -13,9 +13,9 @@ static __always_inline void announce(uint32_t kind, const struct process_entry *
     if (parent)
         record.parent = *parent;
     /* A new program has to be examined before it can be walked. Uprobes and polling do not follow a fork either. */
-    bool needs_setting_up =
-        entry->state == PROCESS_UNEXAMINED || entry->state == PROCESS_EXCLUDED ||
-        (entry->state == PROCESS_RUBY && (settings.time_gc || settings.allocations || entry->pace.polled));
+    bool needs_setting_up = entry->state == PROCESS_UNEXAMINED || entry->state == PROCESS_EXCLUDED ||
+                            (entry->state == PROCESS_RUBY &&
+                             (settings.time_gc || settings.allocations || settings.faults || entry->pace.polled));
     ring_send_vital(&record, sizeof(record), needs_setting_up);
 }
 
@@ -25,7 +25,7 @@ int on_fork(uint64_t *arguments)
     struct task_struct *parent = (struct task_struct *)arguments[0];
     struct task_struct *child = (struct task_struct *)arguments[1];
     uint32_t parent_pid = visible_pid(parent);
-    const struct process_entry *inherited = bpf_map_lookup_elem(&processes, &parent_pid);
+    struct process_entry *inherited = bpf_map_lookup_elem(&processes, &parent_pid);
     if (child->pid != child->tgid) {
         if (is_clocked(inherited))
             clock_start(parent_pid, inherited->image.born_ns, visible_tid(child), PHASE_COUNT, clock_now());
@@ -39,7 +39,8 @@ int on_fork(uint64_t *arguments)
     struct process_entry entry = *inherited;
     entry.image = (struct image_id){.born_ns = clock_now(), .pid = visible_pid(child)};
     entry.executed = 0;
-    entry.notes = (struct process_notes){0};
+    entry.notes = (struct process_notes){.parent_pid = parent_pid};
+    inherited->notes.forks += child->mm != parent->mm;
     if (!add_process(&entry, BPF_ANY))
         return 0;
     announce(RECORD_FORK, &entry, &inherited->image, 0);

@@ -166,9 +166,9 @@ static char *describe_sampling(const struct options *options)
 {
     const struct recording_options *recorder = &options->recorder;
     GString *text = g_string_new(options->scope_argument);
-    g_string_append_printf(text, " %d %d%d%d%d%d%d%d%d", options->scope_kind, recorder->cpu, recorder->wall,
-                           recorder->timeline, recorder->allocations, recorder->heap_sizes, recorder->native,
-                           recorder->frames.native_filenames, recorder->command_lines);
+    g_string_append_printf(text, " %d %d%d%d%d%d%d%d%d%d", options->scope_kind, recorder->cpu, recorder->wall,
+                           recorder->timeline, recorder->allocations, recorder->heap_sizes, recorder->rss,
+                           recorder->native, recorder->frames.native_filenames, recorder->command_lines);
     g_string_append_printf(text, " %u %u %u %u %" G_GUINT64_FORMAT " %a %a", recorder->rate_hz, recorder->heap_every,
                            recorder->tracers, recorder->frames.max_frames, recorder->gvl_threshold_ns,
                            recorder->overhead_target, recorder->host_overhead);

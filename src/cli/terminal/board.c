@@ -244,6 +244,8 @@ GString *board_text(struct board *board, const struct stats *stats, uint32_t row
     g_autofree char *total = estimate_phrase(busy ? whole->sum : whole->total, whole->unit);
     if (g_str_has_prefix(type, HEAP_TYPES_PREFIX))
         table_add_line(text, "%s: %s after the last GC%s%s", type, total, note ? "; " : "", note ? note : "");
+    else if (strcmp(type, TYPE_RSS_GROWTH) == 0)
+        table_add_line(text, "%s: %s since the start%s%s", type, total, note ? "; " : "", note ? note : "");
     else
         table_add_line(text, "%s: %s in the last %.1fs%s%s%s", type, total,
                        seconds_in((uint64_t)profile_get_header(profile)->duration_ns),

@@ -38,7 +38,8 @@ void summary_show_progress(const struct stats *stats, bool shared)
     g_autofree char *text =
         g_strdup_printf("%.1fs, %u process%s, %" PRIu64 " samples, %" PRIu64 " lost", seconds_in(stats->duration_ns),
                         stats->processes, plural(stats->processes, "es"),
-                        stats->counts.samples + stats->counts.allocation_samples, stats_lost_samples(stats));
+                        stats->counts.samples + stats->counts.allocation_samples + stats->counts.fault_samples,
+                        stats_lost_samples(stats));
     draw_progress(text, shared);
 }
 
@@ -117,6 +118,14 @@ static void add_heaps(GString *text, const struct stats *stats, bool sizes)
         summary_add_line(text, "A set of tracked objects was full, so it was thinned and reweighted");
 }
 
+static void add_resident_growth(GString *text, const struct resident_growth *growth)
+{
+    g_autofree char *copied = g_strdup_printf(", and %.1f MB copied after a fork", (double)growth->copied_bytes / 1e6);
+    summary_add_line(text, "Anonymous RSS: %+.1f MB by the kernel's count; %.1f MB of new pages have stacks%s",
+                     (double)growth->counted_bytes / 1e6, (double)growth->new_bytes / 1e6,
+                     growth->copied_bytes ? copied : "");
+}
+
 static void add_rubies(GString *text, const json_t *rubies)
 {
     size_t shown = MIN(json_array_size(rubies), MOST_RUBIES);
@@ -141,7 +150,9 @@ static void add_stats(GString *text, const struct stats *stats, const struct rec
     if (options->allocations)
         add_allocations(text, counts, options->exact);
     add_heaps(text, stats, options->heap_sizes);
-    uint64_t samples = counts->samples + counts->allocation_samples;
+    if (options->rss)
+        add_resident_growth(text, &stats->growth);
+    uint64_t samples = counts->samples + counts->allocation_samples + counts->fault_samples;
     add_rubies(text, stats->rubies);
     summary_add_line(
         text, "%" PRIu64 " sample%s in %.1fs. Cost: %.2f%% of a core in BPF, %.2f%% in the profiler, %.0f MB", samples,

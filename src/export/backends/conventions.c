@@ -18,7 +18,8 @@ const struct family FAMILIES[FAMILY_KINDS] = {
                        {{TYPE_ALLOCATIONS, "alloc_objects", "count"},
                         {TYPE_ALLOCATED_BYTES, "alloc_space", "bytes"},
                         {TYPE_LIVE_OBJECTS, "inuse_objects", "count"},
-                        {TYPE_LIVE_BYTES, "inuse_space", "bytes"}}},
+                        {TYPE_LIVE_BYTES, "inuse_space", "bytes"},
+                        {TYPE_RSS_GROWTH, "rss_growth", "bytes"}}},
 };
 
 /* OTLP's are OpenTelemetry's semantic conventions. Pyroscope gets none that would make a series for each process. */

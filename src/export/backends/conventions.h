@@ -19,7 +19,7 @@ struct family {
     const char *name; /* Pyroscope's */
     const char *period_name;
     const char *period_unit;
-    struct conventional_type types[5]; /* up to one with no name */
+    struct conventional_type types[6]; /* up to one with no name */
 };
 
 enum family_kind {

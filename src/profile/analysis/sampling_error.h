@@ -12,6 +12,7 @@
 #define TYPE_LIVE_OBJECTS_VARIANCE "heap-live-samples-variance"
 #define TYPE_ALLOCATED_BYTES_VARIANCE "alloc-size-variance"
 #define TYPE_LIVE_BYTES_VARIANCE "heap-live-size-variance"
+#define TYPE_RSS_GROWTH_VARIANCE "rss-growth-variance"
 #define KILO_SQUARED \
     1e6 /* those of bytes and the step variances are in thousands squared, so that sums fit in 62 bits */
 

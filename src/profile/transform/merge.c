@@ -102,7 +102,7 @@ static void find_heap_types(struct merger *merger, struct input *input, uint64_t
     const struct profile *profile = input->profile;
     bool holds_objects = false;
     for (uint32_t type = 0; type < profile_types(profile)->len; type++) {
-        if (g_str_has_prefix(profile_type_name(profile, type), HEAP_TYPES_PREFIX) && untimed_types >> type & 1) {
+        if (type_is_held_memory(profile_type_name(profile, type)) && untimed_types >> type & 1) {
             input->heap_types |= UINT64_C(1) << type;
             holds_objects = holds_objects || profile_magnitude(profile, type) > 0;
         }

@@ -1,0 +1,152 @@
+/* Chooses the page faults whose stacks are taken: those on sampled pages (see shared/pages.h), and the first in an
+ * empty region, which may map a huge page and so be the only one there.
+ *
+ * It runs at every fault on the host, before the kernel handles it. So a page that can be read is about to be copied,
+ * and one that cannot is about to be mapped. */
+#include "core/faults.h"
+#include "core/tasks.h"
+#include "shared/pages.h"
+
+enum {
+    LEVEL_STEP_NS = 4 * 1000 * 1000, /* each overdraft of this much halves the samples */
+    SAVINGS_NS = 2000 * 1000 * 1000, /* the budget saves what it earns in this time */
+    USER_SPACE_FACTOR = 2,           /* naming a stack costs about as much as walking it */
+    WITNESSES = 4096,
+};
+
+/* A fork spends its parent's budget for this long, so that a server which forks for each job stays within one. */
+#define DEPENDENT_NS (5 * 1000ULL * 1000 * 1000)
+
+/* The page of each CPU's last fault. */
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, uint32_t);
+    __type(value, uint64_t);
+} last_faults SEC(".maps");
+
+/* By a hash of the pid and the region, a page that is likely to show that the region is not empty. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, WITNESSES);
+    __type(key, uint32_t);
+    __type(value, uint64_t);
+} witnesses SEC(".maps");
+
+uint64_t fault_sampled_page(uint64_t page, uint32_t level);
+uint64_t fault_find_mapped(uint64_t page, uint32_t level);
+
+static __always_inline bool is_mapped(uint64_t page)
+{
+    uint8_t byte;
+    return bpf_probe_read_user(&byte, sizeof(byte), (const void *)(page * settings.page_bytes)) == 0;
+}
+
+__noinline uint64_t fault_sampled_page(uint64_t page, uint32_t level)
+{
+    return sampled_page_of(settings.page_salt, page, level);
+}
+
+/* A sampled page of this page's region that is mapped, or 0. */
+__noinline uint64_t fault_find_mapped(uint64_t page, uint32_t level)
+{
+    uint64_t first = page >> REGION_LEVEL << REGION_LEVEL;
+    for (uint64_t block = 0; block < 1 << (REGION_LEVEL - FINEST_PAGE_LEVEL); block++) {
+        uint64_t inside = first + (block << level);
+        if (!same_region(inside, page))
+            break;
+        uint64_t sampled = fault_sampled_page(inside, level);
+        if (is_mapped(sampled))
+            return sampled;
+    }
+    return 0;
+}
+
+static __always_inline struct budget *budget_of(struct process_entry *entry, uint64_t now_ns)
+{
+    bool dependent = entry->notes.parent_pid && now_ns - entry->image.born_ns < DEPENDENT_NS;
+    struct process_entry *parent = dependent ? bpf_map_lookup_elem(&processes, &entry->notes.parent_pid) : NULL;
+    return parent ? &parent->notes.fault_budget : &entry->notes.fault_budget;
+}
+
+static __always_inline uint32_t level_of(struct process_entry *entry, uint64_t now_ns)
+{
+    struct budget budget = *budget_of(entry, now_ns);
+    budget_earn(&budget, entry->pace.fault_share_ppm, SAVINGS_NS, now_ns);
+    uint64_t steps =
+        entry->pace.fault_share_ppm && budget.balance_ns < 0 ? (uint64_t)-budget.balance_ns / LEVEL_STEP_NS : 0;
+    return steps < COARSEST_PAGE_LEVEL - FINEST_PAGE_LEVEL ? FINEST_PAGE_LEVEL + (uint32_t)steps : COARSEST_PAGE_LEVEL;
+}
+
+/* The overdraft stops at the coarsest level, so that a long storm is forgotten as soon as a short one. */
+static __always_inline void charge(struct process_entry *entry, uint64_t now_ns, uint64_t cost_ns)
+{
+    const int64_t deepest_ns = -(int64_t)LEVEL_STEP_NS * (COARSEST_PAGE_LEVEL - FINEST_PAGE_LEVEL + 1);
+    struct budget *budget = budget_of(entry, now_ns);
+    budget_earn(budget, entry->pace.fault_share_ppm, SAVINGS_NS, now_ns);
+    int64_t balance_ns = budget->balance_ns - (int64_t)cost_ns;
+    budget->balance_ns = balance_ns > deepest_ns ? balance_ns : deepest_ns;
+}
+
+static __always_inline bool region_is_empty(struct process_entry *entry, uint64_t page, uint32_t level, uint64_t now_ns)
+{
+    uint32_t slot = page_block_hash(entry->image.pid, page >> REGION_LEVEL, 0) % WITNESSES;
+    uint64_t *witness = bpf_map_lookup_elem(&witnesses, &slot);
+    if (!witness || (same_region(*witness, page) && is_mapped(*witness)))
+        return false;
+    uint64_t mapped = is_mapped(page) ? page : fault_find_mapped(page, level);
+    *witness = mapped ? mapped : page;
+    charge(entry, now_ns, clock_now() - now_ns);
+    return !mapped;
+}
+
+static __always_inline uint32_t examine(uint64_t page, bool follows)
+{
+    uint32_t pid = visible_pid((struct task_struct *)bpf_get_current_task());
+    struct process_entry *entry = bpf_map_lookup_elem(&processes, &pid);
+    if (!entry || entry->state != PROCESS_RUBY)
+        return 0;
+    uint64_t now_ns = clock_now();
+    uint32_t level = level_of(entry, now_ns);
+    uint64_t sampled = fault_sampled_page(page, level);
+    if (!follows && same_region(sampled, page) && region_is_empty(entry, page, level, now_ns))
+        return level << CHOICE_LEVEL_SHIFT | FAULT_IN_EMPTY_REGION;
+    if (sampled != page)
+        return 0;
+    uint32_t flags = is_mapped(page) ? FAULT_ON_MAPPED_PAGE : 0;
+    charge(entry, now_ns, clock_now() - now_ns);
+    return level << CHOICE_LEVEL_SHIFT | flags;
+}
+
+__noinline uint32_t fault_choose(uint64_t address)
+{
+    uint32_t only = 0;
+    uint64_t *last = bpf_map_lookup_elem(&last_faults, &only);
+    if (!last)
+        return 0;
+    /* After a fault on its neighbour, a page is not in an empty region, nor was that fault on a huge page. */
+    uint64_t page = address / settings.page_bytes;
+    bool follows = (page == *last + 1 || page == *last - 1) && same_region(page, *last);
+    *last = page;
+    if (follows && sampled_page_of(settings.page_salt, page, FINEST_PAGE_LEVEL) != page)
+        return 0;
+    return examine(page, follows);
+}
+
+__noinline int fault_describe(walk_ref ref, uint64_t address, uint32_t choice)
+{
+    struct walk *walk = bpf_map_lookup_elem(&walks, &ref);
+    struct process_entry *entry = walk ? bpf_map_lookup_elem(&processes, &walk->sample.header.image.pid) : NULL;
+    if (!entry)
+        return 0;
+    walk->sample.fault = (struct fault_facts){
+        .page = address / settings.page_bytes,
+        .anonymous_pages = (uint32_t)resident_pages((struct task_struct *)bpf_get_current_task(), true),
+        .forks = entry->notes.forks,
+        .level = (uint8_t)(choice >> CHOICE_LEVEL_SHIFT),
+        .flags = (uint8_t)choice,
+    };
+    uint64_t now_ns = clock_now();
+    charge(entry, now_ns, USER_SPACE_FACTOR * (now_ns - walk->sample.time_ns + walk->owner.last_send_ns));
+    return 0;
+}
