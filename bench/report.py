@@ -14,6 +14,7 @@ from support.profiles import Profile, message_class
 SIZES = (250_000, 500_000, 1_000_000)
 _BATCH = 10_000
 _METHODS = 2000
+_VIEWS = ("--format summary", "--app", "--callers step_3")
 _RUNS = 3  # pprof runs once, since it takes minutes
 _START_NS = 1_700_000_000 * 10**9
 
@@ -66,8 +67,10 @@ def figures(lab: Lab) -> list[tuple[str, str, str]]:
     ours = {size: _cost(lab, [BINARY, "report", path], _RUNS) for size, path in paths.items()}
     least, most = min(SIZES), max(SIZES)
     theirs = _cost(lab, ["go", "tool", "pprof", "-top", "-symbolize=none", paths[most]], 1)
+    views = {flags: _cost(lab, [BINARY, "report", paths[most], *flags.split()], _RUNS) for flags in _VIEWS}
     lead, growth = (Cost._make(map(truediv, *pair)) for pair in ((theirs, ours[most]), (ours[most], ours[least])))
     return [*((f"report, {size:,} samples", _shown(cost), "") for size, cost in ours.items()),
+            *((f"report {flags}, {most:,} samples", _shown(cost), "") for flags, cost in views.items()),
             (f"pprof -top, {most:,} samples", _shown(theirs), ""),
             ("times as fast as pprof -top", f"{lead.cpu_seconds:.1f} by CPU, {lead.wall_seconds:.1f} by wall", "≥ 3"),
             (f"CPU time and memory for {most // least} times the samples",

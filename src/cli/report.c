@@ -53,6 +53,8 @@ static bool choose_format(struct request *request, GError **error)
         return false;
     if (request->callers && request->view.group_by)
         return fail(error, "--callers does not go with --group-by; choose one group with --label");
+    if (request->view.group_by && request->format->encode == summary_encode)
+        return fail(error, "the summary does not go with --group-by; choose one group with --label");
     if (request->callers && request->format->encode != top_encode && request->format->encode != lines_encode &&
         request->format->encode != json_encode)
         return fail(error, "--callers is shown as a table or as JSON; for the format %s, use --focus",

@@ -119,7 +119,7 @@ def hostile(unprivileged_lab):
 
 @pytest.mark.parametrize("kind", ["top", "lines", "summary", "folded", "html", "json", "speedscope", "firefox"])
 def test_no_name_reaches_a_terminal_as_a_control_or_a_page_as_markup(hostile, kind):
-    for grouping in ((), ("--group-by", "thread")):
+    for grouping in ((), ("--type", "wall") if kind == "summary" else ("--group-by", "thread")):
         text = hostile.run("report", hostile.output, "--format", kind, *grouping).stdout
         assert "alert(1)" in text
         assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u202e]|^lines 5", text, re.MULTILINE)

@@ -44,6 +44,13 @@ def test_app_keeps_the_apps_frames_and_the_call_that_they_made(desk):
         "Truncated Frames;Audit#total": 64}
 
 
+def test_app_looks_past_method_missing_for_the_call(desk):
+    missing = Frame("Record.method_missing", WHERE.file, 9)
+    write(desk.output, [([INDEX, missing, WHERE, EXEC], (MS, 0), {}), ([INDEX, missing], (2 * MS, 0), {})])
+
+    assert costs(desk, "--app") == {"Orders#index;Record#where": 1, "Orders#index;Record.method_missing": 2}
+
+
 def test_with_app_a_line_of_the_apps_is_charged_with_the_libraries_that_it_calls(desk):
     lines = document(desk, desk.output, "--app")["lines"]
     assert {(row["function"], row["line"]): row["self"] // MS for row in lines} == {

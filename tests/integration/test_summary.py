@@ -331,10 +331,11 @@ def test_hundreds_of_endpoints_and_names_of_any_length_fit_one_screen(lab):
     assert all(output_of(lab, command) for command in commands_of(text))
 
 
-def test_a_summary_of_stacks_with_hidden_frames_is_refused(lab):
+def test_a_summary_of_groups_or_of_stacks_with_hidden_frames_is_refused(lab):
     write(lab.output, SHOP, UNITS)
 
     assert "whole stacks" in refusal(lab, "--format", "summary", "--app", lab.output)
+    assert "--label" in refusal(lab, "--format", "summary", "--group-by", "pid", lab.output)
 
 
 def test_a_recording_prints_the_findings_that_report_gives_for_its_file(lab):

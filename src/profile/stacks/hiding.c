@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-/* They only pass a call on, so what they call says more. */
+/* They only pass a call on, as `method_missing` does, so what they call says more. */
 static const char *const FORWARDERS[] = {"Class#new", "Kernel#public_send", "Method#call", NULL};
 
 enum role {
@@ -68,7 +68,9 @@ static enum role role_of(const char *name, enum provenance provenance)
         return ROLE_KEPT;
     if (provenance == PROVENANCE_GC)
         return ROLE_COLLECTOR;
-    return (name[0] && provenance_is_top_level(name)) || g_strv_contains(FORWARDERS, name) ? ROLE_PASSAGE : ROLE_CALL;
+    bool forwards = g_strv_contains(FORWARDERS, name) || g_str_has_suffix(name, "#method_missing") ||
+                    g_str_has_suffix(name, ".method_missing");
+    return (name[0] && provenance_is_top_level(name)) || forwards ? ROLE_PASSAGE : ROLE_CALL;
 }
 
 struct hider *hider_new(const struct hiding *hiding, const struct profile *profile)

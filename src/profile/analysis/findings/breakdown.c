@@ -21,13 +21,15 @@ struct cell_key {
 struct breakdown {
     GHashTable *names;      /* a set of strings */
     struct interner *cells; /* struct cell_key → struct tally */
+    GHashTable *cells_with; /* an endpoint or a line → the numbers of its cells, as a GArray of uint32_t */
 };
 
 struct breakdown *breakdown_new(void)
 {
     struct breakdown *breakdown = g_new(struct breakdown, 1);
-    *breakdown = (struct breakdown){g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
-                                    interner_new_map(sizeof(struct tally))};
+    *breakdown = (struct breakdown){
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL), interner_new_map(sizeof(struct tally)),
+        g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)g_array_unref)};
     return breakdown;
 }
 
@@ -35,6 +37,7 @@ void breakdown_free(struct breakdown *breakdown)
 {
     if (!breakdown)
         return;
+    g_hash_table_unref(breakdown->cells_with);
     g_hash_table_unref(breakdown->names);
     interner_free(breakdown->cells);
     g_free(breakdown);
@@ -170,6 +173,26 @@ static struct sampled_sum gvl_held_by(const struct input *input, const struct sa
                                 {row->cpu.error.independent * scale * scale, row->cpu.error.correlated * scale}};
 }
 
+static void index_cell(struct breakdown *breakdown, const char *kept, uint32_t cell)
+{
+    GArray *cells = g_hash_table_lookup(breakdown->cells_with, kept);
+    if (!cells)
+        g_hash_table_insert(breakdown->cells_with, (gpointer)kept, cells = g_array_new(FALSE, FALSE, sizeof(uint32_t)));
+    g_array_append_val(cells, cell);
+}
+
+static struct tally *tally_for(struct breakdown *breakdown, const struct cell_key *key)
+{
+    uint32_t next = interner_count(breakdown->cells);
+    struct tally *tally = interner_value_for(breakdown->cells, key, sizeof(*key));
+    if (interner_count(breakdown->cells) == next)
+        return tally;
+    index_cell(breakdown, key->values[FACET_LINE], next);
+    if (key->values[FACET_ENDPOINT] != key->values[FACET_LINE])
+        index_cell(breakdown, key->values[FACET_ENDPOINT], next);
+    return tally;
+}
+
 static void enter_row(struct input *input, const struct sample_activity *row, uint32_t number, bool has_holders)
 {
     struct sample sample = profile_sample(input->profile, number);
@@ -188,7 +211,7 @@ static void enter_row(struct input *input, const struct sample_activity *row, ui
             [FACET_JIT] = jit ? jit : NONE,
         },
     };
-    struct tally *tally = interner_value_for(input->breakdown->cells, &key, sizeof(key));
+    struct tally *tally = tally_for(input->breakdown, &key);
     sampled_sum_add(&tally->sums[MEASURE_WALL], row->wall);
     sampled_sum_add(&tally->sums[MEASURE_CPU], row->cpu);
     if (has_holders)
@@ -224,6 +247,21 @@ static bool answers(const struct cell_key *key, const struct query *query)
     return true;
 }
 
+/* Of uint32_t. A query for one line or endpoint reads only the cells that have it. */
+static GArray *cells_answering(const struct breakdown *breakdown, const struct query *query)
+{
+    const char *name = query->values[FACET_LINE] ? query->values[FACET_LINE] : query->values[FACET_ENDPOINT];
+    const GArray *indexed = name ? g_hash_table_lookup(breakdown->cells_with, name) : NULL;
+    uint32_t count = indexed ? indexed->len : interner_count(breakdown->cells);
+    GArray *cells = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+    for (uint32_t index = 0; index < count; index++) {
+        uint32_t cell = indexed ? g_array_index(indexed, uint32_t, index) : index;
+        if (answers(interner_get(breakdown->cells, cell, NULL), query))
+            g_array_append_val(cells, cell);
+    }
+    return cells;
+}
+
 static void add_tally(struct tally *sum, const struct tally *part)
 {
     for (size_t measure = 0; measure < MEASURE_COUNT; measure++)
@@ -234,9 +272,9 @@ static void add_tally(struct tally *sum, const struct tally *part)
 struct tally breakdown_sum(const struct breakdown *breakdown, const struct query *query)
 {
     struct tally sum = {.name = NONE};
-    for (uint32_t cell = 0; cell < interner_count(breakdown->cells); cell++)
-        if (answers(interner_get(breakdown->cells, cell, NULL), query))
-            add_tally(&sum, interner_value(breakdown->cells, cell));
+    g_autoptr(GArray) cells = cells_answering(breakdown, query);
+    for (guint index = 0; index < cells->len; index++)
+        add_tally(&sum, interner_value(breakdown->cells, g_array_index(cells, uint32_t, index)));
     return sum;
 }
 
@@ -253,10 +291,10 @@ GArray *breakdown_rank(const struct breakdown *breakdown, const struct query *qu
                        enum measure measure)
 {
     g_autoptr(Interner) groups = interner_new_map(sizeof(struct tally));
-    for (uint32_t cell = 0; cell < interner_count(breakdown->cells); cell++) {
+    g_autoptr(GArray) cells = cells_answering(breakdown, query);
+    for (guint index = 0; index < cells->len; index++) {
+        uint32_t cell = g_array_index(cells, uint32_t, index);
         const struct cell_key *key = interner_get(breakdown->cells, cell, NULL);
-        if (!answers(key, query))
-            continue;
         struct tally *group = interner_value_for(groups, &key->values[facet], sizeof(key->values[facet]));
         group->name = key->values[facet];
         add_tally(group, interner_value(breakdown->cells, cell));
