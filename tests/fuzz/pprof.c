@@ -17,7 +17,7 @@ enum {
 };
 
 /* Not `lines`, which would open whatever files the input names. `json` has the same ranking. */
-static const char *const FORMATS[] = {"top", "folded", "html", "json", "speedscope", "firefox"};
+static const char *const FORMATS[] = {"top", "summary", "folded", "html", "json", "speedscope", "firefox"};
 
 static void require_sound_text(const struct format *format, const struct view *view)
 {
