@@ -85,7 +85,7 @@ struct hider *hider_new(const struct hiding *hiding, const struct profile *profi
             frame->matches = filter_matches(hiding->patterns->pdata[index], profile, function);
     }
     struct hider *hider = g_new(struct hider, 1);
-    *hider = (struct hider){g_new(struct frame, profile_location_count(profile)),
+    *hider = (struct hider){g_new0(struct frame, profile_location_count(profile)),
                             g_array_new(FALSE, FALSE, sizeof(uint32_t))};
     for (uint32_t location = 0; location < profile_location_count(profile); location++)
         hider->frames[location] = by_function[profile_location(profile, location)->function];
