@@ -1,6 +1,7 @@
 """Each scenario gives rows of the table."""
 import contextlib
 import re
+import statistics
 import sys
 from collections import Counter
 from collections.abc import Callable
@@ -70,6 +71,25 @@ def cpu(lab: Lab, effort: Effort) -> list[Row]:
                ("slowdown of the target", _slowdown, "")]
     return [Row("BPF time a sample", f"{sample_us:.1f} µs", "≤ 20 µs"),
             *(Row(name, show(ours), goal, show(theirs) if theirs else "") for name, show, goal in figures)]
+
+
+def labels(lab: Lab, effort: Effort) -> list[Row]:
+    """Each round is off, on, on, off, which cancels a steady drift."""
+    target = targets.start_puma(lab)
+
+    def sample_us(*flags: str) -> float:
+        turn = twins.take_turn(lab, lambda pid: [*_ours(lab, "cpu")(pid), "--overhead-target", "off", *flags], [target],
+                               effort.seconds)
+        return turn.bpf_of_target / _RATE_HZ * 1e6
+
+    off = ("--label-rules", "off")
+    rounds = [[sample_us(*flags) for flags in (off, (), (), off)] for _ in range(effort.rounds)]
+    added, error = twins.mean_and_error([(sum(on) - first - last) / 2 for first, *on, last in rounds])
+    profile = lab.record("--collect", "cpu", "--rate", 999, "--duration", 2 * effort.seconds, "-p", target.pid)
+    names = profile.by("trace endpoint", "cpu-samples", "Puma::Request#handle_request")
+    return [Row("BPF time that labels add to a sample", f"{added:.1f} ± {error:.1f} µs", "≤ 2 µs"),
+            Row("BPF time a sample without them", f"{statistics.mean(turns[0] for turns in rounds):.1f} µs"),
+            Row(f"named, of {names.total():,} samples in requests", f"{1 - names[None] / names.total():.2%}", "≥ 99%")]
 
 
 def _flaw(sample: Sample) -> str | None:
@@ -184,6 +204,7 @@ def agent_soak(lab: Lab, _: Effort) -> list[Row]:
 
 SCENARIOS: dict[str, Callable[[Lab, Effort], list[Row]]] = {
     "cpu": cpu, "whole": whole, "puma": puma, "all": everything, "ping-pong": ping_pong, "sleepers": sleepers,
+    "labels": labels,
     "patterns": fixed_patterns, "native": native_frames, "goals": quick_goals,
     "page": html_page, "report": large_report,
     "gate": gate_errors,

@@ -42,7 +42,7 @@ rules:
     value: '{self.class}#{method}'
 
   - method: Sidekiq::Processor#process
-    job: uow
+    job: jobstr # its argument has had several names
     label: endpoint
     value:
       - '{job_hash["wrapped"]}' # an Active Job

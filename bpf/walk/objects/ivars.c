@@ -122,6 +122,12 @@ WALK_INLINE void open_class(walk_ref ref, struct walk *walk)
     open_table(walk, peek(walk, extension + layout->class_ivar_indexes));
 }
 
+/* A class's table holds the index itself until Ruby 2.7, and from 3.0 the address of a struct that starts with it. */
+WALK_INLINE uint64_t index_in_class(struct walk *walk, uint64_t entry)
+{
+    return entry < MAX_NAMES ? entry : peek32(walk, entry);
+}
+
 WALK_STEP uint64_t walk_ivar(walk_ref ref, uint64_t object, uint64_t word)
 {
     struct walk *walk = step_walk(ref);
@@ -150,7 +156,7 @@ WALK_STEP uint64_t walk_ivar(walk_ref ref, uint64_t object, uint64_t word)
         else
             open_class(ref, walk);
         if (search(ref, word))
-            place = PLACE_FIRST + (shaped ? walk_name_value(ref) : peek32(walk, walk_name_value(ref)));
+            place = PLACE_FIRST + (shaped ? walk_name_value(ref) : index_in_class(walk, walk_name_value(ref)));
         else if (shaped)
             place = PLACE_ABSENT;
         if (walk->faults || !place)
