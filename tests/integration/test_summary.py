@@ -225,8 +225,10 @@ def test_filters_narrow_the_findings_and_are_part_of_their_commands(lab):
      "Many short waits: .* on 10.0.0.2:5432, in a loop"),
     ([INDEX, TRANSACTION, INDEX, *HTTP], "network", 5, "Slow calls: .* on 10.0.0.2:5432, in a transaction"),
     ([INDEX, TRANSACTION, gem("Uploader#upload"), *HTTP], "network", 5, "Slow calls: "),
-    ([INDEX, gem("ConnectionPool::TimedStack#pop"), core("Thread::Mutex#sleep")], "waiting", 5,
-     "Starved connection pool"),
+    ([INDEX, gem("ConnectionPool#checkout"), gem("ConnectionPool::TimedStack#pop"), core("Thread::Mutex#sleep")],
+     "waiting", 5, "Starved connection pool"),
+    ([INDEX, gem("Poller#wait"), gem("ConnectionPool::TimedStack#pop"), core("Thread::Mutex#sleep")], "waiting", 5,
+     "Waits: "),
     ([INDEX, gem("ConnectionPool#with"), INDEX, core("Thread::Queue#pop")], "waiting", 5, "Waits: "),
     ([INDEX, core("Monitor#synchronize")], "blocked", 5, "Waits: .* on a lock .* in Monitor#synchronize"),
 ])

@@ -13,7 +13,8 @@ static const struct {
 } ROLES[] = {
     {ADAPTERS "ConnectionPool::Queue#*", ROLE_POOL},
     {ADAPTERS "ConnectionPool::BiasableQueue*", ROLE_POOL},
-    {"ConnectionPool::TimedStack#pop", ROLE_POOL},
+    {"ConnectionPool#checkout", ROLE_POOL},
+    {"ConnectionPool::TimedStack#pop", ROLE_TIMED_STACK},
     {"Sequel::*ConnectionPool#acquire", ROLE_POOL},
 
     {ADAPTERS "TransactionManager#within_new_transaction", ROLE_TRANSACTION},

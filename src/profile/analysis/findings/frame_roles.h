@@ -6,6 +6,7 @@ enum frame_role {
     ROLE_DATABASE,    /* a driver, or an adapter of Active Record */
     ROLE_TRANSACTION, /* keeps a connection from its pool */
     ROLE_POOL,        /* waits for a pooled connection to come free */
+    ROLE_TIMED_STACK, /* its caller tells whether it is a pool: Sidekiq's scheduler sleeps in one */
     ROLE_JOIN,        /* waits for another thread, whose own time is in the profile */
     ROLE_EXCEPTION,   /* makes or raises one */
     ROLE_NEW,         /* Class#new, which may stand between two of those */

@@ -70,7 +70,7 @@ static void find_leaf_role(const struct stack_reader *reader, const struct sampl
             facts->leaf_role = frame->role;
             return;
         }
-        if (frame->in_source && frame->provenance != PROVENANCE_CORE)
+        if (frame->in_source && frame->provenance != PROVENANCE_CORE && frame->role != ROLE_TIMED_STACK)
             return;
     }
 }
