@@ -3,19 +3,21 @@ import contextlib
 import re
 import statistics
 import sys
+import time
 from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
 from lab import BINARY, Lab, wait_for
 from support import rubies
-from support.profiles import Sample
+from support.profiles import Profile, Sample
 
 from . import agent, gate, goals, native, page, patterns, report, targets, twins
 from .twins import Cost, Effort, Profiler
 
 _RATE_HZ = 99
 _SLEEPERS = 1000
+_FIBERS = 10_000
 _PLACEHOLDERS = ("Unknown Frame", "Lost Samples", "Truncated Frames", "In native code")
 # Where the threads of workloads/puma.rb begin.
 _ROOT = re.compile(r"<main>|block in (Puma::(Server#run|Reactor#run|ThreadPool(#spawn_thread|::Automaton#start!))"
@@ -150,6 +152,21 @@ def sleepers(lab: Lab, effort: Effort) -> list[Row]:
     return [Row("BPF time and profiler's CPU, of a core", f"{turn.bpf_of_core + turn.own_of_core:.3%}", "< 0.1%")]
 
 
+def parked_fibers(lab: Lab, effort: Effort) -> list[Row]:
+    meter = lab.folder / "meter"
+    command = ["env", f"METER={meter}", *targets.command("parked_fibers.rb", _FIBERS)]
+    target = targets.Target(lab.spawn(command).pid, meter)
+    wait_for("the fibers to be parked", target.work_done)
+    turn = twins.take_turn(lab, _ours(lab, "cpu,wall"), [target], 5 * effort.seconds)
+    profile = Profile(lab.output)
+    parked = profile.by("thread id", "wall-time")[f"fibers-{target.pid}"] / 1e9 / profile.seconds
+    started = time.monotonic()
+    lab.run("snapshot", "-p", target.pid)
+    return [Row("BPF time and profiler's CPU, of a core", f"{turn.bpf_of_core + turn.own_of_core:.2%}", "≤ 1%"),
+            Row("their wall time against the truth", f"{parked / _FIBERS - 1:+.1%}", "within 5%"),
+            Row("a snapshot of them all", f"{time.monotonic() - started:.2f} s")]
+
+
 def fixed_patterns(lab: Lab, _: Effort) -> list[Row]:
     rows = []
     for variant in patterns.RUBIES:
@@ -204,7 +221,7 @@ def agent_soak(lab: Lab, _: Effort) -> list[Row]:
 
 SCENARIOS: dict[str, Callable[[Lab, Effort], list[Row]]] = {
     "cpu": cpu, "whole": whole, "puma": puma, "all": everything, "ping-pong": ping_pong, "sleepers": sleepers,
-    "labels": labels,
+    "labels": labels, "fibers": parked_fibers,
     "patterns": fixed_patterns, "native": native_frames, "goals": quick_goals,
     "page": html_page, "report": large_report,
     "gate": gate_errors,

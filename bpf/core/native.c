@@ -133,7 +133,7 @@ __noinline int native_send(walk_ref ref)
     struct plan plan;
     plan_copy(walk, &plan);
     plan.sample_bytes = offsetof(struct sample_record, keys) + (uint64_t)walk->sample.key_count * WORD;
-    bool urgent = native_should_wake(ref) || (walk->sample.flags & SAMPLE_HAS_SHARED_THREADS);
+    bool urgent = native_should_wake(ref) || (walk->sample.flags & SAMPLE_IS_URGENT);
 
     if (plan.sample_bytes <= 2 * KIB && plan.stack_bytes <= 8 * KIB)
         return send_in(walk, &plan, 2 * KIB, 8 * KIB, urgent);

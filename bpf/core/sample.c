@@ -5,7 +5,7 @@
 #include "core/ring.h"
 #include "core/tasks.h"
 #include "shared/backoff.h"
-#include "walk/reading.h"
+#include "walk/threads/fibers.h"
 
 enum {
     TITLE_EPOCH = 1,                     /* a title's key covers its whole text, so it never goes stale */
@@ -111,12 +111,21 @@ __noinline int sample_open(walk_ref ref, uint32_t pid)
 static __always_inline int note_shared_threads(struct walk *walk, struct process_entry *entry, int result)
 {
     uint32_t count = walk->build.layout.vm_shared_threads;
-    if (settings.wall && layout_has(count) && !entry->notes.has_shared_threads &&
+    if (settings.wall && layout_has(count) && !(entry->notes.seen & SAMPLE_HAS_SHARED_THREADS) &&
         peek32(walk, walk->vm.address + count)) {
-        entry->notes.has_shared_threads = 1;
-        walk->sample.flags |= SAMPLE_HAS_SHARED_THREADS;
+        entry->notes.seen |= SAMPLE_HAS_SHARED_THREADS;
+        walk->sample.flags |= SAMPLE_HAS_SHARED_THREADS | SAMPLE_IS_URGENT;
     }
     return result;
+}
+
+/* Fibers are parked without the kernel too. */
+static __always_inline void note_fiber_scheduler(struct walk *walk, struct process_entry *entry)
+{
+    if (!settings.wall || !scheduler_of(walk))
+        return;
+    walk->sample.flags |= SAMPLE_HAS_SCHEDULER | (entry->notes.seen & SAMPLE_HAS_SCHEDULER ? 0 : SAMPLE_IS_URGENT);
+    entry->notes.seen |= SAMPLE_HAS_SCHEDULER;
 }
 
 __noinline int sample_begin(walk_ref ref, uint32_t pid, uint32_t kind)
@@ -145,6 +154,7 @@ __noinline int sample_begin(walk_ref ref, uint32_t pid, uint32_t kind)
     if (!walk_find_thread(ref, thread_pointer_of(task), sample->time_ns))
         return note_shared_threads(walk, entry, SAMPLE_OF_NATIVE_THREAD);
     sample->thread_key = walk_thread_key(ref);
+    note_fiber_scheduler(walk, entry);
     return note_shared_threads(walk, entry, SAMPLE_OF_RUBY_THREAD);
 }
 
@@ -176,7 +186,7 @@ __noinline int sample_send(walk_ref ref)
     struct sample_record *sample = &walk->sample;
     uint64_t sending_ns = clock_now();
     sample->cost_ns = sending_ns - sample->time_ns + walk->owner.last_send_ns;
-    bool urgent = sample->flags & SAMPLE_HAS_SHARED_THREADS;
+    bool urgent = sample->flags & SAMPLE_IS_URGENT;
     uint64_t size = offsetof(struct sample_record, keys) + (uint64_t)sample->key_count * WORD;
     OPAQUE(size);
     bool sent = settings.native && !walk->dropped && (sample->flags & SAMPLE_WANTS_NATIVE) && native_send(ref);

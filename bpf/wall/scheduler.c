@@ -124,8 +124,8 @@ static __always_inline bool watch_wait(void *context, struct process_entry *proc
     handover_note_wait(thread, depth, sample->key_count > 0);
     if (preempted && sample->key_count > 0) {
         /* The flag is sent only once, so the next sample must set it again. */
-        if (sample->flags & SAMPLE_HAS_SHARED_THREADS)
-            process->notes.has_shared_threads = 0;
+        if (sample->flags & SAMPLE_IS_URGENT)
+            process->notes.seen = 0;
         return false;
     }
     if (begun == SAMPLE_OF_RUBY_THREAD) {

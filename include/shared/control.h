@@ -55,7 +55,7 @@ struct process_notes {
     uint32_t forks;
     uint32_t parent_pid; /* if it was seen to be forked */
     struct budget fault_budget;
-    uint32_t has_shared_threads;
+    uint32_t seen; /* SAMPLE_HAS_SHARED_THREADS and SAMPLE_HAS_SCHEDULER, once user space has been woken for them */
     uint32_t lacks_clocks; /* a thread found no room in the `threads` map */
 };
 

@@ -91,6 +91,8 @@ enum sample_flags {
     SAMPLE_AFTER_BUS = 1 << 6,
     SAMPLE_BEYOND_BUDGET = 1 << 7, /* RECORD_WAIT: its thread needed it, at better odds than the budget gave */
     SAMPLE_WANTS_NATIVE = 1 << 8,
+    SAMPLE_HAS_SCHEDULER = 1 << 9, /* its thread has a fiber scheduler */
+    SAMPLE_IS_URGENT = 1 << 10,    /* user space is woken for it */
 };
 
 /* The general registers, in the order of the kernel's pt_regs. */

@@ -149,7 +149,7 @@ static void examine_process(json_t *sections, const struct process_list_entry *e
 
     g_autoptr(GError) problem = NULL;
     g_autoptr(Names) names = names_new();
-    g_autoptr(GPtrArray) threads = ruby_snapshot(entry->process, names, MOST_FRAMES, NULL, &problem);
+    g_autoptr(GPtrArray) threads = ruby_snapshot(entry->process, names, MOST_FRAMES, &problem);
     g_autofree char *count =
         threads ? g_strdup_printf("%u thread%s read", threads->len, plural(threads->len, "s")) : NULL;
     add_check(checks, "snapshots", threads != NULL, threads ? count : problem->message);

@@ -6,6 +6,7 @@
 #include "record/command_options.h"
 #include "ruby/process/process_list.h"
 #include "ruby/symbols/stack_json.h"
+#include "ruby/threads/fiber_groups.h"
 #include "ruby/threads/state.h"
 #include "sample/rules/label_texts.h"
 #include "util/clock.h"
@@ -21,7 +22,7 @@ enum {
 
 static const struct command_syntax SYNTAX = {
     .usage = "[OPTIONS] [TARGET]",
-    .description = "Prints the name, state and stack of every Ruby thread, blocked ones too, without stopping any.\n"
+    .description = "Prints the name, state and stack of every Ruby thread and parked fiber, without stopping any.\n"
                    "With no target it looks at every Ruby on the host.",
     .examples = "  sudo rbprof-bpf snapshot -p 1234\n"
                 "  sudo rbprof-bpf snapshot --match sidekiq --format json\n",
@@ -81,12 +82,31 @@ static json_t *describe_thread(const struct thread_snapshot *snapshot, struct na
     g_autofree struct backtrace *backtrace = g_new(struct backtrace, 1);
     backtrace_build(backtrace, names, snapshot->keys, snapshot->key_count, options);
     const struct ruby_thread *thread = names_thread(names, snapshot->thread_key);
-    g_autofree char *id = backtrace_thread_id(thread, (uint32_t)snapshot->tid);
+    bool parked = snapshot->scheduler_caller != KEY_NONE;
+    uint32_t tid = (uint32_t)snapshot->tid;
+    g_autofree char *id = parked ? backtrace_fibers_id(thread, tid) : backtrace_thread_id(thread, tid);
     g_autofree char *name = backtrace_thread_name(backtrace, thread);
     enum thread_state state = snapshot->running ? STATE_HAD_CPU : thread_state_of(&snapshot->wait, backtrace);
+    if (parked)
+        state = fiber_state_of(names_frame(names, snapshot->scheduler_caller), snapshot->wait.descriptor_mode);
     g_autofree char *peer = state == STATE_NETWORK ? socket_peer_text(&snapshot->peer) : NULL;
     return json_pack("{ss ss ss ss* so}", "id", id, "name", name, "state", thread_state_name(state), "peer", peer,
                      "frames", stack_to_json(backtrace));
+}
+
+static json_t *describe_fibers(struct thread_reader *reader, struct names *names, const struct ruby_process *process,
+                               const struct recording_options *options)
+{
+    g_autoptr(GArray) groups = fiber_groups_take(reader);
+    json_t *fibers = json_array();
+    for (guint index = 0; index < groups->len; index++) {
+        const struct fiber_group *group = &g_array_index(groups, struct fiber_group, index);
+        json_t *entry = describe_thread(group->first, names, &options->frames);
+        add_labels(entry, group->first, names, process, options->label_rules);
+        json_object_set_new(entry, "count", json_integer(group->count));
+        json_array_append_new(fibers, entry);
+    }
+    return fibers;
 }
 
 static json_t *describe_process(const struct process_list_entry *entry, const struct recording_options *options,
@@ -94,19 +114,25 @@ static json_t *describe_process(const struct process_list_entry *entry, const st
 {
     g_autoptr(Names) names = names_new();
     names_set_label_filter(names, label_rules_filter, options->label_rules);
-    g_autoptr(GPtrArray) snapshots = ruby_snapshot(entry->process, names, options->frames.max_frames,
-                                                   label_rules_program(options->label_rules), error);
+    g_autoptr(ThreadReader) reader = thread_reader_new(entry->process, names, options->frames.max_frames,
+                                                       TRACER_DATADOG | TRACER_OTEL | TRACE_ENDPOINTS,
+                                                       label_rules_program(options->label_rules), error);
+    g_autoptr(GPtrArray) snapshots = reader ? thread_reader_take_all(reader, error) : NULL;
     if (!snapshots)
         return NULL;
     find_waiting_runners(ruby_process_pid(entry->process), snapshots);
     json_t *threads = json_array();
+    bool has_scheduler = false;
     for (guint index = 0; index < snapshots->len; index++) {
+        has_scheduler |= ((const struct thread_snapshot *)snapshots->pdata[index])->has_scheduler;
         json_t *thread = describe_thread(snapshots->pdata[index], names, &options->frames);
         add_labels(thread, snapshots->pdata[index], names, entry->process, options->label_rules);
         json_array_append_new(threads, thread);
     }
-    return json_pack("{si ss ss so}", "pid", ruby_process_pid(entry->process), "version",
-                     ruby_process_binary(entry->process)->release, "title", entry->title, "threads", threads);
+    json_t *fibers = has_scheduler ? describe_fibers(reader, names, entry->process, options) : json_array();
+    return json_pack("{si ss ss so so}", "pid", ruby_process_pid(entry->process), "version",
+                     ruby_process_binary(entry->process)->release, "title", entry->title, "threads", threads, "fibers",
+                     fibers);
 }
 
 static json_t *describe_all(const struct process_list *list, const struct recording_options *options)

@@ -22,6 +22,7 @@
 #define LABEL_PROCESS_NAME "process name"
 #define LABEL_CONTAINER_ID "container id"
 #define LABEL_THREAD_ID "thread id"
+#define FIBERS_ID_PREFIX "fibers-" /* before a thread's id, for the fibers that its scheduler has parked */
 #define LABEL_THREAD_NAME "thread name"
 #define LABEL_STATE "state"
 #define LABEL_GVL_HOLDER "gvl holder"

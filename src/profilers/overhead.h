@@ -5,6 +5,8 @@
 
 #include <stdbool.h>
 
+#define POLL_WAKE_NS 15000 /* of the profiler for a poll, which it cannot time itself */
+
 /* Over one window. Each cost includes the profiler's own CPU time for it. */
 struct costs {
     uint64_t elapsed_ns;

@@ -19,6 +19,7 @@ struct raw_stack {
     const struct wait_facts *wait;  /* NULL if it is running */
     const struct socket_peer *peer; /* in a wait on a socket */
     const struct gc_facts *gc;      /* NULL unless it is collecting */
+    uint64_t scheduler_caller;      /* KEY_NONE unless it is a parked fiber's */
     const struct trace_facts *trace;
     uint64_t time_ns;
     bool half_pushed;
@@ -117,13 +118,16 @@ static struct symbolized symbolize_stack(struct symbolizer *symbolizer, struct t
         frames.max_frames--;
     }
     backtrace_build(&symbolizer->backtrace, symbolizer->names, raw->keys, raw->key_count, &frames);
-    if (raw->wait)
+    bool parked = raw->scheduler_caller != KEY_NONE;
+    if (raw->wait && parked)
+        entry.state = fiber_state_of(names_frame(symbolizer->names, raw->scheduler_caller), raw->wait->descriptor_mode);
+    else if (raw->wait)
         entry.state = thread_state_of(raw->wait, &symbolizer->backtrace);
     g_autofree char *peer = raw->wait && entry.state == STATE_NETWORK ? socket_peer_text(raw->peer) : NULL;
     entry.peer = peer;
 
     const struct ruby_thread *thread = names_thread(symbolizer->names, raw->thread_key);
-    g_autofree char *thread_id = backtrace_thread_id(thread, raw->tid);
+    g_autofree char *thread_id = parked ? backtrace_fibers_id(thread, raw->tid) : backtrace_thread_id(thread, raw->tid);
     struct symbolized stack = {
         .state = entry.state,
         .thread = thread ? thread->address : 0,
@@ -190,7 +194,7 @@ struct symbolized symbolize_snapshot(struct symbolizer *symbolizer, struct track
                                      const struct thread_snapshot *snapshot)
 {
     pid_t pid = (pid_t)process->image.pid;
-    bool native = symbolizer->native && snapshot->tid && !snapshot->running;
+    bool native = symbolizer->native && snapshot->tid && !snapshot->running && snapshot->scheduler_caller == KEY_NONE;
     g_autofree char *kernel_stack = native ? sleeper_kernel_stack(pid, snapshot->tid) : NULL;
     g_autofree struct native_capture *capture = native ? sleeper_capture(pid, snapshot) : NULL;
     struct raw_stack raw = {
@@ -201,6 +205,7 @@ struct symbolized symbolize_snapshot(struct symbolizer *symbolizer, struct track
         .key_count = snapshot->key_count,
         .wait = snapshot->running ? NULL : &snapshot->wait,
         .peer = &snapshot->peer,
+        .scheduler_caller = snapshot->scheduler_caller,
         .trace = &snapshot->trace,
         .time_ns = monotonic_ns(),
     };

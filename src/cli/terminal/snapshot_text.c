@@ -1,9 +1,12 @@
 #include "cli/terminal/snapshot_text.h"
 
+#include "profile/labels.h"
 #include "profile/portable_paths.h"
 #include "ruby/symbols/stack_json.h"
 #include "util/json.h"
 #include "util/os/terminal.h"
+
+#include <string.h>
 
 enum {
     MOST_NAMED_THREADS = 8
@@ -91,11 +94,22 @@ static void print_threads(const json_t *group, struct portable_paths *paths)
     print_frames(first, paths);
 }
 
+static void print_fibers(const json_t *group, struct portable_paths *paths)
+{
+    json_int_t count = json_number_at(group, "count");
+    g_autofree char *activity = activity_of(group);
+    print_line(stdout, "  %lld fiber%s of thread %s \"%s\": %s", count, count == 1 ? "" : "s",
+               json_text_at(group, "id") + strlen(FIBERS_ID_PREFIX), json_text_at(group, "name"), activity);
+    print_frames(group, paths);
+}
+
 void print_snapshot(const json_t *process)
 {
     const json_t *threads = json_object_get(process, "threads");
+    const json_t *fibers = json_object_get(process, "fibers");
     g_autoptr(Profile) files = profile_new();
     add_files(files, threads);
+    add_files(files, fibers);
     g_autoptr(PortablePaths) paths = portable_paths_new(&(const struct profile *){files}, 1);
 
     print_heading(stdout, "Process %lld, Ruby %s: %s", json_number_at(process, "pid"), json_text_at(process, "version"),
@@ -105,4 +119,6 @@ void print_snapshot(const json_t *process)
     json_t *group;
     json_object_foreach (groups, key, group)
         print_threads(group, paths);
+    for (size_t index = 0; index < json_array_size(fibers); index++)
+        print_fibers(json_array_get(fibers, index), paths);
 }

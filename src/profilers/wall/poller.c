@@ -4,7 +4,6 @@
 #include "profilers/wall/thread_draw.h"
 
 #define IDLE_SLOT_NS (40 * MILLISECOND_NS)
-#define WAKE_NS 15000               /* of the profiler for a poll, which it cannot time itself */
 #define COUNTING_SHARE 0.05         /* of the overhead target, for counting the switches of a polled process */
 #define COUNTING_NS 10000.0         /* what that takes for each thread */
 #define STORM_SWITCHES_A_SECOND 1e6 /* assumed until they have been counted */
@@ -331,7 +330,7 @@ void poller_poll(struct poller *poller, struct thread_reader *thread_reader, uin
     plan_slot(poller, poller->slot_start_ns + poller->slot_ns,
               MAX(limits->poll_interval_ns, poller->idle ? IDLE_SLOT_NS : 0));
     if (has_read) {
-        poller->process->costs.poll_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns + WAKE_NS;
+        poller->process->costs.poll_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns + POLL_WAKE_NS;
         poller->process->costs.polls++;
     }
 }

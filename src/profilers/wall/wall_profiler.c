@@ -1,6 +1,7 @@
 #include "profilers/wall/wall_profiler.h"
 
 #include "profilers/wall/clocked_threads.h"
+#include "profilers/wall/fiber_poller.h"
 #include "profilers/wall/poller.h"
 
 #define READER_IDLE_NS (10 * SECOND_NS)
@@ -26,6 +27,7 @@ struct wall_process {
     struct tracked_process *process;
     struct clocked_threads *clocked; /* NULL while all threads are polled */
     struct poller *poller;           /* NULL unless some are */
+    struct fiber_poller *fibers;     /* NULL until a fiber scheduler is seen */
     bool has_shared_threads;
     uint64_t lost_threads_seen;
     uint64_t hook_due_ns; /* after a failure to attach it */
@@ -64,6 +66,14 @@ static void start_polling(struct wall_process *wall, uint64_t since_ns)
     wall->poller = poller_new(wall->profiled, wall->clocked != NULL, since_ns);
 }
 
+static void note_scheduler(struct wall_process *wall, uint64_t seen_ns)
+{
+    if (wall->fibers)
+        fiber_poller_note_scheduler(wall->fibers, seen_ns);
+    else
+        wall->fibers = fiber_poller_new(wall->profiled, seen_ns);
+}
+
 static bool attach_hook(struct wall_process *wall, uint64_t now_ns)
 {
     if (loader_set_hooked(wall->context->loader, true))
@@ -80,13 +90,17 @@ static void start_clocked(struct wall_process *wall, uint64_t since_ns, bool hav
     wall->profiler->hooked++;
     struct thread_reader *thread_reader = have_clocks ? NULL : thread_reader_of(wall, since_ns);
     g_autoptr(GPtrArray) snapshots = thread_reader ? thread_reader_take_all(thread_reader, NULL) : NULL;
-    for (guint index = 0; snapshots && index < snapshots->len; index++)
-        wall->has_shared_threads |= ((const struct thread_snapshot *)snapshots->pdata[index])->shared;
+    for (guint index = 0; snapshots && index < snapshots->len; index++) {
+        const struct thread_snapshot *snapshot = snapshots->pdata[index];
+        wall->has_shared_threads |= snapshot->shared;
+        if (snapshot->has_scheduler)
+            note_scheduler(wall, since_ns);
+    }
     if (snapshots)
         clocked_seed(wall->clocked, snapshots);
     if (wall->has_shared_threads)
         start_polling(wall, since_ns);
-    else
+    else if (!wall->fibers)
         g_clear_pointer(&wall->thread_reader, thread_reader_free);
 }
 
@@ -116,6 +130,7 @@ static void remove_process(void *state)
     wall->profiler->hooked -= wall->clocked != NULL;
     clocked_free(wall->clocked);
     poller_free(wall->poller);
+    fiber_poller_free(wall->fibers);
     thread_reader_free(wall->thread_reader);
     g_free(wall);
 }
@@ -137,6 +152,8 @@ static void take_record(void *state, struct record_event *event)
         if (!wall->poller)
             start_polling(wall, sample->time_ns);
     }
+    if (sample && (sample->flags & SAMPLE_HAS_SCHEDULER))
+        note_scheduler(wall, sample->time_ns);
     if (wall->clocked)
         clocked_take_record(wall->clocked, event);
     if (wall->poller && kind == RECORD_CPU)
@@ -192,10 +209,13 @@ static uint64_t tick_process(void *state, uint64_t now_ns)
 
     if (wall->poller && now_ns >= poller_due_ns(wall->poller))
         poller_poll(wall->poller, thread_reader_of(wall, now_ns), now_ns);
+    if (wall->fibers && now_ns >= fiber_poller_due_ns(wall->fibers))
+        fiber_poller_poll(wall->fibers, thread_reader_of(wall, now_ns), now_ns);
     if (wall->thread_reader && !wall->poller && now_ns > wall->reader_used_ns + READER_IDLE_NS)
         g_clear_pointer(&wall->thread_reader, thread_reader_free);
     wall->profiled->unhooked_switches_a_second = wall->clocked ? 0 : poller_switches_a_second(wall->poller, now_ns);
-    return wall->poller ? poller_due_ns(wall->poller) : NEVER_NS;
+    uint64_t fibers_due_ns = wall->fibers ? fiber_poller_due_ns(wall->fibers) : NEVER_NS;
+    return wall->poller ? MIN(poller_due_ns(wall->poller), fibers_due_ns) : fibers_due_ns;
 }
 
 static void backfill_wait(struct wall_process *wall, const struct thread_entry *entry, uint64_t now_ns)
@@ -232,6 +252,8 @@ static void flush(void *state, uint64_t now_ns)
         clocked_flush(wall->clocked, now_ns);
     if (wall->poller)
         poller_flush(wall->poller, wall->thread_reader, now_ns);
+    if (wall->fibers)
+        fiber_poller_flush(wall->fibers, now_ns);
 }
 
 static void carry(void *state, const struct profile *earlier)
@@ -241,6 +263,8 @@ static void carry(void *state, const struct profile *earlier)
         clocked_carry(wall->clocked, earlier);
     if (wall->poller)
         poller_carry(wall->poller, earlier);
+    if (wall->fibers)
+        fiber_poller_carry(wall->fibers, earlier);
 }
 
 /* Drains the ring, and then shows each process its threads' clocks as they were just before. In that order the stack of

@@ -128,3 +128,9 @@ char *backtrace_thread_id(const struct ruby_thread *thread, uint32_t tid)
     /* Made from its address, which is stable for its life; the upper half would give away the process's layout. */
     return g_strdup_printf("%s-%08x", thread && thread->shared ? "mn" : "rb", thread ? (uint32_t)thread->address : 0);
 }
+
+char *backtrace_fibers_id(const struct ruby_thread *thread, uint32_t tid)
+{
+    g_autofree char *id = backtrace_thread_id(thread, tid);
+    return g_strconcat(FIBERS_ID_PREFIX, id, NULL);
+}

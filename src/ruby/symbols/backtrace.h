@@ -29,3 +29,4 @@ void backtrace_add_leaf(struct backtrace *backtrace, struct names *names, enum p
 /* The `thread name` and `thread id` labels. `thread` is NULL for one that Ruby does not know. */
 char *backtrace_thread_name(const struct backtrace *backtrace, const struct ruby_thread *thread);
 char *backtrace_thread_id(const struct ruby_thread *thread, uint32_t tid);
+char *backtrace_fibers_id(const struct ruby_thread *thread, uint32_t tid); /* for the fibers that it has parked */

@@ -2,8 +2,9 @@
 
 #include "proc/maps.h"
 #include "proc/sockets.h"
+#include "ruby/threads/parked_fibers.h"
 #include "util/clock.h"
-#include "walk/reading.h"
+#include "walk/threads/fibers.h"
 
 #include <string.h>
 
@@ -11,6 +12,7 @@
 
 enum {
     MAX_WALKS = 40, /* a running thread changes its stack between reads, so a stack counts once it is seen twice */
+    MAX_FIBER_TRIES = 8,
     MAX_LISTED = 1 << 17, /* threads and Ractors, in one pass over the lists */
 };
 
@@ -21,6 +23,7 @@ struct thread_reader {
     struct walk *walk;
     struct tasks *tasks;
     struct sockets *sockets;
+    struct fiber_pool *fibers;
     bool has_jit;
     uint64_t jit_recheck_ns;
 };
@@ -46,11 +49,14 @@ static void drop_jit_line(struct thread_reader *reader)
         walk_move_top_frame(reader->walk, PC_UNKNOWN);
 }
 
-static struct thread_snapshot *walk_once(struct thread_reader *reader, uint64_t thread)
+/* `fiber` is 0 for the one that the thread is running. */
+static struct thread_snapshot *walk_once(struct thread_reader *reader, uint64_t thread, uint64_t fiber)
 {
     struct walk *walk = reader->walk;
     if (!walk_open(walk) || !walk_load_thread(walk, thread))
         return NULL;
+    if (fiber)
+        walk->thread.ec = fiber + walk->build.layout.fiber_ec;
     uint64_t thread_key = walk_thread_key(walk);
     walk->sample.time_ns = monotonic_ns();
     walk_stack(walk);
@@ -61,6 +67,7 @@ static struct thread_snapshot *walk_once(struct thread_reader *reader, uint64_t 
     struct thread_snapshot *snapshot = g_malloc0(sizeof(*snapshot) + key_bytes + sizeof(uint64_t));
     snapshot->address = thread;
     snapshot->thread_key = thread_key;
+    snapshot->has_scheduler = scheduler_of(walk) != 0;
     snapshot->trace = walk->sample.trace;
     snapshot->key_count = walk->sample.key_count;
     snapshot->vm_stack = walk->stack.start;
@@ -96,14 +103,14 @@ static bool in_same_request(const struct trace_facts *one, const struct trace_fa
            memcmp(one->frames.keys, other->frames.keys, sizeof(one->frames.keys)) == 0;
 }
 
-static struct thread_snapshot *walk_until_steady(struct thread_reader *reader, uint64_t thread)
+static struct thread_snapshot *walk_until_steady(struct thread_reader *reader, uint64_t thread, uint64_t fiber)
 {
     g_autofree struct thread_snapshot *best = NULL;
-    g_autofree struct thread_snapshot *earlier = walk_once(reader, thread);
+    g_autofree struct thread_snapshot *earlier = walk_once(reader, thread, fiber);
     uint32_t most_shared = 0;
 
     for (int walks = 1; earlier && walks < MAX_WALKS; walks++) {
-        g_autofree struct thread_snapshot *later = walk_once(reader, thread);
+        g_autofree struct thread_snapshot *later = walk_once(reader, thread, fiber);
         if (!later)
             return NULL;
         /* The walker tells of an ended request only once. */
@@ -141,15 +148,19 @@ static pid_t task_of_loaded(struct thread_reader *reader)
     return pthread ? tasks_find(reader->tasks, pthread, own_tid) : 0;
 }
 
-static void note_activity(struct thread_reader *reader, struct thread_snapshot *snapshot)
+static void note_task(struct thread_reader *reader, struct thread_snapshot *snapshot)
 {
-    pid_t pid = reader->pid;
     snapshot->shared = thread_is_shared(reader->walk);
     snapshot->tid = task_of_loaded(reader);
     /* The main thread is the process's first, but for a program that embeds Ruby. */
     if (!snapshot->tid && snapshot->address == main_thread_of(reader->walk))
-        snapshot->tid = pid;
+        snapshot->tid = reader->pid;
+}
 
+static void note_activity(struct thread_reader *reader, struct thread_snapshot *snapshot)
+{
+    pid_t pid = reader->pid;
+    note_task(reader, snapshot);
     struct task_activity activity = {.syscall = NO_SYSCALL};
     if (snapshot->tid)
         activity = task_activity_of(pid, snapshot->tid);
@@ -183,6 +194,7 @@ struct thread_reader *thread_reader_new(struct ruby_process *process, struct nam
     pid_t pid = ruby_process_pid(process);
     struct thread_reader *reader = g_new(struct thread_reader, 1);
     *reader = (struct thread_reader){process, pid, names, walk, .tasks = tasks_new(pid), .sockets = sockets_new(pid)};
+    reader->fibers = fiber_pool_new(process, walk);
     walker_set_handler(walk, learn, reader);
     walk->max_frames = max_frames;
     walk->tracers = tracers;
@@ -194,6 +206,7 @@ void thread_reader_free(struct thread_reader *reader)
 {
     if (!reader)
         return;
+    fiber_pool_free(reader->fibers);
     tasks_free(reader->tasks);
     sockets_free(reader->sockets);
     walker_free(reader->walk);
@@ -213,11 +226,45 @@ struct thread_snapshot *thread_reader_take_thread(struct thread_reader *reader, 
         if (busy.running)
             return g_memdup2(&busy, sizeof(busy));
     }
-    struct thread_snapshot *snapshot = walk_until_steady(reader, address);
+    struct thread_snapshot *snapshot = walk_until_steady(reader, address, 0);
     if (snapshot) {
         note_activity(reader, snapshot);
         note_peer(reader, snapshot);
     }
+    return snapshot;
+}
+
+struct fiber_pool *thread_reader_fiber_pool(struct thread_reader *reader)
+{
+    return reader->fibers;
+}
+
+/* NULL if it has moved meanwhile. */
+static struct thread_snapshot *walk_parked(struct thread_reader *reader, uint64_t fiber, const struct parking *parking)
+{
+    g_autofree struct thread_snapshot *snapshot = walk_until_steady(reader, parking->thread, fiber);
+    if (!snapshot)
+        return NULL;
+    note_task(reader, snapshot);
+    snapshot->scheduler_caller = parking->caller < snapshot->key_count ? snapshot->keys[parking->caller] : KEY_UNKNOWN;
+    snapshot->wait.descriptor_mode = task_descriptor_mode(reader->pid, parking->descriptor);
+    if (mode_is_socket(snapshot->wait.descriptor_mode))
+        snapshot->peer = sockets_peer_of(reader->sockets, parking->descriptor);
+    struct parking after;
+    bool held_still = fiber_is_parked(reader->walk, fiber, &after) && memcmp(parking, &after, sizeof(after)) == 0;
+    return held_still ? g_steal_pointer(&snapshot) : NULL;
+}
+
+/* A wait that ends as it is read is replaced by the fiber's next, so that short waits do not lose their time. */
+struct thread_snapshot *thread_reader_take_fiber(struct thread_reader *reader, uint64_t fiber)
+{
+    struct walk *walk = reader->walk;
+    struct parking parking;
+    if (!fiber || !(walk->vm.address || walk_open(walk)) || !fiber_is_parked(walk, fiber, &parking))
+        return NULL;
+    struct thread_snapshot *snapshot = walk_parked(reader, fiber, &parking);
+    for (int tries = 1; !snapshot && tries < MAX_FIBER_TRIES; tries++)
+        snapshot = fiber_is_parked(walk, fiber, &parking) ? walk_parked(reader, fiber, &parking) : NULL;
     return snapshot;
 }
 
@@ -275,12 +322,8 @@ GPtrArray *thread_reader_take_all(struct thread_reader *reader, GError **error)
     return snapshots;
 }
 
-GPtrArray *ruby_snapshot(struct ruby_process *process, struct names *names, uint32_t max_frames,
-                         const struct label_program *rules, GError **error)
+GPtrArray *ruby_snapshot(struct ruby_process *process, struct names *names, uint32_t max_frames, GError **error)
 {
-    struct thread_reader *reader =
-        thread_reader_new(process, names, max_frames, TRACER_DATADOG | TRACER_OTEL | TRACE_ENDPOINTS, rules, error);
-    GPtrArray *snapshots = reader ? thread_reader_take_all(reader, error) : NULL;
-    thread_reader_free(reader);
-    return snapshots;
+    g_autoptr(ThreadReader) reader = thread_reader_new(process, names, max_frames, 0, NULL, error);
+    return reader ? thread_reader_take_all(reader, error) : NULL;
 }

@@ -3,6 +3,7 @@
 
 #include "proc/tasks.h"
 #include "ruby/symbols/names.h"
+#include "ruby/threads/fiber_pool.h"
 
 struct thread_snapshot {
     uint64_t address;
@@ -11,6 +12,8 @@ struct thread_snapshot {
     bool shared; /* M:N */
     bool running;
     bool unwalked; /* it has no keys: see thread_reader_take_thread */
+    bool has_scheduler;
+    uint64_t scheduler_caller; /* the key of that frame in a parked fiber; KEY_NONE for the thread itself */
     struct wait_facts wait;
     struct socket_peer peer;
     struct task_position position;
@@ -37,6 +40,9 @@ struct thread_reader *thread_reader_new(struct ruby_process *process, struct nam
                                         uint32_t tracers, const struct label_program *rules, GError **error);
 void thread_reader_free(struct thread_reader *reader);
 
+typedef struct thread_reader ThreadReader;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(ThreadReader, thread_reader_free)
+
 /* Of struct thread_snapshot. */
 GPtrArray *thread_reader_take_all(struct thread_reader *reader, GError **error);
 
@@ -52,6 +58,10 @@ struct thread_snapshot *thread_reader_take_thread(struct thread_reader *reader, 
 /* The Ruby thread that a native one runs, or NULL. `likely` is the address of the one to try first, or 0. */
 struct thread_snapshot *thread_reader_take_task(struct thread_reader *reader, pid_t tid, uint64_t likely);
 
+struct fiber_pool *thread_reader_fiber_pool(struct thread_reader *reader); /* borrowed */
+
+/* NULL unless it is parked. `fiber` may be 0. */
+struct thread_snapshot *thread_reader_take_fiber(struct thread_reader *reader, uint64_t fiber);
+
 /* All threads, once. */
-GPtrArray *ruby_snapshot(struct ruby_process *process, struct names *names, uint32_t max_frames,
-                         const struct label_program *rules, GError **error);
+GPtrArray *ruby_snapshot(struct ruby_process *process, struct names *names, uint32_t max_frames, GError **error);

@@ -29,6 +29,10 @@ static const struct {
     {"Ractor#value", STATE_BLOCKED},  {"File#flock", STATE_BLOCKED},
 };
 
+/* The VM notes the mutex that a thread waits for, but not a fiber's. */
+static const char *const LOCKING_METHODS[] = {"Thread::Mutex#lock", "Thread::Mutex#synchronize", "Monitor#enter",
+                                              "Monitor#synchronize", NULL};
+
 const char *thread_state_name(enum thread_state state)
 {
     return NAMES[state];
@@ -78,6 +82,13 @@ enum thread_state thread_state_of(const struct wait_facts *wait, const struct ba
         return wait->flags & WAIT_HOLDS_GVL ? STATE_BLOCKED : STATE_WAITING_FOR_GVL;
     return state_by_method(backtrace->entries[0].frame,
                            kind == SYSCALL_OTHER && !in_vm ? STATE_UNKNOWN : STATE_WAITING);
+}
+
+enum thread_state fiber_state_of(const struct ruby_frame *caller, uint32_t descriptor_mode)
+{
+    if (descriptor_mode)
+        return state_by_kernel(&(struct wait_facts){.descriptor_mode = descriptor_mode}, SYSCALL_ON_DESCRIPTOR);
+    return g_strv_contains(LOCKING_METHODS, caller->name) ? STATE_BLOCKED : state_by_method(caller, STATE_WAITING);
 }
 
 bool thread_needs_gvl(const struct wait_facts *wait, uint64_t thread)
