@@ -6,6 +6,7 @@
 #include "core/tasks.h"
 #include "core/threads/clocks.h"
 #include "core/threads/gvl.h"
+#include "core/threads/request_clocks.h"
 
 /* core/processes/discovery.c: for a tick in a process that is not being walked. */
 int discover_process(uint32_t pid);
@@ -37,12 +38,13 @@ static __always_inline void sample_cpu(void *context, struct task_struct *task, 
 
     walk->sample.weight = weight;
     bool clocked = is_clocked(entry);
-    if (clocked)
-        clock_read(&entry->image, task, &walk->sample);
+    struct thread_entry *thread = clocked ? clock_read(&entry->image, task, &walk->sample) : NULL;
     if (begun == SAMPLE_OF_RUBY_THREAD) {
         walk_note_collecting(ref);
         sample_thread(ref);
         note_interruption(ref);
+        if (thread)
+            request_clock_sample(ref, &walk->sample, thread);
         if (clocked && walk_holds_gvl(ref))
             walk->sample.flags |= SAMPLE_HOLDS_GVL;
     }

@@ -8,14 +8,22 @@
 uint32_t descriptor_mode(int32_t descriptor);
 int describe_peer(walk_ref ref);
 
-static __always_inline struct file *file_of(int32_t descriptor)
+/* The result of find_peer. */
+struct socket_peer found_peer = {0};
+
+static __always_inline struct file *file_in(struct files_struct *files, int32_t descriptor)
 {
-    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
-    struct fdtable *table = BPF_CORE_READ(task, files, fdt);
+    struct fdtable *table = BPF_CORE_READ(files, fdt);
     struct file *file = NULL;
     if (descriptor >= 0 && (uint32_t)descriptor < BPF_CORE_READ(table, max_fds))
         bpf_probe_read_kernel(&file, sizeof(void *), BPF_CORE_READ(table, fd) + descriptor);
     return file;
+}
+
+static __always_inline struct file *file_of(int32_t descriptor)
+{
+    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+    return file_in(BPF_CORE_READ(task, files), descriptor);
 }
 
 static __always_inline uint32_t mode_of(struct file *file)
@@ -66,20 +74,36 @@ static __always_inline void describe_inet_peer(struct sock *sock, uint16_t famil
         bpf_core_read(peer->address, sizeof(struct in6_addr), &sock->__sk_common.skc_v6_daddr);
 }
 
-__noinline int describe_peer(walk_ref ref)
+static __always_inline bool describe_socket(struct file *file, struct socket_peer *peer)
 {
-    struct walk *walk = step_walk(ref);
-    struct file *file = file_of(walk->sample.wait.descriptor);
     if (!mode_is_socket(mode_of(file)))
-        return 0;
+        return false;
     struct socket *socket = BPF_CORE_READ(file, private_data);
     struct sock *sock = BPF_CORE_READ(socket, sk);
     uint16_t family = BPF_CORE_READ(sock, __sk_common.skc_family);
     if (family == PEER_IPV4 || family == PEER_IPV6)
-        describe_inet_peer(sock, family, &walk->sample.peer);
+        describe_inet_peer(sock, family, peer);
     else if (family == PEER_UNIX && bpf_core_type_exists(struct unix_sock))
-        describe_unix_peer((struct unix_sock *)sock, &walk->sample.peer);
-    return 1;
+        describe_unix_peer((struct unix_sock *)sock, peer);
+    return true;
+}
+
+__noinline int describe_peer(walk_ref ref)
+{
+    struct walk *walk = step_walk(ref);
+    return describe_socket(file_of(walk->sample.wait.descriptor), &walk->sample.peer);
+}
+
+/* User space runs this with a pid, a descriptor and its inode, for a wait that it has read itself. The inode proves
+ * that the table is still the process's. */
+SEC("raw_tp")
+int find_peer(const uint64_t *arguments)
+{
+    uint32_t pid = (uint32_t)arguments[0];
+    const struct process_entry *process = bpf_map_lookup_elem(&processes, &pid);
+    struct file *file = process ? file_in((struct files_struct *)process->notes.files, (int32_t)arguments[1]) : NULL;
+    found_peer.family = PEER_NONE;
+    return file && describe_socket(file, &found_peer) && BPF_CORE_READ(file, f_inode, i_ino) == arguments[2];
 }
 
 __noinline int describe_wait(walk_ref ref)

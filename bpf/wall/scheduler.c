@@ -11,15 +11,17 @@
 #include "core/threads/clocks.h"
 #include "core/threads/gvl.h"
 #include "core/threads/handover.h"
+#include "core/threads/request_clocks.h"
 #include "walk/reading.h"
 #include "wall/descriptors.h"
 
 enum {
     STRATA = 4096,
-    THREAD_WAITS = 8,          /* that are watched of each thread in THREAD_WINDOW_NS, at least */
-    TIMED_SWITCHES = 16,       /* the hook times itself once in this many */
-    LONGEST_SWITCH_NS = 20000, /* a longer timing is of a virtual CPU that stalled, which the others did not */
-    DISPATCH_NS = 100,         /* what it cannot time: the tracepoint's call, and the lookup of the process */
+    LENGTHY_WAIT_NS = 2 * LONG_WAIT_NS, /* to watch the next like it costs less than the chance of a backfill */
+    THREAD_WAITS = 8,                   /* that are watched of each thread in THREAD_WINDOW_NS, at least */
+    TIMED_SWITCHES = 16,                /* the hook times itself once in this many */
+    LONGEST_SWITCH_NS = 20000,          /* a longer timing is of a virtual CPU that stalled, which the others did not */
+    DISPATCH_NS = 100,                  /* what it cannot time: the tracepoint's call, and the lookup of the process */
 };
 
 struct stratum {
@@ -91,7 +93,10 @@ static __always_inline uint32_t thread_odds(struct thread_entry *thread, uint64_
     thread->wait_window = window;
     uint32_t odds = larger(thread->waits) / THREAD_WAITS + 1;
     thread->waits[0]++;
-    return handover_is_due(thread, depth) ? 1 : odds;
+    bool after_lengthy = depth == thread->lengthy_depth;
+    thread->depth = depth;
+    thread->lengthy_depth = after_lengthy ? 0 : thread->lengthy_depth;
+    return after_lengthy || request_wants_a_wait(&thread->request, now_ns) || handover_is_due(thread, depth) ? 1 : odds;
 }
 
 /* Gives whether the stack was sent. A thread that ends wakes another, and is often preempted by it. That time is no
@@ -132,6 +137,7 @@ static __always_inline bool watch_wait(void *context, struct process_entry *proc
         describe_wait(ref);
         sample->wait.flags |= state_of(task) & TASK_UNINTERRUPTIBLE ? WAIT_UNINTERRUPTIBLE : 0;
         walk_trace(ref);
+        request_clock_sample(ref, sample, thread);
         walk_remember(ref, gvl_tid_key(walk, walk->thread.address), thread->tid);
     }
     sample->wait.flags |= preempted ? WAIT_PREEMPTED : 0;
@@ -183,8 +189,11 @@ static __always_inline void leave(void *context, struct process_entry *process, 
         return;
     struct thread_clock *clock = &thread->clock;
     clock_note_delay(thread, task);
+    request_clock_leave(thread, now_ns);
     end_phase(clock, clock->phase, now_ns);
     clock->switches++;
+    if (!process->notes.files)
+        process->notes.files = (uint64_t)BPF_CORE_READ(task, files);
 
     preempted = preempted || state_of(task) == TASK_RUNNING;
     clock->phase = PHASE_WATCHED;
@@ -221,6 +230,9 @@ static __always_inline void arrive(struct process_entry *process, struct task_st
         phase = PHASE_WATCHED;
 
     uint64_t spent_ns = end_phase(clock, phase, now_ns);
+    if (spent_ns >= LENGTHY_WAIT_NS && phase != PHASE_PREEMPTED)
+        thread->lengthy_depth = thread->depth;
+    request_clock_arrive(thread, phase == PHASE_WATCHED, now_ns);
     thread->last_wait_ns = watched ? spent_ns : 0;
     if (phase == PHASE_WATCHED || clock->switches == 0)
         clock->woken_ns = now_ns;

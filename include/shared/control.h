@@ -41,6 +41,7 @@ struct process_notes {
     uint64_t title_key;
     uint64_t title_until_ns;
     uint64_t wait_window;
+    uint64_t files;      /* the kernel's address of its table of descriptors */
     uint64_t code_pages; /* with --native, as user space was last woken for; not again before the time that follows */
     uint64_t code_quiet_until_ns;
     uint64_t gc_start_ns; /* of the pause in progress */
@@ -78,8 +79,11 @@ struct process_entry {
 struct thread_entry {
     struct image_id image;
     struct thread_clock clock;
+    struct request_clock request;
     uint64_t run_delay_ns;  /* the kernel's count when it last left a CPU */
     uint64_t last_wait_ns;  /* the length of a watched wait whose delay is not known yet */
+    uint64_t depth;         /* of the native stack, at its latest wait */
+    uint64_t lengthy_depth; /* the same at the last wait that was lengthy, until one there has been watched */
     uint64_t watched_depth; /* these three are for bpf/core/threads/handover.h */
     uint32_t in_ruby;
     uint32_t serves_ruby;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "shared/descriptors.h"
+#include "shared/request_clock.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -36,6 +37,7 @@ enum record_kind {
     RECORD_GC_STEP,    /* struct gc_step_record */
     RECORD_OBJECT,     /* struct object_record */
     RECORD_MOVE,       /* struct move_record */
+    RECORD_REQUEST,    /* struct request_record */
 };
 
 /* One program running in one process. A pid alone will not do: exec keeps it, and the kernel reuses it. */
@@ -252,7 +254,8 @@ struct trace_facts {
     struct request request;
     struct wide_id trace_id; /* these two mean something only in a request */
     uint64_t span_id;
-    struct request ended; /* that of the thread's last sample, if this one is in another or in none */
+    struct request ended;        /* that of the thread's last sample, if this one is in another or in none */
+    struct frame_request traced; /* `request` again, by its mark's place and object */
     struct frame_labels frames;
 };
 
@@ -285,6 +288,14 @@ struct thread_end_record {
     struct record_header header;
     uint64_t time_ns;
     struct thread_clock clock;
+};
+
+/* A thread has left a request. */
+struct request_record {
+    struct record_header header;
+    struct thread_clock clock;
+    struct request_span span;
+    uint64_t is_over; /* and not only parked */
 };
 
 enum {

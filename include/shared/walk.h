@@ -261,6 +261,7 @@ struct object_fields {
     uint64_t class;
     uint64_t values;
     uint64_t count;
+    uint64_t slot; /* the address of the ivar that was read, or 0 if it is in a table */
 };
 
 struct request_search {
@@ -270,6 +271,8 @@ struct request_search {
     struct name_search locals; /* kept here while an object is searched */
     struct wide_id id;         /* the last that was read */
     struct request request;    /* likewise */
+    struct request_mark mark;  /* where the tracer keeps `marked` while the request lasts */
+    uint64_t marked;
 };
 
 /* A frame whose method has label rules. */

@@ -96,8 +96,12 @@ char *waits_phrase(struct wait_sum waits)
     for (gssize comma = (gssize)text->len - 3; comma > 0; comma -= 3)
         g_string_insert_c(text, comma, ',');
     g_string_prepend(text, waits.polled_ns > 0 ? "over " : "");
-    g_string_append_printf(text, " wait%s of %s", plural((uint64_t)waits.count, "s"),
-                           amount_text((double)wait_mean_ns(waits), "nanoseconds", (char[AMOUNT_BYTES]){0}));
+
+    char mean[AMOUNT_BYTES];
+    double mean_ns = (double)wait_mean_ns(waits);
+    /* This margin leaves it two digits. */
+    write_rounded(mean_ns, 0.3 * mean_ns, notation_for(mean_ns, "nanoseconds"), INT_MAX, mean, (char[AMOUNT_BYTES]){0});
+    g_string_append_printf(text, " wait%s of %s", plural((uint64_t)waits.count, "s"), mean);
     return g_string_free(text, FALSE);
 }
 

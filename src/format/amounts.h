@@ -24,5 +24,5 @@ struct estimate_text {
 struct estimate_text estimate_text(struct sampled_sum part, struct sampled_sum whole, const char *unit);
 char *estimate_phrase(struct sampled_sum sum, const char *unit); /* "23MB ±8MB" */
 
-/* "4,303 waits of 412us", with "over" in front if some were not counted. NULL if none was. */
+/* "4,303 waits of 410us", with "over" in front if some were not counted. NULL if none was. */
 char *waits_phrase(struct wait_sum waits);

@@ -67,6 +67,7 @@ static bool configure(struct loader *loader, GError **error)
     bpf_map__set_max_entries(programs->maps.backfilled, options->wall ? MAX_THREADS : 1);
     /* Each of these takes the verifier as long as the sampler does. */
     bpf_program__set_autoload(programs->progs.on_switch, options->wall);
+    bpf_program__set_autoload(programs->progs.find_peer, options->wall);
     bpf_program__set_autoload(programs->progs.on_gc_flag, options->time_gc);
     bpf_program__set_autoload(programs->progs.on_heap_site, options->allocations);
     bpf_program__set_autoload(programs->progs.on_heap_fork, options->allocations);

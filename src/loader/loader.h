@@ -68,6 +68,9 @@ void loader_drop_thread(struct loader *loader, uint32_t tid);
 bool loader_backfill_wait(struct loader *loader, const struct thread_entry *entry);
 
 /* The index by which the programs know a build. It must outlive the loader. */
+/* The `find` of a struct peer_finder. It serves a process once the scheduler hook has met it. */
+bool loader_find_peer(void *context, pid_t pid, int32_t descriptor, uint64_t inode, struct socket_peer *peer);
+
 bool loader_add_build(struct loader *loader, const struct ruby_build *build, uint16_t *index, GError **error);
 void loader_forget_build(struct loader *loader, const struct ruby_build *build); /* that no process uses */
 

@@ -49,6 +49,16 @@ void loader_remove_process(struct loader *loader, uint32_t pid)
     bpf_map_delete_elem(processes_map(loader), &pid);
 }
 
+bool loader_find_peer(void *context, pid_t pid, int32_t descriptor, uint64_t inode, struct socket_peer *peer)
+{
+    const struct programs *programs = ((const struct loader *)context)->programs;
+    const uint64_t arguments[] = {(uint64_t)pid, (uint64_t)descriptor, inode};
+    struct bpf_test_run_opts run = {.sz = sizeof(run), .ctx_in = arguments, .ctx_size_in = sizeof(arguments)};
+    bool found = bpf_prog_test_run_opts(bpf_program__fd(programs->progs.find_peer), &run) == 0 && run.retval;
+    *peer = programs->bss->found_peer;
+    return found;
+}
+
 bool loader_add_build(struct loader *loader, const struct ruby_build *build, uint16_t *index, GError **error)
 {
     guint position;

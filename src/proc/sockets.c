@@ -45,12 +45,13 @@ struct sockets {
     pid_t pid;
     GHashTable *peers; /* inode → struct socket_peer */
     struct budget tables;
+    struct peer_finder finder;
 };
 
 struct sockets *sockets_new(pid_t pid)
 {
     struct sockets *sockets = g_new(struct sockets, 1);
-    *sockets = (struct sockets){pid, g_hash_table_new_full(NULL, NULL, NULL, g_free), {0}};
+    *sockets = (struct sockets){pid, .peers = g_hash_table_new_full(NULL, NULL, NULL, g_free)};
     return sockets;
 }
 
@@ -58,6 +59,11 @@ void sockets_free(struct sockets *sockets)
 {
     g_hash_table_unref(sockets->peers);
     g_free(sockets);
+}
+
+void sockets_set_finder(struct sockets *sockets, struct peer_finder finder)
+{
+    sockets->finder = finder;
 }
 
 static void remember(struct sockets *sockets, uint64_t inode, const struct socket_peer *peer)
@@ -221,6 +227,10 @@ struct socket_peer sockets_peer_of(struct sockets *sockets, int32_t number)
     struct statx status;
     if (statx(AT_FDCWD, link, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &status) != 0 || !S_ISSOCK(status.stx_mode))
         return (struct socket_peer){PEER_NONE};
+    struct socket_peer found;
+    if (sockets->finder.find &&
+        sockets->finder.find(sockets->finder.context, sockets->pid, number, status.stx_ino, &found))
+        return found;
     if (!g_hash_table_contains(sockets->peers, GSIZE_TO_POINTER(status.stx_ino)))
         look_up(sockets, link, status.stx_ino);
     const struct socket_peer *peer = g_hash_table_lookup(sockets->peers, GSIZE_TO_POINTER(status.stx_ino));

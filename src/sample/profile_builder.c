@@ -55,6 +55,7 @@ struct profile_builder {
     int64_t epoch_offset_ns;
     uint32_t timed_rows;
     struct endpoints *endpoints;
+    struct request_times *request_times;
     struct label_quota *quotas[QUOTA_KINDS];
     struct label_quota *own_quotas[MAX_OWN_LABELS];
     struct builder_losses losses;
@@ -121,6 +122,7 @@ struct profile_builder *builder_new(const struct recording_options *options)
     builder->options = *options;
     label_rules_ref(options->label_rules);
     builder->endpoints = endpoints_new();
+    builder->request_times = request_times_new();
     start_profile(builder);
     return builder;
 }
@@ -131,6 +133,7 @@ void builder_free(struct profile_builder *builder)
         return;
     profile_free(builder->profile);
     endpoints_free(builder->endpoints);
+    request_times_free(builder->request_times);
     for (size_t kind = 0; kind < QUOTA_KINDS; kind++)
         label_quota_free(builder->quotas[kind]);
     for (size_t index = 0; index < MAX_OWN_LABELS; index++)
@@ -267,7 +270,11 @@ static void add_trace(struct profile_builder *builder, struct draft *draft, cons
 static void add_request(struct profile_builder *builder, struct draft *draft, const struct row_spec *entry)
 {
     uint32_t most_rows = !entry->endpoint ? 2 * MAX_TRACED_ROWS : builder->options.wall ? MAX_TRACED_ROWS : 0;
-    if (entry->request_id && profile_sample_count(builder->profile) - builder->timed_rows < most_rows)
+    if (entry->trace)
+        most_rows = builder->options.wall ? MAX_TRACED_ROWS : 0;
+    bool has_room = profile_sample_count(builder->profile) - builder->timed_rows < most_rows;
+    builder->losses.trace_ids += entry->request_id && !entry->trace && most_rows && !has_room;
+    if (entry->request_id && has_room)
         draft->labels[draft->label_count++] =
             profile_number_label(draft->profile, LABEL_REQUEST_ID, (int64_t)entry->request_id);
     if (entry->trace)
@@ -459,6 +466,11 @@ struct endpoints *builder_endpoints(struct profile_builder *builder)
     return builder->endpoints;
 }
 
+struct request_times *builder_request_times(struct profile_builder *builder)
+{
+    return builder->request_times;
+}
+
 void builder_add_value(struct profile_builder *builder, row_id row, enum value_kind kind, uint64_t value)
 {
     if (row != ROW_NONE && builder->columns[kind] != NO_COLUMN)
@@ -470,8 +482,20 @@ struct profile *builder_profile(struct profile_builder *builder)
     return builder->profile;
 }
 
+/* Gives whether that changed it. */
+static bool add_duration(struct profile_builder *builder, struct draft *draft)
+{
+    const struct sample sample = {.labels = draft->labels, .label_count = draft->label_count};
+    const struct label *request = profile_find_label(draft->profile, &sample, LABEL_REQUEST_ID);
+    uint64_t ms =
+        request && builder->options.wall ? request_times_ms(builder->request_times, (uint64_t)request->number) : 0;
+    if (ms)
+        draft->labels[draft->label_count++] = profile_number_label(draft->profile, LABEL_REQUEST_MS, (int64_t)ms);
+    return ms > 0;
+}
+
 /* The old rows stay, empty, since their numbers are still in use. */
-static void move_to_latest_endpoints(struct profile_builder *builder)
+static void finish_requests(struct profile_builder *builder)
 {
     struct profile *profile = builder->profile;
     for (row_id row = 0, count = profile_sample_count(profile); row < count; row++) {
@@ -479,7 +503,8 @@ static void move_to_latest_endpoints(struct profile_builder *builder)
         if (profile_sample_is_empty(profile, &sample))
             continue;
         struct draft draft = draft_from(builder, row);
-        if (!update_endpoint(builder, &draft))
+        bool renamed = update_endpoint(builder, &draft);
+        if (!add_duration(builder, &draft) && !renamed)
             continue;
         row_id moved = enter(&draft);
         for (uint32_t column = 0; column < profile_types(profile)->len; column++) {
@@ -492,7 +517,8 @@ static void move_to_latest_endpoints(struct profile_builder *builder)
 
 struct profile *builder_take_profile(struct profile_builder *builder)
 {
-    move_to_latest_endpoints(builder);
+    finish_requests(builder);
+    request_times_age(builder->request_times);
     endpoints_age(builder->endpoints);
     struct profile *finished = builder->profile;
     start_profile(builder);

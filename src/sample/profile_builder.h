@@ -7,6 +7,7 @@
 #include "ruby/symbols/gc_labels.h"
 #include "ruby/threads/state.h"
 #include "sample/labels/endpoints.h"
+#include "sample/labels/request_times.h"
 #include "sample/recording_options.h"
 
 enum value_kind {
@@ -95,6 +96,9 @@ row_id builder_timed_row(struct profile_builder *builder, row_id row, uint64_t e
 
 /* As a profile is handed over, each request's samples take the endpoint that this has for it. Borrowed. */
 struct endpoints *builder_endpoints(struct profile_builder *builder);
+
+/* With wall time, they then also take their duration from this. Borrowed. */
+struct request_times *builder_request_times(struct profile_builder *builder);
 
 void builder_add_value(struct profile_builder *builder, row_id row, enum value_kind kind, uint64_t value);
 

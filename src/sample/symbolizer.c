@@ -43,7 +43,7 @@ struct symbolizer *symbolizer_new(struct profile_builder *builder, struct stats 
     symbolizer->stats = stats;
     symbolizer->frames = *frames;
     symbolizer->names = names;
-    symbolizer->requests = requests_new(builder_endpoints(builder));
+    symbolizer->requests = requests_new(builder_endpoints(builder), builder_request_times(builder));
     symbolizer->native = sandbox ? native_new(sandbox) : NULL;
     stats->kernel_names_hidden = sandbox && native_lacks_kernel_names(symbolizer->native);
     return symbolizer;
@@ -97,10 +97,14 @@ static void add_frame_labels(struct symbolizer *symbolizer, const struct tracked
                       names_text(symbolizer->names, found->late.endpoint_key, RECORD_LABEL));
     struct label_texts texts =
         label_texts_of(found, symbolizer->names, process ? process->ruby : NULL, raw->half_pushed);
-    if (texts.request)
-        entry->request_id =
-            requests_note(symbolizer->requests, &(struct request_sighting){raw->pid, raw->time_ns, texts.request,
-                                                                           texts.endpoint, found->named_by_start});
+    if (!found->request.id)
+        entry->request_id = requests_note(symbolizer->requests,
+                                          &(struct request_sighting){raw->pid, raw->time_ns, &raw->trace->traced,
+                                                                     .root_span_id = raw->trace->request.root_span_id});
+    else if (texts.request)
+        entry->request_id = requests_note(
+            symbolizer->requests, &(struct request_sighting){raw->pid, raw->time_ns, texts.request, texts.endpoint,
+                                                             .named_by_start = found->named_by_start});
     entry->endpoint = texts.endpoint;
     memcpy(entry->own_labels, texts.own, sizeof(texts.own));
 }
@@ -152,6 +156,7 @@ static struct symbolized symbolize_stack(struct symbolizer *symbolizer, struct t
     entry.pid = raw->pid;
     entry.thread_id = thread_id;
     entry.thread_name = stack.thread_name;
+    stack.request = entry.request_id;
     stack.row = builder_add_row(symbolizer->builder, &entry);
     return stack;
 }
@@ -226,6 +231,11 @@ row_id symbolize_start_delay(struct symbolizer *symbolizer, struct tracked_proce
     };
     g_auto(Symbolized) stack = symbolize_stack(symbolizer, process, &frameless, NULL);
     return stack.row;
+}
+
+struct requests *symbolizer_requests(struct symbolizer *symbolizer)
+{
+    return symbolizer->requests;
 }
 
 void symbolized_clear(struct symbolized *stack)

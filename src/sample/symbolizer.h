@@ -3,6 +3,7 @@
 
 #include "native/native.h"
 #include "ruby/threads/snapshot.h"
+#include "sample/labels/requests.h"
 #include "sample/profile_builder.h"
 #include "sample/stats.h"
 #include "sample/tracked_process.h"
@@ -10,8 +11,9 @@
 struct symbolized {
     row_id row;
     enum thread_state state;
-    uint64_t thread; /* its address; 0 if it is not Ruby's */
-    bool shared;     /* it is an M:N thread */
+    uint64_t thread;  /* its address; 0 if it is not Ruby's */
+    uint64_t request; /* its number, or 0 */
+    bool shared;      /* it is an M:N thread */
     char *thread_name;
     const struct backtrace *backtrace; /* borrowed until the next row is made */
 };
@@ -26,6 +28,8 @@ struct symbolizer;
 struct symbolizer *symbolizer_new(struct profile_builder *builder, struct stats *stats, struct names *names,
                                   const struct backtrace_options *frames, struct sandbox *sandbox);
 void symbolizer_free(struct symbolizer *symbolizer);
+
+struct requests *symbolizer_requests(struct symbolizer *symbolizer); /* borrowed */
 
 void symbolizer_add_process(struct symbolizer *symbolizer, const struct tracked_process *process);
 void symbolizer_remove_process(struct symbolizer *symbolizer, const struct tracked_process *process);

@@ -156,7 +156,7 @@ def test_merging_takes_the_heaps_of_each_hosts_last_period_in_any_order(lab):
     ("--since soon", "such as 90s"),
     ("--since 5s --until 2s", "must come after"),
     ("--since 5s", "have no times"),
-    ("--slower-than 1s", "traced app"),
+    ("--slower-than 1s", "in requests or jobs"),
     ("--source nowhere", "takes a folder"),
     ("--limit 0", "--limit"),
 ])

@@ -149,9 +149,10 @@ def test_under_threaded_puma_each_endpoint_gets_its_own_cost_and_the_slow_one_ca
     assert "GET /browse" in table and "GET /checkout" in table
 
     lab.run("report", lab.output, "--slower-than", "450ms", "-o", slow := lab.folder / "slow.pb.gz")
-    roots = Profile(slow).by("local root span id", "wall-time")
-    assert set(roots) >= {labels["local root span id"] for labels in spans.values()
-                          if "checkout" in labels["trace endpoint"]}
+    # A request's time in the server begins before its trace.
+    roots = set(Profile(slow).by("local root span id", "wall-time")) - {None}
+    assert roots >= {labels["local root span id"] for labels in spans.values()
+                     if "checkout" in labels["trace endpoint"]}
     # On a busy machine any request may be slow.
-    assert_usually(set(roots) <= {labels["local root span id"] for (_, labels, _), latency in zip(replies, latencies)
-                                  if latency > 0.4})
+    assert_usually(roots <= {labels["local root span id"] for (_, labels, _), latency in zip(replies, latencies)
+                             if latency > 0.4})

@@ -64,7 +64,8 @@ def test_waits_under_way_count_once_and_name_their_peers_also_in_a_snapshot(lab,
     truth = lab.truth()
     assert peers_of_threads(profile, truth) == truth
     assert {thread["name"]: thread.get("peer") for thread in threads if thread["name"] in truth} == truth
-    assert_near({name: profile.by("thread name", "wait-count")[name] for name in truth}, dict.fromkeys(truth, 1), abs=0.5)
+    counts = profile.by("thread name", "wait-count")
+    assert_near({name: counts[name] for name in truth}, dict.fromkeys(truth, 1), abs=0.5)
 
 
 @pytest.mark.parametrize(("variant", "m_to_n"), [(rubies.SYSTEM, "0"), ("4.0.6", "1")])

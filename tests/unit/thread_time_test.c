@@ -24,6 +24,7 @@ static struct simulation {
     struct thread_clock clock;
     uint64_t now_ns;
     bool backfilled;  /* the present wait */
+    uint64_t request; /* the number of the present one, or 0 */
     uint64_t past_ns; /* in the profiles of earlier periods */
 } thread;
 
@@ -90,8 +91,9 @@ static void announce_wait(const char *site, enum thread_state state, uint32_t od
 {
     row_id row = row_with(thread.builder, site, (struct row_spec){.state = state});
     thread_time_observe(thread.thread_time, &thread.clock, thread.clock.phase_start_ns);
-    thread_time_waits(thread.thread_time, &(struct wait_start){row, state, odds, thread.clock.switches, holder,
-                                                               thread.backfilled && state != STATE_WAITING_FOR_GVL});
+    thread_time_waits(thread.thread_time,
+                      &(struct wait_start){row, state, odds, thread.clock.switches, holder,
+                                           thread.backfilled && state != STATE_WAITING_FOR_GVL, thread.request});
 }
 
 static void watch(const char *site, enum thread_state state, uint32_t odds, const char *holder)
@@ -391,7 +393,7 @@ static void wait_for_reuse(void)
     thread_time_observe(thread.thread_time, &thread.clock, thread.now_ns);
     thread_time_reassign(thread.thread_time, &thread.alike, thread.now_ns);
     thread_time_waits(thread.thread_time,
-                      &(struct wait_start){ROW_NONE, STATE_WAITING, 1, thread.clock.switches, NULL, false});
+                      &(struct wait_start){ROW_NONE, STATE_WAITING, 1, thread.clock.switches, NULL, false, 0});
 }
 
 Test(thread_time, a_change_of_hands_leaves_each_ruby_thread_its_own_time_and_drops_the_time_between)
@@ -520,4 +522,35 @@ Test(thread_time, skipped_waits_are_counted_by_their_odds_and_those_for_the_gvl_
     cr_expect_float_eq((double)waits_in("query state=network"), 20000, 1200);
     cr_expect_float_eq((double)waits_in("download"), 2000, 250);
     cr_expect_eq(waits_in("state=waiting for gvl"), 0);
+}
+
+/* A request of `waits` waits of 5 ms, the first of which is drawn at `odds`. */
+static void serve(const char *site, uint32_t waits, uint32_t odds)
+{
+    thread.request++;
+    struct request_span span = {.first_ns = thread.now_ns, .skipped_before_ns = thread.clock.spent_ns[PHASE_SKIPPED]};
+    for (uint32_t index = 0; index < waits; index++) {
+        if (index == 0)
+            watch(site, STATE_NETWORK, odds, NULL);
+        else
+            change_phase(PHASE_SKIPPED);
+        wake_after(5 * MS);
+    }
+    span.last_ns = thread.now_ns;
+    thread_time_observe(thread.thread_time, &thread.clock, thread.now_ns);
+    thread_time_ends_request(thread.thread_time, thread.request, &span);
+}
+
+Test(thread_time, skipped_waits_stay_among_requests_of_their_duration)
+{
+    begin(PHASE_RUNNING, false, 0);
+    serve("fast", 2, 50);
+    serve("long", 40, 1);
+    serve("fast", 2, 50);
+    serve("slowest", 400, 2);
+    thread_time_flush(thread.thread_time, thread.now_ns);
+
+    expect_wall("fast", 20 * MS);
+    expect_wall("slowest", 2000 * MS);
+    expect_wall("long", 200 * MS);
 }

@@ -19,6 +19,33 @@ static __always_inline void announce(uint32_t kind, const struct process_entry *
     ring_send_vital(&record, sizeof(record), needs_setting_up);
 }
 
+/* Gives whether it needs a clock. This and add_image are not inlined, since a process's entry and a thread's do not
+ * fit in 512 bytes of stack together. */
+static __noinline bool add_child(const struct process_entry *inherited, uint32_t pid, uint64_t born_ns)
+{
+    struct process_entry entry = *inherited;
+    entry.image = (struct image_id){.born_ns = born_ns, .pid = pid};
+    entry.executed = 0;
+    entry.notes = (struct process_notes){.parent_pid = inherited->image.pid};
+    if (!add_process(&entry, BPF_ANY))
+        return false;
+    announce(RECORD_FORK, &entry, &inherited->image, 0);
+    return is_clocked(&entry);
+}
+
+static __noinline void add_image(const struct process_entry *before, uint32_t pid)
+{
+    struct process_entry entry = {
+        .image = {.born_ns = clock_now(), .pid = pid},
+        .state = PROCESS_UNEXAMINED,
+        .followed = before ? before->followed : 0,
+        .executed = 1,
+    };
+    uint32_t ticks_left = before ? before->notes.ticks : 0;
+    if (add_process(&entry, BPF_ANY))
+        announce(RECORD_EXEC, &entry, NULL, ticks_left);
+}
+
 SEC("tp_btf/sched_process_fork")
 int on_fork(uint64_t *arguments)
 {
@@ -36,16 +63,11 @@ int on_fork(uint64_t *arguments)
         return 0;
 
     identity_report(parent_pid, IDENTITY_RUNNING);
-    struct process_entry entry = *inherited;
-    entry.image = (struct image_id){.born_ns = clock_now(), .pid = visible_pid(child)};
-    entry.executed = 0;
-    entry.notes = (struct process_notes){.parent_pid = parent_pid};
     inherited->notes.forks += child->mm != parent->mm;
-    if (!add_process(&entry, BPF_ANY))
-        return 0;
-    announce(RECORD_FORK, &entry, &inherited->image, 0);
-    if (is_clocked(&entry))
-        clock_start(entry.image.pid, entry.image.born_ns, entry.image.pid, PHASE_COUNT, entry.image.born_ns);
+    uint32_t pid = visible_pid(child);
+    uint64_t born_ns = clock_now();
+    if (add_child(inherited, pid, born_ns))
+        clock_start(pid, born_ns, pid, PHASE_COUNT, born_ns);
     return 0;
 }
 
@@ -60,15 +82,7 @@ int on_exec(uint64_t *arguments)
         return 0;
 
     identity_report(pid, IDENTITY_EXECUTED);
-    struct process_entry entry = {
-        .image = {.born_ns = clock_now(), .pid = pid},
-        .state = PROCESS_UNEXAMINED,
-        .followed = before ? before->followed : 0,
-        .executed = 1,
-    };
-    uint32_t ticks_left = before ? before->notes.ticks : 0;
-    if (add_process(&entry, BPF_ANY))
-        announce(RECORD_EXEC, &entry, NULL, ticks_left);
+    add_image(before, pid);
     return 0;
 }
 

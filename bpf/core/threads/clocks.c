@@ -1,5 +1,6 @@
 /* See clocks.h. */
 #include "core/threads/clocks.h"
+#include "core/threads/request_clocks.h"
 
 __noinline int clock_start(uint32_t pid, uint64_t born_ns, uint32_t tid, uint32_t phase_before, uint64_t now_ns)
 {
@@ -21,6 +22,8 @@ __noinline int clock_stop(uint32_t tid)
     if (!entry)
         return 0;
     clock_note_delay(entry, (struct task_struct *)bpf_get_current_task());
+    if (entry->request.object)
+        request_clock_turn(tid, 0, true, 0);
     struct thread_end_record record = {
         .header = {.image = entry->image, .kind = RECORD_THREAD_END, .tid = tid},
         .time_ns = clock_now(),

@@ -41,15 +41,16 @@ static __always_inline void clock_note_delay(struct thread_entry *entry, struct 
     entry->last_wait_ns = 0;
 }
 
-/* Puts the running task's clock into its sample. */
-static __always_inline void clock_read(const struct image_id *image, struct task_struct *task,
-                                       struct sample_record *sample)
+/* Puts the running task's clock into its sample, and gives its entry, or NULL. */
+static __always_inline struct thread_entry *clock_read(const struct image_id *image, struct task_struct *task,
+                                                       struct sample_record *sample)
 {
     struct thread_entry *entry = clock_of(image, task, sample->header.tid, PHASE_RUNNING, sample->time_ns);
     if (!entry)
-        return;
+        return NULL;
     clock_note_delay(entry, task);
     if (sample->thread_key != KEY_NONE)
         handover_note_running(entry);
     sample->clock = entry->clock;
+    return entry;
 }

@@ -132,6 +132,7 @@ WALK_STEP uint64_t walk_ivar(walk_ref ref, uint64_t object, uint64_t word)
 {
     struct walk *walk = step_walk(ref);
     walk->faults = 0;
+    walk->fields.slot = 0;
     uint64_t flags = walk_fields_of(ref, object);
     if (!flags || walk->faults)
         return 0;
@@ -163,6 +164,8 @@ WALK_STEP uint64_t walk_ivar(walk_ref ref, uint64_t object, uint64_t word)
             return 0;
         walk_remember(ref, key, place);
     }
-    return place - PLACE_FIRST < walk->fields.count ? peek(walk, walk->fields.values + (place - PLACE_FIRST) * WORD)
-                                                    : 0;
+    if (place - PLACE_FIRST >= walk->fields.count)
+        return 0;
+    walk->fields.slot = walk->fields.values + (place - PLACE_FIRST) * WORD;
+    return peek(walk, walk->fields.slot);
 }

@@ -33,6 +33,8 @@ WALK_STEP uint64_t walk_datadog_span(walk_ref ref, uint64_t context)
 {
     struct walk *walk = step_walk(ref);
     uint64_t trace = walk_ivar(ref, context, IVAR_ACTIVE_TRACE);
+    walk->tracing.mark = (struct request_mark){.place = walk->fields.slot, .kind = MARK_WORD};
+    walk->tracing.marked = trace;
     if (!walk_read_id(ref, walk_ivar(ref, walk_ivar(ref, trace, IVAR_ACTIVE_SPAN), IVAR_ID)))
         return 0;
     walk->sample.trace.span_id = walk->tracing.id.low;

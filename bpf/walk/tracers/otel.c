@@ -65,9 +65,11 @@ WALK_STEP uint64_t walk_otel_root(walk_ref ref, uint64_t contexts)
     trace->span_id = walk->tracing.request.root_span_id;
 
     for (uint64_t index = 0; index < MAX_OLD_CONTEXTS; index++) {
+        walk->tracing.mark = (struct request_mark){.place = contexts, .offset = index * WORD, .kind = MARK_ENTRY};
+        walk->tracing.marked = walk_array_entry(ref, contexts, index);
         if (index + 1 >= depth)
             return span;
-        uint64_t older = walk_otel_span(ref, walk_array_entry(ref, contexts, index));
+        uint64_t older = walk_otel_span(ref, walk->tracing.marked);
         if (walk_otel_ids(ref, older) && walk->tracing.id.low == trace->trace_id.low &&
             walk->tracing.id.high == trace->trace_id.high)
             return older;

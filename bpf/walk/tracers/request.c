@@ -4,6 +4,7 @@
  * sample is remembered, and its name is read once more when the thread has moved on. That is safe within an epoch,
  * since only the next collection can free it. */
 #include "walk/frame_cache.h"
+#include "walk/labels/labels.h"
 #include "walk/tracers/tracers.h"
 
 enum {
@@ -131,8 +132,11 @@ WALK_STEP int walk_tracers(walk_ref ref)
     search_locals(ref, walk);
     if ((walk->tracers & TRACER_OTEL) && !walk->tracing.found)
         try_otel(ref, walk);
-    if (walk->tracing.found && read_request(ref, walk, walk->tracing.found))
+    if (walk->tracing.found && read_request(ref, walk, walk->tracing.found)) {
         trace->request = walk->tracing.request;
+        trace->traced.frame = walk->tracing.mark.place;
+        trace->traced.id = request_id(walk->tracing.mark.place, walk->tracing.marked);
+    }
     if (walk->tracing.has_tracer && (walk->tracers & TRACE_ENDPOINTS))
         name_ended_request(ref, walk);
     return trace->request.root_span_id != 0;

@@ -3,7 +3,8 @@
 
 #include "walk/objects/ivars.h"
 
-/* Each fills in the trace id and the span id of sample.trace, and gives the request, or 0 outside any. */
+/* Each fills in the trace id and the span id of sample.trace and the mark of `tracing`, and gives the request, or
+ * 0 outside any. */
 uint64_t walk_datadog_span(walk_ref ref, uint64_t context);
 uint64_t walk_otel_root(walk_ref ref, uint64_t contexts);
 

@@ -145,7 +145,7 @@ void selection_init(struct selection *selection, GArray *flags)
         {"since", "TIME", "from this long after the start, or from a time such as 2026-01-31T14:00",
          .variant = FILTER_SINCE},
         {"until", "TIME", "up to such a time", .variant = FILTER_UNTIL},
-        {"slower-than", "TIME", "only samples of traced requests that took longer", .variant = FILTER_SLOWER_THAN},
+        {"slower-than", "TIME", "only samples of requests and jobs that took longer", .variant = FILTER_SLOWER_THAN},
     };
     for (size_t index = 1; index < G_N_ELEMENTS(table); index++) {
         table[index].parse = add_filter;
@@ -230,8 +230,8 @@ static void note_labels(struct merging *merging, const struct profile *profile)
         if (has_label(profile, keys->pdata[index]) || has_label(profile, label_in_full(keys->pdata[index])))
             g_ptr_array_remove_index(keys, index);
     if (merging->selection->slower_than_ns && !merging->has_requests)
-        merging->has_requests =
-            profile_find_type(profile, TYPE_WALL_TIME) >= 0 && has_label(profile, LABEL_ROOT_SPAN_ID);
+        merging->has_requests = profile_find_type(profile, TYPE_WALL_TIME) >= 0 &&
+                                (has_label(profile, LABEL_REQUEST_MS) || has_label(profile, LABEL_ROOT_SPAN_ID));
 }
 
 static bool check_labels(const struct merging *merging, GError **error)
@@ -239,8 +239,8 @@ static bool check_labels(const struct merging *merging, GError **error)
     for (guint index = 0; index < merging->missing_labels->len; index++)
         print_warning("no sample has the label \"%s\"", (const char *)merging->missing_labels->pdata[index]);
     return !merging->selection->slower_than_ns || merging->has_requests ||
-           fail(error, "--slower-than needs wall-time samples with the label \"" LABEL_ROOT_SPAN_ID
-                       "\", and there are none; record the wall time of a traced app");
+           fail(error, "--slower-than needs wall-time samples in requests or jobs, and there are none; record with "
+                       "--collect wall, and with --label-rules if the app has no known framework or tracer");
 }
 
 /* It fails for a single profile (`alone`) whose samples have no times, which the span would leave unchanged. */

@@ -1,4 +1,5 @@
-/* How long each traced request took: the wall time of its longest thread, over all the periods that it is in. */
+/* How long each request took: its greatest `request ms`, over all the periods and threads that it is in. A trace whose
+ * samples have no `request id` took the wall time of its longest thread. */
 #pragma once
 
 #include "profile/profile.h"

@@ -147,6 +147,7 @@ static void start_wait(struct clocked_threads *threads, struct native_thread *th
     const struct native_thread *holder = running(threads, facts->gvl_holder);
     wait.row = thread->ruby_thread ? stack->row : ROW_NONE;
     wait.state = stack->state;
+    wait.request = thread->ruby_thread ? stack->request : 0;
     wait.gvl_holder = holder && holder != thread ? holder->name : NULL;
     thread_time_waits(thread->thread_time, &wait);
     if (thread->ruby_thread && g_strcmp0(thread->waited_as, thread->name) != 0) {
@@ -261,12 +262,31 @@ static void take_thread_end(struct clocked_threads *threads, const struct thread
     g_hash_table_remove(threads->by_tid, GUINT_TO_POINTER(record->header.tid));
 }
 
+static void time_request(struct clocked_threads *threads, struct native_thread *thread, const struct request_span *span,
+                         bool is_over)
+{
+    uint64_t number =
+        requests_time(symbolizer_requests(threads->context->symbolizer), threads->process->image.pid, span, is_over);
+    thread_time_ends_request(thread->thread_time, number, span);
+}
+
+static void take_request(struct clocked_threads *threads, const struct request_record *record)
+{
+    if (record->span.last_ns < threads->since_ns)
+        return;
+    struct native_thread *thread = thread_with(threads, record->header.tid);
+    take_clock(threads, thread, &record->clock, record->clock.phase_start_ns);
+    time_request(threads, thread, &record->span, record->is_over);
+}
+
 void clocked_take_record(struct clocked_threads *threads, const struct record_event *event)
 {
     if (event->header->kind == RECORD_CPU || event->header->kind == RECORD_WAIT)
         take_sample(threads, event->sample, event->stack, event->timed_row);
     else if (event->header->kind == RECORD_GVL_QUEUE)
         take_queue(threads, (const struct queue_record *)event->header);
+    else if (event->header->kind == RECORD_REQUEST)
+        take_request(threads, (const struct request_record *)event->header);
     else if (event->header->kind == RECORD_THREAD_END)
         take_thread_end(threads, (const struct thread_end_record *)event->header);
 }
@@ -279,6 +299,11 @@ void clocked_observe(struct clocked_threads *threads, const struct thread_entry 
         return;
     take_clock(threads, thread, &entry->clock, now_ns);
     thread->has_entry = true;
+    struct request_span span = entry->request.span;
+    if (entry->clock.phase != PHASE_RUNNING)
+        span.last_ns = MAX(span.last_ns, now_ns);
+    if (span.id && entry->clock.switches >= thread->switches)
+        time_request(threads, thread, &span, false);
 }
 
 bool clocked_needs_backfill(struct clocked_threads *threads, const struct thread_entry *entry, uint64_t now_ns,

@@ -29,7 +29,8 @@ struct polled_thread {
     uint64_t since_ns;    /* its birth, or the last flush */
     uint64_t credited_ns; /* since then, with `pending_ns` */
     double least_chance;
-    row_id row; /* at its last read */
+    row_id row;       /* at its last read */
+    uint64_t request; /* likewise: its number, or 0 */
     uint64_t pending_ns;
     uint64_t read_epoch;
 
@@ -206,6 +207,7 @@ static row_id row_of(const struct poller *poller, struct polled_thread *thread, 
         g_free(thread->name);
         thread->name = g_steal_pointer(&stack.thread_name);
     }
+    thread->request = stack.request;
     if (snapshot->running && waits_for_cpu(poller, thread, snapshot->tid))
         return builder_row_with_state(builder, stack.row, STATE_WAITING_FOR_CPU, NULL);
     if (stack.state != STATE_WAITING_FOR_GVL)
@@ -249,6 +251,7 @@ static bool read_thread(struct poller *poller, struct thread_reader *thread_read
         thread->row = row;
         thread->read_epoch = poller->epoch;
     }
+    request_times_extend(builder_request_times(poller->context->builder), thread->request, now_ns, now_ns);
     thread->seen_poll = poller->polls;
     thread->pending_ns += length_ns;
     thread->credited_ns += length_ns;

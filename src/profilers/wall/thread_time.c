@@ -15,6 +15,8 @@ enum {
     POOL_WAITS = 256,
     SHORT_THREADS_SHARES = 4096,
     MAX_OWED_TICKS = 2,
+    SPEEDS = 3, /* of long requests */
+    SPEED_RATIO = 4,
 };
 
 struct sighting {
@@ -36,6 +38,11 @@ struct thread_time {
     uint64_t preempted_ns;
     struct time_pool skipped;
     uint64_t start_delay_ns;
+
+    struct time_pool in_request; /* only shares: those of the latest wait's request, whose speed is not known yet */
+    struct time_pool by_speed[SPEEDS];
+    uint64_t placed_ns; /* the clock's skipped time and waits, up to which none is left to move to those pools */
+    uint64_t placed_waits;
 
     uint64_t taken_over_ns; /* by its present Ruby thread, which since then has run for this long, */
     uint64_t ran_ns;
@@ -74,6 +81,9 @@ void thread_time_free(struct thread_time *thread)
     if (!thread)
         return;
     time_pool_clear(&thread->skipped);
+    time_pool_clear(&thread->in_request);
+    for (size_t speed = 0; speed < SPEEDS; speed++)
+        time_pool_clear(&thread->by_speed[speed]);
     g_array_unref(thread->sightings);
     g_free(thread->first_holder);
     g_free(thread);
@@ -108,6 +118,11 @@ static double skipped_alike(const struct thread_time *thread, uint64_t length_ns
     return (thread->wait.odds - 1) * MAX(missed, 0);
 }
 
+static struct time_pool *pool_of_wait(struct thread_time *thread)
+{
+    return thread->wait.request ? &thread->in_request : &thread->skipped;
+}
+
 /* The parts of one wait, as they are entered in order. */
 struct parts {
     struct thread_time *thread;
@@ -119,7 +134,7 @@ static row_id add_part(struct parts *parts, row_id row, uint64_t length_ns)
 {
     parts->at_ns += length_ns;
     row = credit(parts->thread, row, length_ns, parts->at_ns);
-    time_pool_add_share(&parts->thread->skipped, row, (double)length_ns * parts->alike);
+    time_pool_add_share(pool_of_wait(parts->thread), row, (double)length_ns * parts->alike);
     return row;
 }
 
@@ -169,7 +184,7 @@ static void count_wait(struct thread_time *thread, row_id row, uint64_t length_n
 {
     row = counted_row(thread, row);
     builder_add_value(thread->builder, row, VALUE_WAIT_COUNT, 1);
-    time_pool_add_wait_share(&thread->skipped, row, (thread->wait.odds - 1) * chance_unvisited(thread, length_ns));
+    time_pool_add_wait_share(pool_of_wait(thread), row, (thread->wait.odds - 1) * chance_unvisited(thread, length_ns));
     thread->wait_is_new = false;
 }
 
@@ -181,6 +196,7 @@ static void enter_wait(struct thread_time *thread, uint64_t length_ns, uint64_t 
     uint64_t asleep_ns = length_ns - delay_ns;
     uint64_t gvl_ns = gvl_part_of(thread, asleep_ns, sighted_ns);
 
+    request_times_extend(builder_request_times(thread->builder), thread->wait.request, end_ns, end_ns);
     struct parts parts = {thread, end_ns - length_ns, skipped_alike(thread, length_ns)};
     row_id row = add_part(&parts, thread->wait.row, asleep_ns - gvl_ns);
     if (thread->wait_is_new && row == ROW_NONE)
@@ -202,8 +218,30 @@ static row_id nearest_wait(const struct thread_time *thread)
                                         : builder_row_with_state(thread->builder, thread->cpu_row, STATE_UNKNOWN, NULL);
 }
 
+/* For a pool that may have no drawn wait. */
+static void add_last_resort(struct thread_time *thread, struct time_pool *pool, uint64_t now_ns)
+{
+    if (!pool->unplaced_ns)
+        return;
+    row_id row = builder_timed_row(thread->builder, nearest_wait(thread), now_ns);
+    time_pool_add_share(pool, row, (double)pool->unplaced_ns * LAST_RESORT_WEIGHT);
+    time_pool_add_wait_share(pool, counted_row(thread, row), (double)pool->unplaced_waits * LAST_RESORT_WEIGHT);
+}
+
+/* What finds no row among the long requests joins the rest. */
+static void share_out_long_requests(struct thread_time *thread)
+{
+    for (size_t speed = 0; speed < SPEEDS; speed++) {
+        time_pool_flush(&thread->by_speed[speed], thread->builder);
+        time_pool_move(&thread->by_speed[speed], &thread->skipped);
+    }
+}
+
 static void share_out_skipped(struct thread_time *thread, uint64_t now_ns)
 {
+    thread->placed_ns = thread->entered_ns[PHASE_SKIPPED];
+    thread->placed_waits = thread->entered_waits;
+    time_pool_move(&thread->in_request, &thread->skipped);
     time_pool_flush(&thread->skipped, thread->builder);
     row_id row = thread->skipped.unplaced_ns ? credit(thread, nearest_wait(thread), thread->skipped.unplaced_ns, now_ns)
                                              : ROW_NONE;
@@ -249,7 +287,7 @@ void thread_time_observe(struct thread_time *thread, const struct thread_clock *
         enter_unclocked(thread, clock->phase_before, clock->born_ns);
     if (clock->born_ns != thread->clock.born_ns) {
         memset(thread->entered_ns, 0, sizeof(thread->entered_ns));
-        thread->entered_delay_ns = thread->entered_waits = 0;
+        thread->entered_delay_ns = thread->entered_waits = thread->placed_ns = thread->placed_waits = 0;
     } else if (clock->phase_start_ns < thread->clock.phase_start_ns) {
         return;
     }
@@ -280,8 +318,46 @@ void thread_time_observe(struct thread_time *thread, const struct thread_clock *
     if (fresh_ns[PHASE_WATCHED])
         enter_wait(thread, fresh_ns[PHASE_WATCHED], MIN(delay_ns, fresh_ns[PHASE_WATCHED]),
                    still_waiting ? now_ns : clock->woken_ns);
-    if (time_pool_share_count(&thread->skipped) >= POOL_WAITS)
+    if (time_pool_share_count(pool_of_wait(thread)) >= POOL_WAITS)
         share_out_skipped(thread, now_ns);
+}
+
+/* Moves what the clock has gained since `before`, and has not been placed. */
+static void move_unplaced(uint64_t *from, uint64_t *to, uint64_t entered, uint64_t before, uint64_t *placed)
+{
+    uint64_t moved = MIN(*from, excess(entered, MAX(before, *placed)));
+    *from -= moved;
+    *to += moved;
+    *placed = entered;
+}
+
+void thread_time_ends_request(struct thread_time *thread, uint64_t number, const struct request_span *span)
+{
+    uint64_t duration_ns = excess(span->last_ns, span->first_ns);
+    bool has_wait = number && thread->wait.request == number;
+    struct time_pool own = {0};
+    if (has_wait)
+        time_pool_move(&thread->in_request, &own);
+    if (duration_ns < LONG_REQUEST_NS) {
+        time_pool_move(&own, &thread->skipped);
+        if (time_pool_share_count(&thread->skipped) >= POOL_WAITS)
+            share_out_skipped(thread, span->last_ns);
+        return;
+    }
+
+    move_unplaced(&thread->skipped.unplaced_ns, &own.unplaced_ns, thread->entered_ns[PHASE_SKIPPED],
+                  span->skipped_before_ns, &thread->placed_ns);
+    move_unplaced(&thread->skipped.unplaced_waits, &own.unplaced_waits, thread->entered_waits,
+                  span->skipped_waits_before, &thread->placed_waits);
+    if (has_wait)
+        add_last_resort(thread, &own, span->last_ns);
+    size_t speed = 0;
+    for (uint64_t ratio = duration_ns / LONG_REQUEST_NS; ratio >= SPEED_RATIO && speed + 1 < SPEEDS;
+         ratio /= SPEED_RATIO)
+        speed++;
+    time_pool_move(&own, &thread->by_speed[speed]);
+    if (time_pool_share_count(&thread->by_speed[speed]) >= POOL_WAITS)
+        time_pool_flush(&thread->by_speed[speed], thread->builder);
 }
 
 uint64_t thread_time_take_start_delay(struct thread_time *thread)
@@ -313,6 +389,8 @@ uint64_t thread_time_ran(struct thread_time *thread, row_id row, row_id timed_ro
 void thread_time_waits(struct thread_time *thread, const struct wait_start *wait)
 {
     g_array_set_size(thread->sightings, 0);
+    if (wait->request != thread->wait.request)
+        time_pool_move(&thread->in_request, &thread->skipped);
     thread->wait = *wait;
     thread->wait_is_new = true;
     thread->entered_waits += wait->found_by_search;
@@ -352,6 +430,7 @@ bool thread_time_waits_for_gvl(const struct thread_time *thread, uint32_t *numbe
 
 static void enter_leftovers(struct thread_time *thread, uint64_t now_ns)
 {
+    share_out_long_requests(thread);
     share_out_skipped(thread, now_ns);
     if (!thread->running_ns && !thread->preempted_ns)
         return;
@@ -417,12 +496,9 @@ static void pool_running(struct thread_time *thread, struct short_threads *alike
 static void end_ruby_thread(struct thread_time *thread, struct short_threads *alike, uint64_t now_ns)
 {
     if (now_ns < MAX(thread->clock.born_ns, thread->taken_over_ns) + SHORT_LIFE_NS) {
-        if (thread->skipped.unplaced_ns) {
-            row_id row = builder_timed_row(thread->builder, nearest_wait(thread), now_ns);
-            time_pool_add_share(&thread->skipped, row, (double)thread->skipped.unplaced_ns * LAST_RESORT_WEIGHT);
-            time_pool_add_wait_share(&thread->skipped, counted_row(thread, row),
-                                     (double)thread->skipped.unplaced_waits * LAST_RESORT_WEIGHT);
-        }
+        share_out_long_requests(thread);
+        time_pool_move(&thread->in_request, &thread->skipped);
+        add_last_resort(thread, &thread->skipped, now_ns);
         time_pool_move(&thread->skipped, &alike->skipped);
         pool_running(thread, alike, now_ns);
     }

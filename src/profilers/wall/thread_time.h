@@ -5,11 +5,15 @@
  * proportion to their lengths and their odds, and so does their number, by their odds alone. A wait is counted once, in
  * the first period that has it.
  *
+ * A long request's skipped waits go only to waits that were drawn in requests of about its duration. The waits of all
+ * other requests, and those outside any, are shared among themselves.
+ *
  * A thread that lives for under a second may have no CPU sample, and too few drawn waits. It leaves that time to pools
  * which it shares with other such threads. */
 #pragma once
 
 #include "profilers/wall/time_pool.h"
+#include "shared/request_clock.h"
 
 struct wait_start {
     row_id row; /* ROW_NONE on a thread that is not Ruby's */
@@ -18,6 +22,7 @@ struct wait_start {
     uint32_t number;        /* the clock's `switches`, or 0 for a wait from before the clock */
     const char *gvl_holder; /* as it began, or NULL; copied */
     bool found_by_search;   /* user space backfilled it, so the clock will count it as skipped */
+    uint64_t request;       /* its number, or 0 */
 };
 
 struct thread_time_options {
@@ -54,6 +59,9 @@ void thread_time_waits(struct thread_time *thread, const struct wait_start *wait
 
 /* The thread was in the GVL's queue at a sample of `holder` that stands for `weight_ns`. */
 void thread_time_sighted(struct thread_time *thread, uint32_t number, const char *holder, uint64_t weight_ns);
+
+/* After the clock with which a request ended, or the period. `number` is 0 if it has had no sample. */
+void thread_time_ends_request(struct thread_time *thread, uint64_t number, const struct request_span *span);
 
 bool thread_time_is_watching(const struct thread_time *thread, uint32_t number);
 bool thread_time_waits_for_gvl(const struct thread_time *thread, uint32_t *number);

@@ -47,6 +47,8 @@ static struct thread_reader *thread_reader_of(struct wall_process *wall, uint64_
         wall->thread_reader =
             thread_reader_new(wall->process->ruby, context->names, context->options->frames.max_frames,
                               context->options->tracers, label_rules_program(context->options->label_rules), NULL);
+    if (wall->thread_reader)
+        thread_reader_set_peer_finder(wall->thread_reader, (struct peer_finder){loader_find_peer, context->loader});
     wall->reader_generation = context->names_generation;
     wall->reader_used_ns = now_ns;
     return wall->thread_reader;

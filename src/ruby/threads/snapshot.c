@@ -202,6 +202,11 @@ struct thread_reader *thread_reader_new(struct ruby_process *process, struct nam
     return reader;
 }
 
+void thread_reader_set_peer_finder(struct thread_reader *reader, struct peer_finder finder)
+{
+    sockets_set_finder(reader->sockets, finder);
+}
+
 void thread_reader_free(struct thread_reader *reader)
 {
     if (!reader)

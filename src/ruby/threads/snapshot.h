@@ -1,6 +1,7 @@
 /* Every thread of a process, walked from user space while it runs. It needs no BPF, and sees threads that sleep. */
 #pragma once
 
+#include "proc/sockets.h"
 #include "proc/tasks.h"
 #include "ruby/symbols/names.h"
 #include "ruby/threads/fiber_pool.h"
@@ -39,6 +40,7 @@ typedef bool (*thread_visitor)(void *context, struct thread_reader *reader, cons
 struct thread_reader *thread_reader_new(struct ruby_process *process, struct names *names, uint32_t max_frames,
                                         uint32_t tracers, const struct label_program *rules, GError **error);
 void thread_reader_free(struct thread_reader *reader);
+void thread_reader_set_peer_finder(struct thread_reader *reader, struct peer_finder finder);
 
 typedef struct thread_reader ThreadReader;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(ThreadReader, thread_reader_free)

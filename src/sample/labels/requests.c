@@ -12,6 +12,8 @@ struct known_request {
     uint64_t number;
     uint64_t first_ns;
     uint64_t named_ns; /* when its own frame first had a name, or 0 */
+    uint64_t root_span_id;
+    uint64_t ended_ns; /* or 0 */
     bool has_name;
 };
 
@@ -23,6 +25,7 @@ struct place {
 
 struct requests {
     struct endpoints *endpoints;
+    struct request_times *times;
     GHashTable *newer; /* of struct place */
     GHashTable *older;
     uint64_t last_number;
@@ -33,10 +36,10 @@ static GHashTable *new_generation(void)
     return g_hash_table_new_full(NULL, NULL, NULL, g_free);
 }
 
-struct requests *requests_new(struct endpoints *endpoints)
+struct requests *requests_new(struct endpoints *endpoints, struct request_times *times)
 {
     struct requests *requests = g_new(struct requests, 1);
-    *requests = (struct requests){endpoints, new_generation(), new_generation(),
+    *requests = (struct requests){endpoints, times, new_generation(), new_generation(),
                                   (uint64_t)g_random_int() << FIRST_NUMBER_SHIFT};
     return requests;
 }
@@ -82,13 +85,27 @@ uint64_t requests_note(struct requests *requests, const struct request_sighting 
     bool is_earlier = sighting->time_ns < place->latest.first_ns && id != place->latest.id;
     struct known_request *known = is_earlier ? &place->earlier : &place->latest;
     bool lost_name = !sighting->endpoint && known->named_ns && known->named_ns < sighting->time_ns;
-    if (known->id != id || lost_name) {
+    bool has_ended = known->ended_ns && known->ended_ns < sighting->time_ns;
+    if (known->id != id || known->root_span_id != sighting->root_span_id || lost_name || has_ended) {
         place->earlier = *known;
-        *known = (struct known_request){id, ++requests->last_number, sighting->time_ns, 0, false};
+        *known = (struct known_request){id, ++requests->last_number, sighting->time_ns,
+                                        .root_span_id = sighting->root_span_id};
     }
     if (sighting->endpoint && sighting->named_by_start && !known->named_ns)
         known->named_ns = sighting->time_ns;
     give_name(requests, known, sighting->endpoint);
+    request_times_extend(requests->times, known->number, sighting->time_ns, sighting->time_ns);
+    return known->number;
+}
+
+uint64_t requests_time(struct requests *requests, uint32_t pid, const struct request_span *span, bool is_over)
+{
+    struct place *place = place_of(requests, pid, span->place);
+    struct known_request *known = place->latest.id == span->id ? &place->latest : &place->earlier;
+    if (known->id != span->id || known->ended_ns)
+        return 0;
+    known->ended_ns = is_over ? span->last_ns : 0;
+    request_times_extend(requests->times, known->number, span->first_ns, span->last_ns);
     return known->number;
 }
 

@@ -1,27 +1,33 @@
-/* Numbers the requests and jobs that rules find, and keeps the name of each for its samples that had none.
+/* Numbers the requests and jobs that rules and tracers find, and keeps the name of each for its samples that had none.
  *
  * The walker knows a request by its frame and its object, and Ruby uses both addresses again. So a request is the same
- * only while no other has been seen in its frame's place. */
+ * only while no other has been seen in its frame's place, and its thread's clock has not reported its end. */
 #pragma once
 
 #include "sample/labels/endpoints.h"
+#include "sample/labels/request_times.h"
 #include "shared/records.h"
 
 struct requests;
 
-struct requests *requests_new(struct endpoints *endpoints); /* borrows it, and notes names there under pid 0 */
+/* Borrows both, and notes names in the first under pid 0. */
+struct requests *requests_new(struct endpoints *endpoints, struct request_times *times);
 void requests_free(struct requests *requests);
 
 struct request_sighting {
     uint32_t pid;
     uint64_t time_ns;
     const struct frame_request *request;
-    const char *endpoint; /* NULL if it has none now */
-    bool named_by_start;  /* so it has that name for as long as it lasts */
+    const char *endpoint;  /* NULL if it has none now */
+    bool named_by_start;   /* so it has that name for as long as it lasts */
+    uint64_t root_span_id; /* if `request` is a tracer's */
 };
 
 /* Gives its number, which no other request of the recording has; 0 if the sample is in none. */
 uint64_t requests_note(struct requests *requests, const struct request_sighting *sighting);
+
+/* For what a thread's clock has measured. Gives the request's number, or 0 if no sample of it has been noted. */
+uint64_t requests_time(struct requests *requests, uint32_t pid, const struct request_span *span, bool is_over);
 
 /* For a name that was read after the request's sample. */
 void requests_name(struct requests *requests, uint32_t pid, const struct frame_request *request, const char *endpoint);

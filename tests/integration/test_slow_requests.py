@@ -1,0 +1,67 @@
+"""`--slower-than` picks the requests that Ruby itself timed as slow, under default settings."""
+from collections import Counter
+
+import pytest
+
+from cue import record_on_cue
+from estimates import assert_at_least, assert_near
+from support import rubies, tracers
+from support.profiles import Profile
+
+pytestmark = pytest.mark.statistical
+
+RULES = """version: 1
+rules:
+  - {method: Job#run, job: self, label: endpoint, value: '{self.@name}'}
+  - {method: Job.serve, job: job, label: endpoint, value: '{job.@name}'}
+"""
+THRESHOLD = 0.15
+CLEARLY_SLOW = 0.24
+
+
+def record(lab, kind, variant):
+    lab.env["TRACERS"] = ""
+    if kind in ("datadog", "otel"):
+        lab.env.update(TRACERS=kind, RUBYLIB=tracers.load_path(kind))
+    (rules := lab.folder / "rules.yaml").write_text(RULES)
+    return record_on_cue(lab, "--label-rules", rules, "--", *lab.ruby(f"slow_requests.rb {kind}", variant))
+
+
+def slow_part(lab):
+    lab.run("report", lab.output, "--slower-than", f"{THRESHOLD}s", "-o", slow := lab.folder / "slow.pb.gz")
+    return Profile(slow)
+
+
+def by_kind(amounts):
+    kinds = Counter()
+    for name, value in amounts.items():
+        kinds[(name or "none").split()[0]] += value
+    return {kind: kinds[kind] for kind in ("chatty", "stuck", "busy", "spinning")}
+
+
+@pytest.mark.parametrize(("kind", "variant"), [("local", "3.4.8 --yjit"), ("self", rubies.SYSTEM),
+                                               ("datadog", rubies.SYSTEM), ("otel", "4.0.6")])
+def test_the_slow_requests_are_reported_and_no_fast_one_is(lab, kind, variant):
+    whole = record(lab, kind, variant)
+    slow = slow_part(lab)
+
+    truth = lab.truth()
+    assert lab.stats()["governor"]["drawn_waits"] > 0
+    seconds = {name: ns / 1e9 for name, ns in slow.by("trace endpoint", "wall-time").items() if name}
+    clearly_slow = {name for name in truth if truth[name] > CLEARLY_SLOW}
+    assert_near(sum(truth[name] < THRESHOLD for name in seconds), 0)
+    assert_at_least(len(clearly_slow & set(seconds)), 0.8 * len(clearly_slow))
+    assert_near(by_kind(seconds), by_kind(truth), rel=0.1, weight=0.03)
+    assert_near(by_kind(slow.by("trace endpoint", "cpu-time")),
+                by_kind(whole.by("trace endpoint", "cpu-time")), rel=0.05)
+
+
+def test_polled_threads_give_no_fast_request_as_slow(lab):
+    lab.env["RUBY_MN_THREADS"] = "1"
+    record(lab, "self", "4.0.6")
+
+    truth = lab.truth()
+    names = set(slow_part(lab).by("trace endpoint", "wall-time")) - {None}
+    clearly_slow = {name for name in truth if truth[name] > CLEARLY_SLOW}
+    assert_near(sum(truth[name] < THRESHOLD for name in names), 0)
+    assert_at_least(len(clearly_slow & names), 0.5 * len(clearly_slow))
