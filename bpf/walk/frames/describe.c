@@ -29,7 +29,7 @@ WALK_STEP int walk_load_body(walk_ref ref, uint64_t iseq)
 
     uint8_t *copy = walk->body_copy;
     /* In Ruby 3.2 and 3.3, the iseq of a file that is being compiled is zeroed memory from malloc. */
-    bool is_object = walk->frame.pc || iseq != walk->frame.iseq || flags_of(walk, iseq);
+    bool is_object = walk->frame.pc || !iseq || iseq != walk->frame.iseq || flags_of(walk, iseq);
     if (is_object ? !is_imemo(layout, load_slot(walk, iseq), layout->imemo_iseq)
                   : !read_into(walk, iseq, copy, WALK_SLOT_BYTES))
         return 0;
