@@ -13,7 +13,7 @@ LAYERS = (
     "src/record",
     "src/profilers",
     "src/sample",
-    "src/native src/export src/diff",
+    "src/native src/export src/diff src/holders",
     "src/ruby src/format src/loader",
     "src/profile src/binary",
     "src/proc",

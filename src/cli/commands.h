@@ -22,5 +22,6 @@ bool compare_main(struct invocation *invocation, GError **error);
 bool agent_main(struct invocation *invocation, GError **error);
 bool ps_main(struct invocation *invocation, GError **error);
 bool snapshot_main(struct invocation *invocation, GError **error);
+bool heap_main(struct invocation *invocation, GError **error);
 bool doctor_main(struct invocation *invocation, GError **error);
 bool layout_main(struct invocation *invocation, GError **error);

@@ -22,6 +22,7 @@ static const struct {
     {"agent", agent_main, "profile the host continuously, and ship each period"},
     {"ps", ps_main, "list Ruby processes"},
     {"snapshot", snapshot_main, "print every Ruby thread's state and stack"},
+    {"heap", heap_main, "say who holds a running process's memory"},
     {"doctor", doctor_main, "say what this kernel and this Ruby support"},
     {"layout", layout_main, "print a Ruby binary's VM layout from its DWARF"},
 };

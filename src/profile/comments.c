@@ -1,9 +1,25 @@
 #include "profile/comments.h"
 
+#include "util/text.h"
+#include "util/version.h"
+
 #include <inttypes.h>
 #include <string.h>
 
+enum {
+    PROFILE_FORMAT_VERSION = 1
+};
+
 static const char *const COUNTED[] = {"lost.", "cost.", COMMENT_GVL_WAIT, "skipped_allocations="};
+
+void comments_add_origin(struct profile *profile)
+{
+    const char *host = g_get_host_name();
+    g_autofree char *text = text_from_bytes(host, strlen(host));
+    profile_add_comment(profile, "format_version=%d", PROFILE_FORMAT_VERSION);
+    profile_add_comment(profile, "profiler=rbprof-bpf " RBPROF_VERSION);
+    profile_add_comment(profile, "host=%s", text);
+}
 
 char *profile_filter_note(const struct profile *profile)
 {

@@ -10,11 +10,20 @@
 #define COMMENT_ALLOCATIONS "allocations"           /* "exact" or "sampled" */
 #define COMMENT_HEAP_WEIGHT "heap_objects_a_sample" /* on average */
 
+/* From the `heap` command. Each is followed by a pid. */
+#define COMMENT_HEAP_GARBAGE "heap_garbage_bytes."
+#define COMMENT_HEAP_FREE "heap_free_bytes."
+#define COMMENT_HEAP_CHANGED "heap_changed_references."
+#define COMMENT_HEAP_RSS "rss_bytes."
+#define COMMENT_HEAP_FILES "rss_file_bytes."
+
 #define JIT_NONE "none"
 
 #define COMMENT_FILTERED "filtered"               /* by which options, and the time that is covered */
 #define COMMENT_FILTERED_FRAMES "filtered_frames" /* by which options; no sample is left out */
 #define COMMENT_APP_ONLY "app_only"               /* one of those is --app */
+
+void comments_add_origin(struct profile *profile); /* the format, this program and the host */
 
 /* "filtered by --focus Cart", and so on, or NULL for a whole profile. Every format shows it. */
 char *profile_filter_note(const struct profile *profile);

@@ -13,6 +13,8 @@
 #define TYPE_LIVE_OBJECTS "heap-live-samples"
 #define TYPE_LIVE_BYTES "heap-live-size"
 #define TYPE_RSS_GROWTH "rss-growth"
+#define TYPE_HEAP_OBJECTS "heap-objects"
+#define TYPE_HEAP_BYTES "heap-size"
 #define TYPE_TIMELINE "timeline"
 
 #define ALLOCATION_TYPES_PREFIX "alloc-"
@@ -71,6 +73,8 @@
 #define FRAME_SKIPPED "Skipped Samples"
 #define FRAME_NATIVE_GAP "Unknown Native Frames"
 #define FRAME_KERNEL "In the kernel"
+#define FRAME_ELEMENT "[]" /* these two are in the paths of a heap */
+#define FRAME_NATIVE_HOLDER "(native code)"
 #define FILE_KERNEL "[kernel]"
 #define FILE_VDSO "[vdso]"
 

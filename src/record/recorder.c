@@ -3,7 +3,6 @@
 #include "proc/procfs.h"
 #include "profile/comments.h"
 #include "util/text.h"
-#include "util/version.h"
 
 #include <string.h>
 
@@ -13,7 +12,6 @@
 #define NATIVE_WAIT_BURST_NS SECOND_NS
 
 enum {
-    PROFILE_FORMAT_VERSION = 1,
     RECORD_COST_SMOOTHING = 4,
     FEWEST_RECORDS_TIMED = 8,
 };
@@ -151,11 +149,7 @@ static struct profile *close_period(struct recorder *recorder, uint64_t now_ns)
     stats->counts.own_cpu_ns = own_cpu_ns(recorder) - recorder->start_cpu_ns;
 
     struct profile *profile = take_profile(recorder, now_ns);
-    const char *host = g_get_host_name();
-    g_autofree char *text = text_from_bytes(host, strlen(host));
-    profile_add_comment(profile, "format_version=%d", PROFILE_FORMAT_VERSION);
-    profile_add_comment(profile, "profiler=rbprof-bpf " RBPROF_VERSION);
-    profile_add_comment(profile, "host=%s", text);
+    comments_add_origin(profile);
     if (recorder->options.allocations)
         profile_add_comment(profile, COMMENT_ALLOCATIONS "=%s", recorder->options.exact ? "exact" : "sampled");
     stats_close_period(stats, profile, !recorder->options.endless);

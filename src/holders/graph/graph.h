@@ -1,0 +1,168 @@
+/* A heap as a graph, in 16 bytes for each slot and 4 to 8 for each reference. A node's number is its slot's place among
+ * all slots, so an address leads to its node without a table of objects. */
+#pragma once
+
+#include "holders/graph/steps.h"
+#include "holders/store/number_map.h"
+#include "util/interner.h"
+
+enum {
+    NODE_NONE, /* as an edge's target: an object in a page that was not known then, or one that changed */
+    NODE_ROOTS,
+    NODE_NATIVE, /* refers to what was found by searching C's memory */
+    FIRST_SLOT_NODE,
+    MAX_NODES = 1 << 30,
+    MAX_SLOT_BYTES = 2048,
+};
+
+enum {
+    KIND_FREE,
+    KIND_UNKNOWN, /* of an object that was dead when it was read, of which only the size is known */
+};
+
+/* The edges of all nodes are one array of words. A word is a label, which holds for the targets after it, or a target.
+ */
+#define EDGE_IS_LABEL (UINT32_C(1) << 31)
+#define EDGE_IS_LAST (UINT32_C(1) << 30) /* of its node */
+
+#define SIZE_IN_KIB (UINT32_C(1) << 31)
+
+struct node {
+    uint32_t kind;
+    uint32_t size;  /* see node_bytes */
+    uint32_t edges; /* where they start; 0 if it has none */
+    uint32_t state; /* the bits below and a stamp; once it is claimed, NODE_CLAIMED and its path */
+};
+
+#define NODE_CLAIMED (UINT32_C(1) << 31)
+#define NODE_REACHED (UINT32_C(1) << 30)
+#define NODE_OLD (UINT32_C(1) << 29) /* its slot has held the same object throughout the read */
+#define NODE_REQUESTED (UINT32_C(1) << 28)
+#define NODE_READ_AGAIN (UINT32_C(1) << 27)
+#define NODE_CONFIRMED (UINT32_C(1) << 26)
+#define NODE_STAMP ((UINT32_C(1) << 24) - 1) /* when it was read: see read/collector.h */
+
+/* What objects of one class and one type have in common. */
+struct kind {
+    uint64_t class; /* past singleton classes; 0 if they have none */
+    uint32_t class_node;
+    uint32_t type;
+    uint32_t imemo;
+    uint32_t ivar_names; /* before shapes: see scan/ivars.c */
+};
+
+struct heap_page {
+    uint64_t descriptor; /* Ruby's struct of that name */
+    uint64_t start;      /* of its first slot */
+    uint32_t first_node;
+    uint32_t slot_count;
+    uint32_t slot_bytes;
+    uint32_t reciprocal; /* 2^32 / slot_bytes, rounded up */
+};
+
+struct frame_code {
+    uint64_t iseq;
+    uint64_t method_entry;
+};
+
+struct graph {
+    struct read_budget *budget;
+    struct vector nodes;
+    struct vector edges;
+    struct vector kinds;
+    struct interner *frames; /* of struct frame_code; VIA_FRAME has their numbers plus 1 */
+
+    struct vector pages;            /* by first_node */
+    struct number_map page_numbers; /* plus 1, by an address shifted by page_shift */
+    unsigned int page_shift;
+    uint64_t lowest_address;
+    uint64_t highest_address;
+};
+
+/* The alignment is a power of two. */
+struct graph *graph_new(uint32_t page_alignment, struct read_budget *budget);
+void graph_free(struct graph *graph);
+
+typedef struct graph Graph;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Graph, graph_free)
+
+/* Gives it its nodes, and its addresses if another page had them. False if it is not plausible or there is no room. */
+bool graph_add_page(struct graph *graph, struct heap_page page);
+
+const struct heap_page *graph_page_of(const struct graph *graph, uint32_t node); /* which must be a slot's */
+uint64_t graph_address_of(const struct graph *graph, uint32_t node);             /* likewise */
+
+static inline struct node *graph_node(const struct graph *graph, uint32_t node)
+{
+    return &VECTOR_AT(graph->nodes, struct node, node);
+}
+
+static inline struct kind *graph_kind(const struct graph *graph, uint32_t kind)
+{
+    return &VECTOR_AT(graph->kinds, struct kind, kind);
+}
+
+static inline const struct heap_page *graph_page_at(const struct graph *graph, uint64_t address)
+{
+    uint32_t number = number_map_get(&graph->page_numbers, address >> graph->page_shift);
+    return number ? &VECTOR_AT(graph->pages, struct heap_page, number - 1) : NULL;
+}
+
+/* NODE_NONE unless a slot starts there. */
+static inline uint32_t graph_node_at(const struct graph *graph, uint64_t address)
+{
+    const struct heap_page *page =
+        address >= graph->lowest_address && address <= graph->highest_address ? graph_page_at(graph, address) : NULL;
+    if (!page)
+        return NODE_NONE;
+    uint64_t offset = address - page->start;
+    uint64_t slot = offset * page->reciprocal >> 32;
+    return slot < page->slot_count && slot * page->slot_bytes == offset ? page->first_node + (uint32_t)slot : NODE_NONE;
+}
+
+static inline uint32_t node_size_of(uint64_t bytes)
+{
+    return bytes < SIZE_IN_KIB ? (uint32_t)bytes : (uint32_t)MIN(bytes >> 10, SIZE_IN_KIB - 1) | SIZE_IN_KIB;
+}
+
+static inline uint64_t node_bytes(const struct node *node)
+{
+    return node->size & SIZE_IN_KIB ? (uint64_t)(node->size & ~SIZE_IN_KIB) << 10 : node->size;
+}
+
+/* for (struct edge edge = graph_edges(graph, node); edge_next(&edge);) sees each edge, while none is added. */
+struct edge {
+    uint32_t *next;
+    uint32_t *word; /* that holds the target */
+    uint32_t frame; /* a label, or 0 */
+    uint32_t label;
+    uint32_t target;
+};
+
+static inline struct edge graph_edges(const struct graph *graph, uint32_t node)
+{
+    uint32_t start = graph_node(graph, node)->edges;
+    return (struct edge){.next = start ? &VECTOR_AT(graph->edges, uint32_t, start) : NULL};
+}
+
+static inline bool edge_next(struct edge *edge)
+{
+    if (!edge->next)
+        return false;
+    uint32_t word;
+    while ((word = *edge->next++) & EDGE_IS_LABEL) {
+        edge->label = word & ~EDGE_IS_LABEL;
+        if (label_step(edge->label) == VIA_FRAME)
+            edge->frame = label_number(edge->label) ? edge->label : 0;
+    }
+    edge->word = edge->next - 1;
+    edge->target = word & ~EDGE_IS_LAST;
+    if (word & EDGE_IS_LAST)
+        edge->next = NULL;
+    return true;
+}
+
+static inline void edge_cut(const struct edge *edge)
+{
+    *edge->word &= EDGE_IS_LAST;
+}

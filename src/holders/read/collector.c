@@ -1,0 +1,58 @@
+/* Follows the collector through a read. */
+#include "holders/read/reader.h"
+
+#include "util/clock.h"
+
+enum {
+    /* A new object in a freed slot cannot be old after this few markings, the one that freed the slot included. */
+    MOST_UNSEEN_MARKINGS = 2
+};
+
+static void read_moment(struct reader *reader)
+{
+    struct walk *walk = reader->walk;
+    const struct ruby_layout *layout = &walk->build.layout;
+    reader->gone |= !walk_open(walk);
+    walk_count_collections(walk);
+    reader->now = (struct gc_moment){
+        .fewest_markings = walk->heap.marked.all,
+        .most_markings = walk->vm.collections.all - (gc_mode_of(walk) == layout->gc_mode_marking),
+        .majors = walk->heap.marked.major,
+        .compactions = walk->vm.collections.compactions,
+        .time_ns = monotonic_ns(),
+        .collecting = gc_flag(walk, layout->gc_running),
+    };
+}
+
+void collector_start(struct reader *reader)
+{
+    read_moment(reader);
+    reader->first = reader->now;
+    reader->majors_seen = reader->now.majors;
+}
+
+uint32_t collector_tick(struct reader *reader)
+{
+    uint64_t before = reader->now.fewest_markings;
+    read_moment(reader);
+    uint64_t after = reader->now.most_markings;
+    if (reader->now.majors > reader->majors_seen && !reader->gone) {
+        reader->majors_seen = reader->now.majors;
+        pages_note_survivors(reader, after - reader->first.fewest_markings == 1);
+        for (uint32_t node = FIRST_SLOT_NODE;
+             after - before > MOST_UNSEEN_MARKINGS && node < reader->graph->nodes.length; node++)
+            graph_node(reader->graph, node)->state &= ~NODE_OLD;
+    }
+    uint64_t markings = after - reader->first.fewest_markings;
+    return before == after && markings < NODE_STAMP - FIRST_STAMP ? FIRST_STAMP + (uint32_t)markings : STAMP_MIXED;
+}
+
+bool collector_has_compacted(const struct reader *reader)
+{
+    return reader->scanner->saw_moved || reader->now.compactions != reader->first.compactions;
+}
+
+bool reader_may_go_on(struct reader *reader)
+{
+    return !reader->gone && !collector_has_compacted(reader) && budget_holds(reader->graph->budget);
+}

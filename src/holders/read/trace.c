@@ -1,0 +1,219 @@
+/* Follows the edges from the roots, and reads again, in waves, the objects that the sweep's copies cannot vouch for. */
+#include "holders/read/reader.h"
+
+#include "util/clock.h"
+
+#include <stdlib.h>
+
+#define FRESH_TICK_NS MILLISECOND_NS
+
+enum {
+    READS_ALONE = 4, /* of an object whose buffer moves as it is read */
+    CHECKED_EVERY = 1 << 16,
+};
+
+/* All hold nodes. */
+struct trace {
+    struct reader *reader;
+    struct graph *graph;
+    uint32_t stamp;        /* of the last wave */
+    struct vector ready;   /* reached, with edges that are still to be followed */
+    struct vector wave;    /* to be read next */
+    struct vector sources; /* whose edges lead to young objects in the wave */
+    struct vector read;    /* the last wave */
+};
+
+static bool same_stamp(uint32_t first, uint32_t second)
+{
+    return first == second && first >= FIRST_STAMP;
+}
+
+static void request(struct trace *trace, uint32_t number)
+{
+    struct node *node = graph_node(trace->graph, number);
+    if (!(node->state & NODE_REQUESTED))
+        vector_push(&trace->wave, number);
+    node->state |= NODE_REACHED | NODE_REQUESTED;
+}
+
+static void reach(struct trace *trace, uint32_t number)
+{
+    struct node *node = graph_node(trace->graph, number);
+    if (node->state & NODE_REACHED)
+        return;
+    if (!node_stamp(node)) {
+        request(trace, number);
+        return;
+    }
+    node->state |= NODE_REACHED;
+    uint32_t class = graph_kind(trace->graph, node->kind)->class_node;
+    if (node->edges || (class && !(graph_node(trace->graph, class)->state & NODE_REACHED)))
+        vector_push(&trace->ready, number);
+}
+
+static void cut(struct trace *trace, const struct edge *edge)
+{
+    edge_cut(edge);
+    trace->reader->changed += label_step(edge->label) < VIA_FIRST_LOOSE;
+}
+
+static bool is_sound(const struct graph *graph, uint32_t stamp, const struct edge *edge)
+{
+    const struct node *target = graph_node(graph, edge->target);
+    return (target->state & NODE_OLD) || (same_stamp(stamp, node_stamp(target)) && !(target->state & NODE_REQUESTED));
+}
+
+/* An old object can be read again at any time, and its present edges are better than doubtful ones of the sweep. */
+static bool needs_reading_again(const struct graph *graph, uint32_t number)
+{
+    const struct node *source = graph_node(graph, number);
+    if ((source->state & (NODE_OLD | NODE_READ_AGAIN)) == NODE_OLD)
+        for (struct edge edge = graph_edges(graph, number); edge_next(&edge);)
+            if (!is_sound(graph, node_stamp(source), &edge))
+                return true;
+    return false;
+}
+
+static void follow(struct trace *trace, uint32_t number)
+{
+    struct graph *graph = trace->graph;
+    const struct node *source = graph_node(graph, number);
+    if (needs_reading_again(graph, number)) {
+        request(trace, number);
+        return;
+    }
+    bool requests = false;
+    if (graph_kind(graph, source->kind)->class_node)
+        reach(trace, graph_kind(graph, source->kind)->class_node);
+    for (struct edge edge = graph_edges(graph, number); edge_next(&edge);) {
+        uint32_t state = graph_node(graph, edge.target)->state;
+        if (is_sound(graph, node_stamp(source), &edge)) {
+            reach(trace, edge.target);
+        } else if (!edge.target || (state & (NODE_REACHED | NODE_REQUESTED)) == NODE_REACHED) {
+            cut(trace, &edge);
+        } else {
+            request(trace, edge.target);
+            requests = true;
+        }
+    }
+    if (requests)
+        vector_push(&trace->sources, number);
+}
+
+static void set_confirmed(struct graph *graph, uint32_t number, uint32_t bit)
+{
+    for (struct edge edge = graph_edges(graph, number); edge_next(&edge);) {
+        struct node *target = graph_node(graph, edge.target);
+        target->state = (target->state & ~NODE_CONFIRMED) | bit;
+    }
+}
+
+/* Cuts the edges into the wave that the source no longer has. NODE_NONE holds its present edges meanwhile. */
+static void confirm(struct trace *trace, uint32_t number)
+{
+    struct graph *graph = trace->graph;
+    struct scanner *scanner = trace->reader->scanner;
+    size_t length = graph->edges.length;
+    if (scanner->blocks->count > MAX_BLOCKS / 2)
+        blocks_forget(scanner->blocks);
+    graph_node(graph, NODE_NONE)->edges =
+        scanner_read(scanner, number < FIRST_SLOT_NODE ? NULL : graph_page_of(graph, number), number).edges;
+    set_confirmed(graph, NODE_NONE, NODE_CONFIRMED);
+    for (struct edge edge = graph_edges(graph, number); edge_next(&edge);)
+        if ((graph_node(graph, edge.target)->state & (NODE_REQUESTED | NODE_OLD | NODE_CONFIRMED)) == NODE_REQUESTED)
+            cut(trace, &edge);
+    set_confirmed(graph, NODE_NONE, 0);
+    graph_node(graph, NODE_NONE)->edges = 0;
+    graph->edges.length = length;
+}
+
+static void read_alone(struct trace *trace, uint32_t number)
+{
+    struct node result;
+    bool whole = false;
+    for (uint32_t attempt = 0; attempt < READS_ALONE && !whole; attempt++) {
+        blocks_forget(trace->reader->scanner->blocks);
+        whole = batch_read_alone(trace->reader, number, &result);
+    }
+    struct node *node = graph_node(trace->graph, number);
+    trace->reader->changed += !whole;
+    *node = (struct node){result.kind, result.size, whole ? result.edges : 0, node->state};
+}
+
+static int by_number(const void *first, const void *second)
+{
+    return (*(const uint32_t *)first > *(const uint32_t *)second) -
+           (*(const uint32_t *)first < *(const uint32_t *)second);
+}
+
+static void read_wave(struct trace *trace)
+{
+    struct reader *reader = trace->reader;
+    uint32_t *nodes = trace->wave.items;
+    size_t count = trace->wave.length;
+    qsort(nodes, count, sizeof(*nodes), by_number);
+    if (monotonic_ns() - reader->now.time_ns > FRESH_TICK_NS)
+        collector_tick(reader);
+    if (nodes[0] >= FIRST_SLOT_NODE)
+        batch_read(reader, nodes, count, NULL, NULL);
+    for (size_t index = 0; index < count && budget_holds(trace->graph->budget); index++) {
+        const struct node *node = graph_node(trace->graph, nodes[index]);
+        if (nodes[index] < FIRST_SLOT_NODE || (!node_stamp(node) && node->kind != KIND_FREE))
+            read_alone(trace, nodes[index]);
+    }
+    trace->stamp = collector_tick(reader);
+
+    blocks_forget(reader->scanner->blocks);
+    for (size_t index = 0; index < trace->sources.length && budget_holds(trace->graph->budget); index++) {
+        uint32_t source = VECTOR_AT(trace->sources, uint32_t, index);
+        if (!same_stamp(node_stamp(graph_node(trace->graph, source)), trace->stamp))
+            confirm(trace, source);
+    }
+    trace->sources.length = 0;
+    for (size_t index = 0; index < count; index++) {
+        struct node *node = graph_node(trace->graph, nodes[index]);
+        node->state = (node->state & NODE_OLD) | NODE_REACHED | NODE_READ_AGAIN | trace->stamp;
+    }
+}
+
+/* A wave's edges are followed at once, so that little can change before the next. */
+static void trace_from(struct trace *trace, uint32_t root)
+{
+    graph_node(trace->graph, root)->state = NODE_OLD;
+    request(trace, root);
+    while (trace->wave.length > 0 && reader_may_go_on(trace->reader)) {
+        read_wave(trace);
+        struct vector read = trace->wave;
+        trace->wave = trace->read;
+        trace->wave.length = 0;
+        trace->read = read;
+        for (size_t index = 0; index < read.length; index++)
+            follow(trace, VECTOR_AT(read, uint32_t, index));
+        for (uint32_t count = 1; trace->sources.length == 0 && trace->ready.length > 0; count++) {
+            if (count % CHECKED_EVERY == 0 && !budget_holds(trace->graph->budget))
+                return;
+            follow(trace, VECTOR_AT(trace->ready, uint32_t, --trace->ready.length));
+        }
+    }
+}
+
+static uint64_t count_unreached(const struct graph *graph)
+{
+    uint64_t count = 0;
+    for (uint32_t number = FIRST_SLOT_NODE; number < graph->nodes.length; number++)
+        count += node_stamp(graph_node(graph, number)) && !(graph_node(graph, number)->state & NODE_REACHED);
+    return count;
+}
+
+void trace_heap(struct reader *reader)
+{
+    struct vector empty = VECTOR_OF(uint32_t, reader->graph->budget);
+    struct trace trace = {reader, reader->graph, STAMP_MIXED, empty, empty, empty, empty};
+    trace_from(&trace, NODE_ROOTS);
+    reader->scanner->unreached = count_unreached(reader->graph);
+    trace_from(&trace, NODE_NATIVE);
+    vector_clear(&trace.ready);
+    vector_clear(&trace.wave);
+    vector_clear(&trace.sources);
+    vector_clear(&trace.read);
+}

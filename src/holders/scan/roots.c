@@ -1,0 +1,96 @@
+/* What Ruby's marking starts from. */
+#include "holders/scan/scanner.h"
+
+enum {
+    MAX_LIST_LENGTH = 1 << 20,
+    ITEM_WORK_BYTES = 64,
+};
+
+/* The data of a variable that C defines is a pointer to the value. */
+static void take_global(struct scanner *scanner, enum step step, uint64_t serial, uint64_t entry)
+{
+    const struct ruby_layout *layout = scanner->layout;
+    uint64_t value = member_at(scanner, member_at(scanner, entry, layout->global_variable), layout->global_value);
+    if (is_pointer(value) && !graph_node_at(scanner->graph, value))
+        value = peek(scanner->walk, value);
+    if (graph_node_at(scanner->graph, value))
+        refer(scanner, label_of(step, serial), value);
+}
+
+static void take_finalizers(struct scanner *scanner, enum step step, G_GNUC_UNUSED uint64_t object, uint64_t list)
+{
+    refer(scanner, label_of(step, VM_ROOT_FINALIZERS), list);
+}
+
+static bool may_go_on(struct scanner *scanner, uint64_t item, uint32_t *length)
+{
+    return item && ++*length < MAX_LIST_LENGTH && budget_spend(scanner->graph->budget, ITEM_WORK_BYTES);
+}
+
+static void scan_exit_handlers(struct scanner *scanner)
+{
+    const struct ruby_layout *layout = scanner->layout;
+    uint32_t length = 0;
+    for (uint64_t handler = member_at(scanner, scanner->variables.exit_handlers, 0);
+         may_go_on(scanner, handler, &length); handler = member_at(scanner, handler, layout->exit_handler_next))
+        refer(scanner, label_of(VIA_VM, VM_ROOT_AT_EXIT), member_at(scanner, handler, layout->exit_handler_value));
+}
+
+/* The variables of rb_gc_register_address. */
+static void scan_registered(struct scanner *scanner, uint64_t first)
+{
+    const struct ruby_layout *layout = scanner->layout;
+    uint32_t length = 0;
+    for (uint64_t item = first; may_go_on(scanner, item, &length);
+         item = member_at(scanner, item, layout->registered_next))
+        refer_as(scanner, VIA_NATIVE, member_at(scanner, member_at(scanner, item, layout->registered_variable), 0));
+}
+
+static void scan_threads(struct scanner *scanner)
+{
+    const struct ruby_layout *layout = scanner->layout;
+    g_autoptr(GArray) threads = walker_threads(scanner->walk);
+    uint64_t last_ractor = 0;
+    for (guint index = 0; index < threads->len; index++) {
+        uint64_t thread = g_array_index(threads, uint64_t, index);
+        uint64_t ractor = member_at(scanner, thread, layout->thread_ractor);
+        refer_as(scanner, VIA_THREAD, member_at(scanner, thread, layout->thread_self));
+        if (ractor != last_ractor) {
+            each_in_id_table(scanner, member_at(scanner, ractor, layout->ractor_locals), VIA_RACTOR_LOCAL,
+                             take_by_serial);
+            refer_to_struct(scanner, VIA_VM, ractor, layout->ractor_locals);
+        }
+        last_ractor = ractor;
+    }
+}
+
+/* The objects of rb_gc_register_mark_object, and the table of symbols among them, are in one list of the VM's. */
+static void scan_vm(struct scanner *scanner)
+{
+    const struct ruby_layout *layout = scanner->layout;
+    struct walk *walk = scanner->walk;
+    uint64_t vm = walk->vm.address;
+    uint32_t after_kept = layout->vm_kept_objects + WORD;
+    refer(scanner, label_of(VIA_VM, VM_ROOT_SYMBOLS), peek(walk, walk->bias + walk->build.globals.symbol_table));
+    refer_to_struct(scanner, VIA_VM, vm, layout->vm_kept_objects);
+    refer_to_struct(scanner, VIA_VM, vm + after_kept, layout->vm_size - MIN(after_kept, layout->vm_size));
+    refer_to_struct(scanner, VIA_VM, member_at(scanner, vm, layout->vm_root_box), layout->box_size);
+    refer_to_struct(scanner, VIA_VM, member_at(scanner, vm, layout->vm_main_box), layout->box_size);
+    refer_as(scanner, VIA_NATIVE, member_at(scanner, vm, layout->vm_kept_objects));
+    scan_registered(scanner, member_at(scanner, vm, layout->vm_registered));
+    scan_registered(scanner, member_at(scanner, walk->vm.objspace, layout->gc_registered));
+}
+
+void scan_roots(struct scanner *scanner)
+{
+    const struct ruby_layout *layout = scanner->layout;
+    struct walk *walk = scanner->walk;
+    uint64_t main = member_at(scanner, main_thread_of(walk), layout->thread_top_self);
+    refer_as(scanner, VIA_OBJECT_CLASS, walk_real_class(walk, member_at(scanner, main, layout->object_class)));
+    refer_as(scanner, VIA_MAIN, main);
+    scan_threads(scanner);
+    each_in_table(scanner, member_at(scanner, walk->vm.objspace, layout->gc_finalizers), VIA_VM, take_finalizers);
+    each_in_id_table(scanner, member_at(scanner, scanner->variables.globals, 0), VIA_GLOBAL, take_global);
+    scan_exit_handlers(scanner);
+    scan_vm(scanner);
+}

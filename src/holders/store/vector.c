@@ -1,0 +1,53 @@
+#include "holders/store/vector.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+enum {
+    SMALLEST_BYTES = 1024,
+    HUGE_PAGE_BYTES = 2 << 20,
+    MAPPED_BYTES = 1 << 20, /* from this size on, a vector has a mapping of its own */
+};
+
+static void *grow_mapping(const struct vector *vector, size_t bytes)
+{
+    bool mapped = vector->bytes >= MAPPED_BYTES;
+    void *items = mapped ? mremap(vector->items, vector->bytes, bytes, MREMAP_MAYMOVE)
+                         : mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (items == MAP_FAILED)
+        g_error("failed to allocate %zu bytes", bytes); /* as g_malloc does */
+    madvise(items, bytes, MADV_HUGEPAGE);
+    if (!mapped && vector->items) {
+        memcpy(items, vector->items, vector->bytes);
+        g_free(vector->items);
+    }
+    return items;
+}
+
+void vector_reserve(struct vector *vector, size_t capacity)
+{
+    if (capacity <= vector->capacity && vector->items)
+        return;
+    size_t growth = vector->bytes < MAPPED_BYTES ? vector->bytes : vector->bytes / 8;
+    size_t bytes = MAX(MAX(capacity * vector->item_size, vector->bytes + growth), SMALLEST_BYTES);
+    if (bytes >= MAPPED_BYTES) {
+        bytes = (bytes + HUGE_PAGE_BYTES - 1) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
+        vector->items = grow_mapping(vector, bytes);
+    } else {
+        vector->items = g_realloc(vector->items, bytes);
+        memset((uint8_t *)vector->items + vector->bytes, 0, bytes - vector->bytes);
+    }
+    vector->budget->bytes += bytes - vector->bytes;
+    vector->bytes = bytes;
+    vector->capacity = bytes / vector->item_size;
+}
+
+void vector_clear(struct vector *vector)
+{
+    if (vector->bytes >= MAPPED_BYTES)
+        munmap(vector->items, vector->bytes);
+    else
+        g_free(vector->items);
+    vector->budget->bytes -= vector->bytes;
+    *vector = (struct vector){.item_size = vector->item_size, .budget = vector->budget};
+}
