@@ -1,11 +1,10 @@
 /* Chooses the page faults whose stacks are taken: those on sampled pages (see shared/pages.h), and the first in an
  * empty region, which may map a huge page and so be the only one there.
  *
- * It runs at every fault on the host, before the kernel handles it. So a page that can be read is about to be copied,
+ * It runs before the kernel handles it. So a page that can be read is about to be copied,
  * and one that cannot is about to be mapped. */
 #include "core/faults.h"
 #include "core/tasks.h"
-#include "shared/pages.h"
 
 enum {
     LEVEL_STEP_NS = 4 * 1000 * 1000, /* each overdraft of this much halves the samples */
@@ -16,14 +15,6 @@ enum {
 
 /* A fork spends its parent's budget for this long, so that a server which forks for each job stays within one. */
 #define DEPENDENT_NS (5 * 1000ULL * 1000 * 1000)
-
-/* The page of each CPU's last fault. */
-struct {
-    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-    __uint(max_entries, 1);
-    __type(key, uint32_t);
-    __type(value, uint64_t);
-} last_faults SEC(".maps");
 
 /* By a hash of the pid and the region, a page that is likely to show that the region is not empty. */
 struct {
@@ -39,7 +30,7 @@ uint64_t fault_find_mapped(uint64_t page, uint32_t level);
 static __always_inline bool is_mapped(uint64_t page)
 {
     uint8_t byte;
-    return bpf_probe_read_user(&byte, sizeof(byte), (const void *)(page * settings.page_bytes)) == 0;
+    return bpf_probe_read_user(&byte, sizeof(byte), (const void *)(page << settings.page_shift)) == 0;
 }
 
 __noinline uint64_t fault_sampled_page(uint64_t page, uint32_t level)
@@ -100,37 +91,32 @@ static __always_inline bool region_is_empty(struct process_entry *entry, uint64_
     return !mapped;
 }
 
-static __always_inline uint32_t examine(uint64_t page, bool follows)
+/* A page that follows its neighbour is not in an empty region, nor was that fault on a huge page. */
+__noinline uint32_t fault_examine(uint64_t page, uint32_t follows)
 {
+    struct fault_run *run = fault_run();
+    if (!run)
+        return 0;
     uint32_t pid = visible_pid((struct task_struct *)bpf_get_current_task());
     struct process_entry *entry = bpf_map_lookup_elem(&processes, &pid);
-    if (!entry || entry->state != PROCESS_RUBY)
+    if (!entry || entry->state != PROCESS_RUBY) {
+        *run = (struct fault_run){page, page, REGION_LEVEL};
         return 0;
+    }
     uint64_t now_ns = clock_now();
-    uint32_t level = level_of(entry, now_ns);
-    uint64_t sampled = fault_sampled_page(page, level);
-    if (!follows && same_region(sampled, page) && region_is_empty(entry, page, level, now_ns))
+    /* A run keeps one level throughout a block. */
+    if (!follows || !is_in_block_of_run(run, page)) {
+        run->level = level_of(entry, now_ns);
+        run->sampled_page = fault_sampled_page(page, (uint32_t)run->level);
+    }
+    uint32_t level = (uint32_t)run->level;
+    if (!follows && same_region(run->sampled_page, page) && region_is_empty(entry, page, level, now_ns))
         return level << CHOICE_LEVEL_SHIFT | FAULT_IN_EMPTY_REGION;
-    if (sampled != page)
+    if (run->sampled_page != page)
         return 0;
     uint32_t flags = is_mapped(page) ? FAULT_ON_MAPPED_PAGE : 0;
     charge(entry, now_ns, clock_now() - now_ns);
     return level << CHOICE_LEVEL_SHIFT | flags;
-}
-
-__noinline uint32_t fault_choose(uint64_t address)
-{
-    uint32_t only = 0;
-    uint64_t *last = bpf_map_lookup_elem(&last_faults, &only);
-    if (!last)
-        return 0;
-    /* After a fault on its neighbour, a page is not in an empty region, nor was that fault on a huge page. */
-    uint64_t page = address / settings.page_bytes;
-    bool follows = (page == *last + 1 || page == *last - 1) && same_region(page, *last);
-    *last = page;
-    if (follows && sampled_page_of(settings.page_salt, page, FINEST_PAGE_LEVEL) != page)
-        return 0;
-    return examine(page, follows);
 }
 
 __noinline int fault_describe(walk_ref ref, uint64_t address, uint32_t choice)
@@ -140,7 +126,7 @@ __noinline int fault_describe(walk_ref ref, uint64_t address, uint32_t choice)
     if (!entry)
         return 0;
     walk->sample.fault = (struct fault_facts){
-        .page = address / settings.page_bytes,
+        .page = address >> settings.page_shift,
         .anonymous_pages = (uint32_t)resident_pages((struct task_struct *)bpf_get_current_task(), true),
         .forks = entry->notes.forks,
         .level = (uint8_t)(choice >> CHOICE_LEVEL_SHIFT),

@@ -100,6 +100,7 @@ struct probe_settings {
     uint32_t own_pid;
     uint32_t ring_bytes;
     uint32_t page_bytes;
+    uint64_t page_shift; /* its logarithm */
 
     /* Of the recording. */
     uint64_t gvl_backfill_ns; /* a skipped wait for the GVL has its stack taken from this age */

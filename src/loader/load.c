@@ -53,6 +53,7 @@ static bool configure(struct loader *loader, GError **error)
     options->pid_namespace = (uint32_t) namespace.st_ino;
     options->clock_offset_ns = procfs_own_clock_offset_ns();
     options->page_bytes = (uint32_t)getpagesize();
+    options->page_shift = g_bit_storage(options->page_bytes) - 1;
     options->own_pid = (uint32_t)getpid();
     options->page_salt = (uint64_t)g_random_int() << 32 | g_random_int();
     options->ring_bytes = ring_bytes(loader);

@@ -107,6 +107,8 @@ static void start_profile(struct profile_builder *builder)
         builder->columns[kind] = types[kind].wanted
                                      ? (int)profile_add_type(builder->profile, types[kind].name, types[kind].unit)
                                      : NO_COLUMN;
+    if (options->rss && !options->cpu && !options->wall)
+        profile_header(builder->profile)->default_type = (uint32_t)builder->columns[VALUE_RSS_GROWTH];
     if (options->heap_every > 0 && !options->cpu && !options->wall)
         profile_header(builder->profile)->default_type =
             (uint32_t)builder->columns[options->heap_sizes ? VALUE_LIVE_BYTES : VALUE_LIVE_OBJECTS];

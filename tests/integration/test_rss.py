@@ -83,6 +83,8 @@ def test_a_worker_is_charged_for_the_pages_that_it_copies_and_its_parent_is_not(
     ruby.ask("KEPT.each { |text| write_pages(text) }; 0")
     profile = recording.stop()
 
+    assert re.search(r"made the RSS grow.*\n.* in Object#keep\n(.*\n)*.*broke copy-on-write.*\n.*Object#write_pages\n",
+                     recording.log.read_text().replace("block in ", ""))
     assert_growth(profile, {"keep": 30 * MB, "read_pages": 0, "write_pages": 20 * MB})
     assert set(profile.by(lambda sample: (sample.labels["pid"], sample.labels["page"]), RSS, "Object#write_pages")) == \
         {(child, "copied")}

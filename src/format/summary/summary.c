@@ -14,11 +14,12 @@ static const struct turn {
     enum finding_kind kind;
     guint count;
 } TURNS[] = {
-    {FINDING_RETAINED, 5},     {FINDING_ENDPOINT, 3},   {FINDING_LINE, 3},         {FINDING_QUERY_LOOP, 1},
-    {FINDING_POOL, 1},         {FINDING_SLOW_CALLS, 2}, {FINDING_SLOW_QUERIES, 1}, {FINDING_EXCEPTIONS, 1},
-    {FINDING_GVL, 1},          {FINDING_CPU_QUEUE, 1},  {FINDING_ENDPOINT, 5},     {FINDING_OTHER_WAITS, 1},
-    {FINDING_SHORT_WAITS, 1},  {FINDING_GC, 1},         {FINDING_QUERY_LOOP, 3},   {FINDING_LINE, 5},
-    {FINDING_SLOW_QUERIES, 3}, {FINDING_SLOW_CALLS, 3}, {FINDING_OTHER_WAITS, 3},  {FINDING_SHORT_WAITS, 3},
+    {FINDING_RETAINED, 5},     {FINDING_NEW_PAGES, 3},   {FINDING_COPIED_PAGES, 2}, {FINDING_ENDPOINT, 3},
+    {FINDING_LINE, 3},         {FINDING_QUERY_LOOP, 1},  {FINDING_POOL, 1},         {FINDING_SLOW_CALLS, 2},
+    {FINDING_SLOW_QUERIES, 1}, {FINDING_EXCEPTIONS, 1},  {FINDING_GVL, 1},          {FINDING_CPU_QUEUE, 1},
+    {FINDING_ENDPOINT, 5},     {FINDING_OTHER_WAITS, 1}, {FINDING_SHORT_WAITS, 1},  {FINDING_GC, 1},
+    {FINDING_QUERY_LOOP, 3},   {FINDING_LINE, 5},        {FINDING_SLOW_QUERIES, 3}, {FINDING_SLOW_CALLS, 3},
+    {FINDING_OTHER_WAITS, 3},  {FINDING_SHORT_WAITS, 3}, {FINDING_NEW_PAGES, 10},   {FINDING_COPIED_PAGES, 5},
     {FINDING_ENDPOINT, 10},    {FINDING_METHOD, 10},
 };
 
@@ -73,6 +74,8 @@ static char *command_for(const char *arguments, const struct finding_filters *fi
     if (activities)
         g_string_append_printf(command, " --activity %s", activities);
     add_option(command, " --label", filters->in_endpoints ? "endpoint=~." : NULL);
+    if (filters->page)
+        g_string_append_printf(command, " --label " LABEL_PAGE "=%s", filters->page);
     add_option(command, " --group-by",
                g_strcmp0(filters->group_by, LABEL_ENDPOINT) == 0      ? "endpoint"
                : g_strcmp0(filters->group_by, LABEL_THREAD_NAME) == 0 ? "thread"

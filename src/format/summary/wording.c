@@ -206,13 +206,20 @@ static void word_retained(GString *line, const struct finding *finding, const ch
     add_amount_columns(line, finding, unit);
     add_place(line, "  ", finding);
     add_name(line, finding->line[0] ? " in " : "  ", finding->line[0] ? method_of(finding) : finding->method);
+    add_name(line, ", for ", finding->name);
 }
 
 static void add_retained_heading(GString *text, const struct retained *retained)
 {
     g_autofree char *whole = estimate_phrase(retained->sum, retained->unit);
-    summary_add_line(text, " retained         share  the lines that made what is still alive, of %s%s", whole,
-                     strcmp(retained->type, TYPE_LIVE_OBJECTS) == 0 ? " objects" : "");
+    if (!retained->page)
+        summary_add_line(text, " retained         share  the lines that made what is still alive, of %s%s", whole,
+                         strcmp(retained->type, TYPE_LIVE_OBJECTS) == 0 ? " objects" : "");
+    else if (strcmp(retained->page, PAGE_TEXT_NEW) == 0)
+        summary_add_line(text, "   growth         share  the lines that made the RSS grow, of %s", whole);
+    else
+        summary_add_line(text, "   copied         share  the lines that broke copy-on-write after a fork, of %s",
+                         whole);
 }
 
 static void add_waits(GString *line, const char *title, const struct finding *finding)
@@ -307,8 +314,8 @@ static void add_heading(GString *text, const struct digest *digest, const struct
     g_autofree char *whole = estimate_phrase(
         of_type && totals->is_counted ? (struct sampled_sum){.value = finding->whole.value} : finding->whole,
         of_type ? totals->unit : NANOSECONDS);
-    if (finding->kind == FINDING_RETAINED)
-        add_retained_heading(text, digest_retained(digest));
+    if (finding->kind <= FINDING_COPIED_PAGES)
+        add_retained_heading(text, digest_retained(digest, (enum retention)finding->kind));
     else if (finding->kind == FINDING_ENDPOINT && finding->whole_kind == WHOLE_CPU_TIME)
         summary_add_line(text, " CPU time         share  code    GC  endpoints and jobs");
     else if (finding->kind == FINDING_ENDPOINT)
@@ -328,7 +335,9 @@ void wording_add_finding(GString *text, const struct digest *digest, const struc
         add_heading(text, digest, finding);
     switch (finding->kind) {
     case FINDING_RETAINED:
-        word_retained(line, finding, digest_retained(digest)->unit);
+    case FINDING_NEW_PAGES:
+    case FINDING_COPIED_PAGES:
+        word_retained(line, finding, digest_retained(digest, (enum retention)finding->kind)->unit);
         break;
     case FINDING_ENDPOINT:
         word_endpoint(line, finding, last);

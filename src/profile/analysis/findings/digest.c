@@ -18,7 +18,7 @@ struct digest {
     GHashTable *gvl_waits;            /* a set of struct pid_total, by pid */
     int64_t gc_ns;
     struct breakdown *breakdown;
-    struct retained *retained;
+    struct retained *retained[RETENTIONS];
     struct digest_totals totals;
 };
 
@@ -43,7 +43,8 @@ void digest_free(struct digest *digest)
     interner_free(digest->states);
     g_hash_table_unref(digest->gvl_waits);
     breakdown_free(digest->breakdown);
-    retained_free(digest->retained);
+    for (enum retention kind = 0; kind < RETENTIONS; kind++)
+        retained_free(digest->retained[kind]);
     g_free(digest->totals.type);
     g_free(digest->totals.unit);
     g_free(digest);
@@ -64,13 +65,19 @@ void digest_add_stacks(struct digest *digest, const struct profile *profile, uin
                                          g_strdup(profile_type_unit(profile, type)),
                                          .is_counted = total_is_counted(profile, type),
                                          .has_cpu_time = profile_find_type(profile, TYPE_CPU_TIME) >= 0};
+    if (type_is_held_memory(totals->type) && ranker_whole(ranker)->sum.value > 0) {
+        totals->sum = (struct sampled_sum){0};
+        g_array_set_size(digest->sums, 0);
+    }
     sampled_sum_add(&totals->sum, ranker_whole(ranker)->sum);
     totals->duration_ns += profile_get_header(profile)->duration_ns;
     breakdown_add(digest->breakdown, profile);
-    struct retained *retained = retained_of(profile);
-    if (retained) {
-        retained_free(digest->retained);
-        digest->retained = retained;
+    for (enum retention kind = 0; kind < RETENTIONS; kind++) {
+        struct retained *retained = retained_of(profile, kind);
+        if (retained) {
+            retained_free(digest->retained[kind]);
+            digest->retained[kind] = retained;
+        }
     }
 
     g_autoptr(GArray) ranking = ranker_rank(ranker, NULL, (struct ranking_order){0});
@@ -163,9 +170,9 @@ const struct breakdown *digest_breakdown(const struct digest *digest)
     return digest->breakdown;
 }
 
-const struct retained *digest_retained(const struct digest *digest)
+const struct retained *digest_retained(const struct digest *digest, enum retention kind)
 {
-    return digest->retained;
+    return digest->retained[kind];
 }
 
 static gint compare_states(gconstpointer left, gconstpointer right)

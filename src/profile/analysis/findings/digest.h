@@ -42,5 +42,6 @@ GArray *digest_gvl_waits(const struct digest *digest); /* of struct pid_total */
 
 const struct digest_totals *digest_totals(const struct digest *digest);
 const struct breakdown *digest_breakdown(const struct digest *digest);
-const struct retained *digest_retained(const struct digest *digest); /* of the last profile with any, or NULL */
+/* Of the last profile with any, or NULL. */
+const struct retained *digest_retained(const struct digest *digest, enum retention kind);
 int64_t digest_gc_ns(const struct digest *digest); /* from the timeline if there is one, else from the samples */

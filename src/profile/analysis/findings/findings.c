@@ -26,6 +26,7 @@ enum {
     MANY_WAITS = 100,
     LEAST_WAITS_FOR_A_MEAN = 5,
     MOST_ROWS = 10,
+    LEAST_PAGE_BYTES = 1000 * 1000,
     LINES_EXAMINED = 32, /* of each kind of wait */
 };
 
@@ -323,15 +324,19 @@ static void find_methods(struct finder *finder, struct digest *digest)
     }
 }
 
-static void find_retained(struct finder *finder, const struct retained *retained)
+static void find_retained(struct finder *finder, const struct digest *digest, enum retention kind)
 {
+    const struct retained *retained = digest_retained(digest, kind);
+    if (kind != RETAINED_OBJECTS && retained && retained->sum.value < LEAST_PAGE_BYTES)
+        return;
     for (guint index = 0; retained && index < MIN(retained->lines->len, MOST_ROWS); index++) {
         const struct retained_line *line = &g_array_index(retained->lines, struct retained_line, index);
-        struct finding finding = finding_new(finder, FINDING_RETAINED, line->amount, WHOLE_CPU_TIME);
+        struct finding finding = finding_new(finder, (enum finding_kind)kind, line->amount, WHOLE_CPU_TIME);
         finding.whole = retained->sum;
         finding.line = line->line;
         finding.method = line->method;
-        finding.filters = (struct finding_filters){retained->type, .app_lines = true};
+        finding.filters = (struct finding_filters){retained->type, .app_lines = true, .page = retained->page};
+        finding.name = line->endpoint;
         if (index == 0 || is_share(finding.amount, finding.whole, ROW_SHARE))
             g_array_append_val(finder->findings, finding);
     }
@@ -357,7 +362,8 @@ GArray *findings_of(struct digest *digest)
     if (!digest_totals(digest)->has_cpu_time)
         on_cpu = (struct finding_filters){TYPE_WALL_TIME, ACTIVITY_ON_CPU, .app_lines = true};
 
-    find_retained(&finder, digest_retained(digest));
+    for (enum retention kind = 0; kind < RETENTIONS; kind++)
+        find_retained(&finder, digest, kind);
     find_endpoints(&finder, &on_cpu);
     find_lines(&finder, &on_cpu);
     find_waits(&finder);

@@ -12,7 +12,9 @@
 
 /* In the order in which they are listed. */
 enum finding_kind {
-    FINDING_RETAINED,     /* the live heap that one line allocated */
+    FINDING_RETAINED = RETAINED_OBJECTS,    /* the live heap that one line allocated */
+    FINDING_NEW_PAGES = RETAINED_NEW_PAGES, /* the pages that one line made resident */
+    FINDING_COPIED_PAGES = RETAINED_COPIED_PAGES,
     FINDING_ENDPOINT,     /* wall time, or without that CPU time */
     FINDING_LINE,         /* CPU time at one of the app's lines, with the libraries that it calls */
     FINDING_QUERY_LOOP,   /* waits on the database within a loop, many or not counted: an N+1 */
@@ -58,6 +60,7 @@ struct finding_filters {
     bool in_endpoints;        /* only samples that have one */
     const char *group_by;
     bool app_lines;
+    const char *page; /* the value of that label */
 };
 
 /* A text is empty where it is not known, or where no one value has most of the amount. */
