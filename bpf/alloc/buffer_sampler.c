@@ -31,6 +31,7 @@ __noinline uint32_t buffer_draw(walk_ref ref, uint32_t tier, uint64_t bytes, uin
     uint64_t doubling_ns = (uint64_t)budget_earnings_ns(plan->share_ppm, DOUBLING_SECONDS * 1000000000ULL);
     uint64_t doublings = doubling_ns && budget->balance_ns < 0 ? (uint64_t)-budget->balance_ns / doubling_ns : 0;
     uint64_t interval = (uint64_t)LARGE_OBJECT_BYTES << (doublings < MAX_DOUBLINGS ? doublings : MAX_DOUBLINGS);
+    heap->buffers.interval_bytes = interval;
     uint64_t odds = interval > bytes ? interval / bytes : 1;
     uint64_t duty = plan->windows[tier].duty;
     if (!duty || bpf_get_prandom_u32() % odds != 0)

@@ -67,7 +67,8 @@ struct pending_buffer {
 };
 
 struct buffer_state {
-    struct budget budget; /* for the samples */
+    struct budget budget;    /* for the samples */
+    uint64_t interval_bytes; /* at the last request */
     uint64_t trap_ns[MALLOC_TIERS];
     uint64_t writers;
     struct pending_buffer pending;

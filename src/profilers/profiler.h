@@ -28,7 +28,7 @@ struct profiler_context {
 /* What the latest flush found of a process's allocations, from which its live heap is scaled. */
 struct allocation_totals {
     bool has_heap;           /* false once an exec has replaced it */
-    bool samples_buffers;    /* see shared/buffers.h */
+    double buffer_duty;      /* as malloc_probes_duty; 0 if large buffers are not sampled */
     double correction;       /* multiplies the weights */
     double cycle_dispersion; /* see sample/overdispersion.h; for each GC cycle */
     uint64_t allocated;      /* the VM's count */

@@ -1,5 +1,6 @@
 """Large strings, arrays and hashes are found however rare they are, under the stack that made them, and count once."""
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from stage import is_waiting
 ALLOCATED_BYTES = "alloc-size"
 JOBS = ("repeated", "just_large", "interpolated", "appended", "inflated", "filled", "pushed", "indexed", "copied")
 WHOLE = ("--collect", "heap", "--overhead-target", "off")
+GOVERNED = ("--collect", "heap", "--overhead-target", "2%")
 
 
 def malloc_is_probed(pid: int) -> bool:
@@ -70,7 +72,7 @@ def test_an_object_older_than_the_recording_is_found_where_it_grew(lab):
 
 @pytest.mark.statistical
 def test_rare_large_objects_lead_the_summary_and_the_report_at_the_default_overhead(lab):
-    ruby = probed(lab, "--collect", "heap")
+    ruby = probed(lab, *GOVERNED)
     size = ruby.ask("leak_rarely(100)")
     ruby.ask("GC.start")
     profile = ruby.recording.stop()
@@ -82,3 +84,18 @@ def test_rare_large_objects_lead_the_summary_and_the_report_at_the_default_overh
     assert profile.default_type == LIVE_BYTES
     summary = ruby.recording.log.read_text()
     assert re.search(r"^ retained .*\n +\d.*MB .*buffer_jobs.rb:\d+ in Object#repeated$", summary, re.MULTILINE)
+
+
+def test_an_unknown_malloc_is_probed_at_its_entry_and_a_flood_there_is_warned_of(lab):
+    library = lab.folder / "libplain_malloc.so"
+    subprocess.run(["cc", "-O1", "-shared", "-fPIC", "-o", library, WORKLOADS / "plain_malloc.c"], check=True)
+    environment = [f"LD_PRELOAD={library}"]
+    ruby = probed(lab, *WHOLE, environment=environment)
+    size = ruby.ask("keep_large(:repeated, 20)")
+    ruby.ask("GC.start")
+    assert ruby.recording.stop().total(LIVE_BYTES, "Object#repeated") == pytest.approx(size, rel=0.2)
+
+    ruby = Probed(lab, *GOVERNED, environment=environment)
+    ruby.ask("finish = Time.now + 2; 1000.times { 'b' * 1000 } while Time.now < finish")
+    ruby.recording.stop()
+    assert "rare large objects may be missing" in ruby.recording.log.read_text()

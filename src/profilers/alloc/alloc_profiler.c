@@ -373,7 +373,7 @@ static void note_totals(struct allocations *allocations, struct object_counts ob
     allocations->growth.last_slots = live_slots(objects);
     allocations->profiled->allocations = (struct allocation_totals){
         .has_heap = true,
-        .samples_buffers = allocations->malloc_probes && malloc_probes_found(allocations->malloc_probes),
+        .buffer_duty = allocations->malloc_probes ? malloc_probes_duty(allocations->malloc_probes) : 0,
         .correction = MIN(correction, LARGEST_CORRECTION),
         .cycle_dispersion = allocations->dispersion_in_all / (double)MAX(collections, 1),
         .allocated = objects.allocated,

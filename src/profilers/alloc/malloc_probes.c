@@ -15,8 +15,9 @@ static const double PARTS[MALLOC_TIERS] = {[TIER_HUGE] = 0.2, [TIER_LARGE] = 0.2
 struct tier {
     struct probe_group group;
     struct duty duty;
-    uint64_t trap_ns; /* the kernel's total at the start of the cycle */
-    bool delayed;     /* as in struct cycle */
+    double unprobed_ns; /* up to the end of this cycle */
+    uint64_t trap_ns;   /* the kernel's total at the start of the cycle */
+    bool delayed;       /* as in struct cycle */
 };
 
 struct malloc_probes {
@@ -80,9 +81,15 @@ void malloc_probes_free(struct malloc_probes *probes)
     g_free(probes);
 }
 
-bool malloc_probes_found(const struct malloc_probes *probes)
+static enum malloc_tier largest_tier(const struct malloc_probes *probes)
 {
-    return probes->library != NULL;
+    return probes->tiers[TIER_HUGE].group.offsets->len > 0 ? TIER_HUGE : TIER_LARGE;
+}
+
+double malloc_probes_duty(const struct malloc_probes *probes)
+{
+    const struct tier *tier = &probes->tiers[largest_tier(probes)];
+    return probes->library ? 1 - tier->unprobed_ns / (double)MAX(tier->duty.cycle_end_ns - probes->added_ns, 1) : 0;
 }
 
 /* A process that has gone is worth no warning. */
@@ -132,12 +139,12 @@ static bool plan_cycles(struct malloc_probes *probes, GRand *random, uint64_t no
         tier->trap_ns += cycle.cost_ns;
         tier->delayed = false;
         const struct allocation_pace *pace = &tier->duty.pace;
+        tier->unprobed_ns += (double)(tier->duty.cycle_end_ns - now_ns) * (FULL_DUTY - pace->duty) / FULL_DUTY;
         plan.windows[number] =
             (struct malloc_window){pace->duty < FULL_DUTY ? pace->window_start_ns : 0, pace->window_end_ns, pace->duty};
     }
-    enum malloc_tier largest = probes->tiers[TIER_HUGE].group.offsets->len > 0 ? TIER_HUGE : TIER_LARGE;
     context->stats->lowest_buffer_duty =
-        MIN(context->stats->lowest_buffer_duty, (double)plan.windows[largest].duty / FULL_DUTY);
+        MIN(context->stats->lowest_buffer_duty, (double)plan.windows[largest_tier(probes)].duty / FULL_DUTY);
     plan.share_ppm = probes->tiers[TIER_LARGE].duty.pace.share_ppm;
     plan.earned_ppm = probes->tiers[TIER_LARGE].duty.pace.earned_ppm;
     bool is_same = memcmp(&plan, &probes->plan, sizeof(plan)) == 0;

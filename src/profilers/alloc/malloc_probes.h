@@ -12,6 +12,8 @@ struct malloc_probes *malloc_probes_new(struct malloc_catalog *catalog, const st
                                         const struct malloc_probes *parent);
 void malloc_probes_free(struct malloc_probes *probes);
 
-bool malloc_probes_found(const struct malloc_probes *probes); /* its malloc, and the places in it */
+/* The share of the time so far for which its largest requests were probed; 0 until its malloc is found. */
+double malloc_probes_duty(const struct malloc_probes *probes);
+
 uint64_t malloc_probes_tick(struct malloc_probes *probes, GRand *random,
                             uint64_t now_ns); /* gives when it is next due */

@@ -191,6 +191,13 @@ static uint32_t *cycles_of_sites(const struct profiler_context *context, const s
     return cycles;
 }
 
+/* A site whose only samples were taken while every request was would else seem to be known exactly. */
+static double variance_of_one_more(const struct heap_state *heap, double duty, uint32_t bytes)
+{
+    double weight = MAX((double)heap->buffers.interval_bytes / bytes, 1) / duty;
+    return weight * (weight - 1);
+}
+
 static bool parent_runs(const struct profiler_context *context, const struct tracked_process *process)
 {
     struct heap_state parent;
@@ -215,10 +222,11 @@ static void flush(void *state, G_GNUC_UNUSED uint64_t now_ns)
     g_autofree uint32_t *cycles =
         objects && totals.cycle_dispersion > 0 ? cycles_of_sites(context, process, objects) : NULL;
     const struct ruby_layout *layout = &ruby_process_binary(process->ruby)->build.layout;
-    bool has_buffers = totals.samples_buffers && context->options->heap_sizes;
+    bool has_buffers = totals.buffer_duty > 0 && context->options->heap_sizes;
     if (objects && has_buffers)
         count_large_objects_once(objects, layout, context->options->exact);
     bool stale = 2 * heap.collected_allocated < heap.first_allocated + totals.allocated;
+    g_autoptr(GHashTable) large_sites = g_hash_table_new(NULL, NULL);
     GArray *samples = g_array_new(FALSE, FALSE, sizeof(struct live_sample));
     for (guint index = 0; objects && index < objects->len; index++) {
         const struct tracked_object *object = &g_array_index(objects, struct tracked_object, index);
@@ -241,9 +249,13 @@ static void flush(void *state, G_GNUC_UNUSED uint64_t now_ns)
             .weight = weight,
             .variance = (double)weight * ((double)weight - 1 + dispersion),
         };
-        /* A variance that rounds to 0 would say that the row states none. */
-        if (!by_count)
+        if (!by_count) {
+            gpointer site = GSIZE_TO_POINTER(overdispersion_site_of(builder_profile(context->builder), sample.origin));
+            if (g_hash_table_add(large_sites, site))
+                sample.variance += variance_of_one_more(&heap, totals.buffer_duty, sample.bytes);
+            /* A variance that rounds to 0 would say that the row states none. */
             sample.variance = MAX(sample.variance, KILO_SQUARED / ((double)sample.bytes * sample.bytes));
+        }
         g_array_append_val(samples, sample);
     }
     struct process_heap entered = {
