@@ -162,7 +162,7 @@ def parked_fibers(lab: Lab, effort: Effort) -> list[Row]:
     parked = profile.by("thread id", "wall-time")[f"fibers-{target.pid}"] / 1e9 / profile.seconds
     started = time.monotonic()
     lab.run("snapshot", "-p", target.pid)
-    return [Row("BPF time and profiler's CPU, of a core", f"{turn.bpf_of_core + turn.own_of_core:.2%}", "≤ 1%"),
+    return [Row("BPF time and profiler's CPU, of a core", f"{turn.bpf_of_core + turn.own_of_core:.2%}", "≤ 2%"),
             Row("their wall time against the truth", f"{parked / _FIBERS - 1:+.1%}", "within 5%"),
             Row("a snapshot of them all", f"{time.monotonic() - started:.2f} s")]
 

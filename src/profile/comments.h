@@ -9,6 +9,7 @@
 #define COMMENT_GVL_WAIT "gvl_wait_ns."             /* and a pid */
 #define COMMENT_ALLOCATIONS "allocations"           /* "exact" or "sampled" */
 #define COMMENT_HEAP_WEIGHT "heap_objects_a_sample" /* on average */
+#define COMMENT_FIBER_WEIGHT "fiber_ns_a_sample"    /* likewise */
 
 /* From the `heap` command. Each is followed by a pid. */
 #define COMMENT_HEAP_GARBAGE "heap_garbage_bytes."

@@ -187,6 +187,10 @@ static void add_comments(const struct stats *stats, const struct counts *before,
         profile_add_comment(profile, COMMENT_HEAP_WEIGHT "=%.6g",
                             (double)(counts->live_objects - before->live_objects) /
                                 (double)(counts->live_samples - before->live_samples));
+    if (counts->fiber_ns != before->fiber_ns)
+        profile_add_comment(profile, COMMENT_FIBER_WEIGHT "=%" PRIu64,
+                            (counts->fiber_ns - before->fiber_ns) /
+                                MAX(counts->fiber_samples - before->fiber_samples, 1));
     profile_add_comment(profile, "cost.bpf_ns=%" PRIu64, counts->bpf_ns - before->bpf_ns);
     profile_add_comment(profile, "cost.profiler_cpu_ns=%" PRIu64, counts->own_cpu_ns - before->own_cpu_ns);
     profile_add_comment(profile, "cost.profiler_peak_rss_bytes=%" PRIu64, stats->peak_rss_bytes);

@@ -120,6 +120,11 @@ def test_ten_thousand_fibers_are_measured_within_the_overhead_target_and_are_one
     assert_near(seconds(parked_samples(profile), "Object#napping") / profile.seconds, 10_000, rel=0.1)
     assert_at_most(int(profile.comments["cost.profiler_cpu_ns"]) / 1e9 / profile.seconds, 0.02)
 
+    # A few hundred samples stand for all that time, and the stated error says so.
+    report = json.loads(lab.run("report", lab.folder / "periods", "--type", "wall-time", "--format", "json").stdout)
+    napping = next(row for row in report["functions"] if row["function"] == "Object#napping")
+    assert_at_least(napping["total_standard_error"] / napping["total"], 0.005)
+
 
 @pytest.mark.slow
 @pytest.mark.statistical

@@ -165,6 +165,7 @@ struct sampling_model sampling_model_of(const struct profile *profile, uint32_t 
         .time_column = strcmp(name, TYPE_WAIT_COUNT) == 0 ? profile_find_type(profile, TYPE_WALL_TIME) : -1,
         .has_every_wait = has_every_wait(profile),
     };
+    model.fiber_ns = model.of_wall_time ? range_in_comments(profile, COMMENT_FIBER_WEIGHT).most : 0;
     find_variances(&model, name);
     if (model.kind == SAMPLING_KNOWN && g_str_has_prefix(name, ALLOCATION_TYPES_PREFIX))
         model.skipped_ratio = skipped_ratio(&model);
@@ -191,6 +192,10 @@ struct sampling_error sampling_error_of(const struct sampling_model *model, cons
     double lacking = value * model->skipped_ratio / 2;
     if (stated > 0)
         return (struct sampling_error){stated, lacking};
+    char digits[LABEL_DIGITS];
+    if (model->fiber_ns > 0 &&
+        g_str_has_prefix(profile_find_text(model->profile, sample, LABEL_THREAD_ID, digits), FIBERS_ID_PREFIX))
+        return (struct sampling_error){.independent = value * MIN(value, model->fiber_ns)};
     double grain = samples > 0 ? value / samples : value;
     /* As with their time, below, one wait that was drawn stands for 10 ms of those like it. */
     if (model->time_column >= 0)

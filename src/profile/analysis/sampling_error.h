@@ -45,6 +45,7 @@ struct sampling_model {
     bool of_memory;
     bool of_wall_time;
     int time_column;     /* for a count of waits, that of their time; else -1 */
+    double fiber_ns;     /* of wall time: what a sample of a parked fiber stands for, or 0 */
     bool has_every_wait; /* waits were neither sampled nor polled */
 };
 

@@ -81,8 +81,9 @@ void fiber_poller_flush(struct fiber_poller *poller, uint64_t now_ns)
     struct profile_builder *builder = poller->process->context->builder;
     for (guint index = 0; now_ns > poller->credited_ns && index < poller->rows->len; index++) {
         const struct parked_row *parked = &g_array_index(poller->rows, struct parked_row, index);
-        builder_add_value(builder, builder_timed_row(builder, parked->row, now_ns), VALUE_WALL_TIME,
-                          (uint64_t)((double)(now_ns - poller->credited_ns) * parked->fibers));
+        uint64_t length_ns = (uint64_t)((double)(now_ns - poller->credited_ns) * parked->fibers);
+        builder_add_value(builder, builder_timed_row(builder, parked->row, now_ns), VALUE_WALL_TIME, length_ns);
+        poller->process->context->stats->counts.fiber_ns += length_ns;
     }
     poller->credited_ns = MAX(poller->credited_ns, now_ns);
 }
@@ -117,6 +118,7 @@ static void add_row(struct fiber_poller *poller, const struct thread_snapshot *s
     g_auto(Symbolized) stack = symbolize_snapshot(context->symbolizer, poller->process->tracked, snapshot);
     struct parked_row parked = {builder_polled_row(context->builder, stack.row), fibers};
     g_array_append_val(poller->rows, parked);
+    context->stats->counts.fiber_samples++;
 }
 
 /* A fiber that has ended may keep its slot until the next GC, so a server's few live ones wander through a pool that is
