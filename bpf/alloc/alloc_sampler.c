@@ -2,7 +2,7 @@
  *
  * A refill stands for the n allocations that its pool has served since the one before. It is sampled with a chance of
  * n / interval and then weighs `interval`, so each pool's total is unbiased however full its pages are. The interval
- * depends only on the past, through the process's budget. shared/alloc_dealias.h corrects for short loops. */
+ * depends only on the past, through the process's budget. shared/sampling/alloc_dealias.h corrects for short loops. */
 #include "alloc/alloc_sampler.h"
 #include "core/ring.h"
 #include "walk/heap/pages.h"

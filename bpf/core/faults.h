@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/maps.h"
-#include "shared/pages.h"
+#include "shared/sampling/pages.h"
 
 enum {
     CHOICE_LEVEL_SHIFT = 8

@@ -2,7 +2,7 @@
  * the part of one that is not used is never touched. */
 #include "core/native.h"
 #include "core/tasks.h"
-#include "shared/backoff.h"
+#include "shared/sampling/backoff.h"
 #include "walk/reading.h"
 
 #define KIB UINT64_C(1024)

@@ -4,7 +4,7 @@
 #include "core/native.h"
 #include "core/ring.h"
 #include "core/tasks.h"
-#include "shared/backoff.h"
+#include "shared/sampling/backoff.h"
 #include "walk/threads/fibers.h"
 
 enum {

@@ -1,5 +1,5 @@
-/* Chooses the page faults whose stacks are taken: those on sampled pages (see shared/pages.h), and the first in an
- * empty region, which may map a huge page and so be the only one there.
+/* Chooses the page faults whose stacks are taken: those on sampled pages (see shared/sampling/pages.h), and the first
+ * in an empty region, which may map a huge page and so be the only one there.
  *
  * It runs before the kernel handles it. So a page that can be read is about to be copied,
  * and one that cannot is about to be mapped. */

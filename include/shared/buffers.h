@@ -6,8 +6,8 @@
  * owner is the one whose buffer has changed. If one request passes several probes, the last one stands. */
 #pragma once
 
-#include "shared/budget.h"
 #include "shared/layout.h"
+#include "shared/sampling/budget.h"
 
 enum {
     LARGE_OBJECT_BYTES = 16384, /* with its slot */

@@ -1,9 +1,9 @@
 /* The maps through which user space steers the BPF programs, and reads what they dropped. */
 #pragma once
 
-#include "shared/budget.h"
 #include "shared/heap.h"
 #include "shared/records.h"
+#include "shared/sampling/budget.h"
 
 enum {
     MAX_PROCESSES = 32768,
@@ -104,7 +104,7 @@ struct probe_settings {
 
     /* Of the recording. */
     uint64_t gvl_backfill_ns; /* a skipped wait for the GVL has its stack taken from this age */
-    uint64_t page_salt;       /* see shared/pages.h; set by the loader */
+    uint64_t page_salt;       /* see shared/sampling/pages.h; set by the loader */
     uint32_t rate_hz;
     uint32_t discover_processes; /* processes without an entry may be targets too */
     uint32_t max_frames;

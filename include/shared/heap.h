@@ -5,10 +5,10 @@
  * space learns from a struct object_record. */
 #pragma once
 
-#include "shared/alloc_dealias.h"
-#include "shared/budget.h"
 #include "shared/buffers.h"
 #include "shared/records.h"
+#include "shared/sampling/alloc_dealias.h"
+#include "shared/sampling/budget.h"
 
 enum {
     MAX_HEAPS = 1024, /* processes whose allocations are followed at once */
@@ -61,7 +61,7 @@ struct pending_object {
     uint64_t stack_key;
     uint64_t place; /* as in struct object_record */
     uint32_t weight;
-    uint8_t site; /* these three are for shared/alloc_dealias.h */
+    uint8_t site; /* these three are for shared/sampling/alloc_dealias.h */
     bool traced;
     uint64_t index;
 };

@@ -156,7 +156,7 @@ enum fault_flags {
     FAULT_IN_EMPTY_REGION = 1 << 1, /* none of its sampled pages is mapped; the page itself need not be sampled */
 };
 
-/* See shared/pages.h. */
+/* See shared/sampling/pages.h. */
 struct fault_facts {
     uint64_t page;            /* the address, divided by the size of a page */
     uint32_t anonymous_pages; /* of the process, but for what the CPUs have yet to add to the counter */

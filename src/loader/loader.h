@@ -47,7 +47,7 @@ void loader_drain(struct loader *loader);           /* hands the waiting records
 bool loader_set_label_program(struct loader *loader, const struct label_program *program, GError **error);
 
 struct probe_state *loader_state(struct loader *loader);
-uint64_t loader_page_salt(const struct loader *loader); /* see shared/pages.h */
+uint64_t loader_page_salt(const struct loader *loader); /* see shared/sampling/pages.h */
 
 bool loader_get_process(const struct loader *loader, uint32_t pid, struct process_entry *entry);
 bool loader_get_image(const struct loader *loader, const struct image_id *image, struct process_entry *entry);

@@ -1,7 +1,7 @@
 /* Peers are remembered by inode, which the kernel does not use again as it does a descriptor's number. */
 #include "proc/sockets.h"
 
-#include "shared/budget.h"
+#include "shared/sampling/budget.h"
 #include "util/clock.h"
 #include "util/os/files.h"
 #include "util/text.h"

@@ -14,7 +14,7 @@
 #pragma once
 
 #include "profilers/overhead.h"
-#include "shared/budget.h"
+#include "shared/sampling/budget.h"
 
 struct governor {
     struct limits limits;

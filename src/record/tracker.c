@@ -3,7 +3,7 @@
 #include "proc/procfs.h"
 #include "proc/scope/cgroup.h"
 #include "profilers/cpu/cpu_profiler.h"
-#include "shared/backoff.h"
+#include "shared/sampling/backoff.h"
 #include "util/clock.h"
 
 #define LINKING_NS (2 * MILLISECOND_NS) /* after an exec, the time that libruby usually takes to be mapped */

@@ -2,7 +2,7 @@
 #include "sandbox/sandbox.h"
 
 #include "sandbox/protocol.h"
-#include "shared/budget.h"
+#include "shared/sampling/budget.h"
 #include "util/clock.h"
 #include "util/os/files.h"
 #include "util/text.h"

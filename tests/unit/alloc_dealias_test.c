@@ -1,5 +1,5 @@
 /* The correction for short loops, on made-up programs and refills. */
-#include "shared/alloc_dealias.h"
+#include "shared/sampling/alloc_dealias.h"
 
 #include "support/expect.h"
 

@@ -1,6 +1,6 @@
 /* A simulated address space takes the kernel's place: it faults as the BPF program would report, and is the truth. */
 #include "profilers/rss/page_table.h"
-#include "shared/pages.h"
+#include "shared/sampling/pages.h"
 
 #include <criterion/criterion.h>
 #include <math.h>

@@ -1,7 +1,7 @@
 /* Ticks of the CPU clock in processes that are not walked. They are how a Ruby that nobody announced is noticed. */
 #include "core/ring.h"
 #include "core/tasks.h"
-#include "shared/backoff.h"
+#include "shared/sampling/backoff.h"
 
 enum {
     MAX_QUIET_NS =

@@ -3,7 +3,7 @@
  * The kernel knows a task's thread pointer, and Ruby knows each thread's pthread id, which every libc derives from
  * it. Matching the two works on every Ruby, for threads outside the GVL too, and does not depend on how a build
  * reaches its thread-local variables. The match is remembered and checked again on each use. */
-#include "shared/backoff.h"
+#include "shared/sampling/backoff.h"
 #include "walk/frame_cache.h"
 
 enum {

@@ -283,7 +283,7 @@ static void plan(struct allocations *allocations, struct limits *limits, uint64_
     context->stats->lowest_duty = MIN(context->stats->lowest_duty, (double)duty->pace.duty / FULL_DUTY);
 }
 
-/* Begins or ends a full trace, as shared/alloc_dealias.h asks. Tells whether one is under way. */
+/* Begins or ends a full trace, as shared/sampling/alloc_dealias.h asks. Tells whether one is under way. */
 static bool set_trace(struct allocations *allocations, uint64_t now_ns)
 {
     if (allocations->trace_changed)

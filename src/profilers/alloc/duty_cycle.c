@@ -1,6 +1,6 @@
 #include "profilers/alloc/duty_cycle.h"
 
-#include "shared/backoff.h"
+#include "shared/sampling/backoff.h"
 #include "util/clock.h"
 
 #include <math.h>

@@ -24,7 +24,7 @@ void weights_free(struct weights *weights);
 
 void weights_add(struct weights *weights, row_id row, uint32_t weight, uint32_t bytes); /* of one object */
 void weights_add_lost(struct weights *weights, row_id row, uint64_t weight); /* of samples that did not arrive */
-void weights_add_withheld(struct weights *weights, uint64_t weight);         /* see shared/alloc_dealias.h */
+void weights_add_withheld(struct weights *weights, uint64_t weight);         /* see shared/sampling/alloc_dealias.h */
 
 /* Credits the rows, so that they come to `counted` or less, and starts afresh. UINT64_MAX keeps the weights as they
  * are. A row's variance is the sum of w × (w - 1 + d) over its samples' weights, where d is the dispersion from

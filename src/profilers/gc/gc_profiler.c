@@ -1,7 +1,7 @@
 #include "profilers/gc/gc_profiler.h"
 
 #include "ruby/sites/sites.h"
-#include "shared/backoff.h"
+#include "shared/sampling/backoff.h"
 
 #define FIRST_RETRY_NS (250 * MILLISECOND_NS)
 #define LONGEST_RETRY_NS (60 * SECOND_NS)

@@ -1,6 +1,6 @@
 #include "profilers/rss/page_table.h"
 
-#include "shared/pages.h"
+#include "shared/sampling/pages.h"
 
 enum {
     REGION_PAGES = 1 << REGION_LEVEL,

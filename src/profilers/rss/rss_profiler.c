@@ -4,7 +4,7 @@
 #include "proc/procfs.h"
 #include "profile/analysis/sampling_error.h"
 #include "profilers/rss/page_table.h"
-#include "shared/backoff.h"
+#include "shared/sampling/backoff.h"
 #include "util/os/files.h"
 
 #include <math.h>
