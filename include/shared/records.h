@@ -4,8 +4,8 @@
  * description, which reaches user space before the sample does. So a name outlives its code and its process. */
 #pragma once
 
-#include "shared/descriptors.h"
-#include "shared/request_clock.h"
+#include "shared/waits/descriptors.h"
+#include "shared/waits/request_clock.h"
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "shared/descriptors.h"
+#include "shared/waits/descriptors.h"
 
 #include <sys/types.h>
 

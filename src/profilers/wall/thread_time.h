@@ -13,7 +13,7 @@
 #pragma once
 
 #include "profilers/wall/time_pool.h"
-#include "shared/request_clock.h"
+#include "shared/waits/request_clock.h"
 
 struct wait_start {
     row_id row; /* ROW_NONE on a thread that is not Ruby's */
