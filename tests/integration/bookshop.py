@@ -3,6 +3,7 @@ from __future__ import annotations
 
 import contextlib
 import re
+import socket
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,6 +20,12 @@ def rails_8() -> Path:
     """For GEM_PATH. Rails turns YJIT on."""
     return packages.conda_gems(RAILS_8_RUBY, "rails-8.1.3", "railties:8.1.3", "activerecord:8.1.3", "activejob:8.1.3",
                                "pg:1.6.3", "puma:7.1.0", "sidekiq:8.0.10")
+
+
+def accepts(path: Path) -> bool:
+    """Whether a server listens on this Unix socket yet."""
+    with socket.socket(socket.AF_UNIX) as client:
+        return client.connect_ex(str(path)) == 0
 
 
 @contextlib.contextmanager

@@ -3,7 +3,6 @@ import contextlib
 import gzip
 import json
 import os
-import socket
 
 import pytest
 
@@ -32,11 +31,6 @@ SQLITE = {method: text.replace('FROM "accounts"', "FROM ?").replace("pg_sleep", 
           for method, text in POSTGRESQL.items()}
 
 
-def accepts(path):
-    with socket.socket(socket.AF_UNIX) as client:
-        return client.connect_ex(str(path)) == 0
-
-
 @contextlib.contextmanager
 def database(lab, adapter):
     """Starts a server, and names it in the lab's environment."""
@@ -53,7 +47,7 @@ def database(lab, adapter):
     (lab.folder / "data/shop").mkdir(parents=True)
     lab.spawn(["/usr/sbin/mariadbd", "--no-defaults", f"--datadir={lab.folder}/data", f"--socket={path}", "--user=root",
                "--skip-networking", "--skip-grant-tables", "--skip-innodb", "--default-storage-engine=memory"])
-    wait_for("MariaDB", lambda: accepts(path))
+    wait_for("MariaDB", lambda: bookshop.accepts(path))
     prepares = "&prepared_statements=true" if adapter == "mysql2" else ""
     lab.env["DATABASE_URL"] = f"{adapter}://root@localhost/shop?socket={path}{prepares}"
     yield
