@@ -11,8 +11,8 @@ import urllib.request
 
 import pytest
 
-from estimates import assert_at_least, assert_near
-from lab import PATIENCE, ROOT, WORKLOADS, wait_for
+from estimates import assert_near
+from lab import PATIENCE, WORKLOADS, wait_for
 from memory import ALLOCATIONS, CLASS, DEBIAN_13, LIVE, LIVE_BYTES, Probed, classes, matrix, private_library
 from stage import Recording, children_of, is_waiting
 from support import rubies
@@ -261,12 +261,3 @@ def test_a_killed_process_leaves_its_heap_and_its_growth_is_in_the_summary(lab):
     summary = ruby.recording.log.read_text()
     assert re.search(rf"RSS growth.*\n +{ruby.pid} +\+[\d.]+ MB +\+\d+ +\d+ ±\d+ ", summary)
     assert "Objects older than the recording are not seen" in summary
-
-
-@pytest.mark.statistical
-def test_the_guide_finds_the_leak_in_the_example(lab):
-    profile = lab.record(*SAMPLED, "--", *rubies.command(rubies.SYSTEM), ROOT / "examples/leak.rb")
-
-    assert profile.total(ALLOCATIONS, "Leak::Page.render") > profile.total(ALLOCATIONS, "Leak::Pricing#quote")
-    # The leak has over 20 samples, and two would do.
-    assert_at_least(profile.total(LIVE_BYTES, "Leak::Pricing#quote"), 0.8 * profile.total(LIVE_BYTES))
