@@ -133,3 +133,15 @@ def test_a_storm_of_faults_is_sampled_sparsely_and_a_leak_in_it_is_found(lab):
 
     assert lab.stats()["rss"]["samples"] < 1000 * MB / 32768 / 2
     assert_near(growth(profile, "keep", "churn"), {"keep": 200 * MB, "churn": 0}, abs=40 * MB)
+
+
+def test_growth_has_the_endpoint_of_its_request(lab):
+    rules = lab.folder / "labels.yaml"
+    rules.write_text("rules: [{method: 'Object#growth_of', job: arguments, label: endpoint, value: 'job {job}'}]")
+    ruby = puppet(lab)
+    recording = record(lab, ruby.pid, "--label-rules", rules)
+    truth = {f"job {job}": ruby.ask(f"growth_of(:{job}, 10)") for job in ("keep", "leak_natively")}
+    endpoints = recording.stop().by("trace endpoint", RSS)
+
+    assert {name: endpoints[name] for name in truth} == pytest.approx(truth, abs=SLACK)
+    assert re.search(r"Object#keep, for job keep$", recording.log.read_text(), re.MULTILINE)

@@ -154,12 +154,9 @@ void page_table_add_old(struct page_table *table, uint64_t first_page, uint64_t 
 
 /* A mapped page faults when it is written, and is then copied if it is a relative's too, a file's, or the page of
  * zeros. A fork also makes a process's own pages fault, which adds nothing to it. */
-static void take_write(struct page_table *table, struct page fresh, uint32_t level)
+static bool is_copy(const struct page_table *table, const struct page *earlier, uint32_t forks)
 {
-    const struct page *earlier = find_page(table, fresh.number);
-    fresh.copied = !earlier || earlier->copied;
-    if (earlier ? !earlier->held && (earlier->seen || earlier->forks == fresh.forks) : table->options.forked)
-        put_page(table, fresh, level);
+    return earlier ? !earlier->held && (earlier->seen || earlier->forks == forks) : table->options.forked;
 }
 
 static void take_touch(struct page_table *table, struct page fresh, uint32_t level)
@@ -171,8 +168,13 @@ static void take_touch(struct page_table *table, struct page fresh, uint32_t lev
 
 void page_table_fault(struct page_table *table, const struct fault_facts *fault, row_id row)
 {
+    bool mapped = fault->flags & FAULT_ON_MAPPED_PAGE;
+    const struct page *earlier = mapped ? find_page(table, fault->page) : NULL;
+    if (mapped && !is_copy(table, earlier, fault->forks))
+        return;
+    bool copied = mapped && (!earlier || earlier->copied);
     uint32_t level = settle_level(table, fault->page, CLAMP(fault->level, FINEST_PAGE_LEVEL, COARSEST_PAGE_LEVEL));
-    struct page fresh = {fault->page, row, fault->forks, .serial = ++table->faults};
+    struct page fresh = {fault->page, row, fault->forks, .serial = ++table->faults, .copied = copied};
     if (fault->flags & FAULT_IN_EMPTY_REGION) {
         uint64_t first = fault->page >> REGION_LEVEL << REGION_LEVEL;
         for (uint64_t inside = first; same_region(inside, first); inside += UINT64_C(1) << level) {
@@ -182,7 +184,7 @@ void page_table_fault(struct page_table *table, const struct fault_facts *fault,
                 take_touch(table, fresh, level);
         }
     } else if (sampled(table, fault->page, level) == fault->page) {
-        (fault->flags & FAULT_ON_MAPPED_PAGE ? take_write : take_touch)(table, fresh, level);
+        take_touch(table, fresh, level);
     }
 }
 

@@ -11,8 +11,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#define SHORTEST_GAP_NS (10 * MILLISECOND_NS) /* between checks; it grows with the process's age */
+#define SHORTEST_GAP_NS (20 * MILLISECOND_NS) /* between checks; it grows with the process's age */
 #define CHECKS_SHARE 0.1                      /* of the overhead target, for checks of every region */
+#define UNGOVERNED_SHARE 0.02                 /* of a core, likewise */
 #define MOST_OLD_BYTES (UINT64_C(64) << 30)   /* of one mapping: a larger one is a reservation, and slow to read */
 
 enum {
@@ -132,7 +133,8 @@ static uint64_t tick_process(void *state, uint64_t now_ns)
         if (own->may_have_freed && now_ns >= own->next_full_check_ns) {
             uint64_t started_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
             check(own, pages, true);
-            double share = own->profiled->limits->target > 0 ? own->profiled->limits->target * CHECKS_SHARE : 0.02;
+            double share =
+                own->profiled->limits->target > 0 ? own->profiled->limits->target * CHECKS_SHARE : UNGOVERNED_SHARE;
             own->next_full_check_ns =
                 now_ns + (uint64_t)((double)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns) / share);
         } else if (page_table_has_news(own->table)) {
