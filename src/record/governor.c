@@ -107,7 +107,9 @@ static bool hook_is_too_dear(struct governor *governor, const struct costs *cost
     if (costs->switches > 0)
         governor->switch_ns = ((double)costs->hook_ns + extra_ns) / (double)costs->switches;
     governor->hook.balance_ns -= (int64_t)(extra_ns + (double)costs->hook_ns);
-    uint64_t share_ppm = ppm_of(MAX(governor->limits.target * HOOK_SHARE, IDLE_POLLS_COST));
+    /* Polls cost about HOOK_SHARE too, and neither count waits nor time requests. So it borrows what is unused. */
+    double share = HOOK_SHARE + (costs->gc_ns || costs->allocation_ns ? 0 : GC_SHARE);
+    uint64_t share_ppm = ppm_of(MAX(governor->limits.target * share, IDLE_POLLS_COST));
     budget_earn(&governor->hook, share_ppm, 0, governor->hook.updated_ns + costs->elapsed_ns);
     return budget_wait_ns(&governor->hook, share_ppm) > HOOK_OVERDRAFT_NS;
 }
