@@ -1,5 +1,4 @@
 """Each scenario gives rows of the table."""
-import contextlib
 import re
 import statistics
 import sys
@@ -17,6 +16,7 @@ from .twins import Cost, Effort, Profiler
 
 _RATE_HZ = 99
 _SLEEPERS = 1000
+_FAULTS_A_UNIT = 256  # in workloads/faults.rb
 _FIBERS = 10_000
 _PLACEHOLDERS = ("Unknown Frame", "Lost Samples", "Truncated Frames", "In native code")
 # Where the threads of workloads/puma.rb begin.
@@ -121,15 +121,19 @@ def everything(lab: Lab, effort: Effort) -> list[Row]:
 
 
 def resident_growth(lab: Lab, effort: Effort) -> list[Row]:
-    rows = []
-    for name, workload in (("Rails", "requests.rb"), ("faults alone", "faults.rb")):
-        with contextlib.closing(Lab(lab.folder)) as own:
-            pair = [targets.start(own, workload) for _ in range(2)]
-            rows += [row._replace(figure=f"{name}: {row.figure}")
-                     for row in _cost_rows(twins.compare(own, _ours(own, "rss"), pair, effort), "≤ 2%")]
-        for target in pair:
-            target.meter.unlink()
-    return rows
+    pair = [targets.start(lab, "requests.rb") for _ in range(2)]
+    return _cost_rows(twins.compare(lab, _ours(lab, "rss"), pair, effort), "≤ 2%")
+
+
+def fault_storm(lab: Lab, effort: Effort) -> list[Row]:
+    """Every process pays for its faults, which a twin would hide. So recordings with and without rss alternate."""
+    target = targets.start(lab, "faults.rb")
+    rounds = [[twins.take_turn(lab, _ours(lab, collect), [target], effort.seconds).cpu_per_unit[0]
+               for collect in ("cpu", "cpu,rss")] for _ in range(effort.rounds)]
+    added_ns = twins.mean_and_error([(on - off) / _FAULTS_A_UNIT * 1e9 for off, on in rounds])
+    slowdown = twins.mean_and_error([on / off - 1 for off, on in rounds])
+    return [Row("time added to a page fault", "{:.0f} ± {:.0f} ns".format(*added_ns)),
+            Row("slowdown of a program that only faults", "{:+.1%} ± {:.1%}".format(*slowdown), "≤ 2%")]
 
 
 def ping_pong(lab: Lab, effort: Effort) -> list[Row]:
@@ -225,6 +229,6 @@ SCENARIOS: dict[str, Callable[[Lab, Effort], list[Row]]] = {
     "patterns": fixed_patterns, "native": native_frames, "goals": quick_goals,
     "page": html_page, "report": large_report,
     "gate": gate_errors,
-    "rss": resident_growth,
+    "rss": resident_growth, "faults": fault_storm,
     "agent": agent_cost, "soak": agent_soak,
 }
