@@ -16,7 +16,14 @@ WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes -
 	-Wold-style-definition -Wwrite-strings -Wvla -Wundef $(if $(WERROR),-Werror)
 # Lazy, so that the targets that install these libraries can run before they are there.
 LIBRARY_FLAGS = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES)))
-LIBRARY_LINKS = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -liberty -lm
+LIBRARY_LINKS = $(patsubst -lcapstone,$(CAPSTONE_LINKS),$(shell $(PKG_CONFIG) --libs $(LIBRARIES))) -liberty -lm
+# Capstone's shared library relocates 3 MB of tables at every start. Its archive gives only this machine's decoder, once
+# the entry points of the others are defined. Some distributions have no archive.
+OTHER_DECODERS := $(filter-out $(if $(filter aarch64,$(ARCH)),AArch64,X86), \
+	AArch64 ARM EVM M680X M68K Mips PPC Sparc SystemZ TMS320C64x X86 XCore)
+CAPSTONE_LINKS = $(if $(wildcard $(shell $(CC) $(LDFLAGS) -print-file-name=libcapstone.a)), \
+	$(foreach name,$(OTHER_DECODERS),-Xlinker --defsym=$(name)_global_init=0 -Xlinker --defsym=$(name)_option=0) \
+	-l:libcapstone.a,-lcapstone)
 SOURCE_FLAGS = -std=c11 -D_GNU_SOURCE -Isrc -Ibpf -Iinclude -isystem $(GENERATED) $(LIBRARY_FLAGS) $(CPPFLAGS)
 HARDENING := -fstack-protector-strong -fno-strict-aliasing
 BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -ffreestanding -fno-strict-aliasing -D__TARGET_ARCH_$(BPF_ARCH) \

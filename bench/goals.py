@@ -1,4 +1,4 @@
-"""Quick figures for the cost of a sample, the start, the highest rate, and how cost grows."""
+"""Quick figures for the cost of a sample, the start, memory, the highest rate, and how cost grows."""
 import contextlib
 import os
 import statistics
@@ -67,6 +67,36 @@ def _start_time(lab: Lab, target: Target, options: str) -> Figure:
     return f"start to first sample, `{options}`", f"{statistics.median(waits_ms):.0f} ms", "≤ 150 ms"
 
 
+def _short_command(lab: Lab) -> Figure:
+    def milliseconds(*command: object) -> float:
+        began = time.monotonic()
+        subprocess.run([str(word) for word in command], check=True, stderr=subprocess.DEVNULL)
+        return (time.monotonic() - began) * 1e3
+
+    ruby = ("ruby", "-e", 1)
+    rounds = [(milliseconds(*ruby), milliseconds(BINARY, "record", "-o", lab.output, "--", *ruby))
+              for _ in range(_STARTS)]
+    alone, recorded = (statistics.median(pair[side] for pair in rounds) for side in (0, 1))
+    return ("`record -- ruby -e 1`, over `ruby -e 1` alone",
+            f"{recorded / alone:.1f}× ({recorded:.0f} and {alone:.0f} ms)", "≤ 2.2×")
+
+
+def _memory(lab: Lab, target: Target, collect: str) -> tuple[float, float]:
+    """Megabytes of RSS and of BPF maps, after 8 s."""
+    with contextlib.closing(Lab(lab.folder)) as own:
+        pid = own.spawn([BINARY, "record", "--quiet", "--collect", collect, "-o", lab.output, "-p", target.pid]).pid
+        time.sleep(8)
+        return meters.rss_bytes(pid) / 2**20, meters.bpf_map_bytes(pid) / 2**20
+
+
+def _memory_on_rails(lab: Lab) -> list[Figure]:
+    with contextlib.closing(Lab(lab.folder)) as own:
+        target = targets.start(own, "requests.rb")
+        (rss, maps), (all_rss, all_maps) = _memory(lab, target, "cpu"), _memory(lab, target, "all")
+    return [("RSS and BPF maps on Rails, `cpu`", f"{rss + maps:.1f} MB ({rss:.1f} and {maps:.1f})", "≤ 16 MB"),
+            ("RSS on Rails, `all`", f"{all_rss:.1f} MB (and {all_maps:.1f} of maps)", "≤ 25 MB")]
+
+
 def _every_core(lab: Lab) -> list[Figure]:
     """The samples that are due show whether the timer kept its rate, which no count of losses would."""
     with contextlib.ExitStack() as jobs:
@@ -126,7 +156,7 @@ def figures(lab: Lab) -> list[Figure]:
     with _job(lab, "deep", 100) as target:
         found = [_sample_time(lab, target, 99, seconds=8), _sample_time(lab, target, _HIGH_RATE_HZ, seconds=2),
                  *(_start_time(lab, target, options) for options in ("cpu", "cpu,wall", "cpu,wall --timeline"))]
-    return [*found, *_every_core(lab),
+    return [*found, _short_command(lab), *_memory_on_rails(lab), *_every_core(lab),
             *_growth("processes", lambda run: run.processes, _with_processes(lab, 20), _with_processes(lab, 200)),
             *_growth("distinct stacks", lambda run: len({sample.stack for sample in run.profile.samples}),
                      _with_stacks(lab, 4000), _with_stacks(lab, 40_000)),

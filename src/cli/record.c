@@ -276,7 +276,7 @@ static int record_repeatedly(struct recording *recording)
     while (record_run(recording, done, &status) && ++done < runs) {
         g_autoptr(Scope) earlier = session->scope;
         session->command = session->commands->pdata[done];
-        session->scope = scope_of_pid(command_pid(session->command));
+        session->scope = scope_of_waiting_command(command_pid(session->command));
         recorder_retarget(session->recorder, session->scope);
         if (signals_wait(session->signals, NULL, 0, 0) != STOP_NONE) {
             print_warning("stopped after run %u of %u", done, runs);

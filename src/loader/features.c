@@ -4,6 +4,7 @@
 #include "util/clock.h"
 #include "util/os/files.h"
 
+#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <linux/capability.h>
@@ -73,6 +74,21 @@ bool features_check_uprobes(GError **error)
     return access(UPROBE_SOURCE, F_OK) == 0 ||
            fail(error, "there is no " UPROBE_SOURCE "; boot a kernel with CONFIG_UPROBE_EVENTS=y, or allocations will "
                        "have no stacks, and GC pauses will be sampled and not timed");
+}
+
+bool features_has_growing_maps(void)
+{
+    struct bpf_map_create_opts options = {.sz = sizeof(options), .map_flags = BPF_F_NO_PREALLOC};
+    g_auto(descriptor) map = bpf_map_create(BPF_MAP_TYPE_HASH, NULL, sizeof(int), sizeof(int), 1, &options);
+    const struct bpf_insn mention[] = {
+        {.code = BPF_LD | BPF_DW, .dst_reg = BPF_REG_1, .src_reg = BPF_PSEUDO_MAP_FD, .imm = map},
+        {0},
+        {.code = BPF_ALU64 | BPF_MOV | BPF_K},
+        {.code = BPF_JMP | BPF_EXIT},
+    };
+    g_auto(descriptor) program =
+        bpf_prog_load(BPF_PROG_TYPE_PERF_EVENT, NULL, "GPL", mention, G_N_ELEMENTS(mention), NULL);
+    return program >= 0;
 }
 
 const struct feature *features(void)

@@ -16,6 +16,9 @@ bool features_check_basics(GError **error);
 bool features_check_descriptors(unsigned int wanted, GError **error); /* see descriptors_can_be_kept */
 bool features_check_uprobes(GError **error);
 
+/* Whether a sampler may use a hash map that is not preallocated, as it may from Linux 6.1. */
+bool features_has_growing_maps(void);
+
 /* Says what to do about a failed bpf() or perf_event_open(), from errno. */
 bool features_explain(const char *what, GError **error);
 

@@ -6,6 +6,8 @@
 #include "proc/procfs.h"
 #include "util/clock.h"
 
+#include <malloc.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -18,6 +20,7 @@ enum {
     NICENESS = -10,
     VERIFIER_STATISTICS = 4,
     MIN_RING_BYTES = 2 * 1024 * 1024,
+    MIN_TICKS_RING_BYTES = 512 * 1024,
     EXACT_RING_BYTES = 16 * 1024 * 1024,  /* about a second of allocations */
     NATIVE_RING_BYTES = 16 * 1024 * 1024, /* beyond this, waking the reader more often is cheaper than the memory */
     MAX_RING_BYTES = 64 * 1024 * 1024,
@@ -34,13 +37,27 @@ static int handle_record(void *context, void *record, size_t size)
 
 static uint32_t ring_bytes(const struct loader *loader)
 {
-    uint64_t samples = (uint64_t)loader->cpus * loader->settings.rate_hz / 4;
-    uint64_t native_bytes = loader->settings.native ? MIN(samples * TYPICAL_NATIVE_SAMPLE_BYTES, NATIVE_RING_BYTES) : 0;
-    uint64_t wanted = MAX(samples * TYPICAL_SAMPLE_BYTES, native_bytes);
-    uint32_t bytes = loader->settings.exact ? EXACT_RING_BYTES : MIN_RING_BYTES;
+    const struct probe_settings *options = &loader->settings;
+    uint64_t samples = (uint64_t)loader->cpus * options->rate_hz / 4;
+    uint64_t native_bytes = options->native ? MIN(samples * TYPICAL_NATIVE_SAMPLE_BYTES, NATIVE_RING_BYTES) : 0;
+    /* The CPU samples of given processes come at an even rate, so a second's worth is enough. Other records burst. */
+    bool has_bursts =
+        options->discover_processes || options->wall || options->allocations || options->faults || options->time_gc;
+    uint64_t spare_bytes = has_bursts ? MIN_RING_BYTES : MIN(4 * samples * TYPICAL_SAMPLE_BYTES, MIN_RING_BYTES);
+    uint64_t wanted = MAX(MAX(samples * TYPICAL_SAMPLE_BYTES, native_bytes), spare_bytes);
+    uint32_t bytes = options->exact ? EXACT_RING_BYTES : MIN_TICKS_RING_BYTES;
     while (bytes < wanted && bytes < MAX_RING_BYTES)
         bytes *= 2;
     return bytes;
+}
+
+/* Given processes use a few entries of these tables, which take 11 MB when full. A recording of the host keeps them
+ * preallocated, so that it still has room when the host is out of memory. */
+static void allocate_tables_on_demand(struct programs *programs)
+{
+    bpf_map__set_map_flags(programs->maps.processes, BPF_F_NO_PREALLOC);
+    bpf_map__set_type(programs->maps.builds, BPF_MAP_TYPE_HASH);
+    bpf_map__set_map_flags(programs->maps.builds, BPF_F_NO_PREALLOC);
 }
 
 static bool configure(struct loader *loader, GError **error)
@@ -66,6 +83,8 @@ static bool configure(struct loader *loader, GError **error)
     bpf_map__set_max_entries(programs->maps.walks, WALKS_A_CPU * (uint32_t)loader->cpus);
     bpf_map__set_max_entries(programs->maps.threads, options->wall ? MAX_THREADS : 1);
     bpf_map__set_max_entries(programs->maps.backfilled, options->wall ? MAX_THREADS : 1);
+    if (!options->discover_processes && features_has_growing_maps())
+        allocate_tables_on_demand(programs);
     /* Each of these takes the verifier as long as the sampler does. */
     bpf_program__set_autoload(programs->progs.on_switch, options->wall);
     bpf_program__set_autoload(programs->progs.find_peer, options->wall);
@@ -138,6 +157,17 @@ unsigned int loader_descriptors_to_come(const struct loader *loader)
     return loader->clocks ? 0 : (loader->settings.faults ? 4 : 2) * (unsigned int)loader->cpus;
 }
 
+/* libbpf has freed the kernel's BTF by now, and does not read the programs' ELF file again. */
+static void release_loading_memory(void)
+{
+    size_t size;
+    const char *file = programs__elf_bytes(&size);
+    size_t page = (size_t)getpagesize();
+    size_t ahead = -(uintptr_t)file % page;
+    madvise((void *)(file + ahead), (size - ahead) / page * page, MADV_DONTNEED);
+    malloc_trim(0);
+}
+
 static bool load(struct loader *loader, GError **error)
 {
     bool debug = g_getenv("RBPROF_DEBUG");
@@ -161,6 +191,7 @@ static bool load(struct loader *loader, GError **error)
     bool verified = parallel_load_finish();
     if (!loaded || !verified)
         return loaded && features_explain("load the BPF programs", error);
+    release_loading_memory();
     loader->ring = ring_buffer__new(bpf_map__fd(loader->programs->maps.ring), handle_record, loader, NULL);
     if (!loader->ring)
         return features_explain("map the BPF ring buffer", error);

@@ -13,6 +13,7 @@ import struct
 import subprocess
 import termios
 import time
+from pathlib import Path
 
 import pytest
 
@@ -286,3 +287,13 @@ def test_help_has_examples_and_needs_no_privilege(unprivileged_lab, command):
 
 def test_the_version_is_one_line(unprivileged_lab):
     assert re.fullmatch(r"rbprof-bpf \d+\.\d+\.\d+\n", unprivileged_lab.run("--version").stdout)
+
+
+@pytest.mark.skipif([*map(int, re.findall(r"\d+", os.uname().release))] < [6, 4], reason="maps' use is told from 6.4")
+def test_a_recording_of_one_process_takes_no_memory_for_the_others_that_it_has_room_for(lab):
+    recording = Recording(lab, "-p", Puppet(lab).pid, "--collect", "cpu")
+    maps = [dict(re.findall(r"(\w+):\s+(\w+)", info.read_text()))
+            for info in Path(f"/proc/{recording.pid}/fdinfo").iterdir()]
+    [processes] = [info for info in maps if info.get("map_type") == "1" and info["max_entries"] == "32768"]
+
+    assert int(processes["memlock"]) < 32768 * int(processes["value_size"]) / 8

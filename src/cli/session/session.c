@@ -26,7 +26,7 @@ static bool prepare_commands(struct session *session, bool spare_stdout, GError 
         g_ptr_array_add(session->commands, command);
     }
     session->command = session->commands->pdata[0];
-    session->scope = scope_of_pid(command_pid(session->command));
+    session->scope = scope_of_waiting_command(command_pid(session->command));
     return true;
 }
 

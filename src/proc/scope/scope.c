@@ -15,6 +15,7 @@ enum {
 struct scope {
     enum scope_kind kind;
     GArray *pids;
+    bool childless;
     struct cgroup *cgroup;
     char *name; /* of a container or a pod */
     GRegex *pattern;
@@ -156,6 +157,13 @@ struct scope *scope_of_pid(pid_t pid)
     return scope;
 }
 
+struct scope *scope_of_waiting_command(pid_t pid)
+{
+    struct scope *scope = scope_of_pid(pid);
+    scope->childless = true;
+    return scope;
+}
+
 void scope_free(struct scope *scope)
 {
     if (!scope)
@@ -216,7 +224,7 @@ bool scope_includes(const struct scope *scope, pid_t pid)
 GArray *scope_members(const struct scope *scope)
 {
     GArray *members = g_array_new(FALSE, FALSE, sizeof(pid_t));
-    g_autoptr(GArray) pids = procfs_pids();
+    g_autoptr(GArray) pids = scope->childless ? g_array_ref(scope->pids) : procfs_pids();
     for (guint index = 0; index < pids->len; index++) {
         pid_t pid = g_array_index(pids, pid_t, index);
         struct process_status status;

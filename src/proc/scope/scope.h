@@ -19,6 +19,7 @@ struct scope;
 /* `argument` is the option's value. Fails if it is malformed, or names something that does not exist. */
 struct scope *scope_new(enum scope_kind kind, const char *argument, GError **error);
 struct scope *scope_of_pid(pid_t pid);
+struct scope *scope_of_waiting_command(pid_t pid); /* it has no children yet, so scope_members seeks none */
 void scope_free(struct scope *scope);
 
 typedef struct scope Scope;
