@@ -11,7 +11,7 @@ from lab import BINARY, Lab, wait_for
 from support import rubies
 from support.profiles import Profile, Sample
 
-from . import agent, gate, goals, native, page, patterns, report, targets, twins
+from . import agent, gate, goals, holders, native, page, patterns, report, targets, twins
 from .twins import Cost, Effort, Profiler
 
 _RATE_HZ = 99
@@ -180,6 +180,10 @@ def fixed_patterns(lab: Lab, _: Effort) -> list[Row]:
     return rows
 
 
+def whole_heap(lab: Lab, effort: Effort) -> list[Row]:
+    return [Row(*figure) for figure in holders.figures(lab)]
+
+
 def html_page(lab: Lab, effort: Effort) -> list[Row]:
     return [Row(*figure) for figure in page.figures(lab, effort.rounds)]
 
@@ -227,7 +231,7 @@ SCENARIOS: dict[str, Callable[[Lab, Effort], list[Row]]] = {
     "cpu": cpu, "whole": whole, "puma": puma, "all": everything, "ping-pong": ping_pong, "sleepers": sleepers,
     "labels": labels, "fibers": parked_fibers,
     "patterns": fixed_patterns, "native": native_frames, "goals": quick_goals,
-    "page": html_page, "report": large_report,
+    "page": html_page, "report": large_report, "holders": whole_heap,
     "gate": gate_errors,
     "rss": resident_growth, "faults": fault_storm,
     "agent": agent_cost, "soak": agent_soak,

@@ -79,6 +79,11 @@
 # memory_limit: 256MB
 # spool_size: 256MB                       # on disk, for destinations that are down
 
+## Who holds each process's heap: see docs/holders.md. Off unless one of the first two is set.
+# holders_every: 1h
+# holders_at: 85%                         # of a cgroup's memory limit, so that an OOM report names the holders
+# holders_memory: 256MB                   # for one read, beside memory_limit
+
 ## Running it.
 
 # state_dir: /var/lib/rbprof-bpf

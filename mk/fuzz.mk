@@ -2,7 +2,7 @@
 # The compiler's flags and the fixtures are those of unit.mk.
 
 FUZZ_SECONDS ?= 60
-FUZZERS := walker symbolizer layout elf pprof sql
+FUZZERS := walker symbolizer layout elf pprof sql holders
 FUZZ := $(BUILD)/fuzz
 # What asserts needs Criterion, which the fuzzers do not link.
 FUZZ_SUPPORT := $(shell grep -LE 'cr_(assert|expect)' tests/unit/support/*.c)
@@ -18,6 +18,7 @@ LENGTH_symbolizer := 1024
 LENGTH_layout := 8192
 LENGTH_elf := 65536
 LENGTH_pprof := 8192
+LENGTH_holders := 256
 LENGTH_sql := 128
 # zstd allocates a window of up to 128 MB.
 fuzz-pprof: FUZZ_LIMITS += -malloc_limit_mb=160

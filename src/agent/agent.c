@@ -30,6 +30,7 @@ struct agent {
     struct agent_settings *settings;
     struct notices notices;
     struct deaths *deaths;
+    struct heap_watch *heaps;
     struct sampler *sampler;
     struct writer *writer;
     struct spool *spool; /* these two are NULL in a dry run */
@@ -87,7 +88,7 @@ static void close_period(struct agent *agent, bool last)
     agent->metrics.profiles += period->payloads;
     writer_add(agent->writer, period);
     if (last) {
-        deaths_take(agent->deaths, recorder_stats(agent->sampler->recorder));
+        deaths_take(agent->deaths, recorder_stats(agent->sampler->recorder), agent->heaps);
         metrics_add_recorded(&agent->metrics, recorder_stats(agent->sampler->recorder));
     }
 }
@@ -166,7 +167,9 @@ static void keep_within_memory(struct agent *agent, uint64_t now_ns)
 {
     struct process_registry *registry = agent->sampler->registry;
     uint64_t limit = agent->settings->memory_bytes;
-    bool cut = memory_cap_update(&agent->memory_cap, procfs_rss(getpid()), limit, registry_count(registry), now_ns);
+    uint64_t reading_bytes = heap_watch_bytes(agent->heaps), rss = procfs_rss(getpid());
+    rss -= MIN(MAX(reading_bytes, heap_watch_bytes(agent->heaps)), rss); /* a read has a limit of its own */
+    bool cut = memory_cap_update(&agent->memory_cap, rss, limit, registry_count(registry), now_ns);
     registry_set_capacity(registry, agent->memory_cap.capacity);
     if (!cut)
         return;
@@ -204,6 +207,7 @@ static void serve(struct agent *agent)
         if (now_ns >= agent->upkeep_ns) {
             keep_within_memory(agent, now_ns);
             registry_refresh_new(sampler->registry);
+            heap_watch_update(agent->heaps, agent->settings, sampler->registry);
             agent->upkeep_ns = now_ns + UPKEEP_INTERVAL_NS;
         }
         uint64_t next_ns = recorder_step(sampler->recorder);
@@ -211,7 +215,7 @@ static void serve(struct agent *agent)
             return;
         sampler_log_refusals(sampler);
         publish(agent);
-        deaths_take(agent->deaths, recorder_stats(sampler->recorder));
+        deaths_take(agent->deaths, recorder_stats(sampler->recorder), agent->heaps);
         number = signals_wait_for_number(agent->signals, recorder_descriptor(sampler->recorder),
                                          MIN(next_ns, MIN(cut_ns, end_ns)));
     }
@@ -269,6 +273,7 @@ static void stop(struct agent *agent)
     else
         sampler_free(agent->sampler);
     deaths_free(agent->deaths);
+    heap_watch_free(agent->heaps);
     notices_clear(&agent->notices);
     settings_free(agent->settings);
     if (agent->signals >= 0)
@@ -280,6 +285,7 @@ bool agent_run(struct agent_settings *settings, GError **error)
     struct agent agent = {.settings = settings, .memory_cap = {.capacity = UINT32_MAX}, .signals = -1};
     agent.writer = writer_new(export_period, &agent);
     agent.deaths = deaths_new(settings->dry_run ? NULL : settings->state_folder);
+    agent.heaps = heap_watch_new(settings->dry_run ? NULL : settings->state_folder);
     agent.metrics.start_ns = (int64_t)clock_ns(CLOCK_REALTIME);
     agent.metrics_server = metrics_server_new();
     bool started = start(&agent, error);

@@ -1,21 +1,17 @@
 #include "agent/deaths.h"
 
+#include "agent/state_files.h"
 #include "export/files/writer.h"
 #include "profilers/crash/report_text.h"
 #include "ruby/symbols/stack_json.h"
-#include "util/os/files.h"
 #include "util/os/log.h"
-#include "util/os/paths.h"
-#include "util/text.h"
 
 #include <string.h>
 
 #define FOLDER "last-stacks"
 #define ENDING ".json"
-#define TEMPORARY ".draft"
 
 enum {
-    KEPT_REPORTS = 100,
     LOGGED_FRAMES = 8,
     LOGGED_RETAINERS = 3,
 };
@@ -24,19 +20,6 @@ struct deaths {
     char *folder;
     struct writer *writer; /* so that a slow disk does not hold up the sampling */
 };
-
-/* A file's name starts with its time. */
-static void remove_oldest(int folder)
-{
-    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(DIR) listing = folder_list_at(folder, ".");
-    for (const struct dirent *entry; listing && (entry = readdir(listing));)
-        if (g_ascii_isdigit(entry->d_name[0]) && g_str_has_suffix(entry->d_name, ENDING))
-            g_ptr_array_add(names, g_strdup(entry->d_name));
-    g_ptr_array_sort(names, text_compare_elements);
-    for (guint index = 0; index + KEPT_REPORTS < names->len; index++)
-        unlinkat(folder, names->pdata[index], 0);
-}
 
 static char *file_name_of(const json_t *report)
 {
@@ -50,20 +33,14 @@ static bool keep(void *context, void *report, GError **error G_GNUC_UNUSED)
     const struct deaths *deaths = context;
     g_autofree char *name = file_name_of(report);
     g_autofree char *text = json_finish(report);
-    g_auto(descriptor) folder = folder_open_resolved(deaths->folder, 0700);
-    if (folder >= 0 && file_replace_at(folder, name, TEMPORARY, 0600, text, strlen(text)))
-        remove_oldest(folder);
-    else
-        log_warning("cannot keep %s in %s: %s", name, deaths->folder, g_strerror(errno));
+    state_files_keep(deaths->folder, name, text, strlen(text));
     return true;
 }
 
 struct deaths *deaths_new(const char *state_folder)
 {
     struct deaths *deaths = g_new(struct deaths, 1);
-    /* If it is refused, so is the spool, which says why. */
-    g_autofree char *state = state_folder ? path_resolve(state_folder, NULL) : NULL;
-    *deaths = (struct deaths){state ? g_build_filename(state, FOLDER, NULL) : NULL, writer_new(keep, deaths)};
+    *deaths = (struct deaths){state_files_folder(state_folder, FOLDER), writer_new(keep, deaths)};
     return deaths;
 }
 
@@ -85,6 +62,11 @@ static void append_first(GString *line, const json_t *list, size_t most, const c
     }
 }
 
+static char *holder_text(const json_t *holder)
+{
+    return g_strdup(json_text_at(holder, "text"));
+}
+
 static void log_report(const struct deaths *deaths, const json_t *report)
 {
     g_autofree char *headline = last_stacks_headline(report);
@@ -95,17 +77,19 @@ static void log_report(const struct deaths *deaths, const json_t *report)
                  frame_to_text);
     append_first(line, json_object_get(report, "retainers"), LOGGED_RETAINERS, "; it retained ", ", ",
                  last_stacks_retainer);
+    append_first(line, json_object_get(report, "holders"), LOGGED_RETAINERS, "; ", "; ", holder_text);
     g_autofree char *name = file_name_of(report);
     if (deaths->folder)
         g_string_append_printf(line, "; see %s/%s", deaths->folder, name);
     log_warning("%s", line->str);
 }
 
-void deaths_take(struct deaths *deaths, const struct stats *stats)
+void deaths_take(struct deaths *deaths, const struct stats *stats, struct heap_watch *heaps)
 {
     size_t index;
     json_t *report;
     json_array_foreach (stats->deaths, index, report) {
+        heap_watch_explain(heaps, report);
         log_report(deaths, report);
         if (deaths->folder)
             writer_add(deaths->writer, json_incref(report));

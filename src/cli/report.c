@@ -4,6 +4,7 @@
 #include "export/files/output.h"
 #include "format/callers.h"
 #include "format/pprof/profile_files.h"
+#include "format/summary/holders.h"
 #include "format/summary/summary.h"
 #include "profile/comments.h"
 #include "profile/labels.h"
@@ -124,6 +125,19 @@ static char *arguments_for(char **operands, const struct selection *selection)
     return g_string_free(g_string_append(arguments, selection->options->str), FALSE);
 }
 
+/* A heap's table of frames comes after the holders. */
+static GBytes *encode(const struct format *format, const struct view *view)
+{
+    g_autoptr(GBytes) encoded = format_encode(format, view);
+    if (!encoded || format->encode != top_encode || view->group_by || !profile_has_holders(view->profile))
+        return g_steal_pointer(&encoded);
+    GString *text = g_string_new(NULL);
+    holders_add_lines(text, view->profile, view->rows ? view->rows : DEFAULT_HOLDERS);
+    g_string_append_len(g_string_append_c(text, '\n'), g_bytes_get_data(encoded, NULL),
+                        (gssize)g_bytes_get_size(encoded));
+    return g_string_free_to_bytes(text);
+}
+
 static bool report(struct request *request, struct selection *selection, char **operands, GError **error)
 {
     g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(g_free);
@@ -148,7 +162,7 @@ static bool report(struct request *request, struct selection *selection, char **
     view->arguments = arguments;
     g_autoptr(GBytes) encoded =
         request->callers ? callers_encode(view, request->callers, request->format->encode == json_encode, error)
-                         : format_encode(request->format, view);
+                         : encode(request->format, view);
     if (!encoded && error && *error)
         return false;
     if (!encoded)

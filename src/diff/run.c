@@ -1,6 +1,7 @@
 #include "diff/run.h"
 
 #include "diff/repeatability.h"
+#include "profile/analysis/holders.h"
 #include "profile/labels.h"
 
 #include <string.h>
@@ -19,6 +20,12 @@ static const char *name_at(const struct profile *profile, const struct sample *s
 struct sample run_trim_sample(const struct run *run, struct sample sample)
 {
     const struct profile *profile = run->profile;
+    /* Of a heap's path, the holder is the root, with the variable if the root is a method. */
+    if (run->of_holders && sample.location_count > 1) {
+        size_t kept = profile_function_at(profile, sample.locations[sample.location_count - 1])->file ? 2 : 1;
+        sample.locations += sample.location_count - kept;
+        sample.location_count = kept;
+    }
     /* With --native, the collector's own C frames are above it. */
     size_t reach = profile_find_label(profile, &sample, LABEL_EVENT) ? sample.location_count : 1;
     for (size_t depth = 0; depth < MIN(reach, sample.location_count); depth++)
@@ -67,10 +74,12 @@ struct run *run_new(struct profile *profile, uint32_t type, bool filtered, const
         .type = type,
         .model = model,
         .exact = model.kind == SAMPLING_EXACT,
+        .of_holders = profile_has_holders(profile),
         .scale = 1,
         .hider = hiding && hiding_is_on(hiding) ? hider_new(hiding, profile) : NULL,
     };
-    run->repeats = run->exact ? repeatability_of_samples(profile) : g_new0(uint8_t, profile_sample_count(profile));
+    run->repeats = run->exact && !run->of_holders ? repeatability_of_samples(profile)
+                                                  : g_new0(uint8_t, profile_sample_count(profile));
     /* A live heap has no Skipped Samples, and a filter may have dropped them. */
     bool lacks_boot = filtered || g_str_has_prefix(profile_type_name(profile, type), HEAP_TYPES_PREFIX);
     struct sampling_error error = {0};

@@ -18,6 +18,7 @@ struct run {
     uint32_t type;
     struct sampling_model model;
     bool exact;          /* it counted, and did not sample */
+    bool of_holders;     /* its stacks are the paths of a heap */
     double samples;      /* that were really taken */
     double lost;         /* the value of those that should have had a stack, and have none */
     double unattributed; /* that, and the allocations of Ruby's boot; no function's estimate has any of it */

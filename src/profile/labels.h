@@ -18,6 +18,7 @@
 #define TYPE_TIMELINE "timeline"
 
 #define ALLOCATION_TYPES_PREFIX "alloc-"
+#define WHOLE_HEAP_TYPES ((const char *const[]){TYPE_HEAP_OBJECTS, TYPE_HEAP_BYTES, NULL})
 #define HEAP_TYPES_PREFIX "heap-live-"
 
 #define LABEL_PID "pid"

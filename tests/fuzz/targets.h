@@ -10,6 +10,7 @@ int fuzz_symbolizer(const uint8_t *data, size_t size);
 int fuzz_layout(const uint8_t *data, size_t size);
 int fuzz_elf(const uint8_t *data, size_t size);
 int fuzz_pprof(const uint8_t *data, size_t size);
+int fuzz_holders(const uint8_t *data, size_t size);
 int fuzz_sql(const uint8_t *data, size_t size);
 
 /* Does to a VM all that the profiler does. */
@@ -21,6 +22,8 @@ struct input {
     const uint8_t *data;
     size_t size;
 };
+
+void change_vm(struct vm *vm, struct input *input); /* one word of it, or a hole */
 
 /* Up to 8 bytes as a number; zeros past the end. */
 static inline uint64_t take(struct input *input, size_t size)

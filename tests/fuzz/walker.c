@@ -63,7 +63,7 @@ static uint64_t take_word_in_use(const struct vm *vm, struct input *input)
     return g_array_index(vm->written, uint64_t, take(input, 2) % vm->written->len);
 }
 
-static void change(struct vm *vm, struct input *input)
+void change_vm(struct vm *vm, struct input *input)
 {
     enum change how = (enum change)(take(input, 1) % CHANGE_COUNT);
     uint64_t address =
@@ -99,7 +99,7 @@ int fuzz_walker(const uint8_t *data, size_t size)
     vm.bytes = bytes;
     uint32_t max_frames = take_max_frames(&input);
     while (input.size > 0)
-        change(&vm, &input);
+        change_vm(&vm, &input);
     exercise_vm(&vm, max_frames);
     return 0;
 }

@@ -1,11 +1,15 @@
 """The `heap` command: who holds each live object of a running process."""
+import contextlib
 import gzip
+import os
 import re
+import subprocess
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
-from lab import Lab
+from lab import BINARY, WORKLOADS, Lab
 from support import rubies
 from support.profiles import Profile
 
@@ -93,3 +97,60 @@ def test_slots_that_are_reused_during_the_read_make_no_false_path(lab, variant):
         assert_paths(profile, pid)
         assert all(re.match(r"block |Array|Class#new|Box#initialize|\(native code", path)
                    for path in paths_of(profile, "Held::Passing"))
+
+
+def test_the_table_leads_with_the_holders_and_diff_names_the_one_that_grew(lab):
+    process = lab.start(lab.ruby("holders_unruly.rb grow"), stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    table = lab.run("heap", "-p", process.pid).stdout.splitlines()
+    assert re.fullmatch(rf"Process {process.pid}, Ruby [\d.]+: ruby holders_unruly.rb", table[0])
+    assert re.fullmatch(r"KEPT holds [\d.]+ MB in 100,000 String", table[1])
+    assert re.fullmatch(r"STEADY holds [\d.]+ MB in 1,000 String, through \[\] \[\]", table[2])
+    assert any(line.endswith("  RSS") for line in table)
+
+    before, after = lab.folder / "before.pb.gz", lab.folder / "after.pb.gz"
+    lab.run("heap", "-p", process.pid, "-o", before)
+    process.stdin.write(b"\n")
+    process.stdin.flush()
+    process.stdout.readline()
+    lab.run("heap", "-p", process.pid, "-o", after)
+    verdict = lab.run("diff", before, after, "--fail-above", "10%", status=1).stdout
+    assert "KEPT" in verdict and "STEADY" not in verdict and "[]" not in verdict
+    report = lab.run("report", before, after).stdout
+    assert "MB in 101,000 String\n" in report and "±" not in report
+
+
+def test_what_only_an_extension_holds_is_called_native(lab):
+    folders = subprocess.check_output([*rubies.command("3.4.8"), "-e",
+                                       "puts RbConfig::CONFIG.values_at('rubyhdrdir', 'rubyarchhdrdir')"], text=True)
+    subprocess.run(["cc", "-shared", "-fPIC", *(f"-I{folder}" for folder in folders.split()), "-o",
+                    lab.folder / "vault.so", WORKLOADS / "holders_vault.c"], check=True)
+    process = lab.start(lab.ruby(f"holders_unruly.rb native {lab.folder}/vault.so", "3.4.8"))
+    assert paths_of(read_heap(lab, process.pid), "Treasure") == {
+        "VAULT (native data) []": 50, "(native code) Vault []": 50, "(native code) []": 50}
+
+
+def has_begun(reader: int) -> bool:
+    """It opens the page map as it starts on the heap."""
+    with contextlib.suppress(OSError):
+        return any(os.readlink(path).endswith("pagemap") for path in Path(f"/proc/{reader}/fd").iterdir())
+    return False
+
+
+@pytest.mark.parametrize("deed", ["compact", "fork", "exit", "exec"])
+def test_a_process_that_is_unruly_during_the_read_gives_a_whole_answer_or_an_error(lab, deed):
+    process = lab.start(lab.ruby(f"holders_unruly.rb {deed}", "3.4.8"), stdin=subprocess.PIPE)
+    reader = lab.spawn([BINARY, "heap", "-p", process.pid, "-o", lab.output], stderr=subprocess.PIPE, text=True)
+    while reader.poll() is None and not has_begun(reader.pid):
+        pass
+    process.stdin.close()
+    errors = reader.communicate()[1]
+    if reader.returncode == 0:
+        assert Profile(lab.output).total("heap-objects", "KEPT") == 100_001
+    else:
+        assert reader.returncode == 2 and deed != "fork" and not lab.output.exists()
+        assert re.search("compacted during each" if deed == "compact" else "exited or started another", errors)
+
+
+def test_a_ruby_that_is_too_old_is_refused(lab):
+    process = lab.start(lab.ruby("holders_unruly.rb grow", "2.6.6"), stdin=subprocess.PIPE)
+    assert "needs 2.7 or later" in lab.run("heap", "-p", process.pid, status=2).stderr

@@ -11,6 +11,7 @@ import pytest
 from lab import PATIENCE, wait_for
 from memory import has_breakpoints
 from stage import Puppet, Recording, is_waiting
+from support.profiles import Profile
 
 pytest_plugins = ["fleet"]
 
@@ -150,3 +151,27 @@ def test_the_agent_logs_counts_and_keeps_each_death_and_removes_the_oldest(fleet
     assert stat.S_IMODE(files[-1].stat().st_mode) == 0o600
     [line] = [line for line in agent.log.splitlines() if "died of " in line]
     assert "Object#fault" in line and str(files[-1]) in line
+
+
+def test_the_agent_reads_a_heap_near_its_limit_so_that_an_oom_report_names_the_holders(small_cgroup, fleet):
+    lab = fleet.lab
+    agent = fleet.agent("--holders-at", str(30e6 * 100 / MEMORY_LIMIT))
+    process = lab.start([*fleet.prefix, *lab.ruby(f"holders_unruly.rb hoard {small_cgroup}")], stdin=subprocess.PIPE)
+    agent.await_log("near its memory limit, KEPT holds")
+    process.stdin.close()
+    agent.await_log("from the OOM killer")
+    agent.stop()
+
+    [report] = (json.loads(path.read_text()) for path in (fleet.state / "last-stacks").iterdir())
+    assert report["holders"][0]["name"] == "KEPT" and report["holders"][0]["bytes"] > 25e6
+    assert report["holders_time"] < report["time"] and f"; {report['holders'][0]['text']}" in agent.log
+
+
+def test_the_agent_keeps_heaps_on_a_schedule(fleet):
+    lab = fleet.lab
+    agent = fleet.agent("--holders-every", "200ms")
+    lab.start([*fleet.prefix, *lab.ruby("holders_unruly.rb grow")], stdin=subprocess.PIPE)
+    agent.await_log("MB in 100,000 String; see ", count=2)
+    agent.stop()
+    newest = max((fleet.state / "holders").iterdir())
+    assert Profile(newest).total("heap-objects", "KEPT") == 100_001

@@ -8,8 +8,9 @@
 static const struct {
     const char *prefix;
     int (*run)(const uint8_t *data, size_t size);
-} TARGETS[] = {{"walker-", fuzz_walker}, {"symbolizer-", fuzz_symbolizer}, {"layout-", fuzz_layout},
-               {"elf-", fuzz_elf},       {"pprof-", fuzz_pprof},           {"sql-", fuzz_sql}};
+} TARGETS[] = {{"walker-", fuzz_walker},  {"symbolizer-", fuzz_symbolizer}, {"layout-", fuzz_layout},
+               {"elf-", fuzz_elf},        {"pprof-", fuzz_pprof},           {"sql-", fuzz_sql},
+               {"holders-", fuzz_holders}};
 
 TestSuite(fuzz, .timeout = TEST_TIMEOUT_SECONDS);
 
@@ -41,4 +42,10 @@ Test(fuzz, random_input_is_survived)
             bytes[at] = (uint8_t)random_below(random, g_rand_boolean(random) ? 256 : 8);
         TARGETS[round % G_N_ELEMENTS(TARGETS)].run(bytes, random_below(random, sizeof(bytes)));
     }
+}
+
+Test(fuzz, the_heap_that_is_fuzzed_is_read_whole_while_it_is_unchanged)
+{
+    for (uint8_t release = 0; release < 5; release++)
+        cr_expect_eq(fuzz_holders(&release, 1), 0);
 }

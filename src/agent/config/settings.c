@@ -33,6 +33,13 @@ static bool set_host_overhead(const struct flag *flag, const char *value, GError
     return valid;
 }
 
+static bool set_holders_share(const struct flag *flag, const char *value, GError **error)
+{
+    *(double *)flag->target = 0;
+    return g_ascii_strcasecmp(value, "off") == 0 ||
+           parse_percentage(flag->name, value, MAX_HOST_PERCENT, flag->target, error);
+}
+
 static bool set_period(const struct flag *flag, const char *value, GError **error)
 {
     uint64_t *period_ns = flag->target;
@@ -75,6 +82,12 @@ static GArray *flags_of(struct agent_settings *settings, struct user_tags *tags)
          .target = &settings->metrics},
         {"memory-limit", "SIZE", "the agent's own resident memory (256MB)", .bytes = &settings->memory_bytes,
          .least = LEAST_MEMORY_BYTES},
+        {"holders-every", "TIME", "read who holds each process's heap this often (never)",
+         .period_ns = &settings->holders.every_ns},
+        {"holders-at", "PCT", "and at this much of its cgroup's memory limit (off)", .parse = set_holders_share,
+         .target = &settings->holders.at_share},
+        {"holders-memory", "SIZE", "the most that one such read may take (256MB)",
+         .bytes = &settings->holders.memory_bytes, .least = LEAST_MEMORY_BYTES},
         {"host-overhead", "PCT", "of all the host's CPUs, for all profiling; or off (2)", .parse = set_host_overhead,
          .target = &settings->options.recorder.host_overhead},
     };
@@ -91,6 +104,7 @@ static struct agent_settings *settings_new(void)
         .period_ns = DEFAULT_PERIOD_NS,
         .spool_bytes = DEFAULT_SPOOL_BYTES,
         .memory_bytes = DEFAULT_MEMORY_BYTES,
+        .holders.memory_bytes = DEFAULT_MEMORY_BYTES,
         .gems = true,
         .tags = json_object(),
         .include = rules_new(),

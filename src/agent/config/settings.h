@@ -4,6 +4,13 @@
 #include "record/command_options.h"
 #include "util/json.h"
 
+/* When to read who holds a heap. The first two are 0 for never. */
+struct holders_settings {
+    uint64_t every_ns;
+    double at_share; /* of a cgroup's memory limit */
+    uint64_t memory_bytes;
+};
+
 struct agent_settings {
     const struct command_syntax *syntax; /* these two are what it was loaded from */
     char **argv;
@@ -14,6 +21,7 @@ struct agent_settings {
     uint64_t period_ns;
     uint64_t spool_bytes;
     uint64_t memory_bytes;
+    struct holders_settings holders;
     bool gems;
     bool dry_run;
     bool check_only;

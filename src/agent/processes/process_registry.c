@@ -253,6 +253,11 @@ uint32_t registry_count(const struct process_registry *registry)
     return g_hash_table_size(registry->running);
 }
 
+const GPtrArray *registry_processes(const struct process_registry *registry)
+{
+    return registry->processes;
+}
+
 struct process_observer *registry_observer(struct process_registry *registry)
 {
     return &registry->observer;

@@ -12,7 +12,8 @@ void registry_free(struct process_registry *registry);
 
 void registry_set_rules(struct process_registry *registry, const struct agent_settings *settings); /* borrows them */
 void registry_set_capacity(struct process_registry *registry, uint32_t processes);
-uint32_t registry_count(const struct process_registry *registry); /* of those that are being profiled */
+uint32_t registry_count(const struct process_registry *registry);             /* of those that are being profiled */
+const GPtrArray *registry_processes(const struct process_registry *registry); /* this period's period_process */
 
 struct process_observer *registry_observer(struct process_registry *registry);
 

@@ -21,7 +21,7 @@
 
 static const char *const SHORT_TYPES[][2] = {
     {"cpu", TYPE_CPU_TIME},      {"wall", TYPE_WALL_TIME},   {"alloc", TYPE_ALLOCATIONS}, {"heap", TYPE_LIVE_BYTES},
-    {"heap", TYPE_LIVE_OBJECTS}, {"waits", TYPE_WAIT_COUNT}, {"rss", TYPE_RSS_GROWTH},
+    {"heap", TYPE_LIVE_OBJECTS}, {"waits", TYPE_WAIT_COUNT}, {"rss", TYPE_RSS_GROWTH},    {"heap", TYPE_HEAP_BYTES},
 };
 
 static int find_type(const struct profile *profile, const char *name)

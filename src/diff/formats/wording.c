@@ -120,6 +120,8 @@ static void add_detectable(GString *text, const struct comparison *comparison, c
 
 static void add_sensitivity(GString *text, const struct comparison *comparison)
 {
+    if (((const struct run *)comparison->runs[SIDE_NEW]->pdata[0])->of_holders)
+        return;
     if (comparison->exact && comparison->total.values.error == 0) {
         g_string_append(text, " One more object would show, but for the VM's caches and strings that may be interned.");
         return;

@@ -154,6 +154,7 @@ void holders_add_table(GString *table, const struct profile *profile, guint rows
         g_string_append_c(table, '\n');
         struct class_total live = add_classes(table, profile, process->samples, rows);
         g_string_append_c(table, '\n');
-        add_memory(table, profile, process->name, live);
+        if (!comment_of(profile, COMMENT_FILTERED))
+            add_memory(table, profile, process->name, live);
     }
 }

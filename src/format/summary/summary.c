@@ -1,6 +1,7 @@
 #include "format/summary/summary.h"
 
 #include "format/format.h"
+#include "format/summary/holders.h"
 #include "profile/comments.h"
 #include "profile/labels.h"
 #include "util/text.h"
@@ -182,6 +183,10 @@ GBytes *summary_encode(const struct view *view)
     g_autofree char *filter = profile_filter_note(view->profile);
     if (filter)
         summary_add_line(notes, "%s", filter);
+    if (profile_has_holders(view->profile)) {
+        holders_add_table(notes, view->profile, DEFAULT_HOLDERS);
+        return g_string_free_to_bytes(g_steal_pointer(&notes));
+    }
     add_losses(notes, view->profile);
     g_autoptr(Digest) digest = digest_new();
     digest_add_labels(digest, view->profile);

@@ -18,6 +18,7 @@ struct graph *graph_new(uint32_t page_alignment, struct read_budget *budget)
     };
     vector_add(&graph->nodes, FIRST_SLOT_NODE);
     vector_add(&graph->edges, 1);
+    vector_reserve(&graph->edges, 1 + EDGES_AHEAD);
     vector_add(&graph->kinds, KIND_UNKNOWN + 1);
     return graph;
 }

@@ -13,6 +13,7 @@ enum {
     FIRST_SLOT_NODE,
     MAX_NODES = 1 << 30,
     MAX_SLOT_BYTES = 2048,
+    EDGES_AHEAD = 32, /* words; the array of edges always has room for this many more */
 };
 
 enum {
@@ -132,6 +133,7 @@ static inline uint64_t node_bytes(const struct node *node)
 
 /* for (struct edge edge = graph_edges(graph, node); edge_next(&edge);) sees each edge, while none is added. */
 struct edge {
+    const struct node *nodes;
     uint32_t *next;
     uint32_t *word; /* that holds the target */
     uint32_t frame; /* a label, or 0 */
@@ -142,7 +144,31 @@ struct edge {
 static inline struct edge graph_edges(const struct graph *graph, uint32_t node)
 {
     uint32_t start = graph_node(graph, node)->edges;
-    return (struct edge){.next = start ? &VECTOR_AT(graph->edges, uint32_t, start) : NULL};
+    return (struct edge){.nodes = graph->nodes.items, .next = start ? &VECTOR_AT(graph->edges, uint32_t, start) : NULL};
+}
+
+/* The word may be a label, or lie past the last edge. GCC drops a call that only prefetches, unless it is inlined. */
+G_ALWAYS_INLINE static inline void prefetch_target(const struct node *nodes, uint32_t word)
+{
+    __builtin_prefetch(nodes + (word & EDGE_IS_LABEL ? 0 : word & ~EDGE_IS_LAST));
+}
+
+/* A search is bound by misses of the CPU's cache. Before it takes the first of `count` nodes, this asks for a later
+ * one, for a nearer one's edges, and for a still nearer one's first targets. */
+G_ALWAYS_INLINE static inline void graph_prefetch(const struct graph *graph, const uint32_t *queue, size_t count)
+{
+    enum {
+        STRIDE = 8,
+        FIRST_WORDS = 6
+    };
+    if (count <= (size_t)3 * STRIDE)
+        return;
+    const uint32_t *edges = graph->edges.items;
+    __builtin_prefetch(graph_node(graph, queue[(size_t)3 * STRIDE]));
+    __builtin_prefetch(edges + graph_node(graph, queue[(size_t)2 * STRIDE])->edges);
+    edges += graph_node(graph, queue[STRIDE])->edges;
+    for (size_t index = 1; index < FIRST_WORDS; index++)
+        prefetch_target(graph->nodes.items, edges[index]);
 }
 
 static inline bool edge_next(struct edge *edge)
@@ -155,6 +181,7 @@ static inline bool edge_next(struct edge *edge)
         if (label_step(edge->label) == VIA_FRAME)
             edge->frame = label_number(edge->label) ? edge->label : 0;
     }
+    prefetch_target(edge->nodes, edge->next[EDGES_AHEAD - 1]);
     edge->word = edge->next - 1;
     edge->target = word & ~EDGE_IS_LAST;
     if (word & EDGE_IS_LAST)

@@ -181,6 +181,7 @@ static void run_stage(struct search *search, struct stage stage)
         for (size_t index = 0; index < search->level.length; index++, count++) {
             if (count % CHECKED_EVERY == 0 && !budget_holds(search->graph->budget))
                 return;
+            graph_prefetch(search->graph, &VECTOR_AT(search->level, uint32_t, index), search->level.length - index);
             expand(search, VECTOR_AT(search->level, uint32_t, index), stage);
         }
     }

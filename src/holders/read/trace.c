@@ -21,6 +21,7 @@ struct trace {
     struct vector wave;    /* to be read next */
     struct vector sources; /* whose edges lead to young objects in the wave */
     struct vector read;    /* the last wave */
+    size_t followed;       /* of those that are ready */
 };
 
 static bool same_stamp(uint32_t first, uint32_t second)
@@ -176,6 +177,25 @@ static void read_wave(struct trace *trace)
     }
 }
 
+/* Until a young object is waiting to be read. */
+static void follow_ready(struct trace *trace)
+{
+    struct vector *ready = &trace->ready;
+    while (trace->sources.length == 0 && trace->followed < ready->length) {
+        uint32_t *next = &VECTOR_AT(*ready, uint32_t, trace->followed);
+        size_t left = ready->length - trace->followed;
+        if (trace->followed >= MAX(left, CHECKED_EVERY)) {
+            next = memmove(ready->items, next, left * sizeof(*next));
+            ready->length = left;
+            trace->followed = 0;
+        }
+        if (++trace->followed % CHECKED_EVERY == 0 && !budget_holds(trace->graph->budget))
+            return;
+        graph_prefetch(trace->graph, next, left);
+        follow(trace, *next);
+    }
+}
+
 /* A wave's edges are followed at once, so that little can change before the next. */
 static void trace_from(struct trace *trace, uint32_t root)
 {
@@ -189,11 +209,7 @@ static void trace_from(struct trace *trace, uint32_t root)
         trace->read = read;
         for (size_t index = 0; index < read.length; index++)
             follow(trace, VECTOR_AT(read, uint32_t, index));
-        for (uint32_t count = 1; trace->sources.length == 0 && trace->ready.length > 0; count++) {
-            if (count % CHECKED_EVERY == 0 && !budget_holds(trace->graph->budget))
-                return;
-            follow(trace, VECTOR_AT(trace->ready, uint32_t, --trace->ready.length));
-        }
+        follow_ready(trace);
     }
 }
 
@@ -208,7 +224,7 @@ static uint64_t count_unreached(const struct graph *graph)
 void trace_heap(struct reader *reader)
 {
     struct vector empty = VECTOR_OF(uint32_t, reader->graph->budget);
-    struct trace trace = {reader, reader->graph, STAMP_MIXED, empty, empty, empty, empty};
+    struct trace trace = {reader, reader->graph, STAMP_MIXED, empty, empty, empty, empty, 0};
     trace_from(&trace, NODE_ROOTS);
     reader->scanner->unreached = count_unreached(reader->graph);
     trace_from(&trace, NODE_NATIVE);

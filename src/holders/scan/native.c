@@ -30,6 +30,7 @@ struct search {
     struct vector queue; /* of struct native_block */
     struct number_map seen;
     uint64_t work_left;
+    bool knows_malloc;
 };
 
 uint64_t malloc_bytes(struct scanner *scanner, uint64_t address)
@@ -90,7 +91,7 @@ static void search_block(struct search *search, struct native_block block)
         return;
     }
     search->work_left -= MIN(BLOCK_WORK, search->work_left);
-    if (block.guesses++ >= MOST_GUESSES)
+    if (search->knows_malloc || block.guesses++ >= MOST_GUESSES)
         return;
     while (search_words(search, block, GUESSED_BYTES, true))
         block.address += GUESSED_BYTES;
@@ -118,7 +119,8 @@ void scan_native_memory(struct scanner *scanner)
 {
     const struct graph *graph = scanner->graph;
     struct search search = {scanner, VECTOR_OF(struct native_block, graph->budget), number_map_new(graph->budget),
-                            FREE_WORK + WORK_AN_OBJECT * scanner->unreached};
+                            FREE_WORK + WORK_AN_OBJECT * scanner->unreached,
+                            malloc_bytes(scanner, scanner->walk->vm.objspace) > 0};
     search_threads(&search);
     for (size_t index = 0; index < scanner->wrappers.length; index++) {
         uint32_t wrapper = VECTOR_AT(scanner->wrappers, uint32_t, index);

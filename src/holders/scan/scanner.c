@@ -167,6 +167,8 @@ struct node scanner_read(struct scanner *scanner, const struct heap_page *page, 
     if (edges->length > first_edge) {
         VECTOR_AT(*edges, uint32_t, edges->length - 1) |= EDGE_IS_LAST;
         result.edges = (uint32_t)first_edge;
+        if (edges->length + EDGES_AHEAD > edges->capacity)
+            vector_reserve(edges, edges->length + EDGES_AHEAD);
     }
     return result;
 }

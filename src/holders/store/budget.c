@@ -17,6 +17,7 @@ bool budget_allows(struct read_budget *budget, uint64_t more_bytes)
 /* The CPU clock takes a system call, so it is read only once enough real time has passed to use up the rest. */
 bool budget_holds(struct read_budget *budget)
 {
+    budget->out_of_time |= budget->given_up && g_atomic_int_get(budget->given_up);
     if (budget->most_cpu_ns && !budget->out_of_time && monotonic_ns() >= budget->clock_due_ns) {
         uint64_t used_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - budget->start_cpu_ns;
         budget->out_of_time = used_ns >= budget->most_cpu_ns;

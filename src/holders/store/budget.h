@@ -9,8 +9,9 @@ struct read_budget {
     uint64_t most_bytes;
     uint64_t start_cpu_ns;
     uint64_t clock_due_ns;
-    uint64_t bytes;     /* in vectors */
-    uint64_t work_left; /* bytes that may still be looked at; only corrupt memory uses them up */
+    uint64_t bytes;       /* in vectors */
+    uint64_t work_left;   /* bytes that may still be looked at; only corrupt memory uses them up */
+    const gint *given_up; /* another thread may set it; or NULL */
     bool out_of_time;
     bool out_of_memory;
 };

@@ -11,6 +11,7 @@
 enum {
     MAX_MEMBERSHIP_BYTES = 64 * 1024,
     MAX_MEMBERS_BYTES = 4 * 1024 * 1024,
+    MAX_FIGURES_BYTES = 16 * 1024,
     MAX_MOUNTINFO_BYTES = 64 * 1024 * 1024,
 };
 
@@ -41,6 +42,7 @@ struct cgroup {
     GRegex *line; /* finds the name in this hierarchy's line of a membership */
     char *name;
     char *origin; /* the group that our cgroup namespace calls "/" */
+    char *folder;
     struct cgroup *next;
 };
 
@@ -179,7 +181,8 @@ static struct cgroup *group_in_mount(const GMatchInfo *mount, const char *path, 
     g_autofree char *place = within ? g_build_filename(point, within, NULL) : NULL;
     if (!place || !is_group(place))
         return NULL;
-    struct cgroup group = {g_steal_pointer(&line), resolve(top, within), g_steal_pointer(&origin), NULL};
+    struct cgroup group = {g_steal_pointer(&line), resolve(top, within), g_steal_pointer(&origin), g_strdup(place),
+                           NULL};
     return g_memdup2(&group, sizeof(group));
 }
 
@@ -207,6 +210,7 @@ void cgroup_free(struct cgroup *cgroup)
         g_regex_unref(cgroup->line);
         g_free(cgroup->name);
         g_free(cgroup->origin);
+        g_free(cgroup->folder);
         g_free(cgroup);
     }
 }
@@ -220,4 +224,54 @@ bool cgroup_contains(const struct cgroup *cgroup, const char *membership)
             return true;
     }
     return false;
+}
+
+struct cgroup *cgroup_of_memory(const char *membership)
+{
+    g_autoptr(GRegex) first_version = line_of_hierarchy("memory");
+    g_autoptr(GRegex) second_version = line_of_hierarchy("");
+    g_autofree char *name = first_capture(first_version, membership);
+    name = name ? name : first_capture(second_version, membership);
+    return name ? cgroup_new(name, NULL) : NULL;
+}
+
+/* The number after `key` in a group's file; 0 if there is none, as for the limit "max". */
+static double figure_in(const char *folder, const char *name, const char *key)
+{
+    g_autofree char *path = g_build_filename(folder, name, NULL);
+    g_auto(descriptor) fd = file_open_regular(path);
+    g_autoptr(GString) text = fd < 0 ? NULL : file_read(fd, MAX_FIGURES_BYTES);
+    const char *place = text ? strstr(text->str, key) : NULL;
+    return place ? (double)g_ascii_strtoull(place + strlen(key), NULL, 10) : 0;
+}
+
+static double memory_share_in(const char *folder)
+{
+    static const struct {
+        const char *limit;
+        const char *usage;
+        const char *spare;
+    } VERSIONS[] = {{"memory.max", "memory.current", "\ninactive_file "},
+                    {"memory.limit_in_bytes", "memory.usage_in_bytes", "\ntotal_inactive_file "}};
+    for (size_t index = 0; index < G_N_ELEMENTS(VERSIONS); index++) {
+        double limit = figure_in(folder, VERSIONS[index].limit, "");
+        if (limit > 0)
+            return (figure_in(folder, VERSIONS[index].usage, "") -
+                    figure_in(folder, "memory.stat", VERSIONS[index].spare)) /
+                   limit;
+    }
+    return 0;
+}
+
+double cgroup_memory_share(const struct cgroup *cgroup)
+{
+    double most = 0;
+    for (; cgroup; cgroup = cgroup->next) {
+        g_autofree char *folder = g_strdup(cgroup->folder);
+        for (char *end; is_group(folder) && (end = strrchr(folder, '/')); *end = '\0') {
+            double share = memory_share_in(folder);
+            most = MAX(most, share);
+        }
+    }
+    return most;
 }

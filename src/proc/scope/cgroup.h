@@ -22,3 +22,9 @@ struct cgroup;
 struct cgroup *cgroup_new(const char *path, GError **error);
 void cgroup_free(struct cgroup *cgroup);
 bool cgroup_contains(const struct cgroup *cgroup, const char *membership);
+
+/* The group that limits a process's memory, or NULL. */
+struct cgroup *cgroup_of_memory(const char *membership);
+
+/* The most of its memory limit that it or a group above it uses, without inactive file pages; 0 if none has one. */
+double cgroup_memory_share(const struct cgroup *cgroup);

@@ -110,6 +110,8 @@ static bool has_every_wait(const struct profile *profile)
 
 static bool is_exact(const struct profile *profile, const char *type)
 {
+    if (g_strv_contains(WHOLE_HEAP_TYPES, type))
+        return true;
     if (strcmp(type, TYPE_WAIT_COUNT) == 0)
         return has_every_wait(profile);
     return has_comment(profile, COMMENT_ALLOCATIONS "=exact") &&

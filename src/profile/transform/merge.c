@@ -102,9 +102,11 @@ static void find_heap_types(struct merger *merger, struct input *input, uint64_t
     const struct profile *profile = input->profile;
     bool holds_objects = false;
     for (uint32_t type = 0; type < profile_types(profile)->len; type++) {
-        if (type_is_held_memory(profile_type_name(profile, type)) && untimed_types >> type & 1) {
+        /* A whole heap is read one process at a time, so it says nothing of which others have ended. */
+        bool whole = g_strv_contains(WHOLE_HEAP_TYPES, profile_type_name(profile, type));
+        if ((whole || type_is_held_memory(profile_type_name(profile, type))) && untimed_types >> type & 1) {
             input->heap_types |= UINT64_C(1) << type;
-            holds_objects = holds_objects || profile_magnitude(profile, type) > 0;
+            holds_objects = holds_objects || (!whole && profile_magnitude(profile, type) > 0);
         }
     }
     const struct profile_header *header = profile_get_header(profile);
