@@ -142,7 +142,7 @@ static struct example make_example(const char *release)
     for (size_t index = 0; index < G_N_ELEMENTS(DATA_TYPES); index++)
         add_data(&heap, DATA_TYPES[index], add_buffer(&heap));
     add_roots(&heap);
-    vm_allocate(vm, 16 * 1024); /* memory is read by the page, and the VM's struct as a whole */
+    vm_allocate(vm, 1 << 14); /* memory is read by the page, and the VM's struct as a whole */
     vm->build.globals.constant_end = vm->bytes->len;
     return heap;
 }

@@ -161,9 +161,9 @@ G_ALWAYS_INLINE static inline void graph_prefetch(const struct graph *graph, con
         STRIDE = 8,
         FIRST_WORDS = 6
     };
-    if (count <= (size_t)3 * STRIDE)
-        return;
     const uint32_t *edges = graph->edges.items;
+    if (count <= (size_t)3 * STRIDE || !edges)
+        return;
     __builtin_prefetch(graph_node(graph, queue[(size_t)3 * STRIDE]));
     __builtin_prefetch(edges + graph_node(graph, queue[(size_t)2 * STRIDE])->edges);
     edges += graph_node(graph, queue[STRIDE])->edges;
