@@ -4,7 +4,7 @@
 require_relative '../../tests/integration/workloads/helper'
 require 'objspace'
 
-# With its name and its tags, it is three objects.
+# With its name, its tags and its key, it is four objects.
 class Customer
   def initialize(number)
     @name = "customer #{number} " * (1 + (number % 8))
@@ -14,7 +14,7 @@ end
 
 count = Integer(ARGV[0]) * 1_000_000 / 4
 CUSTOMERS = Array.new(count) { |number| Customer.new(number) }
-BY_KEY = CUSTOMERS.shuffle(random: Random.new(1)).each_with_index.to_h { |customer, number| ["key #{number}", customer] }
+BY_KEY = CUSTOMERS.shuffle(random: Random.new(1)).each_with_index.to_h { |customer, at| ["key #{at}", customer] }
 3.times { GC.start }
 start = wall_clock
 File.open(File::NULL, 'w') { |null| ObjectSpace.dump_all(output: null) }
