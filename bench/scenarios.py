@@ -11,7 +11,7 @@ from lab import BINARY, Lab, wait_for
 from support import rubies
 from support.profiles import Profile, Sample
 
-from . import agent, gate, goals, holders, native, page, patterns, report, targets, twins
+from . import agent, folder, gate, goals, holders, native, page, patterns, report, targets, twins
 from .twins import Cost, Effort, Profiler
 
 _RATE_HZ = 99
@@ -204,6 +204,10 @@ def large_report(lab: Lab, _: Effort) -> list[Row]:
     return [Row(*figure) for figure in report.figures(lab)]
 
 
+def agent_folder(lab: Lab, _: Effort) -> list[Row]:
+    return [Row(*figure) for figure in folder.figures(lab)]
+
+
 def _agent_rows(host: str, run: agent.Run) -> list[Row]:
     cost = f"{run.own + run.bpf:.2%} ({run.own:.2%} own, {run.bpf:.2%} BPF)"
     return [Row(f"{host}: CPU, of a core", cost, "≤ 1%"),
@@ -231,7 +235,7 @@ SCENARIOS: dict[str, Callable[[Lab, Effort], list[Row]]] = {
     "cpu": cpu, "whole": whole, "puma": puma, "all": everything, "ping-pong": ping_pong, "sleepers": sleepers,
     "labels": labels, "fibers": parked_fibers,
     "patterns": fixed_patterns, "native": native_frames, "goals": quick_goals,
-    "page": html_page, "report": large_report, "holders": whole_heap,
+    "page": html_page, "report": large_report, "holders": whole_heap, "folder": agent_folder,
     "gate": gate_errors,
     "rss": resident_growth, "faults": fault_storm,
     "agent": agent_cost, "soak": agent_soak,

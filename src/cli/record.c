@@ -55,7 +55,7 @@ static bool check_repeat(const struct options *options, GError **error)
                     options->period_ns ? "period" : "duration");
     g_autoptr(GPtrArray) earlier = g_ptr_array_new_with_free_func(g_free);
     if (options->output && g_file_test(options->output, G_FILE_TEST_IS_DIR) &&
-        profile_files_find(options->output, earlier, NULL))
+        profile_files_find(options->output, FOLDER_ALONE, earlier, NULL))
         return fail(error,
                     "%s already has profiles, which would be mixed with these; remove them, or name another folder",
                     options->output);

@@ -1,6 +1,7 @@
 /* `report`: merges and filters profiles, and shows or converts the result. */
 #include "cli/analysis/selection.h"
 #include "cli/commands.h"
+#include "export/batch.h"
 #include "export/files/output.h"
 #include "format/callers.h"
 #include "format/pprof/profile_files.h"
@@ -17,15 +18,19 @@
 
 static const struct command_syntax SYNTAX = {
     .usage = "[OPTIONS] FILE…",
-    .description = "Merges pprof profiles, from this profiler or another, and shows or converts the result. A folder\n"
-                   "stands for the profiles in it. Values add up, but a live heap is that of the last period.",
+    .description =
+        "Merges pprof profiles, from this profiler or another, and shows or converts the result. A folder\n"
+        "stands for the profiles in it and below it. Values add up, but a live heap is that of the last period.",
     .examples = "  rbprof-bpf report app.pb.gz\n"
                 "  rbprof-bpf report app.pb.gz --app --callers 'Cart#total'\n"
                 "  rbprof-bpf report app.pb.gz --format lines --type heap-live-size\n"
                 "  rbprof-bpf report profiles --type wall-time --no-idle --group-by thread\n"
+                "  rbprof-bpf report profiles --label service=shop --since 14:30 --until 14:35 --group-by version\n"
                 "  rbprof-bpf report app.pb.gz --focus 'Cart#' --label 'state!=had cpu' -o flame.html\n",
     .takes_operands = true,
 };
+
+static const char *const STORED_TAGS[] = {TAG_SERVICE, TAG_ENV, TAG_VERSION};
 
 struct request {
     struct view view;
@@ -67,7 +72,7 @@ static bool choose_format(struct request *request, GError **error)
 static bool find_files(char **operands, GPtrArray *files, GError **error)
 {
     for (char **operand = operands; *operand; operand++)
-        if (!profile_files_find(*operand, files, error))
+        if (!profile_files_find(*operand, FOLDER_AND_BELOW, files, error))
             return false;
     return files->len > 0 || fail(error, "report needs a profile; see `rbprof-bpf report --help`");
 }
@@ -145,7 +150,12 @@ static bool report(struct request *request, struct selection *selection, char **
         return false;
     g_autoptr(Credentials) invoker = credentials_behind_sudo();
     g_autoptr(Output) output = output_open(request->output, invoker, error);
-    g_autoptr(Profile) profile = output ? selection_load(selection, (char **)files->pdata, files->len, error) : NULL;
+    if (request->view.group_by)
+        g_ptr_array_add(selection->kept_tags, (gpointer)request->view.group_by);
+    /* A stored merge can still be split by these. */
+    for (size_t index = 0; request->format->binary && files->len > 1 && index < G_N_ELEMENTS(STORED_TAGS); index++)
+        g_ptr_array_add(selection->kept_tags, (gpointer)STORED_TAGS[index]);
+    g_autoptr(Profile) profile = output ? selection_load(selection, files, error) : NULL;
     if (!profile || !check_samples(selection, profile, files, error))
         return false;
     struct view *view = &request->view;
@@ -183,7 +193,7 @@ bool report_main(struct invocation *invocation, GError **error)
          .parse = set_format, .target = &request},
         {"output", "FILE", "where to write; its extension gives the format", 'o', .text = &request.output},
         {"group-by", "LABEL",
-         "endpoint, thread, state, class, pid, any other label, activity, gem, or \"required file\"",
+         "endpoint, thread, state, class, pid, any other label or tag, activity, gem, or \"required file\"",
          .text = &view->group_by},
         {"callers", "NAME", "show this method's callers and callees, each with its line", .text = &request.callers,
          .nonempty = true},

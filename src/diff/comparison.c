@@ -24,6 +24,7 @@ void comparison_free(struct comparison *comparison)
     g_ptr_array_unref(comparison->runs[SIDE_BASE]);
     g_ptr_array_unref(comparison->runs[SIDE_NEW]);
     function_table_free(comparison->functions);
+    g_clear_pointer(&comparison->endpoints, g_array_unref);
     g_free(comparison->reason);
     g_array_unref(comparison->changes);
     g_free(comparison);
@@ -60,7 +61,7 @@ bool comparison_add(struct comparison *comparison, enum side side, struct profil
         comparison->type = profile_type_name(profile, type);
         comparison->unit = profile_type_unit(profile, type);
     }
-    comparison->exact &= run->exact;
+    comparison->exact &= run->exact && !comparison->endpoints;
     comparison->samples[side] += run->samples;
     const GPtrArray *bases = comparison->runs[SIDE_BASE];
     return check_alike(comparison, bases->len > 0 ? bases->pdata[0] : run, run, error);

@@ -66,6 +66,7 @@ struct comparison {
     const char *unit;
     bool exact;
     double samples[SIDES];
+    GArray *endpoints; /* if each side is one run of merged periods, what traffic_level gave for them; else NULL */
 
     /* Set by comparison_judge. */
     struct function_table *functions;

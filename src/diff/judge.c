@@ -19,7 +19,8 @@
 #define FAR_ABOVE 0.25 /* of the base, beyond the limit: such growth of the total never passes, whatever the noise */
 
 /* Standard deviations of the logarithm of a run's value. On a shared machine, one run can take twice as long as the
- * next; a twin shares its partner's machine, and the number of allocations does not depend on it. */
+ * next; a twin shares its partner's machine, the number of allocations does not depend on it, and between periods it
+ * is taken out with the traffic. */
 #define MACHINE_SPREAD 0.2
 #define SMALL_SPREAD 0.05
 #define RUNS_PER_BLOCK 2 /* a side that was recorded all in a row counts as at most this many independent runs */
@@ -74,7 +75,7 @@ static bool is_in_blocks(const struct comparison *comparison)
 static struct design design_of(const struct comparison *comparison)
 {
     bool of_allocations = g_str_has_prefix(comparison->type, "alloc");
-    bool steady = of_allocations || comparison->criteria.schedule == SCHEDULE_TWINS;
+    bool steady = of_allocations || comparison->endpoints || comparison->criteria.schedule == SCHEDULE_TWINS;
     return (struct design){
         .paired = comparison->criteria.schedule != SCHEDULE_UNKNOWN,
         .independent_runs = !of_allocations && is_in_blocks(comparison) ? RUNS_PER_BLOCK : INFINITY,
@@ -220,6 +221,8 @@ static void discount_renames(struct comparison *comparison)
 
 const char *comparison_advice(const struct comparison *comparison)
 {
+    if (comparison->endpoints)
+        return "compare a longer time";
     return comparison->design.paired ? "give a longer --max-time"
                                      : "record more runs or at a higher --rate, or use `rbprof-bpf compare`";
 }

@@ -21,6 +21,24 @@ void comments_add_origin(struct profile *profile)
     profile_add_comment(profile, "host=%s", text);
 }
 
+bool comments_tag_as_label(struct profile *profile, const char *key, struct label *label)
+{
+    size_t length = strlen(key);
+    const char *tag = NULL;
+    for (uint32_t index = 0; index < profile_comment_count(profile); index++) {
+        const char *comment = profile_comment(profile, index);
+        const char *rest = g_str_has_prefix(comment, COMMENT_TAG) ? comment + strlen(COMMENT_TAG) : NULL;
+        if (!rest || g_ascii_strncasecmp(rest, key, length) != 0 || rest[length] != '=')
+            continue;
+        if (tag)
+            return false;
+        tag = rest;
+    }
+    if (tag)
+        *label = profile_text_label(profile, key, tag + length + 1);
+    return tag && profile_label_all(profile, *label);
+}
+
 char *profile_filter_note(const struct profile *profile)
 {
     GString *note = g_string_new(NULL);

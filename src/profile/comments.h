@@ -10,6 +10,7 @@
 #define COMMENT_ALLOCATIONS "allocations"           /* "exact" or "sampled" */
 #define COMMENT_HEAP_WEIGHT "heap_objects_a_sample" /* on average */
 #define COMMENT_FIBER_WEIGHT "fiber_ns_a_sample"    /* likewise */
+#define COMMENT_TAG "tag."                          /* and the key of one of the agent's tags */
 
 /* From the `heap` command. Each is followed by a pid. */
 #define COMMENT_HEAP_GARBAGE "heap_garbage_bytes."
@@ -25,6 +26,10 @@
 #define COMMENT_APP_ONLY "app_only"               /* one of those is --app */
 
 void comments_add_origin(struct profile *profile); /* the format, this program and the host */
+
+/* Gives every sample a label for the agent's tag with this key, in any letter case. It is false, and does nothing, if
+ * the profile has no such tag or several, or if a sample has such a label of its own. */
+bool comments_tag_as_label(struct profile *profile, const char *key, struct label *label);
 
 /* "filtered by --focus Cart", and so on, or NULL for a whole profile. Every format shows it. */
 char *profile_filter_note(const struct profile *profile);

@@ -167,6 +167,26 @@ void profile_add_value(struct profile *profile, uint32_t sample, uint32_t type, 
     g_array_index(profile->values, int64_t, (size_t)sample * profile->types->len + type) += value;
 }
 
+/* Sets of labels stay distinct, and so keep their numbers. */
+bool profile_label_all(struct profile *profile, struct label label)
+{
+    g_autoptr(Interner) sets = interner_new();
+    g_autoptr(GArray) set = g_array_new(FALSE, FALSE, sizeof(struct label));
+    for (uint32_t number = 0; number < interner_count(profile->label_sets); number++) {
+        size_t bytes;
+        const struct label *labels = interner_get(profile->label_sets, number, &bytes);
+        for (size_t index = 0; index < bytes / sizeof(label); index++)
+            if (labels[index].key == label.key)
+                return false;
+        g_array_append_vals(g_array_set_size(set, 0), labels, (guint)(bytes / sizeof(label)));
+        g_array_append_val(set, label);
+        interner_add(sets, set->data, set->len * sizeof(label));
+    }
+    interner_free(profile->label_sets);
+    profile->label_sets = g_steal_pointer(&sets);
+    return true;
+}
+
 const struct profile_header *profile_get_header(const struct profile *profile)
 {
     return &profile->header;

@@ -87,6 +87,7 @@ struct label profile_text_label(struct profile *profile, const char *key, const 
 struct label profile_number_label(struct profile *profile, const char *key, int64_t number);
 uint32_t profile_add_sample(struct profile *profile, const struct sample *sample);
 void profile_add_value(struct profile *profile, uint32_t sample, uint32_t type, int64_t value);
+bool profile_label_all(struct profile *profile, struct label label); /* false, and no change, if a sample has its key */
 
 /* Reading. What these give is borrowed until the profile next changes. */
 const struct profile_header *profile_get_header(const struct profile *profile);

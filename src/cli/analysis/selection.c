@@ -1,5 +1,8 @@
 #include "cli/analysis/selection.h"
 
+#include "cli/analysis/agent_files.h"
+#include "cli/analysis/reader.h"
+#include "export/delivery/folder.h"
 #include "format/amounts.h"
 #include "format/pprof/pprof.h"
 #include "format/pprof/profile_files.h"
@@ -17,6 +20,7 @@
 
 #include <string.h>
 
+#define LONGEST_REQUEST_NS ((int64_t)(600 * SECOND_NS)) /* how far beyond the time --slower-than seeks a duration */
 #define EVERY_ACTIVITY (ACTIVITY_ANY | ACTIVITY_IDLE)
 
 static const char *const SHORT_TYPES[][2] = {
@@ -59,18 +63,6 @@ enum filter_kind {
     FILTER_SLOWER_THAN,
 };
 
-static bool set_moment(struct moment *moment, const char *option, const char *text, GError **error)
-{
-    uint64_t offset_ns = 0;
-    *moment = (struct moment){.given = true};
-    moment->relative =
-        strcmp(text, "0") == 0 || strcmp(text, "0s") == 0 || parse_duration(option, text, &offset_ns, NULL);
-    moment->ns = (int64_t)offset_ns;
-    return moment->relative || parse_time(text, &moment->ns) ||
-           fail(error, "--%s takes a time from the start, such as 90s, or one such as 2026-01-31T14:00, not \"%s\"",
-                option, text);
-}
-
 static bool add_filter(const struct flag *flag, const char *value, GError **error)
 {
     struct selection *selection = flag->target;
@@ -79,9 +71,9 @@ static bool add_filter(const struct flag *flag, const char *value, GError **erro
     filter_note_option(selection->options, flag->name, value);
     switch (flag->variant) {
     case FILTER_SINCE:
-        return set_moment(&selection->since, flag->name, value, error);
+        return moment_parse(&selection->since, flag->name, value, error);
     case FILTER_UNTIL:
-        return set_moment(&selection->until, flag->name, value, error);
+        return moment_parse(&selection->until, flag->name, value, error);
     case FILTER_SLOWER_THAN:
         return parse_duration(flag->name, value, &selection->slower_than_ns, error);
     case FILTER_ACTIVITY:
@@ -129,6 +121,7 @@ void selection_init(struct selection *selection, GArray *flags)
     *selection = (struct selection){.filter = filter_new(),
                                     .activities = EVERY_ACTIVITY,
                                     .label_keys = g_ptr_array_new(),
+                                    .kept_tags = g_ptr_array_new(),
                                     .options = g_string_new(NULL),
                                     .spare_bytes = PPROF_SPARE_BYTES};
     struct flag table[] = {
@@ -136,13 +129,13 @@ void selection_init(struct selection *selection, GArray *flags)
          .text = &selection->type},
         {"focus", "REGEX", "only stacks with a frame whose name or file matches", .variant = FILTER_FOCUS},
         {"ignore", "REGEX", "leave out stacks with such a frame", .variant = FILTER_IGNORE},
-        {"label", "KEY=VALUE", "only samples with this label; also !=, =~, >= and <=", .variant = FILTER_LABEL},
+        {"label", "KEY=VALUE", "only samples with this label or tag; also !=, =~, >= and <=", .variant = FILTER_LABEL},
         {"activity", "LIST",
          "only these, such as database, pool, network, exceptions, gc, gvl, or busy for all but idle",
          .variant = FILTER_ACTIVITY},
         {"no-idle", NULL, "leave out waits outside requests and jobs; with none, threads that are sleeping or waiting",
          .variant = FILTER_NO_IDLE},
-        {"since", "TIME", "from this long after the start, or from a time such as 2026-01-31T14:00",
+        {"since", "TIME", "from this long after the start, or from a time such as -5m, 14:30 or 2026-01-31T14:00",
          .variant = FILTER_SINCE},
         {"until", "TIME", "up to such a time", .variant = FILTER_UNTIL},
         {"slower-than", "TIME", "only samples of requests and jobs that took longer", .variant = FILTER_SLOWER_THAN},
@@ -160,6 +153,7 @@ void selection_clear(struct selection *selection)
     hiding_clear(&selection->hiding);
     filter_free(selection->filter);
     g_ptr_array_unref(selection->label_keys);
+    g_ptr_array_unref(selection->kept_tags);
     g_string_free(selection->options, TRUE);
 }
 
@@ -173,44 +167,78 @@ struct merging {
     GPtrArray *missing_labels; /* the keys of --label that no profile has had so far */
     GHashTable *partial_types; /* their names */
     GArray *covered;           /* a struct time_span for each profile that is in the time */
+    struct merger *merger;
+    struct checkouts *checkouts;
+    bool alone; /* one file was given */
     bool has_requests;
     bool widened;
 };
 
-/* Finds the earliest start, and which requests there are. Several files are read twice for this, so that they need not
- * all be held at once. */
-static bool prepare_filter(struct merging *merging, const struct profile *first, char *const *files, size_t count,
-                           GError **error)
+/* A pass over `first`, which may be NULL, and the files before the merge, so that they need not all be held at once. It
+ * gives the time that they span, and fills in whichever of `latencies` and `idleness` is not NULL. */
+static bool survey(const struct selection *selection, const struct profile *first, const GPtrArray *files,
+                   struct time_span *span, struct interner *latencies, struct idleness *idleness, GError **error)
 {
-    const struct moment *since = &merging->selection->since;
-    const struct moment *until = &merging->selection->until;
-    int64_t start_ns = profile_get_header(first)->start_ns;
-    uint64_t spare_bytes = merging->selection->spare_bytes;
-    uint64_t slower_than_ns = merging->selection->slower_than_ns;
-    struct interner *latencies = slower_than_ns ? interner_new_map(sizeof(int64_t)) : NULL;
-    filter_set_slower_than(merging->selection->filter, (int64_t)slower_than_ns, latencies);
-    struct idleness *idleness = merging->selection->no_idle ? idleness_new() : NULL;
-    filter_drop_idle(merging->selection->filter, idleness);
-    bool needs_all = since->relative || until->relative || latencies || idleness;
-    for (size_t index = 0; index < count && needs_all; index++) {
-        g_autoptr(Profile) other = index > 0 ? profile_file_read(files[index], &spare_bytes, error) : NULL;
-        const struct profile *profile = index > 0 ? other : first;
-        if (!profile)
+    uint64_t spare_bytes = selection->spare_bytes;
+    g_autoptr(Reader) reader = reader_new(files, &spare_bytes);
+    *span = (struct time_span){INT64_MAX, 0};
+    for (;; first = NULL) {
+        g_autoptr(Profile) other = NULL;
+        if (!first && !reader_next(reader, &other, &(const char *){NULL}, error))
             return false;
-        start_ns = MIN(start_ns, profile_get_header(profile)->start_ns);
+        const struct profile *profile = first ? first : other;
+        if (!profile)
+            return true;
+        const struct profile_header *header = profile_get_header(profile);
+        *span = (struct time_span){MIN(span->start_ns, header->start_ns),
+                                   MAX(span->end_ns, header->start_ns + header->duration_ns)};
         if (latencies)
             latencies_add(latencies, profile);
         if (idleness)
             idleness_add(idleness, profile);
     }
-    merging->asked.start_ns = since->given ? since->ns + (since->relative ? start_ns : 0) : INT64_MIN;
-    merging->asked.end_ns = until->given ? until->ns + (until->relative ? start_ns : 0) : INT64_MAX;
-    return merging->asked.start_ns < merging->asked.end_ns || fail(error, "--until must come after --since");
+}
+
+/* Sets the time that is asked for, and gives the files that may have samples that pass. */
+static GPtrArray *choose_files(struct merging *merging, const struct profile *first, const GPtrArray *files,
+                               GError **error)
+{
+    const struct selection *selection = merging->selection;
+    struct time_span recorded = {0};
+    if (moment_needs_profiles(selection->since) || moment_needs_profiles(selection->until)) {
+        g_autoptr(GPtrArray) ends = agent_files_at_ends(files);
+        if (!survey(selection, first, ends, &recorded, NULL, NULL, error))
+            return NULL;
+    }
+    struct time_span span = merging->asked = moments_resolve(selection->since, selection->until, recorded);
+    if (span.start_ns >= span.end_ns) {
+        fail(error, "--until must come after --since");
+        return NULL;
+    }
+    if (selection->slower_than_ns)
+        span = (struct time_span){MAX(span.start_ns, 0) - LONGEST_REQUEST_NS,
+                                  MIN(span.end_ns, (int64_t)PROFILE_MAX_TOTAL) + LONGEST_REQUEST_NS};
+    const char *service = filter_required_value(selection->filter, TAG_SERVICE);
+    g_autoptr(GPtrArray) of_service =
+        service && g_utf8_validate(service, -1, NULL) ? agent_files_of_service(files, service) : NULL;
+    return agent_files_within(of_service ? of_service : files, span);
+}
+
+/* Finds which requests there are. */
+static bool prepare_filter(const struct selection *selection, const struct profile *first, const GPtrArray *files,
+                           GError **error)
+{
+    struct interner *latencies = selection->slower_than_ns ? interner_new_map(sizeof(int64_t)) : NULL;
+    filter_set_slower_than(selection->filter, (int64_t)selection->slower_than_ns, latencies);
+    struct idleness *idleness = selection->no_idle ? idleness_new() : NULL;
+    filter_drop_idle(selection->filter, idleness);
+    return (!latencies && !idleness) ||
+           survey(selection, first, files, &(struct time_span){0}, latencies, idleness, error);
 }
 
 static bool has_span(const struct selection *selection)
 {
-    return selection->since.given || selection->until.given;
+    return selection->since.kind != MOMENT_NONE || selection->until.kind != MOMENT_NONE;
 }
 
 static bool has_label(const struct profile *profile, const char *key)
@@ -243,14 +271,13 @@ static bool check_labels(const struct merging *merging, GError **error)
                        "--collect wall, and with --label-rules if the app has no known framework or tracer");
 }
 
-/* It fails for a single profile (`alone`) whose samples have no times, which the span would leave unchanged. */
-static bool set_times(struct merging *merging, const struct profile *profile, const char *name, bool alone,
-                      GError **error)
+/* It fails for a single profile whose samples have no times, which the span would leave unchanged. */
+static bool set_times(struct merging *merging, const struct profile *profile, const char *name, GError **error)
 {
     uint32_t type;
     bool has_type = parse_sample_type(merging->type, profile, &type, NULL);
     struct coverage coverage = coverage_of(profile, has_type ? (int)type : -1, merging->asked);
-    if (alone && coverage.widened && profile_magnitude(profile, type) > 0 && !tracks_have_times(profile, type))
+    if (merging->alone && coverage.widened && profile_magnitude(profile, type) > 0 && !tracks_have_times(profile, type))
         return fail(error,
                     "the samples of %s have no times for --since or --until; record with --period, or for CPU and wall "
                     "time with --timeline",
@@ -315,57 +342,136 @@ static void note_filters(const struct merging *merging, struct profile *profile)
         print_warning("the result %s", coverage);
 }
 
-/* Takes `first`, which is that of files[0]. */
-static struct profile *merge(struct selection *selection, struct profile *first, char *const *files, size_t count,
-                             GError **error)
+/* False if a tag rules out all of the profile's samples. */
+static bool add_tags(const struct selection *selection, struct profile *profile)
 {
-    if (count == 1 && selection->options->len == 0)
-        return first;
-    g_autoptr(Profile) profile = first;
-    g_autoptr(Merger) merger = merger_new();
-    g_autoptr(Checkouts) checkouts = checkouts_new();
-    g_autofree char *type =
-        g_strdup(selection->type ? selection->type : profile_type_name(first, profile_get_header(first)->default_type));
-    g_autoptr(GPtrArray) missing_labels = g_ptr_array_copy(selection->label_keys, NULL, NULL);
-    g_autoptr(GHashTable) partial_types = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    g_autoptr(GArray) covered = g_array_new(FALSE, FALSE, sizeof(struct time_span));
-    struct merging merging = {.selection = selection,
-                              .coverage = FULL_COVERAGE,
-                              .type = type,
-                              .missing_labels = missing_labels,
-                              .partial_types = partial_types,
-                              .covered = covered};
-    if (!prepare_filter(&merging, first, files, count, error))
-        return NULL;
-    for (size_t index = 0; index < count; index++) {
-        profile = profile ? profile : profile_file_read(files[index], &selection->spare_bytes, error);
-        if (!profile || (has_span(selection) && !set_times(&merging, profile, files[index], count == 1, error)))
-            return NULL;
-        if (!merger_add(merger, profile, selection->filter, merging.coverage, error)) {
-            g_prefix_error(error, "cannot merge %s: ", files[index]);
-            return NULL;
-        }
-        note_labels(&merging, profile);
-        if (count > 1)
-            checkouts_add(checkouts, profile);
-        g_clear_pointer(&profile, profile_free);
+    bool allowed = true;
+    struct label label;
+    for (guint index = 0; index < selection->label_keys->len; index++)
+        if (comments_tag_as_label(profile, selection->label_keys->pdata[index], &label))
+            allowed &= filter_allows(selection->filter, profile, label);
+    for (guint index = 0; index < selection->kept_tags->len; index++)
+        comments_tag_as_label(profile, selection->kept_tags->pdata[index], &label);
+    return allowed;
+}
+
+static bool add_profile(struct merging *merging, const struct profile *profile, const char *name, GError **error)
+{
+    struct selection *selection = merging->selection;
+    if (!merging->type)
+        merging->type = g_strdup(
+            selection->type ? selection->type : profile_type_name(profile, profile_get_header(profile)->default_type));
+    if (has_span(selection) && !set_times(merging, profile, name, error))
+        return false;
+    if (!merger_add(merging->merger, profile, selection->filter, merging->coverage, error)) {
+        g_prefix_error(error, "cannot merge %s: ", name);
+        return false;
     }
-    struct profile *merged = check_labels(&merging, error) ? merger_finish(merger) : NULL;
+    struct time_span covered;
+    if (time_span_within(profile, merging->coverage.span, &covered))
+        selection->process_ns += (double)(covered.end_ns - covered.start_ns);
+    if (!merging->alone)
+        checkouts_add(merging->checkouts, profile);
+    return true;
+}
+
+/* Takes `first`, which may be NULL. A profile that its tags rule out adds nothing, not even its time or comments. If
+ * all are, the last gives the empty result its types. */
+static bool add_profiles(struct merging *merging, struct profile *first, const char *name, const GPtrArray *files,
+                         GError **error)
+{
+    g_autoptr(Reader) reader = reader_new(files, &merging->selection->spare_bytes);
+    g_autoptr(Profile) ruled_out = NULL;
+    for (;;) {
+        g_autoptr(Profile) profile = g_steal_pointer(&first);
+        if (!profile && !reader_next(reader, &profile, &name, error))
+            return false;
+        if (!profile)
+            return merging->type || add_profile(merging, ruled_out, name, error);
+        bool allowed = add_tags(merging->selection, profile);
+        note_labels(merging, profile);
+        if (allowed && !add_profile(merging, profile, name, error))
+            return false;
+        if (!allowed) {
+            profile_free(ruled_out);
+            ruled_out = g_steal_pointer(&profile);
+        }
+    }
+}
+
+static void merging_clear(struct merging *merging)
+{
+    g_free(merging->type);
+    g_ptr_array_unref(merging->missing_labels);
+    g_hash_table_unref(merging->partial_types);
+    g_array_unref(merging->covered);
+    merger_free(merging->merger);
+    checkouts_free(merging->checkouts);
+}
+
+typedef struct merging Merging;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Merging, merging_clear)
+
+/* Takes `first`, which may be NULL, and is called `name`. The files come after it. */
+static struct profile *merge(struct selection *selection, struct profile *first, const char *name,
+                             const GPtrArray *files, GError **error)
+{
+    if (files->len == 0 && selection->options->len == 0 && selection->label_keys->len == 0) {
+        add_tags(selection, first);
+        selection->process_ns = (double)profile_get_header(first)->duration_ns;
+        return first;
+    }
+    selection->process_ns = 0;
+    g_autoptr(Profile) profile = first;
+    g_auto(Merging) merging = {.selection = selection,
+                               .coverage = FULL_COVERAGE,
+                               .missing_labels = g_ptr_array_copy(selection->label_keys, NULL, NULL),
+                               .partial_types = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                               .covered = g_array_new(FALSE, FALSE, sizeof(struct time_span)),
+                               .merger = merger_new(),
+                               .checkouts = checkouts_new(),
+                               .alone = files->len == 0};
+    g_autoptr(GPtrArray) chosen = choose_files(&merging, profile, files, error);
+    if (!chosen || !prepare_filter(selection, profile, chosen, error) ||
+        !add_profiles(&merging, g_steal_pointer(&profile), name, chosen, error))
+        return NULL;
+    struct profile *merged = check_labels(&merging, error) ? merger_finish(merging.merger) : NULL;
     if (merged) {
-        checkouts_note(checkouts, merged);
+        checkouts_note(merging.checkouts, merged);
         note_filters(&merging, merged);
     }
     /* An activity is judged from all samples together, as the summary judges it. */
     return merged && selection->activities != EVERY_ACTIVITY ? activities_keep(merged, selection->activities) : merged;
 }
 
-struct profile *selection_load(struct selection *selection, char *const *files, size_t count, GError **error)
+/* The first file may be a pipe, so it is read only once. */
+struct profile *selection_load(struct selection *selection, const GPtrArray *files, GError **error)
 {
-    struct profile *first = profile_file_read(files[0], &selection->spare_bytes, error);
-    return first ? merge(selection, first, files, count, error) : NULL;
+    const char *name = files->pdata[0];
+    if (files->len > 1 && folder_read_name(name, &(struct folder_name){0}))
+        return merge(selection, NULL, NULL, files, error);
+    g_autoptr(GPtrArray) others = g_ptr_array_new();
+    for (guint index = 1; index < files->len; index++)
+        g_ptr_array_add(others, files->pdata[index]);
+    struct profile *first = profile_file_read(name, &selection->spare_bytes, error);
+    return first ? merge(selection, first, name, others, error) : NULL;
+}
+
+struct profile *selection_load_where(struct selection *selection, const char *condition, const GPtrArray *files,
+                                     GError **error)
+{
+    const char *key = filter_add_label(selection->filter, condition, error);
+    if (!key)
+        return NULL;
+    g_ptr_array_add(selection->label_keys, (gpointer)key);
+    struct profile *profile = selection_load(selection, files, error);
+    g_ptr_array_remove(selection->label_keys, (gpointer)key);
+    filter_remove_last_label(selection->filter);
+    return profile;
 }
 
 struct profile *selection_apply(struct selection *selection, struct profile *profile, GError **error)
 {
-    return merge(selection, profile, (char *[]){(char[]){"the run"}}, 1, error);
+    g_autoptr(GPtrArray) none = g_ptr_array_new();
+    return merge(selection, profile, "the run", none, error);
 }

@@ -4,6 +4,7 @@
 #include "diff/formats/formats.h"
 #include "diff/formats/wording.h"
 #include "diff/measure.h"
+#include "diff/versions/traffic.h"
 
 #include <math.h>
 #include <string.h>
@@ -46,6 +47,18 @@ static json_t *side_to_json(const struct comparison *comparison, enum side side)
                      number(round(comparison->samples[side])));
 }
 
+static json_t *endpoints_to_json(const GArray *endpoints)
+{
+    json_t *list = json_array();
+    for (guint index = 0; index < endpoints->len; index++) {
+        const struct endpoint_change *row = &g_array_index(endpoints, struct endpoint_change, index);
+        json_array_append_new(list, json_pack("{ss? so so so}", "endpoint", row->name[0] ? row->name : NULL, "base",
+                                              number(round(row->base)), "new", number(round(row->new)), "traffic",
+                                              isfinite(row->traffic) ? number(row->traffic) : json_null()));
+    }
+    return list;
+}
+
 GBytes *verdict_json(const struct comparison *comparison)
 {
     json_t *regressions = json_array();
@@ -80,6 +93,10 @@ GBytes *verdict_json(const struct comparison *comparison)
                   "regressions", regressions, "other_changes", others, "undecided", suspects, "typical",
                   typical ? change_to_json(comparison, typical) : json_null(), "settled", comparison->settled, "filter",
                   filter, "schedule", SCHEDULES[criteria->schedule], "speed", number(comparison->speed));
+    if (comparison->endpoints) {
+        json_object_set_new(units, "traffic", json_string("ratio"));
+        json_object_set_new(root, "endpoints", endpoints_to_json(comparison->endpoints));
+    }
     char *text = json_finish(root);
     return g_bytes_new_take(text, strlen(text));
 }

@@ -2,7 +2,9 @@
 
 #include "diff/judge.h"
 #include "diff/measure.h"
+#include "diff/versions/traffic.h"
 #include "profile/comments.h"
+#include "profile/labels.h"
 #include "util/text.h"
 
 #include <math.h>
@@ -145,8 +147,26 @@ char *verdict_filter(const struct comparison *comparison)
     g_autofree char *new = profile_filter_note(((const struct run *)comparison->runs[SIDE_NEW]->pdata[0])->profile);
     if (g_strcmp0(base, new) == 0)
         return g_steal_pointer(&base);
-    return g_strdup_printf("the base's first run is %s, and the new side's is %s", base ? base : "whole",
-                           new ? new : "whole");
+    return g_strdup_printf(comparison->endpoints ? "the base is %s, and the new side is %s"
+                                                 : "the base's first run is %s, and the new side's is %s",
+                           base ? base : "whole", new ? new : "whole");
+}
+
+/* Replaces the text. */
+static void word_periods(GString *text, const struct comparison *comparison)
+{
+    g_string_printf(text, "Base: %.0f samples. New: %.0f samples. ", comparison->samples[SIDE_BASE],
+                    comparison->samples[SIDE_NEW]);
+    g_string_append(text,
+                    type_is_held_memory(comparison->type)
+                        ? "Both are scaled to the same number of processes."
+                        : "Both are scaled to the same traffic at each endpoint, which is judged by its code that "
+                          "did not change; if all of it changed alike, that shows as traffic.");
+    guint lone = 0;
+    for (guint index = 0; index < comparison->endpoints->len; index++)
+        lone += !isnormal(g_array_index(comparison->endpoints, struct endpoint_change, index).traffic);
+    if (lone > 0)
+        g_string_append_printf(text, " Left out: %u endpoint%s that one side lacks.", lone, plural(lone, "s"));
 }
 
 char *verdict_method(const struct comparison *comparison)
@@ -162,6 +182,8 @@ char *verdict_method(const struct comparison *comparison)
     g_string_printf(text, "Base: %u run%s, %.0f samples. New: %u run%s, %.0f samples.%s", bases, plural(bases, "s"),
                     comparison->samples[SIDE_BASE], news, plural(news, "s"), comparison->samples[SIDE_NEW],
                     SCHEDULES[comparison->criteria.schedule]);
+    if (comparison->endpoints)
+        word_periods(text, comparison);
     g_autofree char *filter = verdict_filter(comparison);
     if (filter)
         g_string_append_printf(text, " Only a part is compared: %s.", filter);
@@ -169,7 +191,7 @@ char *verdict_method(const struct comparison *comparison)
         return g_string_free(text, FALSE);
     if (comparison->exact)
         g_string_append(text, " The counts are exact.");
-    else if (bases + news == 2)
+    else if (bases + news == 2 && !comparison->endpoints)
         g_string_append_printf(text, " One run cannot show the spread between runs, so ±%g%% is allowed for it.",
                                100 * comparison->design.assumed_spread);
     if (comparison->criteria.normalize)

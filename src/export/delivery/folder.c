@@ -201,9 +201,8 @@ void folder_tidy(struct folder *folder, uint64_t now_ns)
     }
 }
 
-static char *name_service(const struct payload *payload)
+char *folder_for_service(const char *service)
 {
-    const char *service = payload_tag(payload, TAG_SERVICE);
     GString *name = g_string_new(NULL);
     for (const char *at = service ? service : "_"; *at && name->len < MOST_SERVICE_BYTES; at = g_utf8_next_char(at)) {
         gunichar letter = g_utf8_get_char(at);
@@ -228,6 +227,27 @@ static char *name_file(const struct payload *payload)
     g_autofree char *id = copy_digits(payload_tag(payload, TAG_RUNTIME_ID), G_CSET_DIGITS "abcdef");
     return g_strdup_printf("%s.%03" PRIu64 "Z-%s-%s-%" PRIu32 ".pb.gz", time, start_ns % SECOND_NS / MILLISECOND_NS,
                            pid, id, payload->sequence);
+}
+
+bool folder_read_name(const char *path, struct folder_name *name)
+{
+    const char *slash = strrchr(path, '/');
+    struct tm start = {0};
+    const char *rest = strptime(slash ? slash + 1 : path, "%4Y%2m%2dT%2H%2M%2S.", &start);
+    if (!rest || start.tm_year < 70 || start.tm_year > 200)
+        return false;
+    static const char *const ENDINGS[] = {"Z-", "-", "-", ".pb.gz"};
+    uint64_t numbers[G_N_ELEMENTS(ENDINGS)];
+    for (size_t index = 0; index < G_N_ELEMENTS(ENDINGS); index++) {
+        char *end;
+        numbers[index] = g_ascii_strtoull(rest, &end, index == 2 ? 16 : 10);
+        if (end == rest || numbers[index] > UINT32_MAX || !g_str_has_prefix(end, ENDINGS[index]))
+            return false;
+        rest = end + strlen(ENDINGS[index]);
+    }
+    *name = (struct folder_name){(int64_t)((uint64_t)timegm(&start) * SECOND_NS + numbers[0] * MILLISECOND_NS),
+                                 numbers[1] << 32 | numbers[2], numbers[3]};
+    return !*rest;
 }
 
 static bool write_file(struct folder *folder, int root, const char *service, const char *name, GBytes *pprof)
@@ -261,7 +281,7 @@ struct outcome folder_write(struct folder *folder, const struct payload *payload
 {
     uint64_t now_ns = clock_ns(CLOCK_REALTIME);
     folder_tidy(folder, now_ns);
-    g_autofree char *service = name_service(payload);
+    g_autofree char *service = folder_for_service(payload_tag(payload, TAG_SERVICE));
     g_autofree char *name = name_file(payload);
     struct outcome outcome = {.kind = OUTCOME_SENT, .bytes = g_bytes_get_size(payload->pprof)};
     g_auto(descriptor) root = open_root(folder);

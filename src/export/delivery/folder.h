@@ -14,3 +14,13 @@ struct outcome folder_write(struct folder *folder, const struct payload *payload
 
 /* Deletes what is over the limits at this time since the epoch. */
 void folder_tidy(struct folder *folder, uint64_t now_ns);
+
+/* What the name of a profile's file says. */
+struct folder_name {
+    int64_t start_ns; /* rounded down to a millisecond */
+    uint64_t process; /* its pid, and the start of its runtime id */
+    uint64_t sequence;
+};
+
+bool folder_read_name(const char *path, struct folder_name *name); /* false if it is not such a file */
+char *folder_for_service(const char *service);                     /* the name; `service` is UTF-8, or NULL */

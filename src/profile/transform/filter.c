@@ -151,6 +151,21 @@ const char *filter_add_label(struct filter *filter, const char *text, GError **e
     return condition.key;
 }
 
+void filter_remove_last_label(struct filter *filter)
+{
+    g_array_set_size(filter->conditions, filter->conditions->len - 1);
+}
+
+const char *filter_required_value(const struct filter *filter, const char *key)
+{
+    for (guint index = 0; index < filter->conditions->len; index++) {
+        const struct condition *condition = &g_array_index(filter->conditions, struct condition, index);
+        if (condition->relation == EQUALS && strcmp(condition->key, key) == 0)
+            return condition->text;
+    }
+    return NULL;
+}
+
 void filter_drop_idle(struct filter *filter, struct idleness *idleness)
 {
     idleness_free(filter->idleness);
@@ -204,6 +219,17 @@ static bool holds(const struct condition *condition, const struct profile *profi
     default:
         return (strcmp(text, condition->text) == 0) == (condition->relation == EQUALS);
     }
+}
+
+bool filter_allows(const struct filter *filter, const struct profile *profile, struct label label)
+{
+    for (guint index = 0; index < filter->conditions->len; index++) {
+        const struct condition *condition = &g_array_index(filter->conditions, struct condition, index);
+        if (strcmp(condition->key, profile_string(profile, label.key)) == 0 &&
+            !holds(condition, profile, &(struct sample){.labels = &label, .label_count = 1}))
+            return false;
+    }
+    return true;
 }
 
 /* False if nothing of the sample is in the filter's time. */

@@ -25,6 +25,13 @@ bool filter_add_frames(struct filter *filter, const char *pattern, bool wanted, 
  * Gives the key, which the filter owns. */
 const char *filter_add_label(struct filter *filter, const char *text, GError **error);
 
+void filter_remove_last_label(struct filter *filter);
+
+const char *filter_required_value(const struct filter *filter, const char *key); /* of a KEY=VALUE, or NULL */
+
+/* Whether a sample with this label may pass. */
+bool filter_allows(const struct filter *filter, const struct profile *profile, struct label label);
+
 /* It takes `idleness`, which idleness_add fills in. NULL keeps idle threads. */
 void filter_drop_idle(struct filter *filter, struct idleness *idleness);
 
