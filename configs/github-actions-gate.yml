@@ -59,7 +59,7 @@ jobs:
         run: |
           mkdir -p gate
           status=0
-          sudo -E env "PATH=$PATH" rbprof-bpf compare base head --fail-above "$FAIL_ABOVE" \
+          sudo rbprof-bpf compare base head --fail-above "$FAIL_ABOVE" \
             -o gate/gate.md -o gate/gate.html -o gate/gate.xml -- bash -c "$BENCHMARK" || status=$?
           if [ -f gate/gate.md ]; then cat gate/gate.md >> "$GITHUB_STEP_SUMMARY"; fi
           exit "$status"

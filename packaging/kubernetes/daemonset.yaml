@@ -15,7 +15,7 @@ metadata:
 data:
   # configs/agent.yaml has every key. With no destination, profiles stay in the node's /var/lib/rbprof-bpf.
   agent.yaml: |
-    period: 60s
+    # period: 60s
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -87,8 +87,9 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-              # Some kernels need more: see "Capabilities" in docs/install.md.
-              add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH]
+              # SYS_ADMIN is for perf events on Debian's and Ubuntu's kernels, and for uprobes before Linux 6.6.
+              # SYS_RESOURCE is for BPF maps on 5.10. To do without them, see "Capabilities" in docs/install.md.
+              add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, SYS_ADMIN, SYS_RESOURCE]
             # A runtime's default profiles may refuse bpf and perf_event_open, and the reading of other processes.
             seccompProfile:
               type: Unconfined

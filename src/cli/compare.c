@@ -34,10 +34,9 @@ static const struct command_syntax SYNTAX = {
         "Runs a command in two folders, again and again until the answer is clear, and judges as diff does. Its "
         "status\n"
         "is 0 for no regression, 1 for a regression, 2 for trouble or a failed command, and 3 if it cannot decide.",
-    .examples =
-        "  sudo -E env \"PATH=$PATH\" rbprof-bpf compare base head --fail-above 10% -- bundle exec ruby bench.rb\n"
-        "  sudo rbprof-bpf compare base head --type wall --max-time 2m -o gate.md -- ruby import.rb\n"
-        "  sudo rbprof-bpf compare base head --type alloc --fail-above 0 --min-share 0 -- ruby bench.rb\n",
+    .examples = "  sudo rbprof-bpf compare base head --fail-above 10% -- bundle exec ruby bench.rb\n"
+                "  sudo rbprof-bpf compare base head --type wall --max-time 2m -o gate.md -- ruby import.rb\n"
+                "  sudo rbprof-bpf compare base head --type alloc --fail-above 0 --min-share 0 -- ruby bench.rb\n",
     .groups = OPTIONS_LAYOUT,
     .takes_operands = true,
 };

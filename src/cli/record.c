@@ -21,7 +21,7 @@ static const struct command_syntax SYNTAX = {
                    "(rbprof-<time>.pb.gz). A target includes its descendants. It stops at --duration, at Ctrl-C, or\n"
                    "when its targets end, and passes on a command's exit status; 125 is a failure of its own.",
     .examples = "  sudo rbprof-bpf record -- ruby app.rb\n"
-                "  sudo -E env \"PATH=$PATH\" rbprof-bpf record -o specs.pb.gz -- bundle exec rspec\n"
+                "  sudo rbprof-bpf record -o specs.pb.gz -- bundle exec rspec\n"
                 "  sudo rbprof-bpf record -p 1234 -d 30s\n"
                 "  sudo rbprof-bpf record -p 1234 --period 1m --timeline -o profiles\n"
                 "  sudo rbprof-bpf record -p 1234 -d 10m --collect heap -o leak.pb.gz\n"
@@ -210,11 +210,7 @@ static int await_command(const struct session *session, enum stop_request reques
         if (signals_wait(session->signals, NULL, 0, give_up_ns) == STOP_FROM_PROCESS)
             give_up_ns = MIN(give_up_ns, monotonic_ns() + SIGNALLED_GRACE_NS);
     }
-    int status = command_status(session->command);
-    /* From env or a shell, on behalf of a script's first line. */
-    if (status == STATUS_NOT_FOUND && session->invoker && recorder_stats(session->recorder)->processes == 0)
-        print_warning("sudo resets PATH, so if Ruby was not found, try: sudo -E env \"PATH=$PATH\" rbprof-bpf …");
-    return status;
+    return command_status(session->command);
 }
 
 static int record_once(struct recording *recording)

@@ -10,6 +10,7 @@
 #include <linux/capability.h>
 #include <linux/perf_event.h>
 #include <sched.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
@@ -17,6 +18,9 @@
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 #define UPROBE_SOURCE "/sys/bus/event_source/devices/uprobe"
 #define PARANOIA_FILE "/proc/sys/kernel/perf_event_paranoid"
+#define LOCKDOWN_FILE "/sys/kernel/security/lockdown"
+#define LOCKED_DOWN \
+    "the kernel is in lockdown=confidentiality, in which BPF cannot read its memory; boot with lockdown=integrity"
 #define PRIVILEGE_REMEDY "run with sudo, or with CAP_BPF, CAP_PERFMON, CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH"
 
 enum {
@@ -31,10 +35,50 @@ static bool has_capability(unsigned int capability)
     return syscall(SYS_capget, &header, sets) == 0 && (sets[capability / 32].effective >> (capability % 32) & 1);
 }
 
+/* On these platforms no privilege can be had. */
+static const char *privilege_remedy(const char *usual)
+{
+    const char *platform = g_getenv("AWS_EXECUTION_ENV");
+    if (g_strcmp0(platform, "AWS_ECS_FARGATE") == 0)
+        return "Fargate does not allow eBPF, so run the task on EC2 to profile it";
+    return platform && g_str_has_prefix(platform, "AWS_Lambda_")
+               ? "Lambda does not allow eBPF, so run the function on another host to profile it"
+               : usual;
+}
+
 static bool check_privilege(GError **error)
 {
     return has_capability(CAP_SYS_ADMIN) || (has_capability(CAP_BPF) && has_capability(CAP_PERFMON)) ||
-           fail_as(error, ERROR_DENIED, "loading BPF programs needs privilege; " PRIVILEGE_REMEDY);
+           fail_as(error, ERROR_DENIED, "loading BPF programs needs privilege; %s", privilege_remedy(PRIVILEGE_REMEDY));
+}
+
+static bool check_lockdown(GError **error)
+{
+    g_autofree char *modes = NULL;
+    return !g_file_get_contents(LOCKDOWN_FILE, &modes, NULL, NULL) || !strstr(modes, "[confidentiality]") ||
+           fail(error, LOCKED_DOWN);
+}
+
+/* Under lockdown the verifier does not know this helper. That tells where LOCKDOWN_FILE is not mounted, as in a
+ * container. False, with errno, if it is refused for any reason. */
+static bool can_read_kernel(void)
+{
+    const struct bpf_insn read_a_byte[] = {
+        {.code = BPF_ALU64 | BPF_MOV | BPF_X, .dst_reg = BPF_REG_1, .src_reg = BPF_REG_10},
+        {.code = BPF_ALU64 | BPF_ADD, .dst_reg = BPF_REG_1, .imm = -8},
+        {.code = BPF_ALU64 | BPF_MOV, .dst_reg = BPF_REG_2, .imm = 1},
+        {.code = BPF_ALU64 | BPF_MOV, .dst_reg = BPF_REG_3},
+        {.code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_probe_read_kernel},
+        {.code = BPF_JMP | BPF_EXIT},
+    };
+    g_auto(descriptor) program =
+        bpf_prog_load(BPF_PROG_TYPE_PERF_EVENT, NULL, "GPL", read_a_byte, G_N_ELEMENTS(read_a_byte), NULL);
+    return program >= 0;
+}
+
+static bool check_kernel_memory(GError **error)
+{
+    return check_lockdown(error) && (can_read_kernel() || features_explain("read kernel memory from BPF", error));
 }
 
 static bool check_release(GError **error)
@@ -99,6 +143,7 @@ const struct feature *features(void)
         {"/proc", procfs_check},
         {"privilege", check_privilege},
         {"BPF ring buffers", check_ring_buffers},
+        {"kernel memory", check_kernel_memory},
         {"CPU-clock events", check_cpu_clock},
         {"uprobes", features_check_uprobes},
         {NULL, NULL},
@@ -114,7 +159,8 @@ bool features_check_descriptors(unsigned int wanted, GError **error)
 /* Descriptors first: without them, the files of the other checks would seem to be missing. */
 bool features_check_basics(GError **error)
 {
-    return features_check_descriptors(0, error) && check_privilege(error) && check_btf(error) && procfs_check(error);
+    return features_check_descriptors(0, error) && check_privilege(error) && check_lockdown(error) &&
+           check_btf(error) && procfs_check(error);
 }
 
 /* Levels above 2 are an addition of Debian's and Ubuntu's kernels, and their default. */
@@ -141,6 +187,8 @@ bool features_explain(const char *what, GError **error)
     const char *remedy = "set RBPROF_DEBUG=1 to see the kernel's reasons";
     if (!check_release(&too_old))
         remedy = too_old->message;
+    else if (cause == EINVAL && !can_read_kernel() && errno == EINVAL)
+        remedy = LOCKED_DOWN;
     else if (cause == EPERM && maps_have_a_lock_limit())
         remedy = "Linux 5.10 counts BPF maps as locked memory; give CAP_SYS_RESOURCE, or raise `ulimit -l`";
     else if (cause == EPERM)
@@ -149,7 +197,8 @@ bool features_explain(const char *what, GError **error)
         remedy = "give CAP_SYS_ADMIN, or run `sysctl kernel.perf_event_paranoid=2`";
     else if (cause == EMFILE)
         remedy = "raise the limit with `ulimit -n`";
-    return fail(error, "cannot %s: %s; %s", what, g_strerror(cause), remedy);
+    return fail(error, "cannot %s: %s; %s", what, g_strerror(cause),
+                cause == EMFILE ? remedy : privilege_remedy(remedy));
 }
 
 static int open_software_event(uint64_t kind, int cpu, uint64_t period)

@@ -39,6 +39,27 @@ bool comments_tag_as_label(struct profile *profile, const char *key, struct labe
     return tag && profile_label_all(profile, *label);
 }
 
+const char *comments_label_unit(const struct profile *profile, const char *key)
+{
+    g_autofree char *name = g_strconcat(COMMENT_LABEL_UNIT, key, NULL);
+    return comment_of(profile, name);
+}
+
+bool comments_check_units(GHashTable *units, const struct profile *profile, GError **error)
+{
+    for (uint32_t index = 0; index < profile_comment_count(profile); index++) {
+        const char *comment = profile_comment(profile, index);
+        if (!g_str_has_prefix(comment, COMMENT_LABEL_UNIT) || !strchr(comment, '='))
+            continue;
+        g_auto(GStrv) parts = g_strsplit(comment + strlen(COMMENT_LABEL_UNIT), "=", 2);
+        const char *earlier = g_hash_table_lookup(units, parts[0]);
+        if (earlier && strcmp(earlier, parts[1]) != 0)
+            return fail(error, "its label %s is in %s, but an earlier profile's is in %s", parts[0], parts[1], earlier);
+        g_hash_table_insert(units, g_strdup(parts[0]), g_strdup(parts[1]));
+    }
+    return true;
+}
+
 char *profile_filter_note(const struct profile *profile)
 {
     GString *note = g_string_new(NULL);

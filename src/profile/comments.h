@@ -2,6 +2,7 @@
 #pragma once
 
 #include "profile/profile.h"
+#include "util/errors.h"
 #include "util/interner.h"
 
 #define COMMENT_RUBY "ruby."                        /* and a pid */
@@ -11,6 +12,7 @@
 #define COMMENT_HEAP_WEIGHT "heap_objects_a_sample" /* on average */
 #define COMMENT_FIBER_WEIGHT "fiber_ns_a_sample"    /* likewise */
 #define COMMENT_TAG "tag."                          /* and the key of one of the agent's tags */
+#define COMMENT_LABEL_UNIT "label_unit."            /* and the key of a numeric label, from another profiler */
 
 /* From the `heap` command. Each is followed by a pid. */
 #define COMMENT_HEAP_GARBAGE "heap_garbage_bytes."
@@ -30,6 +32,11 @@ void comments_add_origin(struct profile *profile); /* the format, this program a
 /* Gives every sample a label for the agent's tag with this key, in any letter case. It is false, and does nothing, if
  * the profile has no such tag or several, or if a sample has such a label of its own. */
 bool comments_tag_as_label(struct profile *profile, const char *key, struct label *label);
+
+const char *comments_label_unit(const struct profile *profile, const char *key); /* or NULL */
+
+/* Fails if a numeric label has another unit than in the profiles before. `units` keeps them, by key. */
+bool comments_check_units(GHashTable *units, const struct profile *profile, GError **error);
 
 /* "filtered by --focus Cart", and so on, or NULL for a whole profile. Every format shows it. */
 char *profile_filter_note(const struct profile *profile);

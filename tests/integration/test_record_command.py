@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from cue import run_on_cue
+from guest import debian
 from lab import BINARY, PATIENCE, wait_for
 from stage import DENSE, Recording, assert_seconds, children_of, seconds_by
 from support.profiles import Profile
@@ -19,6 +20,7 @@ UID, GID, EXTRA_GID = 54321, 54322, 54323
 WHO_AM_I = ("ruby", "-rjson", "-e",
             "puts JSON.generate([Process.uid, Process.euid, Process.gid, Process.groups.sort,"
             "ENV['HOME'], ENV['USER']])")
+HOST_ARCH = subprocess.check_output(["dpkg", "--print-architecture"], text=True).strip()
 ADA = [UID, UID, GID, [GID, EXTRA_GID], "/home/ada", "ada"]
 
 
@@ -56,7 +58,7 @@ def test_the_status_survives_a_parent_that_ignores_sigchld(lab):
 @pytest.mark.parametrize("name", ["no-such-program", "./no/such/program"])
 def test_a_missing_command_gives_127_and_the_hint_about_sudo(lab, name):
     [line] = lab.run("record", "--", name, status=127).stderr.splitlines()
-    assert name in line and 'sudo -E env "PATH=$PATH" rbprof-bpf' in line
+    assert name in line and 'sudo env "PATH=$PATH" rbprof-bpf' in line
     assert list(lab.folder.iterdir()) == []
 
 
@@ -101,12 +103,44 @@ def test_under_sudo_the_invoking_user_runs_the_command_and_owns_the_files(lab, s
     assert lab.stats()["processes"] == 1
 
 
-def test_the_hint_about_sudo_works(lab, sudo):
-    shutil.copy("/usr/bin/ruby", lab.folder / "my-ruby")
-    path = f"PATH={lab.folder}:/usr/bin"
-    lab.env["PATH"] += f":{lab.folder}"
-    lab.run("record", "--", "my-ruby", "-e", "1", prefix=sudo, status=127)
-    lab.record("--", "my-ruby", "-e", "1", prefix=[*sudo, "-E", "env", path])
+@pytest.fixture(params=["sudo", "sudo-rs"])
+def any_sudo(request, lab, sandbox, sudo):
+    """The prefix for ada's shell, and the program. Debian 13's sudo-rs needs no newer library than Debian 12 has."""
+    if request.param == "sudo":
+        return sudo[:-1], "sudo"
+    program = debian.root("trixie", HOST_ARCH, ["sudo-rs"], with_dependencies=False) / "usr/bin/sudo-rs"
+    (lab.folder / "sudoers").write_text("Defaults secure_path=/usr/bin:/bin\nada ALL=(ALL) NOPASSWD: ALL\n")
+    sandbox.shell(f"install -m 4755 {program} /run/sudo; mount -t tmpfs tmpfs /etc/pam.d;"
+                  "printf '%s required pam_permit.so\\n' auth account session > /etc/pam.d/sudo")
+    return sudo[:-1], "/run/sudo"
+
+
+def test_under_sudo_the_command_has_its_users_environment_and_root_does_not(lab, any_sudo):
+    shell, program = any_sudo
+    (lab.folder / "bin").mkdir()
+    shutil.copy("/usr/bin/ruby", lab.folder / "bin/my-ruby")
+    own = {"PATH": f"{lab.folder}/bin:/usr/bin", "BUNDLE_GEMFILE": "a=b\nc", "LD_LIBRARY_PATH": "/nowhere",
+           "RBPROF_DEBUG": "1", "GIVEN": "before"}
+    prefix = [*shell, "env", *(f"{name}={value}" for name, value in own.items()), program]
+    show = ("-rjson", "-e", "puts JSON.generate(ENV.to_h)")
+
+    def seen(*arguments, through=()):
+        done = lab.run("record", "-q", "-o", lab.output, *arguments, *show, prefix=[*prefix, *through])
+        assert "libbpf" not in done.stderr
+        return {name: value for name, value in json.loads(done.stdout).items() if name in own}
+
+    assert seen("--", "my-ruby") == own
+    assert seen("--", "my-ruby", through=["timeout", PATIENCE]) == own
+    assert seen("--", "ruby", through=["env", "PATH=/bin", "GIVEN=after"]) == own | {"PATH": "/bin", "GIVEN": "after"}
+    for user in ("root", "nobody"):
+        assert seen("--user", user, "--", "ruby") == {"PATH": "/usr/bin:/bin"}
+
+
+def test_compare_runs_the_users_own_command_under_sudo(lab, sudo):
+    (lab.folder / "mine").write_text("#!/bin/sh\necho \"ran with $BUNDLE_GEMFILE\"; exit 1\n")
+    (lab.folder / "mine").chmod(0o755)
+    lab.env.update(PATH=f"{lab.env['PATH']}:{lab.folder}", BUNDLE_GEMFILE="gems.rb")
+    assert "ran with gems.rb" in lab.run("compare", ".", ".", "--", "mine", prefix=sudo, status=2).stderr
 
 
 def test_under_sudo_user_root_keeps_root_and_the_invoking_user_still_owns_the_profile(lab, sudo):

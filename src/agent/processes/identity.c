@@ -103,12 +103,12 @@ json_t *identity_of_place(const struct ruby_process *process, const char *member
     const struct ruby_binary *binary = ruby_process_binary(process);
     g_autofree char *platform = g_strconcat(elf_file_architecture(binary->file), "-linux", NULL);
     g_autofree char *container_id = membership ? cgroup_container_id(membership) : NULL;
-    g_autofree char *container = container_id ? container_name_of(container_id) : NULL;
+    g_auto(Container) container = container_of(container_id);
     g_autofree char *unit = membership ? cgroup_service(membership) : NULL;
     g_autofree char *app = app_of(builder.pid);
     g_autoptr(Pod) pod = pod_of(builder.pid);
 
-    set_if_missing(&builder, TAG_SERVICE, container, "the container");
+    set_if_missing(&builder, TAG_SERVICE, container.service, "the container");
     set_if_missing(&builder, TAG_SERVICE, unit, "the systemd unit");
     set_if_missing(&builder, TAG_SERVICE, app, "the folder");
     set_if_missing(&builder, TAG_SERVICE, UNKNOWN_SERVICE, "the default");
@@ -116,7 +116,10 @@ json_t *identity_of_place(const struct ruby_process *process, const char *member
     set_if_missing(&builder, TAG_RUNTIME_VERSION, "unknown", "the default");
     set_if_missing(&builder, TAG_RUNTIME_PLATFORM, platform, "the Ruby");
     set_if_missing(&builder, TAG_CONTAINER_ID, container_id, "the container");
-    set_if_missing(&builder, TAG_CONTAINER_NAME, container, "the container");
+    set_if_missing(&builder, TAG_CONTAINER_NAME, container.name, "the container");
+    set_if_missing(&builder, TAG_VERSION, container.version, "the container");
+    set_if_missing(&builder, TAG_ENV, container.env, "the container");
+    set_if_missing(&builder, "role", container.role, "the container");
     if (pod) {
         set_if_missing(&builder, TAG_NAMESPACE, pod->namespace, "the pod");
         set_if_missing(&builder, TAG_POD, pod->name, "the pod");

@@ -167,6 +167,7 @@ struct merging {
     GPtrArray *missing_labels; /* the keys of --label that no profile has had so far */
     GHashTable *partial_types; /* their names */
     GArray *covered;           /* a struct time_span for each profile that is in the time */
+    GHashTable *label_units;
     struct merger *merger;
     struct checkouts *checkouts;
     bool alone; /* one file was given */
@@ -363,7 +364,8 @@ static bool add_profile(struct merging *merging, const struct profile *profile, 
             selection->type ? selection->type : profile_type_name(profile, profile_get_header(profile)->default_type));
     if (has_span(selection) && !set_times(merging, profile, name, error))
         return false;
-    if (!merger_add(merging->merger, profile, selection->filter, merging->coverage, error)) {
+    if (!comments_check_units(merging->label_units, profile, error) ||
+        !merger_add(merging->merger, profile, selection->filter, merging->coverage, error)) {
         g_prefix_error(error, "cannot merge %s: ", name);
         return false;
     }
@@ -405,6 +407,7 @@ static void merging_clear(struct merging *merging)
     g_ptr_array_unref(merging->missing_labels);
     g_hash_table_unref(merging->partial_types);
     g_array_unref(merging->covered);
+    g_hash_table_unref(merging->label_units);
     merger_free(merging->merger);
     checkouts_free(merging->checkouts);
 }
@@ -428,6 +431,7 @@ static struct profile *merge(struct selection *selection, struct profile *first,
                                .missing_labels = g_ptr_array_copy(selection->label_keys, NULL, NULL),
                                .partial_types = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
                                .covered = g_array_new(FALSE, FALSE, sizeof(struct time_span)),
+                               .label_units = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
                                .merger = merger_new(),
                                .checkouts = checkouts_new(),
                                .alone = files->len == 0};

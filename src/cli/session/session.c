@@ -12,15 +12,16 @@ static bool prepare_commands(struct session *session, bool spare_stdout, GError 
         g_prefix_error(error, "--user: ");
         return false;
     }
-    if (!ruby_catalog_vet_program(session->catalog, options->operands[0], options->recorder.allocations, error))
+    const struct credentials *user = named ? named : session->invoker;
+    g_autofree char *program = credentials_find_program(user, options->operands[0]);
+    if (program && !ruby_catalog_vet_program(session->catalog, program, options->recorder.allocations, error))
         return false;
 
     struct sigaction inherited;
     sigaction(SIGCHLD, NULL, &inherited);
     while (session->commands->len < MAX(options->repeat, 1)) {
         sigaction(SIGCHLD, &inherited, NULL); /* command_prepare resets it */
-        struct command *command =
-            command_prepare(options->operands, named ? named : session->invoker, spare_stdout, error);
+        struct command *command = command_prepare(options->operands, user, spare_stdout, error);
         if (!command)
             return false;
         g_ptr_array_add(session->commands, command);

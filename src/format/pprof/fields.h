@@ -9,6 +9,8 @@ enum pprof_field {
     PROFILE_LOCATIONS = 4,
     PROFILE_FUNCTIONS = 5,
     PROFILE_STRINGS = 6,
+    PROFILE_DROP_FRAMES = 7,
+    PROFILE_KEEP_FRAMES = 8,
     PROFILE_START = 9,
     PROFILE_DURATION = 10,
     PROFILE_PERIOD_TYPE = 11,
@@ -26,6 +28,7 @@ enum pprof_field {
     LABEL_KEY = 1,
     LABEL_TEXT = 2,
     LABEL_NUMBER = 3,
+    LABEL_UNIT = 4,
 
     MAPPING_ID = 1,
     MAPPING_START = 2,

@@ -2,12 +2,16 @@
  * passed over once for each kind of part, from the strings up to the samples. Every reference is checked. */
 #include "format/pprof/compression.h"
 #include "format/pprof/fields.h"
+#include "format/pprof/foreign.h"
 #include "format/pprof/pprof.h"
+#include "format/pprof/pruning.h"
 #include "format/pprof/wire.h"
+#include "profile/comments.h"
 #include "profile/labels.h"
 #include "util/text.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #define NOT_PPROF "it is truncated, corrupt or not a pprof profile; give a file such as `record` writes to a .pb.gz"
 
@@ -49,6 +53,9 @@ struct decoder {
     GArray *frames;        /* that the spans refer to */
     uint32_t *stack;       /* these two are of the sample that is being read */
     GArray *labels;
+    uint32_t drop_frames; /* these two are strings */
+    uint32_t keep_frames;
+    const bool *dropped;                    /* by function; NULL if none is */
     uint64_t magnitudes[PROFILE_MAX_TYPES]; /* so that no sum of values can overflow */
     uint64_t frames_left;
     uint64_t bytes_left; /* to unfold to */
@@ -248,6 +255,27 @@ static size_t add_values(struct decoder *decoder, struct wire packed, int64_t *v
     return count;
 }
 
+/* A key's first unit goes into a comment. A number in another becomes text, so that it is not taken for one in that. */
+static struct label label_in(struct decoder *decoder, const struct wire_field *message)
+{
+    struct profile *profile = decoder->profile;
+    struct numbers from = numbers_in(decoder, message, LABEL_UNIT);
+    struct label label = {string_at(decoder, from.of[LABEL_KEY]), string_at(decoder, from.of[LABEL_TEXT]),
+                          (int64_t)from.of[LABEL_NUMBER]};
+    const char *unit = from.of[LABEL_UNIT] ? profile_string(profile, string_at(decoder, from.of[LABEL_UNIT])) : "";
+    if (label.text || !*unit)
+        return label;
+    const char *key = profile_string(profile, label.key);
+    const char *first = comments_label_unit(profile, key);
+    if (first ? strcmp(first, unit) == 0 : !strchr(key, '=') && profile_comment_count(profile) < MAX_COMMENTS) {
+        if (!first)
+            profile_add_comment(profile, COMMENT_LABEL_UNIT "%s=%s", key, unit);
+        return label;
+    }
+    g_autofree char *text = g_strdup_printf("%" PRId64 " %s", label.number, unit);
+    return profile_text_label(profile, key, text);
+}
+
 static void take_sample(struct decoder *decoder, const struct wire_field *message)
 {
     int64_t values[PROFILE_MAX_TYPES];
@@ -261,9 +289,7 @@ static void take_sample(struct decoder *decoder, const struct wire_field *messag
         } else if (field.number == SAMPLE_VALUES) {
             value_count = add_values(decoder, contents_of(decoder, &field, true), values, value_count);
         } else if (field.number == SAMPLE_LABELS) {
-            struct numbers from = numbers_in(decoder, &field, LABEL_NUMBER);
-            struct label label = {string_at(decoder, from.of[LABEL_KEY]), string_at(decoder, from.of[LABEL_TEXT]),
-                                  (int64_t)from.of[LABEL_NUMBER]};
+            struct label label = label_in(decoder, &field);
             g_array_append_val(labels, label);
         }
     }
@@ -275,9 +301,10 @@ static void take_sample(struct decoder *decoder, const struct wire_field *messag
         !unfold(decoder, depth * FRAME_BYTES + value_count * VALUE_BYTES + (size_t)labels->len * LABEL_BYTES))
         return;
     decoder->frames_left -= depth;
-    profile_add_sample(
-        decoder->profile,
-        &(struct sample){decoder->stack, depth, (const struct label *)(void *)labels->data, labels->len, values});
+    size_t cut = decoder->dropped ? pruning_depth(decoder->profile, decoder->dropped, decoder->stack, depth) : 0;
+    profile_add_sample(decoder->profile,
+                       &(struct sample){decoder->stack + cut, depth - cut, (const struct label *)(void *)labels->data,
+                                        labels->len, values});
 }
 
 static void take_comments(struct decoder *decoder, const struct wire_field *field)
@@ -330,6 +357,10 @@ static const char *take_header(struct decoder *decoder)
             default_type = profile_string(decoder->profile, string_at(decoder, field.value));
         } else if (field.number == PROFILE_PERIOD_TYPE) {
             header->period_type = value_type_in(decoder, &field);
+        } else if (field.number == PROFILE_DROP_FRAMES) {
+            decoder->drop_frames = string_at(decoder, field.value);
+        } else if (field.number == PROFILE_KEEP_FRAMES) {
+            decoder->keep_frames = string_at(decoder, field.value);
         } else if (field.number == PROFILE_COMMENTS) {
             take_comments(decoder, &field);
         }
@@ -349,6 +380,21 @@ static uint32_t choose_default_type(const struct profile *profile, const char *n
     while (type > 0 && profile_magnitude(profile, type) == 0)
         type--;
     return type;
+}
+
+/* Each step that a pattern may take counts as a byte that is unfolded. */
+static bool *find_dropped(struct decoder *decoder)
+{
+    const struct profile *profile = decoder->profile;
+    if (!decoder->drop_frames || decoder->problem ||
+        !unfold(decoder, (uint64_t)profile_function_count(profile) * PRUNING_STEPS))
+        return NULL;
+    bool too_slow = false;
+    bool *dropped = pruning_find(profile, profile_string(profile, decoder->drop_frames),
+                                 profile_string(profile, decoder->keep_frames), &too_slow);
+    if (too_slow)
+        reject(decoder, "its drop_frames or keep_frames takes too long to match; apply them with `pprof -proto`");
+    return dropped;
 }
 
 static const char *decode(struct profile *profile, const uint8_t *data, size_t size, uint64_t *bytes_left)
@@ -383,6 +429,8 @@ static const char *decode(struct profile *profile, const uint8_t *data, size_t s
     take_all(&decoder, PROFILE_MAPPINGS, take_mapping);
     take_all(&decoder, PROFILE_FUNCTIONS, take_function);
     take_all(&decoder, PROFILE_LOCATIONS, take_location);
+    g_autofree bool *dropped = find_dropped(&decoder);
+    decoder.dropped = dropped;
     take_all(&decoder, PROFILE_SAMPLES, take_sample);
     profile_header(profile)->default_type = choose_default_type(profile, default_type);
     *bytes_left = decoder.bytes_left;
@@ -400,7 +448,8 @@ static struct profile *decode_within(GBytes *bytes, uint64_t *bytes_left, GError
     const char *problem = size == 0 ? "it is empty" ASK_FOR_ANOTHER : decode(profile, data, size, bytes_left);
     if (!problem)
         return g_steal_pointer(&profile);
-    fail(error, "%s", problem);
+    if (size == 0 || foreign_check((const char *)data, size, error))
+        fail(error, "%s", problem);
     return NULL;
 }
 

@@ -3,6 +3,9 @@
 #include "format/pprof/fields.h"
 #include "format/pprof/message.h"
 #include "format/pprof/pprof.h"
+#include "profile/comments.h"
+
+#define NO_UNIT UINT32_MAX
 
 enum {
     BLOCK_BYTES = 64 * 1024,
@@ -15,8 +18,10 @@ struct encoder {
     struct gzip *gzip;     /* NULL to leave it plain */
     size_t inflated_bytes; /* that it has been given */
     GByteArray *plain;
-    GByteArray *element; /* a message or packed field of Profile, as it is built */
-    GByteArray *inner;   /* and one of that element's */
+    GByteArray *element;   /* a message or packed field of Profile, as it is built */
+    GByteArray *inner;     /* and one of that element's */
+    uint32_t *units;       /* by a label's key: the string of its unit, or NO_UNIT; 0 until it is needed */
+    GPtrArray *unit_texts; /* those strings, which follow the profile's */
 };
 
 static void compress_past(struct encoder *encoder, guint bytes)
@@ -67,6 +72,18 @@ static void write_header(struct encoder *encoder)
                        types->len > 0 ? g_array_index(types, struct value_type, header->default_type).name : 0);
 }
 
+/* 0 if it has none. */
+static uint32_t unit_of(struct encoder *encoder, uint32_t key)
+{
+    if (!encoder->units[key]) {
+        const char *unit = comments_label_unit(encoder->profile, profile_string(encoder->profile, key));
+        encoder->units[key] = unit ? profile_string_count(encoder->profile) + encoder->unit_texts->len : NO_UNIT;
+        if (unit)
+            g_ptr_array_add(encoder->unit_texts, (gpointer)unit);
+    }
+    return encoder->units[key] == NO_UNIT ? 0 : encoder->units[key];
+}
+
 static void write_sample(struct encoder *encoder, struct sample sample)
 {
     if (profile_sample_is_empty(encoder->profile, &sample))
@@ -82,6 +99,8 @@ static void write_sample(struct encoder *encoder, struct sample sample)
         message_add_number(encoder->inner, LABEL_KEY, sample.labels[index].key);
         message_add_number(encoder->inner, LABEL_TEXT, sample.labels[index].text);
         message_add_number(encoder->inner, LABEL_NUMBER, sample.labels[index].number);
+        if (!sample.labels[index].text)
+            message_add_number(encoder->inner, LABEL_UNIT, unit_of(encoder, sample.labels[index].key));
         message_move(encoder->element, SAMPLE_LABELS, encoder->inner);
     }
     finish_element(encoder, PROFILE_SAMPLES);
@@ -129,7 +148,9 @@ static GBytes *encode(const struct profile *profile, struct gzip *gzip, size_t *
     g_autoptr(GByteArray) plain = g_byte_array_new();
     g_autoptr(GByteArray) element = g_byte_array_new();
     g_autoptr(GByteArray) inner = g_byte_array_new();
-    struct encoder encoder = {profile, gzip, 0, plain, element, inner};
+    g_autofree uint32_t *units = g_new0(uint32_t, profile_string_count(profile));
+    g_autoptr(GPtrArray) unit_texts = g_ptr_array_new();
+    struct encoder encoder = {profile, gzip, 0, plain, element, inner, units, unit_texts};
     write_header(&encoder);
     for (uint32_t number = 0; number < profile_segment_count(profile); number++)
         write_segment(&encoder, number);
@@ -143,6 +164,8 @@ static GBytes *encode(const struct profile *profile, struct gzip *gzip, size_t *
         message_add_text(plain, PROFILE_STRINGS, profile_string(profile, number));
         compress_past(&encoder, BLOCK_BYTES);
     }
+    for (guint index = 0; index < unit_texts->len; index++)
+        message_add_text(plain, PROFILE_STRINGS, unit_texts->pdata[index]);
     compress_past(&encoder, 0);
     *inflated_bytes = encoder.inflated_bytes;
     return gzip ? gzip_finish(gzip) : g_byte_array_free_to_bytes(g_steal_pointer(&plain));

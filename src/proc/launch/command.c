@@ -22,6 +22,7 @@ struct command {
 struct failure {
     int cause;
     int changing_user;
+    int found; /* on the PATH that the command has, and with its rights */
 };
 
 pid_t fork_with_channel(int *channel)
@@ -45,6 +46,8 @@ G_GNUC_NORETURN static void run_child(int channel, char *const *arguments, const
     if (!failure.changing_user && (!spare_stdout || dup2(STDERR_FILENO, STDOUT_FILENO) >= 0))
         execvp(arguments[0], arguments);
     failure.cause = errno;
+    g_autofree char *file = g_find_program_in_path(arguments[0]);
+    failure.found = file != NULL;
     file_write_all(channel, &failure, sizeof(failure));
     _exit(STATUS_CANNOT_RUN);
 }
@@ -95,11 +98,11 @@ pid_t command_pid(const struct command *command)
 }
 
 /* A folder on the PATH that the user may not search makes execvp say EACCES of a program that is nowhere. */
-static bool is_missing(const struct command *command, int cause)
+static bool is_missing(const struct command *command, struct failure failure)
 {
-    g_autofree char *found = g_find_program_in_path(command->program);
     bool searched = !strchr(command->program, '/');
-    return cause == ENOENT || cause == ENOTDIR || (cause == EACCES && searched && !found && geteuid() == 0);
+    return failure.cause == ENOENT || failure.cause == ENOTDIR ||
+           (failure.cause == EACCES && searched && !failure.found && geteuid() == 0);
 }
 
 bool command_start(struct command *command, GError **error)
@@ -112,12 +115,11 @@ bool command_start(struct command *command, GError **error)
         return true;
 
     reap(command, 0);
-    if (!failure.changing_user && is_missing(command, failure.cause)) {
+    if (!failure.changing_user && is_missing(command, failure)) {
         command->status = STATUS_NOT_FOUND;
-        g_autofree char *found = g_find_program_in_path(command->program);
-        if (found)
-            return fail(error, "cannot run %s: its interpreter does not exist; check its #! line", found);
-        return fail(error, "%s: command not found; sudo resets PATH, so try: sudo -E env \"PATH=$PATH\" rbprof-bpf …",
+        if (failure.found)
+            return fail(error, "cannot run %s: its interpreter does not exist; check its #! line", command->program);
+        return fail(error, "%s: command not found; give its path, or name a PATH: sudo env \"PATH=$PATH\" rbprof-bpf …",
                     command->program);
     }
     errno = failure.cause;

@@ -13,7 +13,13 @@
 #define POD_LOGS "/var/log/pods"
 #define NAMESPACE_FILE "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
 #define DOCKER_FOLDER "/var/lib/docker/containers"
-#define PODMAN_LIST "/var/lib/containers/storage/overlay-containers/containers.json"
+#define PODMAN_FOLDER "containers/storage/overlay-containers/"
+#define ECS_LABEL "com.amazonaws.ecs."
+
+/* Containers that are run with --rm are volatile, and with a transient store their list is in /run. */
+static const char *const PODMAN_LISTS[] = {"/var/lib/" PODMAN_FOLDER "containers.json",
+                                           "/var/lib/" PODMAN_FOLDER "volatile-containers.json",
+                                           "/run/" PODMAN_FOLDER "volatile-containers.json"};
 
 enum {
     MAX_JSON_BYTES = 8 * 1024 * 1024,
@@ -40,17 +46,60 @@ static json_t *read_json(const char *path)
     return text ? json_parse(text->str, text->len, NULL) : NULL;
 }
 
-static char *name_from_docker(const char *id)
+/* NULL if it is missing or empty. */
+static const char *label_of(const json_t *labels, const char *key)
+{
+    const char *value = json_text_at(labels, key);
+    return value && *value ? value : NULL;
+}
+
+/* Gives what follows "word-", or NULL. */
+static const char *after_word(const char *name, const char *word)
+{
+    return name && word && g_str_has_prefix(name, word) && name[strlen(word)] == '-' ? name + strlen(word) + 1 : NULL;
+}
+
+/* Kamal's name is SERVICE-ROLE[-DESTINATION]-VERSION, with _replaced_RANDOM once that version is deployed again. The
+ * container of `kamal app exec` has only its image's label, the service. */
+static void read_kamal(struct container *container, const json_t *labels)
+{
+    const char *service = label_of(labels, "service");
+    const char *destination = label_of(labels, "destination");
+    const char *rest = after_word(container->name, service);
+    if (!rest)
+        return;
+    container->service = g_strdup(service);
+    rest = after_word(rest, label_of(labels, "role"));
+    rest = destination ? after_word(rest, destination) : rest;
+    if (!rest)
+        return;
+    const char *ending = strstr(rest, "_replaced_");
+    container->version = g_strndup(rest, ending ? (size_t)(ending - rest) : strlen(rest));
+    container->env = g_strdup(destination);
+    container->role = g_strdup(label_of(labels, "role"));
+}
+
+/* The names that ECS and Swarm give have a random part. */
+static void read_docker(struct container *container, const char *id)
 {
     g_autofree char *path = g_build_filename(DOCKER_FOLDER, id, "config.v2.json", NULL);
     g_autoptr(json_t) config = read_json(path);
     const char *name = json_text_at(config, "Name");
-    return name ? g_strdup(name + (*name == '/')) : NULL;
+    const json_t *labels = json_object_get(json_object_get(config, "Config"), "Labels");
+    const char *family = label_of(labels, ECS_LABEL "task-definition-family");
+    container->name = name ? g_strdup(name + (*name == '/')) : NULL;
+    container->service = g_strdup(family ? family : label_of(labels, "com.docker.swarm.service.name"));
+    if (family) {
+        container->version = g_strdup(label_of(labels, ECS_LABEL "task-definition-version"));
+        container->role = g_strdup(label_of(labels, ECS_LABEL "container-name"));
+    } else if (!container->service) {
+        read_kamal(container, labels);
+    }
 }
 
-static char *name_from_podman(const char *id)
+static char *name_from_podman(const char *list, const char *id)
 {
-    g_autoptr(json_t) containers = read_json(PODMAN_LIST);
+    g_autoptr(json_t) containers = read_json(list);
     for (size_t index = 0; index < json_array_size(containers); index++) {
         const json_t *container = json_array_get(containers, index);
         if (g_strcmp0(json_text_at(container, "id"), id) == 0)
@@ -59,11 +108,25 @@ static char *name_from_podman(const char *id)
     return NULL;
 }
 
-char *container_name_of(const char *id)
+struct container container_of(const char *id)
 {
-    char *name = name_from_kubelet(id);
-    name = name ? name : name_from_docker(id);
-    return name ? name : name_from_podman(id);
+    struct container container = {.name = id ? name_from_kubelet(id) : NULL};
+    if (id && !container.name)
+        read_docker(&container, id);
+    for (size_t index = 0; id && !container.name && index < G_N_ELEMENTS(PODMAN_LISTS); index++)
+        container.name = name_from_podman(PODMAN_LISTS[index], id);
+    if (!container.service)
+        container.service = g_strdup(container.name);
+    return container;
+}
+
+void container_clear(struct container *container)
+{
+    g_free(container->name);
+    g_free(container->service);
+    g_free(container->version);
+    g_free(container->env);
+    g_free(container->role);
 }
 
 /* The kubelet keeps a folder NAMESPACE_NAME_UID for each pod. Unlike the pod's own files, it cannot be forged. */

@@ -5,7 +5,20 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-char *container_name_of(const char *id); /* UTF-8, or NULL */
+/* Each is UTF-8, or NULL. */
+struct container {
+    char *name;
+    char *service; /* the same from one deploy to the next */
+    char *version;
+    char *env;
+    char *role; /* within its service, such as web or job */
+};
+
+struct container container_of(const char *id); /* the id may be NULL */
+void container_clear(struct container *container);
+
+typedef struct container Container;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Container, container_clear)
 
 struct pod {
     char *uid;
