@@ -22,6 +22,7 @@ struct costs {
     uint64_t poll_ns;
     uint64_t polls;
     uint64_t backfill_ns;   /* the part of poll_ns that went on reading long waits that the hook had skipped */
+    uint64_t look_ns;       /* at requests, from user space */
     uint64_t allocation_ns; /* not in the total, and without the profiler's own time */
     uint64_t fault_ns;      /* likewise */
 };

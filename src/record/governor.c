@@ -82,7 +82,7 @@ void governor_init(struct governor *governor, double target, uint32_t rate_hz)
 
 uint64_t costs_total(const struct costs *costs)
 {
-    return costs->cpu_ns + costs->wait_ns + costs->hook_ns + costs->gc_ns + costs->poll_ns;
+    return costs->cpu_ns + costs->wait_ns + costs->hook_ns + costs->gc_ns + costs->poll_ns + costs->look_ns;
 }
 
 /* The budget falls only after a window in which waits exceeded their share, since a process's first waits cost more
@@ -175,7 +175,7 @@ static void pace_cpu(struct governor *governor, const struct costs *costs, doubl
     double elapsed_ns = governor->evidence.elapsed_ns += (double)costs->elapsed_ns;
     double cpu_ns = governor->evidence.cpu_ns += (double)costs->cpu_ns;
     double others_ns = governor->evidence.others_ns +=
-        lasting_ns(governor, costs, allowed_ns) +
+        lasting_ns(governor, costs, allowed_ns) + (double)costs->look_ns +
         MIN((double)costs->allocation_ns, allowed_ns * ALLOCATION_LEAST_SHARE) +
         MIN((double)costs->fault_ns, allowed_ns * FAULTS_SHARE);
     double available =

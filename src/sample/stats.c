@@ -2,6 +2,7 @@
 
 #include "profile/comments.h"
 #include "profile/labels.h"
+#include "util/clock.h"
 #include "util/text.h"
 
 #include <inttypes.h>
@@ -169,6 +170,12 @@ double stats_effective_rate(const struct stats *stats, const struct counts *befo
     return ticks ? stats->rate_hz * (double)(stats->counts.samples - before->samples) / (double)ticks : stats->rate_hz;
 }
 
+/* Σw² / Σw. Weights differ widely, and an estimate's variance is its value times this, not times their mean. */
+static uint64_t fiber_weight_ns(uint64_t sum_ns, uint64_t square_ms)
+{
+    return (uint64_t)((double)square_ms * (double)MILLISECOND_NS * (double)MILLISECOND_NS / (double)sum_ns);
+}
+
 static void add_comments(const struct stats *stats, const struct counts *before, struct profile *profile)
 {
     const struct counts *counts = &stats->counts;
@@ -188,9 +195,9 @@ static void add_comments(const struct stats *stats, const struct counts *before,
                             (double)(counts->live_objects - before->live_objects) /
                                 (double)(counts->live_samples - before->live_samples));
     if (counts->fiber_ns != before->fiber_ns)
-        profile_add_comment(profile, COMMENT_FIBER_WEIGHT "=%" PRIu64,
-                            (counts->fiber_ns - before->fiber_ns) /
-                                MAX(counts->fiber_samples - before->fiber_samples, 1));
+        profile_add_comment(
+            profile, COMMENT_FIBER_WEIGHT "=%" PRIu64,
+            fiber_weight_ns(counts->fiber_ns - before->fiber_ns, counts->fiber_square_ms - before->fiber_square_ms));
     profile_add_comment(profile, "cost.bpf_ns=%" PRIu64, counts->bpf_ns - before->bpf_ns);
     profile_add_comment(profile, "cost.profiler_cpu_ns=%" PRIu64, counts->own_cpu_ns - before->own_cpu_ns);
     profile_add_comment(profile, "cost.profiler_peak_rss_bytes=%" PRIu64, stats->peak_rss_bytes);

@@ -87,8 +87,8 @@ struct counts {
     uint64_t waits;       /* whose stacks were taken */
     uint64_t drawn_waits; /* those of them that stand for others too */
     uint64_t polls;
-    uint64_t fiber_samples; /* of parked ones, and the wall time that they stand for */
-    uint64_t fiber_ns;
+    uint64_t fiber_ns; /* the weights of the samples of parked ones, and the sum of their squares */
+    uint64_t fiber_square_ms;
     uint64_t sampled_pauses; /* CPU samples that stand for GC pauses on the timeline */
     uint64_t native_stacks;  /* that were to have native frames */
     uint64_t allocation_samples;

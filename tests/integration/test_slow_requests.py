@@ -4,8 +4,8 @@ from collections import Counter
 import pytest
 
 from cue import record_on_cue
-from estimates import assert_at_least, assert_near
-from support import rubies, tracers
+from estimates import assert_at_least, assert_near, assert_usually
+from support import packages, rubies, tracers
 from support.profiles import Profile
 
 pytestmark = pytest.mark.statistical
@@ -50,18 +50,36 @@ def test_the_slow_requests_are_reported_and_no_fast_one_is(lab, kind, variant):
     seconds = {name: ns / 1e9 for name, ns in slow.by("trace endpoint", "wall-time").items() if name}
     clearly_slow = {name for name in truth if truth[name] > CLEARLY_SLOW}
     assert_near(sum(truth[name] < THRESHOLD for name in seconds), 0)
-    assert_at_least(len(clearly_slow & set(seconds)), 0.8 * len(clearly_slow))
+    assert_at_least(len(clearly_slow & set(seconds)), 0.9 * len(clearly_slow))
     assert_near(by_kind(seconds), by_kind(truth), rel=0.1, weight=0.03)
     assert_near(by_kind(slow.by("trace endpoint", "cpu-time")),
                 by_kind(whole.by("trace endpoint", "cpu-time")), rel=0.05)
 
 
-def test_polled_threads_give_no_fast_request_as_slow(lab):
-    lab.env["RUBY_MN_THREADS"] = "1"
-    record(lab, "self", "4.0.6")
-
+def assert_slow_time_is_found(lab, share):
+    """Of the time that was sampled in the clearly slow requests, since a poll does not read every one."""
     truth = lab.truth()
-    names = set(slow_part(lab).by("trace endpoint", "wall-time")) - {None}
-    clearly_slow = {name for name in truth if truth[name] > CLEARLY_SLOW}
-    assert_near(sum(truth[name] < THRESHOLD for name in names), 0)
-    assert_at_least(len(clearly_slow & names), 0.5 * len(clearly_slow))
+    sampled = Profile(lab.output).by("trace endpoint", "wall-time")
+    found = slow_part(lab).by("trace endpoint", "wall-time")
+    clearly_slow = [name for name in truth if truth[name] > CLEARLY_SLOW]
+    assert_near(sum(truth[name] < THRESHOLD for name in found if name), 0)
+    assert_at_least(sum(found[name] for name in clearly_slow) / sum(sampled[name] for name in clearly_slow), share)
+    assert_at_least(sum(found[name] for name in clearly_slow) / 1e9, 0.4 * sum(truth[name] for name in clearly_slow))
+
+
+@pytest.mark.parametrize("server", ["threads", "stormy"])
+def test_polled_threads_give_their_slow_requests_and_their_cpu_time(lab, server):
+    lab.env.update(SERVER=server, RUBY_MN_THREADS=str(int(server == "threads")))
+    whole = record(lab, "self", "4.0.6")
+
+    assert_usually(any("polled" in sample.labels for sample in whole.samples))
+    assert_slow_time_is_found(lab, 0.9)
+    assert_near(whole.by("state", "wall-time")["had cpu"] / 1e9, whole.total("cpu-time") / 1e9, rel=0.2, weight=0.02)
+
+
+@pytest.mark.parametrize(("server", "share"), [("fibers", 0.9), ("fiber_each", 0.6)])
+def test_parked_fibers_give_their_slow_requests(lab, server, share):
+    lab.env.update(SERVER=server, GEM_PATH=str(packages.conda_gems("3.4.8", "async-2.46.0", "async:2.46.0")))
+    record(lab, "local", "3.4.8")
+
+    assert_slow_time_is_found(lab, share)

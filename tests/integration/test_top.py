@@ -128,3 +128,13 @@ def test_without_a_terminal_it_prints_plain_tables(lab):
 def test_a_type_that_is_not_collected_is_refused_with_those_that_are(lab):
     error = lab.run("top", "-p", burner(lab).pid, "--type", "heap", status=2).stderr
     assert "cpu-time, cpu-samples, wall-time, wait-count" in error
+
+
+def test_label_rules_tell_a_jobs_waits_from_idle_ones(lab, terminal):
+    (rules := lab.folder / "rules.yaml").write_text(
+        "{version: 1, rules: [{method: Object#serve, job: name, label: endpoint, value: '{name}'}]}")
+    target = Puppet(lab)
+    target.ask('def serve(name) = sleep; def rest = sleep; Thread.new { serve("a") }; Thread.new { rest }; nil')
+    terminal.start("-p", target.pid, "--label-rules", rules, "--sql", "--type", "wall", "--sort", "total")
+    terminal.shows("Object#serve", "Object#rest")
+    assert not any("Object#rest" in line for line in terminal.press("i", "without idle threads", "Object#serve"))

@@ -153,7 +153,7 @@ def test_the_threads_of_ractors_get_their_lives(lab, variant):
 def test_wall_time_can_be_collected_alone(lab):
     profile = record_on_cue(lab, "--collect", "wall", "--", *lab.ruby("wall_lives.rb staggered"))
 
-    assert profile.units == {"wall-time": "nanoseconds"}
+    assert profile.units == {"wall-time": "nanoseconds", "wait-count": "count"}
     assert profile.default_type == "wall-time"
     assert_lives(profile, lab.truth())
     assert profile.total("wall-time", "Object#burn") > 0

@@ -73,6 +73,18 @@ Test(sql, double_quotes_hold_a_name_only_where_they_cannot_hold_a_string)
     expect_from(POSTGRESQL, "WHERE a = \"ann@example.com\"", "WHERE a = …");
 }
 
+Test(sql, in_sqlite_a_quoted_table_keeps_its_name_and_a_value_after_from_does_not)
+{
+    const char *const KEPT[] = {"SELECT a FROM \"accounts\" left join \"users\" ON b", "DELETE FROM \"accounts\"",
+                                "INSERT INTO \"accounts\" VALUES (?)", "UPDATE \"accounts\" SET a = ?"};
+    for (size_t index = 0; index < G_N_ELEMENTS(KEPT); index++)
+        expect_from(SQLITE, KEPT[index], KEPT[index]);
+    expect_from(SQLITE, "a IS NOT DISTINCT /**/ FROM \"Ann\"", "a IS NOT DISTINCT FROM ?");
+    expect_from(SQLITE, "SELECT trim(a FROM \"Ann\")", "SELECT trim(a FROM ?)");
+    expect_from(SQLITE, "a FROM \"Ann\"\"s\"", "a FROM ?");
+    expect_from(MYSQL, "a FROM \"Ann\"", "a FROM ?");
+}
+
 Test(sql, nothing_is_kept_after_a_quote_that_a_backslash_may_escape)
 {
     expect_from_all("a = 'x\\' AND b = ' secret '", "a = …");

@@ -17,11 +17,13 @@ enum {
 
 struct parked_row {
     row_id row;
-    double fibers; /* that it stands for */
+    double fibers;      /* that it stands for */
+    uint64_t weight_ns; /* that it has been credited with in this period */
 };
 
 struct fiber_poller {
     struct profiled_process *process;
+    struct request_watch *requests;
     struct fiber_draw *draw;
     GArray *rows; /* of the last poll */
     uint64_t credited_ns;
@@ -41,11 +43,13 @@ static void plan_interval(struct fiber_poller *poller, uint64_t start_ns, uint64
     poller->due_ns = start_ns + (uint64_t)(g_random_double() * (double)length_ns);
 }
 
-struct fiber_poller *fiber_poller_new(struct profiled_process *process, uint64_t since_ns)
+struct fiber_poller *fiber_poller_new(struct profiled_process *process, struct request_watch *requests,
+                                      uint64_t since_ns)
 {
     struct fiber_poller *poller = g_new(struct fiber_poller, 1);
     *poller = (struct fiber_poller){
         .process = process,
+        .requests = requests,
         .draw = fiber_draw_new(g_random_int()),
         .rows = g_array_new(FALSE, FALSE, sizeof(struct parked_row)),
         .due_ns = NEVER_NS,
@@ -75,15 +79,23 @@ void fiber_poller_note_scheduler(struct fiber_poller *poller, uint64_t seen_ns)
         plan_interval(poller, seen_ns, SHORTEST_INTERVAL_NS);
 }
 
+static uint64_t squared_ms(uint64_t length_ns)
+{
+    return (length_ns / MILLISECOND_NS) * (length_ns / MILLISECOND_NS);
+}
+
 /* The last poll stands for the time up to the next one's interval, or to the end of a period that comes first. */
 void fiber_poller_flush(struct fiber_poller *poller, uint64_t now_ns)
 {
     struct profile_builder *builder = poller->process->context->builder;
     for (guint index = 0; now_ns > poller->credited_ns && index < poller->rows->len; index++) {
-        const struct parked_row *parked = &g_array_index(poller->rows, struct parked_row, index);
+        struct parked_row *parked = &g_array_index(poller->rows, struct parked_row, index);
         uint64_t length_ns = (uint64_t)((double)(now_ns - poller->credited_ns) * parked->fibers);
         builder_add_value(builder, builder_timed_row(builder, parked->row, now_ns), VALUE_WALL_TIME, length_ns);
         poller->process->context->stats->counts.fiber_ns += length_ns;
+        poller->process->context->stats->counts.fiber_square_ms +=
+            squared_ms(parked->weight_ns + length_ns) - squared_ms(parked->weight_ns);
+        parked->weight_ns += length_ns;
     }
     poller->credited_ns = MAX(poller->credited_ns, now_ns);
 }
@@ -93,6 +105,7 @@ void fiber_poller_carry(struct fiber_poller *poller, const struct profile *earli
     for (guint index = 0; index < poller->rows->len; index++) {
         row_id *row = &g_array_index(poller->rows, struct parked_row, index).row;
         *row = builder_copy_row(poller->process->context->builder, earlier, *row);
+        g_array_index(poller->rows, struct parked_row, index).weight_ns = 0;
     }
 }
 
@@ -112,13 +125,14 @@ static bool look_at_new_slots(struct fiber_poller *poller, struct fiber_pool *po
     return fiber_draw_slots(poller->draw) >= slots;
 }
 
-static void add_row(struct fiber_poller *poller, const struct thread_snapshot *snapshot, double fibers)
+static void add_row(struct fiber_poller *poller, struct thread_reader *reader, const struct thread_snapshot *snapshot,
+                    double fibers)
 {
     const struct profiler_context *context = poller->process->context;
     g_auto(Symbolized) stack = symbolize_snapshot(context->symbolizer, poller->process->tracked, snapshot);
-    struct parked_row parked = {builder_polled_row(context->builder, stack.row), fibers};
+    request_watch_note_poll(poller->requests, reader, snapshot, stack.request);
+    struct parked_row parked = {builder_polled_row(context->builder, stack.row), fibers, 0};
     g_array_append_val(poller->rows, parked);
-    context->stats->counts.fiber_samples++;
 }
 
 /* A fiber that has ended may keep its slot until the next GC, so a server's few live ones wander through a pool that is
@@ -146,7 +160,7 @@ static void read_fibers(struct fiber_poller *poller, struct thread_reader *reade
         uint32_t index = (start + step * count) / walks;
         g_autofree struct thread_snapshot *snapshot = thread_reader_take_fiber(reader, found[index].fiber);
         if (snapshot)
-            add_row(poller, snapshot, found[index].weight * count / walks);
+            add_row(poller, reader, snapshot, found[index].weight * count / walks);
     }
 }
 

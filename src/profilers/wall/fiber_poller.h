@@ -4,12 +4,13 @@
  * with the interval's length / p, so every stack's time is unbiased, and a poll costs the same for any number. */
 #pragma once
 
-#include "profilers/profiler.h"
+#include "profilers/request_watch.h"
 
 struct fiber_poller;
 
-/* Borrows the process, and adds to its costs. Time counts from `since_ns`. */
-struct fiber_poller *fiber_poller_new(struct profiled_process *process, uint64_t since_ns);
+/* Borrows both, and adds to the process's costs. Time counts from `since_ns`. */
+struct fiber_poller *fiber_poller_new(struct profiled_process *process, struct request_watch *requests,
+                                      uint64_t since_ns);
 void fiber_poller_free(struct fiber_poller *poller);
 
 /* NEVER_NS once no fiber has been parked for some time, until a scheduler is seen again. */

@@ -2,11 +2,12 @@
 
 #include "proc/tasks.h"
 #include "profilers/wall/thread_draw.h"
+#include "profilers/wall/time_pool.h"
 
 #define IDLE_SLOT_NS (40 * MILLISECOND_NS)
-#define COUNTING_SHARE 0.05         /* of the overhead target, for counting the switches of a polled process */
-#define COUNTING_NS 10000.0         /* what that takes for each thread */
-#define STORM_SWITCHES_A_SECOND 1e6 /* assumed until they have been counted */
+#define SHORT_LIFE_NS (2 * SECOND_NS)
+#define COUNTING_SHARE 0.05 /* of the overhead target, for counting the switches of a polled process */
+#define COUNTING_NS 10000.0 /* what that takes for each thread */
 
 enum {
     KNOWN_RUN = 4,          /* the search for new threads ends after this many known ones in a row */
@@ -15,6 +16,7 @@ enum {
     FEWEST_CPU_SAMPLES = 4, /* in a shorter run, the last sample lags by too much of the thread's life */
     FIRST_POLL_READS = 128, /* so that even a brief recording has every thread of a small process */
     FEWEST_READS = 4,       /* for a thread's total to be corrected to its known life */
+    POOLED_READS = 1024,    /* of a thread, after which their time is entered */
     SWITCHES_A_BIRTH = 8,   /* assumed, since /proc forgets the switches of a thread that has ended */
 };
 
@@ -27,11 +29,14 @@ struct polled_thread {
     char *name;
 
     uint64_t since_ns;    /* its birth, or the last flush */
-    uint64_t credited_ns; /* since then, with `pending_ns` */
+    uint64_t credited_ns; /* the weights of its reads since then */
+    uint64_t entered_ns;  /* into the profile since then */
     double least_chance;
-    row_id row;       /* at its last read */
-    uint64_t request; /* likewise: its number, or 0 */
-    uint64_t pending_ns;
+    row_id row;          /* at its last read */
+    uint64_t request;    /* likewise: its number, or 0 */
+    bool on_cpu;         /* likewise */
+    uint64_t pending_ns; /* the weights of its latest reads, which all found `row` */
+    struct time_pool off_cpu;
     uint64_t read_epoch;
 
     row_id cpu_row;
@@ -42,11 +47,13 @@ struct polled_thread {
 struct poller {
     const struct profiler_context *context;
     struct profiled_process *process;
+    struct request_watch *requests;
     bool shared_only;
     GQueue threads;         /* in the order of their finding */
     GHashTable *by_address; /* owns them */
     struct thread_draw *draw;
     uint64_t births;
+    uint64_t since_ns;
 
     uint64_t slot_start_ns;
     uint64_t slot_ns;
@@ -64,25 +71,28 @@ struct poller {
 
 static void free_thread(gpointer data)
 {
+    time_pool_clear(&((struct polled_thread *)data)->off_cpu);
     g_free(((struct polled_thread *)data)->name);
     g_free(data);
 }
 
-struct poller *poller_new(struct profiled_process *process, bool shared_only, uint64_t since_ns)
+struct poller *poller_new(struct profiled_process *process, struct request_watch *requests, bool shared_only,
+                          uint64_t since_ns)
 {
     struct poller *poller = g_new(struct poller, 1);
     *poller = (struct poller){
         .context = process->context,
         .process = process,
+        .requests = requests,
         .shared_only = shared_only,
         .by_address = g_hash_table_new_full(NULL, NULL, NULL, free_thread),
         .draw = thread_draw_new(g_random_double()),
+        .since_ns = since_ns,
         .slot_start_ns = since_ns,
         .due_ns = since_ns,
         .cpu_ns = NEVER_NS,
         .counted_ns = since_ns,
         .switches = UINT64_MAX,
-        .switches_a_second = STORM_SWITCHES_A_SECOND,
     };
     return poller;
 }
@@ -99,6 +109,11 @@ void poller_free(struct poller *poller)
 uint64_t poller_due_ns(const struct poller *poller)
 {
     return poller->due_ns;
+}
+
+void poller_assume_switches(struct poller *poller, double switches_a_second)
+{
+    poller->switches_a_second = switches_a_second;
 }
 
 /* They are counted only while the governor rests the hook. That takes a file for each thread, so the more there are,
@@ -124,19 +139,46 @@ static struct polled_thread *thread_at(const struct poller *poller, uint64_t add
     return g_hash_table_lookup(poller->by_address, GSIZE_TO_POINTER(address));
 }
 
-static void enter_pending(const struct poller *poller, struct polled_thread *thread, uint64_t end_ns)
+/* CPU samples place the time on a CPU, so a read that finds it there counts only if no other does. */
+static void pool_pending(const struct poller *poller, struct polled_thread *thread, uint64_t end_ns)
 {
-    struct profile_builder *builder = poller->context->builder;
-    if (thread->pending_ns)
-        builder_add_value(builder, builder_timed_row(builder, thread->row, end_ns), VALUE_WALL_TIME,
-                          thread->pending_ns);
+    if (!thread->pending_ns)
+        return;
+    time_pool_add_share(&thread->off_cpu, builder_timed_row(poller->context->builder, thread->row, end_ns),
+                        (double)thread->pending_ns * (thread->on_cpu ? LAST_RESORT_WEIGHT : 1));
+    thread->off_cpu.unplaced_ns += thread->on_cpu ? 0 : thread->pending_ns;
     thread->pending_ns = 0;
+}
+
+/* The reads share what CPU samples leave of `life_ns`. With 0 for that, each has its own weight. */
+static void enter_pooled(const struct poller *poller, struct polled_thread *thread, uint64_t life_ns)
+{
+    if (life_ns)
+        thread->off_cpu.unplaced_ns = life_ns - MIN(thread->entered_ns, life_ns);
+    thread->entered_ns += thread->off_cpu.unplaced_ns;
+    time_pool_flush(&thread->off_cpu, poller->context->builder);
+    thread->off_cpu.unplaced_ns = 0;
+}
+
+static bool was_read_often(const struct poller *poller, const struct polled_thread *thread, uint64_t life_ns)
+{
+    return thread->least_chance == 1 ||
+           thread->least_chance * (double)life_ns >= FEWEST_READS * (double)poller->slot_ns;
+}
+
+/* As its reads estimate it. 0 if they are too few, or its CPU samples may not have come. */
+static uint64_t estimated_life_ns(const struct poller *poller, const struct polled_thread *thread)
+{
+    return thread->credited_ns >= SHORT_LIFE_NS && was_read_often(poller, thread, thread->credited_ns)
+               ? thread->credited_ns
+               : 0;
 }
 
 /* Frees it. */
 static void end_thread(struct poller *poller, struct polled_thread *thread)
 {
-    enter_pending(poller, thread, MIN(poller->slot_start_ns, monotonic_ns()));
+    pool_pending(poller, thread, MIN(poller->slot_start_ns, monotonic_ns()));
+    enter_pooled(poller, thread, estimated_life_ns(poller, thread));
     thread_draw_remove(poller->draw, &thread->entry);
     g_queue_unlink(&poller->threads, &thread->link);
     g_hash_table_remove(poller->by_address, GSIZE_TO_POINTER(thread->listed.address));
@@ -198,7 +240,8 @@ static bool waits_for_cpu(const struct poller *poller, struct polled_thread *thr
     return now.tid && g_random_double() * (queued_ns + ran_ns) < queued_ns;
 }
 
-static row_id row_of(const struct poller *poller, struct polled_thread *thread, const struct thread_snapshot *snapshot)
+static row_id row_of(const struct poller *poller, struct polled_thread *thread, const struct thread_snapshot *snapshot,
+                     bool *on_cpu)
 {
     struct profile_builder *builder = poller->context->builder;
     g_auto(Symbolized) stack = {.row = thread->cpu_row, .state = STATE_HAD_CPU};
@@ -210,6 +253,7 @@ static row_id row_of(const struct poller *poller, struct polled_thread *thread, 
     thread->request = stack.request;
     if (snapshot->running && waits_for_cpu(poller, thread, snapshot->tid))
         return builder_row_with_state(builder, stack.row, STATE_WAITING_FOR_CPU, NULL);
+    *on_cpu = stack.state == STATE_HAD_CPU;
     if (stack.state != STATE_WAITING_FOR_GVL)
         return stack.row;
     const struct polled_thread *holder = thread_at(poller, snapshot->wait.gvl_holder);
@@ -245,10 +289,15 @@ static bool read_thread(struct poller *poller, struct thread_reader *thread_read
             thread_draw_remove(poller->draw, &thread->entry);
             return true;
         }
-        row_id row = builder_polled_row(poller->context->builder, row_of(poller, thread, snapshot));
+        bool on_cpu = false;
+        row_id row = builder_polled_row(poller->context->builder, row_of(poller, thread, snapshot, &on_cpu));
+        request_watch_note_poll(poller->requests, thread_reader, snapshot, thread->request);
         if (row != thread->row)
-            enter_pending(poller, thread, poller->slot_start_ns);
+            pool_pending(poller, thread, poller->slot_start_ns);
+        if (time_pool_share_count(&thread->off_cpu) >= POOLED_READS)
+            enter_pooled(poller, thread, estimated_life_ns(poller, thread));
         thread->row = row;
+        thread->on_cpu = on_cpu;
         thread->read_epoch = poller->epoch;
     }
     request_times_extend(builder_request_times(poller->context->builder), thread->request, now_ns, now_ns);
@@ -338,11 +387,17 @@ void poller_poll(struct poller *poller, struct thread_reader *thread_reader, uin
     }
 }
 
-void poller_note_cpu(struct poller *poller, const struct symbolized *stack)
+void poller_note_cpu(struct poller *poller, const struct record_event *event)
 {
+    const struct symbolized *stack = event->stack;
+    if (!stack->thread || (poller->shared_only && !stack->shared) || event->sample->time_ns < poller->since_ns)
+        return;
+    uint64_t ran_ns = event->sample->weight * poller->context->tick_ns;
+    builder_add_value(poller->context->builder, event->timed_row, VALUE_WALL_TIME, ran_ns);
     struct polled_thread *thread = thread_at(poller, stack->thread);
     if (!thread)
         return;
+    thread->entered_ns += ran_ns;
     thread->cpu_row = stack->row;
     thread->cpu_samples += thread->cpu_samples < FEWEST_CPU_SAMPLES;
     if (!thread->name)
@@ -350,22 +405,21 @@ void poller_note_cpu(struct poller *poller, const struct symbolized *stack)
 }
 
 /* A living thread's estimated time differs from its known life by less than one gap between reads. If it was read
- * FEWEST_READS times or more, that difference goes to its last stack. */
+ * FEWEST_READS times or more, its reads share that difference. */
 void poller_flush(struct poller *poller, struct thread_reader *thread_reader, uint64_t now_ns)
 {
     for (const GList *link = poller->threads.head; link; link = link->next) {
         struct polled_thread *thread = link->data;
         uint64_t life_ns = now_ns - MIN(thread->since_ns, now_ns);
-        uint64_t entered_ns = thread->credited_ns - thread->pending_ns;
-        bool read_often = thread->least_chance == 1 ||
-                          thread->least_chance * (double)life_ns >= FEWEST_READS * (double)poller->slot_ns;
-        if (thread->entry.group && read_often &&
-            (thread->seen_poll == poller->polls ||
-             (thread_reader && thread_reader_has_thread(thread_reader, thread->listed.address))))
-            thread->pending_ns = life_ns - MIN(entered_ns, life_ns);
-        enter_pending(poller, thread, now_ns);
+        bool knows_life = thread->entry.group && was_read_often(poller, thread, life_ns) &&
+                          (thread->seen_poll == poller->polls ||
+                           (thread_reader && thread_reader_has_thread(thread_reader, thread->listed.address)));
+        /* A period may end before its first read. */
+        thread->pending_ns = MAX(thread->pending_ns, knows_life);
+        pool_pending(poller, thread, now_ns);
+        enter_pooled(poller, thread, knows_life ? life_ns : 0);
         thread->since_ns = now_ns;
-        thread->credited_ns = 0;
+        thread->credited_ns = thread->entered_ns = 0;
         thread->least_chance = thread->entry.chance;
     }
     plan_slot(poller, now_ns, poller->slot_ns);

@@ -6,24 +6,27 @@
  * stack's time is unbiased, and a poll costs about the same for any number of threads. */
 #pragma once
 
-#include "profilers/profiler.h"
+#include "profilers/request_watch.h"
 
 struct poller;
 
-/* Borrows the process, and adds to its costs. Time counts from `since_ns`, and the first poll is due then. */
-struct poller *poller_new(struct profiled_process *process, bool shared_only, uint64_t since_ns);
+/* Borrows both, and adds to the process's costs. Time counts from `since_ns`, and the first poll is due then. */
+struct poller *poller_new(struct profiled_process *process, struct request_watch *requests, bool shared_only,
+                          uint64_t since_ns);
 void poller_free(struct poller *poller);
 
 uint64_t poller_due_ns(const struct poller *poller);
 
-/* An estimate of the context switches that the scheduler hook would meet. */
+/* An estimate of the context switches that the scheduler hook would meet. The first gives what it met last. */
+void poller_assume_switches(struct poller *poller, double switches_a_second);
 double poller_switches_a_second(struct poller *poller, uint64_t now_ns);
 
 /* In both, `thread_reader` is NULL if the process cannot be read. */
 void poller_poll(struct poller *poller, struct thread_reader *thread_reader, uint64_t now_ns);
 void poller_flush(struct poller *poller, struct thread_reader *thread_reader, uint64_t now_ns);
 
-/* A stack that is changing is hard to read from outside, so a busy thread's comes from its last CPU sample. */
-void poller_note_cpu(struct poller *poller, const struct symbolized *stack);
+/* A stack that is changing is hard to read from outside, and on a busy machine a poll tends to come as a thread leaves
+ * its CPU. So CPU samples place the time on a CPU. */
+void poller_note_cpu(struct poller *poller, const struct record_event *event);
 
 void poller_carry(struct poller *poller, const struct profile *earlier);

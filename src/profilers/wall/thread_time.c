@@ -8,7 +8,6 @@
 #define NO_WAIT UINT32_MAX /* as a number: none has been watched yet */
 #define LONG_START_DELAY_NS (MILLISECOND_NS / 2)
 #define SHORT_LIFE_NS SECOND_NS
-#define LAST_RESORT_WEIGHT 1e-6 /* for each nanosecond: a row with it counts only if the pool has no sampled one */
 
 /* Sharing out among few waits would favour short ones, so they are gathered first. */
 enum {
@@ -101,10 +100,15 @@ static row_id credit(struct thread_time *thread, row_id row, uint64_t length_ns,
     return row;
 }
 
-/* The chance that user space does not backfill a skipped wait of this length, or below 0. */
+/* The chance that user space does not backfill a skipped wait of this length, or below 0. In a request there is a
+ * second search, half an interval later, for waits of LONG_REQUEST_NS. */
 static double chance_unvisited(const struct thread_time *thread, uint64_t length_ns)
 {
-    return 1 - (double)excess(length_ns, LONG_WAIT_NS) / (double)thread->options->visit_ns;
+    uint64_t visit_ns = thread->options->visit_ns;
+    uint64_t found_ns = excess(length_ns, LONG_WAIT_NS);
+    if (thread->wait.request)
+        found_ns += MIN(excess(length_ns, LONG_REQUEST_NS), excess(visit_ns / 2, LONG_REQUEST_NS - LONG_WAIT_NS));
+    return 1 - (double)found_ns / (double)visit_ns;
 }
 
 /* How many skipped waits the watched one stands for: (odds - 1) * the chance that a wait of its length is not

@@ -4,6 +4,8 @@
 
 #include "sample/profile_builder.h"
 
+#define LAST_RESORT_WEIGHT 1e-6 /* for each nanosecond: a row with it counts only if the pool has no sampled one */
+
 struct time_pool {
     uint64_t unplaced_ns;
     uint64_t unplaced_waits;

@@ -18,6 +18,7 @@ struct wall_profiler {
     guint hooked;          /* how many of them have clocks */
     uint64_t next_search_ns;
     uint32_t searches_due;
+    uint64_t request_search_ns; /* of one more, halfway to the next, among the threads that are in requests; or 0 */
 };
 
 struct wall_process {
@@ -28,6 +29,7 @@ struct wall_process {
     struct clocked_threads *clocked; /* NULL while all threads are polled */
     struct poller *poller;           /* NULL unless some are */
     struct fiber_poller *fibers;     /* NULL until a fiber scheduler is seen */
+    struct request_watch *requests;
     bool has_shared_threads;
     uint64_t lost_threads_seen;
     uint64_t hook_due_ns; /* after a failure to attach it */
@@ -65,7 +67,7 @@ static void stop_polling(struct wall_process *wall, uint64_t now_ns)
 static void start_polling(struct wall_process *wall, uint64_t since_ns)
 {
     stop_polling(wall, since_ns);
-    wall->poller = poller_new(wall->profiled, wall->clocked != NULL, since_ns);
+    wall->poller = poller_new(wall->profiled, wall->requests, wall->clocked != NULL, since_ns);
 }
 
 static void note_scheduler(struct wall_process *wall, uint64_t seen_ns)
@@ -73,7 +75,7 @@ static void note_scheduler(struct wall_process *wall, uint64_t seen_ns)
     if (wall->fibers)
         fiber_poller_note_scheduler(wall->fibers, seen_ns);
     else
-        wall->fibers = fiber_poller_new(wall->profiled, seen_ns);
+        wall->fibers = fiber_poller_new(wall->profiled, wall->requests, seen_ns);
 }
 
 static bool attach_hook(struct wall_process *wall, uint64_t now_ns)
@@ -112,7 +114,7 @@ static void *add_process(void *self, struct profiled_process *profiled)
     struct tracked_process *process = profiled->tracked;
     uint64_t since_ns = profiled->since_ns;
     struct wall_process *wall = g_new(struct wall_process, 1);
-    *wall = (struct wall_process){self, profiled, context, .process = process};
+    *wall = (struct wall_process){self, profiled, context, .process = process, .requests = request_watch_new(profiled)};
     g_hash_table_insert(wall->profiler->processes, GUINT_TO_POINTER(process->image.pid), wall);
     /* The child of a polled process has no clock until it has been taken in. */
     const struct stats *stats = context->stats;
@@ -133,6 +135,7 @@ static void remove_process(void *state)
     clocked_free(wall->clocked);
     poller_free(wall->poller);
     fiber_poller_free(wall->fibers);
+    request_watch_free(wall->requests);
     thread_reader_free(wall->thread_reader);
     g_free(wall);
 }
@@ -159,18 +162,27 @@ static void take_record(void *state, struct record_event *event)
     if (wall->clocked)
         clocked_take_record(wall->clocked, event);
     if (wall->poller && kind == RECORD_CPU)
-        poller_note_cpu(wall->poller, event->stack);
+        poller_note_cpu(wall->poller, event);
+    if (sample)
+        request_watch_note_sample(wall->requests, sample, event->stack->request);
 }
 
 static void switch_to_polling(struct wall_process *wall, uint64_t now_ns)
 {
     g_autoptr(GArray) entries = loader_drop_threads(wall->context->loader, &wall->process->image);
-    for (guint index = 0; index < entries->len; index++)
-        clocked_observe(wall->clocked, &g_array_index(entries, struct thread_entry, index), now_ns);
+    double switches_a_second = 0;
+    for (guint index = 0; index < entries->len; index++) {
+        const struct thread_entry *entry = &g_array_index(entries, struct thread_entry, index);
+        clocked_observe(wall->clocked, entry, now_ns);
+        request_watch_adopt(wall->requests, &entry->request, now_ns);
+        if (now_ns > entry->clock.born_ns)
+            switches_a_second += entry->clock.switches / seconds_in(now_ns - entry->clock.born_ns);
+    }
     clocked_flush(wall->clocked, now_ns);
     g_clear_pointer(&wall->clocked, clocked_free);
     wall->profiler->hooked--;
     start_polling(wall, now_ns);
+    poller_assume_switches(wall->poller, switches_a_second);
 }
 
 static void switch_to_clocks(struct wall_process *wall, uint64_t now_ns)
@@ -180,6 +192,8 @@ static void switch_to_clocks(struct wall_process *wall, uint64_t now_ns)
         g_array_unref(loader_drop_threads(wall->context->loader, &wall->process->image));
     wall->hook_due_ns = 0;
     stop_polling(wall, now_ns);
+    if (!wall->fibers)
+        request_watch_look(wall->requests, NULL, now_ns);
     start_clocked(wall, now_ns, false);
 }
 
@@ -209,6 +223,9 @@ static uint64_t tick_process(void *state, uint64_t now_ns)
     else if (!limits->pace.polled && !wall->clocked && now_ns >= wall->hook_due_ns && attach_hook(wall, now_ns))
         switch_to_clocks(wall, now_ns);
 
+    bool watches = wall->poller || wall->fibers;
+    if (watches && now_ns >= request_watch_due_ns(wall->requests))
+        request_watch_look(wall->requests, thread_reader_of(wall, now_ns), now_ns);
     if (wall->poller && now_ns >= poller_due_ns(wall->poller))
         poller_poll(wall->poller, thread_reader_of(wall, now_ns), now_ns);
     if (wall->fibers && now_ns >= fiber_poller_due_ns(wall->fibers))
@@ -216,8 +233,9 @@ static uint64_t tick_process(void *state, uint64_t now_ns)
     if (wall->thread_reader && !wall->poller && now_ns > wall->reader_used_ns + READER_IDLE_NS)
         g_clear_pointer(&wall->thread_reader, thread_reader_free);
     wall->profiled->unhooked_switches_a_second = wall->clocked ? 0 : poller_switches_a_second(wall->poller, now_ns);
-    uint64_t fibers_due_ns = wall->fibers ? fiber_poller_due_ns(wall->fibers) : NEVER_NS;
-    return wall->poller ? MIN(poller_due_ns(wall->poller), fibers_due_ns) : fibers_due_ns;
+    uint64_t due_ns = watches ? request_watch_due_ns(wall->requests) : NEVER_NS;
+    due_ns = wall->fibers ? MIN(fiber_poller_due_ns(wall->fibers), due_ns) : due_ns;
+    return wall->poller ? MIN(poller_due_ns(wall->poller), due_ns) : due_ns;
 }
 
 static void backfill_wait(struct wall_process *wall, const struct thread_entry *entry, uint64_t now_ns)
@@ -239,6 +257,20 @@ static void backfill_wait(struct wall_process *wall, const struct thread_entry *
     uint64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns;
     wall->profiled->costs.poll_ns += cost_ns;
     wall->profiled->costs.backfill_ns += cost_ns;
+}
+
+static void search_thread(struct wall_process *wall, const struct thread_entry *entry, uint64_t now_ns)
+{
+    if (entry->request.mark.kind != MARK_NONE)
+        wall->profiler->request_search_ns = now_ns + DRAIN_INTERVAL_NS / 2;
+    backfill_wait(wall, entry, now_ns);
+}
+
+/* A slow request may be one wait, and nothing else. */
+static void search_request(struct wall_process *wall, const struct thread_entry *entry, uint64_t now_ns)
+{
+    if (entry->request.object && now_ns >= entry->clock.phase_start_ns + LONG_REQUEST_NS)
+        backfill_wait(wall, entry, now_ns);
 }
 
 static void observe(struct wall_process *wall, const struct thread_entry *entry, uint64_t now_ns)
@@ -289,6 +321,11 @@ static void visit_threads(struct wall_profiler *profiler, uint64_t now_ns,
     }
 }
 
+static uint64_t next_search_of(const struct wall_profiler *profiler)
+{
+    return profiler->request_search_ns ? profiler->request_search_ns : profiler->next_search_ns;
+}
+
 static uint64_t tick(void *self, uint64_t now_ns)
 {
     struct wall_profiler *profiler = self;
@@ -296,16 +333,20 @@ static uint64_t tick(void *self, uint64_t now_ns)
     /* Even a hook that returns at once is too dear for a process that has been put on polling. */
     if (profiler->hooked == 0 && g_hash_table_size(profiler->processes) > 0)
         loader_set_hooked(loader, false);
+    if (profiler->request_search_ns && now_ns >= profiler->request_search_ns) {
+        profiler->request_search_ns = 0;
+        visit_threads(profiler, now_ns, search_request);
+    }
     if (now_ns < profiler->next_search_ns)
-        return profiler->next_search_ns;
+        return next_search_of(profiler);
     profiler->next_search_ns = now_ns + DRAIN_INTERVAL_NS;
     if (__atomic_exchange_n(&loader_state(loader)->skipped_waits, 0, __ATOMIC_RELAXED))
         profiler->searches_due = SEARCHES_AFTER_SKIPPING;
     if (profiler->searches_due > 0) {
         profiler->searches_due--;
-        visit_threads(profiler, now_ns, backfill_wait);
+        visit_threads(profiler, now_ns, search_thread);
     }
-    return profiler->next_search_ns;
+    return next_search_of(profiler);
 }
 
 static void before_flush(void *self, uint64_t now_ns)

@@ -94,6 +94,11 @@ uint32_t fiber_pool_slots(struct fiber_pool *pool)
     return pool->vm_stacks->len;
 }
 
+uint64_t fiber_pool_stack(const struct fiber_pool *pool, uint32_t slot)
+{
+    return slot < pool->vm_stacks->len ? g_array_index(pool->vm_stacks, uint64_t, slot) : 0;
+}
+
 /* Loads the fiber that `word` leads to, if this VM stack is its own. */
 static uint64_t try_word(const struct fiber_pool *pool, uint64_t word, uint64_t vm_stack)
 {
@@ -115,7 +120,7 @@ static uint64_t try_word(const struct fiber_pool *pool, uint64_t word, uint64_t 
 static uint64_t load_from_slot(struct fiber_pool *pool, uint32_t slot)
 {
     uint64_t words[SEARCHED_WORDS];
-    uint64_t vm_stack = slot < pool->vm_stacks->len ? g_array_index(pool->vm_stacks, uint64_t, slot) : 0;
+    uint64_t vm_stack = fiber_pool_stack(pool, slot);
     if (!vm_stack || !read_into(pool->walk, vm_stack - sizeof(words), words, sizeof(words)))
         return 0;
     uint64_t fiber = try_word(pool, words[pool->likely_word], vm_stack);

@@ -4,6 +4,7 @@
 #include "proc/sockets.h"
 #include "ruby/threads/parked_fibers.h"
 #include "util/clock.h"
+#include "walk/labels/request_marks.h"
 #include "walk/threads/fibers.h"
 
 #include <string.h>
@@ -69,6 +70,8 @@ static struct thread_snapshot *walk_once(struct thread_reader *reader, uint64_t 
     snapshot->thread_key = thread_key;
     snapshot->has_scheduler = scheduler_of(walk) != 0;
     snapshot->trace = walk->sample.trace;
+    snapshot->marked = mark_request(walk, &snapshot->mark);
+    snapshot->time_ns = walk->sample.time_ns;
     snapshot->key_count = walk->sample.key_count;
     snapshot->vm_stack = walk->stack.start;
     snapshot->root_pc =
@@ -128,6 +131,7 @@ static struct thread_snapshot *walk_until_steady(struct thread_reader *reader, u
             best = g_steal_pointer(&earlier);
             most_shared = shared;
             best->trace = (struct trace_facts){0};
+            best->marked = same_request ? best->marked : 0;
             if (same_request)
                 best->trace.frames = later->trace.frames;
         }
@@ -242,6 +246,11 @@ struct thread_snapshot *thread_reader_take_thread(struct thread_reader *reader, 
 struct fiber_pool *thread_reader_fiber_pool(struct thread_reader *reader)
 {
     return reader->fibers;
+}
+
+struct walk *thread_reader_walk(struct thread_reader *reader)
+{
+    return reader->walk;
 }
 
 /* NULL if it has moved meanwhile. */

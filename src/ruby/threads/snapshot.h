@@ -21,6 +21,9 @@ struct thread_snapshot {
     uint64_t vm_stack; /* its lowest address */
     uint64_t root_pc;  /* where the root frame keeps its pc, or 0 */
     struct trace_facts trace;
+    struct request_mark mark; /* where it keeps `marked`, which is its request's object or 0 */
+    uint64_t marked;
+    uint64_t time_ns; /* as its walk began */
     uint32_t key_count;
     uint64_t keys[];
 };
@@ -60,7 +63,9 @@ struct thread_snapshot *thread_reader_take_thread(struct thread_reader *reader, 
 /* The Ruby thread that a native one runs, or NULL. `likely` is the address of the one to try first, or 0. */
 struct thread_snapshot *thread_reader_take_task(struct thread_reader *reader, pid_t tid, uint64_t likely);
 
-struct fiber_pool *thread_reader_fiber_pool(struct thread_reader *reader); /* borrowed */
+/* Both are borrowed. */
+struct fiber_pool *thread_reader_fiber_pool(struct thread_reader *reader);
+struct walk *thread_reader_walk(struct thread_reader *reader);
 
 /* NULL unless it is parked. `fiber` may be 0. */
 struct thread_snapshot *thread_reader_take_fiber(struct thread_reader *reader, uint64_t fiber);

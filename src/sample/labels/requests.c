@@ -109,6 +109,14 @@ uint64_t requests_time(struct requests *requests, uint32_t pid, const struct req
     return known->number;
 }
 
+void requests_end(struct requests *requests, uint32_t pid, uint64_t frame, uint64_t number, uint64_t ended_ns)
+{
+    struct place *place = place_of(requests, pid, frame);
+    struct known_request *known = place->latest.number == number ? &place->latest : &place->earlier;
+    if (known->number == number && !known->ended_ns)
+        known->ended_ns = ended_ns;
+}
+
 void requests_name(struct requests *requests, uint32_t pid, const struct frame_request *request, const char *endpoint)
 {
     struct place *place = endpoint ? place_of(requests, pid, request->frame) : NULL;

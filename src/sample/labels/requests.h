@@ -1,7 +1,7 @@
 /* Numbers the requests and jobs that rules and tracers find, and keeps the name of each for its samples that had none.
  *
  * The walker knows a request by its frame and its object, and Ruby uses both addresses again. So a request is the same
- * only while no other has been seen in its frame's place, and its thread's clock has not reported its end. */
+ * only while no other has been seen in its frame's place, and its end has not been reported. */
 #pragma once
 
 #include "sample/labels/endpoints.h"
@@ -28,6 +28,9 @@ uint64_t requests_note(struct requests *requests, const struct request_sighting 
 
 /* For what a thread's clock has measured. Gives the request's number, or 0 if no sample of it has been noted. */
 uint64_t requests_time(struct requests *requests, uint32_t pid, const struct request_span *span, bool is_over);
+
+/* The request with this number was over by `ended_ns`, so a later one with its id is another. */
+void requests_end(struct requests *requests, uint32_t pid, uint64_t frame, uint64_t number, uint64_t ended_ns);
 
 /* For a name that was read after the request's sample. */
 void requests_name(struct requests *requests, uint32_t pid, const struct frame_request *request, const char *endpoint);

@@ -105,13 +105,15 @@ static enum sql_token_kind read_quoted_name(const char **at)
     return *at ? SQL_QUOTED_NAME : SQL_DOUBT;
 }
 
-/* "x" is a name in PostgreSQL, and a string in MySQL. In SQLite it is either, unless a dot joins it to another name. */
+/* "x" is a name in PostgreSQL, and a string in MySQL. In SQLite it is either, unless a dot joins it to another name or
+ * it stands for a table. */
 static enum sql_token_kind read_double_quoted(enum sql_dialect dialect, const struct sql_token *previous,
                                               const char **at)
 {
     const char *end = skip_quoted_name(*at);
     bool is_qualified = end && (*end == '.' || sql_token_is(previous, "."));
-    bool is_name = dialect == SQL_POSTGRESQL || (dialect == SQL_OTHER && is_qualified);
+    bool is_table = end && *end != '"' && previous->precedes_table;
+    bool is_name = dialect == SQL_POSTGRESQL || (dialect == SQL_OTHER && (is_qualified || is_table));
     return is_name ? read_quoted_name(at) : read_string(at);
 }
 
@@ -180,6 +182,24 @@ static enum sql_token_kind read_token(enum sql_dialect dialect, const struct sql
     }
 }
 
+/* The standard's functions that take a value after FROM. */
+static bool opens_call_with_from(const struct sql_token *previous, const struct sql_token *token)
+{
+    static const char *const NAMES[] = {"EXTRACT", "OVERLAY", "SUBSTR", "SUBSTRING", "TRIM"};
+    for (size_t index = 0; sql_token_is(token, "(") && index < G_N_ELEMENTS(NAMES); index++)
+        if (sql_token_is(previous, NAMES[index]))
+            return true;
+    return false;
+}
+
+/* A value follows IS DISTINCT FROM. */
+static bool precedes_table(const struct sql_token *previous, const struct sql_token *token)
+{
+    if (sql_token_is(token, "FROM"))
+        return !token->in_call && !sql_token_is(previous, "DISTINCT");
+    return sql_token_is(token, "JOIN") || sql_token_is(token, "INTO") || sql_token_is(token, "UPDATE");
+}
+
 struct sql_token sql_next_token(enum sql_dialect dialect, const struct sql_token *previous)
 {
     const char *from = previous->text + previous->length;
@@ -188,6 +208,9 @@ struct sql_token sql_next_token(enum sql_dialect dialect, const struct sql_token
         return (struct sql_token){.kind = SQL_DOUBT, .text = from};
     enum sql_token_kind kind = read_token(dialect, previous, &end);
     bool has_text = kind != SQL_DOUBT && kind != SQL_UNPAIRED;
-    return (struct sql_token){
+    struct sql_token token = {
         .kind = kind, .text = start, .length = has_text ? (size_t)(end - start) : 0, .follows_space = start != from};
+    token.in_call = previous->in_call || opens_call_with_from(previous, &token);
+    token.precedes_table = precedes_table(previous, &token);
+    return token;
 }

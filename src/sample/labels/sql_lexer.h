@@ -26,6 +26,8 @@ struct sql_token {
     const char *text;
     size_t length;
     bool follows_space; /* or a comment */
+    bool precedes_table;
+    bool in_call; /* it may be inside one such as TRIM(a FROM b) */
 };
 
 /* The token after `previous`. For the first, that is an empty one at the statement's start. */

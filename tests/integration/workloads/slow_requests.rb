@@ -2,10 +2,14 @@
 
 # Many fast requests and a few slow ones, each with a name of its own, timed by Ruby.
 # Usage: slow_requests.rb local | self | datadog | otel, for what tells one request from the next
+# SERVER=fibers serves from tasks of the async gem, and SERVER=fiber_each from a new one for each request.
+# SERVER=stormy adds two threads that switch too often for the scheduler hook.
+require 'async' if ENV['SERVER']&.start_with?('fiber')
 require_relative 'tracers'
 
+SERVER = ENV.fetch('SERVER', 'threads')
 THREADS = 12
-ROUNDS = 90
+ROUNDS = Integer(ENV.fetch('ROUNDS', 90))
 
 # The test has a rule for each of its methods.
 class Job
@@ -49,10 +53,24 @@ end
 def serve(thread)
   Array.new(ROUNDS) do |round|
     sleep 0.001 if round.odd?
-    timed((round + 7 * thread) % 45 == 44 ? SLOW[thread % 3] : 'fast', thread * ROUNDS + round)
+    request = [(round + 7 * thread) % 45 == 44 ? SLOW[thread % 3] : 'fast', thread * ROUNDS + round]
+    SERVER == 'fiber_each' ? Async { timed(*request) }.wait : timed(*request)
   end
 end
 
-seconds = Array.new(THREADS) { |thread| Thread.new { serve(thread) } }.flat_map(&:value)
+def storm
+  there = Queue.new
+  back = Queue.new
+  Thread.new { loop { back << there.pop } }
+  Thread.new { loop { (there << 1) && back.pop } }
+  sleep 1.5
+end
+
+storm if SERVER == 'stormy'
+seconds = if SERVER.start_with?('fiber')
+            Sync { Array.new(THREADS) { |task| Async { serve(task) } }.flat_map(&:wait) }
+          else
+            Array.new(THREADS) { |thread| Thread.new { serve(thread) } }.flat_map(&:value)
+          end
 tell([*seconds, timed('spinning', 0), timed('fast', -1)].to_h)
 exit!(0)
