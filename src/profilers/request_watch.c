@@ -24,7 +24,7 @@ struct span {
     uint64_t object;
     uint64_t after_ns; /* it began after this */
     uint64_t first_ns;
-    uint64_t last_ns;  /* 0 until its frame is known not to have been popped */
+    uint64_t last_ns;  /* 0 until a second look has found it, in a frame that was not popped */
     uint64_t ended_ns; /* it was over by then; NEVER_NS while it lasts */
     uint64_t number;   /* 0 until a sample has found it */
 };
@@ -107,12 +107,12 @@ static void see(const struct request_watch *watch, struct place *place, uint64_t
         if (span->last_ns > span->first_ns)
             place->kept[place->kept_count++ % KEPT_SPANS] = *span;
         *span = (struct span){object, place->looked_ns, now_ns, .ended_ns = NEVER_NS};
-    }
-    place->looked_ns = now_ns;
-    if (object && (place->slot == NO_SLOT || place->mark.top_frame_pointer)) {
-        span->last_ns = place->used_ns = now_ns;
+    } else if (object && (place->slot == NO_SLOT || place->mark.top_frame_pointer)) {
+        span->last_ns = now_ns;
         report(watch, place, span);
     }
+    place->looked_ns = now_ns;
+    place->used_ns = object ? now_ns : place->used_ns;
 }
 
 void request_watch_adopt(struct request_watch *watch, const struct request_clock *clock, uint64_t now_ns)
@@ -226,7 +226,8 @@ static void look_at(const struct request_watch *watch, struct thread_reader *rea
     uint64_t object = place->slot != NO_SLOT
                           ? object_in_slot(place, thread_reader_fiber_pool(reader), &window)
                           : object_at_mark(&window.walk->build.layout, &place->mark, read_word, &window);
-    see(watch, place, object, monotonic_ns());
+    /* The profiler may have been held up, and that must not lengthen a request at either end. */
+    see(watch, place, object, object == span->object ? MAX(now_ns, place->looked_ns) : monotonic_ns());
 }
 
 void request_watch_look(struct request_watch *watch, struct thread_reader *reader, uint64_t now_ns)

@@ -5,7 +5,6 @@
 #include "ruby/symbols/half_push.h"
 #include "sample/labels/requests.h"
 #include "sample/rules/label_texts.h"
-#include "util/clock.h"
 
 #include <string.h>
 
@@ -212,7 +211,7 @@ struct symbolized symbolize_snapshot(struct symbolizer *symbolizer, struct track
         .peer = &snapshot->peer,
         .scheduler_caller = snapshot->scheduler_caller,
         .trace = &snapshot->trace,
-        .time_ns = monotonic_ns(),
+        .time_ns = snapshot->time_ns,
     };
     struct native_sample sample = {
         .process = process->ruby, .capture = capture, .time_ns = raw.time_ns, .kernel_stack = kernel_stack};

@@ -27,8 +27,7 @@ POSTGRESQL = {
     "shift_jis": "SELECT pg_sleep(?) AS a, ? AS b, ? AS c",
 }
 MYSQL = {method: text.replace('"', "`").replace("pg_sleep", "SLEEP") for method, text in POSTGRESQL.items()}
-SQLITE = {method: text.replace("pg_sleep", "SLEEP")
-          for method, text in POSTGRESQL.items()}
+SQLITE = {method: text.replace("pg_sleep", "SLEEP") for method, text in POSTGRESQL.items()}
 
 
 @contextlib.contextmanager

@@ -300,7 +300,8 @@ static bool read_thread(struct poller *poller, struct thread_reader *thread_read
         thread->on_cpu = on_cpu;
         thread->read_epoch = poller->epoch;
     }
-    request_times_extend(builder_request_times(poller->context->builder), thread->request, now_ns, now_ns);
+    if (!stale)
+        request_times_extend(builder_request_times(poller->context->builder), thread->request, now_ns, now_ns);
     thread->seen_poll = poller->polls;
     thread->pending_ns += length_ns;
     thread->credited_ns += length_ns;

@@ -23,7 +23,7 @@ struct thread_snapshot {
     struct trace_facts trace;
     struct request_mark mark; /* where it keeps `marked`, which is its request's object or 0 */
     uint64_t marked;
-    uint64_t time_ns; /* as its walk began */
+    uint64_t time_ns; /* between two walks that agreed, if any did */
     uint32_t key_count;
     uint64_t keys[];
 };
