@@ -39,6 +39,7 @@ struct polled_thread {
     struct time_pool off_cpu;
     uint64_t read_epoch;
 
+    uint64_t grown_ns; /* from then CPU samples place its time on a CPU; a short life has too few, and they come late */
     row_id cpu_row;
     uint32_t cpu_samples;
     struct task_schedule schedule; /* when it was last found runnable */
@@ -53,7 +54,6 @@ struct poller {
     GHashTable *by_address; /* owns them */
     struct thread_draw *draw;
     uint64_t births;
-    uint64_t since_ns;
 
     uint64_t slot_start_ns;
     uint64_t slot_ns;
@@ -87,7 +87,6 @@ struct poller *poller_new(struct profiled_process *process, struct request_watch
         .shared_only = shared_only,
         .by_address = g_hash_table_new_full(NULL, NULL, NULL, free_thread),
         .draw = thread_draw_new(g_random_double()),
-        .since_ns = since_ns,
         .slot_start_ns = since_ns,
         .due_ns = since_ns,
         .cpu_ns = NEVER_NS,
@@ -204,6 +203,7 @@ static bool note_listed(void *context, struct thread_reader *thread_reader, cons
         };
         bool is_new = poller->listed_poll > 0;
         poller->births += is_new;
+        thread->grown_ns = poller->slot_start_ns + (is_new || listed->shared ? SHORT_LIFE_NS : 0);
         if (listed->shared || !poller->shared_only)
             thread_draw_add(poller->draw, &thread->entry, thread_reader_block_of(thread_reader, listed),
                             is_new ? monotonic_ns() : 0);
@@ -253,7 +253,7 @@ static row_id row_of(const struct poller *poller, struct polled_thread *thread, 
     thread->request = stack.request;
     if (snapshot->running && waits_for_cpu(poller, thread, snapshot->tid))
         return builder_row_with_state(builder, stack.row, STATE_WAITING_FOR_CPU, NULL);
-    *on_cpu = stack.state == STATE_HAD_CPU;
+    *on_cpu = stack.state == STATE_HAD_CPU && poller->slot_start_ns >= thread->grown_ns;
     if (stack.state != STATE_WAITING_FOR_GVL)
         return stack.row;
     const struct polled_thread *holder = thread_at(poller, snapshot->wait.gvl_holder);
@@ -292,7 +292,7 @@ static bool read_thread(struct poller *poller, struct thread_reader *thread_read
         bool on_cpu = false;
         row_id row = builder_polled_row(poller->context->builder, row_of(poller, thread, snapshot, &on_cpu));
         request_watch_note_poll(poller->requests, thread_reader, snapshot, thread->request);
-        if (row != thread->row)
+        if (row != thread->row || on_cpu != thread->on_cpu)
             pool_pending(poller, thread, poller->slot_start_ns);
         if (time_pool_share_count(&thread->off_cpu) >= POOLED_READS)
             enter_pooled(poller, thread, estimated_life_ns(poller, thread));
@@ -391,14 +391,14 @@ void poller_poll(struct poller *poller, struct thread_reader *thread_reader, uin
 void poller_note_cpu(struct poller *poller, const struct record_event *event)
 {
     const struct symbolized *stack = event->stack;
-    if (!stack->thread || (poller->shared_only && !stack->shared) || event->sample->time_ns < poller->since_ns)
-        return;
-    uint64_t ran_ns = event->sample->weight * poller->context->tick_ns;
-    builder_add_value(poller->context->builder, event->timed_row, VALUE_WALL_TIME, ran_ns);
     struct polled_thread *thread = thread_at(poller, stack->thread);
     if (!thread)
         return;
-    thread->entered_ns += ran_ns;
+    if (thread->entry.group && event->sample->time_ns >= thread->grown_ns) {
+        uint64_t ran_ns = event->sample->weight * poller->context->tick_ns;
+        builder_add_value(poller->context->builder, event->timed_row, VALUE_WALL_TIME, ran_ns);
+        thread->entered_ns += ran_ns;
+    }
     thread->cpu_row = stack->row;
     thread->cpu_samples += thread->cpu_samples < FEWEST_CPU_SAMPLES;
     if (!thread->name)
