@@ -168,6 +168,8 @@ static enum stop_request record_until_done(struct recording *recording)
         command_ended |= just_ended;
         report_writer_errors(recording);
         keep_user_informed(recording, just_ended);
+        if (recording->live)
+            next_ns = MIN(next_ns, monotonic_ns() + DRAIN_INTERVAL_NS);
         request = signals_wait(session->signals, &ring, 1, MIN(next_ns, MIN(cut_ns, end_ns)));
     }
     clear_progress(recording);

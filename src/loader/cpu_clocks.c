@@ -10,8 +10,9 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-/* CPUs that have come or gone are sought after one to two of these, at a window's end if there is one. */
+/* CPUs that have come or gone are sought at the first end of a window between these two times. */
 #define CHECK_GAP_NS (600 * MILLISECOND_NS)
+#define LONGEST_CHECK_GAP_NS (2600 * MILLISECOND_NS)
 #define LAST_TICK_MARGIN_NS (MILLISECOND_NS / 20) /* a restart just before a window's last tick would cancel it */
 
 struct cpu_clock {
@@ -123,7 +124,7 @@ static gpointer tend_clocks(gpointer data)
     struct cpu_clocks *clocks = data;
     uint64_t window_end_ns = 0;
     uint64_t check_ns = monotonic_ns() + CHECK_GAP_NS;
-    while (!is_stopped_before(clocks, MIN(window_end_ns, check_ns + CHECK_GAP_NS))) {
+    while (!is_stopped_before(clocks, MIN(window_end_ns, check_ns - CHECK_GAP_NS + LONGEST_CHECK_GAP_NS))) {
         if (monotonic_ns() >= window_end_ns)
             window_end_ns = begin_window(clocks);
         if (monotonic_ns() >= check_ns) {

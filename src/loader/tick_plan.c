@@ -5,13 +5,15 @@
 #include <math.h>
 #include <stdbool.h>
 
-/* A window takes from one to two times the largest of these three. */
-#define SHORTEST_WINDOW_NS (300 * MILLISECOND_NS) /* each costs a waking */
-#define WINDOW_NS_PER_CPU (10 * MILLISECOND_NS)   /* a restart interrupts its CPU, and waits for it */
+/* A window takes from one to two times the largest of: half the time that has passed, kept between the first two of
+ * these, and the other two. Each costs a waking, and a longer recording still has many. */
+#define SHORTEST_WINDOW_NS (300 * MILLISECOND_NS)
+#define GROWN_WINDOW_NS (1250 * MILLISECOND_NS)
+#define WINDOW_NS_PER_CPU (10 * MILLISECOND_NS) /* a restart interrupts its CPU, and waits for it */
 #define FEWEST_WINDOW_TICKS 16
 
-/* In ticks: about 1.3 at 99 Hz, and 13 at 9999 Hz. It is a fifth of the sampling error of a window, the root of its
- * ticks. */
+/* In ticks: from 1.1 to 3.1 at 99 Hz, and ten times that at 9999 Hz. It is a fifth of the sampling error of a window,
+ * the root of its ticks. */
 static double amplitude(const struct tick_plan *plan)
 {
     return MAX(1, sqrt((double)plan->window_ns / (double)plan->tick_ns) / 5);
@@ -19,8 +21,9 @@ static double amplitude(const struct tick_plan *plan)
 
 void tick_plan_next_window(struct tick_plan *plan, GRand *random)
 {
-    uint64_t shortest_ns = MAX(SHORTEST_WINDOW_NS, plan->cpus * WINDOW_NS_PER_CPU);
-    shortest_ns = MAX(shortest_ns, FEWEST_WINDOW_TICKS * plan->tick_ns);
+    plan->passed_ns += plan->window_ns;
+    uint64_t shortest_ns = CLAMP(plan->passed_ns / 2, SHORTEST_WINDOW_NS, GROWN_WINDOW_NS);
+    shortest_ns = MAX(shortest_ns, MAX(plan->cpus * WINDOW_NS_PER_CPU, FEWEST_WINDOW_TICKS * plan->tick_ns));
     plan->window_ns = (uint64_t)((double)shortest_ns * g_rand_double_range(random, 1, 2));
     bool was_ahead = plan->swing == 0 ? g_rand_boolean(random) : plan->swing > 0;
     /* From 0.5 to 1.5 amplitudes, once the rounding to whole ticks has added up to half a tick. */

@@ -12,8 +12,9 @@
 
 /* What all the clocks share. Set the first two, and leave the rest 0. */
 struct tick_plan {
-    uint64_t tick_ns; /* the mean period */
-    uint32_t cpus;    /* that have a clock */
+    uint64_t tick_ns;   /* the mean period */
+    uint32_t cpus;      /* that have a clock */
+    uint64_t passed_ns; /* in the earlier windows */
     uint64_t window_ns;
     double swing; /* in ticks: how far from a steady clock they are to be at the window's end */
 };

@@ -11,6 +11,9 @@
 #define WAIT_BURST_NS (100 * MILLISECOND_NS)
 #define NATIVE_WAIT_BURST_NS SECOND_NS
 
+/* A waking with cold caches costs as much as dozens of samples. */
+#define SETTLED_DRAIN_INTERVAL_NS SECOND_NS
+
 enum {
     RECORD_COST_SMOOTHING = 4,
     FEWEST_RECORDS_TIMED = 8,
@@ -29,6 +32,7 @@ struct recorder {
     int64_t period_epoch_ns;
     uint64_t records; /* in the present drain */
     uint64_t record_cost_ns;
+    uint64_t changed_ns; /* when a process last began, or else the recording */
 };
 
 /* Finding a process takes it in, after which its fork or exec would be passed over. So those do not come here. */
@@ -50,6 +54,8 @@ static void handle_record(void *context, const struct record_header *record, siz
         tracker_handle_identity(recorder->tracker, (const struct identity_record *)record);
     else if (!is_lifecycle || record->kind == RECORD_EXIT)
         dispatch(recorder, record, size);
+    if (record->kind == RECORD_FORK || record->kind == RECORD_EXEC)
+        recorder->changed_ns = ((const struct process_record *)record)->time_ns;
     if (is_lifecycle)
         tracker_handle(recorder->tracker, (const struct process_record *)record);
 }
@@ -103,6 +109,17 @@ static void drain(void *context)
     count_losses(recorder);
 }
 
+/* CPU samples hold all that is needed of them, so they can wait. Other profilers, and young processes, need looks at
+ * the live process. */
+static uint64_t drain_interval_ns(const struct recorder *recorder, uint64_t now_ns)
+{
+    const struct recording_options *options = &recorder->options;
+    if (options->wall || options->timeline || options->allocations || options->rss || options->native)
+        return DRAIN_INTERVAL_NS;
+    uint64_t settled_ns = now_ns - MIN(now_ns, recorder->changed_ns);
+    return CLAMP(settled_ns / 2, DRAIN_INTERVAL_NS, SETTLED_DRAIN_INTERVAL_NS);
+}
+
 uint64_t recorder_step(struct recorder *recorder)
 {
     drain(recorder);
@@ -116,7 +133,7 @@ uint64_t recorder_step(struct recorder *recorder)
     uint64_t next_tick_ns = profiler_set_tick(recorder->profilers, now_ns);
     uint64_t next_exam_ns = tracker_examine(recorder->tracker, monotonic_ns());
     uint64_t next_round_ns = profiler_set_tick_processes(recorder->profilers, recorder->record_cost_ns, monotonic_ns());
-    return MIN(MIN(next_tick_ns, next_exam_ns), MIN(next_round_ns, now_ns + DRAIN_INTERVAL_NS));
+    return MIN(MIN(next_tick_ns, next_exam_ns), MIN(next_round_ns, now_ns + drain_interval_ns(recorder, now_ns)));
 }
 
 static void flush(struct recorder *recorder, uint64_t now_ns)
@@ -229,7 +246,7 @@ static void begin(struct recorder *recorder)
     flush(recorder, now_ns);
     profile_free(take_profile(recorder, now_ns));
     recorder->context.has_begun = true;
-    recorder->start_ns = now_ns;
+    recorder->start_ns = recorder->changed_ns = now_ns;
     recorder->start_cpu_ns = own_cpu_ns(recorder);
     recorder->stats.counts = (struct counts){0};
 }

@@ -5,7 +5,7 @@
 #include "sample/rules/rules.h"
 #include "util/clock.h"
 
-#define DRAIN_INTERVAL_NS (250 * MILLISECOND_NS) /* the longest that records wait in the ring */
+#define DRAIN_INTERVAL_NS (250 * MILLISECOND_NS) /* the longest that records wait, with more than `cpu` */
 
 struct recording_options {
     uint32_t rate_hz;

@@ -1,4 +1,5 @@
 /* What is learnt from machine code, which is that of fixtures/mock_ruby.c. */
+#include "binary/code/common_forms.h"
 #include "ruby/symbols/half_push.h"
 #include "ruby/vm/vm_globals.h"
 
@@ -102,6 +103,63 @@ Test(code, a_frame_is_half_pushed_by_jit_code_that_reloads_its_address)
     cr_expect(half_pushed_in_jit_at("reloads_the_frame"));
     cr_expect_not(half_pushed_in_jit_at("stores_pc"));
     cr_expect_not(half_pushed_in_jit_at("spins"));
+}
+
+/* All that the search for a half-pushed frame takes from an instruction. */
+static char *meaning_of(const struct instruction *instruction)
+{
+    struct machine machine = {.bias = 0x100000, .known = (1U << GENERAL_REGISTERS) - 1};
+    for (size_t number = 0; number < GENERAL_REGISTERS; number++)
+        machine.values[number] = (number + 1) * UINT64_C(0x10000000019);
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "%u bytes;", instruction->length);
+    uint64_t address;
+    if (instruction->effect >= EFFECT_CALL) {
+        bool direct = instruction->base == REGISTER_BIAS && !instruction->indirect;
+        g_string_append_printf(text, " effect %u to %lx", instruction->effect, direct ? instruction->offset : 0);
+        return g_string_free(text, FALSE);
+    }
+    if (instruction->effect == EFFECT_STORE && machine_operand(&machine, instruction, &address))
+        g_string_append_printf(text, " stores %u at %lx;", instruction->width, address);
+    if (instruction->effect == EFFECT_LOAD && register_mask(instruction->value) &&
+        machine_operand(&machine, instruction, &address))
+        g_string_append_printf(text, " loads %u from %lx;", instruction->value, address);
+    machine_step(&machine, instruction);
+    for (size_t number = 0; number < GENERAL_REGISTERS; number++)
+        g_string_append_printf(text, " %lx", machine.known >> number & 1 ? machine.values[number] : 0);
+    return g_string_free(text, FALSE);
+}
+
+Test(code, the_common_forms_of_instruction_mean_what_the_disassembler_says)
+{
+    static const uint8_t PREFIXES[] = {0x66, 0xf2, 0xf3};
+    g_autoptr(GRand) random = g_rand_new_with_seed(TEST_SEED);
+    struct code *code = code_new(NULL, NULL);
+    uint32_t known = 0;
+    for (uint32_t trial = 0; trial < 60000; trial++) {
+        uint8_t bytes[15];
+        for (size_t index = 0; index < sizeof(bytes); index++)
+            bytes[index] = (uint8_t)g_rand_int(random);
+        size_t at = 0;
+        if (trial % 4 == 0)
+            bytes[at++] = PREFIXES[bytes[14] % sizeof(PREFIXES)];
+        if (g_rand_boolean(random))
+            bytes[at++] = 0x40 | (bytes[13] & 0xf);
+        if (trial % 3 == 0)
+            bytes[at] = 0x0f;
+        struct instruction common, full;
+        if (!common_form_decode(bytes, sizeof(bytes), TOP_FRAME, &common))
+            continue;
+        known++;
+        bool valid = code_decode_bytes(code, bytes, sizeof(bytes), TOP_FRAME, &full);
+        g_autofree char *found = meaning_of(&common);
+        g_autofree char *wanted = valid ? meaning_of(&full) : NULL;
+        if (g_strcmp0(found, wanted) != 0 || common_form_decode(bytes, common.length - 1U, TOP_FRAME, &common))
+            cr_expect_fail("%02x %02x %02x %02x %02x: %s, not %s", bytes[0], bytes[1], bytes[2], bytes[3], bytes[4],
+                           found, wanted);
+    }
+    cr_expect_gt(known, 15000);
+    code_free(code);
 }
 
 Test(code, the_search_for_a_store_ends_in_an_endless_loop)

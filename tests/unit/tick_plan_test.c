@@ -75,7 +75,7 @@ Test(tick_plan, the_count_stays_with_a_steady_clocks_however_late_the_restarts_a
     for (uint64_t latest_ns = 0; latest_ns <= 40 * MILLISECOND_NS; latest_ns += 10 * MILLISECOND_NS) {
         g_autoptr(GArray) ticks = simulate(random, 99, 600, latest_ns);
         for (guint index = 0; index < ticks->len; index++)
-            cr_assert_lt(fabs(index + 0.5 - g_array_index(ticks, double, index) * 99), 3.5);
+            cr_assert_lt(fabs(index + 0.5 - g_array_index(ticks, double, index) * 99), 6);
     }
 }
 

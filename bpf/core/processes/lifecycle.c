@@ -5,6 +5,10 @@
 #include "core/threads/clocks.h"
 #include "shared/signals.h"
 
+enum {
+    LONG_LIFE_NS = 500 * 1000 * 1000 /* after a process has begun, user space drains the ring often for this long */
+};
+
 static __always_inline void announce(uint32_t kind, const struct process_entry *entry, const struct image_id *parent,
                                      uint32_t ticks_left)
 {
@@ -108,7 +112,9 @@ int on_exit(uint64_t *arguments)
     record.status = (uint32_t)task->exit_code;
     record.oom_victim = task->signal->oom_mm != NULL;
     record.ticks_left = last.notes.ticks;
+    bool may_end_recording = last.followed && record.time_ns - last.image.born_ns >= LONG_LIFE_NS;
     ring_send_vital(&record, sizeof(record),
-                    last.state == PROCESS_RUBY && signal_leaves_last_stack(fatal_signal_of(record.status)));
+                    may_end_recording ||
+                        (last.state == PROCESS_RUBY && signal_leaves_last_stack(fatal_signal_of(record.status))));
     return 0;
 }

@@ -1,6 +1,7 @@
 /* Decoding, with its caches. Capstone runs only in a parser, so the profiler sends it the bytes. */
 #include "binary/code/code.h"
 
+#include "binary/code/common_forms.h"
 #include "binary/code/decoder.h"
 
 #include <string.h>
@@ -9,6 +10,14 @@ enum {
     LONGEST_INSTRUCTION = 15,
     MAX_CACHED = 65536,
     RUN_BYTES = 128,
+    BLOCK_BYTES = 1024,
+    MAX_BLOCKS = 512,
+};
+
+/* A part of the file, with the rest of any instruction that starts in it. */
+struct block {
+    size_t size;
+    uint8_t bytes[BLOCK_BYTES + LONGEST_INSTRUCTION];
 };
 
 /* Straight-line code, as far as one question to the parser covers. */
@@ -25,6 +34,7 @@ struct code {
     /* Each holds a struct instruction, whose length is 0 if there is none. */
     GHashTable *by_address;
     GHashTable *by_bytes; /* the key is a run of up to LONGEST_INSTRUCTION bytes */
+    GHashTable *blocks;   /* address → struct block */
     bool unanswered;
 };
 
@@ -35,6 +45,7 @@ struct code *code_new(const struct elf_file *file, struct parser *parser)
     code->parser = parser;
     code->by_address = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     code->by_bytes = g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, g_free);
+    code->blocks = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     return code;
 }
 
@@ -44,6 +55,7 @@ void code_free(struct code *code)
         return;
     g_hash_table_unref(code->by_address);
     g_hash_table_unref(code->by_bytes);
+    g_hash_table_unref(code->blocks);
     g_free(code);
 }
 
@@ -169,6 +181,37 @@ bool code_decode_bytes(struct code *code, const uint8_t *bytes, size_t size, uin
     g_autoptr(GBytes) key = key_at(&run, 0);
     const struct instruction *cached = g_hash_table_lookup(code->by_bytes, key);
     return copy_cached(code, cached ? cached : cache_run(code, code->by_bytes, &run), instruction);
+}
+
+static const struct block *block_at(struct code *code, uint64_t address)
+{
+    struct block *block = g_hash_table_lookup(code->blocks, GSIZE_TO_POINTER(address));
+    if (block)
+        return block;
+    if (g_hash_table_size(code->blocks) >= MAX_BLOCKS)
+        g_hash_table_remove_all(code->blocks);
+    block = g_new(struct block, 1);
+    block->size = elf_file_read_some(code->file, address, block->bytes, sizeof(block->bytes));
+    g_hash_table_insert(code->blocks, GSIZE_TO_POINTER(address), block);
+    return block;
+}
+
+bool code_skim(struct code *code, uint64_t address, struct instruction *instruction)
+{
+    size_t offset = address % BLOCK_BYTES;
+    const struct block *block = block_at(code, address - offset);
+    code->unanswered = false;
+    return (offset < block->size &&
+            common_form_decode(block->bytes + offset, block->size - offset, address, instruction)) ||
+           code_decode(code, address, instruction);
+}
+
+bool code_skim_bytes(struct code *code, const uint8_t *bytes, size_t size, uint64_t address,
+                     struct instruction *instruction)
+{
+    code->unanswered = false;
+    return common_form_decode(bytes, size, address, instruction) ||
+           code_decode_bytes(code, bytes, size, address, instruction);
 }
 
 bool code_went_unanswered(const struct code *code)

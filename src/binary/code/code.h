@@ -18,4 +18,9 @@ bool code_decode(struct code *code, uint64_t address, struct instruction *instru
 bool code_decode_bytes(struct code *code, const uint8_t *bytes, size_t size, uint64_t address,
                        struct instruction *instruction);
 
+/* The same two, for a caller that only steps a `struct machine`. They seldom need the parser: see common_forms.h. */
+bool code_skim(struct code *code, uint64_t address, struct instruction *instruction);
+bool code_skim_bytes(struct code *code, const uint8_t *bytes, size_t size, uint64_t address,
+                     struct instruction *instruction);
+
 bool code_went_unanswered(const struct code *code); /* whether that is why the last of those failed */

@@ -61,10 +61,10 @@ static bool fetch(const struct search *search, const struct path *path, struct i
 {
     const struct interruption *at = search->interruption;
     if (!at->outside_binary)
-        return code_decode(search->binary->code, path->ip, instruction);
+        return code_skim(search->binary->code, path->ip, instruction);
     uint64_t offset = path->ip + path->machine.bias - at->ip;
     return offset < sizeof(at->code) &&
-           code_decode_bytes(search->binary->code, at->code + offset, sizeof(at->code) - offset, path->ip, instruction);
+           code_skim_bytes(search->binary->code, at->code + offset, sizeof(at->code) - offset, path->ip, instruction);
 }
 
 /* Ruby 3.1's YJIT moves the VM's frame pointer in place, and then reads it to fill in the frame. */
