@@ -47,7 +47,10 @@ struct sampled_registers {
     uint64_t general[15];
     uint64_t orig_ax;
     uint64_t ip;
-    uint64_t others[4];
+    uint64_t cs;
+    uint64_t flags;
+    uint64_t sp;
+    uint64_t ss;
 };
 #elif defined(__TARGET_ARCH_arm64)
 struct sampled_registers {

@@ -10,15 +10,19 @@ static __always_inline void note_interruption(walk_ref ref)
     struct walk *walk = bpf_map_lookup_elem(&walks, &ref);
     if (!walk)
         return;
-    const struct sampled_registers *registers = user_registers();
+    const struct sampled_registers *registers = (const void *)walk->body_copy;
     struct interruption *interruption = &walk->sample.interruption;
-    bpf_probe_read_kernel(interruption->registers, sizeof(interruption->registers), registers->general);
-    bpf_probe_read_kernel(&interruption->ip, sizeof(interruption->ip), &registers->ip);
+    bpf_probe_read_kernel(walk->body_copy, sizeof(*registers), user_registers());
+    ROLLED
+    for (uint32_t number = 0; number < GENERAL_REGISTERS; number++)
+        interruption->registers[number] = registers->general[number];
+    interruption->ip = registers->ip;
     interruption->top_frame = walk->stack.top_frame;
     interruption->top_frame_pointer = walk->thread.ec + walk->build.layout.ec_frame;
     if (!walk_in_binary(walk, interruption->ip)) {
         interruption->outside_binary = 1;
-        bpf_probe_read_user(interruption->code, sizeof(interruption->code), (const void *)interruption->ip);
+        if (walk->build.layout.jit_pushes_early)
+            bpf_probe_read_user(interruption->code, sizeof(interruption->code), (const void *)interruption->ip);
     }
-    walk_place_jit_frame(ref, BPF_CORE_READ((const struct pt_regs *)(const void *)registers, sp));
+    walk_place_jit_frame(ref, registers->sp);
 }

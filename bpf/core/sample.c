@@ -8,14 +8,16 @@
 #include "walk/threads/fibers.h"
 
 enum {
-    TITLE_EPOCH = 1,                     /* a title's key covers its whole text, so it never goes stale */
+    TITLE_EPOCH = 1, /* a title's key covers its whole text, so it never goes stale */
+    LINE_BYTES = 64,
     MAX_TITLE_AGE_NS = 50 * 1000 * 1000, /* after which it is read again */
 };
 
 /* User space raises it after each write to `builds`, whose indexes are reused, so that every walk copies anew. */
 uint32_t builds_added = 0;
 
-uint64_t sample_title_key(walk_ref ref);
+uint64_t sample_title_key(walk_ref ref, uint64_t last_key);
+int sample_prefetch(walk_ref ref);
 
 __noinline walk_ref walk_claim(void)
 {
@@ -33,7 +35,7 @@ __noinline walk_ref walk_claim(void)
 }
 
 /* Servers retitle their workers, which may be gone before user space could look. */
-__noinline uint64_t sample_title_key(walk_ref ref)
+__noinline uint64_t sample_title_key(walk_ref ref, uint64_t last_key)
 {
     struct walk *walk = walk_of(ref);
     if (!walk)
@@ -50,9 +52,10 @@ __noinline uint64_t sample_title_key(walk_ref ref)
         return KEY_NONE;
 
     uint64_t key = reports_identity ? mix(walk->salt, effective_user(task)) : walk->salt;
+    ROLLED
     for (uint32_t offset = 0; offset < TITLE_MAX_BYTES; offset += WORD)
         key = mix(key, *(const uint64_t *)(const void *)&title[offset]);
-    if (walk_recall(ref, key) == TITLE_EPOCH)
+    if (key == last_key || walk_recall(ref, key) == TITLE_EPOCH)
         return key;
 
     walk_begin_description(ref, RECORD_TITLE);
@@ -67,13 +70,13 @@ static __always_inline uint64_t current_title_key(walk_ref ref, struct walk *wal
 {
     /* The agent's rules hold for each sample, so none is sent before a change of user or title has been. */
     if (reports_identity) {
-        uint64_t key = sample_title_key(ref);
+        uint64_t key = sample_title_key(ref, entry->notes.title_key);
         if ((key != entry->notes.title_key || key == KEY_NONE) && !identity_report(entry->image.pid, IDENTITY_SAMPLED))
             walk->dropped = 1;
         else
             entry->notes.title_key = key;
     } else if (now_ns >= entry->notes.title_until_ns || entry->notes.title_key == KEY_NONE) {
-        entry->notes.title_key = sample_title_key(ref);
+        entry->notes.title_key = sample_title_key(ref, entry->notes.title_key);
         entry->notes.title_until_ns = backoff_until(entry->image.born_ns, now_ns, MAX_TITLE_AGE_NS);
     }
     return entry->notes.title_key;
@@ -96,7 +99,7 @@ static __always_inline bool bind_process(struct walk *walk, const struct process
     walk->max_frames = settings.max_frames;
     walk->tracers = settings.tracers;
     walk->sample.header.image = entry->image;
-    walk->sample.header.tid = visible_tid((struct task_struct *)bpf_get_current_task());
+    walk->sample.header.tid = current_tid();
     return true;
 }
 
@@ -128,14 +131,46 @@ static __always_inline void note_fiber_scheduler(struct walk *walk, struct proce
     entry->notes.seen |= SAMPLE_HAS_SCHEDULER;
 }
 
+static __always_inline void prefetch_bytes(const void *start, uint32_t bytes)
+{
+    ROLLED
+    for (uint32_t offset = 0; offset < bytes; offset += LINE_BYTES)
+        prefetch((const uint8_t *)start + offset);
+}
+
+/* The target has had the caches and the TLB since the last sample. What every sample needs is fetched side by side,
+ * where its uses would wait for one line after another. */
+__noinline int sample_prefetch(walk_ref ref)
+{
+    struct walk *walk = step_walk(ref);
+    const struct label_program *program = platform_label_program(walk);
+    prefetch(&walk->sample);
+    prefetch(&walk->description);
+    prefetch(walk->stack.window);
+    prefetch(&walk->stack.frames[WALK_WINDOW_BYTES]);
+    prefetch(&walk->jit);
+    if (program) {
+        prefetch(program);
+        prefetch(program->steps);
+    }
+    prefetch_bytes(walk, offsetof(struct walk, thread));
+    prefetch_bytes(&walk->stack, offsetof(struct stack_walk, resumers.spans));
+    prefetch_bytes(walk->stack.recent, sizeof(walk->stack.recent) / 2);
+    return 1;
+}
+
 __noinline int sample_begin(walk_ref ref, uint32_t pid, uint32_t kind)
 {
     struct walk *walk = walk_of(ref);
     if (!walk)
         return SAMPLE_NOT_BEGUN;
+    uint64_t now_ns = clock_now();
+    sample_prefetch(ref);
     struct sample_record *sample = &walk->sample;
-    __builtin_memset(sample, 0, offsetof(struct sample_record, keys));
-    sample->time_ns = clock_now();
+    ROLLED
+    for (uint32_t word = 0; word < offsetof(struct sample_record, keys) / WORD; word++)
+        ((volatile uint64_t *)(void *)sample)[word] = 0;
+    sample->time_ns = now_ns;
     struct process_entry *entry = bpf_map_lookup_elem(&processes, &pid);
     if (!entry || !bind_process(walk, entry))
         return SAMPLE_NOT_BEGUN;

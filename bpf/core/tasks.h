@@ -22,6 +22,19 @@ static __always_inline uint32_t visible_pid(struct task_struct *task)
     return visible_number((uint64_t)BPF_CORE_READ(task, group_leader, thread_pid));
 }
 
+/* The same for the running task, without a read. */
+static __always_inline uint32_t current_tid(void)
+{
+    return settings.pid_namespace == INITIAL_PID_NAMESPACE ? (uint32_t)bpf_get_current_pid_tgid()
+                                                           : visible_tid((struct task_struct *)bpf_get_current_task());
+}
+
+static __always_inline uint32_t current_pid(void)
+{
+    return settings.pid_namespace == INITIAL_PID_NAMESPACE ? (uint32_t)(bpf_get_current_pid_tgid() >> 32)
+                                                           : visible_pid((struct task_struct *)bpf_get_current_task());
+}
+
 static __always_inline uint64_t thread_pointer_of(struct task_struct *task)
 {
 #if defined(__TARGET_ARCH_x86)

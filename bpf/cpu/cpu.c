@@ -27,7 +27,7 @@ static __always_inline uint32_t weigh_tick(struct process_entry *entry)
     return (int32_t)ticks > 0 ? ticks : 0;
 }
 
-static __always_inline void sample_cpu(void *context, struct task_struct *task, struct process_entry *entry)
+static __always_inline void sample_cpu(void *context, struct process_entry *entry)
 {
     walk_ref ref = walk_for_interrupts();
     uint32_t weight = settings.ticks ? weigh_tick(entry) : 0;
@@ -38,7 +38,8 @@ static __always_inline void sample_cpu(void *context, struct task_struct *task, 
 
     walk->sample.weight = weight;
     bool clocked = is_clocked(entry);
-    struct thread_entry *thread = clocked ? clock_read(&entry->image, task, &walk->sample) : NULL;
+    struct thread_entry *thread =
+        clocked ? clock_read(&entry->image, (struct task_struct *)bpf_get_current_task(), &walk->sample) : NULL;
     if (begun == SAMPLE_OF_RUBY_THREAD) {
         walk_note_collecting(ref);
         sample_thread(ref);
@@ -79,14 +80,13 @@ int on_cpu_clock(struct perf_sample *context)
         sample_fault(context->address);
         return 0;
     }
-    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
-    uint32_t pid = visible_pid(task);
+    uint32_t pid = current_pid();
     if (!pid || pid == settings.own_pid)
         return 0;
 
     struct process_entry *entry = bpf_map_lookup_elem(&processes, &pid);
     if (entry && entry->state == PROCESS_RUBY)
-        sample_cpu(context, task, entry);
+        sample_cpu(context, entry);
     else if (entry || settings.discover_processes || state.lost_processes)
         discover_process(pid);
     return 0;

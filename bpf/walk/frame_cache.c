@@ -54,36 +54,66 @@ WALK_STEP int walk_remember(walk_ref ref, uint64_t key, uint64_t value)
     return 1;
 }
 
-WALK_STEP int walk_make_hot(walk_ref ref, uint64_t key, uint64_t epoch)
+/* The key's entry of an earlier epoch gives way, or else the oldest. */
+WALK_STEP int walk_make_hot(walk_ref ref, uint64_t key, uint64_t epoch, uint64_t stamp)
 {
     struct walk *walk = step_walk(ref);
-    volatile uint32_t *set = hot_set_of(walk, key);
+    volatile uint64_t *set = hot_set_of(walk, key);
     if (!set)
         return 0;
-    for (uint32_t way = FRAME_CACHE_WAYS - 1; way > 0; way--)
-        set[way] = set[way - 1];
     uint32_t rule = (uint32_t)(epoch >> RULE_SHIFT);
     uint32_t tag = hot_tag(key, epoch << RULE_BITS >> RULE_BITS);
-    set[0] = rule ? (tag & ~(uint32_t)RULE_MASK) | rule << 1 : tag;
+    uint64_t stamp_tag = hot_tag(key, ~stamp);
+    uint64_t entry = stamp_tag << 32 | (rule ? (tag & ~(uint32_t)RULE_MASK) | (rule << 1 & RULE_MASK) : tag);
+    for (uint32_t way = 0; way < FRAME_CACHE_WAYS; way++) {
+        uint64_t displaced = set[way];
+        set[way] = entry;
+        if (displaced >> 32 == stamp_tag)
+            break;
+        entry = displaced;
+    }
     return 1;
+}
+
+WALK_STEP int walk_forget(walk_ref ref, uint64_t key)
+{
+    volatile uint64_t *set = hot_set_of(step_walk(ref), key);
+    for (uint32_t way = 0; set && way < FRAME_CACHE_WAYS; way++)
+        set[way] = 0;
+    return walk_remember(ref, key, 0);
+}
+
+/* What the frame cache holds, if the hot table can tell; else 0. */
+WALK_INLINE uint64_t held_under_stamp(struct walk *walk, uint64_t key, uint64_t stamp)
+{
+    const volatile uint64_t *set = stamp ? hot_set_of(walk, key) : NULL;
+    for (uint32_t way = 0; set && way < FRAME_CACHE_WAYS; way++) {
+        uint64_t entry = set[way];
+        if (entry >> 32 == hot_tag(key, ~stamp))
+            return stamp | (uint64_t)rule_in_tag((uint32_t)entry) << RULE_SHIFT;
+    }
+    return 0;
 }
 
 WALK_STEP int walk_need_of(walk_ref ref, uint64_t key, uint64_t stamp)
 {
     struct walk *walk = step_walk(ref);
-    uint64_t held = walk_recall(ref, key);
+    uint64_t held = held_under_stamp(walk, key, stamp);
     if (!held)
-        return NEED_DESCRIPTION;
-    if (~held == stamp || ~held == walk->vm.old_epoch || ~held == walk->vm.young_epoch)
-        return NEED_OWNER_CHECK;
+        held = walk_recall(ref, key);
     uint64_t rule = held >> RULE_SHIFT;
     held ^= rule << RULE_SHIFT;
-    if (held == stamp)
+    if (held && held == stamp)
         held = is_old(&walk->build.layout, walk->method.flags) ? walk->vm.old_epoch : walk->vm.young_epoch;
-    if (held != walk->vm.old_epoch && held != walk->vm.young_epoch)
+    else
+        stamp = 0;
+    if ((held != walk->vm.old_epoch && held != walk->vm.young_epoch) ||
+        !walk_make_hot(ref, key, held | rule << RULE_SHIFT, stamp))
         return NEED_DESCRIPTION;
+    if (rule == RULE_ANONYMOUS)
+        return NEED_OWNER_CHECK;
     walk->naming.rule = (uint32_t)rule;
-    return walk_make_hot(ref, key, held | rule << RULE_SHIFT) ? NEED_NOTHING : NEED_DESCRIPTION;
+    return NEED_NOTHING;
 }
 
 WALK_STEP int walk_begin_description(walk_ref ref, uint32_t kind)
@@ -122,10 +152,7 @@ WALK_STEP int walk_send_description(walk_ref ref, uint64_t key, uint64_t epoch, 
         walk->dropped = 1;
         return 0;
     }
-    uint64_t held = stamp ? stamp : epoch;
-    /* An anonymous owner may be named at any time, so its key is never hot. The complement marks it. */
-    if (epoch && walk->naming.may_get_name)
-        return walk_remember(ref, key, ~held);
-    uint64_t rule = (uint64_t)walk->naming.rule << RULE_SHIFT;
-    return !epoch || (walk_make_hot(ref, key, epoch | rule) && walk_remember(ref, key, held | rule));
+    uint64_t rule = (uint64_t)(walk->naming.may_get_name ? RULE_ANONYMOUS : walk->naming.rule) << RULE_SHIFT;
+    return !epoch ||
+           (walk_make_hot(ref, key, epoch | rule, stamp) && walk_remember(ref, key, (stamp ? stamp : epoch) | rule));
 }

@@ -4,16 +4,18 @@
 #include "walk/reading.h"
 
 /* The number of a frame's rules is in the top byte of its value in the cache, above its epoch or its stamp. In its hot
- * tag it replaces the low byte, shifted to make the tag even. So no such frame passes for an ordinary one. */
+ * tag it replaces the low byte, shifted to make the tag even. So no such frame passes for an ordinary one. Nor
+ * does one whose owner is anonymous, and may be named at any time. */
 enum {
     RULE_BITS = 8,
     RULE_SHIFT = 64 - RULE_BITS,
     RULE_MASK = (1 << RULE_BITS) - 1,
+    RULE_ANONYMOUS = LABEL_MAX_METHODS, /* which is 0 in a tag */
 };
 
 WALK_INLINE uint32_t rule_in_tag(uint32_t tag)
 {
-    return tag & 1 ? 0 : (tag & RULE_MASK) >> 1;
+    return tag & 1 ? 0 : ((tag - 1) & RULE_MASK) / 2 + 1;
 }
 
 WALK_INLINE bool is_same_tag(uint32_t held, uint32_t plain)
@@ -22,12 +24,17 @@ WALK_INLINE bool is_same_tag(uint32_t held, uint32_t plain)
     return ((held ^ plain) & ~ignored) == 0;
 }
 
-WALK_INLINE uint32_t *hot_set_of(struct walk *walk, uint64_t key)
+WALK_INLINE uint64_t *hot_set_in(struct hot_table *table, uint64_t key)
 {
-    struct hot_table *table = platform_hot_table(walk);
     uint64_t index = key >> 40;
     OPAQUE(index);
-    return table ? table->sets[index % WALK_HOT_SETS] : NULL;
+    return table->sets[index % WALK_HOT_SETS];
+}
+
+WALK_INLINE uint64_t *hot_set_of(struct walk *walk, uint64_t key)
+{
+    struct hot_table *table = platform_hot_table(walk);
+    return table ? hot_set_in(table, key) : NULL;
 }
 
 /* Never 0, which marks a free way. */
@@ -39,11 +46,11 @@ WALK_INLINE uint32_t hot_tag(uint64_t key, uint64_t epoch)
 /* Gives the key's tag if it is in the hot table, else 0. */
 WALK_INLINE uint32_t find_hot(struct walk *walk, uint64_t key)
 {
-    const uint32_t *set = hot_set_of(walk, key);
+    const uint64_t *set = hot_set_of(walk, key);
     uint32_t old = hot_tag(key, walk->vm.old_epoch);
     uint32_t young = hot_tag(key, walk->vm.young_epoch);
     for (uint32_t way = 0; set && way < FRAME_CACHE_WAYS; way++) {
-        uint32_t tag = set[way];
+        uint32_t tag = (uint32_t)set[way];
         if (is_same_tag(tag, old) || is_same_tag(tag, young))
             return tag;
     }
@@ -53,6 +60,18 @@ WALK_INLINE uint32_t find_hot(struct walk *walk, uint64_t key)
 WALK_INLINE uint64_t frame_key(const struct walk *walk, uint64_t iseq, uint64_t pc, uint64_t method_entry)
 {
     return mix(mix(mix(walk->salt, iseq), pc), method_entry);
+}
+
+WALK_INLINE uint64_t anonymous_key(const struct walk *walk, uint64_t owner)
+{
+    return mix(mix(walk->salt, owner), walk->vm.young_epoch);
+}
+
+WALK_INLINE struct anonymous_owner *anonymous_owner_at(struct walk *walk, uint64_t key)
+{
+    uint64_t index = key >> 32;
+    OPAQUE(index);
+    return &walk->anonymous[index % WALK_ANONYMOUS_OWNERS];
 }
 
 WALK_INLINE uint32_t *recent_tag(struct walk *walk)

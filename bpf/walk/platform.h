@@ -104,6 +104,9 @@ static __always_inline uint64_t unaligned_word(const uint8_t *bytes)
 /* Hides a value's range from the compiler, so that it keeps the check that the verifier needs to see. */
 #define OPAQUE(value) __asm__ volatile("" : "+r"(value))
 
+/* Before a loop. The target has had the caches since the last sample, so fetching code costs more than running it. */
+#define ROLLED _Pragma("nounroll")
+
 #else
 #include "shared/walk.h"
 
@@ -112,6 +115,7 @@ static __always_inline uint64_t unaligned_word(const uint8_t *bytes)
 #define WALK_STEP
 #define WALK_LOCAL_STEP static
 #define OPAQUE(value) ((void)(value))
+#define ROLLED
 
 static inline struct walk *step_walk(walk_ref ref)
 {
@@ -143,3 +147,9 @@ int platform_emit(walk_ref ref, uint64_t size, uint32_t urgent);
 #endif
 
 #define WALK_INLINE static inline __attribute__((always_inline))
+
+/* BPF has no such instruction, but the CPU does not wait for a load whose result is not used. */
+WALK_INLINE void prefetch(const void *address)
+{
+    (void)*(const volatile uint8_t *)address;
+}

@@ -248,6 +248,13 @@ WALK_INLINE bool is_old(const struct ruby_layout *layout, uint64_t flags)
     return (flags & layout->flag_promoted) == layout->flag_promoted;
 }
 
+/* In which a live object stays the same one: see bpf/walk/epoch.c. */
+WALK_INLINE uint64_t epoch_of(struct walk *walk, uint64_t value)
+{
+    bool lasts = !is_pointer(value) || is_old(&walk->build.layout, peek(walk, value));
+    return lasts ? walk->vm.old_epoch : walk->vm.young_epoch;
+}
+
 /* Folds a word into a hash. For either argument it is a bijection, so keys collide only by chance. */
 WALK_INLINE uint64_t mix(uint64_t hash, uint64_t word)
 {

@@ -63,6 +63,7 @@ struct ruled_method {
 struct label_program {
     uint64_t seed;         /* of the hashes of names. It is secret, so that no client can make up a key that matches. */
     uint64_t name_lengths; /* a bit for the length of each method's name, modulo 64 */
+    uint64_t has_label_steps; /* some method has */
     struct ruled_method methods[LABEL_MAX_METHODS];
     struct label_step steps[LABEL_MAX_STEPS];
 };

@@ -33,7 +33,8 @@ enum {
     WALK_NEAR_ENTRIES = 64,
     WALK_RULED_FRAMES = 16, /* of one stack, that have label rules */
     WALK_HOT_SETS = 2048,
-    WALK_HOT_TABLES = 32,
+    WALK_HOT_TABLES = 8,
+    WALK_ANONYMOUS_OWNERS = 4,
     WALK_JIT_CODE_BYTES = 256,  /* of a JIT's machine code in one read */
     WALK_JIT_STACK_BYTES = 256, /* of the machine stack, searched for a return address in that code */
     WALK_JIT_RECORD_BYTES = 64,
@@ -52,11 +53,11 @@ struct cache_bucket {
     struct cache_entry ways[FRAME_CACHE_WAYS];
 };
 
-/* In front of the frame cache: the keys that are in use, as 32-bit tags that cover the epoch too. That cache is spread
- * over a thousand pages, and with a cold TLB each page costs more than the rest of a frame does; this takes eight.
- * Processes are spread over several such tables. */
+/* In front of the frame cache: the keys that are in use. That cache is spread over a thousand pages, and with a cold
+ * TLB each page costs more than the rest of a frame does; this takes 16. Processes are spread over several such tables.
+ * An entry is two 32-bit tags: the low one of a key and its epoch, and the high one of the key and its stamp. */
 struct hot_table {
-    uint32_t sets[WALK_HOT_SETS][FRAME_CACHE_WAYS];
+    uint64_t sets[WALK_HOT_SETS][FRAME_CACHE_WAYS];
 };
 
 /* The three words at the end of an environment. Their order is the same in every Ruby. */
@@ -256,6 +257,13 @@ struct frame_naming {
     uint32_t rule;         /* its method's number in the label program, or 0 */
 };
 
+/* A class or a module without a name, and a word of it that changes when it gets one. */
+struct anonymous_owner {
+    uint64_t key; /* of its address and the epoch */
+    uint64_t address;
+    uint64_t word;
+};
+
 /* Of the object whose ivars are being read. */
 struct object_fields {
     uint64_t class;
@@ -298,10 +306,11 @@ struct hash_search {
     uint32_t key_offset;
     uint64_t question; /* the last that was asked, as a key */
     uint64_t answer;
-    uint64_t learnt;   /* the entries whose new keys were read last */
-    uint64_t key_hash; /* of the entry that was passed last */
-    uint32_t chunk;    /* the next to load */
-    uint32_t left;     /* in the loaded one */
+    uint64_t learnt;    /* the entries whose new keys were read last */
+    uint64_t key_hash;  /* of the entry that was passed last */
+    uint64_t chunk_key; /* of the loaded chunk's hashes */
+    uint32_t chunk;     /* the next to load */
+    uint32_t left;      /* in the loaded one */
 };
 
 /* See bpf/walk/labels/. */
@@ -385,6 +394,7 @@ struct walk {
     struct frame_identity frame;
     struct method method; /* of `frame`, once it has missed the hot table */
     struct frame_naming naming;
+    struct anonymous_owner anonymous[WALK_ANONYMOUS_OWNERS];
     struct request_search tracing;
     struct name_search names;
     struct object_fields fields;
@@ -495,6 +505,7 @@ int walk_enter_literal(walk_ref ref);
 
 /* objects/classes.c: the name of a class or a module as a Ruby string, or 0 if it has no permanent one. */
 uint64_t walk_class_path(walk_ref ref, uint64_t class);
+uint64_t walk_name_witness(walk_ref ref, uint64_t class); /* the address of a word that changes when it gets one */
 uint64_t walk_attached_object(walk_ref ref, uint64_t singleton_class);
 
 /* objects/strings.c: these give 0 for what is not there. */
@@ -522,7 +533,8 @@ uint64_t walk_slot_at(walk_ref ref, uint64_t word);
 
 /* frame_cache.c */
 int walk_need_of(walk_ref ref, uint64_t key, uint64_t stamp); /* enum key_need: by its epoch, or by this stamp */
-int walk_make_hot(walk_ref ref, uint64_t key, uint64_t epoch);
+int walk_make_hot(walk_ref ref, uint64_t key, uint64_t epoch, uint64_t stamp); /* which may be 0 */
+int walk_forget(walk_ref ref, uint64_t key);
 uint64_t walk_recall(walk_ref ref, uint64_t key);
 uint64_t walk_recall_near(walk_ref ref, uint64_t key); /* through a few entries in the walk; for what never changes */
 int walk_remember(walk_ref ref, uint64_t key, uint64_t value);

@@ -12,7 +12,7 @@
 #define NATIVE_WAIT_BURST_NS SECOND_NS
 
 /* A waking with cold caches costs as much as dozens of samples. */
-#define SETTLED_DRAIN_INTERVAL_NS SECOND_NS
+#define SETTLED_DRAIN_INTERVAL_NS (2 * SECOND_NS)
 
 enum {
     RECORD_COST_SMOOTHING = 4,

@@ -1,22 +1,44 @@
 #include "util/interner.h"
 
+#include <stdbool.h>
 #include <string.h>
 
+enum {
+    FIRST_SLOTS = 16,
+    FIRST_CHUNK_BYTES = 512,
+    LARGEST_CHUNK_BYTES = 32 * 1024,
+};
+
+/* Its value and its bytes follow it. */
 struct entry {
-    const void *bytes; /* for a stored entry, past this struct and its value */
     size_t length;
-    guint hash;
-    uint32_t id;
+};
+
+/* A profile's tables are cold at each use, so a lookup should touch few cache lines: a miss here touches one, where a
+ * GHashTable takes two, and three more to add the entry. */
+struct slot {
+    uint32_t hash;
+    uint32_t number; /* the id plus 1, or 0 if it is free */
 };
 
 struct interner {
-    GHashTable *set;
-    GPtrArray *entries; /* by id; owns them */
+    struct slot *slots; /* probed in order, and at most half full */
+    size_t mask;
+    GPtrArray *entries; /* by id */
+    GPtrArray *chunks;  /* which hold them */
+    char *spare;        /* in the last chunk */
+    size_t spare_bytes;
+    size_t chunk_bytes;
     size_t value_size;
 };
 
+static size_t whole_words(size_t bytes)
+{
+    return (bytes + sizeof(uint64_t) - 1) / sizeof(uint64_t) * sizeof(uint64_t);
+}
+
 /* A word at a time: stacks are hundreds of bytes long, and one is hashed for every sample. */
-static guint hash_bytes(const uint8_t *bytes, size_t length)
+static uint32_t hash_bytes(const uint8_t *bytes, size_t length)
 {
     uint64_t hash = length;
     for (size_t at = 0; at < length; at += sizeof(uint64_t)) {
@@ -29,19 +51,7 @@ static guint hash_bytes(const uint8_t *bytes, size_t length)
         hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
         hash ^= hash >> 32;
     }
-    return (guint)hash;
-}
-
-static guint entry_hash(gconstpointer entry)
-{
-    return ((const struct entry *)entry)->hash;
-}
-
-static gboolean entry_equal(gconstpointer left, gconstpointer right)
-{
-    const struct entry *a = left;
-    const struct entry *b = right;
-    return a->length == b->length && (a->length == 0 || memcmp(a->bytes, b->bytes, a->length) == 0);
+    return (uint32_t)(hash * UINT64_C(0x9e3779b97f4a7c15) >> 32);
 }
 
 struct interner *interner_new(void)
@@ -52,9 +62,14 @@ struct interner *interner_new(void)
 struct interner *interner_new_map(size_t value_size)
 {
     struct interner *interner = g_new(struct interner, 1);
-    interner->value_size = (value_size + sizeof(uint64_t) - 1) / sizeof(uint64_t) * sizeof(uint64_t);
-    interner->set = g_hash_table_new(entry_hash, entry_equal);
-    interner->entries = g_ptr_array_new_with_free_func(g_free);
+    *interner = (struct interner){
+        .slots = g_new0(struct slot, FIRST_SLOTS),
+        .mask = FIRST_SLOTS - 1,
+        .entries = g_ptr_array_new(),
+        .chunks = g_ptr_array_new_with_free_func(g_free),
+        .chunk_bytes = FIRST_CHUNK_BYTES,
+        .value_size = whole_words(value_size),
+    };
     return interner;
 }
 
@@ -62,28 +77,75 @@ void interner_free(struct interner *interner)
 {
     if (!interner)
         return;
-    g_hash_table_unref(interner->set);
+    g_free(interner->slots);
     g_ptr_array_unref(interner->entries);
+    g_ptr_array_unref(interner->chunks);
     g_free(interner);
+}
+
+static void double_slots(struct interner *interner)
+{
+    size_t mask = 2 * interner->mask + 1;
+    struct slot *slots = g_new0(struct slot, mask + 1);
+    for (const struct slot *slot = interner->slots; slot <= interner->slots + interner->mask; slot++) {
+        if (!slot->number)
+            continue;
+        size_t at = slot->hash & mask;
+        while (slots[at].number)
+            at = (at + 1) & mask;
+        slots[at] = *slot;
+    }
+    g_free(interner->slots);
+    interner->slots = slots;
+    interner->mask = mask;
+}
+
+/* Zeroed. What is large has a chunk to itself, so that little of any is left over. */
+static void *allocate(struct interner *interner, size_t bytes)
+{
+    if (bytes > interner->spare_bytes) {
+        bool apart = bytes > interner->chunk_bytes / 8 && interner->chunk_bytes == LARGEST_CHUNK_BYTES;
+        size_t size = apart ? bytes : MAX(bytes, interner->chunk_bytes);
+        char *chunk = g_malloc0(size);
+        g_ptr_array_add(interner->chunks, chunk);
+        if (apart)
+            return chunk;
+        interner->spare = chunk;
+        interner->spare_bytes = size;
+        interner->chunk_bytes = MIN(2 * interner->chunk_bytes, LARGEST_CHUNK_BYTES);
+    }
+    interner->spare += bytes;
+    interner->spare_bytes -= bytes;
+    return interner->spare - bytes;
+}
+
+static char *bytes_of(const struct interner *interner, struct entry *entry)
+{
+    return (char *)(entry + 1) + interner->value_size;
 }
 
 uint32_t interner_add(struct interner *interner, const void *bytes, size_t length)
 {
-    struct entry sought = {.bytes = bytes, .length = length, .hash = hash_bytes(bytes, length)};
-    const struct entry *found = g_hash_table_lookup(interner->set, &sought);
-    if (found)
-        return found->id;
+    uint32_t hash = hash_bytes(bytes, length);
+    size_t at = hash & interner->mask;
+    for (; interner->slots[at].number; at = (at + 1) & interner->mask) {
+        if (interner->slots[at].hash != hash)
+            continue;
+        uint32_t id = interner->slots[at].number - 1;
+        struct entry *entry = g_ptr_array_index(interner->entries, id);
+        if (entry->length == length && (length == 0 || memcmp(bytes_of(interner, entry), bytes, length) == 0))
+            return id;
+    }
 
-    struct entry *entry = g_malloc0(sizeof(*entry) + interner->value_size + length + 1);
-    char *copy = (char *)(entry + 1) + interner->value_size;
-    *entry = sought;
-    entry->bytes = copy;
+    struct entry *entry = allocate(interner, sizeof(*entry) + interner->value_size + whole_words(length + 1));
+    entry->length = length;
     if (length > 0)
-        memcpy(copy, bytes, length);
-    entry->id = interner->entries->len;
+        memcpy(bytes_of(interner, entry), bytes, length);
     g_ptr_array_add(interner->entries, entry);
-    g_hash_table_add(interner->set, entry);
-    return entry->id;
+    interner->slots[at] = (struct slot){hash, interner->entries->len};
+    if (interner->entries->len > interner->mask / 2)
+        double_slots(interner);
+    return interner->entries->len - 1;
 }
 
 uint32_t interner_add_text(struct interner *interner, const char *text)
@@ -98,10 +160,10 @@ uint32_t interner_count(const struct interner *interner)
 
 const void *interner_get(const struct interner *interner, uint32_t id, size_t *length)
 {
-    const struct entry *entry = g_ptr_array_index(interner->entries, id);
+    struct entry *entry = g_ptr_array_index(interner->entries, id);
     if (length)
         *length = entry->length;
-    return entry->bytes;
+    return bytes_of(interner, entry);
 }
 
 void *interner_value(const struct interner *interner, uint32_t id)

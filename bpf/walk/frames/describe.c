@@ -1,6 +1,6 @@
 /* Copies what names a frame, by the rules of Ruby 3.4's backtraces: a rescue, an ensure or an eval is named as the
  * code around it, a block by its depth and its method, and a method with its owner if that has a permanent name. */
-#include "walk/reading.h"
+#include "walk/frame_cache.h"
 
 enum {
     FIXNUM_BYTES = 8,
@@ -72,6 +72,13 @@ WALK_STEP int walk_describe_owner(walk_ref ref)
     uint64_t path = walk_class_path(ref, owner);
     walk->naming.may_get_name =
         !path && (has_type(layout, flags, layout->type_class) || has_type(layout, flags, layout->type_module));
+    if (walk->naming.may_get_name) {
+        uint64_t key = anonymous_key(walk, walk->method.owner);
+        struct anonymous_owner *anonymous = anonymous_owner_at(walk, key);
+        anonymous->address = walk_name_witness(ref, owner);
+        anonymous->word = peek(walk, anonymous->address);
+        anonymous->key = walk->faults ? 0 : key;
+    }
     return !path || walk_copy_name(ref, path, TEXT_OWNER);
 }
 

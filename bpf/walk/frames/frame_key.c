@@ -12,6 +12,14 @@ WALK_INLINE bool look_behind(struct walk *walk, uint64_t candidate)
     return (is_svar || is_imemo(layout, walk->method.flags, layout->imemo_cref)) && !walk->faults;
 }
 
+/* False if that is not known. */
+WALK_INLINE bool is_still_anonymous(struct walk *walk, uint64_t method_entry)
+{
+    uint64_t key = anonymous_key(walk, peek(walk, method_entry + walk->build.layout.method_owner));
+    const struct anonymous_owner *owner = anonymous_owner_at(walk, key);
+    return owner->key == key && peek(walk, owner->address) == owner->word;
+}
+
 /* One step of the search for the method entry, as rb_vm_frame_method_entry makes it. */
 WALK_STEP uint64_t walk_search_environment(walk_ref ref)
 {
@@ -25,10 +33,13 @@ WALK_STEP uint64_t walk_search_environment(walk_ref ref)
     /* Only method entries are ever remembered, so a hit needs no look at the candidate's type. */
     uint64_t key = frame_key(walk, walk->frame.iseq, walk->frame.pc, candidate);
     uint32_t tag = hot_frame_tag(walk, key);
-    walk->naming.rule = rule_in_tag(tag);
-    if (tag)
+    uint32_t rule = tag ? rule_in_tag(tag) : RULE_ANONYMOUS;
+    walk->naming.rule = rule % RULE_ANONYMOUS;
+    if (rule != RULE_ANONYMOUS || (tag && is_still_anonymous(walk, candidate)))
         return key;
 
+    if (tag)
+        *recent_tag(walk) = 0;
     walk->faults = 0;
     walk->method.stamp = 0;
     if (candidate && !walk_load_method(ref, candidate)) {

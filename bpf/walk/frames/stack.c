@@ -10,6 +10,7 @@ enum {
     RUNS_A_CALL = 128,
     LONGEST_RUN = 12, /* more would save little, and the verifier goes through each */
     ROOT_MARGIN = 8,
+    LEAF_FRAMES = 24, /* as far as a stack commonly differs from the last */
     /* A description that fails is tried again at every sample, so one stack may take only so much describing. */
     MAX_FAILURES = 16,
     MAX_READS = 100 * 1000,
@@ -55,7 +56,7 @@ WALK_INLINE uint64_t announce_frame(walk_ref ref, struct walk *walk, uint64_t ke
             return KEY_UNKNOWN;
         /* Names are cold memory, the first to be swapped out, and BPF cannot page them in. */
         walk_begin_description(ref, RECORD_FRAME);
-        walk_remember(ref, key, 0); /* user space may fail too, and then has lost what it knew of the key */
+        walk_forget(ref, key); /* user space may fail too, and then has lost what it knew of the key */
         walk->description.flags = FRAME_PAGED_OUT;
         walk->description.frame = walk->frame;
         walk->description.epoch = walk->vm.young_epoch;
@@ -152,6 +153,31 @@ WALK_INLINE bool take_if_recent(struct walk *walk)
     return true;
 }
 
+/* The frames near the leaf are seldom recent, and each has its own cold line in the hot table. Loads that nothing waits
+ * for fetch those side by side. A key that is wrong here, as a block's is, only fetches a line in vain. */
+WALK_LOCAL_STEP int walk_prefetch_leaf(walk_ref ref)
+{
+    struct walk *walk = step_walk(ref);
+    const struct ruby_layout *layout = &walk->build.layout;
+    struct hot_table *table = platform_hot_table(walk);
+    uint64_t *keys = (uint64_t *)(void *)walk->body_copy;
+    if (!table)
+        return 0;
+    slide_window(walk, word_in(walk->stack.frames, layout->frame_ep, CHUNK_BYTES));
+    ROLLED
+    for (uint64_t index = 0; index < LEAF_FRAMES && index < walk->stack.depth; index++) {
+        uint64_t base = index * layout->frame_size;
+        uint64_t ep = word_in(walk->stack.frames, base + layout->frame_ep, CHUNK_BYTES);
+        keys[index] = frame_key(walk, word_in(walk->stack.frames, base + layout->frame_iseq, CHUNK_BYTES),
+                                word_in(walk->stack.frames, base + layout->frame_pc, CHUNK_BYTES),
+                                environment_in_window(walk, ep)->method_entry);
+    }
+    ROLLED
+    for (uint64_t index = 0; index < LEAF_FRAMES && index < walk->stack.depth; index++)
+        prefetch(hot_set_in(table, keys[index]));
+    return 1;
+}
+
 /* Moves to the next frame, and gives whether it is in the chunk. */
 WALK_INLINE bool advance(struct walk *walk)
 {
@@ -196,7 +222,10 @@ WALK_LOCAL_STEP int walk_run_of_frames(walk_ref ref)
             return 0;
         if (walk->sample.header.kind == RECORD_ALLOCATION && walk->stack.next_frame == walk->stack.top_frame)
             walk_enter_literal(ref);
+        if (walk->stack.next_frame == walk->stack.top_frame)
+            walk_prefetch_leaf(ref);
     }
+    ROLLED
     for (uint32_t step = 0; step < LONGEST_RUN && take_if_recent(walk); step++)
         if (!advance(walk))
             return 1;

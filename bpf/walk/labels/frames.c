@@ -63,8 +63,13 @@ WALK_LOCAL_STEP int walk_next_run(walk_ref ref)
 {
     struct walk *walk = step_walk(ref);
     uint32_t kept = walk->labels.frame_count < WALK_RULED_FRAMES ? walk->labels.frame_count : WALK_RULED_FRAMES;
+    const struct label_program *program = platform_label_program(walk);
+    const struct frame_request *request = &walk->sample.trace.frames.request;
+    /* Nothing inside a request that has its name can change it. */
+    if (request->id && request->endpoint_key && walk->labels.turn < kept)
+        walk->labels.turn = kept;
     uint32_t turn = walk->labels.turn++;
-    if (turn >= 2 * kept)
+    if (!program || turn >= (program->has_label_steps ? 2 * kept : kept))
         return -1;
     /* The outermost frame names the request, and the innermost gives each other label. */
     return (int)walk_take_ruled_frame(ref, turn < kept ? kept - 1 - turn : turn - kept, turn < kept);
@@ -92,6 +97,7 @@ WALK_STEP int walk_labels(walk_ref ref)
         walk_run_steps(ref, (uint32_t)first);
     }
     uint32_t first = walk_choose_unnamed(ref);
-    walk_run_steps(ref, first);
+    if (first)
+        walk_run_steps(ref, first);
     return walk_settle_unnamed(ref, first);
 }

@@ -51,6 +51,20 @@ WALK_STEP uint64_t walk_class_path(walk_ref ref, uint64_t class)
     return path;
 }
 
+/* The flag that makes a path permanent, the end of the table's entries, or the shape in the flags. */
+WALK_STEP uint64_t walk_name_witness(walk_ref ref, uint64_t class)
+{
+    struct walk *walk = step_walk(ref);
+    const struct ruby_layout *layout = &walk->build.layout;
+    if (layout_has(layout->class_path))
+        return extension_of(walk, class) + (uint64_t)(layout->class_path_permanent / 64) * WORD;
+    if (!layout_has(layout->class_ivar_table))
+        return class;
+    uint64_t pointer = extension_of(walk, class) + layout->class_ivar_table;
+    uint64_t table = peek(walk, pointer);
+    return table ? table + layout->table_bound : pointer;
+}
+
 WALK_STEP uint64_t walk_attached_object(walk_ref ref, uint64_t singleton_class)
 {
     struct walk *walk = step_walk(ref);

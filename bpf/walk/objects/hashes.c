@@ -23,11 +23,13 @@ WALK_STEP int walk_open_hash(walk_ref ref, uint64_t hash)
     struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
     struct hash_search *search = &walk->hash;
-    uint64_t flags = flags_of(walk, hash);
     search->count = 0;
+    if (!is_pointer(hash) || !read_into(walk, hash, walk->body_copy, WALK_SLOT_BYTES))
+        return 0;
+    uint64_t flags = body_word(walk, 0);
     if (!has_type(layout, flags, layout->type_hash))
         return 0;
-    uint64_t table = layout_has(layout->hash_table) ? peek(walk, hash + layout->hash_table) : hash + layout->hash_size;
+    uint64_t table = layout_has(layout->hash_table) ? body_word(walk, layout->hash_table) : hash + layout->hash_size;
     if (!(flags & layout->hash_is_large)) {
         search->entries = table + layout->hash_small_pairs;
         search->count = (flags & layout->hash_small_bound_mask) >> (layout->hash_small_bound_shift % 64);
@@ -35,8 +37,10 @@ WALK_STEP int walk_open_hash(walk_ref ref, uint64_t hash)
         search->key_offset = 0;
         return 0;
     }
-    search->entries = peek(walk, table + layout->table_entries);
-    search->count = peek(walk, table + layout->table_bound);
+    uint64_t last = layout->table_entries > layout->table_bound ? layout->table_entries : layout->table_bound;
+    read_at_most(walk, table, walk->body_copy, last + WORD, WALK_STRUCT_BYTES);
+    search->entries = body_word(walk, layout->table_entries);
+    search->count = body_word(walk, layout->table_bound);
     search->entry_size = layout->table_entry_size;
     search->key_offset = layout->table_entry_key;
     return 1;
@@ -82,6 +86,22 @@ WALK_LOCAL_STEP uint64_t walk_value_by_hash(walk_ref ref, uint64_t hash)
     return value;
 }
 
+WALK_INLINE uint64_t lately_key(const struct walk *walk)
+{
+    return mix(mix(walk->salt, CACHED_KEY), walk->sample.time_ns >> RELEARN_SHIFT);
+}
+
+/* Of all the loaded entries. */
+WALK_LOCAL_STEP uint64_t walk_chunk_key(walk_ref ref, uint32_t count)
+{
+    struct walk *walk = step_walk(ref);
+    uint64_t key = ~lately_key(walk);
+    ROLLED
+    for (uint32_t index = 0; index < CHUNK_ENTRIES && index < count; index++)
+        key = mix(key, entry_word(walk, index, walk->build.layout.table_entry_hash));
+    return key;
+}
+
 /* Passes a loaded entry, and gives its key unless that has been read lately. */
 WALK_LOCAL_STEP uint64_t walk_pass_entry(walk_ref ref)
 {
@@ -89,10 +109,10 @@ WALK_LOCAL_STEP uint64_t walk_pass_entry(walk_ref ref)
     const struct ruby_layout *layout = &walk->build.layout;
     struct hash_search *search = &walk->hash;
     search->key_hash = entry_word(walk, --search->left, layout->table_entry_hash);
-    uint64_t key = mix(mix(mix(walk->salt, CACHED_KEY), search->key_hash), walk->sample.time_ns >> RELEARN_SHIFT);
+    uint64_t key = mix(lately_key(walk), search->key_hash);
     if (search->key_hash == DELETED_ENTRY_HASH || find_hot(walk, key))
         return 0;
-    walk_make_hot(ref, key, walk->vm.old_epoch);
+    walk_make_hot(ref, key, walk->vm.old_epoch, 0);
     return entry_word(walk, search->left, layout->table_entry_key);
 }
 
@@ -101,13 +121,21 @@ WALK_LOCAL_STEP uint64_t walk_next_new_key(walk_ref ref)
 {
     struct walk *walk = step_walk(ref);
     struct hash_search *search = &walk->hash;
-    if (!search->left)
+    if (!search->left) {
         search->left = walk_load_entries(ref, search->chunk++);
+        if (!search->left)
+            return 0;
+        search->chunk_key = walk_chunk_key(ref, search->left);
+        if (find_hot(walk, search->chunk_key)) {
+            search->left = 0;
+            return MORE_KEYS;
+        }
+    }
     uint64_t key = 0;
-    if (!search->left)
-        return 0;
     for (uint32_t step = 0; step < CHUNK_ENTRIES && search->left && !key; step++)
         key = walk_pass_entry(ref);
+    if (!search->left)
+        walk_make_hot(ref, search->chunk_key, walk->vm.old_epoch, 0);
     return key ? key : MORE_KEYS;
 }
 
@@ -135,7 +163,8 @@ WALK_INLINE uint64_t search_table(walk_ref ref, struct walk *walk, uint64_t word
         uint64_t key = walk_next_new_key(ref);
         if (!key)
             break;
-        walk_note_key(ref, walk_word_of_key(ref, key));
+        if (key != MORE_KEYS)
+            walk_note_key(ref, walk_word_of_key(ref, key));
     }
     return walk_value_by_hash(ref, walk_recall(ref, cached_hash_key(walk, word)));
 }

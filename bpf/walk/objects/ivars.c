@@ -149,7 +149,7 @@ WALK_STEP uint64_t walk_ivar(walk_ref ref, uint64_t object, uint64_t word)
 
     /* A shape lasts for good. A class may be collected, and learns names as it goes. */
     uint64_t key = mix(mix(mix(walk->salt, CACHED_PLACE), word),
-                       shaped ? shape_id : mix(walk->fields.class, walk->vm.young_epoch));
+                       shaped ? shape_id : mix(walk->fields.class, epoch_of(walk, walk->fields.class)));
     uint64_t place = walk_recall_near(ref, key);
     if (!place) {
         if (shaped)

@@ -206,5 +206,6 @@ WALK_STEP uint64_t walk_thread_key(walk_ref ref)
     /* For what cannot be read now, as during compaction, user space keeps the description that it already has. */
     bool read = named && !walk->faults;
     walk->description.flags |= read ? 0 : FRAME_PAGED_OUT;
-    return walk_send_description(ref, key, read ? walk->vm.young_epoch : 0, 0) ? key : KEY_NONE;
+    uint64_t epoch = epoch_of(walk, name) == epoch_of(walk, proc) ? epoch_of(walk, proc) : walk->vm.young_epoch;
+    return walk_send_description(ref, key, read ? epoch : 0, 0) ? key : KEY_NONE;
 }

@@ -10,6 +10,7 @@
 enum {
     ENDPOINT_EPOCH = 1,                         /* an endpoint's key covers its whole text, so it never goes stale */
     TRACER_MASK = TRACER_DATADOG | TRACER_OTEL, /* in the low bits of a request's address */
+    KEYED_LOCALS = WALK_STRUCT_BYTES / (2 * WORD),
     CACHED_LOCALS = 0x6c6f6361,
     CACHED_REQUEST = 0x72657175,
 };
@@ -48,13 +49,31 @@ WALK_LOCAL_STEP int walk_try_local(walk_ref ref)
     return 1;
 }
 
-/* A table with nothing of a tracer's is passed over until it changes. */
+/* Of the names in a table. One that is too large for a single read is also keyed by its address and the epoch. */
+WALK_LOCAL_STEP uint64_t walk_locals_key(walk_ref ref, uint64_t table)
+{
+    struct walk *walk = step_walk(ref);
+    const struct ruby_layout *layout = &walk->build.layout;
+    read_at_most(walk, table, walk->body_copy, layout->id_table_size, WALK_STRUCT_BYTES);
+    uint64_t bytes = (uint64_t)body_int(walk, layout->id_table_capacity) * layout->id_table_item_size;
+    uint64_t key = mix(mix(walk->salt, CACHED_LOCALS), body_int(walk, layout->id_table_count));
+    if (bytes > WALK_STRUCT_BYTES)
+        return mix(mix(key, table), walk->vm.young_epoch);
+    read_at_most(walk, body_word(walk, layout->id_table_items), walk->body_copy, bytes, WALK_STRUCT_BYTES);
+    uint32_t offset = 0;
+    ROLLED
+    for (uint32_t step = 0; step < KEYED_LOCALS && offset < bytes; step++) {
+        key = mix(key, (uint32_t)body_word(walk, offset));
+        offset += layout->id_table_item_size;
+    }
+    return key;
+}
+
+/* A table with nothing of a tracer's is passed over until its names change. */
 WALK_INLINE void search_locals(walk_ref ref, struct walk *walk)
 {
     uint64_t table = peek(walk, walk->thread.ec + walk->build.layout.ec_locals);
-    uint64_t key =
-        table ? mix(mix(mix(walk->salt, CACHED_LOCALS), table), peek(walk, table + walk->build.layout.id_table_count))
-              : 0;
+    uint64_t key = table ? walk_locals_key(ref, table) : 0;
     if (!table || find_hot(walk, key))
         return;
     open_id_table(walk, table);
@@ -62,7 +81,7 @@ WALK_INLINE void search_locals(walk_ref ref, struct walk *walk)
         if (!walk_try_local(ref))
             break;
     if (!walk->tracing.has_tracer && !walk->faults)
-        walk_make_hot(ref, key, walk->vm.young_epoch);
+        walk_make_hot(ref, key, walk->vm.old_epoch, 0);
 }
 
 WALK_INLINE void try_otel(walk_ref ref, struct walk *walk)

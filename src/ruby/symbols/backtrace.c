@@ -16,6 +16,7 @@ static void collect_frames(struct backtrace *backtrace, struct names *names, con
 {
     bool stood_in_for = false;
     backtrace->count = 0;
+    names_prefetch(names, keys, key_count);
     for (uint32_t index = 0; index < key_count; index++) {
         struct ruby_frame *frame = names_frame(names, keys[index]);
         /* A built-in method hides the C and built-in methods that it is made of. */

@@ -16,7 +16,7 @@ enum {
     GENERATION_KEYS = 400 * 1000,
     FEWEST_GENERATION_KEYS = 10 * 1000,
     MOST_STALE_KEYS = 40 * 1000, /* some 5 MB, and more than the threads that can be followed at once */
-    SHORTCUTS = 2048,
+    SHORTCUTS = 8192,
 };
 
 static const char *const PLACEHOLDER_NAMES[PLACEHOLDER_COUNT] = {
@@ -259,7 +259,8 @@ void names_learn(struct names *names, struct ruby_process *process, const struct
         learn_thread(&entry->thread, process, description);
     else
         entry->text = learn_text(names, process, description);
-    shortcut_for(names, description->key)->frame = NULL;
+    bool is_frame = entry->kind == RECORD_FRAME && entry->frame.kind != FRAME_KIND_PLACEHOLDER;
+    *shortcut_for(names, description->key) = (struct shortcut){description->key, is_frame ? &entry->frame : NULL};
     if (!g_hash_table_insert(names->newer, GSIZE_TO_POINTER(description->key), entry))
         return;
     gpointer pid = GUINT_TO_POINTER(description->header.image.pid);
@@ -281,6 +282,14 @@ static struct entry *find(const struct names *names, uint64_t key, enum record_k
     if (!entry)
         entry = g_hash_table_lookup(names->older, GSIZE_TO_POINTER(key));
     return entry && entry->kind == kind ? entry : NULL;
+}
+
+void names_prefetch(struct names *names, const uint64_t *keys, uint32_t count)
+{
+    for (uint32_t index = 0; index < count; index++) {
+        const struct ruby_frame *frame = shortcut_for(names, keys[index])->frame;
+        __builtin_prefetch(frame);
+    }
 }
 
 struct ruby_frame *names_frame(struct names *names, uint64_t key)

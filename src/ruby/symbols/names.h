@@ -72,6 +72,8 @@ void names_set_label_filter(struct names *names, label_filter filter, const void
 /* Of `description`, `size` bytes may be read. `process` may be NULL, and then fewer frames can be named. */
 void names_learn(struct names *names, struct ruby_process *process, const struct description *description, size_t size);
 
+/* Has the CPU fetch these frames side by side, which names_frame would wait for in turn. */
+void names_prefetch(struct names *names, const uint64_t *keys, uint32_t count);
 struct ruby_frame *names_frame(struct names *names, uint64_t key); /* a placeholder if it is not known */
 struct ruby_frame *names_placeholder(struct names *names, enum placeholder which);
 const struct ruby_thread *names_thread(const struct names *names, uint64_t key); /* NULL if it is not known */

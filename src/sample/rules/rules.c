@@ -326,6 +326,7 @@ static void link_program(struct label_rules *rules)
         linked->hash = method->hash;
         linked->endpoint_steps = link_steps(&rules->program, &end, method->start, method->values[0]);
         linked->label_steps = link_steps(&rules->program, &end, NULL, method->values[1]);
+        rules->program.has_label_steps |= linked->label_steps != 0;
         method->insert_at[0] = method->insert_at[1] = 0;
     }
 }
