@@ -59,9 +59,10 @@ $(BUILD)/%.o: %.c | $(HEADERS)
 	@mkdir -p $(@D)
 	$(call show,CC,$<)$(CC) $(SOURCE_FLAGS) $(HARDENING) $(WARNINGS) $(CFLAGS) -MD -MP -c -o $@ $<
 
+# A sample finds the caches cold, so its code costs more to fetch than to run: loops stay rolled.
 $(BUILD)/kernel/%.o: %.c | check-tools
 	@mkdir -p $(@D)
-	$(call show,BPF,$<)$(CLANG) $(BPF_FLAGS) $(filter-out -Wmissing-prototypes,$(WARNINGS)) -O2 -g -MMD -MP -c -o $@ $<
+	$(call show,BPF,$<)$(CLANG) $(BPF_FLAGS) $(filter-out -Wmissing-prototypes,$(WARNINGS)) -O2 -fno-unroll-loops -g -MMD -MP -c -o $@ $<
 
 $(BUILD)/kernel/programs.o: $(BPF_OBJECTS)
 	$(call show,BPF,$@)$(BPFTOOL) gen object $@ $^

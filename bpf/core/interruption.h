@@ -13,7 +13,6 @@ static __always_inline void note_interruption(walk_ref ref)
     const struct sampled_registers *registers = (const void *)walk->body_copy;
     struct interruption *interruption = &walk->sample.interruption;
     bpf_probe_read_kernel(walk->body_copy, sizeof(*registers), user_registers());
-    ROLLED
     for (uint32_t number = 0; number < GENERAL_REGISTERS; number++)
         interruption->registers[number] = registers->general[number];
     interruption->ip = registers->ip;

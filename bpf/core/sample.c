@@ -52,7 +52,6 @@ __noinline uint64_t sample_title_key(walk_ref ref, uint64_t last_key)
         return KEY_NONE;
 
     uint64_t key = reports_identity ? mix(walk->salt, effective_user(task)) : walk->salt;
-    ROLLED
     for (uint32_t offset = 0; offset < TITLE_MAX_BYTES; offset += WORD)
         key = mix(key, *(const uint64_t *)(const void *)&title[offset]);
     if (key == last_key || walk_recall(ref, key) == TITLE_EPOCH)
@@ -82,6 +81,13 @@ static __always_inline uint64_t current_title_key(walk_ref ref, struct walk *wal
     return entry->notes.title_key;
 }
 
+static __always_inline void prefetch_process(struct walk *walk)
+{
+    const struct unnamed_requests *unnamed = platform_unnamed_requests(walk);
+    if (unnamed)
+        prefetch(unnamed);
+}
+
 static __always_inline bool bind_process(struct walk *walk, const struct process_entry *entry)
 {
     uint32_t index = entry->build;
@@ -96,6 +102,7 @@ static __always_inline bool bind_process(struct walk *walk, const struct process
     walk->dropped = 0;
     walk->bias = entry->bias;
     walk->salt = mix(mix(state.key_salt, entry->image.born_ns), entry->image.pid);
+    prefetch_process(walk);
     walk->max_frames = settings.max_frames;
     walk->tracers = settings.tracers;
     walk->sample.header.image = entry->image;
@@ -133,7 +140,6 @@ static __always_inline void note_fiber_scheduler(struct walk *walk, struct proce
 
 static __always_inline void prefetch_bytes(const void *start, uint32_t bytes)
 {
-    ROLLED
     for (uint32_t offset = 0; offset < bytes; offset += LINE_BYTES)
         prefetch((const uint8_t *)start + offset);
 }
@@ -167,7 +173,6 @@ __noinline int sample_begin(walk_ref ref, uint32_t pid, uint32_t kind)
     uint64_t now_ns = clock_now();
     sample_prefetch(ref);
     struct sample_record *sample = &walk->sample;
-    ROLLED
     for (uint32_t word = 0; word < offsetof(struct sample_record, keys) / WORD; word++)
         ((volatile uint64_t *)(void *)sample)[word] = 0;
     sample->time_ns = now_ns;

@@ -104,9 +104,6 @@ static __always_inline uint64_t unaligned_word(const uint8_t *bytes)
 /* Hides a value's range from the compiler, so that it keeps the check that the verifier needs to see. */
 #define OPAQUE(value) __asm__ volatile("" : "+r"(value))
 
-/* Before a loop. The target has had the caches since the last sample, so fetching code costs more than running it. */
-#define ROLLED _Pragma("nounroll")
-
 #else
 #include "shared/walk.h"
 
@@ -115,7 +112,6 @@ static __always_inline uint64_t unaligned_word(const uint8_t *bytes)
 #define WALK_STEP
 #define WALK_LOCAL_STEP static
 #define OPAQUE(value) ((void)(value))
-#define ROLLED
 
 static inline struct walk *step_walk(walk_ref ref)
 {

@@ -22,6 +22,7 @@ enum {
     WALK_EC_BYTES = 32,          /* of an execution context */
     WALK_GC_COUNTER_BYTES = 256, /* of the collector's counters */
     WALK_DEFINITION_BYTES = 64,  /* of a method definition */
+    WALK_TABLE_BYTES = 128,      /* of an st_table */
     WALK_SLOT_BYTES = 40,        /* the smallest slot: every object may be read this far */
     WALK_MAX_THREADS = 16384,    /* searched for the one that is running */
     WALK_MAX_RACTORS = 256,
@@ -183,6 +184,7 @@ struct thread_search {
     uint64_t thread_pointer; /* of the native thread sought */
     uint64_t last_key;       /* the latest match, in front of the frame cache */
     uint64_t last_thread;
+    uint64_t last_named; /* the latest key of a thread, in its epoch: in front of the hot table */
 };
 
 /* Kept by the BPF program that is using the walk. */
@@ -276,6 +278,7 @@ struct request_search {
     uint64_t found;    /* the request's address, with its tracer in the low bits */
     uint64_t contexts; /* OpenTelemetry's, if they are in a fiber-local */
     uint64_t has_tracer;
+    uint64_t last_untraced;    /* the latest key of fiber-locals without a tracer's: in front of the hot table */
     struct name_search locals; /* kept here while an object is searched */
     struct wide_id id;         /* the last that was read */
     struct request request;    /* likewise */
@@ -335,9 +338,10 @@ struct label_search {
     uint32_t label;
     uint32_t piece_count;
     uint64_t steps_hash;
-    uint64_t value;  /* where the path has come to */
-    uint64_t holder; /* the address of its first value */
-    uint64_t word;   /* of the next step, and what was found for it if that is a search */
+    uint64_t start_value; /* of the variable that the start's path begins at, once it has been read */
+    uint64_t value;       /* where the path has come to */
+    uint64_t holder;      /* the address of its first value */
+    uint64_t word;        /* of the next step, and what was found for it if that is a search */
     uint64_t searched;
     uint64_t key;
     struct label_piece pieces[LABEL_MAX_PIECES];
@@ -397,6 +401,7 @@ struct walk {
     struct anonymous_owner anonymous[WALK_ANONYMOUS_OWNERS];
     struct request_search tracing;
     struct name_search names;
+    _Alignas(uint64_t) uint8_t table_copy[WALK_TABLE_BYTES + 8];
     struct object_fields fields;
     struct thread_list list;
     struct heap_scan heap;

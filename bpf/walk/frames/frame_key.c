@@ -3,12 +3,13 @@
 #include "walk/frame_cache.h"
 #include "walk/frames/environment.h"
 
-/* Where a method entry would be, there may be a cref, or an svar that holds either. False if it is neither. */
-WALK_INLINE bool look_behind(struct walk *walk, uint64_t candidate)
+/* Where a method entry would be, there may be a cref, or an svar that holds either. Its slot is loaded.
+ * False if it is neither. */
+WALK_INLINE bool look_behind(struct walk *walk)
 {
     const struct ruby_layout *layout = &walk->build.layout;
     bool is_svar = is_imemo(layout, walk->method.flags, layout->imemo_svar);
-    walk->environment.method_entry = is_svar ? peek(walk, follow_move(walk, candidate) + layout->svar_method_entry) : 0;
+    walk->environment.method_entry = is_svar ? body_word(walk, layout->svar_method_entry) : 0;
     return (is_svar || is_imemo(layout, walk->method.flags, layout->imemo_cref)) && !walk->faults;
 }
 
@@ -44,7 +45,7 @@ WALK_STEP uint64_t walk_search_environment(walk_ref ref)
     walk->method.stamp = 0;
     if (candidate && !walk_load_method(ref, candidate)) {
         if (!walk->faults)
-            return look_behind(walk, candidate) ? KEY_NONE : KEY_UNKNOWN;
+            return look_behind(walk) ? KEY_NONE : KEY_UNKNOWN;
         /* It is paged out, and may be a method entry: user space will look. */
         walk->method.unread = 1;
     }

@@ -164,7 +164,6 @@ WALK_LOCAL_STEP int walk_prefetch_leaf(walk_ref ref)
     if (!table)
         return 0;
     slide_window(walk, word_in(walk->stack.frames, layout->frame_ep, CHUNK_BYTES));
-    ROLLED
     for (uint64_t index = 0; index < LEAF_FRAMES && index < walk->stack.depth; index++) {
         uint64_t base = index * layout->frame_size;
         uint64_t ep = word_in(walk->stack.frames, base + layout->frame_ep, CHUNK_BYTES);
@@ -172,7 +171,6 @@ WALK_LOCAL_STEP int walk_prefetch_leaf(walk_ref ref)
                                 word_in(walk->stack.frames, base + layout->frame_pc, CHUNK_BYTES),
                                 environment_in_window(walk, ep)->method_entry);
     }
-    ROLLED
     for (uint64_t index = 0; index < LEAF_FRAMES && index < walk->stack.depth; index++)
         prefetch(hot_set_in(table, keys[index]));
     return 1;
@@ -225,7 +223,6 @@ WALK_LOCAL_STEP int walk_run_of_frames(walk_ref ref)
         if (walk->stack.next_frame == walk->stack.top_frame)
             walk_prefetch_leaf(ref);
     }
-    ROLLED
     for (uint32_t step = 0; step < LONGEST_RUN && take_if_recent(walk); step++)
         if (!advance(walk))
             return 1;

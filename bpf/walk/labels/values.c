@@ -25,9 +25,15 @@ WALK_INLINE uint64_t root_of_path(walk_ref ref, struct walk *walk, const struct 
         labels->holder = labels->frame.address + walk->build.layout.frame_self;
         return labels->frame.self;
     }
+    /* A value's paths mostly begin at the variable that the start has read. */
+    if (step->operand && labels->start_value)
+        return labels->start_value;
     uint64_t depth = walk_local_depth(ref, labels->frame.iseq, step->word);
     labels->holder = labels->frame.ep - depth * WORD;
-    return depth ? peek(walk, labels->holder) : 0;
+    uint64_t value = depth ? peek(walk, labels->holder) : 0;
+    if (step->operand)
+        labels->start_value = value;
+    return value;
 }
 
 /* A String that a program's source gave is frozen, or was made from a Symbol and is US-ASCII. What a server or a router
@@ -205,6 +211,7 @@ WALK_STEP int walk_run_steps(walk_ref ref, uint32_t first)
     struct label_search *labels = &walk->labels;
     labels->step = first;
     labels->may_name = 1;
+    labels->start_value = 0;
     for (uint32_t taken = 0; first && taken < LABEL_MAX_RUN; taken++) {
         uint32_t next = walk_take_step(ref);
         if (next == STEP_END)

@@ -37,10 +37,9 @@ WALK_STEP int walk_open_hash(walk_ref ref, uint64_t hash)
         search->key_offset = 0;
         return 0;
     }
-    uint64_t last = layout->table_entries > layout->table_bound ? layout->table_entries : layout->table_bound;
-    read_at_most(walk, table, walk->body_copy, last + WORD, WALK_STRUCT_BYTES);
-    search->entries = body_word(walk, layout->table_entries);
-    search->count = body_word(walk, layout->table_bound);
+    load_table(walk, table);
+    search->entries = table_word(walk, layout->table_entries);
+    search->count = table_word(walk, layout->table_bound);
     search->entry_size = layout->table_entry_size;
     search->key_offset = layout->table_entry_key;
     return 1;
@@ -96,7 +95,6 @@ WALK_LOCAL_STEP uint64_t walk_chunk_key(walk_ref ref, uint32_t count)
 {
     struct walk *walk = step_walk(ref);
     uint64_t key = ~lately_key(walk);
-    ROLLED
     for (uint32_t index = 0; index < CHUNK_ENTRIES && index < count; index++)
         key = mix(key, entry_word(walk, index, walk->build.layout.table_entry_hash));
     return key;
@@ -154,7 +152,8 @@ WALK_LOCAL_STEP int walk_note_key(walk_ref ref, uint64_t word)
 WALK_INLINE uint64_t search_table(walk_ref ref, struct walk *walk, uint64_t word)
 {
     struct hash_search *search = &walk->hash;
-    uint64_t value = walk_value_by_hash(ref, walk_recall_near(ref, cached_hash_key(walk, word)));
+    uint64_t known = walk_recall_near(ref, cached_hash_key(walk, word));
+    uint64_t value = walk_value_by_hash(ref, known);
     if (value || walk->labels.pass.late || search->learnt == search->entries)
         return value;
     search->learnt = search->entries;
@@ -166,7 +165,8 @@ WALK_INLINE uint64_t search_table(walk_ref ref, struct walk *walk, uint64_t word
         if (key != MORE_KEYS)
             walk_note_key(ref, walk_word_of_key(ref, key));
     }
-    return walk_value_by_hash(ref, walk_recall(ref, cached_hash_key(walk, word)));
+    uint64_t learnt = walk_recall(ref, cached_hash_key(walk, word));
+    return learnt == known ? 0 : walk_value_by_hash(ref, learnt);
 }
 
 WALK_INLINE uint64_t search_pairs(walk_ref ref, struct walk *walk, uint64_t word)

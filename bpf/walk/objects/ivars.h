@@ -4,6 +4,7 @@
 
 #include "walk/objects/known_names.h"
 #include "walk/objects/shapes.h"
+#include "walk/objects/tables.h"
 
 enum {
     MAX_NAMES = 256, /* searched in one object or table; a tracer's objects have about 40 */
@@ -29,10 +30,11 @@ WALK_INLINE void open_table(struct walk *walk, uint64_t table)
 {
     const struct ruby_layout *layout = &walk->build.layout;
     walk->names.kind = NAMES_OF_TABLE;
-    walk->names.items = peek(walk, table + layout->table_entries);
+    load_table(walk, table);
+    walk->names.items = table_word(walk, layout->table_entries);
     walk->names.item_size = layout->table_entry_size;
-    walk->names.next = peek(walk, table + layout->table_start);
-    walk->names.end = peek(walk, table + layout->table_bound);
+    walk->names.next = table_word(walk, layout->table_start);
+    walk->names.end = table_word(walk, layout->table_bound);
 }
 
 WALK_INLINE void open_id_table(struct walk *walk, uint64_t table)

@@ -5,6 +5,17 @@
 
 #define DELETED_ENTRY_HASH UINT64_MAX
 
+/* Copies its struct as far as the pointer to its entries, which comes after their bounds. */
+WALK_INLINE void load_table(struct walk *walk, uint64_t table)
+{
+    read_at_most(walk, table, walk->table_copy, walk->build.layout.table_entries + WORD, WALK_TABLE_BYTES);
+}
+
+WALK_INLINE uint64_t table_word(const struct walk *walk, uint32_t offset)
+{
+    return word_in(walk->table_copy, offset, WALK_TABLE_BYTES);
+}
+
 /* Its three powers of two share a word. */
 WALK_INLINE uint64_t table_powers(struct walk *walk, uint64_t table)
 {

@@ -191,8 +191,11 @@ WALK_STEP uint64_t walk_thread_key(walk_ref ref)
     uint64_t name = thread_word(walk, layout->thread_name);
     uint64_t proc = thread_word(walk, layout->thread_proc);
     uint64_t key = mix(mix(mix(~walk->salt, walk->thread.address), name), proc);
-    if (find_hot(walk, key))
+    uint64_t in_epoch = mix(key, walk->vm.young_epoch);
+    if (in_epoch == walk->search.last_named || find_hot(walk, key)) {
+        walk->search.last_named = in_epoch;
         return key;
+    }
 
     walk_begin_description(ref, RECORD_THREAD);
     walk->description.address = walk->thread.address;

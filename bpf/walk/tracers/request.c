@@ -61,7 +61,6 @@ WALK_LOCAL_STEP uint64_t walk_locals_key(walk_ref ref, uint64_t table)
         return mix(mix(key, table), walk->vm.young_epoch);
     read_at_most(walk, body_word(walk, layout->id_table_items), walk->body_copy, bytes, WALK_STRUCT_BYTES);
     uint32_t offset = 0;
-    ROLLED
     for (uint32_t step = 0; step < KEYED_LOCALS && offset < bytes; step++) {
         key = mix(key, (uint32_t)body_word(walk, offset));
         offset += layout->id_table_item_size;
@@ -74,8 +73,10 @@ WALK_INLINE void search_locals(walk_ref ref, struct walk *walk)
 {
     uint64_t table = peek(walk, walk->thread.ec + walk->build.layout.ec_locals);
     uint64_t key = table ? walk_locals_key(ref, table) : 0;
-    if (!table || find_hot(walk, key))
+    if (!table || key == walk->tracing.last_untraced || find_hot(walk, key)) {
+        walk->tracing.last_untraced = key;
         return;
+    }
     open_id_table(walk, table);
     for (uint32_t step = 0; step < MAX_NAMES; step++)
         if (!walk_try_local(ref))
@@ -87,8 +88,11 @@ WALK_INLINE void search_locals(walk_ref ref, struct walk *walk)
 WALK_INLINE void try_otel(walk_ref ref, struct walk *walk)
 {
     uint64_t fiber = peek(walk, walk->thread.ec + walk->build.layout.ec_fiber);
-    uint64_t contexts =
-        fiber ? walk_ivar(ref, peek(walk, fiber + walk->build.layout.fiber_self), IVAR_OTEL_CONTEXT) : 0;
+    uint64_t self = fiber ? peek(walk, fiber + walk->build.layout.fiber_self) : 0;
+    bool may_have_ivars = layout_has(walk->build.layout.data_fields)
+                              ? self != 0
+                              : (flags_of(walk, self) & walk->build.layout.flag_generic_ivars) != 0;
+    uint64_t contexts = may_have_ivars ? walk_ivar(ref, self, IVAR_OTEL_CONTEXT) : 0;
     if (!is_pointer(contexts))
         contexts = walk->tracing.contexts;
     if (!is_pointer(contexts))
