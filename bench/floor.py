@@ -21,7 +21,7 @@ _BPF_PROG_LOAD, _BPF_PROG_TYPE_PERF_EVENT = 5, 7
 _RETURN_ZERO = struct.pack("<QQ", 0xb7, 0x95)  # r0 = 0; exit
 _PERF_TYPE_SOFTWARE, _PERF_COUNT_SW_CPU_CLOCK, _PERF_ATTR_SIZE_VER0 = 1, 0, 64
 _DISABLED, _EXCLUDE_IDLE = 1 << 0, 1 << 7
-_IOC_ENABLE, _IOC_DISABLE, _IOC_SET_BPF = 0x2400, 0x2401, 0x40042408
+IOC_ENABLE, _IOC_DISABLE, _IOC_SET_BPF = 0x2400, 0x2401, 0x40042408
 
 
 def _load_empty_program() -> int:
@@ -32,12 +32,11 @@ def _load_empty_program() -> int:
 
 
 @contextlib.contextmanager
-def _timer() -> Iterator[int]:
-    """As cpu_clock_open() in src/loader/features.c opens it."""
+def timer(program: int, rate_hz: int) -> Iterator[int]:
+    """As cpu_clock_open() in src/loader/features.c opens it, but disabled. It closes the program."""
     attributes = struct.pack("IIQQ16xQ16x", _PERF_TYPE_SOFTWARE, _PERF_ATTR_SIZE_VER0, _PERF_COUNT_SW_CPU_CLOCK,
-                             10**9 // _RATE_HZ, _DISABLED | _EXCLUDE_IDLE)
+                             10**9 // rate_hz, _DISABLED | _EXCLUDE_IDLE)
     with contextlib.ExitStack() as held:
-        program = _load_empty_program()
         held.callback(os.close, program)
         event = meters.system_call("perf_event_open", attributes, -1, TARGET_CORE, -1, ctypes.c_ulong(0))
         held.callback(os.close, event)
@@ -55,8 +54,8 @@ def _pace(targets: Sequence[Target], event: int, switch: int) -> float:
 
 def cost_of_a_hertz(targets: Sequence[Target], seconds: float) -> tuple[float, float]:
     """The share of a busy core that each tick a second takes, and its standard error."""
-    with _timer() as event:
-        cycles = [[_pace(targets, event, switch) for switch in (_IOC_DISABLE, _IOC_ENABLE, _IOC_ENABLE, _IOC_DISABLE)]
+    with timer(_load_empty_program(), _RATE_HZ) as event:
+        cycles = [[_pace(targets, event, switch) for switch in (_IOC_DISABLE, IOC_ENABLE, IOC_ENABLE, _IOC_DISABLE)]
                   for _ in range(max(2, round(seconds / (4 * _SLICE_SECONDS))))]
     undisturbed = sum(first + last for first, _, _, last in cycles) / len(cycles)
     return twins.mean_and_error([(first + last - sum(timed)) / undisturbed / _RATE_HZ

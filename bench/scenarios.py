@@ -11,7 +11,7 @@ from lab import BINARY, Lab, wait_for
 from support import rubies
 from support.profiles import Profile, Sample
 
-from . import agent, folder, gate, goals, holders, native, page, patterns, report, targets, twins
+from . import agent, folder, gate, goals, holders, least_sampler, native, page, patterns, report, targets, twins
 from .twins import Cost, Effort, Profiler
 
 _RATE_HZ = 99
@@ -73,6 +73,28 @@ def cpu(lab: Lab, effort: Effort) -> list[Row]:
                ("slowdown of the target", _slowdown, "")]
     return [Row("BPF time a sample", f"{sample_us:.1f} µs", "≤ 20 µs"),
             *(Row(name, show(ours), goal, show(theirs) if theirs else "") for name, show, goal in figures)]
+
+
+def floors(lab: Lab, effort: Effort) -> list[Row]:
+    """By turns with the least sampler, on one process. Each recording is new, so first sights of frames count."""
+    target = targets.start(lab, "context.rb")
+    context = target.meter.with_suffix(".context").read_text()
+    rounds = []
+    samples = 0
+    for _ in range(effort.rounds):
+        least, ours = (twins.take_turn(lab, profiler, [target], 3 * effort.seconds) for profiler in (
+            lambda pid: least_sampler.command(pid, context, _RATE_HZ), _ours(lab, "cpu")))
+        own_of_target = ours.own_of_core * ours.bpf_of_target / ours.bpf_of_core
+        rounds.append([share / _RATE_HZ * 1e6 for share in (least.bpf_of_target, ours.bpf_of_target, own_of_target)])
+        samples += Profile(lab.output).total("cpu-samples")
+
+    def in_floors(column: int) -> str:
+        ratio, error = twins.mean_and_error([figures[column] / figures[0] for figures in rounds])
+        return f"{ratio:.2f} ± {error:.2f} floors ({statistics.mean(figures[column] for figures in rounds):.1f} µs)"
+
+    return [Row("the floor", "{:.1f} ± {:.1f} µs".format(*twins.mean_and_error([figures[0] for figures in rounds]))),
+            Row("BPF time a sample", in_floors(1), "≤ 2.5"), Row("profiler's CPU a sample", in_floors(2), "≤ 1"),
+            Row("samples taken", f"{samples:,}")]
 
 
 def labels(lab: Lab, effort: Effort) -> list[Row]:
@@ -233,7 +255,7 @@ def agent_soak(lab: Lab, _: Effort) -> list[Row]:
 
 SCENARIOS: dict[str, Callable[[Lab, Effort], list[Row]]] = {
     "cpu": cpu, "whole": whole, "puma": puma, "all": everything, "ping-pong": ping_pong, "sleepers": sleepers,
-    "labels": labels, "fibers": parked_fibers,
+    "floors": floors, "labels": labels, "fibers": parked_fibers,
     "patterns": fixed_patterns, "native": native_frames, "goals": quick_goals,
     "page": html_page, "report": large_report, "holders": whole_heap, "folder": agent_folder,
     "gate": gate_errors,
