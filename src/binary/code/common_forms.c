@@ -136,60 +136,48 @@ static bool decode_to_reg(struct reader *reader, enum effect on_memory)
     return clobber(reader, reader->reg);
 }
 
-/* For one that writes an SSE register, or with a width, memory. */
-static bool decode_vector(struct reader *reader, uint8_t stored_width)
+static bool decode_vector(struct reader *reader, uint8_t opcode)
 {
-    reader->width = stored_width;
-    take_operands(reader);
-    reader->instruction->effect = stored_width && reader->in_memory ? EFFECT_STORE : EFFECT_NONE;
-    return true;
+    static const struct {
+        uint8_t prefix, opcode, stored_width;
+    } FORMS[] = {
+        {0, 0x10, 0},    {0, 0x11, 16},    /* movups */
+        {0xf2, 0x10, 0}, {0xf2, 0x11, 8},  /* movsd */
+        {0, 0x28, 0},    {0, 0x29, 16},    /* movaps */
+        {0x66, 0x6f, 0}, {0x66, 0x7f, 16}, /* movdqa */
+        {0xf3, 0x6f, 0}, {0xf3, 0x7f, 16}, /* movdqu */
+        {0xf3, 0x7e, 0}, {0x66, 0xd6, 8},  /* movq */
+        {0x66, 0x6e, 0}, {0, 0x16, 0},     /* movq from a general register, movhps */
+        {0x66, 0x6c, 0}, {0x66, 0xef, 0},  /* punpcklqdq, pxor */
+    };
+    for (size_t index = 0; index < sizeof(FORMS) / sizeof(*FORMS); index++) {
+        if (FORMS[index].prefix != reader->prefix || FORMS[index].opcode != opcode)
+            continue;
+        reader->width = FORMS[index].stored_width;
+        take_operands(reader);
+        reader->instruction->effect = reader->width && reader->in_memory ? EFFECT_STORE : EFFECT_NONE;
+        return !(reader->rex & REX_W) || opcode == 0x6e;
+    }
+    return false;
 }
 
 static bool decode_two_bytes(struct reader *reader, uint8_t opcode)
 {
-    bool packed = !reader->prefix || reader->prefix == 0x66;
-    bool whole = reader->prefix == 0x66 || reader->prefix == 0xf3;
-    switch (opcode) {
-    case 0x10: /* movups, movss, movsd */
-        return decode_vector(reader, 0);
-    case 0x11:
-        return decode_vector(reader, packed ? 16 : reader->prefix == 0xf2 ? 8 : 4);
-    case 0x16: /* movhps, movlhps */
-        return !reader->prefix && decode_vector(reader, 0);
-    case 0x28: /* movaps */
-    case 0x29:
-    case 0x57: /* xorps */
-        return packed && decode_vector(reader, opcode == 0x29 ? 16 : 0);
-    case 0x6f: /* movdqa, movdqu */
-    case 0x7f:
-        return whole && decode_vector(reader, opcode == 0x7f ? 16 : 0);
-    case 0x6c: /* punpcklqdq */
-    case 0x6e: /* movq to a vector */
-    case 0xd6: /* movq from one */
-    case 0xef: /* pxor */
-        return reader->prefix == 0x66 && decode_vector(reader, opcode == 0xd6 ? 8 : 0);
-    case 0x7e:
-        return reader->prefix == 0xf3 && !(reader->rex & REX_W) && decode_vector(reader, 0);
-    case 0x1e: /* endbr64 */
-        return reader->prefix == 0xf3 && reader->bytes[reader->at++] == 0xfa;
-    case 0x1f: /* nop */
-        return packed && decode_vector(reader, 0) && reader->in_memory;
-    case 0xaf: /* imul */
-        return packed && decode_to_reg(reader, EFFECT_NONE);
-    case 0xb6: /* movzx, movsx */
-    case 0xb7:
-    case 0xbe:
-    case 0xbf:
-        return packed && decode_to_reg(reader, EFFECT_LOAD);
-    default:
-        break;
-    }
-    if (!packed || opcode >> 4 != 0x9)
-        return packed && (opcode >> 4 == 0x4 ? decode_to_reg(reader, EFFECT_NONE) /* cmov */
-                                             : opcode >> 4 == 0x8 && transfer(reader, EFFECT_BRANCH, 4));
-    reader->width = 1; /* setcc */
+    if (reader->prefix == 0xf3 && opcode == 0x1e) /* endbr64 */
+        return reader->bytes[reader->at++] == 0xfa;
+    if (reader->prefix >= 0xf2)
+        return decode_vector(reader, opcode);
+    if (opcode >> 4 == 0x4 || opcode == 0xaf) /* cmov, imul */
+        return decode_to_reg(reader, EFFECT_NONE);
+    if ((opcode & 0xf6) == 0xb6) /* movzx, movsx */
+        return decode_to_reg(reader, EFFECT_LOAD);
+    if (opcode >> 4 == 0x8)
+        return transfer(reader, EFFECT_BRANCH, 4);
+    if (opcode != 0x1f && opcode >> 4 != 0x9)
+        return decode_vector(reader, opcode);
+    reader->width = 1; /* nop, setcc */
     take_operands(reader);
-    return clobber_rm(reader);
+    return opcode == 0x1f ? reader->in_memory : clobber_rm(reader);
 }
 
 /* The ModRM byte's middle field chooses the operation. */
@@ -235,6 +223,8 @@ static bool decode_row(struct reader *reader, uint8_t opcode)
 
 static bool decode_one_byte(struct reader *reader, uint8_t opcode)
 {
+    static const uint8_t GROUPS[] = {0x80, 0x81, 0x83, 0xc0, 0xc1, 0xc6, 0xc7,
+                                     0xd0, 0xd1, 0xd2, 0xd3, 0xf6, 0xf7, 0xff};
     /* Most operations come in pairs, of which the even one is on bytes. */
     bool paired = opcode < 0x40 || (opcode >= 0x80 && opcode <= 0x8b) || opcode == 0xa8 || opcode >= 0xc0;
     if (paired && !(opcode & 1))
@@ -271,9 +261,7 @@ static bool decode_one_byte(struct reader *reader, uint8_t opcode)
     case 0xeb:
         return transfer(reader, EFFECT_JUMP, opcode == 0xe9 ? 4 : 1);
     default:
-        return memchr("\x80\x81\x83\xc0\xc1\xc6\xc7\xd0\xd1\xd2\xd3\xf6\xf7\xff", opcode, 14)
-                   ? decode_group(reader, opcode)
-                   : decode_row(reader, opcode);
+        return memchr(GROUPS, opcode, sizeof(GROUPS)) ? decode_group(reader, opcode) : decode_row(reader, opcode);
     }
 }
 
