@@ -3,6 +3,7 @@ import time
 from statistics import median
 
 from lab import Lab
+from reports import write
 from support import sketch
 from support.browser import Browser
 
@@ -15,16 +16,20 @@ _HELPERS = """
     const set = (id, event, change) => Object.assign(get(id), change).dispatchEvent(new Event(event));
     const zoom = () => {
         const {left, top} = get('canvas').getBoundingClientRect();
-        get('canvas').dispatchEvent(new MouseEvent('click', {clientX: left + 5, clientY: top + 450}));
+        get('canvas').dispatchEvent(new MouseEvent('click', {clientX: left + 5, clientY: top + 170}));
         if (get('reset').disabled) throw new Error('the click did not zoom');
     };
 """
 _STEPS = {
     "zoom": ("zoom()", "get('reset').click()"),
     "search": ("set('search', 'input', {value: 'step_19'})", "set('search', 'input', {value: ''})"),
-    "filter by thread": ("set('thread', 'change', {selectedIndex: 1})", "set('thread', 'change', {selectedIndex: 0})"),
+    "filter by thread": ("set('value', 'change', {value: '=worker 1'})", "set('value', 'change', {value: ''})"),
+    "group by thread": ("set('group', 'change', {value: 'thread name'})", "set('group', 'change', {value: ''})"),
+    "fold or unfold": ("get('fold').click()", "get('fold').click()"),
     "invert": ("get('view-inverted').click()", "get('view-flame').click()"),
-    "open the table": ("get('view-table').click()", "get('view-flame').click()"),
+    "open the lines": ("get('view-lines').click()", "get('view-flame').click()"),
+    "open the methods": ("get('view-table').click()", ""),
+    "open a method": ("document.querySelector('#panel td button').click()", "get('view-flame').click()"),
 }
 
 
@@ -36,24 +41,25 @@ def _milliseconds(browser: Browser, action: str) -> float:
 
 
 def figures(lab: Lab, rounds: int) -> list[tuple[str, str]]:
-    """Each figure's name, and its median over the rounds. Each round loads the page anew."""
+    """Each figure's name, and its median over the rounds. Each round loads the graph anew, folded and unfolded."""
     page = lab.folder / "page.html"
-    sketch.write(lab.output, sketch.many_stacks(_STACKS))
+    write(lab.output, sketch.many_stacks(_STACKS), sketch.CPU, comments=["profiler=rbprof-bpf"])
     start = time.monotonic()
     lab.run("report", lab.output, "-o", page)
     writing = time.monotonic() - start
 
-    times: dict[str, list[float]] = {name: [] for name in ("load", *_STEPS)}
+    times: dict[str, tuple[list[float], list[float]]] = {name: ([], []) for name in ("load", *_STEPS)}
     browser = Browser(1600, 900)
     try:
-        for _ in range(rounds):
-            browser.open(page)
-            times["load"].append(browser.script("return performance.now()"))
+        for app in (1, 0) * rounds:
+            browser.open(page, f"view=flame&app={app}&label=thread+name")
+            times["load"][app].append(browser.script("return performance.now()"))
             for name, (action, undo) in _STEPS.items():
-                times[name].append(_milliseconds(browser, action))
+                times[name][app].append(_milliseconds(browser, action))
                 _milliseconds(browser, undo)
     finally:
         browser.close()
     return [(f"size of the page of {_STACKS:,} stacks", f"{page.stat().st_size / 1e6:.1f} MB"),
             ("time to write it", f"{writing:.2f} s"),
-            *((f"time to {name}", f"{median(values):.0f} ms") for name, values in times.items())]
+            *((f"time to {name}, folded and unfolded", f"{median(folded):.0f} ms, {median(unfolded):.0f} ms")
+              for name, (unfolded, folded) in times.items())]

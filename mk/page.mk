@@ -2,7 +2,7 @@
 
 # The modules become one script, which starts in main.js. So each import takes one line, and no two modules may have
 # the same name at their top level.
-PAGE_MODULES := $(filter-out web/main.js,$(sort $(wildcard web/*.js))) web/main.js
+PAGE_MODULES := $(filter-out web/main.js,$(sort $(wildcard web/*.js web/*/*.js))) web/main.js
 
 as_c_string = { od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g'; echo 0; } > $@
 

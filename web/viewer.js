@@ -1,161 +1,353 @@
-// Ties the controls to the views. Each change redoes only what depends on it: the weights, then the search, then
-// the view.
-import { rootOf } from './branches.js';
-import { byId, showLabelled } from './dom.js';
-import { WHOLE, estimateOf, estimateText, estimatedShareText, sumOf } from './estimates.js';
-import { Filters } from './filters.js';
-import { Graph } from './graph.js';
-import { showChangeLegend, showKindLegend } from './legend.js';
-import { findFrames } from './search.js';
-import { Stacks } from './stacks.js';
-import { Table, comparisonColumns, profileColumns } from './table.js';
-import { amountText } from './words.js';
+// The steps that a reader takes. Each changes the address, and the page is then drawn from that alone.
+import { Address } from './address.js';
+import { actionButton, byId, element } from './dom.js';
+import { Graph } from './graph/graph.js';
+import { showLegend } from './graph/legend.js';
+import { nameOf } from './graph/paint.js';
+import { hideTooltip, mainFigureOf } from './graph/tooltip.js';
+import { estimateText, estimatedShareText } from './model/estimates.js';
+import { counterpartsOf, outermostOf, placesOf } from './model/search.js';
+import { GEM, Selection } from './model/selection.js';
+import { WHOLE } from './model/weights.js';
+import { Controls } from './views/controls.js';
+import { hidingButtons, methodView } from './views/method.js';
+import { overviewOf } from './views/overview.js';
+import { groupsView, linesView, methodsView } from './views/rankings.js';
+import { Timeline } from './views/timeline.js';
+import { amountText, termsOf } from './words.js';
 
-export const VIEWS = ['flame', 'inverted', 'table'];
+/** @typedef {import('./address.js').Changes} Changes */
 
-/** @type {Record<string, import('./branches.js').Measure>} */
-const MEASURES = {
-  both: ({ value, base }) => value + base, // so that what is new and what is gone both have a width
-  new: ({ value }) => value,
-  base: ({ base }) => base,
-};
+export const VIEWS = ['overview', 'flame', 'inverted', 'table', 'lines', 'groups', 'method'];
+const GRAPHS = ['flame', 'inverted'];
+const ZOOMED_VIEWS = [...GRAPHS, 'table', 'lines'];
 
 export class Viewer {
-  /** @param {import('./data.js').PageData} data */
+  /** @param {import('./model/data.js').PageData} data */
   constructor(data) {
-    this.types = data.types;
-    this.stacks = new Stacks(data.stacks, data.types.length);
-    /** @type {import('./paint.js').Scene} */
-    this.scene = { frames: this.stacks.frames, matches: null, comparing: data.verdict !== null, unit: '' };
-    this.view = VIEWS[0];
-    /** @type {Map<string, import('./branches.js').Branch>} where each graph was last zoomed */
-    this.zooms = new Map();
-    this.typeMenu = byId('type', HTMLSelectElement);
-    this.widthMenu = byId('widths', HTMLSelectElement);
+    this.data = data;
+    this.selection = new Selection(data, Address.current());
     this.searchBox = byId('search', HTMLInputElement);
-    this.filters = new Filters(this.stacks.groups, () => this.reweigh());
-    this.table = new Table(this.stacks.frames, (name) => this.reveal(name));
-    this.graph = new Graph(this.scene);
-
-    data.types.forEach(({ name }) => this.typeMenu.add(new Option(name)));
-    this.typeMenu.selectedIndex = data.type;
-    showLabelled(this.typeMenu, !this.scene.comparing);
-    showLabelled(this.widthMenu, this.scene.comparing);
-    this.typeMenu.addEventListener('change', () => this.reweigh());
-    this.widthMenu.addEventListener('change', () => this.show(this.view));
+    this.panel = byId('panel', HTMLElement);
+    this.controls = new Controls(this);
+    this.timeline = new Timeline(this);
+    this.graph = new Graph(this.selection, (branch) => this.go({ zoom: branch.path() }));
+    this.view = '';
+    this.nextMatch = 0;
     this.searchBox.addEventListener('input', () => this.search(this.searchBox.value));
+    byId('reset', HTMLElement).addEventListener('click', () => this.go({ zoom: null }));
     for (const view of VIEWS) byId(`view-${view}`, HTMLElement).addEventListener('click', () => this.open(view));
-    this.weights = this.weigh();
-    this.showTotals();
+    window.addEventListener('hashchange', () => this.restore());
   }
 
-  /** @returns {import('./data.js').PageData['types'][number]} */
-  type() {
-    return this.types[this.typeMenu.selectedIndex];
+  /** An empty address is the first screen. */
+  restore() {
+    const { overview, group } = this.data;
+    const found = overview && !group && overview.findings.some(({ section }) => section !== 'methods');
+    const address = Address.current();
+    this.selection.address = `${address}` ? address : address.with({ view: found ? 'overview' : 'flame', group });
+    this.render();
   }
 
-  /** @returns {import('./stacks.js').Weights} */
-  weigh() {
-    const { rowValues, rowErrors } = this.stacks;
-    const tally = (/** @type {Float64Array[]} */ byType, base = false) => this.stacks.tally(
-      byType[this.typeMenu.selectedIndex], (group) => group.base === base && this.filters.passes(group));
-    this.scene.unit = this.type().unit;
-    const errors = rowErrors && rowErrors.map((part) => tally(part));
-    return { value: tally(rowValues), base: tally(rowValues, true), errors };
+  /**
+   * @param {string} view
+   * @returns {boolean}
+   */
+  offers(view) {
+    const { selection, data } = this;
+    if (view === 'overview') return data.overview !== null && data.overview.findings.length > 0;
+    if (view === 'lines') return !selection.comparing && !data.ofHolders && !selection.ofFiles();
+    return view === 'method' ? selection.address.get('method') !== '' && selection.method() > 0 : VIEWS.includes(view);
   }
 
-  reweigh() {
-    this.weights = this.weigh();
-    this.showTotals();
-    this.showMatched();
-    this.show(this.view);
+  /**
+   * Changes what is selected, without yet showing it.
+   * @param {Changes} changes
+   */
+  stage(changes) {
+    this.selection.address = this.selection.address.with(changes);
   }
 
-  showTotals() {
-    const { name, unit, counted } = this.type();
-    const whole = estimateOf(this.weights, WHOLE);
-    const value = counted && this.filters.chosen.size === 0 ? amountText(whole.value, unit) : estimateText(whole, unit);
-    const base = amountText(this.weights.base.total[0], unit);
-    const text = this.scene.comparing ? `${name}: ${base} → ${value}` : `${name}: ${value}`;
-    byId('total', HTMLElement).textContent = text;
-    document.title = `${text} · rbprof-bpf`;
-    this.filters.refresh(this.stacks.groupTotals(this.typeMenu.selectedIndex));
-    if (this.scene.comparing) showChangeLegend();
-    else showKindLegend(this.stacks, this.weights.value);
-  }
-
-  /** @param {string} query */
-  search(query) {
-    if (this.searchBox.value !== query) this.searchBox.value = query;
-    this.scene.matches = query ? findFrames(this.stacks.frames, query) : null;
-    this.showMatched();
-    this.graph.point(undefined);
-    if (this.view === 'table') this.show(this.view);
-    else this.graph.draw();
-  }
-
-  showMatched() {
-    const { matches, comparing, unit } = this.scene;
-    let text = this.searchBox.value ? 'not a valid pattern' : '';
-    if (matches && !matches.includes(1)) {
-      text = 'no match';
-    } else if (matches) {
-      const source = { ...WHOLE, nodes: this.stacks.outermostOf(matches) };
-      const matched = estimateOf(this.weights, source);
-      text = comparing ? `${amountText(sumOf(this.weights.base, source), unit)} → ${estimateText(matched, unit)}`
-        : `${estimatedShareText(matched, estimateOf(this.weights, WHOLE))} · ${estimateText(matched, unit)}`;
-    }
-    byId('matched', HTMLElement).textContent = text;
-  }
-
-  /** @param {string} name of a method */
-  reveal(name) {
-    if (this.view === 'table') this.open(VIEWS[0]);
-    this.graph.reset();
-    this.search(`"${name}"`);
-    this.graph.pointAtNextMatch();
-    this.graph.viewport.focus();
+  /**
+   * @param {Changes} changes
+   * @param {boolean} [replace] so that Back passes over this step
+   */
+  go(changes, replace = false) {
+    this.stage(changes);
+    const { selection } = this;
+    const rest = selection.address.with({ type: null });
+    selection.address = new Address(`${new URLSearchParams({ type: selection.type().name })}&${rest}`);
+    selection.address.store(replace);
+    this.render();
   }
 
   /** @param {string} view */
   open(view) {
-    this.show(view);
-    if (this.graph.layout) this.graph.scrollToRow(this.graph.layout.focus.depth);
-    this.graph.viewport.focus();
+    if (!this.offers(view)) return;
+    const inverted = this.selection.inverted();
+    const turns = GRAPHS.includes(view) && inverted !== (view === 'inverted');
+    const from = inverted && !GRAPHS.includes(view) ? 'inverted' : null;
+    this.go({ view, from, sort: null, ...turns && { zoom: null } });
+    this.focus();
   }
 
-  /** @param {string} view */
-  show(view) {
-    const { graph, table, weights } = this;
-    if (graph.layout && !graph.viewport.hidden) this.zooms.set(this.view, graph.layout.focus);
-    this.view = view;
-    for (const other of VIEWS) byId(`view-${other}`, HTMLElement).setAttribute('aria-pressed', String(other === view));
+  /** @param {number} frame */
+  openMethod(frame) {
+    const { name, isCode } = this.selection.stacks().frames[frame];
+    if (!isCode) return;
+    this.stage({ method: name, ...this.selection.inverted() && { zoom: null } });
+    this.open('method');
+  }
 
-    const measure = MEASURES[view === 'table' ? 'both' : this.widthMenu.value];
-    const empty = measure({ value: weights.value.total[0], base: weights.base.total[0] }) === 0;
-    const filtered = this.filters.chosen.size > 0 ? ' that pass these filters' : '';
+  /**
+   * @param {string} key
+   * @param {string} value
+   */
+  openGroup(key, value) {
+    const { selection } = this;
+    const oneSided = selection.comparing && selection.groups(key).some(({ name, ...sums }) => (
+      name === value && !(sums.value && sums.base)));
+    this.stage({ view: 'flame', from: null, sort: null, search: null, zoom: null, group: key });
+    if (key === GEM || oneSided) {
+      const stacks = selection.stacks();
+      this.go({ zoom: stacks.frames[stacks.sites[stacks.groupSite(selection.groupName(value))].frame].step });
+    } else {
+      this.go({ group: null, label: key, [`only.${key}`]: [value], [`not.${key}`]: null });
+    }
+    this.focus();
+  }
+
+  /**
+   * Changes which frames are shown, and keeps the zoom as near as it can.
+   * @param {Changes} changes
+   */
+  reshape(changes) {
+    const { selection } = this;
+    const frames = selection.inverted() || !selection.address.get('zoom') ? []
+      : selection.focus().lineage().map(({ frame }) => frame).filter(Boolean);
+    this.stage(changes);
+    const [place] = frames.length === 0 ? []
+      : placesOf(selection.weights(), counterpartsOf(selection.weights().tree, frames));
+    this.go(selection.inverted() ? {} : { zoom: place ? place.path : null });
+  }
+
+  /** @param {boolean} folded */
+  fold(folded) {
+    this.reshape({ app: folded ? '1' : '0' });
+  }
+
+  /**
+   * @param {number} frame
+   * @param {boolean} wholeGem
+   */
+  hide(frame, wholeGem) {
+    const { address } = this.selection;
+    const { name, gem, isCode } = this.selection.stacks().frames[frame];
+    const [parameter, value] = wholeGem ? ['hidegem', gem] : ['hide', name];
+    if (!isCode || !value) return;
+    if (this.view === 'method') this.stage({ view: 'table' });
+    if (address.get('method') === name) this.stage({ method: null });
+    this.reshape({ [parameter]: [...new Set([...address.all(parameter), value])] });
+  }
+
+  /**
+   * Libraries are unfolded if nothing else shows them.
+   * @param {(site: import('./model/stacks.js').Stacks['sites'][number]) => unknown} isWanted
+   * @returns {ReturnType<typeof placesOf>}
+   */
+  find(isWanted) {
+    const { selection } = this;
+    const places = () => {
+      const weights = selection.weights();
+      return placesOf(weights, outermostOf(weights.tree, selection.stacks().sites.map((site) => !!isWanted(site))));
+    };
+    const { address } = selection;
+    let found = places();
+    if (found.length > 0 || !selection.hiding().app) return found;
+    this.stage({ app: '0' });
+    found = places();
+    if (found.length === 0) selection.address = address;
+    return found;
+  }
+
+  /** @param {string | null} path in the flame graph */
+  zoomTo(path) {
+    this.go({ view: 'flame', from: null, sort: null, zoom: path });
+    this.focus();
+  }
+
+  /** @param {string} name of a method */
+  reveal(name) {
+    const stacks = this.selection.stacks();
+    const method = stacks.frameNamed(name);
+    if (this.selection.comparing && !stacks.frames[method].keptByApp) this.stage({ app: '0' });
+    const [place] = this.find(({ frame }) => frame === method);
+    this.zoomTo(place ? place.path : null);
+    this.graph.pointAtFocus();
+  }
+
+  /** @param {import('./model/data.js').Link} link */
+  follow({ type, only, inEndpoints, group, line, method }) {
+    const { selection } = this;
+    selection.address = new Address('').with({ type, group, 'not.trace endpoint': inEndpoints ? [''] : null });
+    const stacks = selection.stacks();
+    for (const [key, values] of Object.entries(only)) {
+      // Of a set of activities, the few that it lacks say more than the many that it has.
+      const others = [...new Set(stacks.labels.values(key))].filter((value) => !values.includes(value));
+      const excludes = values.length > 2 && others.length < values.length;
+      this.stage(excludes ? { [`not.${key}`]: others } : { [`only.${key}`]: values });
+    }
+    const named = stacks.frameNamed(method);
+    if (named && !stacks.frames[named].keptByApp) this.stage({ app: '0' });
+    const [place] = !named && !line ? [] : this.find((site) => (
+      named ? site.frame === named : stacks.frames[site.frame].file && stacks.placeOf(site.line) === line));
+    const frame = place ? selection.root().follow(place.path).frame : 0;
+    this.stage({ method: frame ? stacks.frames[frame].name : null });
+    this.zoomTo(place ? place.path : null);
+    if (place) this.graph.pointAtFocus();
+  }
+
+  /** @param {string} query */
+  search(query) {
+    this.nextMatch = 0;
+    const typing = query !== '' && this.selection.address.get('search') !== '';
+    this.go({ search: query, ...this.view === 'overview' && { view: 'table' } }, typing);
+  }
+
+  /** In a graph, goes from the widest match to the narrowest, and round again. Names come before files. */
+  goToNextMatch() {
+    const { selection } = this;
+    const matches = selection.matches();
+    const first = this.panel.querySelector('tbody button');
+    if (!GRAPHS.includes(this.view) && first instanceof HTMLElement) first.focus();
+    if (!GRAPHS.includes(this.view) || !matches) return;
+    const best = matches.includes(2) ? 2 : 1;
+    const inverted = selection.inverted();
+    const places = this.find(({ frame }) => matches[frame] === best);
+    if (places.length === 0) return;
+    const { frames } = selection.stacks();
+    if (inverted) {
+      const methods = [...new Set(places.map(({ path }) => path.slice(path.lastIndexOf('.') + 1)))];
+      const step = methods[this.nextMatch++ % methods.length];
+      this.go({ method: (frames.find((frame) => frame.step === step) || frames[0]).name, zoom: step });
+    } else {
+      this.go({ zoom: places[this.nextMatch++ % places.length].path });
+    }
+    this.graph.pointAtFocus();
+  }
+
+  focus() {
+    (this.graph.viewport.hidden ? this.panel : this.graph.viewport).focus();
+  }
+
+  render() {
+    const { selection, graph, panel } = this;
+    const { address } = selection;
+    const focused = document.activeElement;
+    const place = [...panel.querySelectorAll('button')].findIndex((button) => button === focused);
+    const before = this.view;
+    const view = this.view = this.offers(address.get('view')) ? address.get('view') : 'flame';
+    const whole = view === 'overview' ? null : selection.weights().sums(WHOLE);
+    hideTooltip();
+    this.showFrame(whole);
+
+    const empty = whole !== null && view !== 'groups' && selection.root().size === 0;
+    const filtered = address.conditions().length > 0 || selection.askedSpan() ? ' that pass these filters' : '';
     Object.assign(byId('empty', HTMLElement),
-      { hidden: !empty, textContent: `There are no samples of ${this.type().name}${filtered}.` });
-    table.container.hidden = empty || view !== 'table';
-    graph.viewport.hidden = empty || view === 'table';
-    graph.resetButton.disabled = true;
-    graph.point(undefined);
-
-    if (!table.container.hidden) this.fillTable();
-    if (graph.viewport.hidden) return;
-    const root = rootOf({ stacks: this.stacks, weights, measure }, view === 'inverted');
-    graph.zoom(root.counterpart(this.zooms.get(view) || root));
+      { hidden: !empty, textContent: `There are no samples of ${selection.type().name}${filtered}.` });
+    graph.viewport.hidden = empty || !GRAPHS.includes(view);
+    panel.hidden = empty || GRAPHS.includes(view);
+    this.showZoom(!empty && ZOOMED_VIEWS.includes(view));
+    panel.replaceChildren(...panel.hidden ? [] : [this.content()]);
+    if (!graph.viewport.hidden) graph.show(selection.focus());
+    this.restoreFocus(view === before && view !== 'method' ? place : -1);
   }
 
-  fillTable() {
-    const { matches, comparing, unit } = this.scene;
-    const value = this.stacks.byFrame(this.weights.value);
-    const base = comparing ? this.stacks.byFrame(this.weights.base) : value;
-    const listed = [...value.total.keys()]
-      .filter((frame) => (value.total[frame] || base.total[frame]) && (!matches || matches[frame]));
-    const errors = this.weights.errors && this.weights.errors.map((part) => this.stacks.byFrame(part));
-    const columns = comparing ? comparisonColumns({ value, base, errors }, unit)
-      : profileColumns({ value, base, errors }, estimateOf(this.weights, WHOLE), unit);
-    this.table.show(columns, listed);
+  /** @param {number} place of the button that had it, among the panel's; or -1 */
+  restoreFocus(place) {
+    const again = this.panel.querySelectorAll('button')[place];
+    const { activeElement } = document;
+    if (!again) this.panel.scrollTop = 0;
+    if (again) again.focus();
+    else if (!activeElement || activeElement.matches('body, :disabled, [hidden], [hidden] *')) this.focus();
+  }
+
+  /** @returns {HTMLElement} */
+  content() {
+    const { view, data: { overview } } = this;
+    if (view === 'overview' && overview) return overviewOf(overview, (link) => this.follow(link));
+    return (view === 'table' ? methodsView : view === 'lines' ? linesView : view === 'groups' ? groupsView
+      : methodView)(this);
+  }
+
+  /**
+   * All that is around the view.
+   * @param {import('./model/samples.js').Sums | null} whole null on the first screen, which no filter changes
+   */
+  showFrame(whole) {
+    const { selection, view } = this;
+    const terms = termsOf(selection);
+    for (const other of VIEWS) {
+      byId(`view-${other}`, HTMLElement).setAttribute('aria-pressed', String(other === view));
+      byId(`view-${other}`, HTMLElement).hidden = !this.offers(other);
+    }
+    byId('view-table', HTMLElement).textContent = terms.frames;
+    byId('view-method', HTMLElement).textContent = selection.address.get('method');
+    const query = selection.address.get('search');
+    if (this.searchBox.value !== query) this.searchBox.value = query;
+    for (const id of ['controls', 'chips', 'total', 'matched']) byId(id, HTMLElement).hidden = !whole;
+    byId('footer', HTMLElement).hidden = !GRAPHS.includes(view);
+    this.timeline.show(whole !== null && view !== 'method');
+    if (!whole) return;
+    const { name, unit, counted } = selection.type();
+    const { conditions, span } = selection.filters();
+    const exact = counted && conditions.length === 0 && !span;
+    const value = exact ? amountText(whole.value, unit) : estimateText(whole, unit);
+    const text = selection.comparing ? `${name}: ${amountText(whole.base, unit)} → ${value}` : `${name}: ${value}`;
+    byId('total', HTMLElement).textContent = text;
+    document.title = `${text} · rbprof-bpf`;
+    byId('matched', HTMLElement).textContent = view === 'groups' ? '' : this.matchedText(whole);
+    this.controls.show(view);
+    if (GRAPHS.includes(view)) showLegend(selection);
+  }
+
+  /**
+   * @param {import('./model/samples.js').Sums} whole
+   * @returns {string}
+   */
+  matchedText(whole) {
+    const { selection } = this;
+    const matches = selection.matches();
+    if (!matches) return selection.address.get('search') ? 'not a valid pattern' : '';
+    if (!matches.includes(1) && !matches.includes(2)) return 'no match';
+    const weights = selection.weights();
+    const nodes = outermostOf(weights.tree, weights.tree.frameOfSite.map((frame) => matches[frame]));
+    if (nodes.length === 0) return selection.hiding().app ? 'folded, or filtered out' : 'hidden, or filtered out';
+    const { unit } = selection.type();
+    const matched = weights.sums({ part: 'total', nodes });
+    return selection.comparing ? `${amountText(matched.base, unit)} → ${amountText(matched.value, unit)}`
+      : `${estimatedShareText(matched, whole)} · ${estimateText(matched, unit)}`;
+  }
+
+  /** @param {boolean} shown */
+  showZoom(shown) {
+    const { selection } = this;
+    const focus = shown ? selection.focus() : null;
+    byId('zoom', HTMLElement).hidden = !focus || (focus.depth === 0 && !GRAPHS.includes(this.view));
+    if (!focus) return;
+    const { frame, depth } = focus;
+    const hint = selection.inverted() && !selection.method()
+      ? 'Each stack\'s leaf, above its callers there. Zoom in on one for all its callers.'
+      : 'Click a frame to zoom in.';
+    byId('reset', HTMLButtonElement).disabled = depth === 0;
+    byId('zoomed', HTMLElement).replaceChildren(...depth === 0 ? [element('span', 'quiet', hint)] : [
+      element('strong', '', nameOf(focus)), ' ', element('span', 'quiet', mainFigureOf(focus, selection).join(' '))]);
+    const { name, isCode, step } = selection.stacks().frames[frame];
+    const everyCaller = actionButton('All callers', 'Also where it is not the leaf',
+      () => this.go({ method: name, zoom: step }));
+    byId('actions', HTMLElement).replaceChildren(...!isCode ? [] : [
+      ...selection.inverted() && frame !== selection.method() ? [everyCaller] : [],
+      actionButton(termsOf(selection).details, 'In every stack (m)', () => this.openMethod(frame)),
+      ...hidingButtons(this, frame)]);
   }
 }

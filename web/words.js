@@ -13,7 +13,7 @@ const SCALES = new Map([
 
 const COUNTS = new Intl.NumberFormat('en', { maximumFractionDigits: 1 });
 
-/** @type {Record<import('./data.js').Kind, string>} */
+/** @type {Record<import('./model/data.js').Kind, string>} */
 export const KIND_NAMES = { app: 'App', gem: 'Gem', core: 'Ruby core', gc: 'GC', other: 'Other' };
 
 /**
@@ -74,7 +74,7 @@ export function differenceText(difference, unit) {
 }
 
 /**
- * @param {import('./branches.js').Amounts} amounts
+ * @param {import('./model/branches.js').Amounts} amounts
  * @returns {string}
  */
 export function changeText({ value, base }) {
@@ -84,9 +84,25 @@ export function changeText({ value, base }) {
 }
 
 /**
- * @param {import('./stacks.js').Frame} frame
- * @returns {string}
+ * @param {import('./model/selection.js').Selection} selection
+ * @returns {Record<'frame' | 'frames' | 'self' | 'total' | 'callers' | 'callees' | 'details', string>}
  */
-export function placeText({ file, line }) {
-  return file && line > 0 ? `${file}:${line}` : file;
+export function termsOf(selection) {
+  if (selection.data.ofHolders) {
+    return {
+      frame: 'Holder', frames: 'Holders', self: 'Own', total: 'Holds', callers: 'Held through', callees: 'Holds',
+      details: 'Who holds it',
+    };
+  }
+  const [frame, callers, callees, details] = selection.ofFiles() ? ['File', 'Loaded by', 'Loads', 'Who loads it']
+    : ['Method', 'Callers', 'Callees', selection.comparing ? 'Callers' : 'Callers and lines'];
+  return { frame, frames: `${frame}s`, self: 'Self', total: 'Total', callers, callees, details };
+}
+
+/**
+ * @param {string} place a path, and perhaps a line
+ * @returns {string} its last three parts
+ */
+export function shortPlace(place) {
+  return place.split('/').slice(-3).join('/');
 }

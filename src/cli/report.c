@@ -57,6 +57,8 @@ static bool choose_format(struct request *request, GError **error)
         request->format = to_stdout ? format_named("top", error) : format_for_path(request->output, error);
     if (!request->format)
         return false;
+    if (request->view.with_source && !request->format->interactive)
+        return fail(error, "--include-source is for the format html; give -o FILE.html, or use --format lines");
     if (request->callers && request->view.group_by)
         return fail(error, "--callers does not go with --group-by; choose one group with --label");
     if (request->view.group_by && request->format->encode == summary_encode)
@@ -107,7 +109,7 @@ static struct profile *rewrite_stacks(const struct request *request, const struc
         profile = activities_as_label(profile);
     if (request->format->of_files)
         profile = required_files_as_stacks(profile);
-    if (!hiding_is_on(hiding))
+    if (!hiding_is_on(hiding) || request->format->interactive)
         return profile;
     g_autoptr(Profile) whole = profile;
     return hiding_apply(hiding, whole);
@@ -148,12 +150,14 @@ static bool report(struct request *request, struct selection *selection, char **
     g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(g_free);
     if (!choose_format(request, error) || !find_files(operands, files, error))
         return false;
+    selection->keeps_periods = request->format->interactive;
     g_autoptr(Credentials) invoker = credentials_behind_sudo();
     g_autoptr(Output) output = output_open(request->output, invoker, error);
     if (request->view.group_by)
         g_ptr_array_add(selection->kept_tags, (gpointer)request->view.group_by);
-    /* A stored merge can still be split by these. */
-    for (size_t index = 0; request->format->binary && files->len > 1 && index < G_N_ELEMENTS(STORED_TAGS); index++)
+    /* A stored merge, or a page, can still be split by these. */
+    bool splits_later = request->format->binary || request->format->interactive;
+    for (size_t index = 0; splits_later && files->len > 1 && index < G_N_ELEMENTS(STORED_TAGS); index++)
         g_ptr_array_add(selection->kept_tags, (gpointer)STORED_TAGS[index]);
     g_autoptr(Profile) profile = output ? selection_load(selection, files, error) : NULL;
     if (!profile || !check_samples(selection, profile, files, error))
@@ -170,6 +174,7 @@ static bool report(struct request *request, struct selection *selection, char **
 
     g_autofree char *arguments = arguments_for(operands, selection);
     view->arguments = arguments;
+    view->hiding = &selection->hiding;
     g_autoptr(GBytes) encoded =
         request->callers ? callers_encode(view, request->callers, request->format->encode == json_encode, error)
                          : encode(request->format, view);
@@ -201,6 +206,7 @@ bool report_main(struct invocation *invocation, GError **error)
         {"limit", "N", "the most rows of a table", 'n', .count = &view->rows, .least = 1, .most = INT32_MAX},
         {"source", "FOLDER", "where the source is, if it has moved since the recording", .parse = set_source,
          .target = view},
+        {"include-source", NULL, "put the source around each sampled line in the HTML page", .on = &view->with_source},
     };
     g_autoptr(GArray) flags = flags_new(table, G_N_ELEMENTS(table));
     g_auto(Selection) selection;

@@ -19,7 +19,7 @@ static const struct format FORMATS[] = {
     {"summary", {NULL}, summary_encode, .tabulates = true},
     {"requires", {NULL}, requires_encode, .of_files = true},
     {"folded", {".folded"}, folded_encode, .tabulates = false},
-    {"html", {".html"}, html_encode, .tabulates = false},
+    {"html", {".html"}, html_encode, .tabulates = true, .interactive = true},
     {"speedscope", {".speedscope.json"}, speedscope_encode, .tabulates = false},
     {"firefox", {".firefox.json"}, firefox_encode, .tabulates = false},
     {"pprof", {".pb.gz", ".pprof"}, encode_pprof, .binary = true},

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "profile/analysis/calls.h"
+#include "profile/stacks/hiding.h"
 #include "util/errors.h"
 
 #define FRAME_NO_STACK "(no stack)" /* for a sample without frames, where a format needs one */
@@ -10,11 +11,13 @@
 struct view {
     const struct profile *profile;
     uint32_t type;
-    const char *group_by;      /* a key from groups_resolve, or NULL */
-    uint32_t rows;             /* of a table, at most; 0 for the format's own choice */
-    const char *source_folder; /* where to look for source files that have moved, or NULL */
-    const char *arguments;     /* that make `report` read these samples again, for a shell; or NULL */
-    bool by_total;             /* tables are sorted by it, and not by self */
+    const char *group_by;        /* a key from groups_resolve, or NULL */
+    uint32_t rows;               /* of a table, at most; 0 for the format's own choice */
+    const char *source_folder;   /* where to look for source files that have moved, or NULL */
+    const char *arguments;       /* that make `report` read these samples again, for a shell; or NULL */
+    bool by_total;               /* tables are sorted by it, and not by self */
+    const struct hiding *hiding; /* for an interactive format to apply, or NULL */
+    bool with_source;            /* the page includes the source around its lines */
 };
 
 struct format {
@@ -23,7 +26,8 @@ struct format {
     GBytes *(*encode)(const struct view *view);
     bool tabulates; /* it shows groups itself; the others get them as root frames */
     bool binary;
-    bool of_files; /* its profile must be from required_files_as_stacks */
+    bool of_files;    /* its profile must be from required_files_as_stacks */
+    bool interactive; /* it needs whole stacks, and the labels of periods_as_labels */
 };
 
 const struct format *format_named(const char *name, GError **error);

@@ -30,15 +30,21 @@ static int open_source(const char *path, const char *folder)
     return file_open_regular(path);
 }
 
-char *source_line(const char *path, int32_t line, const char *folder)
+char *source_text(const char *path, const char *folder)
 {
-    g_auto(descriptor) file = line > 0 && path[0] && strlen(path) < PATH_MAX ? open_source(path, folder) : -1;
+    g_auto(descriptor) file = path[0] && strlen(path) < PATH_MAX ? open_source(path, folder) : -1;
     struct stat status;
     bool has_text = file >= 0 && fstat(file, &status) == 0 && status.st_size > 0;
     g_autoptr(GString) source = has_text ? file_read(file, MAX_SOURCE_BYTES) : NULL;
     if (!source || strlen(source->str) != source->len)
         return NULL;
-    const char *start = source->str + (g_str_has_prefix(source->str, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
+    return g_strdup(source->str + (g_str_has_prefix(source->str, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0));
+}
+
+char *source_line(const char *path, int32_t line, const char *folder)
+{
+    g_autofree char *source = line > 0 ? source_text(path, folder) : NULL;
+    const char *start = source;
     for (int32_t number = 1; start && number < line; number++)
         start = strchr(start, '\n') ? strchr(start, '\n') + 1 : NULL;
     if (!start)

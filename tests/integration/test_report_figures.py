@@ -38,7 +38,8 @@ def test_each_files_top_level_has_its_own_row_in_every_format_and_checkouts_add_
     for thread in firefox_threads(document(lab, *files, kind="firefox")).values():
         assert set(thread.weights()) == set(expected)
     for kind in ("top", "html"):
-        assert lab.run("report", *files, "--format", kind).stdout.count("(required)> (b/init.rb)") == 1
+        text = lab.run("report", *files, "--format", kind).stdout
+        assert text.partition('"overview":')[0].count("(required)> (b/init.rb)") == 1
 
 
 def app(folder, *own):

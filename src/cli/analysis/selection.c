@@ -4,6 +4,7 @@
 #include "cli/analysis/reader.h"
 #include "export/delivery/folder.h"
 #include "format/amounts.h"
+#include "format/html/periods.h"
 #include "format/pprof/pprof.h"
 #include "format/pprof/profile_files.h"
 #include "options/values.h"
@@ -170,7 +171,8 @@ struct merging {
     GHashTable *label_units;
     struct merger *merger;
     struct checkouts *checkouts;
-    bool alone; /* one file was given */
+    uint32_t period_room; /* for periods_as_labels */
+    bool alone;           /* one file was given */
     bool has_requests;
     bool widened;
 };
@@ -356,7 +358,7 @@ static bool add_tags(const struct selection *selection, struct profile *profile)
     return allowed;
 }
 
-static bool add_profile(struct merging *merging, const struct profile *profile, const char *name, GError **error)
+static bool add_profile(struct merging *merging, struct profile *profile, const char *name, GError **error)
 {
     struct selection *selection = merging->selection;
     if (!merging->type)
@@ -364,13 +366,16 @@ static bool add_profile(struct merging *merging, const struct profile *profile, 
             selection->type ? selection->type : profile_type_name(profile, profile_get_header(profile)->default_type));
     if (has_span(selection) && !set_times(merging, profile, name, error))
         return false;
+    struct time_span covered;
+    bool is_covered = time_span_within(profile, merging->coverage.span, &covered);
+    if (is_covered)
+        periods_as_labels(profile, &merging->period_room);
     if (!comments_check_units(merging->label_units, profile, error) ||
         !merger_add(merging->merger, profile, selection->filter, merging->coverage, error)) {
         g_prefix_error(error, "cannot merge %s: ", name);
         return false;
     }
-    struct time_span covered;
-    if (time_span_within(profile, merging->coverage.span, &covered))
+    if (is_covered)
         selection->process_ns += (double)(covered.end_ns - covered.start_ns);
     if (!merging->alone)
         checkouts_add(merging->checkouts, profile);
@@ -434,6 +439,7 @@ static struct profile *merge(struct selection *selection, struct profile *first,
                                .label_units = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
                                .merger = merger_new(),
                                .checkouts = checkouts_new(),
+                               .period_room = selection->keeps_periods && files->len > 0 ? MOST_PERIOD_SAMPLES : 0,
                                .alone = files->len == 0};
     g_autoptr(GPtrArray) chosen = choose_files(&merging, profile, files, error);
     if (!chosen || !prepare_filter(selection, profile, chosen, error) ||

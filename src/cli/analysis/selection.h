@@ -14,6 +14,7 @@ struct selection {
     struct moment since;
     struct moment until;
     bool no_idle;
+    bool keeps_periods;       /* the samples of several files stay apart; see periods_as_labels */
     enum activity activities; /* that pass */
     uint64_t slower_than_ns;  /* 0 for any sample */
     GPtrArray *label_keys;    /* that --label names */

@@ -31,6 +31,19 @@ json_t *page_type(const char *name, const char *unit)
     return json_pack("{so so}", "name", page_text(name), "unit", page_text(unit));
 }
 
+void page_add_number(GString *text, uint64_t number)
+{
+    static const char DIGITS[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+    for (; number >= 32; number /= 32)
+        g_string_append_c(text, DIGITS[32 + number % 32]);
+    g_string_append_c(text, DIGITS[number]);
+}
+
+json_t *page_numbers(const GString *text)
+{
+    return json_stringn_nocheck(text->str, text->len);
+}
+
 static char *hash_of(const unsigned char *text)
 {
     g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_SHA256);

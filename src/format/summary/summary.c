@@ -164,7 +164,7 @@ GString *summary_text(struct digest *digest, const char *arguments, guint lines)
     return render(&screen);
 }
 
-static void add_losses(GString *text, const struct profile *profile)
+void summary_add_losses(GString *text, const struct profile *profile)
 {
     static const char LOST[] = "lost.";
     g_autoptr(GString) losses = g_string_new(NULL);
@@ -187,7 +187,7 @@ GBytes *summary_encode(const struct view *view)
         holders_add_table(notes, view->profile, DEFAULT_HOLDERS);
         return g_string_free_to_bytes(g_steal_pointer(&notes));
     }
-    add_losses(notes, view->profile);
+    summary_add_losses(notes, view->profile);
     g_autoptr(Digest) digest = digest_new();
     digest_add_labels(digest, view->profile);
     digest_add_stacks(digest, view->profile, view->type);

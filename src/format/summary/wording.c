@@ -67,7 +67,7 @@ void summary_add_line(GString *text, const char *format, ...)
 }
 
 /* From the folder at which a Ruby project's own paths usually begin. */
-static char *short_line(const char *line)
+char *wording_short_line(const char *line)
 {
     static const char *const FOLDERS[] = {"/app/", "/lib/", "/config/", "/spec/", "/test/"};
     const char *start = provenance_base_name(line);
@@ -135,13 +135,13 @@ static void add_name(GString *line, const char *before, const char *name)
 
 static void add_place(GString *line, const char *before, const struct finding *finding)
 {
-    g_autofree char *place = short_line(finding->line);
+    g_autofree char *place = wording_short_line(finding->line);
     if (place[0])
         g_string_append_printf(line, "%s%s", before, place);
 }
 
 /* Action View names a template's method after its path. */
-static const char *method_of(const struct finding *finding)
+const char *wording_method_of(const struct finding *finding)
 {
     const char *in = g_strrstr(finding->method, " in ");
     const char *name = in ? in + strlen(" in ") : finding->method;
@@ -181,9 +181,9 @@ static void word_line(GString *line, const struct finding *finding)
     g_autofree char *doing = finding->activity == ACTIVITY_RAISING ? g_strdup(", raising exceptions")
                              : call[0]                             ? g_strconcat(", in ", call, NULL)
                                                                    : g_strdup("");
-    g_autofree char *method = g_strconcat(" (", method_of(finding), ")", NULL);
+    g_autofree char *method = g_strconcat(" (", wording_method_of(finding), ")", NULL);
     g_autofree char *whole = last_columns(method, SUMMARY_COLUMNS);
-    if (method_of(finding)[0] && width_of(line->str) + width_of(whole) + width_of(doing) <= SUMMARY_COLUMNS)
+    if (wording_method_of(finding)[0] && width_of(line->str) + width_of(whole) + width_of(doing) <= SUMMARY_COLUMNS)
         g_string_append(line, whole);
     g_string_append(line, doing);
 }
@@ -205,7 +205,7 @@ static void word_retained(GString *line, const struct finding *finding, const ch
 {
     add_amount_columns(line, finding, unit);
     add_place(line, "  ", finding);
-    add_name(line, finding->line[0] ? " in " : "  ", finding->line[0] ? method_of(finding) : finding->method);
+    add_name(line, finding->line[0] ? " in " : "  ", finding->line[0] ? wording_method_of(finding) : finding->method);
     add_name(line, ", for ", finding->name);
 }
 
@@ -284,7 +284,7 @@ static void word_pool(GString *text, GString *line, const struct finding *findin
         return;
     add_wrapped(text, line->str);
     add_time(g_string_assign(line, "  Transactions kept their connections through "), finding->holder_waits);
-    g_autofree char *place = short_line(finding->holder_line);
+    g_autofree char *place = wording_short_line(finding->holder_line);
     g_string_append_printf(line, " of other waits at %s", place);
 }
 

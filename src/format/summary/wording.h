@@ -17,3 +17,6 @@ void wording_add_states(GString *text, const struct digest *digest); /* the larg
 /* `first` and `last` are among those of its kind that are shown. */
 void wording_add_finding(GString *text, const struct digest *digest, const struct finding *finding, bool first,
                          bool last);
+
+char *wording_short_line(const char *line);                   /* PATH:LINE, within its project */
+const char *wording_method_of(const struct finding *finding); /* empty for a template, or code outside a method */

@@ -73,7 +73,7 @@ static void count_call(const struct walk *walk, struct interner *tallies, uint32
     sampled_sum_add(&tally->call.total, part);
 }
 
-static bool is_ruby_code(const struct profile *profile, uint32_t location)
+bool calls_have_line(const struct profile *profile, uint32_t location)
 {
     const struct function *function = profile_function_at(profile, location);
     return profile_location(profile, location)->line > 0 || function->first_line > 0 || !function->file;
@@ -90,7 +90,7 @@ static void count_sample(const struct walk *walk, uint32_t number, struct sample
         if (!walk->chosen[caller] && !walk->chosen[callee])
             continue;
         site = MAX(site, depth);
-        while (site + 1 < sample.location_count && !is_ruby_code(walk->profile, sample.locations[site]))
+        while (site + 1 < sample.location_count && !calls_have_line(walk->profile, sample.locations[site]))
             site++;
         if (walk->chosen[callee])
             count_call(walk, walk->callers, caller, sample.locations[site], number, part);

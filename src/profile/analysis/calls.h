@@ -24,5 +24,7 @@ struct calls {
 bool calls_find(struct calls *calls, struct ranker *ranker, const char *name, GError **error);
 void calls_clear(struct calls *calls);
 
+bool calls_have_line(const struct profile *profile, uint32_t location); /* false for a C method */
+
 typedef struct calls Calls;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Calls, calls_clear)

@@ -30,6 +30,7 @@ struct row {
     struct ranked_method method;
     uint32_t counted_in; /* the last sample that it was in, from 1; 0 between rankings */
     bool in_source;      /* it is a line, or Ruby code whose line is not known */
+    bool in_app;         /* and it is the app's */
 };
 
 struct ranker {
@@ -141,9 +142,11 @@ static void add_lines(struct ranker *ranker)
         const struct function *function = profile_function_at(profile, location);
         int32_t line = profile_location(profile, location)->line;
         struct ranked_method own = row_at(ranker, ranker->lines[location])->method;
-        bool counts = !app_only || function_table_get(ranker->functions, own.function)->provenance == PROVENANCE_APP;
-        row_at(ranker, ranker->lines[location])->in_source =
-            counts && (own.first_line > 0 || provenance_is_top_level(own.name));
+        bool of_app = function_table_get(ranker->functions, own.function)->provenance == PROVENANCE_APP;
+        bool counts = !app_only || of_app;
+        struct row *unlined = row_at(ranker, ranker->lines[location]);
+        unlined->in_source = counts && (own.first_line > 0 || provenance_is_top_level(own.name));
+        unlined->in_app = unlined->in_source && of_app;
         if (line <= 0)
             continue;
         own.file = profile_string(profile, function->file);
@@ -152,11 +155,20 @@ static void add_lines(struct ranker *ranker)
             first + interner_add(keys, (uint32_t[]){function->file, (uint32_t)line}, 2 * sizeof(uint32_t));
         g_array_set_size(ranker->rows, first + interner_count(keys));
         row_at(ranker, ranker->lines[location])->in_source |= counts;
+        row_at(ranker, ranker->lines[location])->in_app |= of_app;
         /* A C method may stand at its caller's line, which is named for the caller. */
         struct ranked_method *method = &row_at(ranker, ranker->lines[location])->method;
         if (!method->name || function->first_line > 0 || (method->first_line <= 0 && provenance_is_top_level(own.name)))
             *method = own;
     }
+}
+
+struct ranked_line ranker_line_at(struct ranker *ranker, uint32_t location)
+{
+    if (!ranker->lines)
+        add_lines(ranker);
+    const struct row *row = row_at(ranker, ranker->lines[location]);
+    return (struct ranked_line){ranker->lines[location], &row->method, row->in_source, row->in_app};
 }
 
 /* Adds to `seen` the rows that it is the first to count in. */

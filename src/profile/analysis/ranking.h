@@ -56,4 +56,14 @@ struct ranking_order {
 /* Gives an array of struct ranked_method, with the largest first. */
 GArray *ranker_rank(struct ranker *ranker, const GArray *samples, struct ranking_order order);
 
+/* The row that a location counts for in a ranking of lines. */
+struct ranked_line {
+    uint32_t row;
+    const struct ranked_method *method; /* its names, without sums */
+    bool in_source;                     /* if not, its cost is that of the line that called it */
+    bool in_app;                        /* it would still be in source after --app */
+};
+
+struct ranked_line ranker_line_at(struct ranker *ranker, uint32_t location);
+
 gint ranked_method_compare(gconstpointer left, gconstpointer right); /* by self */

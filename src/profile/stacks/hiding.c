@@ -3,7 +3,6 @@
 #include "profile/comments.h"
 #include "profile/copy.h"
 #include "profile/labels.h"
-#include "profile/provenance.h"
 #include "profile/transform/filter.h"
 
 #include <string.h>
@@ -73,6 +72,11 @@ static enum role role_of(const char *name, enum provenance provenance)
     return (name[0] && provenance_is_top_level(name)) || forwards ? ROLE_PASSAGE : ROLE_CALL;
 }
 
+bool hiding_app_keeps(const char *name, enum provenance provenance)
+{
+    return role_of(name, provenance) == ROLE_KEPT;
+}
+
 struct hider *hider_new(const struct hiding *hiding, const struct profile *profile)
 {
     g_autofree enum provenance *provenances = hiding->app_only ? provenance_by_function(profile) : NULL;
@@ -101,8 +105,7 @@ void hider_free(struct hider *hider)
     g_free(hider);
 }
 
-/* The depth of the one frame that stays of those below the app's innermost; that frame's own if there are none. */
-static size_t find_leaf(const struct hider *hider, const struct sample *sample)
+size_t hider_find_leaf(const struct hider *hider, const struct sample *sample)
 {
     size_t call = SIZE_MAX;
     size_t depth = 0;
@@ -121,7 +124,7 @@ struct sample hider_apply(struct hider *hider, struct sample sample)
 {
     uint32_t *stack = &g_array_index(g_array_set_size(hider->stack, (guint)sample.location_count + 1), uint32_t, 0);
     size_t count = 0;
-    for (size_t leaf = find_leaf(hider, &sample), depth = leaf; depth < sample.location_count; depth++) {
+    for (size_t leaf = hider_find_leaf(hider, &sample), depth = leaf; depth < sample.location_count; depth++) {
         struct frame frame = hider->frames[sample.locations[depth]];
         stack[count] = sample.locations[depth];
         count += !frame.matches && (frame.role == ROLE_KEPT || depth == leaf);

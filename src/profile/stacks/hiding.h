@@ -1,7 +1,7 @@
 /* Leaving frames out of stacks, for --app and --hide. A hidden frame's cost goes to its caller, so no total changes. */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/provenance.h"
 
 #define FRAME_HIDDEN "Hidden Frames" /* for a stack that has no other left */
 
@@ -15,6 +15,7 @@ struct hiding {
 void hiding_clear(struct hiding *hiding);
 bool hiding_add_pattern(struct hiding *hiding, const char *pattern, GError **error);
 bool hiding_is_on(const struct hiding *hiding);
+bool hiding_app_keeps(const char *name, enum provenance provenance); /* anywhere in a stack, and not just as its leaf */
 
 /* Adds the comments which say that frames are hidden, if any are. */
 void hiding_note(const struct hiding *hiding, struct profile *profile);
@@ -30,6 +31,9 @@ void hider_free(struct hider *hider);
 
 typedef struct hider Hider;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Hider, hider_free)
+
+/* The depth of the one frame that stays of those below the app's innermost; that frame's own if there are none. */
+size_t hider_find_leaf(const struct hider *hider, const struct sample *sample);
 
 /* The stack, which may be empty, lasts until the next call. */
 struct sample hider_apply(struct hider *hider, struct sample sample);

@@ -2,14 +2,12 @@
 
 #include "profile/copy.h"
 #include "profile/labels.h"
-#include "profile/provenance.h"
 #include "util/interner.h"
 
 #include <string.h>
 
 #define NO_LABEL "(none)"
 #define THE_APP "(app)"
-#define RUBY_ITSELF "(ruby)"
 
 enum {
     MAX_LISTED = 30 /* labels in an error */
@@ -67,17 +65,23 @@ struct grouper {
         gems; /* by location: 0 until it is known, 1 for Ruby's own code or a loader's, else 2 plus the name's number */
 };
 
-static uint32_t gem_at(struct grouper *grouper, uint32_t location)
+char *groups_gem_of(const char *name, const char *file, enum provenance provenance)
 {
     struct gem gem;
+    if (provenance_is_loader(name, file))
+        return NULL;
+    if (provenance == PROVENANCE_GEM && provenance_find_gem(file, &gem))
+        return g_strndup(gem.name, gem.length);
+    return provenance == PROVENANCE_APP ? g_strdup(THE_APP) : NULL;
+}
+
+static uint32_t gem_at(struct grouper *grouper, uint32_t location)
+{
     enum provenance provenance = grouper->provenances[profile_location(grouper->profile, location)->function];
     const struct function *function = profile_function_at(grouper->profile, location);
-    const char *path = profile_string(grouper->profile, function->file);
-    if (provenance_is_loader(profile_string(grouper->profile, function->name), path))
-        return 1;
-    if (provenance == PROVENANCE_GEM && provenance_find_gem(path, &gem))
-        return 2 + interner_add(grouper->names, gem.name, gem.length);
-    return provenance == PROVENANCE_APP ? 2 + interner_add_text(grouper->names, THE_APP) : 1;
+    g_autofree char *gem = groups_gem_of(profile_string(grouper->profile, function->name),
+                                         profile_string(grouper->profile, function->file), provenance);
+    return gem ? 2 + interner_add_text(grouper->names, gem) : 1;
 }
 
 static uint32_t group_of(struct grouper *grouper, const struct sample *sample)
@@ -95,7 +99,7 @@ static uint32_t group_of(struct grouper *grouper, const struct sample *sample)
         if (*gem >= 2)
             return *gem - 2;
     }
-    return interner_add_text(grouper->names, RUBY_ITSELF);
+    return interner_add_text(grouper->names, GROUP_RUBY);
 }
 
 static void clear_group(gpointer data)

@@ -1,21 +1,24 @@
 // The flame graph as a control: zooming, scrolling, and a cursor that follows the mouse or the arrow keys.
-import { byId } from './dom.js';
+import { byId } from '../dom.js';
 import { Layout } from './layout.js';
 import { ROW_PX, paint } from './paint.js';
-import { describeBox, hideTooltip, showTooltip } from './tooltip.js';
+import { describeBranch, hideTooltip, showTooltip } from './tooltip.js';
 
 const ROWS_AHEAD = 100;
-const ROWS_SEARCHED = 3000; // the most that a recording keeps of a stack
+const LOWEST_FOCUS = 0.75; // of the height, so that what it calls is in view
 
 export class Graph {
-  /** @param {import('./paint.js').Scene} scene */
-  constructor(scene) {
-    this.scene = scene;
+  /**
+   * @param {import('../model/selection.js').Selection} selection
+   * @param {(branch: import('../model/branches.js').Branch) => void} zoom
+   */
+  constructor(selection, zoom) {
+    this.selection = selection;
+    this.zoom = zoom;
     this.viewport = byId('graph', HTMLElement);
     this.sheet = byId('sheet', HTMLElement);
     this.canvas = byId('canvas', HTMLCanvasElement);
     this.cursor = byId('cursor', HTMLElement);
-    this.resetButton = byId('reset', HTMLButtonElement);
     /** @type {Layout | null} */
     this.layout = null;
     /** @type {import('./layout.js').Box | undefined} */
@@ -30,7 +33,6 @@ export class Graph {
     this.viewport.addEventListener('wheel', () => this.point(undefined), { passive: true });
     this.viewport.addEventListener('scroll', () => this.draw());
     this.viewport.addEventListener('keydown', (event) => this.press(event));
-    this.resetButton.addEventListener('click', () => this.reset());
     new ResizeObserver(() => this.refit()).observe(this.viewport);
     this.watchResolution();
   }
@@ -43,24 +45,20 @@ export class Graph {
     }, { once: true });
   }
 
-  /** @param {import('./branches.js').Branch} focus */
-  zoom(focus) {
+  /** @param {import('../model/branches.js').Branch} focus */
+  show(focus) {
+    const moved = !this.layout || this.layout.focus.path() !== focus.path();
     this.layout = new Layout(focus, this.sheet.clientWidth);
-    this.resetButton.disabled = focus.depth === 0;
     this.point(undefined);
-    this.draw();
+    const top = focus.depth * ROW_PX - this.viewport.scrollTop;
+    if (moved && (top < 0 || top > this.viewport.clientHeight * LOWEST_FOCUS)) this.scrollToRow(focus.depth);
+    else this.draw();
   }
 
   refit() {
     if (!this.layout || this.viewport.hidden) return;
     if (this.layout.rows[0][0].width === this.sheet.clientWidth) this.draw();
-    else this.zoom(this.layout.focus);
-  }
-
-  reset() {
-    if (!this.layout || this.viewport.hidden) return;
-    this.viewport.scrollTop = 0;
-    this.zoom(this.layout.focus.lineage()[0]);
+    else this.show(this.layout.focus);
   }
 
   /** @param {number} row */
@@ -76,7 +74,7 @@ export class Graph {
     layout.extend(2 * (viewport.scrollTop + viewport.clientHeight) / ROW_PX + layout.focus.depth + ROWS_AHEAD);
     this.sheet.style.height = `${layout.rows.length * ROW_PX}px`;
     this.canvas.style.height = '0'; // or a canvas from a taller window would hold the scrolling open
-    paint(this.canvas, layout, this.scene,
+    paint(this.canvas, layout, this.selection,
       { top: viewport.scrollTop, width: this.sheet.clientWidth, height: viewport.clientHeight });
   }
 
@@ -106,25 +104,18 @@ export class Graph {
     });
     if (!mouse) this.cursor.scrollIntoView({ block: 'nearest' });
     const { left, top } = this.cursor.getBoundingClientRect();
-    showTooltip(describeBox(box, this.scene, this.layout.focus), mouse ? mouse.clientX : left, top, top + ROW_PX);
+    const content = describeBranch(box.branch, this.selection, this.layout.focus);
+    showTooltip(content, mouse ? mouse.clientX : left, top, top + ROW_PX);
   }
 
-  /** @param {import('./branches.js').Branch} focus */
+  /** @param {import('../model/branches.js').Branch} focus */
   zoomAndPoint(focus) {
     this.zoom(focus);
-    if (this.layout) this.point(this.layout.rows[focus.depth][0]);
+    this.pointAtFocus();
   }
 
-  /** Goes from the widest box that matches the search to the narrowest, and round again. */
-  pointAtNextMatch() {
-    const { layout, scene: { matches } } = this;
-    if (!layout || !matches || this.viewport.hidden) return;
-    layout.extend(layout.focus.depth + ROWS_SEARCHED);
-    const boxes = layout.rows.flat().filter(({ branch, crowd }) => !crowd && matches[branch.frame])
-      .sort((a, b) => b.width - a.width);
-    const next = boxes[(boxes.findIndex((box) => box === this.current) + 1) % boxes.length];
-    if (next) this.scrollToRow(next.row);
-    this.point(next);
+  pointAtFocus() {
+    if (this.layout && !this.viewport.hidden) this.point(this.layout.rows[this.layout.focus.depth][0]);
   }
 
   /** @param {KeyboardEvent} event */

@@ -1,33 +1,7 @@
-// Sums with their sampling errors, and their text.
-import { amountText, shareText } from './words.js';
+// The text of sums, with their sampling errors.
+import { amountText, shareText } from '../words.js';
 
-/**
- * @typedef {{value: number, independent: number, correlated: number}} Estimate
- * @typedef {{part: 'self' | 'total', nodes: number[]}} Source what is added up; in a tally by frame, nodes are frames
- */
-
-/** @type {Source} */
-export const WHOLE = { part: 'total', nodes: [0] };
-
-/**
- * @param {import('./stacks.js').Tally} tally
- * @param {Source} source
- * @returns {number}
- */
-export function sumOf(tally, { part, nodes }) {
-  const values = tally[part];
-  return nodes.reduce((sum, node) => sum + values[node], 0);
-}
-
-/**
- * @param {import('./stacks.js').Weights} weights
- * @param {Source} source
- * @returns {Estimate}
- */
-export function estimateOf({ value, errors }, source) {
-  const [independent, correlated] = errors ? errors.map((tally) => sumOf(tally, source)) : [0, 0];
-  return { value: sumOf(value, source), independent, correlated };
-}
+/** @typedef {import('./samples.js').Sums} Estimate */
 
 /**
  * As sampled_sum_variance, in profile/analysis/sampling_error.h.

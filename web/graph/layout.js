@@ -2,17 +2,18 @@
 // enough to see, so the work follows the size of the window and not that of the profile.
 
 /**
- * @typedef {import('./branches.js').Branch} Branch
+ * @typedef {import('../model/branches.js').Branch} Branch
  *
  * @typedef {object} Box
  * @property {Branch} branch
  * @property {number} row
  * @property {number} left
  * @property {number} width
- * @property {Branch[] | null} crowd if set, the box stands for these children of the branch, each too narrow to draw
  */
 
 const NARROWEST_PX = 1.5;
+const NARROWEST_OPENED_PX = 30; // of the members of a crowd that has been opened
+const CROWDS_IN_A_CROWD = 12;
 
 export class Layout {
   /**
@@ -23,7 +24,7 @@ export class Layout {
     this.focus = focus;
     this.scale = width / focus.size;
     /** @type {Box[][]} */
-    this.rows = focus.lineage().map((branch, row) => [{ branch, row, left: 0, width, crowd: null }]);
+    this.rows = focus.lineage().map((branch, row) => [{ branch, row, left: 0, width }]);
     this.complete = false;
   }
 
@@ -32,7 +33,9 @@ export class Layout {
     while (!this.complete && this.rows.length < rowCount) {
       /** @type {Box[]} */
       const boxes = [];
-      for (const box of this.rows[this.rows.length - 1]) if (!box.crowd) this.addChildren(box, boxes);
+      for (const box of this.rows[this.rows.length - 1]) {
+        if (!box.branch.isCrowd || box.branch === this.focus) this.addChildren(box, boxes);
+      }
       if (boxes.length > 0) this.rows.push(boxes);
       else this.complete = true;
     }
@@ -45,18 +48,22 @@ export class Layout {
   addChildren(parent, boxes) {
     const children = parent.branch.children();
     const row = parent.row + 1;
+    const opened = parent.branch.isCrowd;
     let { left } = parent;
-    let drawn = 0;
-    for (const branch of children) {
+    const add = (/** @type {Branch} */ branch) => {
       const width = branch.size * this.scale;
-      if (width < NARROWEST_PX) break;
-      boxes.push({ branch, row, left, width, crowd: null });
+      if (width >= NARROWEST_PX) boxes.push({ branch, row, left, width });
       left += width;
-      drawn++;
+    };
+    const narrowest = opened ? NARROWEST_OPENED_PX : NARROWEST_PX;
+    let from = 0;
+    for (; from < children.length && children[from].size * this.scale >= narrowest; from++) add(children[from]);
+    // An opened crowd is divided, so that a few more steps reach any member.
+    const most = Math.ceil((children.length - from) / (opened ? CROWDS_IN_A_CROWD : 1));
+    for (; from < children.length; from += most) {
+      const to = Math.min(from + most, children.length);
+      add(to - from === 1 ? children[from] : parent.branch.crowd(from, to));
     }
-    const crowd = children.slice(drawn);
-    const width = crowd.reduce((sum, branch) => sum + branch.size, 0) * this.scale;
-    if (width >= NARROWEST_PX) boxes.push({ branch: parent.branch, row, left, width, crowd });
   }
 
   /**
