@@ -1,5 +1,5 @@
 # Fails a pull request that makes a benchmark slower; see docs/gate.md. Copy it to .github/workflows/, set BENCHMARK,
-# and set the repository variable RBPROF_BPF_REPOSITORY to the OWNER/NAME that rbprof-bpf is built from.
+# and set the repository variable RBPROF_BPF_REPOSITORY to the OWNER/NAME that publishes rbprof-bpf's releases.
 name: Performance gate
 
 on: pull_request
@@ -30,21 +30,20 @@ jobs:
       - name: Check out the base
         run: git -C head worktree add --detach ../base HEAD^1
 
-      - uses: actions/checkout@v4
-        with:
-          repository: ${{ vars.RBPROF_BPF_REPOSITORY }}
-          ref: ${{ vars.RBPROF_BPF_REF }} # a tag or commit; the default branch if it is not set
-          path: rbprof-bpf
-          persist-credentials: false
-
-      - name: Build rbprof-bpf
+      - name: Install rbprof-bpf
         env:
           SOURCE: ${{ vars.RBPROF_BPF_REPOSITORY }}
+          TAG: ${{ vars.RBPROF_BPF_REF }} # of a release; the latest if it is not set
         run: |
           : "${SOURCE:?set the repository variable RBPROF_BPF_REPOSITORY}"
-          make -C rbprof-bpf setup
-          make -C rbprof-bpf -j"$(nproc)"
-          echo "$PWD/rbprof-bpf/build" >> "$GITHUB_PATH"
+          release=${TAG:+download/$TAG}
+          file=rbprof-bpf-$(uname -m)
+          cd "$(mktemp -d "$RUNNER_TEMP/rbprof-bpf.XXXXXX")"
+          curl --fail --silent --show-error --location --retry 3 --remote-name-all \
+            "$GITHUB_SERVER_URL/$SOURCE/releases/${release:-latest/download}/{$file,SHA256SUMS}"
+          grep " $file$" SHA256SUMS | sha256sum --check
+          install "$file" rbprof-bpf
+          pwd >> "$GITHUB_PATH"
 
       # The version comes from the head's .ruby-version, and both sides run on it.
       - uses: ruby/setup-ruby@v1

@@ -53,9 +53,9 @@ uninstall:
 DEB_WORK ?= $(BUILD)/deb
 DEB_OUTPUT ?= $(BUILD)
 
-deb: $(PROGRAM)
+deb: dist
 	@$(INSTALL_PACKAGES) package
-	@rm -rf $(DEB_WORK)/debian
-	@$(MAKE) --no-print-directory --old-file=$(PROGRAM) install PREFIX=/usr FOR_DEBIAN=1 \
-		DESTDIR=$(abspath $(DEB_WORK))/debian/tmp >/dev/null
-	@packaging/deb/build.sh $(DEB_WORK) $(DEB_OUTPUT)
+	@rm -rf $(DEB_WORK)/debian && install -D $(DIST_PROGRAM) $(DEB_WORK)/rbprof-bpf
+	@$(MAKE) --no-print-directory PROGRAM=$(DEB_WORK)/rbprof-bpf --old-file=$(DEB_WORK)/rbprof-bpf install \
+		PREFIX=/usr FOR_DEBIAN=1 DESTDIR=$(abspath $(DEB_WORK))/debian/tmp >/dev/null
+	@packaging/deb/build.sh $(DEB_WORK) $(DEB_OUTPUT) $(DIST_NOTICES)

@@ -55,7 +55,7 @@ lint-css: $(CONDA_LINTERS)/installed
 	$(call show,LINT,biome)$(CONDA_LINTERS)/bin/biome lint --error-on-warnings web/page.css
 
 lint-workflows: $(CONDA_LINTERS)/installed
-	$(call show,LINT,actionlint)$(CONDA_LINTERS)/bin/actionlint configs/github-actions-*.yml
+	$(call show,LINT,actionlint)$(CONDA_LINTERS)/bin/actionlint configs/github-actions-*.yml .github/workflows/*.yml
 endif
 
 # Objects that were compiled without -Werror would hide their warnings, so this has a folder of its own. With WERROR=1,

@@ -8,7 +8,7 @@ TEST_WORKERS ?= $(shell cores=$$(nproc); echo $$((cores < 4 ? 2 * cores : 8)))
 .PHONY: test test-integration
 test:
 	@$(INSTALL_PACKAGES) build test
-	@$(MAKE) $(IN_PARALLEL) all test-unit
+	@$(MAKE) $(IN_PARALLEL) all dist-files test-unit
 	@$(MAKE) --no-print-directory test-integration
 
 # -B keeps root's bytecode out of the user's tree.

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from guest.debian import Unavailable
+import shipped
 from lab import Lab
 from support.rubies import Missing
 
@@ -39,3 +40,12 @@ def pytest_runtest_makereport(item, call):
     if report.skipped and os.environ.get("CI"):
         report.outcome = "failed"
         report.longrepr = f"a skipped test is a failure in CI: {report.longrepr}"
+
+
+@pytest.fixture(scope="session")
+def release(tmp_path_factory):
+    """The folder that `make release` fills."""
+    folder = tmp_path_factory.mktemp("release")
+    shipped.static_program()
+    shipped.make("release", f"RELEASE={folder}/files", f"DEB_WORK={folder}/work")
+    return folder / "files"

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from lab import BINARY, PATIENCE, ROOT, wait_for
-from shipped import files_in, make
+from shipped import files_in, make, static_program
 from support.profiles import Profile
 
 CONFIG = "etc/rbprof-bpf/agent.yaml"
@@ -41,10 +41,8 @@ def staged(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def package(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("deb")
-    make("deb", f"DEB_WORK={folder}/work", f"DEB_OUTPUT={folder}")
-    [built] = folder.glob("rbprof-bpf_*.deb")
+def package(release):
+    [built] = release.glob("rbprof-bpf_*.deb")
     return built
 
 
@@ -129,20 +127,13 @@ def test_tab_completes_a_command_a_flag_a_choice_and_a_file(unprivileged_lab, st
         "report --format speedscope --no-idle morning.pb.gz\n"
 
 
-def test_the_package_depends_on_libcurl_and_on_the_owner_of_each_library_that_it_links(package):
-    depends = output("dpkg-deb", "--field", package, "Depends").strip()
-    needed = re.findall(r"NEEDED.*\[(lib.*)\]", output("readelf", "--dynamic", BINARY))
-    owners = output("dpkg-query", "--search", *(f"*-linux-gnu/{name}" for name in [*needed, "libcurl.so.4"]))
-
-    assert {line.split(":")[0] for line in owners.splitlines()} <= set(re.split(r"[ ,]+", depends))
-    output("dpkg-checkbuilddeps", "-I", "-d", depends, ROOT / "packaging/deb/control")
-
-
-def test_the_package_gives_the_licence_of_the_library_that_is_linked_into_it(package, tmp_path):
+def test_the_package_holds_the_static_file_with_its_notices_and_depends_on_nothing(package, tmp_path):
     output("dpkg-deb", "--extract", package, tmp_path)
-    notice = (tmp_path / "usr/share/doc/rbprof-bpf/copyright").read_text()
 
-    assert notice.startswith((ROOT / "LICENSE").read_text()) and "libiberty" in notice and "LGPL-2.1" in notice
+    assert (tmp_path / "usr/bin/rbprof-bpf").read_bytes() == static_program().read_bytes()
+    assert (tmp_path / "usr/share/doc/rbprof-bpf/copyright").read_text().split() == \
+        output(static_program(), "--licenses").split()
+    assert output("dpkg-deb", "--field", package, "Depends").strip() == ""
 
 
 def test_the_installed_package_profiles_a_ruby_and_keeps_an_edited_config_until_it_is_purged(lab, package):

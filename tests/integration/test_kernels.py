@@ -9,6 +9,7 @@ from guest import kernels, qemu
 from lab import BINARY, WORKLOADS
 from memory import ALLOCATIONS, LIVE, classes
 from oracle import UNTHROTTLED, assert_same_stacks, expected_stacks, held_stacks
+from shipped import static_program
 from stage import PPOLL_ON
 from support.profiles import Profile
 from test_call_edges import impossible_edges
@@ -17,7 +18,7 @@ from test_states import STATES, assert_held_up, usual_states
 from test_timeline import assert_timed
 from test_wall import assert_lives
 
-ARM64 = BINARY.parent / "arm64"
+ARM64 = BINARY.parent / "arm64/dist"
 PRELUDE = """
 set -e
 export HOLD_SECONDS=0.06 WARM_UP_SECONDS=1 RUBYOPT=--disable-gems
@@ -87,13 +88,12 @@ pytestmark = pytest.mark.statistical
 def boot(kernel, arch, steps, folder):
     """Runs some of the steps in a guest, and gives the folder with what they made."""
     native = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()] == arch
-    program = BINARY if native else ARM64 / BINARY.name
+    program = static_program() if native else ARM64 / BINARY.name
     if not native and (arch != "arm64" or not program.exists()):
         pytest.skip(f"there is no build for {arch}; `make arm64` cross-builds one for arm64")
 
     result = qemu.run(kernel, arch, {"/usr/local/bin/rbprof-bpf": program, "/workloads": WORKLOADS},
-                      "\n".join([PRELUDE, *(STEPS[step] for step in steps)]), timeout=1200,
-                      **({} if native else {"sysroot": ARM64 / "sysroot"}))
+                      "\n".join([PRELUDE, *(STEPS[step] for step in steps)]), timeout=1200)
     assert result.status == 0, result.output + result.console
     for name, content in result.files.items():
         (folder / name).write_bytes(content)
