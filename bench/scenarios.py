@@ -11,7 +11,8 @@ from lab import BINARY, Lab, wait_for
 from support import rubies
 from support.profiles import Profile, Sample
 
-from . import agent, folder, gate, goals, holders, least_sampler, native, page, patterns, report, targets, twins
+from . import agent, folder, gate, goals, holders, least_sampler, native, overhead, page, patterns, report
+from . import targets, twins
 from .twins import Cost, Effort, Profiler
 
 _RATE_HZ = 99
@@ -142,6 +143,10 @@ def everything(lab: Lab, effort: Effort) -> list[Row]:
     return [*_cost_rows(cost, "≤ 2%"), Row("profiler's peak RSS", _peak_rss(cost), "≤ 40 MB")]
 
 
+def overhead_target(lab: Lab, effort: Effort) -> list[Row]:
+    return [Row(*figure) for figure in overhead.figures(lab, effort)]
+
+
 def resident_growth(lab: Lab, effort: Effort) -> list[Row]:
     pair = [targets.start(lab, "requests.rb") for _ in range(2)]
     return _cost_rows(twins.compare(lab, _ours(lab, "rss"), pair, effort), "≤ 2%")
@@ -259,6 +264,6 @@ SCENARIOS: dict[str, Callable[[Lab, Effort], list[Row]]] = {
     "patterns": fixed_patterns, "native": native_frames, "goals": quick_goals,
     "page": html_page, "report": large_report, "holders": whole_heap, "folder": agent_folder,
     "gate": gate_errors,
-    "rss": resident_growth, "faults": fault_storm,
+    "rss": resident_growth, "target": overhead_target, "faults": fault_storm,
     "agent": agent_cost, "soak": agent_soak,
 }

@@ -30,9 +30,11 @@ def command(workload: str, *arguments: object) -> list[str]:
     return [*ON_TARGET_CORE, "/usr/bin/ruby", str(WORKLOADS / workload), *map(str, arguments)]
 
 
-def _launch(lab: Lab, workload: str) -> Target:
+def _launch(lab: Lab, workload: str, *arguments: object) -> Target:
     meter = lab.folder / f"meter{len(lab.children)}"
-    return Target(lab.spawn(["env", f"METER={meter}", *command(workload)], stdout=subprocess.DEVNULL).pid, meter)
+    child = lab.spawn(["env", f"METER={meter}", *command(workload, *arguments)], stdin=subprocess.PIPE,
+                      stdout=subprocess.DEVNULL)
+    return Target(child.pid, meter)
 
 
 def _warmed(target: Target) -> Target:
@@ -40,9 +42,9 @@ def _warmed(target: Target) -> Target:
     return target
 
 
-def start(lab: Lab, workload: str) -> Target:
+def start(lab: Lab, workload: str, *arguments: object) -> Target:
     """Start a workload that drives itself."""
-    return _warmed(_launch(lab, workload))
+    return _warmed(_launch(lab, workload, *arguments))
 
 
 def wrk_command(target: Target) -> list[str]:

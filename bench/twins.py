@@ -12,7 +12,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lab import PATIENCE, Lab
+from lab import BINARY, PATIENCE, Lab, wait_for
+from stage import is_waiting
 
 from . import meters
 from .targets import ON_OTHER_CORE, Target
@@ -59,7 +60,10 @@ def take_turn(lab: Lab, profiler: Profiler, targets: Sequence[Target], seconds: 
         return [time.monotonic(), meters.bpf_seconds(child.pid), own_cpu.seconds(),
                 *(meter for target in targets for meter in (meters.cpu_seconds(target.pid), target.work_done()))]
 
-    time.sleep(SETTLING_SECONDS)
+    settled = time.monotonic() + SETTLING_SECONDS
+    if BINARY in profiler(targets[0].pid):
+        wait_for("the recording to begin", lambda: child.poll() is not None or is_waiting(child.pid))
+    time.sleep(max(settled - time.monotonic(), SETTLING_SECONDS / 2))
     before = read()
     time.sleep(seconds)
     elapsed, bpf, own, *spent = (after - start for after, start in zip(read(), before))

@@ -11,10 +11,13 @@ enum {
     DENSEST_INTERVAL = 256,                                 /* in allocations */
     SPARSEST_INTERVAL = MOST_ALLOCATIONS_A_SAMPLE * 9 / 10, /* leaves room for the scaling to the VM's count */
     DOUBLING_NS = 250 * 1000 * 1000,
-    OVERDRAFT_DOUBLINGS = 96,
+    SPARSEST_DOUBLINGS = 6,   /* by which SPARSEST_INTERVAL has been reached */
+    OVERDRAFT_DOUBLINGS = 16, /* leaves room for the samples of one window */
+    SLOW_DOUBLING = 4,        /* beyond that, in DOUBLING_NS */
     MAX_DOUBLINGS = 16,
-    MOST_CARRIED = 16 * SPARSEST_INTERVAL,
-    LIGHTEST_TRACED = 2048, /* of a full trace's samples; lighter ones would take more full traces */
+    MOST_CARRIED = 16,                       /* in heaviest samples */
+    SPARSEST_TRACED = 8 * SPARSEST_INTERVAL, /* beyond this interval, no full trace is begun */
+    LIGHTEST_TRACED = 2048,                  /* of a full trace's samples; lighter ones would take more full traces */
     ONE_INTERVAL = 1 << 16,
 };
 
@@ -27,7 +30,8 @@ static __always_inline uint64_t doubled(uint64_t value, uint64_t debt_ns, uint64
 }
 
 /* The interval doubles for each DOUBLING_NS of the share by which the budget is overdrawn. It pauses at
- * SPARSEST_INTERVAL up to OVERDRAFT_DOUBLINGS (24 s of the share), since heavier samples lose weight. */
+ * SPARSEST_INTERVAL up to OVERDRAFT_DOUBLINGS (4 s of the share), and goes on only if the target cannot pay for that.
+ */
 __noinline uint32_t sampler_interval(walk_ref ref)
 {
     const struct walk *walk = walk_of(ref);
@@ -37,7 +41,8 @@ __noinline uint32_t sampler_interval(walk_ref ref)
     uint64_t debt_ns = (uint64_t)-heap->budget.balance_ns;
     uint64_t doubling_ns = (uint64_t)budget_earnings_ns(walk->heap.pace.share_ppm, DOUBLING_NS);
     if (debt_ns > OVERDRAFT_DOUBLINGS * doubling_ns)
-        return (uint32_t)doubled(SPARSEST_INTERVAL, debt_ns - OVERDRAFT_DOUBLINGS * doubling_ns, doubling_ns);
+        return (uint32_t)doubled(SPARSEST_INTERVAL, debt_ns - OVERDRAFT_DOUBLINGS * doubling_ns,
+                                 SLOW_DOUBLING * doubling_ns);
     uint64_t interval = doubled(DENSEST_INTERVAL, debt_ns, doubling_ns);
     return interval < SPARSEST_INTERVAL ? (uint32_t)interval : SPARSEST_INTERVAL;
 }
@@ -45,6 +50,12 @@ __noinline uint32_t sampler_interval(walk_ref ref)
 static __always_inline uint32_t at_least(uint32_t value, uint32_t least)
 {
     return value > least ? value : least;
+}
+
+/* Leaves room for the scaling to the VM's count. */
+static __always_inline uint32_t most_weight(uint32_t heaviest)
+{
+    return heaviest <= SPARSEST_INTERVAL ? MOST_ALLOCATIONS_A_SAMPLE : 2 * heaviest;
 }
 
 /* Systematic sampling, with gaps of 7/8 to 9/8 of the interval so that they cannot keep step with the pages. Two gaps
@@ -64,12 +75,13 @@ static __always_inline uint32_t draw(struct pool_state *own, uint64_t count, uin
 
 /* What is too much for one sample is left to the pool's next refills. Beyond MOST_CARRIED it is added to this sample's
  * weight after all, and user space puts it under Skipped Samples. */
-static __always_inline uint32_t draw_with_carry(struct pool_state *own, uint64_t count, uint32_t interval)
+static __always_inline uint32_t draw_with_carry(struct pool_state *own, uint64_t count, uint32_t interval,
+                                                uint32_t heaviest)
 {
-    uint32_t heaviest = at_least(interval, SPARSEST_INTERVAL);
     uint64_t due = own->carried + count;
     uint64_t left = due > heaviest ? due - heaviest : 0;
-    own->carried = left < MOST_CARRIED ? (uint32_t)left : MOST_CARRIED;
+    uint64_t most = (uint64_t)MOST_CARRIED * heaviest;
+    own->carried = (uint32_t)(left < most ? left : most);
     return draw(own, due - own->carried, interval);
 }
 
@@ -90,15 +102,20 @@ __noinline int sampler_at_refill(walk_ref ref, uint64_t now_ns)
     heap->totals.refilled += count;
 
     /* Sampling more densely than SPARSEST_INTERVAL earns a third of the share; in a young program, all of it. */
-    uint32_t divisor = walk->heap.pace.young || sampler_interval(ref) >= SPARSEST_INTERVAL ? 1 : 3;
-    budget_earn(&heap->budget, walk->heap.pace.earned_ppm / divisor, 0, now_ns);
-    uint32_t weight = draw_with_carry(own, pool_scale_count(ref, pool, count, allocated), sampler_interval(ref));
+    const struct allocation_pace *pace = &walk->heap.pace;
+    budget_earn_more_in_debt(&heap->budget, pace->earned_ppm / (pace->young ? 1 : 3), pace->most_ppm,
+                             SPARSEST_DOUBLINGS * (uint64_t)budget_earnings_ns(pace->share_ppm, DOUBLING_NS), now_ns);
+    uint32_t interval = sampler_interval(ref);
+    uint32_t heaviest = at_least(interval, pace->heaviest / 10 * 9);
+    uint32_t weight = draw_with_carry(own, pool_scale_count(ref, pool, count, allocated), interval, heaviest);
     if (!weight)
         return 0;
     if (walk_count_objects(ref))
         heap->objects = walk->heap.objects;
-    *pending_at(heap, walk->heap.pending_index) = (struct pending_object){
-        .place = allocated - own->cycle_start, .weight = weight, .index = heap->objects.allocated};
+    *pending_at(heap, walk->heap.pending_index) = (struct pending_object){.place = allocated - own->cycle_start,
+                                                                          .weight = weight,
+                                                                          .most_weight = most_weight(heaviest),
+                                                                          .index = heap->objects.allocated};
     return 1;
 }
 
@@ -117,8 +134,8 @@ __noinline int sampler_in_trace(walk_ref ref)
     if (!walk || !heap || !heap->dealias.traps_wanted || !walk_count_objects(ref))
         return 0;
     uint32_t weight = heap->dealias.loop.period ? at_least(sampler_interval(ref), LIGHTEST_TRACED) : 0;
-    *pending_at(heap, walk->heap.pending_index) =
-        (struct pending_object){.weight = weight, .traced = true, .index = walk->heap.objects.allocated};
+    *pending_at(heap, walk->heap.pending_index) = (struct pending_object){
+        .weight = weight, .most_weight = most_weight(weight), .traced = true, .index = walk->heap.objects.allocated};
     bool wanted = dealias_wants_sample(&heap->dealias, walk->heap.objects.allocated, weight);
     if (!heap->dealias.traps_wanted)
         wake_user_space(walk);
@@ -142,10 +159,10 @@ __noinline uint32_t sampler_final_weight(walk_ref ref, uint32_t index)
         pending->place = pending->index;
 
     uint32_t interval = sampler_interval(ref);
-    bool begins = !pending->traced && walk->heap.pace.can_trace && interval <= SPARSEST_INTERVAL &&
+    bool begins = !pending->traced && walk->heap.pace.can_trace && interval <= SPARSEST_TRACED &&
                   dealias_plan_trace(dealias, pending->index, at_least(interval, LIGHTEST_TRACED));
     if (begins)
-        heap->budget.balance_ns -= ATTACH_NS;
+        heap->budget.balance_ns -= state.costs.attach_ns;
     if (begins || (was_tracing && !dealias->traps_wanted))
         wake_user_space(walk);
     return weight;

@@ -14,9 +14,11 @@ enum {
     /* A method such as String#gsub! hands its buffer to another object as it ends, so a refill does not hurry to
      * settle. */
     SETTLING_NS = 5 * 1000 * 1000,
-    TRAP_NS = 1500,       /* the cost of a breakpoint, which the program cannot time */
-    STACK_EPOCH = 1,      /* a stack's key has the epoch hashed in, so the frame cache needs none */
-    OWN_SAMPLE_NS = 4000, /* roughly what user space spends on one */
+    LONGEST_WALK_NS = 1000 * 1000, /* of a stack, or of the tracked objects */
+    LONGEST_PASS_OVER_NS = 30 * 1000,
+    FLOOD_NS = 1 << 22,
+    STACK_EPOCH = 1,     /* a stack's key has the epoch hashed in, so the frame cache needs none */
+    STACK_SENT = 1 << 8, /* beside a site's byte */
 };
 
 /* The entry of `pending` that this thread has until the next sweep. With too many threads, some have to share. */
@@ -75,6 +77,7 @@ __noinline int allocation_report(walk_ref ref, uint32_t index)
     *record = (struct object_record){
         .stack_key = pending->stack_key,
         .weight = pending->weight,
+        .most_weight = pending->most_weight,
         .place = pending->place,
         .bytes = (uint32_t)walk_object_bytes(ref, address),
         .slot_bytes = (uint16_t)slot_bytes_in(walk, page_of(walk, address)),
@@ -127,7 +130,7 @@ __noinline int allocation_is_sampled(walk_ref ref, uint32_t kind, uint64_t now_n
     walk->faults = 0;
     if (!settings.exact)
         return kind == SITE_REFILL ? sampler_at_refill(ref, now_ns) : sampler_in_trace(ref);
-    pending->weight = 1;
+    pending->weight = pending->most_weight = 1;
     return 1;
 }
 
@@ -174,7 +177,7 @@ __noinline int allocation_hash_keys(walk_ref ref, uint32_t first)
 }
 
 /* Gives the stack that has just been walked its key, and if it is wanted sends it, unless user space has it. Returns a
- * hash of its frames alone. */
+ * byte's hash of its frames alone, with STACK_SENT. */
 __noinline uint32_t allocation_send_stack(walk_ref ref, uint32_t wanted)
 {
     struct walk *walk = walk_of(ref);
@@ -185,7 +188,7 @@ __noinline uint32_t allocation_send_stack(walk_ref ref, uint32_t wanted)
     for (uint32_t first = 0; first < SAMPLE_MAX_KEYS; first += KEYS_A_BATCH)
         if (!allocation_hash_keys(ref, first))
             break;
-    uint32_t site = (uint32_t)(sample->stack_key >> 32);
+    uint32_t site = (uint8_t)(sample->stack_key >> 32);
 
     sample->stack_key =
         mix(mix(sample->stack_key, walk->vm.young_epoch), state.origin_generation << 32 | sample->header.tid);
@@ -198,9 +201,10 @@ __noinline uint32_t allocation_send_stack(walk_ref ref, uint32_t wanted)
         mix(mix(mix(sample->stack_key, labels->request.id), labels->request.endpoint_key), labels->late.id);
     for (uint32_t index = 0; index < MAX_OWN_LABELS; index++)
         sample->stack_key = mix(sample->stack_key, labels->keys[index]);
-    if (wanted && walk_recall(ref, sample->stack_key) != STACK_EPOCH && sample_send(ref))
-        walk_remember(ref, sample->stack_key, STACK_EPOCH);
-    return site;
+    if (!wanted || walk_recall(ref, sample->stack_key) == STACK_EPOCH || !sample_send(ref))
+        return site;
+    walk_remember(ref, sample->stack_key, STACK_EPOCH);
+    return site | STACK_SENT;
 }
 
 /* Once nothing is pending, the VM's count and that of the reports can be compared. */
@@ -258,6 +262,36 @@ static __always_inline void finish(walk_ref ref, const struct walk *walk, struct
     heap->finished_ns = clock_now();
 }
 
+static __always_inline uint64_t trap_ns(uint32_t kind)
+{
+    return kind == TRAP_EMULATED ? state.costs.trap_ns[TRAP_EMULATED] : state.costs.trap_ns[TRAP_STEPPED];
+}
+
+/* The program can be preempted, and a longer time than it could have needed is another task's. */
+static __always_inline uint64_t time_since(uint64_t start_ns, bool has_walked)
+{
+    uint64_t elapsed_ns = clock_now() - start_ns;
+    uint64_t longest_ns = has_walked ? LONGEST_WALK_NS : LONGEST_PASS_OVER_NS;
+    return elapsed_ns < longest_ns ? elapsed_ns : longest_ns;
+}
+
+/* A record without weight, so that user space plans the process's probes afresh. */
+__noinline int allocation_wake(uint64_t born_ns, uint32_t pid)
+{
+    struct object_record record = {.header = {.image = {.born_ns = born_ns, .pid = pid}, .kind = RECORD_OBJECT}};
+    return ring_send(&record, sizeof(record), true);
+}
+
+/* A flood of traps at a probe that is attached throughout must not last until user space next looks. */
+static __always_inline void charge_traps(const struct image_id *image, uint64_t *total_ns, uint64_t cost_ns,
+                                         uint64_t duty)
+{
+    uint64_t before_ns = *total_ns;
+    *total_ns = before_ns + cost_ns;
+    if (duty == FULL_DUTY && before_ns % FLOOD_NS + cost_ns >= FLOOD_NS)
+        allocation_wake(image->born_ns, image->pid);
+}
+
 static __always_inline void charge(struct heap_state *heap, uint64_t cost_ns)
 {
     heap->totals.other_ns += cost_ns;
@@ -274,22 +308,26 @@ static __always_inline bool take_stack(walk_ref ref, const struct walk *walk)
 }
 
 /* A sampled object is left pending. */
-static __always_inline void follow_allocation(walk_ref ref, struct walk *walk, struct heap_state *heap, uint32_t kind,
-                                              uint64_t now_ns)
+static __always_inline void follow_allocation(walk_ref ref, struct walk *walk, struct heap_state *heap,
+                                              const struct site *site, uint64_t now_ns)
 {
-    bool sampled = allocation_is_sampled(ref, kind, now_ns);
+    bool sampled = allocation_is_sampled(ref, site->kind, now_ns);
     if (sampled && take_stack(ref, walk)) {
         struct pending_object *pending = pending_at(heap, walk->heap.pending_index);
-        pending->site = (uint8_t)allocation_send_stack(ref, pending->weight);
+        uint32_t sent = allocation_send_stack(ref, pending->weight);
+        pending->site = (uint8_t)sent;
         pending->stack_key = walk->sample.stack_key;
         pending->address = walk->heap.slot;
-        heap->budget.balance_ns -= pending->weight ? OWN_SAMPLE_NS : 0;
+        heap->budget.balance_ns -= sent & STACK_SENT ? state.costs.stack_ns : 0;
         live_objects_make_room(ref, heap, true);
     }
     /* The duty cycle pays for the traps at refills, and the heap's budget for all else. */
-    uint64_t cost_ns = TRAP_NS + clock_now() - now_ns;
-    uint64_t refill_ns = kind != SITE_REFILL ? 0 : sampled ? TRAP_NS : cost_ns;
-    heap->totals.refill_ns += refill_ns;
+    uint64_t cost_ns = trap_ns(site->trap) + time_since(now_ns, sampled);
+    uint64_t refill_ns = site->kind != SITE_REFILL ? 0 : sampled ? trap_ns(site->trap) : cost_ns;
+    charge_traps(&walk->sample.header.image, &heap->totals.refill_ns, refill_ns,
+                 walk->heap.pace.share_ppm ? walk->heap.pace.duty : 0);
+    if (now_ns < walk->heap.pace.window_start_ns || now_ns > walk->heap.pace.window_end_ns)
+        heap->totals.late_ns += refill_ns;
     charge(heap, cost_ns - refill_ns);
 }
 
@@ -299,7 +337,7 @@ static __always_inline void handle_site(walk_ref ref, struct walk *walk, struct 
 {
     if (site->kind == SITE_REFILL || site->kind == SITE_ALLOCATION) {
         bpf_probe_read_kernel(&walk->heap.slot, WORD, &registers->general[site->slot_register % GENERAL_REGISTERS]);
-        follow_allocation(ref, walk, heap, site->kind, now_ns);
+        follow_allocation(ref, walk, heap, site, now_ns);
         return;
     }
     if (site->kind == SITE_SWEEP)
@@ -308,7 +346,7 @@ static __always_inline void handle_site(walk_ref ref, struct walk *walk, struct 
         follow_compaction(ref, walk, heap);
     else
         finish(ref, walk, heap);
-    charge(heap, clock_now() - now_ns);
+    charge(heap, trap_ns(site->trap) + time_since(now_ns, true));
 }
 
 /* Returns whether the request was sampled. */
@@ -324,7 +362,8 @@ static __always_inline bool follow_request(uint32_t pid, struct heap_state *heap
     bool sampled = buffers_enter(heap) && sample_open(ref, pid) && request_is_sampled(ref, tier, bytes, now_ns) &&
                    take_stack(ref, walk);
     if (sampled) {
-        allocation_send_stack(ref, true);
+        if (allocation_send_stack(ref, true) & STACK_SENT)
+            heap->buffers.budget.balance_ns -= state.costs.stack_ns;
         heap->buffers.pending.stack_key = walk->sample.stack_key;
         live_objects_make_room(ref, heap, walk_holds_gvl(ref));
     }
@@ -333,7 +372,7 @@ static __always_inline bool follow_request(uint32_t pid, struct heap_state *heap
     return sampled;
 }
 
-/* A tier's duty cycle pays for its traps, and the buffers' budget for the samples. Both come out of the heap's. */
+/* A tier's duty cycle pays for its traps, and the buffers' budget for the samples. */
 static __always_inline int handle_malloc_trap(const struct sampled_registers *registers,
                                               const struct process_entry *process, struct heap_state *heap,
                                               uint64_t now_ns)
@@ -347,13 +386,15 @@ static __always_inline int handle_malloc_trap(const struct sampled_registers *re
     uint64_t bytes = 0;
     bpf_probe_read_kernel(&bytes, WORD, &registers->general[site->size_register % GENERAL_REGISTERS]);
     /* A hash's entries are a little less than its whole size. */
-    bool is_due = bytes >= LARGE_OBJECT_BYTES * 3 / 4 && (!site->most_bytes || bytes <= site->most_bytes) &&
-                  now_ns >= plan->windows[tier].start_ns && now_ns <= plan->windows[tier].end_ns;
+    bool in_window = now_ns >= plan->windows[tier].start_ns && now_ns <= plan->windows[tier].end_ns;
+    bool is_due = bytes >= LARGE_OBJECT_BYTES * 3 / 4 && (!site->most_bytes || bytes <= site->most_bytes) && in_window;
     bool sampled = is_due && follow_request(process->image.pid, heap, (uint32_t)tier, bytes, now_ns);
-    uint64_t cost_ns = clock_now() - now_ns + (sampled ? OWN_SAMPLE_NS : 0);
-    heap->buffers.trap_ns[tier] += TRAP_NS + (sampled ? 0 : cost_ns);
+    uint64_t cost_ns = time_since(now_ns, sampled);
+    charge_traps(&process->image, &heap->buffers.trap_ns[tier], trap_ns(site->trap) + (sampled ? 0 : cost_ns),
+                 plan->share_ppm ? plan->windows[tier].duty : 0);
+    heap->buffers.late_ns[tier] += in_window ? 0 : trap_ns(site->trap) + cost_ns;
     heap->buffers.budget.balance_ns -= sampled ? (int64_t)cost_ns : 0;
-    charge(heap, TRAP_NS + cost_ns);
+    heap->totals.buffer_ns += trap_ns(site->trap) + cost_ns;
     return 0;
 }
 
@@ -376,7 +417,7 @@ static __always_inline int handle_trap(const struct sampled_registers *registers
         return 0;
     /* A full trace that has done its work goes on until user space detaches it. */
     if (site->kind == SITE_ALLOCATION && !settings.exact && !heap->dealias.traps_wanted) {
-        charge(heap, TRAP_NS);
+        charge(heap, trap_ns(site->trap));
         return 0;
     }
 
@@ -406,6 +447,8 @@ SEC("raw_tp")
 int on_inherited_site(const void *arguments)
 {
     (void)arguments;
+    if (!state.has_heap_forks)
+        return 0;
     const struct sampled_registers *registers = user_registers();
     uint64_t ip = 0;
     bpf_probe_read_kernel(&ip, sizeof(ip), &registers->ip);

@@ -4,7 +4,8 @@
 #include "core/tasks.h"
 
 enum {
-    DOUBLING_SECONDS = 5,
+    DOUBLING_SECONDS = 3,
+    NEEDED_DOUBLINGS = 6, /* to an interval of 1 MiB, from which on the samples may spend the plan's most_ppm */
     MAX_DOUBLINGS = 16,
     SCANNED_CHUNKS = 2, /* of the machine stack; jemalloc's frames and a hash's take over 1 KiB */
     MOST_SWEEPS = 2,    /* in one call of malloc: it may finish one collection, and run another */
@@ -27,8 +28,8 @@ __noinline uint32_t buffer_draw(walk_ref ref, uint32_t tier, uint64_t bytes, uin
     if (!heap || !plan || !bytes || tier >= MALLOC_TIERS)
         return 0;
     struct budget *budget = &heap->buffers.budget;
-    budget_earn(budget, plan->earned_ppm, 0, now_ns);
     uint64_t doubling_ns = (uint64_t)budget_earnings_ns(plan->share_ppm, DOUBLING_SECONDS * 1000000000ULL);
+    budget_earn_more_in_debt(budget, plan->earned_ppm, plan->most_ppm, NEEDED_DOUBLINGS * doubling_ns, now_ns);
     uint64_t doublings = doubling_ns && budget->balance_ns < 0 ? (uint64_t)-budget->balance_ns / doubling_ns : 0;
     uint64_t interval = (uint64_t)LARGE_OBJECT_BYTES << (doublings < MAX_DOUBLINGS ? doublings : MAX_DOUBLINGS);
     heap->buffers.interval_bytes = interval;
@@ -158,7 +159,6 @@ static __always_inline bool report_owner(walk_ref ref, struct walk *walk, struct
         .stack_key = pending->stack_key,
         .weight = pending->weight,
         .bytes = bytes > counted ? (uint32_t)(bytes - counted) : 0,
-        .is_buffer = true,
     };
     object_send(ref, walk, candidate->address, flags);
 

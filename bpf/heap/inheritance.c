@@ -62,6 +62,7 @@ int on_heap_fork(uint64_t *arguments)
     if (!heap)
         return 0;
 
+    state.has_heap_forks = 1;
     heap->chunk_count = heap->writers = 0;
     heap->forks++;
     heap->objects = objects_now(original, parent_pid);

@@ -29,7 +29,8 @@ struct malloc_site {
     uint64_t address;
     uint32_t most_bytes; /* a larger request goes on to a site of TIER_HUGE; 0 for no limit */
     uint16_t tier;
-    uint16_t size_register; /* has the request's size, to within a header; numbered as in struct interruption */
+    uint8_t size_register; /* has the request's size, to within a header; numbered as in struct interruption */
+    uint8_t trap;          /* enum trap_kind */
 };
 
 struct malloc_window {
@@ -42,8 +43,9 @@ struct malloc_window {
 struct malloc_plan {
     struct malloc_site sites[MAX_MALLOC_SITES];
     struct malloc_window windows[MALLOC_TIERS];
-    uint32_t share_ppm; /* these two are for the samples, as in struct allocation_pace */
+    uint32_t share_ppm; /* these three are for the samples, as in struct allocation_pace */
     uint32_t earned_ppm;
+    uint64_t most_ppm;
 };
 
 /* An object, and the buffer that it had or shared when the request was made. */
@@ -70,6 +72,7 @@ struct buffer_state {
     struct budget budget;    /* for the samples */
     uint64_t interval_bytes; /* at the last request */
     uint64_t trap_ns[MALLOC_TIERS];
+    uint64_t late_ns[MALLOC_TIERS]; /* as in struct heap_totals */
     uint64_t writers;
     struct pending_buffer pending;
     uint64_t tracked[RECENT_BUFFERS]; /* hashes of an owner and its buffer, which were tracked with a weight of 1 */

@@ -4,6 +4,7 @@
 #include "shared/heap.h"
 #include "shared/records.h"
 #include "shared/sampling/budget.h"
+#include "shared/traps.h"
 
 enum {
     MAX_PROCESSES = 32768,
@@ -137,4 +138,6 @@ struct probe_state {
     uint32_t chunks_a_heap;     /* set by user space */
     uint32_t skipped_waits;     /* set by the hook, and cleared by user space */
     uint32_t pid_level;         /* depth of the profiler's PID namespace, once a task inside it was met */
+    uint32_t has_heap_forks;    /* a process whose allocations are followed has forked */
+    struct probe_costs costs;
 };

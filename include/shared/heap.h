@@ -19,9 +19,8 @@ enum {
     MAX_HEAP_CHUNKS = 512,
     STORE_CHUNKS = 1024, /* for all processes: 8 MiB of the kernel's memory */
     EXACT_STORE_CHUNKS = 4096,
-    MOST_ALLOCATIONS_A_SAMPLE = 10000,
+    MOST_ALLOCATIONS_A_SAMPLE = 10000, /* while the overhead target can pay for that */
     FULL_DUTY = 1024,
-    ATTACH_NS = 300 * 1000, /* the CPU time to attach a group of uprobes and detach it again */
 };
 
 /* Set by profilers/alloc/duty_cycle.h. The probe on refills is attached for one window of each cycle. */
@@ -32,6 +31,9 @@ struct allocation_pace {
     uint32_t scale;      /* an allocation in the window stands for scale / FULL_DUTY */
     uint32_t share_ppm;  /* of one core, for the samples of a process that always runs; 0 for no limit */
     uint32_t earned_ppm; /* what its samples get now */
+    uint32_t most_ppm;   /* what they may get to stay under MOST_ALLOCATIONS_A_SAMPLE */
+    uint32_t heaviest;   /* the most that a sample may stand for at this duty */
+    uint32_t unused;
     uint32_t probed_pid; /* the process's own once it has uprobes; a forked child starts with its parent's */
     uint16_t duty;       /* the window's part of the cycle, of FULL_DUTY */
     bool young;          /* the program started during the recording, under 15 s ago */
@@ -61,7 +63,8 @@ struct pending_object {
     uint64_t stack_key;
     uint64_t place; /* as in struct object_record */
     uint32_t weight;
-    uint8_t site; /* these three are for shared/sampling/alloc_dealias.h */
+    uint32_t most_weight; /* as in struct object_record */
+    uint8_t site;         /* these three are for shared/sampling/alloc_dealias.h */
     bool traced;
     uint64_t index;
 };
@@ -109,7 +112,9 @@ struct heap_totals {
     uint64_t refills;      /* within windows, */
     uint64_t refilled;     /* and the allocations from their pages */
     uint64_t refill_ns;    /* the cost of the traps at refills, without their samples */
+    uint64_t late_ns;      /* the part of it between windows, while the probe was being removed */
     uint64_t other_ns;     /* the cost of samples, other traps and collections */
+    uint64_t buffer_ns;    /* the cost of the traps in malloc, with their samples */
     uint64_t unsent;       /* allocations whose samples did not fit in the ring */
     uint64_t reported;     /* objects */
     uint64_t missed;       /* the VM's count less those, at the latest collection */

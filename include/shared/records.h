@@ -331,8 +331,8 @@ struct object_record {
     uint64_t origin;    /* a key for the stack, the class and the type together */
     uint64_t place;     /* the allocations of its size that came before it in its GC cycle */
     uint32_t weight;
-    uint32_t bytes; /* with what it owns, unless that is sampled as a buffer; of a buffer, what it added */
-    uint32_t is_buffer;
+    uint32_t bytes;       /* with what it owns, unless that is sampled as a buffer; of a buffer, what it added */
+    uint32_t most_weight; /* that it may be given; 0 for a buffer */
     uint16_t slot_bytes;
     uint8_t type;
     uint8_t imemo; /* which kind of internal object, if it is one */

@@ -3,7 +3,7 @@
  * false sample. */
 #pragma once
 
-#include <stdint.h>
+#include "shared/traps.h"
 
 enum site_kind {
     /* At these two a register points to the slot that is about to be filled, whose flags are still 0. */
@@ -19,7 +19,8 @@ enum site_kind {
 struct site {
     uint64_t address; /* before the load bias */
     uint32_t kind;
-    uint32_t slot_register; /* numbered as in struct interruption */
+    uint16_t slot_register; /* numbered as in struct interruption */
+    uint16_t trap;          /* enum trap_kind */
 };
 
 /* Its key in the `sites` map. */

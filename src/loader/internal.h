@@ -14,6 +14,9 @@ struct loader {
     GThreadPool *detacher;            /* made when first needed */
     gint links_in_removal;
     GAsyncQueue *spare_descriptors;
+    struct uprobes *own_uprobes; /* by which traps were timed */
+    bool has_timed_traps;
+    gint removal_ns; /* the CPU time of the last link's */
     GPtrArray *builds;
     uint32_t store_chunks;
     uint32_t most_heap_chunks;

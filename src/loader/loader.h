@@ -41,6 +41,9 @@ bool loader_detach_at_once(const struct loader *loader); /* or one after another
 void loader_detach(struct loader *loader, struct uprobes *uprobes);
 void loader_await_detaching(struct loader *loader);
 
+/* The first call takes under a millisecond. Until then, the costs of traps are those of a usual virtual machine. */
+const struct probe_costs *loader_measure_traps(struct loader *loader);
+
 int loader_descriptor(const struct loader *loader); /* readable when records should not wait */
 void loader_drain(struct loader *loader);           /* hands the waiting records to the handler */
 

@@ -3,6 +3,7 @@
  * The kernel takes a tenth of a second to remove a uprobe. Where it can, one link holds all of a process's, and either
  * way they are removed on other threads, so that the ring is not left undrained. */
 #include "loader/internal.h"
+#include "util/clock.h"
 #include "util/os/files.h"
 
 #include <bpf/bpf.h>
@@ -14,7 +15,12 @@ enum {
     MAX_WAITING_LINKS = 32, /* beyond this, processes come and go faster than their probes can */
     MAX_SPARE_DESCRIPTORS = 8,
     ATTACH_UPROBE_MULTI = 48,
+    UNTIMED_ATTACH_NS = 100 * 1000, /* the wakings around an attachment, and the target's faults and TLB flushes */
+    ATTACH_SMOOTHING = 4,
 };
+
+static const struct probe_costs USUAL_COSTS = {{[TRAP_EMULATED] = 2000, [TRAP_STEPPED] = 10000},
+                                               .attach_ns = 300 * 1000};
 
 /* The part of union bpf_attr for such a link, which the headers of older distributions lack. */
 struct multi_link_request {
@@ -79,6 +85,7 @@ static void close_spare(gpointer spare)
 void loader_prepare_uprobes(struct loader *loader)
 {
     loader->spare_descriptors = g_async_queue_new_full(close_spare);
+    loader->programs->bss->state.costs = USUAL_COSTS;
     loader->has_multi_links = kernel_has_multi_links();
     if (!loader->has_multi_links)
         return;
@@ -134,12 +141,9 @@ bool loader_detach_at_once(const struct loader *loader)
     return loader->has_multi_links;
 }
 
-struct uprobes *loader_attach(struct loader *loader, enum uprobe_program program, pid_t pid, int file,
+static struct uprobes *attach(struct loader *loader, enum uprobe_program program, pid_t pid, int file,
                               const GArray *offsets)
 {
-    if (offsets->len == 0 || !loader_can_attach(loader) ||
-        !descriptors_can_be_kept(loader_descriptors_to_come(loader) + (loader->has_multi_links ? 1 : 2 * offsets->len)))
-        return NULL;
     g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", file);
     if (!loader->has_multi_links)
         return attach_singly(loader, program_of(loader, program), pid, path, offsets);
@@ -150,15 +154,34 @@ struct uprobes *loader_attach(struct loader *loader, enum uprobe_program program
     return g_memdup2(&(struct uprobes){.multi = in_spare_descriptor(loader, link)}, sizeof(struct uprobes));
 }
 
+/* The kernel visits every process that maps the file, to attach and to remove, so the cost grows with their number. */
+struct uprobes *loader_attach(struct loader *loader, enum uprobe_program program, pid_t pid, int file,
+                              const GArray *offsets)
+{
+    guint links = loader->has_multi_links ? 1 : offsets->len;
+    if (offsets->len == 0 || !loader_can_attach(loader) ||
+        !descriptors_can_be_kept(loader_descriptors_to_come(loader) + (loader->has_multi_links ? 1 : 2 * links)))
+        return NULL;
+    uint64_t started_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    struct uprobes *uprobes = attach(loader, program, pid, file, offsets);
+    uint64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns + UNTIMED_ATTACH_NS +
+                       links * (uint64_t)g_atomic_int_get(&loader->removal_ns);
+    uint32_t *mean_ns = &loader_state(loader)->costs.attach_ns;
+    *mean_ns += (uint32_t)MIN(cost_ns, SECOND_NS) / ATTACH_SMOOTHING - *mean_ns / ATTACH_SMOOTHING;
+    return uprobes;
+}
+
 static void destroy_link(gpointer data, gpointer owner)
 {
     struct loader *loader = owner;
     struct uprobes *link = data;
+    uint64_t started_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     if (link->single)
         bpf_link__destroy(link->single);
     else
         release_multi(loader, link->multi);
     g_free(link);
+    g_atomic_int_set(&loader->removal_ns, (gint)MIN(clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns, SECOND_NS));
     g_atomic_int_add(&loader->links_in_removal, -1);
 }
 
@@ -176,6 +199,8 @@ void loader_detach(struct loader *loader, struct uprobes *uprobes)
 
 void loader_await_detaching(struct loader *loader)
 {
+    if (loader->own_uprobes)
+        loader_detach(loader, g_steal_pointer(&loader->own_uprobes));
     if (loader->detacher)
         g_thread_pool_free(g_steal_pointer(&loader->detacher), FALSE, TRUE);
 }

@@ -24,13 +24,15 @@ struct costs {
     uint64_t backfill_ns;   /* the part of poll_ns that went on reading long waits that the hook had skipped */
     uint64_t look_ns;       /* at requests, from user space */
     uint64_t allocation_ns; /* not in the total, and without the profiler's own time */
-    uint64_t fault_ns;      /* likewise */
+    uint64_t buffer_ns;     /* the part of it that went on large buffers */
+    uint64_t fault_ns;      /* like allocation_ns */
 };
 
 /* What following allocations may cost. */
 struct allowance {
     double share;  /* of one core, for a process that always runs; overdrafts are measured in it; 0 is no limit */
     double earned; /* the part of it that this process gets now */
+    double most;   /* of one core, to which it may go for the samples that it needs; no overdraft outlasts this */
 };
 
 struct limits {
@@ -42,4 +44,5 @@ struct limits {
     bool lacks_clocks;     /* the kernel has no room for its threads' clocks, so it is polled whatever the target */
     bool gc_probes;
     struct allowance allocations;
+    double most_for_buffers; /* beside allocations.most */
 };

@@ -3,6 +3,7 @@
 #include "util/clock.h"
 
 #include <glib.h>
+#include <math.h>
 #include <string.h>
 
 #define LONGEST_PAUSE_NS (10 * SECOND_NS)
@@ -28,6 +29,9 @@
 
 #define ALLOCATION_LEAST_SHARE (1.0 / 6)
 #define ALLOCATION_SHARE 0.55
+#define BUFFERS_PART (1.0 / 3)
+#define FAULT_COST_FACTOR 2 /* fault_ns leaves out the profiler's own time, which is about as much */
+#define CAP_STEPS 32
 #define FIRST_EARNED 0.5
 #define LEAST_BUSY 0.1 /* an idle process counts as running for this part of the time */
 #define BPF_SHARE 0.45
@@ -78,6 +82,7 @@ void governor_init(struct governor *governor, double target, uint32_t rate_hz)
         .longest_stride = (uint32_t)(rate_hz * (LONGEST_PAUSE_NS / SECOND_NS) * 2 / 3),
     };
     set_target(governor, target);
+    governor->limits.allocations.most = governor->limits.most_for_buffers = governor->limits.allocations.share;
 }
 
 uint64_t costs_total(const struct costs *costs)
@@ -196,7 +201,22 @@ static void pace_cpu(struct governor *governor, const struct costs *costs, doubl
     governor->limits.pace.stride = MAX(wanted, stride >> halvings);
 }
 
-/* Time in BPF is to stay under half of the target, which leaves the rest for interrupts, traps and cooled caches. */
+/* Objects and large buffers may each have what the others leave of the target, less what the other of the two spends
+ * within its own part. */
+static void cap_allocations(struct governor *governor, const struct costs *costs, double allowed_ns)
+{
+    double others_ns =
+        (double)costs_total(costs) + MIN((double)costs->fault_ns * FAULT_COST_FACTOR, allowed_ns * FAULTS_SHARE);
+    double left_ns = MAX(allowed_ns * AIM - others_ns, allowed_ns * ALLOCATION_LEAST_SHARE);
+    double buffers_ns = MIN((double)costs->buffer_ns, left_ns * BUFFERS_PART);
+    double objects_ns = MIN((double)(costs->allocation_ns - costs->buffer_ns), left_ns * (1 - BUFFERS_PART));
+    /* In steps, so that a quiet process's pace seldom changes. */
+    double step = governor->limits.target / CAP_STEPS;
+    governor->limits.allocations.most = floor((left_ns - buffers_ns) / allowed_ns * CAP_STEPS) * step;
+    governor->limits.most_for_buffers = floor((left_ns - objects_ns) / allowed_ns * CAP_STEPS) * step;
+}
+
+/* For samples beyond those that are needed, time in BPF is to stay under half of the target. */
 static void pace_allocations(struct governor *governor, const struct costs *costs, double allowed_ns)
 {
     double busy = CLAMP((double)costs->busy_ns / (double)costs->elapsed_ns, LEAST_BUSY, 1);
@@ -215,6 +235,7 @@ void governor_update(struct governor *governor, const struct costs *costs)
     pace_polls(governor, costs);
     pace_gc(governor, costs, allowed_ns);
     pace_cpu(governor, costs, allowed_ns);
+    cap_allocations(governor, costs, allowed_ns);
     pace_allocations(governor, costs, allowed_ns);
 }
 

@@ -8,7 +8,8 @@
  *   page faults       1/4
  *   scheduler hook    2/5, with the stacks that it needs beyond that 1/6; or polling in its place, 0.45
  *   CPU samples       what those leave, and at least 1/6
- *   allocations       1/6 to 0.55, times the part of the time for which the process runs
+ *   allocations       1/6 to 0.55, times the part of the time for which the process runs; and for the samples that
+ *                     they need, all that the others leave
  *
  * Under a cap for the whole host, every process's target is lowered alike, so the dearest are slowed first. */
 #pragma once

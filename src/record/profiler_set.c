@@ -211,6 +211,7 @@ uint64_t profiler_set_tick_processes(struct profiler_set *set, uint64_t record_c
     if (now_ns < MIN(set->next_round_ns, set->last_round_ns + MIN(gap_ns, SECOND_NS)))
         return set->next_round_ns;
 
+    loader_state(set->context->loader)->costs.stack_ns = (uint32_t)MIN(record_cost_ns, MILLISECOND_NS);
     set->last_round_ns = now_ns;
     set->next_round_ns = NEVER_NS;
     for (const GList *link = set->processes.head; link; link = link->next) {

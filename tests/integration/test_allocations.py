@@ -101,6 +101,15 @@ def test_a_start_that_the_profiler_slept_through_is_still_in_the_total(lab):
     assert not any(lab.stats()["losses"].values())
 
 
+def test_a_target_that_cannot_pay_for_light_samples_gets_heavier_ones(lab):
+    ruby = Probed(lab, *SAMPLED, "--overhead-target", 0.1)
+    total = ruby.ask("allocated { litter(30_000_000) }")
+    profile = ruby.finish()
+
+    assert profile.total(ALLOCATIONS) == pytest.approx(total, rel=0.02)
+    assert profile.total(ALLOCATIONS, "Object#litter") > 10_000 * profile.total("alloc-samples-unscaled") > 0
+
+
 def test_what_rare_samples_cannot_stand_for_is_skipped(lab):
     ruby = Probed(lab, *SAMPLED, "--overhead-target", 0.001)
     total = ruby.ask("allocated { litter(5_000_000) }")

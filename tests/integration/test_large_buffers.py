@@ -1,5 +1,7 @@
 """Large strings, arrays and hashes are found however rare they are, under the stack that made them, and count once."""
+import os
 import re
+import signal
 import subprocess
 from pathlib import Path
 
@@ -7,7 +9,7 @@ import pytest
 
 from lab import WORKLOADS, wait_for
 from memory import LIVE, LIVE_BYTES, Probed, matrix
-from stage import is_waiting
+from stage import Recording, is_waiting
 
 ALLOCATED_BYTES = "alloc-size"
 JOBS = ("repeated", "just_large", "interpolated", "appended", "inflated", "filled", "pushed", "indexed", "copied")
@@ -99,3 +101,17 @@ def test_an_unknown_malloc_is_probed_at_its_entry_and_a_flood_there_is_warned_of
     ruby.ask("finish = Time.now + 2; 1000.times { 'b' * 1000 } while Time.now < finish")
     ruby.recording.stop()
     assert "rare large objects may be missing" in ruby.recording.log.read_text()
+
+
+def test_in_a_crowd_a_quiet_process_gets_its_probes_in_malloc_once_it_grows(lab):
+    script = "STDOUT.sync = true; 66.times { fork { trap(:USR1) { $kept = 'x' * 6_000_000 }; puts $$; sleep } }; sleep"
+    crowd = lab.spawn(["/usr/bin/ruby", "--disable-gems", "-e", script], stdout=subprocess.PIPE)
+    pids = [int(crowd.stdout.readline()) for _ in range(66)]
+    recording = Recording(lab, *GOVERNED, *(word for pid in pids for word in ("-p", pid)))
+    wait_for("the probes of 64 processes", lambda: sum(map(malloc_is_probed, pids)) >= 64)
+    grown, quiet = (pid for pid in pids if not malloc_is_probed(pid))
+
+    os.kill(grown, signal.SIGUSR1)
+    wait_for("the probes of the one that grew", lambda: malloc_is_probed(grown))
+    assert not malloc_is_probed(quiet)
+    recording.stop()

@@ -7,6 +7,7 @@
 
 #define TARGET 0.02
 #define SHARE 0.01
+#define ATTACH_NS 300000
 #define LONGEST_PAUSE_NS (10 * SECOND_NS)
 
 TestSuite(pacing, .timeout = TEST_TIMEOUT_SECONDS);
@@ -49,9 +50,9 @@ static struct outcome run(struct simulation *simulation, double share, double lo
     for (uint64_t end_ns = simulation->now_ns + seconds * SECOND_NS; simulation->now_ns < end_ns;) {
         uint64_t now_ns = simulation->now_ns;
         if (now_ns >= duty->cycle_end_ns) {
-            duty_plan(duty, &(struct allowance){share, 1},
-                      &(struct cycle){.cost_ns = simulation->cycle_cost_ns, .delayed = delayed}, simulation->random,
-                      now_ns);
+            duty_plan(duty, &(struct allowance){share, 1, 0},
+                      &(struct cycle){.cost_ns = simulation->cycle_cost_ns, .attach_ns = ATTACH_NS, .delayed = delayed},
+                      simulation->random, now_ns);
             simulation->cycle_cost_ns = 0;
         }
         simulation->now_ns = duty_next_change(duty, now_ns);
@@ -148,7 +149,7 @@ static double scale_when(double seen, double load)
         struct cycle cycle = {.cost_ns = (uint64_t)(load * part * length * SECOND_NS),
                               .refilled = (uint64_t)(1e7 * length * part * seen),
                               .allocations = (uint64_t)(1e7 * length)};
-        duty_plan(duty, &(struct allowance){SHARE, 1}, &cycle, simulation.random, duty->cycle_end_ns);
+        duty_plan(duty, &(struct allowance){SHARE, 1, 0}, &cycle, simulation.random, duty->cycle_end_ns);
     }
     return (double)duty->pace.scale * duty->pace.duty / FULL_DUTY / FULL_DUTY;
 }
@@ -159,20 +160,64 @@ Test(pacing, weights_make_up_for_a_process_that_the_traps_slow_down_but_not_for_
     cr_expect_lt(scale_when(0.5, 0.01), 1.15);
 }
 
-Test(pacing, fast_allocation_from_large_pages_overdraws_the_share_for_a_while_to_keep_its_samples)
+/* What the traps cost in 10 s of 30 million allocations a second, with 1,500 for each refill. */
+static double cost_of_fast_allocation(struct simulation *simulation, double most)
 {
-    g_auto(Simulation) simulation = simulation_new();
-    const struct allowance allowance = {SHARE, 1};
-    uint16_t duties[100];
-    for (size_t index = 0; index < G_N_ELEMENTS(duties); index++) {
-        uint64_t traps = UINT64_C(2000) * simulation.duty.pace.duty / FULL_DUTY;
+    struct duty *duty = &simulation->duty;
+    double cost = 0;
+    for (size_t index = 0; index < 100; index++) {
+        uint64_t traps = UINT64_C(2000) * duty->pace.duty / FULL_DUTY;
         struct cycle cycle = {
             .cost_ns = traps * 3000, .refills = traps, .refilled = traps * 1500, .allocations = 3000000};
-        duty_plan(&simulation.duty, &allowance, &cycle, simulation.random, simulation.now_ns += SECOND_NS / 10);
-        duties[index] = simulation.duty.pace.duty;
+        duty_plan(duty, &(struct allowance){SHARE, 1, most}, &cycle, simulation->random,
+                  simulation->now_ns += SECOND_NS / 10);
+        cost += seconds_in(cycle.cost_ns) / 10;
     }
-    cr_expect_gt(duties[5], FULL_DUTY * 1500 / MOST_ALLOCATIONS_A_SAMPLE);
-    cr_expect_lt(duties[99] * 0.06 / FULL_DUTY, SHARE / 2);
+    return cost;
+}
+
+Test(pacing, fast_allocation_keeps_its_samples_light_if_the_target_can_pay_for_it)
+{
+    g_auto(Simulation) simulation = simulation_new();
+    cr_expect_gt(cost_of_fast_allocation(&simulation, 10 * SHARE), SHARE);
+    cr_expect_gt(simulation.duty.pace.duty, FULL_DUTY * 1500 / MOST_ALLOCATIONS_A_SAMPLE);
+    cr_expect_eq(simulation.duty.pace.heaviest, MOST_ALLOCATIONS_A_SAMPLE);
+}
+
+Test(pacing, fast_allocation_gets_heavier_samples_and_does_not_exceed_the_target)
+{
+    g_auto(Simulation) simulation = simulation_new();
+    cr_expect_lt(cost_of_fast_allocation(&simulation, 1.5 * SHARE), 1.25 * 1.5 * SHARE * TRAPS_PART);
+    cr_expect_gt(simulation.duty.pace.heaviest, 1500 * FULL_DUTY / simulation.duty.pace.duty);
+}
+
+Test(pacing, a_probe_for_rare_events_stays_in_through_a_short_burst)
+{
+    g_auto(Simulation) simulation = simulation_new();
+    simulation.duty.needs_whole = true;
+    run(&simulation, SHARE, 0, false, 10);
+    cr_expect_eq(run(&simulation, SHARE, 2 * SHARE, false, 1).least_duty, FULL_DUTY);
+    cr_expect_lt(run(&simulation, SHARE, 2 * SHARE, false, 100).cost, 1.1 * SHARE * TRAPS_PART);
+}
+
+static struct limits limits_after(double objects, double buffers)
+{
+    struct governor governor;
+    governor_init(&governor, TARGET, 99);
+    governor_update(&governor, &(struct costs){.elapsed_ns = SECOND_NS,
+                                               .cpu_ns = (uint64_t)(TARGET / 4 * SECOND_NS),
+                                               .allocation_ns = (uint64_t)((objects + buffers) * SECOND_NS),
+                                               .buffer_ns = (uint64_t)(buffers * SECOND_NS)});
+    return governor.limits;
+}
+
+Test(pacing, objects_and_buffers_share_what_is_left_and_each_has_what_the_other_does_not_use)
+{
+    struct limits both = limits_after(TARGET, TARGET);
+    double left = both.allocations.most + both.most_for_buffers;
+    cr_expect(left > TARGET / 2 && left < TARGET * 3 / 4, "%g", left);
+    cr_expect_float_eq(limits_after(TARGET, 0).allocations.most, left, TARGET / 16);
+    cr_expect_float_eq(limits_after(0, TARGET).most_for_buffers, left, TARGET / 16);
 }
 
 Test(pacing, allocations_get_what_the_rest_leaves_of_the_target_but_never_all_or_nothing)
@@ -199,11 +244,16 @@ Test(pacing, a_young_program_is_probed_for_more_of_the_time_and_then_keeps_to_it
     cr_expect(run(&young, SHARE, 3 * SHARE, false, 120).cost < SHARE / 2);
 }
 
-Test(pacing, a_process_that_seldom_runs_gets_longer_cycles)
+static uint64_t first_cycle_ns(double earned, uint64_t attach_ns)
 {
     g_auto(Simulation) simulation = simulation_new();
-    duty_plan(&simulation.duty, &(struct allowance){SHARE, 1}, &(struct cycle){0}, simulation.random, SECOND_NS);
-    uint64_t busy_ns = simulation.duty.cycle_ns;
-    duty_plan(&simulation.duty, &(struct allowance){SHARE, 0.1}, &(struct cycle){0}, simulation.random, SECOND_NS);
-    cr_expect_eq(simulation.duty.cycle_ns, 5 * busy_ns);
+    duty_plan(&simulation.duty, &(struct allowance){SHARE, earned, 0}, &(struct cycle){.attach_ns = attach_ns},
+              simulation.random, SECOND_NS);
+    return simulation.duty.cycle_ns;
+}
+
+Test(pacing, cycles_are_longer_with_a_small_allowance_and_where_attaching_is_dear)
+{
+    cr_expect_gt(first_cycle_ns(0.1, ATTACH_NS), 2 * first_cycle_ns(1, ATTACH_NS));
+    cr_expect_gt(first_cycle_ns(1, 10 * ATTACH_NS), 2 * first_cycle_ns(1, ATTACH_NS));
 }

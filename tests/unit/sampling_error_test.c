@@ -35,8 +35,8 @@ static struct profile *period_of(uint32_t pid, double step_dispersion)
     struct weights *weights = weights_new();
     struct window_spread *windows = window_spread_new();
     row_id row = row_with(builder, "parse", (struct row_spec){.pid = pid});
-    weights_add(weights, row, 1000, 40);
-    weights_add(weights, row, 9000, 40);
+    weights_add(weights, row, 1000, MOST_ALLOCATIONS_A_SAMPLE, 40);
+    weights_add(weights, row, 9000, MOST_ALLOCATIONS_A_SAMPLE, 40);
     weights_enter(weights, builder, 20000, windows, step_dispersion);
     struct profile *profile = builder_take_profile(builder);
     window_spread_free(windows);

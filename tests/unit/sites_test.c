@@ -121,7 +121,8 @@ Test(sites, a_pause_is_probed_at_the_branches_after_its_flag_changes)
     for (guint index = 0; index < sites->len; index++) {
         uint64_t offset;
         cr_assert(elf_file_offset_of(binary->file, elf_file_exported(binary->file, LABELS[index]), &offset));
-        cr_expect_eq(g_array_index(sites, uint64_t, index), offset, "%s", LABELS[index]);
+        const struct gc_site *site = &g_array_index(sites, struct gc_site, index);
+        cr_expect(site->offset == offset && site->trap == TRAP_EMULATED, "%s", LABELS[index]);
     }
 }
 

@@ -48,9 +48,9 @@ static uint64_t allocations_in(const char *part)
 
 Test(weights, one_factor_brings_the_total_to_the_vms_count)
 {
-    weights_add(weights, row_of("parse"), 100, SLOT);
-    weights_add(weights, row_of("parse"), 200, SLOT);
-    weights_add(weights, row_of("render"), 100, 4 * SLOT);
+    weights_add(weights, row_of("parse"), 100, MOST_ALLOCATIONS_A_SAMPLE, SLOT);
+    weights_add(weights, row_of("parse"), 200, MOST_ALLOCATIONS_A_SAMPLE, SLOT);
+    weights_add(weights, row_of("render"), 100, MOST_ALLOCATIONS_A_SAMPLE, 4 * SLOT);
     struct weights_entered entered = weights_enter(weights, builder, 440, windows, 0);
 
     cr_expect_eq(allocations_in("parse"), 330);
@@ -64,7 +64,7 @@ Test(weights, rounding_loses_nothing)
 {
     for (uint32_t index = 0; index < 1000; index++) {
         g_autofree char *stack = g_strdup_printf("method%u", index);
-        weights_add(weights, row_of(stack), 1, SLOT);
+        weights_add(weights, row_of(stack), 1, MOST_ALLOCATIONS_A_SAMPLE, SLOT);
     }
     weights_enter(weights, builder, 1333, windows, 0);
     cr_expect_eq(allocations_in(""), 1333);
@@ -72,8 +72,8 @@ Test(weights, rounding_loses_nothing)
 
 Test(weights, a_sample_stands_for_no_more_than_the_limit_and_others_do_not_get_its_excess)
 {
-    weights_add(weights, row_of("burst"), 5 * MOST_ALLOCATIONS_A_SAMPLE, SLOT);
-    weights_add(weights, row_of("steady"), 1000, SLOT);
+    weights_add(weights, row_of("burst"), 5 * MOST_ALLOCATIONS_A_SAMPLE, MOST_ALLOCATIONS_A_SAMPLE, SLOT);
+    weights_add(weights, row_of("steady"), 1000, MOST_ALLOCATIONS_A_SAMPLE, SLOT);
     weights_enter(weights, builder, 5 * MOST_ALLOCATIONS_A_SAMPLE + 1000, windows, 0);
     cr_expect_eq(allocations_in("burst"), MOST_ALLOCATIONS_A_SAMPLE);
     cr_expect_eq(allocations_in("steady"), 1000);
@@ -81,20 +81,20 @@ Test(weights, a_sample_stands_for_no_more_than_the_limit_and_others_do_not_get_i
 
 Test(weights, a_correction_does_not_take_a_sample_over_the_limit)
 {
-    weights_add(weights, row_of("work"), 9000, SLOT);
+    weights_add(weights, row_of("work"), 9000, MOST_ALLOCATIONS_A_SAMPLE, SLOT);
     cr_expect_eq(weights_enter(weights, builder, 15000, windows, 0).allocations, MOST_ALLOCATIONS_A_SAMPLE);
 }
 
 Test(weights, a_burst_that_no_sample_saw_is_not_blamed_on_those_that_were_taken)
 {
-    weights_add(weights, row_of("work"), 100, SLOT);
+    weights_add(weights, row_of("work"), 100, MOST_ALLOCATIONS_A_SAMPLE, SLOT);
     weights_enter(weights, builder, 1000000, windows, 0);
     cr_expect_eq(allocations_in("work"), (uint64_t)(100 * LARGEST_CORRECTION));
 }
 
 Test(weights, lost_samples_keep_their_share_however_large)
 {
-    weights_add(weights, row_of("work"), 1000, SLOT);
+    weights_add(weights, row_of("work"), 1000, MOST_ALLOCATIONS_A_SAMPLE, SLOT);
     weights_add_lost(weights, row_of("Lost Samples"), 99000);
     weights_enter(weights, builder, 110000, windows, 0);
     cr_expect_eq(allocations_in("work"), 1100);
@@ -103,14 +103,14 @@ Test(weights, lost_samples_keep_their_share_however_large)
 
 Test(weights, weight_that_a_loop_withheld_is_not_blamed_on_other_stacks)
 {
-    weights_add(weights, row_of("work"), 1000, SLOT);
+    weights_add(weights, row_of("work"), 1000, MOST_ALLOCATIONS_A_SAMPLE, SLOT);
     weights_add_withheld(weights, 500);
     cr_expect_eq(weights_enter(weights, builder, 1500, windows, 0).allocations, 1000);
 }
 
 Test(weights, exact_counts_are_entered_as_they_are_and_only_once)
 {
-    weights_add(weights, row_of("work"), 1, SLOT);
+    weights_add(weights, row_of("work"), 1, MOST_ALLOCATIONS_A_SAMPLE, SLOT);
     weights_enter(weights, builder, UINT64_MAX, windows, 0);
     cr_expect_eq(weights_enter(weights, builder, 500, windows, 0).allocations, 0);
     cr_expect_eq(allocations_in("work"), 1);

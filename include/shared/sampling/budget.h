@@ -26,6 +26,19 @@ static inline void budget_earn(struct budget *budget, uint64_t share_ppm, uint64
     budget->updated_ns = now_ns;
 }
 
+/* As budget_earn without savings, but a debt beyond `knee_ns` is paid off at `most_ppm`. So what is spent at that debt
+ * may exceed the share. */
+static inline void budget_earn_more_in_debt(struct budget *budget, uint64_t share_ppm, uint64_t most_ppm,
+                                            uint64_t knee_ns, uint64_t now_ns)
+{
+    if (now_ns <= budget->updated_ns)
+        return;
+    int64_t most_ns = budget->balance_ns + budget_earnings_ns(most_ppm, now_ns - budget->updated_ns);
+    most_ns = most_ns < -(int64_t)knee_ns ? most_ns : -(int64_t)knee_ns;
+    budget_earn(budget, share_ppm, 0, now_ns);
+    budget->balance_ns = budget->balance_ns > most_ns ? budget->balance_ns : most_ns;
+}
+
 /* How long until it is no longer overdrawn. `share_ppm` is not 0. */
 static inline uint64_t budget_wait_ns(const struct budget *budget, uint64_t share_ppm)
 {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shared/records.h"
+#include "shared/traps.h"
 
 #include <stdbool.h>
 
@@ -87,6 +88,11 @@ uint8_t instruction_word_at(const struct instruction *instruction, uint32_t offs
 
 /* Which registers, as a mask, hold a value after the instruction, given those that held it before. */
 uint32_t instruction_carries(const struct instruction *instruction, uint32_t holders);
+
+static inline uint8_t instruction_trap(const struct instruction *instruction)
+{
+    return instruction->probing == PROBING_EMULATES ? TRAP_EMULATED : TRAP_STEPPED;
+}
 
 static inline uint32_t register_mask(uint8_t number)
 {

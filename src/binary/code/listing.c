@@ -82,16 +82,16 @@ bool listing_stores_zero(const struct listing *listing, uint32_t position, uint3
     return value == REGISTER_ZERO || (source && source->effect == EFFECT_ADDRESS && source->base == REGISTER_ZERO);
 }
 
-uint64_t listing_probe_after(const struct listing *listing, uint32_t position, bool past_calls)
+const struct listing_entry *listing_probe_after(const struct listing *listing, uint32_t position, bool past_calls)
 {
-    uint64_t address = 0;
+    const struct listing_entry *place = NULL;
     for (uint32_t end = MIN(position + MAX_PROBE_MOVE, listing->count); ++position < end;) {
         const struct instruction *instruction = &listing->entries[position].instruction;
         if (instruction->probing != PROBING_REFUSED)
-            address = listing->entries[position].address;
+            place = &listing->entries[position];
         if (instruction->probing == PROBING_EMULATES || (instruction->effect == EFFECT_CALL && !past_calls) ||
             !listing_runs_on(listing, position))
             break;
     }
-    return address;
+    return place;
 }

@@ -30,7 +30,7 @@ const struct instruction *listing_source_of(const struct listing *listing, uint3
 /* Whether the instruction, a store, clears the word at an offset with a constant or a general register. */
 bool listing_stores_zero(const struct listing *listing, uint32_t position, uint32_t offset);
 
-/* The address for a probe that is to fire once the instruction has run, or 0 if there is none: that of the first
+/* The place for a probe that is to fire once the instruction has run, or NULL if there is none: the first
  * emulated instruction, or else the last one before the code forks or joins. A call counts as a fork unless
  * `past_calls`. */
-uint64_t listing_probe_after(const struct listing *listing, uint32_t position, bool past_calls);
+const struct listing_entry *listing_probe_after(const struct listing *listing, uint32_t position, bool past_calls);

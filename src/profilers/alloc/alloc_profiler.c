@@ -9,6 +9,7 @@
 #include "sample/overdispersion.h"
 
 #define ORPHAN_HEAP_NS (10 * SECOND_NS)
+#define TRAPS_WORTH_TIMING_NS (2 * MILLISECOND_NS)
 #define RETRY_NS (10 * MILLISECOND_NS)
 #define TRACE_CHECK_NS (2 * MILLISECOND_NS)
 #define LONGEST_TRACE_NS (50 * MILLISECOND_NS) /* for a process that has stopped allocating, or waits for a CPU */
@@ -16,6 +17,7 @@
 enum {
     /* The live heap's correction is (VM's count + this) / (sum of weights + this), so near 1 while both are small. */
     PRIOR_ALLOCATIONS = 100 * 1000,
+    CROWD = 64, /* processes, beyond which a quiet one has no probes in malloc */
 };
 
 struct alloc_profiler {
@@ -42,11 +44,12 @@ struct allocations {
     struct duty duty;
     bool delayed;              /* as in struct cycle */
     bool busy;                 /* it allocated in the last cycle */
-    bool trace_changed;        /* the kernel has asked for a full trace, or for its end */
+    bool trace_changed;        /* the kernel has asked for a full trace, or for its end; or it has seen a flood */
     uint64_t trace_until_ns;   /* 0 outside one */
     struct heap_totals totals; /* these two are from the start of the cycle */
     uint64_t allocated;
     uint64_t charged_ns;
+    uint64_t charged_buffer_ns; /* the part of it for large buffers */
 
     struct object_counts polled; /* without stacks, the VM's latest counts */
     uint64_t entered_until;      /* the VM's count */
@@ -162,6 +165,8 @@ static void *add_process(void *self, struct profiled_process *profiled)
     else
         allocations->malloc_probes =
             malloc_probes_new(profiler->mallocs, profiled, malloc_probes_of_parent(profiler, process));
+    if (allocations->malloc_probes && !context->options->exact && g_hash_table_size(profiler->processes) >= CROWD)
+        malloc_probes_stand_by(allocations->malloc_probes);
     /* Before its probes are in, since they may find an object to track at once. */
     g_hash_table_insert(profiler->processes, GUINT_TO_POINTER(process->image.pid), allocations);
     loader_share_chunks(context->loader, g_hash_table_size(profiler->processes));
@@ -209,19 +214,22 @@ static void handle_object(struct allocations *allocations, const struct object_r
 {
     if (record->weight == 0) {
         allocations->trace_changed = true;
+        duty_note_flood(&allocations->duty, monotonic_ns());
+        if (allocations->malloc_probes)
+            malloc_probes_note_flood(allocations->malloc_probes, monotonic_ns());
         return;
     }
     const struct profiler_context *context = allocations->context;
     row_id row = row_of_origin(allocations, record);
-    if (record->is_buffer) {
+    if (!record->most_weight) {
         weights_enter_buffer(context->builder, row, record->weight, record->bytes);
         return;
     }
-    weights_add(allocations->weights, row, record->weight, record->bytes);
+    weights_add(allocations->weights, row, record->weight, record->most_weight, record->bytes);
     if (!context->options->exact) {
         const struct profile *profile = builder_profile(context->builder);
         const struct allocation_pace *pace = &allocations->duty.pace;
-        uint32_t weight = MIN(record->weight, MOST_ALLOCATIONS_A_SAMPLE);
+        uint32_t weight = MIN(record->weight, record->most_weight);
         window_spread_set_window(allocations->windows, profile, pace->window, (double)pace->duty / FULL_DUTY);
         window_spread_add(allocations->windows, row, weight);
         overdispersion_add(allocations->overdispersion, overdispersion_site_of(profile, row) + record->type,
@@ -233,7 +241,9 @@ static void handle_object(struct allocations *allocations, const struct object_r
 /* Tells whether there has been any cost since the last call. */
 static bool charge(struct allocations *allocations, const struct heap_totals *totals)
 {
-    uint64_t cost_ns = totals->refill_ns + totals->other_ns - allocations->charged_ns;
+    uint64_t cost_ns = totals->refill_ns + totals->other_ns + totals->buffer_ns - allocations->charged_ns;
+    allocations->profiled->costs.buffer_ns += totals->buffer_ns - allocations->charged_buffer_ns;
+    allocations->charged_buffer_ns = totals->buffer_ns;
     allocations->profiled->costs.allocation_ns += cost_ns;
     allocations->charged_ns += cost_ns;
     return cost_ns > 0;
@@ -243,9 +253,11 @@ static struct cycle end_cycle(struct allocations *allocations, const struct heap
 {
     struct cycle cycle = {
         .cost_ns = heap->totals.refill_ns - allocations->totals.refill_ns,
+        .late_ns = heap->totals.late_ns - allocations->totals.late_ns,
         .refills = heap->totals.refills - allocations->totals.refills,
         .refilled = heap->totals.refilled - allocations->totals.refilled,
         .allocations = heap->objects.allocated - MIN(allocations->allocated, heap->objects.allocated),
+        .attach_ns = loader_state(allocations->context->loader)->costs.attach_ns,
         .delayed = allocations->delayed,
     };
     allocations->totals = heap->totals;
@@ -275,6 +287,9 @@ static void plan(struct allocations *allocations, struct limits *limits, uint64_
     allocations->busy = charge(allocations, &heap.totals) || duty->pace.duty < FULL_DUTY;
     if (allocations->busy && !heap.finished_ns && context->options->heap_every)
         note_rss(allocations);
+
+    if (allocations->charged_ns > TRAPS_WORTH_TIMING_NS && limits->target > 0)
+        loader_measure_traps(context->loader);
 
     struct cycle cycle = end_cycle(allocations, &heap);
     duty_plan(duty, context->options->exact ? &(struct allowance){0} : &limits->allocations, &cycle,

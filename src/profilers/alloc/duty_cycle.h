@@ -7,6 +7,8 @@
 
 #include <glib.h>
 
+#define TRAPS_PART 0.45 /* of an allowance; the samples have the rest */
+
 /* Decaying sums over the cycles that had less than the full duty. */
 struct recent_windows {
     double allocations;
@@ -17,22 +19,25 @@ struct recent_windows {
 
 struct duty {
     struct allocation_pace pace;
-    struct budget budget;
+    struct budget budget;  /* at the allowance's `earned` */
+    struct budget reserve; /* at its `most` */
     uint64_t born_ns;
     uint64_t cycle_end_ns;
     uint64_t cycle_ns; /* on average */
     double load;       /* the share of one core that the traps would take at full duty */
     double page;       /* the allocations for each refill, when there last were any */
-    bool needs_whole;  /* its overdraft is used to keep the probe attached throughout, as for rare events */
+    bool needs_whole;  /* it wants the probe attached throughout, as for rare events */
     struct recent_windows recent;
 };
 
 /* What happened in the cycle that has ended. */
 struct cycle {
     uint64_t cost_ns;     /* of the traps at refills */
+    uint64_t late_ns;     /* the part of it outside the window, which a smaller duty would not lessen */
     uint64_t refills;     /* those in the window, */
     uint64_t refilled;    /* and the allocations from their pages */
     uint64_t allocations; /* in and out of the window */
+    uint64_t attach_ns;   /* as in struct probe_costs */
     bool delayed;         /* an attachment had to wait for earlier removals, so cycles must be longer */
 };
 
@@ -41,6 +46,8 @@ void duty_init(struct duty *duty, bool just_started, bool can_trace, uint64_t no
 /* Sets the pace and the end of the next cycle. */
 void duty_plan(struct duty *duty, const struct allowance *allowance, const struct cycle *cycle, GRand *random,
                uint64_t now_ns);
+
+void duty_note_flood(struct duty *duty, uint64_t now_ns); /* ends a cycle that has the full duty */
 
 bool duty_wants_probe(const struct duty *duty, uint64_t now_ns);
 uint64_t duty_next_change(const struct duty *duty, uint64_t now_ns);

@@ -1,5 +1,6 @@
 #include "profilers/alloc/malloc_probes.h"
 
+#include "proc/procfs.h"
 #include "profilers/alloc/alloc_probes.h"
 #include "profilers/alloc/duty_cycle.h"
 
@@ -9,15 +10,24 @@
 #define LONGEST_RETRY_NS SECOND_NS
 #define FORK_DELAY_NS (20 * MILLISECOND_NS) /* most children exec or exit sooner */
 
+/* A process that is on standby gets its probes once it has run for this long, or has grown by this much. */
+#define ACTIVE_CPU_NS SECOND_NS
+#define ACTIVE_GROWTH_BYTES (UINT64_C(4) << 20)
+
 /* Of the allocations' allowance. The samples of all tiers get what TIER_LARGE's part leaves beside its traps. */
 static const double PARTS[MALLOC_TIERS] = {[TIER_HUGE] = 0.2, [TIER_LARGE] = 0.2, [TIER_GROWN] = 0.1};
+
+/* Of the most that buffers may cost. The other two tiers share the rest, and each has what the other does not use. */
+#define GROWN_PART 0.05
+#define HUGE_PART 0.75 /* of that rest, if both are busy */
 
 struct tier {
     struct probe_group group;
     struct duty duty;
     double unprobed_ns; /* up to the end of this cycle */
-    uint64_t trap_ns;   /* the kernel's total at the start of the cycle */
-    bool delayed;       /* as in struct cycle */
+    uint64_t trap_ns;   /* these two are the kernel's totals at the start of the cycle */
+    uint64_t late_ns;
+    bool delayed; /* as in struct cycle */
 };
 
 struct malloc_probes {
@@ -26,6 +36,9 @@ struct malloc_probes {
     struct malloc_library *library; /* NULL until it is found */
     uint64_t start_ns;              /* when to look for it, or to attach; NEVER_NS once that has failed */
     uint64_t added_ns;
+    bool on_standby;
+    uint64_t first_cpu_ns; /* these two are from the start of the standby */
+    uint64_t first_rss_bytes;
     struct tier tiers[MALLOC_TIERS];
     struct malloc_plan plan; /* as the kernel has it */
 };
@@ -52,6 +65,33 @@ struct malloc_probes *malloc_probes_new(struct malloc_catalog *catalog, const st
     if (parent && parent->library)
         take_library(probes, malloc_library_ref(parent->library));
     return probes;
+}
+
+void malloc_probes_stand_by(struct malloc_probes *probes)
+{
+    pid_t pid = (pid_t)probes->profiled->tracked->image.pid;
+    probes->on_standby = true;
+    probes->first_cpu_ns = process_cpu_ns(pid);
+    probes->first_rss_bytes = procfs_rss(pid);
+}
+
+void malloc_probes_note_flood(struct malloc_probes *probes, uint64_t now_ns)
+{
+    for (struct tier *tier = probes->tiers; tier < probes->tiers + MALLOC_TIERS; tier++)
+        duty_note_flood(&tier->duty, now_ns);
+}
+
+static bool stays_on_standby(struct malloc_probes *probes, uint64_t now_ns)
+{
+    pid_t pid = (pid_t)probes->profiled->tracked->image.pid;
+    if (process_cpu_ns(pid) < probes->first_cpu_ns + ACTIVE_CPU_NS &&
+        procfs_rss(pid) < probes->first_rss_bytes + ACTIVE_GROWTH_BYTES)
+        return true;
+    probes->on_standby = false;
+    probes->added_ns = now_ns;
+    for (struct tier *tier = probes->tiers; tier < probes->tiers + MALLOC_TIERS; tier++)
+        tier->duty.budget.updated_ns = now_ns;
+    return false;
 }
 
 static enum alloc_probes_result set_tier(struct malloc_probes *probes, struct tier *tier, bool wanted)
@@ -89,7 +129,9 @@ static enum malloc_tier largest_tier(const struct malloc_probes *probes)
 double malloc_probes_duty(const struct malloc_probes *probes)
 {
     const struct tier *tier = &probes->tiers[largest_tier(probes)];
-    return probes->library ? 1 - tier->unprobed_ns / (double)MAX(tier->duty.cycle_end_ns - probes->added_ns, 1) : 0;
+    return probes->library && !probes->on_standby
+               ? 1 - tier->unprobed_ns / (double)MAX(tier->duty.cycle_end_ns - probes->added_ns, 1)
+               : 0;
 }
 
 /* A process that has gone is worth no warning. */
@@ -117,6 +159,19 @@ static bool find_library(struct malloc_probes *probes, uint64_t now_ns)
     return library != NULL;
 }
 
+static struct allowance allowance_of(const struct malloc_probes *probes, enum malloc_tier number)
+{
+    const struct limits *limits = probes->profiled->limits;
+    struct allowance allowance = limits->allocations;
+    allowance.share *= probes->profiled->context->options->exact ? 0 : PARTS[number];
+    allowance.most = limits->most_for_buffers * (number == TIER_GROWN ? GROWN_PART : 1 - GROWN_PART);
+    if (number != TIER_GROWN) {
+        double other = probes->tiers[number == TIER_HUGE ? TIER_LARGE : TIER_HUGE].duty.load / TRAPS_PART;
+        allowance.most -= MIN(other, allowance.most * (number == TIER_HUGE ? 1 - HUGE_PART : HUGE_PART));
+    }
+    return allowance;
+}
+
 /* Starts a new cycle in each tier that is due one. False if the kernel has no room for the plan. */
 static bool plan_cycles(struct malloc_probes *probes, GRand *random, uint64_t now_ns)
 {
@@ -132,11 +187,14 @@ static bool plan_cycles(struct malloc_probes *probes, GRand *random, uint64_t no
             continue;
         if (!has_heap && !(has_heap = loader_get_heap(context->loader, image, &heap)))
             return false;
-        struct allowance allowance = probes->profiled->limits->allocations;
-        allowance.share *= context->options->exact ? 0 : PARTS[number];
-        struct cycle cycle = {.cost_ns = heap.buffers.trap_ns[number] - tier->trap_ns, .delayed = tier->delayed};
+        struct allowance allowance = allowance_of(probes, number);
+        struct cycle cycle = {.cost_ns = heap.buffers.trap_ns[number] - tier->trap_ns,
+                              .late_ns = heap.buffers.late_ns[number] - tier->late_ns,
+                              .attach_ns = loader_state(context->loader)->costs.attach_ns,
+                              .delayed = tier->delayed};
         duty_plan(&tier->duty, &allowance, &cycle, random, now_ns);
         tier->trap_ns += cycle.cost_ns;
+        tier->late_ns += cycle.late_ns;
         tier->delayed = false;
         const struct allocation_pace *pace = &tier->duty.pace;
         tier->unprobed_ns += (double)(tier->duty.cycle_end_ns - now_ns) * (FULL_DUTY - pace->duty) / FULL_DUTY;
@@ -147,6 +205,8 @@ static bool plan_cycles(struct malloc_probes *probes, GRand *random, uint64_t no
         MIN(context->stats->lowest_buffer_duty, (double)plan.windows[largest_tier(probes)].duty / FULL_DUTY);
     plan.share_ppm = probes->tiers[TIER_LARGE].duty.pace.share_ppm;
     plan.earned_ppm = probes->tiers[TIER_LARGE].duty.pace.earned_ppm;
+    if (has_heap && heap.buffers.interval_bytes > LARGE_OBJECT_BYTES)
+        plan.most_ppm = (uint64_t)(probes->profiled->limits->most_for_buffers * (1 - TRAPS_PART) * 1e6);
     bool is_same = memcmp(&plan, &probes->plan, sizeof(plan)) == 0;
     probes->plan = plan;
     return is_same || loader_set_malloc_plan(context->loader, image, &plan);
@@ -154,6 +214,8 @@ static bool plan_cycles(struct malloc_probes *probes, GRand *random, uint64_t no
 
 uint64_t malloc_probes_tick(struct malloc_probes *probes, GRand *random, uint64_t now_ns)
 {
+    if (probes->on_standby && stays_on_standby(probes, now_ns))
+        return NEVER_NS;
     if (now_ns < probes->start_ns || (!probes->library && !find_library(probes, now_ns)))
         return probes->start_ns;
     bool failed = !plan_cycles(probes, random, now_ns);

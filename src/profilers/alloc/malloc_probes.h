@@ -12,6 +12,12 @@ struct malloc_probes *malloc_probes_new(struct malloc_catalog *catalog, const st
                                         const struct malloc_probes *parent);
 void malloc_probes_free(struct malloc_probes *probes);
 
+/* Before the first tick: the probes wait until the process has worked or grown. To remove a uprobe, the kernel tries
+ * each of its links on each process that has any, so among hundreds of processes they are dear. */
+void malloc_probes_stand_by(struct malloc_probes *probes);
+
+void malloc_probes_note_flood(struct malloc_probes *probes, uint64_t now_ns); /* as duty_note_flood */
+
 /* The share of the time so far for which its largest requests were probed; 0 until its malloc is found. */
 double malloc_probes_duty(const struct malloc_probes *probes);
 

@@ -47,14 +47,14 @@ static struct sum *sum_of(struct weights *weights, row_id row)
     return sum;
 }
 
-void weights_add(struct weights *weights, row_id row, uint32_t weight, uint32_t bytes)
+void weights_add(struct weights *weights, row_id row, uint32_t weight, uint32_t most, uint32_t bytes)
 {
     struct sum *sum = sum_of(weights, row);
     weights->raw += weight;
     sum->samples++;
-    uint32_t kept = MIN(weight, MOST_ALLOCATIONS_A_SAMPLE);
+    uint32_t kept = MIN(weight, most);
     sum->weight += kept;
-    sum->most += MOST_ALLOCATIONS_A_SAMPLE;
+    sum->most += most;
     sum->bytes += (uint64_t)kept * bytes;
     sum->variance += (double)kept * (weight - 1);
     sum->bytes_variance += (double)kept * (weight - 1) * bytes * bytes;

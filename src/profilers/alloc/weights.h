@@ -22,7 +22,8 @@ struct weights_entered {
 struct weights *weights_new(void);
 void weights_free(struct weights *weights);
 
-void weights_add(struct weights *weights, row_id row, uint32_t weight, uint32_t bytes); /* of one object */
+/* One object, which is never made to stand for more than `most`. */
+void weights_add(struct weights *weights, row_id row, uint32_t weight, uint32_t most, uint32_t bytes);
 void weights_add_lost(struct weights *weights, row_id row, uint64_t weight); /* of samples that did not arrive */
 void weights_add_withheld(struct weights *weights, uint64_t weight);         /* see shared/sampling/alloc_dealias.h */
 

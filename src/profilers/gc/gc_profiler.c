@@ -7,7 +7,7 @@
 #define LONGEST_RETRY_NS (60 * SECOND_NS)
 
 enum {
-    TRAP_NS = 3000, /* a breakpoint, the program, and a single step; the program cannot time the traps around it */
+    PROGRAM_NS = 1000,         /* at a trap that takes no stack */
     MAX_PROBED_PROCESSES = 64, /* each takes two descriptors for each site */
 };
 
@@ -19,6 +19,7 @@ struct gc_process {
     struct gc_profiler *profiler;
     struct profiled_process *process;
     struct uprobes *uprobes;
+    double stepped;           /* the share of its sites */
     uint64_t next_attempt_ns; /* to attach, after a failure */
     uint64_t failing_since_ns;
     uint64_t probed_from_ns;
@@ -43,8 +44,15 @@ static void set_probed(struct gc_process *gc, bool probed)
         return;
 
     struct ruby_binary *binary = ruby_process_binary(gc->process->tracked->ruby);
+    g_autoptr(GArray) offsets = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    gc->stepped = 0;
+    for (guint index = 0; index < binary->gc_sites->len; index++) {
+        const struct gc_site *site = &g_array_index(binary->gc_sites, struct gc_site, index);
+        g_array_append_val(offsets, site->offset);
+        gc->stepped += site->trap == TRAP_EMULATED ? 0 : 1.0 / binary->gc_sites->len;
+    }
     gc->uprobes = loader_attach(context->loader, UPROBE_GC_FLAG, (pid_t)gc->process->tracked->image.pid,
-                                elf_file_descriptor(binary->file), binary->gc_sites);
+                                elf_file_descriptor(binary->file), offsets);
     if (gc->uprobes) {
         gc->probed_from_ns = monotonic_ns();
         gc->probed_until_ns = NEVER_NS;
@@ -71,7 +79,9 @@ static void close_event(struct gc_process *gc)
 
 static void handle_step(struct gc_process *gc, const struct gc_step_record *step)
 {
-    gc->process->costs.gc_ns += (uint64_t)step->traps * TRAP_NS;
+    const uint32_t *trap_ns = loader_measure_traps(gc->process->context->loader)->trap_ns;
+    double mean_ns = gc->stepped * trap_ns[TRAP_STEPPED] + (1 - gc->stepped) * trap_ns[TRAP_EMULATED];
+    gc->process->costs.gc_ns += (uint64_t)(step->traps * (mean_ns + PROGRAM_NS));
     /* While the probes are going in or coming out, those that are there may miss a pause's start or its end. */
     if (step->end_ns - step->pause_ns < gc->probed_from_ns || step->end_ns >= gc->probed_until_ns)
         return;

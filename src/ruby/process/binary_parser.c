@@ -131,7 +131,7 @@ static GArray *ask_sites(struct ruby_binary *binary, enum ruby_sites which, cons
 bool ruby_parse_sites(struct ruby_binary *binary, const struct ruby_layout *layout, unsigned int wanted, GError **error)
 {
     if ((wanted & RUBY_GC_SITES) && !binary->gc_sites &&
-        !(binary->gc_sites = ask_sites(binary, RUBY_GC_SITES, layout, sizeof(uint64_t), error)))
+        !(binary->gc_sites = ask_sites(binary, RUBY_GC_SITES, layout, sizeof(struct gc_site), error)))
         return false;
     if (!(wanted & RUBY_HEAP_SITES) ||
         (binary->heap_sites && memcmp(&binary->heap_sites_layout, layout, sizeof(*layout)) == 0))

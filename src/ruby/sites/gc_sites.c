@@ -22,6 +22,18 @@ static bool writes_flags(const struct instruction *instruction, enum effect effe
            instruction->width <= sizeof(uint32_t);
 }
 
+static void add_site(const struct elf_file *file, const struct listing_entry *place, GArray *sites)
+{
+    struct gc_site site = {0};
+    if (!place || !elf_file_offset_of(file, place->address, &site.offset))
+        return;
+    for (guint index = 0; index < sites->len; index++)
+        if (g_array_index(sites, struct gc_site, index).offset == site.offset)
+            return;
+    site.trap = instruction_trap(&place->instruction);
+    g_array_append_val(sites, site);
+}
+
 static void search_function(const struct elf_file *file, const struct listing *function, uint32_t flag_bit,
                             GArray *sites)
 {
@@ -35,10 +47,7 @@ static void search_function(const struct elf_file *file, const struct listing *f
             (until_store > 0 && writes_flags(instruction, EFFECT_STORE, flag_bit / 8) &&
              instruction->value != REGISTER_ZERO)) {
             /* A pause begins with a call to the event hooks, which is indirect in a build without a PLT. */
-            uint64_t address = listing_probe_after(function, position, sets_flag);
-            uint64_t offset;
-            if (address && elf_file_offset_of(file, address, &offset) && !insn_scan_is_among(sites, offset))
-                g_array_append_val(sites, offset);
+            add_site(file, listing_probe_after(function, position, sets_flag), sites);
         }
         if (changes && instruction->effect != EFFECT_UPDATE)
             until_store = MAX_UNTIL_STORE;
@@ -51,7 +60,7 @@ static void search_function(const struct elf_file *file, const struct listing *f
 
 GArray *gc_sites_find(struct ruby_binary *binary, const struct ruby_layout *layout)
 {
-    GArray *sites = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    GArray *sites = g_array_new(FALSE, FALSE, sizeof(struct gc_site));
     struct gc_code code = gc_code_read(binary);
     uint32_t offset = layout->gc_running / 8;
     g_autoptr(GArray) guesses = insn_scan_guesses_new();

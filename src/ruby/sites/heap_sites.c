@@ -15,11 +15,19 @@ struct search {
     GArray *sites;
 };
 
-static void add_site(struct search *search, uint64_t address, enum site_kind kind)
+static void add_site(struct search *search, uint64_t address, enum site_kind kind, uint16_t trap)
 {
-    struct site site = {.address = address, .kind = kind};
+    struct site site = {.address = address, .kind = kind, .trap = trap};
     if (address)
         g_array_append_val(search->sites, site);
+}
+
+static void add_site_after(struct search *search, const struct listing *function, uint32_t position,
+                           enum site_kind kind)
+{
+    const struct listing_entry *place = listing_probe_after(function, position, false);
+    if (place)
+        add_site(search, place->address, kind, instruction_trap(&place->instruction));
 }
 
 static GPtrArray *functions_that_may_refill(struct search *search)
@@ -128,7 +136,7 @@ static bool add_sweep_sites(struct search *search, const struct listing *functio
     guint before = search->sites->len;
     for (uint32_t position = 0; position < function->count; position++)
         if (clears(function, position, search->layout->gc_pooled_slots))
-            add_site(search, listing_probe_after(function, position, false), SITE_SWEEP);
+            add_site_after(search, function, position, SITE_SWEEP);
     return search->sites->len > before;
 }
 
@@ -174,7 +182,7 @@ static void search_compaction(struct search *search)
         const struct listing *function = functions->pdata[index];
         for (uint32_t position = 0; position < function->count; position++)
             if (increments(function, position, offset))
-                add_site(search, listing_probe_after(function, position, false), SITE_COMPACTED);
+                add_site_after(search, function, position, SITE_COMPACTED);
     }
 }
 
@@ -210,10 +218,10 @@ GArray *heap_sites_find(struct ruby_binary *binary, const struct ruby_layout *la
     search_sweep(&search);
     /* Ruby 2.7 counts a compaction as it starts. It clears this cache once references have been updated. */
     if (layout->compact_counts_first)
-        add_site(&search, elf_file_symbol(binary->file, "rb_clear_constant_cache"), SITE_COMPACTED);
+        add_site(&search, elf_file_symbol(binary->file, "rb_clear_constant_cache"), SITE_COMPACTED, TRAP_STEPPED);
     else if (layout_has(layout->gc_compact_count))
         search_compaction(&search);
-    add_site(&search, elf_file_symbol(binary->file, "ruby_sig_finalize"), SITE_FINISH);
+    add_site(&search, elf_file_symbol(binary->file, "ruby_sig_finalize"), SITE_FINISH, TRAP_STEPPED);
     gc_code_clear(&search.code);
     drop_duplicates(sites);
     if (sites->len > MAX_SITES)

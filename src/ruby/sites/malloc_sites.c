@@ -125,6 +125,7 @@ static bool add_site(struct search *search, struct path path, enum malloc_tier t
         if (entry->instruction.probing != PROBING_REFUSED) {
             site.address = entry->address;
             site.size_register = size_register_of(&path);
+            site.trap = instruction_trap(&entry->instruction);
         }
         if (entry->instruction.probing == PROBING_EMULATES || !listing_runs_on(path.function, path.position))
             break;

@@ -10,6 +10,11 @@
  * found is missing, and there are none if the layout does not describe the heap. */
 GArray *heap_sites_find(struct ruby_binary *binary, const struct ruby_layout *layout);
 
-/* gc_sites.c: where the collector starts and ends its pauses, as uint64_t offsets in the file. Empty if the code is not
+struct gc_site {
+    uint64_t offset; /* in the file */
+    uint64_t trap;   /* enum trap_kind */
+};
+
+/* gc_sites.c: where the collector starts and ends its pauses, as struct gc_site. Empty if the code is not
  * understood, which is always so on arm64. */
 GArray *gc_sites_find(struct ruby_binary *binary, const struct ruby_layout *layout);

@@ -57,7 +57,8 @@ static bool probing_is(const struct listing *function, struct place place, enum 
 
 static void add_site(const struct listing *function, struct place place, enum site_kind kind, GArray *sites)
 {
-    struct site site = {function->entries[place.position].address, kind, (uint32_t)__builtin_ctz(place.holders)};
+    struct site site = {function->entries[place.position].address, kind, (uint16_t)__builtin_ctz(place.holders),
+                        instruction_trap(instruction_at(function, place.position))};
     if (sites)
         g_array_append_val(sites, site);
 }

@@ -1,0 +1,44 @@
+"""Whether --overhead-target holds: the whole cost of `--collect all` on each workload."""
+import contextlib
+import json
+import statistics
+from collections.abc import Sequence
+
+from lab import BINARY, Lab
+
+from . import targets, twins
+
+_TARGET_PERCENT = 1  # of a core, of which a twin has half
+WORKLOADS = {
+    "Rails": "requests.rb",
+    "allocation loop": "jobs.rb allocations",
+    "1,000 frames": "jobs.rb deep 1000",
+    "100 threads": "jobs.rb threads 100",
+    "ping-pong": "ping_pong.rb",
+    "strings of 30 KB": "buffers.rb 30000",
+    "strings of 500 KB": "buffers.rb 500000",
+    "page faults": "faults.rb",
+}
+
+
+def _figure(lab: Lab, workload: str, effort: twins.Effort) -> str:
+    stats = lab.folder / "stats.json"
+    pair = [targets.start(lab, *workload.split()) for _ in range(2)]
+    cost = twins.compare(lab, lambda pid: [BINARY, "record", "--collect", "all", "--overhead-target", _TARGET_PERCENT,
+                                           "--stats", stats, "-o", lab.output, "-p", pid], pair, effort)
+    for target in pair:
+        target.meter.unlink()
+    own = statistics.mean(turn.own_of_core for turn in cost.turns) * 2
+    last = json.loads(stats.read_text())
+    allocations, seconds = last["allocations"], last["duration_ns"] / 1e9
+    return (f"{cost.slowdown + own:.1%} ± {cost.standard_error:.1%}; a second, {last['samples'] / seconds:.0f} CPU and "
+            f"{allocations['samples'] / seconds:.0f} allocation samples; "
+            f"{allocations['skipped'] / max(allocations['objects'], 1):.1%} skipped")
+
+
+def figures(lab: Lab, effort: twins.Effort, names: Sequence[str] = tuple(WORKLOADS)) -> list[tuple[str, str, str]]:
+    rows = []
+    for name in names:
+        with contextlib.closing(Lab(lab.folder)) as own:
+            rows.append((f"{name}: total cost", _figure(own, WORKLOADS[name], effort), f"≤ {2 * _TARGET_PERCENT}%"))
+    return rows
