@@ -21,8 +21,9 @@ struct period_process {
     json_t *place;
     json_t *declared;
     uint64_t declared_stamp;
-    char *place_membership; /* that `place` was made from */
-    char *membership;       /* these two are for the rules */
+    uint64_t refresh_due_ns; /* of `declared`, in its first period */
+    char *place_membership;  /* that `place` was made from */
+    char *membership;        /* these two are for the rules */
     uid_t user;
 };
 

@@ -7,6 +7,10 @@
 
 #include <string.h>
 
+enum {
+    REFRESH_AGE_DIVISOR = 4 /* a program sets its variables as it boots, so they are read after this part of its age */
+};
+
 struct process_registry {
     struct process_observer observer;
     struct notices *notices;
@@ -143,12 +147,14 @@ static void refresh(struct process_registry *registry, struct period_process *en
     }
 }
 
-void registry_refresh_new(struct process_registry *registry)
+void registry_refresh_new(struct process_registry *registry, uint64_t now_ns)
 {
     for (guint index = 0; index < registry->processes->len; index++) {
         struct period_process *entry = registry->processes->pdata[index];
-        if (entry->tracked && entry->sequence == 0)
-            refresh_declared(registry, entry);
+        if (!entry->tracked || entry->sequence > 0 || now_ns < entry->refresh_due_ns)
+            continue;
+        refresh_declared(registry, entry);
+        entry->refresh_due_ns = now_ns + (now_ns - MIN(entry->tracked->image.born_ns, now_ns)) / REFRESH_AGE_DIVISOR;
     }
 }
 
@@ -189,6 +195,7 @@ static void began(void *context, struct tracked_process *process, uint64_t time_
     model.pid = process->image.pid;
     model.runtime_id = process->alias;
     model.sequence = 0;
+    model.refresh_due_ns = 0;
     model.began_ns = time_ns;
     model.ended_ns = NEVER_NS;
     model.withheld = false;
