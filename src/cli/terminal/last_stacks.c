@@ -60,7 +60,7 @@ void last_stacks_print_rest(const struct stats *stats)
     uint64_t all = 0;
     for (enum death_cause cause = 0; cause < DEATH_CAUSES; cause++)
         all += stats->counts.deaths[cause];
-    uint64_t rest = all - json_array_size(stats->deaths);
+    uint64_t rest = all - MIN(all, json_array_size(stats->deaths));
     if (rest > 0)
         print_warning("%" PRIu64 " more process%s died of a signal; their last stacks are not kept", rest,
                       plural(rest, "es"));
