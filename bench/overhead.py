@@ -28,10 +28,12 @@ def _figure(lab: Lab, workload: str, effort: twins.Effort) -> str:
                                            "--stats", stats, "-o", lab.output, "-p", pid], pair, effort)
     for target in pair:
         target.meter.unlink()
-    own = statistics.mean(turn.own_of_core for turn in cost.turns) * 2
+    own = statistics.mean(turn.own_of_core for turn in cost.turns)
+    busy = cost.median(lambda turn: turn.bpf_of_core / turn.bpf_of_target) / (1 + cost.slowdown)
     last = json.loads(stats.read_text())
     allocations, seconds = last["allocations"], last["duration_ns"] / 1e9
-    return (f"{cost.slowdown + own:.1%} ± {cost.standard_error:.1%}; a second, {last['samples'] / seconds:.0f} CPU and "
+    return (f"{cost.slowdown * busy + own:.2%} ± {cost.standard_error * busy:.2%}; "
+            f"a second, {last['samples'] / seconds:.0f} CPU and "
             f"{allocations['samples'] / seconds:.0f} allocation samples; "
             f"{allocations['skipped'] / max(allocations['objects'], 1):.1%} skipped")
 
@@ -40,5 +42,5 @@ def figures(lab: Lab, effort: twins.Effort, names: Sequence[str] = tuple(WORKLOA
     rows = []
     for name in names:
         with contextlib.closing(Lab(lab.folder)) as own:
-            rows.append((f"{name}: total cost", _figure(own, WORKLOADS[name], effort), f"≤ {2 * _TARGET_PERCENT}%"))
+            rows.append((f"{name}: of a core", _figure(own, WORKLOADS[name], effort), f"≤ {_TARGET_PERCENT}%"))
     return rows

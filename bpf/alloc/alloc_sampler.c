@@ -13,10 +13,11 @@ enum {
     DOUBLING_NS = 250 * 1000 * 1000,
     SPARSEST_DOUBLINGS = 6,   /* by which SPARSEST_INTERVAL has been reached */
     OVERDRAFT_DOUBLINGS = 16, /* leaves room for the samples of one window */
-    SLOW_DOUBLING = 4,        /* beyond that, in DOUBLING_NS */
-    MAX_DOUBLINGS = 16,
+    SLOW_DOUBLING = 8,        /* beyond that, in DOUBLING_NS */
+    MAX_DOUBLINGS = 6,        /* of either kind; a deeper debt is not kept, or a costly moment could end all sampling */
+    DEEPEST_DOUBLINGS = OVERDRAFT_DOUBLINGS + MAX_DOUBLINGS * SLOW_DOUBLING,
     MOST_CARRIED = 16,                       /* in heaviest samples */
-    SPARSEST_TRACED = 8 * SPARSEST_INTERVAL, /* beyond this interval, no full trace is begun */
+    SPARSEST_TRACED = 8 * SPARSEST_INTERVAL, /* beyond this interval, no period is sought */
     LIGHTEST_TRACED = 2048,                  /* of a full trace's samples; lighter ones would take more full traces */
     ONE_INTERVAL = 1 << 16,
 };
@@ -103,8 +104,11 @@ __noinline int sampler_at_refill(walk_ref ref, uint64_t now_ns)
 
     /* Sampling more densely than SPARSEST_INTERVAL earns a third of the share; in a young program, all of it. */
     const struct allocation_pace *pace = &walk->heap.pace;
+    int64_t doubling_ns = budget_earnings_ns(pace->share_ppm, DOUBLING_NS);
+    if (heap->budget.balance_ns < -DEEPEST_DOUBLINGS * doubling_ns)
+        heap->budget.balance_ns = -DEEPEST_DOUBLINGS * doubling_ns;
     budget_earn_more_in_debt(&heap->budget, pace->earned_ppm / (pace->young ? 1 : 3), pace->most_ppm,
-                             SPARSEST_DOUBLINGS * (uint64_t)budget_earnings_ns(pace->share_ppm, DOUBLING_NS), now_ns);
+                             SPARSEST_DOUBLINGS * (uint64_t)doubling_ns, now_ns);
     uint32_t interval = sampler_interval(ref);
     uint32_t heaviest = at_least(interval, pace->heaviest / 10 * 9);
     uint32_t weight = draw_with_carry(own, pool_scale_count(ref, pool, count, allocated), interval, heaviest);
@@ -159,7 +163,9 @@ __noinline uint32_t sampler_final_weight(walk_ref ref, uint32_t index)
         pending->place = pending->index;
 
     uint32_t interval = sampler_interval(ref);
-    bool begins = !pending->traced && walk->heap.pace.can_trace && interval <= SPARSEST_TRACED &&
+    /* A known loop's traces give back withheld weight, and grow rarer with the interval. */
+    bool affordable = interval <= SPARSEST_TRACED || dealias->loop.confidence == FULL_CONFIDENCE;
+    bool begins = !pending->traced && walk->heap.pace.can_trace && affordable &&
                   dealias_plan_trace(dealias, pending->index, at_least(interval, LIGHTEST_TRACED));
     if (begins)
         heap->budget.balance_ns -= state.costs.attach_ns;

@@ -101,23 +101,14 @@ def test_a_start_that_the_profiler_slept_through_is_still_in_the_total(lab):
     assert not any(lab.stats()["losses"].values())
 
 
-def test_a_target_that_cannot_pay_for_light_samples_gets_heavier_ones(lab):
-    ruby = Probed(lab, *SAMPLED, "--overhead-target", 0.1)
-    total = ruby.ask("allocated { litter(30_000_000) }")
-    profile = ruby.finish()
-
-    assert profile.total(ALLOCATIONS) == pytest.approx(total, rel=0.02)
-    assert profile.total(ALLOCATIONS, "Object#litter") > 10_000 * profile.total("alloc-samples-unscaled") > 0
-
-
-def test_what_rare_samples_cannot_stand_for_is_skipped(lab):
+def test_a_target_that_cannot_pay_for_light_samples_gets_few_and_the_same_total(lab):
     ruby = Probed(lab, *SAMPLED, "--overhead-target", 0.001)
     total = ruby.ask("allocated { litter(5_000_000) }")
     profile = ruby.finish()
 
     assert profile.total(ALLOCATIONS) == pytest.approx(total, rel=0.02)
-    assert profile.total(ALLOCATIONS, SKIPPED) == int(profile.comments["skipped_allocations"]) > total / 10
-    assert_no_sample_is_too_heavy(profile)
+    assert profile.total(ALLOCATIONS, SKIPPED) == int(profile.comments.get("skipped_allocations", 0))
+    assert profile.total("alloc-samples-unscaled") < total / 10_000 / 2
 
 
 @matrix("2.5.7", rubies.SYSTEM, DEBIAN_13, "4.0.6 --yjit")

@@ -74,7 +74,9 @@ Test(weights, a_sample_stands_for_no_more_than_the_limit_and_others_do_not_get_i
 {
     weights_add(weights, row_of("burst"), 5 * MOST_ALLOCATIONS_A_SAMPLE, MOST_ALLOCATIONS_A_SAMPLE, SLOT);
     weights_add(weights, row_of("steady"), 1000, MOST_ALLOCATIONS_A_SAMPLE, SLOT);
-    weights_enter(weights, builder, 5 * MOST_ALLOCATIONS_A_SAMPLE + 1000, windows, 0);
+    weights_add(weights, row_of("governed"), 50000, 100000, SLOT);
+    weights_enter(weights, builder, 5 * MOST_ALLOCATIONS_A_SAMPLE + 51000, windows, 0);
+    cr_expect_eq(allocations_in("governed"), 50000);
     cr_expect_eq(allocations_in("burst"), MOST_ALLOCATIONS_A_SAMPLE);
     cr_expect_eq(allocations_in("steady"), 1000);
 }
