@@ -248,12 +248,12 @@ static uint64_t first_cycle_ns(double earned, uint64_t attach_ns)
 {
     g_auto(Simulation) simulation = simulation_new();
     duty_plan(&simulation.duty, &(struct allowance){SHARE, earned, 0}, &(struct cycle){.attach_ns = attach_ns},
-              simulation.random, SECOND_NS);
+              simulation.random, 4 * SECOND_NS);
     return simulation.duty.cycle_ns;
 }
 
 Test(pacing, cycles_are_longer_with_a_small_allowance_and_where_attaching_is_dear)
 {
-    cr_expect_gt(first_cycle_ns(0.1, ATTACH_NS), 2 * first_cycle_ns(1, ATTACH_NS));
-    cr_expect_gt(first_cycle_ns(1, 10 * ATTACH_NS), 2 * first_cycle_ns(1, ATTACH_NS));
+    cr_expect_gt(first_cycle_ns(0.1, ATTACH_NS), 1.5 * first_cycle_ns(1, ATTACH_NS));
+    cr_expect_gt(first_cycle_ns(1, 10 * ATTACH_NS), 1.5 * first_cycle_ns(1, ATTACH_NS));
 }

@@ -28,6 +28,7 @@
 #define USUAL_CYCLE_NS SECOND_NS
 #define LONGEST_CYCLE_NS (3 * SECOND_NS) /* windows are then under 2 × 1.5 × 3 s apart, within the governor's 10 s */
 #define YOUNG_CYCLE_DIVISOR 5
+#define FEWEST_WINDOWS 4
 #define WHOLE_CYCLE_NS (250 * MILLISECOND_NS) /* the longest, since it may wait for the recorder's next round */
 #define ATTACHING_PART 0.2 /* of the most that the traps may cost, beyond which attaching makes the cycles longer */
 
@@ -136,7 +137,10 @@ static uint64_t mean_cycle_ns(const struct duty *duty, const struct allowance *a
     uint64_t window_cost_ns = cycle->attach_ns + cycle->late_ns;
     double paid_ns =
         (double)window_cost_ns / (MAX(most_for_traps(allowance), 1e-9) * (duty->pace.young ? 1 : ATTACHING_PART));
-    uint64_t shortest_ns = (uint64_t)CLAMP(paid_ns, SHORTEST_CYCLE_NS, USUAL_CYCLE_NS);
+    /* Whatever they cost, even a short recording needs several windows to count its allocations. */
+    uint64_t longest_ns =
+        duty->needs_whole ? USUAL_CYCLE_NS : MIN((now_ns - duty->born_ns) / FEWEST_WINDOWS, USUAL_CYCLE_NS);
+    uint64_t shortest_ns = MAX((uint64_t)MIN(paid_ns, (double)longest_ns), SHORTEST_CYCLE_NS);
     uint64_t adjusted_ns = cycle->delayed ? duty->cycle_ns * 2 : duty->cycle_ns - duty->cycle_ns / 16;
     return CLAMP(adjusted_ns, MAX(by_age_ns, shortest_ns), LONGEST_CYCLE_NS);
 }
