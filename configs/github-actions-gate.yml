@@ -53,12 +53,12 @@ jobs:
       - name: Install the gems of both sides
         run: for side in base head; do (cd "$side" && bundle install); done
 
-      # sudo would reset the environment and PATH. The benchmark itself runs as the runner's user.
+      # The benchmark runs as the runner's user, with this step's environment.
       - name: Compare
         run: |
           mkdir -p gate
           status=0
-          sudo rbprof-bpf compare base head --fail-above "$FAIL_ABOVE" \
+          sudo "$(command -v rbprof-bpf)" compare base head --fail-above "$FAIL_ABOVE" \
             -o gate/gate.md -o gate/gate.html -o gate/gate.xml -- bash -c "$BENCHMARK" || status=$?
           if [ -f gate/gate.md ]; then cat gate/gate.md >> "$GITHUB_STEP_SUMMARY"; fi
           exit "$status"

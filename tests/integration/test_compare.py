@@ -2,11 +2,14 @@
 import json
 import os
 import pwd
+import shutil
 import subprocess
 
 import pytest
 
 from lab import BINARY, PATIENCE, ROOT
+
+pytest_plugins = ["stage", "sudoer"]
 
 GATE = ("--fail-above", "50%", "--min-share", "10%")
 RUBY = ("ruby", "--disable-gems", "app.rb")
@@ -94,7 +97,7 @@ def test_under_sudo_the_command_runs_as_the_user_who_owns_the_report(lab):
     assert (lab.folder / "gate.md").stat().st_uid == user.pw_uid
 
 
-def test_the_workflows_step_runs_in_the_users_environment_and_fails_on_a_regression(lab):
+def test_the_workflows_step_runs_in_the_users_environment_and_fails_on_a_regression(lab, sudo):
     workflow = json.loads(subprocess.check_output(
         ["ruby", "-ryaml", "-rjson", "-e", "puts YAML.load_file(ARGV[0]).to_json",
          ROOT / "configs/github-actions-gate.yml"]))
@@ -102,9 +105,9 @@ def test_the_workflows_step_runs_in_the_users_environment_and_fails_on_a_regress
     checkouts(lab, 5, prelude="ENV.fetch('APP_SETTING')")
     (lab.folder / "bin").mkdir()
     (lab.folder / "bin/own-ruby").symlink_to("/usr/bin/ruby")
-    (lab.folder / "bin/rbprof-bpf").symlink_to(BINARY)
+    shutil.copy(BINARY, lab.folder / "bin/rbprof-bpf")
     lab.env.update({name: str(value) for name, value in workflow["env"].items()},
                    BENCHMARK="own-ruby --disable-gems app.rb", APP_SETTING="kept", GITHUB_STEP_SUMMARY="summary",
                    PATH=f"{lab.folder}/bin:{lab.env['PATH']}")
-    assert lab.spawn(["bash", "-eo", "pipefail", "-c", step]).wait(PATIENCE) == 1
+    assert lab.spawn([*sudo[:-1], "bash", "-eo", "pipefail", "-c", step]).wait(PATIENCE) == 1
     assert (lab.folder / "summary").read_text().startswith("### Regression in <code>Object#cart</code>")

@@ -12,37 +12,16 @@ from cue import run_on_cue
 from guest import debian
 from lab import BINARY, PATIENCE, wait_for
 from stage import DENSE, Recording, assert_seconds, children_of, seconds_by
+from sudoer import EXTRA_GID, GID, UID
 from support.profiles import Profile
 
-pytest_plugins = ["stage"]
+pytest_plugins = ["stage", "sudoer"]
 
-UID, GID, EXTRA_GID = 54321, 54322, 54323
 WHO_AM_I = ("ruby", "-rjson", "-e",
             "puts JSON.generate([Process.uid, Process.euid, Process.gid, Process.groups.sort,"
             "ENV['HOME'], ENV['USER']])")
 HOST_ARCH = subprocess.check_output(["dpkg", "--print-architecture"], text=True).strip()
 ADA = [UID, UID, GID, [GID, EXTRA_GID], "/home/ada", "ada"]
-
-
-@pytest.fixture
-def with_ada(lab, sandbox):
-    """The prefix for a host that has a user ada, who may use sudo."""
-    additions = {"passwd": f"ada:*:{UID}:{GID}::/home/ada:/bin/sh\n",
-                 "group": f"ada:x:{GID}:\nanalysts:x:{EXTRA_GID}:ada\n"}
-    for name, lines in additions.items():
-        (lab.folder / name).write_text(Path("/etc", name).read_text() + lines)
-    (lab.folder / "sudoers").write_text("Defaults !syslog, !pam_session, !pam_acct_mgmt, secure_path=/usr/bin:/bin\n"
-                                        "ada ALL=(ALL) NOPASSWD:SETENV: ALL\n")
-    sandbox.shell("chmod 440 sudoers; echo localhost > /proc/sys/kernel/hostname; mount -t tmpfs tmpfs /run;"
-                  "for name in passwd group sudoers; do mount --bind $name /etc/$name; done")
-    os.chown(lab.folder, UID, GID)
-    lab.folder.chmod(0o755)
-    return sandbox.prefix
-
-
-@pytest.fixture
-def sudo(with_ada):
-    return [*with_ada, "setpriv", "--reuid=ada", "--regid=ada", "--init-groups", "sudo"]
 
 
 @pytest.mark.parametrize("code, status", [("exit 0", 0), ("exit 3", 3), ("exit 255", 255), ("raise", 1),
