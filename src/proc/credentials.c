@@ -1,6 +1,6 @@
 #include "proc/credentials.h"
 
-#include "proc/sudo.h"
+#include "proc/launch/sudo.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "proc/sudo.h"
+#include "proc/launch/sudo.h"
 
 #include "proc/procfs.h"
 
