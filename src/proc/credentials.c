@@ -1,15 +1,11 @@
 #include "proc/credentials.h"
 
-#include "proc/launch/sudo.h"
-
 #include <errno.h>
-#include <fcntl.h>
 #include <grp.h>
 #include <linux/capability.h>
 #include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -88,36 +84,14 @@ bool credentials_become(const struct credentials *credentials)
 {
     if (credentials->uid == geteuid() && credentials->gid == getegid())
         return true;
-    g_auto(GStrv) variables = sudo_lost_variables(credentials->uid);
     if (setgroups(credentials->group_count, credentials->groups) != 0 || setgid(credentials->gid) != 0 ||
         setuid(credentials->uid) != 0)
         return false;
 
-    for (char **variable = variables; *variable; variable++) {
-        g_auto(GStrv) parts = g_strsplit(*variable, "=", 2);
-        g_setenv(parts[0], parts[1], TRUE);
-    }
     if (!credentials->name)
         return setenv("HOME", "/", 1) == 0 && unsetenv("USER") == 0 && unsetenv("LOGNAME") == 0;
     return setenv("HOME", credentials->home, 1) == 0 && setenv("USER", credentials->name, 1) == 0 &&
            setenv("LOGNAME", credentials->name, 1) == 0;
-}
-
-char *credentials_find_program(const struct credentials *credentials, const char *name)
-{
-    g_auto(GStrv) variables = credentials && !strchr(name, '/') ? sudo_lost_variables(credentials->uid) : NULL;
-    const char *path = g_environ_getenv(variables, "PATH");
-    g_autoptr(SavedRights) rights = path ? credentials_act_as(credentials, NULL) : NULL;
-    if (!rights)
-        return g_strdup(name);
-    g_auto(GStrv) folders = g_strsplit(path, ":", -1);
-    for (char **folder = folders; *folder; folder++) {
-        g_autofree char *file = g_build_filename(**folder ? *folder : ".", name, NULL);
-        struct stat status;
-        if (stat(file, &status) == 0 && S_ISREG(status.st_mode) && faccessat(AT_FDCWD, file, X_OK, AT_EACCESS) == 0)
-            return g_steal_pointer(&file);
-    }
-    return NULL;
 }
 
 static bool call_with_capabilities(long number, struct __user_cap_data_struct *sets)

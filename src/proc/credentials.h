@@ -21,13 +21,8 @@ void credentials_free(struct credentials *credentials);
 typedef struct credentials Credentials;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Credentials, credentials_free)
 
-/* Takes on its ids, groups and HOME for good, and then what sudo took from its environment. False, with errno, on
- * failure. */
+/* Takes on its ids, groups and HOME, for good. False, with errno, on failure. */
 bool credentials_become(const struct credentials *credentials);
-
-/* The file that this command will be after credentials_become, or NULL for none. It is `name` itself unless sudo
- * replaced the user's PATH. `credentials` may be NULL. */
-char *credentials_find_program(const struct credentials *credentials, const char *name);
 
 struct saved_rights;
 

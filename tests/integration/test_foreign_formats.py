@@ -71,6 +71,6 @@ def test_a_numeric_label_keeps_its_unit(lab):
     copy = Profile(lab.folder / "copy.pb.gz").message
     assert copy.string_table[copy.sample[0].label[0].num_unit] == "ms"
     groups = document(lab, "copy.pb.gz", "--group-by", "latency")["groups"]
-    assert len(groups) == 3
+    assert {group["name"] for group in groups} == {"5 ms", "5 seconds", "9 ms"}
     assert document(lab, "copy.pb.gz", "--label", "latency>=6")["total"] == 1
     assert "latency is in us" in refusal(lab, lab.output, with_units(lab.folder / "other.pb", (5, "us")))

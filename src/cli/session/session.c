@@ -1,5 +1,7 @@
 #include "cli/session/session.h"
 
+#include "proc/launch/sudo.h"
+
 #include <signal.h>
 #include <unistd.h>
 
@@ -13,7 +15,7 @@ static bool prepare_commands(struct session *session, bool spare_stdout, GError 
         return false;
     }
     const struct credentials *user = named ? named : session->invoker;
-    g_autofree char *program = credentials_find_program(user, options->operands[0]);
+    g_autofree char *program = sudo_find_program(user, options->operands[0]);
     if (program && !ruby_catalog_vet_program(session->catalog, program, options->recorder.allocations, error))
         return false;
 

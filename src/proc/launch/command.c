@@ -1,5 +1,6 @@
 #include "proc/launch/command.h"
 
+#include "proc/launch/sudo.h"
 #include "util/os/files.h"
 
 #include <errno.h>
@@ -42,7 +43,7 @@ G_GNUC_NORETURN static void run_child(int channel, char *const *arguments, const
     if (read(channel, &go, 1) != 1)
         _exit(STATUS_CANNOT_RUN);
 
-    struct failure failure = {.changing_user = credentials && !credentials_become(credentials)};
+    struct failure failure = {.changing_user = credentials && !sudo_become(credentials)};
     if (!failure.changing_user && (!spare_stdout || dup2(STDERR_FILENO, STDOUT_FILENO) >= 0))
         execvp(arguments[0], arguments);
     failure.cause = errno;

@@ -1,6 +1,7 @@
 #include "proc/launch/launcher.h"
 
 #include "proc/launch/command.h"
+#include "proc/launch/sudo.h"
 #include "util/clock.h"
 #include "util/os/files.h"
 
@@ -70,7 +71,7 @@ static void run_once(int channel, char *const *arguments, int cpu)
 
 static bool prepare_for_runs(const char *folder, const struct credentials *credentials, int output, GError **error)
 {
-    if (credentials && !credentials_become(credentials))
+    if (credentials && !sudo_become(credentials))
         return fail_errno(error, "cannot change user to run the command");
     if (chdir(folder) != 0)
         return fail_errno(error, "cannot enter %s", folder);

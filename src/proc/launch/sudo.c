@@ -3,7 +3,9 @@
 #include "proc/procfs.h"
 
 #include <elf.h>
+#include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -50,7 +52,9 @@ static bool has_default_path(pid_t sudo, pid_t child)
     return g_strcmp0(first, g_getenv("PATH")) == 0;
 }
 
-GStrv sudo_lost_variables(uid_t user)
+/* The variables that sudo took from this user or replaced, as NAME=VALUE. Those that were given to sudo or set since
+ * are not among them. It is empty unless we are root through that user's sudo, and for root itself. */
+static GStrv lost_variables(uid_t user)
 {
     g_autoptr(GStrvBuilder) lost = g_strv_builder_new();
     g_autofree char *number = g_strdup_printf("%u", user);
@@ -65,4 +69,33 @@ GStrv sudo_lost_variables(uid_t user)
             g_strv_builder_add(lost, variable);
     }
     return g_strv_builder_end(lost);
+}
+
+bool sudo_become(const struct credentials *credentials)
+{
+    g_auto(GStrv) variables = lost_variables(credentials->uid);
+    if (!credentials_become(credentials))
+        return false;
+    for (char **variable = variables; *variable; variable++) {
+        g_auto(GStrv) parts = g_strsplit(*variable, "=", 2);
+        g_setenv(parts[0], parts[1], TRUE);
+    }
+    return true;
+}
+
+char *sudo_find_program(const struct credentials *credentials, const char *name)
+{
+    g_auto(GStrv) variables = credentials && !strchr(name, '/') ? lost_variables(credentials->uid) : NULL;
+    const char *path = g_environ_getenv(variables, "PATH");
+    g_autoptr(SavedRights) rights = path ? credentials_act_as(credentials, NULL) : NULL;
+    if (!rights)
+        return g_strdup(name);
+    g_auto(GStrv) folders = g_strsplit(path, ":", -1);
+    for (char **folder = folders; *folder; folder++) {
+        g_autofree char *file = g_build_filename(**folder ? *folder : ".", name, NULL);
+        struct stat status;
+        if (stat(file, &status) == 0 && S_ISREG(status.st_mode) && faccessat(AT_FDCWD, file, X_OK, AT_EACCESS) == 0)
+            return g_steal_pointer(&file);
+    }
+    return NULL;
 }

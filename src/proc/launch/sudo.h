@@ -2,9 +2,11 @@
  * that user's commands alone: nothing of it is set in a process that runs as root. */
 #pragma once
 
-#include <glib.h>
-#include <sys/types.h>
+#include "proc/credentials.h"
 
-/* The variables that sudo took from this user or replaced, as NAME=VALUE. Those that were given to sudo or set since
- * are not among them. It is empty unless we are root through that user's sudo, and for root itself. */
-GStrv sudo_lost_variables(uid_t user);
+/* As credentials_become, and then gives the user back what sudo took. False, with errno, on failure. */
+bool sudo_become(const struct credentials *credentials);
+
+/* The file that a command will be after that, or NULL for none. It is `name` itself unless sudo replaced the user's
+ * PATH. `credentials` may be NULL. */
+char *sudo_find_program(const struct credentials *credentials, const char *name);

@@ -1,5 +1,6 @@
 #include "profile/transform/groups.h"
 
+#include "profile/comments.h"
 #include "profile/copy.h"
 #include "profile/labels.h"
 #include "util/interner.h"
@@ -59,6 +60,7 @@ const char *groups_resolve(const struct profile *profile, const char *wanted, GE
 struct grouper {
     const struct profile *profile;
     const char *key;
+    const char *unit; /* of that label's numbers, or NULL */
     struct interner *names;
     const enum provenance *provenances; /* NULL unless the groups are gems */
     uint32_t *
@@ -89,8 +91,10 @@ static uint32_t group_of(struct grouper *grouper, const struct sample *sample)
     if (!grouper->provenances) {
         char digits[LABEL_DIGITS];
         const struct label *label = profile_find_label(grouper->profile, sample, grouper->key);
-        return interner_add_text(grouper->names,
-                                 label ? profile_label_text(grouper->profile, label, digits) : NO_LABEL);
+        const char *text = label ? profile_label_text(grouper->profile, label, digits) : NO_LABEL;
+        g_autofree char *amount =
+            grouper->unit && text == digits ? g_strdup_printf("%s %s", text, grouper->unit) : NULL;
+        return interner_add_text(grouper->names, amount ? amount : text);
     }
     for (size_t depth = 0; depth < sample->location_count; depth++) {
         uint32_t *gem = &grouper->gems[sample->locations[depth]];
@@ -124,7 +128,7 @@ static GArray *all_groups(const struct profile *profile, const char *key, uint32
     g_autofree uint32_t *gems = g_new0(uint32_t, profile_location_count(profile));
     g_autoptr(Interner) names = interner_new();
     g_autofree enum provenance *provenances = strcmp(key, GROUP_BY_GEM) == 0 ? provenance_by_function(profile) : NULL;
-    struct grouper grouper = {profile, key, names, provenances, gems};
+    struct grouper grouper = {profile, key, comments_label_unit(profile, key), names, provenances, gems};
     GArray *groups = g_array_new(FALSE, FALSE, sizeof(struct group));
     g_array_set_clear_func(groups, clear_group);
     for (uint32_t number = 0; number < profile_sample_count(profile); number++) {
