@@ -254,6 +254,6 @@ static uint64_t first_cycle_ns(double earned, uint64_t attach_ns)
 
 Test(pacing, cycles_are_longer_with_a_small_allowance_and_where_attaching_is_dear)
 {
-    cr_expect_gt(first_cycle_ns(0.1, ATTACH_NS), 1.5 * first_cycle_ns(1, ATTACH_NS));
-    cr_expect_gt(first_cycle_ns(1, 10 * ATTACH_NS), 1.5 * first_cycle_ns(1, ATTACH_NS));
+    cr_expect_gt(first_cycle_ns(0.1, ATTACH_NS), first_cycle_ns(1, ATTACH_NS) * 3 / 2);
+    cr_expect_gt(first_cycle_ns(1, 10 * ATTACH_NS), first_cycle_ns(1, ATTACH_NS) * 3 / 2);
 }
