@@ -11,7 +11,7 @@ from lab import BINARY, Lab, wait_for
 from support import rubies
 from support.profiles import Profile, Sample
 
-from . import agent, folder, gate, goals, holders, least_sampler, native, overhead, page, patterns, report
+from . import agent, delivery, folder, gate, goals, holders, least_sampler, native, overhead, page, patterns, report
 from . import targets, twins
 from .twins import Cost, Effort, Profiler
 
@@ -258,6 +258,10 @@ def agent_soak(lab: Lab, _: Effort) -> list[Row]:
             Row("profiles sent, and losses", f"{run.profiles} and {run.lost}")]
 
 
+def pyroscope_delivery(lab: Lab, _: Effort) -> list[Row]:
+    return [Row(*figure) for figure in delivery.figures(lab)]
+
+
 SCENARIOS: dict[str, Callable[[Lab, Effort], list[Row]]] = {
     "cpu": cpu, "whole": whole, "puma": puma, "all": everything, "ping-pong": ping_pong, "sleepers": sleepers,
     "floors": floors, "labels": labels, "fibers": parked_fibers,
@@ -265,5 +269,5 @@ SCENARIOS: dict[str, Callable[[Lab, Effort], list[Row]]] = {
     "page": html_page, "report": large_report, "holders": whole_heap, "folder": agent_folder,
     "gate": gate_errors,
     "rss": resident_growth, "target": overhead_target, "faults": fault_storm,
-    "agent": agent_cost, "soak": agent_soak,
+    "agent": agent_cost, "soak": agent_soak, "pyroscope": pyroscope_delivery,
 }

@@ -55,7 +55,7 @@
 
 ## What to collect.
 
-# period: 60s
+# period: 60s                             # 15s with a Pyroscope destination
 # collect: [cpu, wall]                    # and alloc, heap, rss; or all
 # rate: 99
 # native: false                           # C and kernel frames

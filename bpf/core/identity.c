@@ -58,6 +58,20 @@ __noinline int identity_report(uint32_t pid, uint32_t occasion)
     return 1;
 }
 
+__noinline int identity_report_variable(uint32_t pid, uint64_t address)
+{
+    const struct process_entry *entry = bpf_map_lookup_elem(&processes, &pid);
+    struct identity_record *record =
+        entry && ring_has_room(ring_used(), sizeof(struct identity_record)) ? reserve(entry) : NULL;
+    if (!record)
+        return 0;
+    int length = (int)bpf_probe_read_user_str(record->text, IDENTITY_TEXT_BYTES, (const char *)address);
+    record->hierarchy = A_VARIABLE;
+    record->length = length > 0 && length < IDENTITY_TEXT_BYTES ? (uint32_t)length : 0;
+    bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
+    return 1;
+}
+
 SEC("tp_btf/cgroup_attach_task")
 int on_cgroup_move(const uint64_t *arguments)
 {

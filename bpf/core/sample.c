@@ -184,6 +184,7 @@ __noinline int sample_begin(walk_ref ref, uint32_t pid, uint32_t kind)
     sample->header.kind = kind;
     sample->weight = 1;
     sample->title_key = current_title_key(ref, walk, entry, sample->time_ns);
+    environment_report_if_due(entry, sample->time_ns);
 
     /* Before the VM is set up and after it is torn down, all is native code. */
     if (!walk_open(ref)) {

@@ -41,6 +41,8 @@ struct pace {
 struct process_notes {
     uint64_t title_key;
     uint64_t title_until_ns;
+    uint64_t environment_stamp; /* as last reported */
+    uint64_t environment_until_ns;
     uint64_t wait_window;
     uint64_t files;      /* the kernel's address of its table of descriptors */
     uint64_t code_pages; /* with --native, as user space was last woken for; not again before the time that follows */

@@ -8,6 +8,7 @@
 enum {
     IDENTITY_TEXT_BYTES = 1024, /* the kernel's TRACE_CGROUP_PATH_LEN */
     NO_HIERARCHY = -1,
+    A_VARIABLE = -2, /* in place of a hierarchy: `text` is a NAME=VALUE of its environment */
 };
 
 struct identity_record {

@@ -502,6 +502,9 @@ struct vm_globals {
     uint64_t generic_ivars; /* the variable that points to the table of built-in objects' ivars */
     uint64_t shape_tree;    /* the variable that leads to the shapes, on Rubies whose VM does not hold them */
     uint32_t complex_shape; /* the shape of all objects that keep their ivars in a table, where there is one */
+
+    uint64_t environ_variable; /* libc's `environ` itself, or where its address is; 0 if the file has neither */
+    uint64_t environ_slot;
 };
 
 static inline bool vm_globals_cover(const struct vm_globals *globals, uint64_t address)

@@ -206,7 +206,6 @@ static void serve(struct agent *agent)
         uint64_t cut_ns = cut_if_due(agent, now_ns);
         if (now_ns >= agent->upkeep_ns) {
             keep_within_memory(agent, now_ns);
-            registry_refresh_new(sampler->registry, now_ns);
             heap_watch_update(agent->heaps, agent->settings, sampler->registry);
             agent->upkeep_ns = now_ns + UPKEEP_INTERVAL_NS;
         }

@@ -5,6 +5,7 @@ static void free_payload(gpointer data)
     struct payload *payload = data;
     json_decref(payload->tags);
     json_decref(payload->libraries);
+    json_decref(payload->datadog_tags);
     g_bytes_unref(payload->pprof);
     g_free(payload);
 }

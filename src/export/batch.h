@@ -26,10 +26,11 @@ struct payload {
     /* An array of {"kind": "library" or "standard library", "name", "version", "paths": [...]}, for the code in its
      * stacks. It may be empty. */
     json_t *libraries;
-    uint32_t sequence; /* from 0, for each runtime id */
+    uint32_t sequence; /* from 0, for each process */
     int64_t start_ns;  /* since the epoch */
     int64_t end_ns;
-    GBytes *pprof; /* gzipped */
+    GBytes *pprof;        /* gzipped */
+    json_t *datadog_tags; /* like `tags`, for Datadog alone; it may be NULL */
 };
 
 static inline const char *payload_tag(const struct payload *payload, const char *key)

@@ -1,9 +1,13 @@
 /* One place that the agent's profiles go to, as the user set it up. */
 #pragma once
 
+#include "util/clock.h"
 #include "util/errors.h"
 
 #define DATADOG_INTAKE_PATH "/api/v2/profile" /* for an upload with an API key, which bypasses Datadog's agent */
+
+/* Pyroscope puts a profile's whole value at its start, and Grafana divides what stands in each step by this. */
+#define PYROSCOPE_STEP_NS (15 * SECOND_NS)
 
 enum destination_kind {
     DESTINATION_FOLDER,

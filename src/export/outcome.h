@@ -1,6 +1,7 @@
 /* What came of one attempt to deliver something. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum outcome_kind {
@@ -13,6 +14,7 @@ enum outcome_kind {
 
 struct outcome {
     enum outcome_kind kind;
+    bool partial;            /* it is not OUTCOME_SENT, but the backend took some of it */
     uint64_t bytes;          /* that were sent */
     uint64_t retry_after_ns; /* as the backend asked; 0 if it did not */
     uint32_t evicted;        /* profiles that a folder gave up for it, on a full disk */

@@ -60,6 +60,7 @@ bool loader_update_process(struct loader *loader, const struct process_entry *en
 void loader_remove_process(struct loader *loader, uint32_t pid);
 
 void loader_report_identity(struct loader *loader, bool wanted); /* see bpf/core/identity.h */
+void loader_report_environment(struct loader *loader, bool wanted);
 void loader_set_pace(struct loader *loader, const struct image_id *image, const struct pace *pace);
 
 /* Of struct thread_entry: all there are, or one image's, which are removed. */

@@ -115,6 +115,11 @@ void loader_report_identity(struct loader *loader, bool wanted)
     loader->programs->bss->reports_identity = wanted;
 }
 
+void loader_report_environment(struct loader *loader, bool wanted)
+{
+    loader->programs->bss->reports_environment = wanted;
+}
+
 void loader_set_pace(struct loader *loader, const struct image_id *image, const struct pace *pace)
 {
     run_update(loader, &(struct process_entry){.image = *image, .pace = *pace}, true);

@@ -62,6 +62,7 @@ struct tracker *tracker_new(const struct profiler_context *context, struct profi
         .due = g_hash_table_new(NULL, NULL),
     };
     loader_report_identity(context->loader, observer && observer->watching);
+    loader_report_environment(context->loader, observer && observer->changed);
     return tracker;
 }
 
@@ -530,7 +531,9 @@ uint64_t tracker_examine(struct tracker *tracker, uint64_t now_ns)
             examine(tracker, process, now_ns);
         next_ns = MIN(next_ns, process->next_exam_ns);
     }
-    return next_ns;
+    const struct process_observer *observer = tracker->observer;
+    uint64_t next_look_ns = observer && observer->look ? observer->look(observer->context, now_ns) : NEVER_NS;
+    return MIN(next_ns, next_look_ns);
 }
 
 bool tracker_targets_ended(struct tracker *tracker, uint64_t now_ns)

@@ -15,9 +15,11 @@ struct process_observer {
     bool (*admits)(void *context, struct tracked_process *process);                        /* NULL admits all */
     void (*began)(void *context, struct tracked_process *process, uint64_t time_ns);       /* it may set the alias */
     void (*ended)(void *context, const struct tracked_process *process, uint64_t time_ns); /* may be NULL */
-    /* While `watching`, is told of a Ruby's user, title and cgroup, before the samples that were taken with them. */
+    /* Is told of the variables that a Ruby sets and, while `watching`, of its user, title and cgroup, before the
+     * samples that were taken with them. May be NULL. */
     void (*changed)(void *context, struct tracked_process *process, const struct identity_record *record);
-    bool watching; /* read by tracker_new and tracker_reconsider */
+    uint64_t (*look)(void *context, uint64_t now_ns); /* with the examinations; says when next. May be NULL */
+    bool watching;                                    /* read by tracker_new and tracker_reconsider */
 };
 
 struct tracker;

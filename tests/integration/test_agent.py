@@ -200,12 +200,14 @@ def test_a_reload_takes_a_good_config_without_a_gap_and_keeps_the_old_for_a_bad_
 
 def test_a_service_that_a_process_sets_itself_is_found_though_it_ends_before_a_cut(fleet):
     agent = fleet.agent("--metrics", "127.0.0.1:0")
-    ruby = fleet.ruby()
-    await_processes(agent, 1)
-    ruby.ask("ENV['DD_SERVICE'] = 'nightly'; sleep 3")
-    ruby.end()
+    jobs = {f"job{number}": fleet.ruby() for number in range(4)}
+    await_processes(agent, len(jobs))
+    for service, ruby in jobs.items():
+        ruby.ask(f"ENV['DD_SERVICE'] = '{service}'; first_job(0.1)")
+        ruby.end()
     agent.stop()
-    assert tags_by_pid(fleet.profiles())[ruby.pid]["service"] == "nightly"
+    tags = tags_by_pid(fleet.profiles())
+    assert [tags[ruby.pid]["service"] for ruby in jobs.values()] == list(jobs)
 
 
 def test_a_reload_that_lifts_a_rule_picks_the_process_up(fleet):

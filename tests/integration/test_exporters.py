@@ -15,7 +15,7 @@ FAST = ("--period", "1s", "--overhead-target", "off", "--host-overhead", "off", 
 BACKENDS = ("datadog", "pyroscope", "otlp")
 CONVENTIONAL = {"cpu": "cpu-time", "samples": "cpu-samples", "wall": "wall-time", "alloc_objects": "alloc-samples",
                 "alloc_space": "alloc-size", "inuse_objects": "heap-live-samples", "inuse_space": "heap-live-size",
-                "rss_growth": "rss-growth"}
+                "rss_growth": "rss-growth", "wait_count": "wait-count"}
 SERVICE = 'shop"; filename="../x" {a=b} \\é<b>'
 THREAD = 'a\r\n--x\r\nContent-Type: "é",b:c'
 FILE = 'job"\r\n{é}.rb'
@@ -37,7 +37,8 @@ def start_agent(fleet, receivers, *flags, settings=None):
 
 def uploads(receivers, name):
     assert receivers[name].accepted
-    return [getattr(backends, name)(request) for request in receivers[name].accepted]
+    decoded = [getattr(backends, name)(request) for request in receivers[name].accepted]
+    return [series for request in decoded for series in request] if name == "pyroscope" else decoded
 
 
 def samples_by_backend(receivers):
@@ -112,7 +113,8 @@ def check_datadog(sent, workers):
 def check_pyroscope(sent):
     assert {type_id for upload in sent for type_id in upload.type_ids.values()} == {
         "process_cpu:cpu:nanoseconds:cpu:nanoseconds", "process_cpu:samples:count:cpu:nanoseconds",
-        "wall:wall:nanoseconds:wall:nanoseconds", "memory:alloc_objects:count:space:bytes",
+        "wall:wall:nanoseconds:wall:nanoseconds", "wall:wait_count:count:wall:nanoseconds",
+        "memory:alloc_objects:count:space:bytes",
         "memory:alloc_space:bytes:space:bytes", "memory:inuse_objects:count:space:bytes",
         "memory:inuse_space:bytes:space:bytes", "memory:rss_growth:bytes:space:bytes"}
     assert {tuple(upload.labels[name] for name in ("service_name", "env", "team_name", "__delta__"))
@@ -135,6 +137,17 @@ def check_otlp(sent, workers):
                if kind == "cpu" and "Object#first_job" in sample.names]
     assert any("time" in sample.labels for sample in working)
     assert {(type(sample.labels["thread.id"]), sample.labels["ruby.state"]) for sample in working} == {(int, "had cpu")}
+
+
+def test_every_backend_gets_the_endpoint_of_a_request_that_has_no_tracer(fleet, receivers):
+    worker = fleet.ruby()
+    agent = start_agent(fleet, receivers)
+    worker.ask("require 'rake'; Rake::Task.define_task(:seed) { first_job(0.1) }.invoke; 0")
+    agent.stop()
+
+    keys = {"datadog": "trace endpoint", "pyroscope": "trace_endpoint", "otlp": "ruby.trace_endpoint"}
+    for name, samples in samples_by_backend(receivers).items():
+        assert "rake seed" in {sample.labels.get(keys[name]) for sample in samples}, name
 
 
 def test_uploads_are_thinned_to_max_upload_size_with_their_totals_kept(fleet, receivers):
@@ -217,7 +230,7 @@ def test_a_datadog_upload_has_the_fields_of_one_from_the_datadog_gem(fleet):
     assert (our_library["name"], our_library["version"]) == (their_library["name"], their_library["version"])
     assert their_library["paths"][0] in our_library["paths"]
 
-    assert ours.profile.units == {**theirs.profile.units, "alloc-size": "bytes"}
+    assert ours.profile.units == {**theirs.profile.units, "alloc-size": "bytes", "wait-count": "count"}
     their_labels, our_labels = ({(key, type(value)) for sample in upload.profile.samples
                                  for key, value in sample.labels.items()} for upload in (theirs, ours))
     assert their_labels - our_labels <= {("profiler overhead", int)}
@@ -234,9 +247,9 @@ def test_a_pyroscope_upload_is_of_the_same_type_and_service_as_one_from_the_pyro
         their_request = receiver.requests[0]
     with Receiver() as receiver:
         our_upload(fleet, receiver, "pyroscope")
-        our_request = next(request for request in receiver.accepted
-                           if backends.pyroscope(request).labels["__name__"] == "process_cpu")
-    theirs, ours = backends.pyroscope(their_request), backends.pyroscope(our_request)
+        ours = next(series for series in uploads({"pyroscope": receiver}, "pyroscope")
+                    if series.labels["__name__"] == "process_cpu")
+    [theirs] = backends.pyroscope(their_request)
     assert their_request.headers["X-Scope-OrgID"] == "blue"
     assert theirs.type_ids.items() <= ours.type_ids.items()
     assert all(ours.labels[name] == theirs.labels[name] for name in ("__name__", "service_name", "env"))

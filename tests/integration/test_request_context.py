@@ -39,7 +39,8 @@ def assert_labelled_as_named(samples, spans):
 
 
 @pytest.mark.parametrize("tracer, ruby", [*((tracer, ruby) for tracer in ("datadog", "otel") for ruby in RUBIES),
-                                          ("old-otel", "system"), ("old-otel", "4.0.6")])
+                                          ("old-otel", "system"), ("old-otel", "4.0.6"), ("bridge", "system"),
+                                          ("bridge", "4.0.6")])
 def test_each_kind_of_request_labels_its_own_samples_and_no_others(lab, tracer, ruby):
     use(lab, tracer)
 

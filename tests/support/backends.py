@@ -112,10 +112,18 @@ def body_of(request: Request) -> bytes:
     return gzip.decompress(request.body) if request.headers["Content-Encoding"] else request.body
 
 
-def pyroscope(request: Request) -> PyroscopeUpload:
+def pyroscope(request: Request) -> list[PyroscopeUpload]:
     assert (request.path, request.headers["Content-Type"]) == ("/push.v1.PusherService/Push", "application/proto")
-    [series] = parse(message_class(Path(__file__).with_name("pyroscope.proto"), "pyroscope.Push"),
-                     body_of(request)).series
+    return pushed_series(body_of(request))
+
+
+def pushed_series(body: bytes) -> list[PyroscopeUpload]:
+    push = parse(message_class(Path(__file__).with_name("pyroscope.proto"), "pyroscope.Push"), body)
+    assert push.series
+    return [one_series(series) for series in push.series]
+
+
+def one_series(series: Any) -> PyroscopeUpload:
     [upload] = series.uploads
     labels = unique((label.name, label.value) for label in series.labels)
     assert labels["__name__"] and labels["service_name"]
@@ -135,15 +143,25 @@ def pyroscope(request: Request) -> PyroscopeUpload:
 
 
 @functools.cache
-def otlp_request_class() -> Any:
+def otlp_class(name: str) -> Any:
     """The package's modules need a newer protobuf than Debian's, so only the descriptors in them are read."""
     files = []
-    for name in ("common", "resource", "profiles", "profiles_service"):
-        [module] = conda_folder(*OTLP_PACKAGE).glob(f"**/{name}_pb2.py")
+    for part in ("common", "resource", "profiles", "profiles_service"):
+        [module] = conda_folder(*OTLP_PACKAGE).glob(f"**/{part}_pb2.py")
         files += [descriptor_pb2.FileDescriptorProto.FromString(ast.literal_eval(node.args[0]))
                   for node in ast.walk(ast.parse(module.read_text()))
                   if isinstance(node, ast.Call) and getattr(node.func, "attr", None) == "AddSerializedFile"]
-    return message_factory.GetMessages(files)[f"{files[-1].package}.ExportProfilesServiceRequest"]
+    return message_factory.GetMessages(files)[f"{files[-1].package}.{name}"]
+
+
+def otlp_partial_success(rejected: int, message: str) -> bytes:
+    return bytes(otlp_class("ExportProfilesServiceResponse")(
+        partial_success={"rejected_profiles": rejected, "error_message": message}).SerializeToString())
+
+
+def otlp_status(message: str) -> bytes:
+    """A google.rpc.Status with the code INTERNAL, and a message of under 128 bytes."""
+    return b"\x08\x0d\x12" + bytes([len(message)]) + message.encode()
 
 
 class OtlpProfile(NamedTuple):
@@ -189,6 +207,8 @@ class Dictionary:
     def frame(self, index: int) -> Frame:
         location = self.get("location", index)
         [line] = location.lines
+        assert self.attributes(location.attribute_indices)["profile.frame.type"] in (
+            ("native", "kernel") if location.mapping_index else ("ruby", "kernel"))
         if location.mapping_index:
             mapping = self.get("mapping", location.mapping_index)
             assert mapping.memory_start <= location.address < mapping.memory_limit
@@ -203,11 +223,13 @@ class Dictionary:
         name, unit, _, _ = (self.get("string", index) for kind in (message.sample_type, message.period_type)
                             for index in (kind.type_strindex, kind.unit_strindex))
         assert name and unit and len(message.profile_id) == 16 and any(message.profile_id)
+        assert message.period > 0, "Pyroscope would find no name for it"
         samples = []
         for sample in message.samples:
             [value] = sample.values
             labels = self.attributes(sample.attribute_indices)
             self.get("link", sample.link_index)
+            assert sample.timestamps_unix_nano or name != "samples", "Elasticsearch would store nothing"
             if sample.timestamps_unix_nano:
                 [labels["time"]] = sample.timestamps_unix_nano
                 assert 0 <= labels["time"] - message.time_unix_nano < message.duration_nano
@@ -219,7 +241,7 @@ class Dictionary:
 
 def otlp(request: Request) -> OtlpUpload:
     assert (request.path, request.headers["Content-Type"]) == ("/v1development/profiles", "application/x-protobuf")
-    message = parse(otlp_request_class(), body_of(request))
+    message = parse(otlp_class("ExportProfilesServiceRequest"), body_of(request))
     assert message.ByteSize() <= 4 * 2**20
     [resource] = message.resource_profiles
     [scope] = resource.scope_profiles

@@ -11,6 +11,7 @@ OTEL_SDK = ("opentelemetry-sdk:1.13.1", "opentelemetry-common:0.25.2", "opentele
 GEMS = {
     "datadog": ("datadog:2.47.0",),
     "otel": ("opentelemetry-api:1.11.1", *OTEL_SDK),
+    "bridge": ("datadog:2.47.0", "opentelemetry-api:1.11.1", *OTEL_SDK),
     "old-otel": ("opentelemetry-api:1.4.0", *OTEL_SDK),  # which keeps its contexts in a fiber-local
 }
 # `gem fetch` would first read the index of all gems, which takes half a minute.

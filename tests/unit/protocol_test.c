@@ -9,6 +9,7 @@
 #include "support/messages.h"
 #include "support/profiles.h"
 
+#define PERIOD_NS ((int64_t)PYROSCOPE_STEP_NS)
 #define HOSTILE "a\"; filename=\"../x\" {k=v} \\ --\xc3\xa9:<b>"
 
 TestSuite(protocol, .timeout = TEST_TIMEOUT_SECONDS);
@@ -25,8 +26,8 @@ static json_t *add_payload(GPtrArray *batch, const struct profile *profile, cons
     json_t *tags = json_pack("{ss ss so so ss ss}", TAG_SERVICE, service, TAG_HOST, "web-1", TAG_RUNTIME_ID,
                              json_sprintf("id-%u", pid), TAG_PROCESS_ID, json_sprintf("%u", pid), TAG_RUNTIME_VERSION,
                              "3.4.8", TAG_RUNTIME_PLATFORM, "x86_64-linux");
-    batch_add(batch, &(struct payload){tags, json_array(), 7, TEST_START_NS, TEST_START_NS + TEST_PERIOD_NS,
-                                       pprof_encode(profile)});
+    batch_add(batch, &(struct payload){tags, json_array(), 7, TEST_START_NS, TEST_START_NS + PERIOD_NS,
+                                       pprof_encode(profile), NULL});
     return tags;
 }
 
@@ -42,20 +43,28 @@ static void set_tag(json_t *tags, const char *key, const char *value)
     json_object_set_new(tags, key, json_string(value));
 }
 
-/* The batch is to be one group. */
-static struct upload encoded(const struct destination *destination, const GPtrArray *batch, size_t limit)
+static struct upload fresh_upload(const struct destination *destination, const GPtrArray *batch)
 {
-    struct upload upload = upload_for(destination, batch);
-    upload.limit = limit ? limit : upload.limit;
-    cr_assert(upload_encode(&upload, 0, NULL));
-    cr_assert_eq(upload.count, batch->len);
-    return upload;
+    static GHashTable *taken;
+    taken = taken ? taken : g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    return upload_for(destination, batch, taken);
 }
 
-static GBytes *body_of(struct upload requests, guint index)
+/* Its body is that of all the batch's requests, joined. For Pyroscope that is a request with all their series. */
+static struct upload encoded(const struct destination *destination, const GPtrArray *batch, size_t limit)
 {
-    cr_assert_lt(index, requests.bodies->len);
-    return requests.bodies->pdata[index];
+    struct upload upload = fresh_upload(destination, batch);
+    upload.limit = limit ? limit : upload.limit;
+    GByteArray *joined = g_byte_array_new();
+    while (upload.to.payload < batch->len) {
+        cr_assert(upload_encode(&upload, upload.to, NULL));
+        size_t size = upload.body ? g_bytes_get_size(upload.body) : 0;
+        cr_expect(size <= upload.limit || limit == 1, "%zu bytes", size);
+        g_byte_array_append(joined, size ? g_bytes_get_data(upload.body, NULL) : NULL, (guint)size);
+    }
+    g_bytes_unref(upload.body);
+    upload.body = g_byte_array_free_to_bytes(joined);
+    return upload;
 }
 
 static const char *header_of(struct upload requests, const char *start)
@@ -97,7 +106,7 @@ static struct wire part_of(struct upload requests, const char *name)
     g_autofree char *disposition = g_strdup_printf("\r\nContent-Disposition: form-data; name=\"%s\"", name);
     g_autofree char *boundary =
         g_strconcat("\r\n--", header_of(requests, "Content-Type: multipart/form-data; boundary="), NULL);
-    struct wire part = wire_of(body_of(requests, 0));
+    struct wire part = wire_of(requests.body);
     part.at = find(part, disposition);
     cr_assert(part.at);
     part.at = find(part, "\r\n\r\n") + 4;
@@ -135,12 +144,12 @@ static void expect_pair(const json_t *pairs, const char *key, const char *expect
 
 static json_t *pushed_labels(struct upload requests, guint index)
 {
-    return pairs_in(first(wire_of(body_of(requests, index)), 1), false);
+    return pairs_in(nth(wire_of(requests.body), 1, index), false);
 }
 
 static struct wire pushed_sample(struct upload requests, guint index)
 {
-    return first(first(wire_of(body_of(requests, index)), 1), 2);
+    return first(nth(wire_of(requests.body), 1, index), 2);
 }
 
 static struct profile *pushed_profile(struct upload requests, guint index)
@@ -150,7 +159,7 @@ static struct profile *pushed_profile(struct upload requests, guint index)
 
 static GBytes *otlp_message(struct upload requests)
 {
-    return decompress(body_of(requests, 0), PPROF_MAX_BYTES, NULL);
+    return decompress(requests.body, PPROF_MAX_BYTES, NULL);
 }
 
 static struct wire otlp_scope(GBytes *message)
@@ -178,7 +187,6 @@ static void expect_totals(const struct destination *protocol, struct upload requ
 {
     static const char *const NAMES[][2] = {
         {TYPE_CPU_TIME, "cpu"}, {TYPE_WALL_TIME, "wall"}, {TYPE_LIVE_BYTES, "inuse_space"}};
-    cr_assert_eq(requests.bodies->len, protocol == &PYROSCOPE ? 3 : 1);
     for (guint index = 0; index < G_N_ELEMENTS(NAMES); index++) {
         g_autoptr(Profile) sent = protocol == &DATADOG     ? profile_in(part_of(requests, "profile.pprof"))
                                   : protocol == &PYROSCOPE ? pushed_profile(requests, index)
@@ -188,7 +196,7 @@ static void expect_totals(const struct destination *protocol, struct upload requ
     }
 }
 
-Test(protocol, each_keeps_any_limit_with_the_same_requests_and_the_same_totals)
+Test(protocol, each_keeps_any_limit_with_the_same_totals)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(TEST_SEED);
     g_autoptr(Profile) profile = random_profile(random, 700, 20);
@@ -197,12 +205,10 @@ Test(protocol, each_keeps_any_limit_with_the_same_requests_and_the_same_totals)
     for (size_t index = 0; index < G_N_ELEMENTS(PROTOCOLS); index++) {
         g_auto(Upload) whole = encoded(PROTOCOLS[index], batch, 0);
         expect_totals(PROTOCOLS[index], whole, profile);
-        cr_assert_gt(g_bytes_get_size(body_of(whole, 0)), 10000);
-        for (size_t limit = g_bytes_get_size(body_of(whole, 0)) - 1; limit > 2000; limit /= 2) {
+        cr_assert_gt(g_bytes_get_size(whole.body), 10000);
+        for (size_t limit = g_bytes_get_size(whole.body) - 1; limit > 2000; limit /= 2) {
             g_auto(Upload) requests = encoded(PROTOCOLS[index], batch, limit);
             expect_totals(PROTOCOLS[index], requests, profile);
-            for (guint request = 0; request < requests.bodies->len; request++)
-                cr_expect_leq(g_bytes_get_size(body_of(requests, request)), limit);
         }
     }
 }
@@ -216,8 +222,8 @@ Test(protocol, each_refuses_a_damaged_profile_with_an_error)
     payload->pprof = g_bytes_new_from_bytes(whole, 0, g_bytes_get_size(whole) / 2);
     for (size_t index = 0; index < G_N_ELEMENTS(PROTOCOLS); index++) {
         GError *error = NULL;
-        g_auto(Upload) upload = upload_for(PROTOCOLS[index], batch);
-        cr_expect_not(upload_encode(&upload, 0, &error));
+        g_auto(Upload) upload = fresh_upload(PROTOCOLS[index], batch);
+        cr_expect_not(upload_encode(&upload, upload.to, &error));
         expect_error(error, "truncated");
     }
 }
@@ -229,7 +235,7 @@ Test(protocol, only_datadog_is_sent_a_period_with_no_samples)
     add_payload(batch, profile, "shop");
     for (size_t index = 0; index < G_N_ELEMENTS(PROTOCOLS); index++) {
         g_auto(Upload) requests = encoded(PROTOCOLS[index], batch, 0);
-        cr_expect_eq(requests.bodies->len, PROTOCOLS[index] == &DATADOG);
+        cr_expect_eq(g_bytes_get_size(requests.body) > 0, PROTOCOLS[index] == &DATADOG);
     }
 }
 
@@ -241,7 +247,7 @@ Test(protocol, none_sends_a_process_title)
         g_auto(Upload) requests = encoded(PROTOCOLS[index], batch, 0);
         struct wire packed = PROTOCOLS[index] == &DATADOG     ? part_of(requests, "profile.pprof")
                              : PROTOCOLS[index] == &PYROSCOPE ? first(pushed_sample(requests, 0), 1)
-                                                              : wire_of(body_of(requests, 0));
+                                                              : wire_of(requests.body);
         g_autoptr(GBytes) bytes = g_bytes_new(packed.at, (gsize)(packed.end - packed.at));
         g_autoptr(GBytes) plain = decompress(bytes, PPROF_MAX_BYTES, NULL);
         cr_expect(find(wire_of(plain), "work"));
@@ -275,7 +281,7 @@ Test(protocol, datadog_gets_hostile_names_as_text_and_no_tag_that_ends_in_a_colo
     cr_expect_not(g_strv_contains((const char *const *)sent, "dangling:value:"));
     cr_expect_not(g_strv_contains((const char *const *)sent, "language:cobol"));
     expect_pair(event, "start", "2023-11-14T22:13:20.000000123Z");
-    cr_expect_null(find(wire_of(body_of(requests, 0)), "filename=\"../x"));
+    cr_expect_null(find(wire_of(requests.body), "filename=\"../x"));
     g_autoptr(Profile) profile = profile_in(part_of(requests, "profile.pprof"));
     cr_expect_eq(total_where(profile, TYPE_CPU_TIME, LABEL_THREAD_NAME, "\r\n--\r\n" HOSTILE), 5);
 }
@@ -329,19 +335,68 @@ Test(protocol, pyroscope_merges_workers_but_not_those_with_other_labels)
     set_tag(add_described_payload(batch, "shop", "thread id=2"), TAG_VERSION, "2");
     add_described_payload(batch, "shop", "thread id=3");
     g_auto(Upload) requests = encoded(&PYROSCOPE, batch, 0);
-    cr_assert_eq(requests.bodies->len, 6);
+    cr_assert_eq(count_of(wire_of(requests.body), 1), 6);
     g_autoptr(Profile) merged = pushed_profile(requests, 2);
     cr_expect_eq(profile_sample_count(merged), 1);
     cr_expect_eq(type_total(merged, "inuse_space"), 10);
     cr_expect_eq(profile_get_header(merged)->start_ns, TEST_START_NS);
-    cr_expect_eq(profile_get_header(merged)->duration_ns, TEST_PERIOD_NS);
+    cr_expect_eq(profile_get_header(merged)->duration_ns, PERIOD_NS);
     g_autoptr(json_t) labels = pushed_labels(requests, 3);
     expect_pair(labels, "__name__", "process_cpu");
     expect_pair(labels, "version", "2");
     expect_pair(labels, TAG_PROCESS_ID, NULL);
+}
 
-    set_tag(add_described_payload(batch, "shop", ""), TAG_CONTAINER_ID, "abc");
-    cr_expect(upload_encode(&requests, 0, NULL) && requests.count == 3);
+Test(protocol, pyroscope_gets_as_many_series_in_a_request_as_it_takes_in_one_flush)
+{
+    g_autoptr(GPtrArray) batch = batch_new();
+    for (int number = 0; number < 100; number++) {
+        g_autofree char *service = g_strdup_printf("service%d", number);
+        add_described_payload(batch, service, "");
+    }
+    g_auto(Upload) upload = fresh_upload(&PYROSCOPE, batch);
+    cr_assert(upload_encode(&upload, upload.to, NULL));
+    cr_expect(count_of(wire_of(upload.body), 1) == 256 && upload.to.payload == 85 && upload.to.part == 1);
+    cr_assert(upload_encode(&upload, upload.to, NULL));
+    cr_expect(count_of(wire_of(upload.body), 1) == 44 && upload.to.payload == 100 && upload.to.part == 0);
+}
+
+Test(protocol, pyroscope_gets_a_long_period_as_even_slices_and_held_memory_in_the_last)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(TEST_SEED);
+    g_autoptr(Profile) profile = random_profile(random, 300, 6);
+    g_autoptr(GPtrArray) batch = batch_new();
+    add_payload(batch, profile, "shop");
+    ((struct payload *)batch->pdata[0])->end_ns = TEST_START_NS + 4 * PERIOD_NS;
+    for (size_t limit = 4000; limit < 1000000; limit *= 200) {
+        g_auto(Upload) requests = encoded(&PYROSCOPE, batch, limit);
+        int64_t sum = 0;
+        for (guint slice = 0; slice < 4; slice++) {
+            g_autoptr(Profile) sent = pushed_profile(requests, slice);
+            cr_expect_eq(profile_get_header(sent)->start_ns, TEST_START_NS + slice * PERIOD_NS);
+            cr_expect_leq(ABS(type_total(sent, "cpu") - type_total(profile, TYPE_CPU_TIME) / 4), 1);
+            sum += type_total(sent, "cpu");
+        }
+        cr_expect_eq(sum, type_total(profile, TYPE_CPU_TIME));
+        g_autoptr(Profile) last = pushed_profile(requests, (guint)count_of(wire_of(requests.body), 1) - 1);
+        cr_expect_eq(type_total(last, "inuse_space"), type_total(profile, TYPE_LIVE_BYTES));
+    }
+}
+
+Test(protocol, pyroscope_gets_the_costliest_endpoints_by_name_and_the_rest_as_one)
+{
+    g_autoptr(Profile) profile = empty_profile();
+    for (int number = 1; number <= 300; number++) {
+        g_autofree char *labels = g_strdup_printf("trace endpoint=GET /%d", number);
+        add_described(profile, "work", labels, number);
+    }
+    g_autoptr(GPtrArray) batch = batch_new();
+    add_payload(batch, profile, "shop");
+    g_auto(Upload) requests = encoded(&PYROSCOPE, batch, 0);
+    g_autoptr(Profile) sent = pushed_profile(requests, 0);
+    cr_expect_eq(profile_sample_count(sent), 51);
+    cr_expect_eq(total_where(sent, "cpu", "trace_endpoint", "GET /251"), 251);
+    cr_expect_eq(total_where(sent, "cpu", "trace_endpoint", "(other)"), 250 * 251 / 2);
 }
 
 Test(protocol, pyroscope_gets_only_state_endpoint_and_root_span_from_a_sample)

@@ -104,6 +104,8 @@ int on_exit(uint64_t *arguments)
     if (!entry)
         return 0;
     identity_report(pid, IDENTITY_RUNNING);
+    if (reports_environment && BPF_CORE_READ(task, mm)) /* older kernels have taken its memory by now */
+        environment_report(pid, clock_now());
     /* Several threads may each see that none is left. The one that deletes the entry speaks for all. */
     struct process_entry last = *entry;
     if ((int)bpf_map_delete_elem(&processes, &pid) != 0)

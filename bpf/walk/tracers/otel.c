@@ -10,15 +10,20 @@ enum {
     TRACE_ID_BYTES = 16,
 };
 
-WALK_LOCAL_STEP uint64_t walk_otel_span(walk_ref ref, uint64_t context)
+WALK_STEP uint64_t walk_otel_span(walk_ref ref, uint64_t entries)
 {
     struct walk *walk = step_walk(ref);
-    walk_open_hash(ref, walk_ivar(ref, context, IVAR_ENTRIES));
+    walk_open_hash(ref, entries);
     for (uint32_t index = 0; index < MAX_ENTRIES && index < walk->hash.count; index++)
         if (walk_word_of_string(ref, walk_ivar(ref, peek(walk, key_address(walk, index)), IVAR_NAME)) ==
             WORD_CURRENT_SPAN)
             return peek(walk, key_address(walk, index) + WORD);
     return 0;
+}
+
+WALK_INLINE uint64_t span_of(walk_ref ref, uint64_t context)
+{
+    return walk_otel_span(ref, walk_ivar(ref, context, IVAR_ENTRIES));
 }
 
 WALK_INLINE bool copy_id(walk_ref ref, struct walk *walk, uint64_t string, uint32_t length)
@@ -57,7 +62,7 @@ WALK_STEP uint64_t walk_otel_root(walk_ref ref, uint64_t contexts)
 {
     struct walk *walk = step_walk(ref);
     uint64_t depth = array_length(walk, contexts);
-    uint64_t span = depth ? walk_otel_span(ref, walk_array_entry(ref, contexts, depth - 1)) : 0;
+    uint64_t span = depth ? span_of(ref, walk_array_entry(ref, contexts, depth - 1)) : 0;
     if (!span || !walk_otel_ids(ref, span))
         return 0;
     struct trace_facts *trace = &walk->sample.trace;
@@ -69,7 +74,7 @@ WALK_STEP uint64_t walk_otel_root(walk_ref ref, uint64_t contexts)
         walk->tracing.marked = walk_array_entry(ref, contexts, index);
         if (index + 1 >= depth)
             return span;
-        uint64_t older = walk_otel_span(ref, walk->tracing.marked);
+        uint64_t older = span_of(ref, walk->tracing.marked);
         if (walk_otel_ids(ref, older) && walk->tracing.id.low == trace->trace_id.low &&
             walk->tracing.id.high == trace->trace_id.high)
             return older;
@@ -84,6 +89,6 @@ WALK_STEP uint64_t walk_otel_request(walk_ref ref, uint64_t root_span)
         walk->tracing.request.root_span_id = 0;
         return 0;
     }
-    bool serves = walk_word_of_key(ref, walk_ivar(ref, root_span, IVAR_KIND)) == ~(uint64_t)WORD_SERVER;
-    return serves ? walk_ivar(ref, root_span, IVAR_NAME) : 0;
+    uint64_t kind = ~walk_word_of_key(ref, walk_ivar(ref, root_span, IVAR_KIND));
+    return kind == WORD_SERVER || kind == WORD_CONSUMER ? walk_ivar(ref, root_span, IVAR_NAME) : 0;
 }

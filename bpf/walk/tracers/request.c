@@ -153,6 +153,8 @@ WALK_STEP int walk_tracers(walk_ref ref)
     walk->faults = walk->reads = 0;
     walk->tracing.found = walk->tracing.contexts = walk->tracing.has_tracer = 0;
     search_locals(ref, walk);
+    if (walk->tracing.found)
+        walk->tracing.found = walk_datadog_root(ref, walk->tracing.found & ~(uint64_t)TRACER_MASK);
     if ((walk->tracers & TRACER_OTEL) && !walk->tracing.found)
         try_otel(ref, walk);
     if (walk->tracing.found && read_request(ref, walk, walk->tracing.found)) {

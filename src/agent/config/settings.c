@@ -67,7 +67,7 @@ static GArray *flags_of(struct agent_settings *settings, struct user_tags *tags)
          .target = settings->destinations, .variant = DESTINATION_PYROSCOPE},
         {"otlp", "URL", "send them by OTLP over HTTP", .parse = destinations_parse_flag,
          .target = settings->destinations, .variant = DESTINATION_OTLP},
-        {"period", "TIME", "the length of a profile; up to 1h (60s)", .parse = set_period,
+        {"period", "TIME", "the length of a profile; up to 1h (60s; with Pyroscope, 15s)", .parse = set_period,
          .target = &settings->period_ns},
         {"state-dir", "DIR", "where the spool is kept (" DEFAULT_STATE_FOLDER ")", .text = &settings->state_folder},
         {"spool-size", "SIZE", "the most to keep for destinations that are down (256MB)",
@@ -101,7 +101,6 @@ static struct agent_settings *settings_new(void)
     const char *from_systemd = g_getenv("STATE_DIRECTORY");
     struct agent_settings *settings = g_new(struct agent_settings, 1);
     *settings = (struct agent_settings){
-        .period_ns = DEFAULT_PERIOD_NS,
         .spool_bytes = DEFAULT_SPOOL_BYTES,
         .memory_bytes = DEFAULT_MEMORY_BYTES,
         .holders.memory_bytes = DEFAULT_MEMORY_BYTES,
@@ -195,12 +194,22 @@ static char *describe_sampling(const struct options *options)
     return g_string_free(text, FALSE);
 }
 
+static uint64_t default_period_ns(const GPtrArray *destinations)
+{
+    for (guint index = 0; index < destinations->len; index++)
+        if (((const struct destination *)destinations->pdata[index])->kind == DESTINATION_PYROSCOPE)
+            return PYROSCOPE_STEP_NS;
+    return DEFAULT_PERIOD_NS;
+}
+
 struct agent_settings *settings_load(const struct command_syntax *syntax, char **argv, GError **error)
 {
     g_autoptr(AgentSettings) flags = read_all(syntax, NULL, argv, error);
     g_autoptr(AgentSettings) settings = flags ? read_all(syntax, flags, argv, error) : NULL;
     if (!settings || !destinations_finish(settings->destinations, settings->state_folder, error))
         return NULL;
+    if (!settings->period_ns)
+        settings->period_ns = default_period_ns(settings->destinations);
     settings->syntax = syntax;
     settings->argv = argv;
     if (!options_finish(&settings->options, error))

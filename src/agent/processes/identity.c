@@ -11,29 +11,6 @@
 
 #define UNKNOWN_SERVICE "ruby"
 
-static const char *const VARIABLES[] = {
-    "DD_SERVICE", "DD_ENV", "DD_VERSION", "DD_TAGS", "OTEL_SERVICE_NAME", "OTEL_RESOURCE_ATTRIBUTES", NULL,
-};
-
-/* For each tag the first source that has a valid value wins, in the order of Datadog's own tracer. */
-static const struct source {
-    const char *tag;
-    const char *variable;
-    const char *key; /* NULL unless the variable is a list */
-} SOURCES[] = {
-    {TAG_SERVICE, "DD_SERVICE", NULL},
-    {TAG_SERVICE, "DD_TAGS", "service"},
-    {TAG_SERVICE, "OTEL_SERVICE_NAME", NULL},
-    {TAG_SERVICE, "OTEL_RESOURCE_ATTRIBUTES", "service.name"},
-    {TAG_ENV, "DD_ENV", NULL},
-    {TAG_ENV, "DD_TAGS", "env"},
-    {TAG_ENV, "OTEL_RESOURCE_ATTRIBUTES", "deployment.environment.name"},
-    {TAG_ENV, "OTEL_RESOURCE_ATTRIBUTES", "deployment.environment"},
-    {TAG_VERSION, "DD_VERSION", NULL},
-    {TAG_VERSION, "DD_TAGS", "version"},
-    {TAG_VERSION, "OTEL_RESOURCE_ATTRIBUTES", "service.version"},
-};
-
 struct tag_builder {
     json_t *tags;
     pid_t pid;
@@ -46,35 +23,6 @@ static void set_if_missing(const struct tag_builder *builder, const char *key, c
     g_autoptr(GError) problem = NULL;
     if (value && !json_object_get(builder->tags, key) && !tags_set(builder->tags, key, value, &problem))
         notices_warn(builder->notices, "%s of process %d: %s", origin, builder->pid, problem->message);
-}
-
-/* Datadog's list is key:value, split by commas or else by spaces. OpenTelemetry's is key=value, percent-encoded. */
-static char *value_in_list(const struct source *source, const char *list)
-{
-    bool datadog = g_str_has_prefix(source->variable, "DD_");
-    g_auto(GStrv) entries = g_strsplit(list, datadog && !strchr(list, ',') ? " " : ",", -1);
-    for (guint index = g_strv_length(entries); index-- > 0;) {
-        g_auto(GStrv) parts = g_strsplit(entries[index], datadog ? ":" : "=", 2);
-        if (g_strv_length(parts) == 2 && strcmp(g_strstrip(parts[0]), source->key) == 0) {
-            char *decoded = datadog ? NULL : g_uri_unescape_string(parts[1], NULL);
-            return decoded ? decoded : g_strdup(parts[1]);
-        }
-    }
-    return NULL;
-}
-
-json_t *identity_declared(const struct ruby_process *process, uint64_t *stamp, struct notices *notices)
-{
-    g_autoptr(GHashTable) variables = ruby_process_variables(process, VARIABLES, stamp);
-    if (!variables)
-        return NULL;
-    struct tag_builder builder = {json_object(), ruby_process_pid(process), notices};
-    for (const struct source *source = SOURCES; source < SOURCES + G_N_ELEMENTS(SOURCES); source++) {
-        const char *text = g_hash_table_lookup(variables, source->variable);
-        g_autofree char *value = text && source->key ? value_in_list(source, text) : g_strdup(text);
-        set_if_missing(&builder, source->tag, value ? g_strstrip(value) : NULL, source->variable);
-    }
-    return builder.tags;
 }
 
 char *identity_of_folder(const char *path)

@@ -1,4 +1,4 @@
-/* A process's tags, found with no configuration. Of its environment only the service, env and version are taken. */
+/* A process's tags, found with no configuration. */
 #pragma once
 
 #include "agent/processes/notices.h"
@@ -7,9 +7,6 @@
 
 /* Where it runs, which seldom changes: container, pod, Ruby, and a service's name guessed from those. */
 json_t *identity_of_place(const struct ruby_process *process, const char *membership, struct notices *notices);
-
-/* From its DD_* and OTEL_* variables, which override all else; NULL if it has gone, or is unchanged since `stamp`. */
-json_t *identity_declared(const struct ruby_process *process, uint64_t *stamp, struct notices *notices);
 
 /* The name of the app in a folder, which is above Capistrano's `current` and `releases/N`; NULL for "/". */
 char *identity_of_folder(const char *path);

@@ -21,7 +21,7 @@ void period_process_free(void *data)
 {
     struct period_process *process = data;
     json_decref(process->place);
-    json_decref(process->declared);
+    declaration_clear(&process->declared);
     g_free(process->runtime_id);
     g_free(process->name);
     g_free(process->place_membership);
@@ -37,13 +37,16 @@ void period_free(struct period *period)
     g_free(period);
 }
 
-/* The sampling thread shares these objects, and never changes one. */
-static json_t *tags_of(const struct period *period, const struct period_process *process)
+/* The sampling thread shares these objects, and never changes one. `claimed` holds the tracers' runtime ids so far: a
+ * child whose tracer has not noticed the fork still shows its parent's. */
+static json_t *tags_of(const struct period *period, const struct period_process *process, GHashTable *claimed)
 {
     json_t *tags = json_copy(process->place);
     json_object_update(tags, period->tags);
-    json_object_update(tags, process->declared);
-    json_object_set_new(tags, TAG_RUNTIME_ID, json_string(process->runtime_id));
+    json_object_update(tags, process->declared.tags);
+    const char *published = json_text_at(process->declared.tags, TAG_RUNTIME_ID);
+    if (!published || !g_hash_table_add(claimed, (gpointer)published))
+        json_object_set_new(tags, TAG_RUNTIME_ID, json_string(process->runtime_id));
     json_object_set_new(tags, TAG_PROCESS_ID, json_sprintf("%u", process->pid));
     return tags;
 }
@@ -53,6 +56,7 @@ static json_t *tags_of(const struct period *period, const struct period_process 
 static GArray *split_samples(const struct period *period)
 {
     GArray *selections = g_array_new(FALSE, FALSE, sizeof(struct selection));
+    g_autoptr(GHashTable) claimed = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) by_id = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) by_pid = g_hash_table_new(NULL, NULL); /* to NULL if it is withheld */
     for (guint index = 0; index < period->processes->len; index++) {
@@ -62,7 +66,8 @@ static GArray *split_samples(const struct period *period)
             g_hash_table_insert(by_pid, pid, NULL);
         if (process->withheld || process->idle)
             continue;
-        struct selection selection = {process, tags_of(period, process), g_array_new(FALSE, FALSE, sizeof(uint32_t))};
+        struct selection selection = {process, tags_of(period, process, claimed),
+                                      g_array_new(FALSE, FALSE, sizeof(uint32_t))};
         g_array_append_val(selections, selection);
         g_hash_table_insert(by_id, process->runtime_id, selection.samples);
         if (g_hash_table_lookup(by_pid, pid) || !g_hash_table_contains(by_pid, pid))
@@ -157,7 +162,8 @@ GPtrArray *period_pack(const struct period *period)
                                 : json_array();
         const struct profile_header *header = profile_get_header(profile);
         batch_add(batch, &(struct payload){selection->tags, libraries, selection->process->sequence, header->start_ns,
-                                           header->start_ns + header->duration_ns, pprof_encode(profile)});
+                                           header->start_ns + header->duration_ns, pprof_encode(profile),
+                                           json_incref(selection->process->declared.datadog_tags)});
     }
     return batch;
 }

@@ -1,6 +1,7 @@
 /* One period as the recorder hands it over, and how it becomes a batch with a profile for each process. */
 #pragma once
 
+#include "agent/processes/declaration.h"
 #include "export/batch.h"
 #include "profile/profile.h"
 #include "record/tracker.h"
@@ -10,7 +11,7 @@ struct period_process {
     const struct tracked_process *tracked; /* NULL once it or the period has ended */
     char *name;                            /* for `process name`; set when `tracked` becomes NULL */
     uint32_t pid;
-    char *runtime_id;
+    char *runtime_id; /* the agent's own, which its samples carry; its tracer's is sent in its place */
     uint32_t sequence;
     uint64_t began_ns; /* monotonic; it may be before the period */
     uint64_t ended_ns; /* NEVER_NS until it has */
@@ -19,11 +20,11 @@ struct period_process {
 
     /* As last seen. A forked child starts with its parent's. */
     json_t *place;
-    json_t *declared;
-    uint64_t declared_stamp;
-    uint64_t refresh_due_ns; /* of `declared`, in its first period */
-    char *place_membership;  /* that `place` was made from */
-    char *membership;        /* these two are for the rules */
+    struct declaration declared;
+    uint64_t born_ns;       /* monotonic */
+    uint64_t next_look_ns;  /* at what it declares, between cuts; NEVER_NS after its first period */
+    char *place_membership; /* that `place` was made from */
+    char *membership;       /* these two are for the rules */
     uid_t user;
 };
 

@@ -7,9 +7,10 @@
 
 #include <string.h>
 
-enum {
-    REFRESH_AGE_DIVISOR = 4 /* a program sets its variables as it boots, so they are read after this part of its age */
-};
+/* A process that boots may say who it is and end before the cut, so in its first period it is looked at each time that
+ * it has aged by a quarter. Looks are at multiples of LOOK_UNIT_NS, so that one wake-up serves many. */
+#define LOOK_UNIT_NS (20 * MILLISECOND_NS)
+#define LOOK_AGE_DIVISOR 4
 
 struct process_registry {
     struct process_observer observer;
@@ -19,6 +20,7 @@ struct process_registry {
     GPtrArray *processes; /* of this period, oldest first */
     GHashTable *running;  /* pid → struct period_process */
     uint32_t capacity;
+    uint64_t next_look_ns; /* no later than any process's */
 };
 
 static struct period_process *running_with(const struct process_registry *registry, const struct image_id *image)
@@ -105,11 +107,17 @@ static char *membership_after(const char *before, const struct identity_record *
 static void changed(void *context, struct tracked_process *process, const struct identity_record *record)
 {
     const struct process_registry *registry = context;
+    struct period_process *entry = running_with(registry, &process->image);
+    if (record->hierarchy == A_VARIABLE) {
+        g_autofree char *text = g_strndup(record->text, record->length);
+        if (entry)
+            declaration_note(&entry->declared, text, (pid_t)entry->pid, registry->notices);
+        return;
+    }
     if (record->hierarchy == NO_HIERARCHY) {
         g_autofree char *title = title_from_arguments(record->text, record->length, record->length);
         note_title(registry, process, title);
     }
-    struct period_process *entry = running_with(registry, &process->image);
     if (!entry)
         return;
     if (record->hierarchy != NO_HIERARCHY) {
@@ -123,11 +131,11 @@ static void changed(void *context, struct tracked_process *process, const struct
 
 static void refresh_declared(struct process_registry *registry, struct period_process *entry)
 {
-    json_t *declared = identity_declared(entry->tracked->ruby, &entry->declared_stamp, registry->notices);
-    if (declared) {
-        json_decref(entry->declared);
-        entry->declared = declared;
-    }
+    declaration_refresh(&entry->declared, entry->tracked->ruby, entry->born_ns, registry->notices);
+    uint64_t now_ns = monotonic_ns();
+    uint64_t due_ns = now_ns + (now_ns - MIN(entry->born_ns, now_ns)) / LOOK_AGE_DIVISOR;
+    entry->next_look_ns = entry->sequence == 0 ? (due_ns / LOOK_UNIT_NS + 1) * LOOK_UNIT_NS : NEVER_NS;
+    registry->next_look_ns = MIN(registry->next_look_ns, entry->next_look_ns);
 }
 
 static void refresh(struct process_registry *registry, struct period_process *entry)
@@ -147,15 +155,20 @@ static void refresh(struct process_registry *registry, struct period_process *en
     }
 }
 
-void registry_refresh_new(struct process_registry *registry, uint64_t now_ns)
+static uint64_t look(void *context, uint64_t now_ns)
 {
+    struct process_registry *registry = context;
+    if (now_ns < registry->next_look_ns)
+        return registry->next_look_ns;
+    registry->next_look_ns = NEVER_NS;
     for (guint index = 0; index < registry->processes->len; index++) {
         struct period_process *entry = registry->processes->pdata[index];
-        if (!entry->tracked || entry->sequence > 0 || now_ns < entry->refresh_due_ns)
-            continue;
-        refresh_declared(registry, entry);
-        entry->refresh_due_ns = now_ns + (now_ns - MIN(entry->tracked->image.born_ns, now_ns)) / REFRESH_AGE_DIVISOR;
+        if (entry->tracked && entry->next_look_ns <= now_ns)
+            refresh_declared(registry, entry);
+        else if (entry->tracked)
+            registry->next_look_ns = MIN(registry->next_look_ns, entry->next_look_ns);
     }
+    return registry->next_look_ns;
 }
 
 void registry_refresh(struct process_registry *registry)
@@ -172,13 +185,23 @@ static struct period_process *add_running(struct process_registry *registry, con
 {
     struct period_process *entry = g_memdup2(model, sizeof(*model));
     json_incref(entry->place);
-    json_incref(entry->declared);
+    declaration_retain(&entry->declared);
     entry->runtime_id = g_strdup(model->runtime_id);
     entry->place_membership = g_strdup(model->place_membership);
     entry->membership = g_strdup(model->membership);
     g_ptr_array_add(registry->processes, entry);
     g_hash_table_insert(registry->running, GUINT_TO_POINTER(entry->pid), entry);
     return entry;
+}
+
+/* An image that was not seen to start may be as old as its process. */
+static uint64_t birth_of(const struct tracked_process *process)
+{
+    struct process_status status;
+    if (process->forked || process->just_executed || !procfs_status((pid_t)process->image.pid, &status))
+        return process->image.born_ns;
+    uint64_t now_ns = monotonic_ns();
+    return now_ns - MIN(status.age_ns, now_ns);
 }
 
 static void began(void *context, struct tracked_process *process, uint64_t time_ns)
@@ -195,11 +218,13 @@ static void began(void *context, struct tracked_process *process, uint64_t time_
     model.pid = process->image.pid;
     model.runtime_id = process->alias;
     model.sequence = 0;
-    model.refresh_due_ns = 0;
     model.began_ns = time_ns;
+    model.born_ns = birth_of(process);
     model.ended_ns = NEVER_NS;
     model.withheld = false;
     struct period_process *entry = add_running(registry, &model);
+    if (parent)
+        declaration_fork(&entry->declared);
     apply_rules(registry, entry, process);
     refresh(registry, entry);
 }
@@ -225,7 +250,7 @@ struct process_registry *registry_new(struct notices *notices)
 {
     struct process_registry *registry = g_new(struct process_registry, 1);
     *registry = (struct process_registry){
-        .observer = {registry, admits, began, ended, changed, false},
+        .observer = {registry, admits, began, ended, changed, look, false},
         .notices = notices,
         .processes = g_ptr_array_new_with_free_func(period_process_free),
         .running = g_hash_table_new(NULL, NULL),

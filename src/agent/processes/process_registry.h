@@ -20,9 +20,6 @@ struct process_observer *registry_observer(struct process_registry *registry);
 /* Looks again at who each process is. */
 void registry_refresh(struct process_registry *registry);
 
-/* Reads the variables of those in their first period, which may set them as they boot and end before the cut. */
-void registry_refresh_new(struct process_registry *registry, uint64_t now_ns);
-
 /* Takes the profile that the recorder cut at `end_ns`, and forgets the processes that have ended. */
 struct period *registry_close_period(struct process_registry *registry, const struct agent_settings *settings,
                                      struct profile *profile, uint64_t end_ns);

@@ -11,7 +11,10 @@ const struct family FAMILIES[FAMILY_KINDS] = {
                     "cpu",
                     "nanoseconds",
                     {{TYPE_CPU_TIME, "cpu", "nanoseconds"}, {TYPE_CPU_SAMPLES, "samples", "count"}}},
-    [FAMILY_WALL] = {"wall", "wall", "nanoseconds", {{TYPE_WALL_TIME, "wall", "nanoseconds"}}},
+    [FAMILY_WALL] = {"wall",
+                     "wall",
+                     "nanoseconds",
+                     {{TYPE_WALL_TIME, "wall", "nanoseconds"}, {TYPE_WAIT_COUNT, "wait_count", "count"}}},
     [FAMILY_MEMORY] = {"memory",
                        "space",
                        "bytes",
@@ -57,7 +60,8 @@ json_t *conventional_tags(const struct payload *payload, enum convention convent
 int64_t family_period(const struct family *family, const struct profile *profile)
 {
     const struct profile_header *header = profile_get_header(profile);
-    return strcmp(profile_string(profile, header->period_type.unit), family->period_unit) == 0 ? header->period : 0;
+    bool same_unit = strcmp(profile_string(profile, header->period_type.unit), family->period_unit) == 0;
+    return same_unit ? MAX(header->period, 1) : 1;
 }
 
 void upload_id(const struct payload *payload, const char *part, uint8_t id[UPLOAD_ID_BYTES])

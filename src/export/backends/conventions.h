@@ -31,7 +31,8 @@ enum family_kind {
 
 extern const struct family FAMILIES[FAMILY_KINDS];
 
-int64_t family_period(const struct family *family, const struct profile *profile); /* 0 if it has no fixed one */
+/* 1 if it has no fixed one. Pyroscope names an OTLP profile by its period's type, and takes a period of 0 for none. */
+int64_t family_period(const struct family *family, const struct profile *profile);
 
 enum convention {
     CONVENTION_PYROSCOPE,

@@ -77,7 +77,7 @@ static void choose_labels(struct profile *to, const struct profile *from, const 
     }
 }
 
-/* Gives, for each type of `to`, its number in `from`. That client has no count of waits. */
+/* Gives, for each type of `to`, its number in `from`. */
 static uint32_t *copy_header_and_types(struct profile *to, const struct profile *from)
 {
     struct profile_header *header = profile_header(to);
@@ -87,8 +87,7 @@ static uint32_t *copy_header_and_types(struct profile *to, const struct profile 
     header->default_type = 0;
     uint32_t *sources = g_new0(uint32_t, profile_types(from)->len);
     for (uint32_t type = 0; type < profile_types(from)->len; type++)
-        if (sampling_type_is_shown(profile_type_name(from, type)) &&
-            strcmp(profile_type_name(from, type), TYPE_WAIT_COUNT) != 0)
+        if (sampling_type_is_shown(profile_type_name(from, type)))
             sources[profile_add_type(to, profile_type_name(from, type), profile_type_unit(from, type))] = type;
     return sources;
 }
@@ -142,6 +141,7 @@ static json_t *time_of(int64_t epoch_ns)
 static json_t *tags_of(const struct payload *payload)
 {
     g_autoptr(json_t) tags = json_copy(payload->tags);
+    json_object_update(tags, payload->datadog_tags);
     json_object_update_new(tags, json_pack("{ss ss ss ss so}", "language", "ruby", "runtime", "ruby", "runtime_engine",
                                            "ruby", "profiler_version", RBPROF_VERSION, "profile_seq",
                                            json_sprintf("%u", payload->sequence)));
@@ -229,7 +229,7 @@ static bool encode(struct upload *upload, const struct payload *payload, GError 
     g_autofree char *boundary = g_uuid_string_random();
     struct form form = {payload, profile, boundary};
     struct fitting fitting = {.max_packed_bytes = upload->limit, .pack = pack_form, .context = &form};
-    g_ptr_array_add(upload->bodies, thin_to_fit(profile, &fitting));
+    upload->body = thin_to_fit(profile, &fitting);
 
     const char *container = payload_tag(payload, TAG_CONTAINER_ID);
     g_autofree char *entity = container ? g_strconcat("ci-", container, NULL) : NULL;
@@ -243,4 +243,5 @@ static bool encode(struct upload *upload, const struct payload *payload, GError 
     return true;
 }
 
-const struct protocol DATADOG_PROTOCOL = {"/profiling/v1/input", MAX_UPLOAD_BYTES, encode};
+const struct protocol DATADOG_PROTOCOL = {
+    .path = "/profiling/v1/input", .max_upload_bytes = MAX_UPLOAD_BYTES, .encode = encode};

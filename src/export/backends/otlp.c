@@ -6,6 +6,7 @@
 #include "export/backends/thin.h"
 #include "format/pprof/message.h"
 #include "format/pprof/pprof.h"
+#include "format/pprof/wire.h"
 #include "profile/labels.h"
 #include "util/interner.h"
 #include "util/version.h"
@@ -13,6 +14,7 @@
 #include <string.h>
 
 #define BUILD_ID_KEY "process.executable.build_id.gnu"
+#define FRAME_TYPE_KEY "profile.frame.type"
 
 enum {
     /* Before compression. A collector often passes a request on by gRPC, whose servers stop at 4 MiB. */
@@ -70,6 +72,7 @@ enum field {
     LOCATION_MAPPING = 1,
     LOCATION_ADDRESS = 2,
     LOCATION_LINES = 3,
+    LOCATION_ATTRIBUTES = 4,
     LINE_FUNCTION = 1,
     LINE_NUMBER = 2,
     FUNCTION_NAME = 1,
@@ -79,6 +82,9 @@ enum field {
     LINK_SPAN_ID = 2,
     ATTRIBUTE_KEY = 1,
     ATTRIBUTE_VALUE = 2,
+    RESPONSE_PARTIAL_SUCCESS = 1,
+    PARTIAL_REJECTED = 1,
+    ERROR_MESSAGE = 2, /* of a partial success, and of a failure's Status */
 };
 
 struct renaming {
@@ -166,8 +172,17 @@ static uint32_t intern_mapping(struct encoder *encoder, const struct segment *se
     return intern(encoder, MAPPINGS);
 }
 
+static const char *frame_type_of(const struct profile *profile, uint32_t number)
+{
+    const char *file = profile_string(profile, profile_function_at(profile, number)->file);
+    return strcmp(file, FILE_KERNEL) == 0 ? "kernel" : profile_location(profile, number)->segment ? "native" : "ruby";
+}
+
 static uint32_t intern_location(struct encoder *encoder, uint32_t number)
 {
+    g_autoptr(GByteArray) attributes = g_byte_array_new();
+    message_add_text(encoder->value, ANY_TEXT, frame_type_of(encoder->profile, number));
+    add_attribute(encoder, attributes, FRAME_TYPE_KEY);
     g_autoptr(GByteArray) line = g_byte_array_new();
     message_add_number(line, LINE_FUNCTION, intern_function(encoder, profile_function_at(encoder->profile, number)));
     const struct location *location = profile_location(encoder->profile, number);
@@ -178,6 +193,7 @@ static uint32_t intern_location(struct encoder *encoder, uint32_t number)
         message_add_number(encoder->entry, LOCATION_ADDRESS, (int64_t)location->address);
     }
     message_move(encoder->entry, LOCATION_LINES, line);
+    message_move(encoder->entry, LOCATION_ATTRIBUTES, attributes);
     return intern(encoder, LOCATIONS);
 }
 
@@ -267,8 +283,9 @@ static void add_label(struct encoder *encoder, const struct label *label)
     add_attribute(encoder, encoder->packed, known ? known->key : made);
 }
 
-/* Timed samples are not gathered into one with many values, which Pyroscope would refuse. */
-static void write_sample(struct encoder *encoder, const struct sample *sample, int64_t value)
+/* Timed samples are not gathered into one with many values, which Pyroscope would refuse. One that is
+ * `always_timed` and has no time of its own gets the profile's start. */
+static void write_sample(struct encoder *encoder, const struct sample *sample, int64_t value, bool always_timed)
 {
     message_add_number(encoder->sample, SAMPLE_STACK, intern_stack(encoder, sample));
     for (size_t index = 0; index < sample->label_count; index++)
@@ -280,9 +297,9 @@ static void write_sample(struct encoder *encoder, const struct sample *sample, i
     message_move(encoder->sample, SAMPLE_VALUES, encoder->packed);
 
     const struct label *time = profile_find_label(encoder->profile, sample, LABEL_END_TIMESTAMP);
-    if (time) {
+    if (time || always_timed) {
         /* The profile's interval is open at its end, which is just where a period's last samples are. */
-        int64_t time_ns = MAX(MIN(time->number, encoder->payload->end_ns - 1), encoder->payload->start_ns);
+        int64_t time_ns = MAX(MIN(time ? time->number : 0, encoder->payload->end_ns - 1), encoder->payload->start_ns);
         uint64_t little_endian = GUINT64_TO_LE((uint64_t)time_ns);
         message_add_bytes(encoder->sample, SAMPLE_TIMESTAMPS, &little_endian, sizeof(little_endian));
     }
@@ -318,12 +335,14 @@ static void add_profile(struct encoder *encoder, GByteArray *scope, const struct
     if (column < 0 || profile_magnitude(encoder->profile, (uint32_t)column) == 0)
         return;
     g_autoptr(GByteArray) message = g_byte_array_new();
+    /* Elasticsearch reads this type alone, and stores an event for each timestamp. */
+    bool always_timed = strcmp(type->ours, TYPE_CPU_SAMPLES) == 0;
     add_type(encoder, message, PROFILE_TYPE, type->name, type->unit);
     for (uint32_t number = 0; number < profile_sample_count(encoder->profile); number++) {
         struct sample sample = profile_sample(encoder->profile, number);
         if (sample.values[column] == 0)
             continue;
-        write_sample(encoder, &sample, sample.values[column]);
+        write_sample(encoder, &sample, sample.values[column], always_timed);
         message_move(message, PROFILE_SAMPLES, encoder->sample);
     }
     message_add_fixed64(message, PROFILE_START, (uint64_t)encoder->payload->start_ns);
@@ -409,8 +428,38 @@ static bool encode(struct upload *upload, const struct payload *payload, GError 
     upload_add_header(upload, "Content-Type", "application/x-protobuf");
     upload_add_header(upload, "Content-Encoding", "gzip");
     if (profile && profile_sample_count(profile) > 0)
-        g_ptr_array_add(upload->bodies, thin_to_fit(profile, &fitting));
+        upload->body = thin_to_fit(profile, &fitting);
     return profile != NULL;
 }
 
-const struct protocol OTLP_PROTOCOL = {"/v1development/profiles", MAX_REQUEST_BYTES, encode};
+/* All zeros if the message has none. */
+static struct wire_field field_of(const uint8_t *message, size_t length, enum field number, enum wire_type type)
+{
+    struct wire_field field;
+    for (struct wire wire = {message, length ? message + length : message}; wire_next(&wire, &field);)
+        if (field.number == number && field.type == type)
+            return field;
+    return (struct wire_field){0};
+}
+
+/* The specification allows a retry after four statuses, and after no partial success. */
+static char *read_answer(struct upload *upload G_GNUC_UNUSED, GBytes *answer, struct outcome *outcome)
+{
+    struct wire_field holder = {.bytes = g_bytes_get_data(answer, NULL), .length = g_bytes_get_size(answer)};
+    int status = outcome->cause;
+    if (outcome->kind == OUTCOME_SENT) {
+        holder = field_of(holder.bytes, holder.length, RESPONSE_PARTIAL_SUCCESS, WIRE_DELIMITED);
+        outcome->partial = field_of(holder.bytes, holder.length, PARTIAL_REJECTED, WIRE_VARINT).value > 0;
+        outcome->kind = outcome->partial ? OUTCOME_REFUSED : OUTCOME_SENT;
+    } else {
+        outcome->kind = status == 429 || (status >= 502 && status <= 504) ? OUTCOME_FAILED : OUTCOME_REFUSED;
+    }
+    struct wire_field message = field_of(holder.bytes, holder.length, ERROR_MESSAGE, WIRE_DELIMITED);
+    if (outcome->partial)
+        return g_strdup_printf("%" G_GUINT64_FORMAT " of a process's sample types rejected: %.*s",
+                               field_of(holder.bytes, holder.length, PARTIAL_REJECTED, WIRE_VARINT).value,
+                               (int)message.length, message.length ? (const char *)message.bytes : "");
+    return message.length ? g_strndup((const char *)message.bytes, message.length) : NULL;
+}
+
+const struct protocol OTLP_PROTOCOL = {"/v1development/profiles", MAX_REQUEST_BYTES, encode, read_answer, NULL};

@@ -1,25 +1,27 @@
-/* Pyroscope's push API. Each set of labels is a series that the server must keep, so workers that differ only in their
- * ids are merged, and few labels are sent. A request holds one family of types for one set of labels, since the server
- * may take some of a request's profiles and refuse the rest. */
-#include "export/backends/conventions.h"
+/* Pyroscope's push API. The server holds each request until its next flush, 500 ms apart, so a request is filled with
+ * as many series as it takes at once. It judges each of them on its own, and its error names those that failed. */
 #include "export/backends/protocol.h"
+#include "export/backends/series.h"
 #include "export/backends/thin.h"
-#include "format/pprof/compression.h"
 #include "format/pprof/message.h"
-#include "format/pprof/pprof.h"
-#include "profile/copy.h"
-#include "profile/labels.h"
 
 #include <string.h>
 
-/* The server's defaults. It allows a profile 4 MiB, but its rate limiter never passes one over its burst of 2 MiB. */
+#define FAILED " failed: " /* in its error, between a profile's id and the reason */
+
+/* The server's defaults. */
 enum {
-    MAX_PROFILE_BYTES = 2 * 1000 * 1000,
+    /* Before compression, and with the labels. Its rate limiter never passes more than its burst of 2 MiB at once. */
+    MAX_REQUEST_BYTES = 2 * 1000 * 1000,
+    MAX_SERIES = 256, /* more would wait for another flush */
     MAX_SAMPLES = 16000,
     MAX_DEPTH = 1000,
-    MAX_NAME_BYTES = 1024,
-    MAX_VALUE_BYTES = 2048,
-    MAX_LABELS = 24, /* of its 30; the rest are for the profile's name, a sample's labels and the server's own */
+};
+
+enum {
+    SLICE_UNIT =
+        1 << 20,        /* a progress's part is: the group's series that were sent + SLICE_UNIT * slices of the next */
+    FRAMING_BYTES = 64, /* a series' id, and the tags and lengths of its fields */
 };
 
 enum field {
@@ -32,225 +34,171 @@ enum field {
     SAMPLE_ID = 2,
 };
 
-#define SENT_STATE "state"
-#define SENT_ENDPOINT "trace_endpoint"
-#define SENT_SPAN_ID "span_id"
-
-static const char *const SAMPLE_LABELS[] = {SENT_STATE, SENT_ENDPOINT, SENT_SPAN_ID, NULL};
-
-/* One family of types, from the processes that have one set of labels. It makes one request. */
-struct series {
-    json_t *labels;
-    const struct payload *first;
-    const struct family *family;
-    struct profile *profile;
+/* The group that the last request ended in. */
+struct group {
+    uint32_t first;
+    uint32_t count;
+    GArray *series;
 };
 
-/* To MAX_VALUE_BYTES, between two characters. */
-static char *shortened(const char *text)
+struct request {
+    GByteArray *body;
+    size_t plain_bytes;
+};
+
+static void free_group(gpointer data)
 {
-    const char *end;
-    g_utf8_validate_len(text, strnlen(text, MAX_VALUE_BYTES), &end);
-    return g_strndup(text, (gsize)(end - text));
+    struct group *group = data;
+    g_array_unref(group->series);
+    g_free(group);
 }
 
-/* A name that starts with "__" is reserved: the server reads it as a setting. */
-static char *label_name(const char *key)
+static const struct group *group_at(struct upload *upload, uint32_t first, GError **error)
 {
-    g_autofree char *name = g_strcanon(g_strdup(key), G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS, '_');
-    bool plain = g_ascii_isalpha(name[0]) && !g_strv_contains(SAMPLE_LABELS, name);
-    return g_strdup_printf("%s%.*s", plain ? "" : "tag_", MAX_NAME_BYTES - (int)strlen("tag_"), name);
-}
-
-/* The agent's tags come first. A user's that is over MAX_LABELS, or whose name is taken, counts in `dropped_tags`. */
-static json_t *labels_of(const struct payload *payload)
-{
-    g_autoptr(json_t) others = json_object();
-    json_t *labels = conventional_tags(payload, CONVENTION_PYROSCOPE, others);
-    unsigned int dropped = 0;
-    const char *key;
-    json_t *value;
-    json_object_foreach (others, key, value) {
-        g_autofree char *name = label_name(key);
-        if (json_object_size(labels) < MAX_LABELS - 1 && !json_object_get(labels, name))
-            json_object_set(labels, name, value);
-        else
-            dropped++;
-    }
-    if (dropped > 0)
-        json_object_set_new(labels, "dropped_tags", json_sprintf("%u", dropped));
-    return labels;
-}
-
-static void clear_series(gpointer data)
-{
-    struct series *series = data;
-    json_decref(series->labels);
-    profile_free(series->profile);
-}
-
-static struct profile *profile_for(GArray *all, const struct payload *payload, json_t *labels,
-                                   const struct family *family)
-{
-    for (guint index = 0; index < all->len; index++) {
-        struct series *series = &g_array_index(all, struct series, index);
-        if (series->family == family && json_equal(series->labels, labels))
-            return series->profile;
-    }
-    g_array_append_vals(all, &(struct series){json_incref(labels), payload, family, profile_new()}, 1);
-    return g_array_index(all, struct series, all->len - 1).profile;
-}
-
-static void widen_header(struct profile *to, const struct family *family, const struct profile *from,
-                         const struct payload *payload)
-{
-    struct value_type type = {profile_add_string(to, family->period_name), profile_add_string(to, family->period_unit)};
-    struct profile_header *header = profile_header(to);
-    int64_t end_ns = MAX(header->start_ns + header->duration_ns, payload->end_ns);
-    header->start_ns = header->start_ns ? MIN(header->start_ns, payload->start_ns) : payload->start_ns;
-    header->duration_ns = end_ns - header->start_ns;
-    header->period_type = type;
-    header->period = family_period(family, from);
-}
-
-/* Grafana links a trace to the profile of its local root span. */
-static size_t choose_labels(struct profile *to, const struct profile *from, const struct sample *sample,
-                            bool with_state, struct label *labels)
-{
-    size_t count = 0;
-    const struct label *state = with_state ? profile_find_label(from, sample, LABEL_STATE) : NULL;
-    if (state && state->text)
-        labels[count++] = profile_text_label(to, SENT_STATE, profile_string(from, state->text));
-    const struct label *endpoint = profile_find_label(from, sample, LABEL_ENDPOINT);
-    if (endpoint && endpoint->text) {
-        g_autofree char *text = shortened(profile_string(from, endpoint->text));
-        labels[count++] = profile_text_label(to, SENT_ENDPOINT, text);
-    }
-    const struct label *span = profile_find_label(from, sample, LABEL_ROOT_SPAN_ID);
-    if (span && span->number) {
-        g_autofree char *text = g_strdup_printf(SPAN_ID_FORMAT, (uint64_t)span->number);
-        labels[count++] = profile_text_label(to, SENT_SPAN_ID, text);
-    }
-    return count;
-}
-
-static void add_family(struct profile *to, const struct family *family, const struct profile *from)
-{
-    int sources[G_N_ELEMENTS(family->types)]; /* for each type of `to` */
-    memset(sources, -1, sizeof(sources));
-    for (const struct conventional_type *type = family->types; type->name; type++) {
-        int source = profile_find_type(from, type->ours);
-        int column = profile_find_type(to, type->name);
-        if (source >= 0)
-            sources[column >= 0 ? (uint32_t)column : profile_add_type(to, type->name, type->unit)] = source;
-    }
-    g_autoptr(Copier) copier = copier_new_untyped(to, from);
-    for (uint32_t number = 0; number < profile_sample_count(from); number++) {
-        struct sample sample = profile_sample(from, number);
-        int64_t values[G_N_ELEMENTS(sources)];
-        for (size_t column = 0; column < G_N_ELEMENTS(sources); column++)
-            values[column] = sources[column] >= 0 ? sample.values[sources[column]] : 0;
-        struct label labels[G_N_ELEMENTS(SAMPLE_LABELS)];
-        struct sample copy = {sample.locations, sample.location_count, labels, 0, values};
-        if (profile_sample_is_empty(to, &copy))
-            continue;
-        copy.label_count = choose_labels(to, from, &sample, family == &FAMILIES[FAMILY_WALL], labels);
-        copier_add_stack(copier, &copy);
-    }
+    const struct group *last = upload->kept;
+    if (last && last->first == first)
+        return last;
+    g_clear_pointer(&upload->kept, free_group);
+    GArray *series = series_of_group(upload->batch, first, error);
+    if (series)
+        upload->kept =
+            g_memdup2(&(struct group){first, series_group_size(upload->batch, first), series}, sizeof(struct group));
+    return upload->kept;
 }
 
 static void add_pair(GByteArray *series, const char *name, const char *value)
 {
     g_autoptr(GByteArray) pair = g_byte_array_new();
-    g_autofree char *text = shortened(value);
+    g_autofree char *text = series_label_value(value);
     message_add_text(pair, PAIR_NAME, name);
     message_add_text(pair, PAIR_VALUE, text);
     message_move(series, SERIES_LABELS, pair);
 }
 
-static char *id_of(const struct series *series)
+static void add_labels(GByteArray *message, const struct series *series)
 {
-    uint8_t id[UPLOAD_ID_BYTES];
-    upload_id(series->first, series->family->name, id);
-    GString *text = g_string_new(NULL);
-    for (size_t index = 0; index < sizeof(id); index++)
-        g_string_append_printf(text, "%s%02x", index >= 4 && index <= 10 && index % 2 == 0 ? "-" : "", id[index]);
-    return g_string_free(text, FALSE);
-}
-
-static GBytes *pack_push(GBytes *pprof, const void *context)
-{
-    const struct series *push = context;
-    g_autoptr(GByteArray) series = g_byte_array_new();
-    add_pair(series, "__name__", push->family->name);
-    add_pair(series, "__delta__", "false"); /* or it would take allocations for running totals, as Go's are */
+    add_pair(message, "__name__", series->family->name);
+    add_pair(message, "__delta__", "false"); /* or it would take allocations for running totals, as Go's are */
     const char *name;
     json_t *value;
-    json_object_foreach (push->labels, name, value)
-        add_pair(series, name, json_string_value(value));
+    json_object_foreach (series->labels, name, value)
+        add_pair(message, name, json_string_value(value));
+}
 
-    g_autoptr(GBytes) compressed = compress_gzip(pprof);
-    g_autofree char *id = id_of(push);
+static void write_id(const struct series *series, uint32_t slice, char text[UPLOAD_ID_TEXT_BYTES])
+{
+    g_autofree char *name = g_strdup_printf("%s %u", series->family->name, slice);
+    uint8_t id[UPLOAD_ID_BYTES];
+    upload_id(series->first, name, id);
+    for (size_t index = 0; index < sizeof(id); index++)
+        text += g_snprintf(text, sizeof("-00"), "%s%02x", index >= 4 && index <= 10 && index % 2 == 0 ? "-" : "",
+                           id[index]);
+}
+
+/* A gzip stream ends with it. */
+static size_t inflated_size(GBytes *gzipped)
+{
+    uint32_t size;
+    memcpy(&size, (const char *)g_bytes_get_data(gzipped, NULL) + g_bytes_get_size(gzipped) - sizeof(size),
+           sizeof(size));
+    return GUINT32_FROM_LE(size);
+}
+
+/* False if the request has no room for it. Each is thinned to fit a request of its own, and no further. */
+static bool add_slice(struct upload *upload, struct request *request, const struct group *group,
+                      const struct series *series, uint32_t slice)
+{
+    struct upload_part part = {.payload = group->first, .count = group->count};
+    write_id(series, slice, part.id);
+    if (g_hash_table_contains(upload->taken, part.id))
+        return true;
+    if (upload->parts->len == MAX_SERIES)
+        return false;
+    g_autoptr(Profile) sliced = series->slices > 1 ? series_slice(series, slice) : NULL;
+    if (sliced && profile_sample_count(sliced) == 0)
+        return true;
+
+    g_autoptr(GByteArray) message = g_byte_array_new();
+    add_labels(message, series);
+    size_t overhead = message->len + FRAMING_BYTES;
+    struct fitting fitting = {
+        .max_depth = MAX_DEPTH,
+        .max_samples = MAX_SAMPLES,
+        .max_encoded_bytes = MAX_REQUEST_BYTES - overhead,
+        .max_packed_bytes = MAX(upload->limit, overhead + 1) - overhead,
+        .fixed_label = SERIES_STATE,
+    };
+    g_autoptr(GBytes) pprof = thin_to_fit(sliced ? sliced : series->profile, &fitting);
+    request->plain_bytes += overhead + inflated_size(pprof);
+    if (upload->parts->len > 0 && (request->plain_bytes > MAX_REQUEST_BYTES ||
+                                   request->body->len + overhead + g_bytes_get_size(pprof) > upload->limit))
+        return false;
+
     g_autoptr(GByteArray) sample = g_byte_array_new();
-    message_add_bytes(sample, SAMPLE_PROFILE, g_bytes_get_data(compressed, NULL), g_bytes_get_size(compressed));
-    message_add_text(sample, SAMPLE_ID, id);
-    message_move(series, SERIES_SAMPLES, sample);
-
-    GByteArray *body = g_byte_array_new();
-    message_move(body, REQUEST_SERIES, series);
-    return g_byte_array_free_to_bytes(body);
-}
-
-static bool is_in_group(const struct payload *first, const struct payload *other)
-{
-    return g_strcmp0(payload_tag(first, TAG_SERVICE), payload_tag(other, TAG_SERVICE)) == 0 &&
-           g_strcmp0(payload_tag(first, TAG_CONTAINER_ID), payload_tag(other, TAG_CONTAINER_ID)) == 0;
-}
-
-static bool merge_group(const struct upload *upload, GArray *all, GError **error)
-{
-    for (uint32_t index = 0; index < upload->count; index++) {
-        const struct payload *payload = upload->batch->pdata[upload->first + index];
-        g_autoptr(Profile) profile = pprof_decode(payload->pprof, error);
-        if (!profile)
-            return false;
-        g_autoptr(json_t) labels = labels_of(payload);
-        for (const struct family *family = FAMILIES; family < FAMILIES + FAMILY_KINDS; family++) {
-            struct profile *merged = profile_for(all, payload, labels, family);
-            widen_header(merged, family, profile, payload);
-            add_family(merged, family, profile);
-        }
-    }
+    message_add_bytes(sample, SAMPLE_PROFILE, g_bytes_get_data(pprof, NULL), g_bytes_get_size(pprof));
+    message_add_text(sample, SAMPLE_ID, part.id);
+    message_move(message, SERIES_SAMPLES, sample);
+    message_move(request->body, REQUEST_SERIES, message);
+    g_array_append_val(upload->parts, part);
     return true;
 }
 
-static bool encode(struct upload *upload, const struct payload *first, GError **error)
+/* Moves the upload's `to` through the group. False if the request is full before its end. */
+static bool add_group(struct upload *upload, struct request *request, const struct group *group)
 {
-    while (upload->first + upload->count < upload->batch->len &&
-           is_in_group(first, upload->batch->pdata[upload->first + upload->count]))
-        upload->count++;
-    g_autoptr(GArray) all = g_array_new(FALSE, FALSE, sizeof(struct series));
-    g_array_set_clear_func(all, clear_series);
-    if (!merge_group(upload, all, error))
+    uint32_t *part = &upload->to.part;
+    for (uint32_t index = *part % SLICE_UNIT; index < group->series->len; *part = ++index) {
+        const struct series *series = &g_array_index(group->series, struct series, index);
+        for (; *part / SLICE_UNIT < series->slices; *part += SLICE_UNIT)
+            if (!add_slice(upload, request, group, series, *part / SLICE_UNIT))
+                return false;
+    }
+    upload->to = (struct progress){.payload = group->first + group->count};
+    return true;
+}
+
+/* A group that cannot be read ends a request, and fails the next. */
+static bool encode(struct upload *upload, const struct payload *payload G_GNUC_UNUSED, GError **error)
+{
+    const struct group *group = group_at(upload, upload->from.payload, error);
+    if (!group) {
+        upload->to.payload = upload->from.payload + series_group_size(upload->batch, upload->from.payload);
         return false;
+    }
+    struct request request = {.body = g_byte_array_new()};
+    upload->to = upload->from;
+    while (group && add_group(upload, &request, group) && upload->to.payload < upload->batch->len)
+        group = group_at(upload, upload->to.payload, NULL);
 
     upload_add_header(upload, "Content-Type", "application/proto");
     upload_add_header(upload, "Connect-Protocol-Version", "1");
-    for (guint index = 0; index < all->len; index++) {
-        const struct series *series = &g_array_index(all, struct series, index);
-        struct fitting fitting = {
-            .max_depth = MAX_DEPTH,
-            .max_samples = MAX_SAMPLES,
-            .max_encoded_bytes = MAX_PROFILE_BYTES,
-            .max_packed_bytes = upload->limit,
-            .fixed_label = SENT_STATE,
-            .pack = pack_push,
-            .context = series,
-        };
-        if (profile_sample_count(series->profile) > 0)
-            g_ptr_array_add(upload->bodies, thin_to_fit(series->profile, &fitting));
-    }
+    g_autoptr(GBytes) body = g_byte_array_free_to_bytes(request.body);
+    upload->body = upload->parts->len > 0 ? g_steal_pointer(&body) : NULL;
     return true;
 }
 
-const struct protocol PYROSCOPE_PROTOCOL = {"/push.v1.PusherService/Push", MAX_PROFILE_BYTES, encode};
+/* The status is that of the first series to fail, and the others may have failed for a reason that passes. */
+static char *read_answer(struct upload *upload, GBytes *answer, struct outcome *outcome)
+{
+    g_autoptr(json_t) error = json_loadb(g_bytes_get_data(answer, NULL), g_bytes_get_size(answer), 0, NULL);
+    const char *message = outcome->kind == OUTCOME_SENT ? NULL : json_text_at(error, "message");
+    g_autoptr(GPtrArray) unnamed = g_ptr_array_new();
+    for (guint index = 0; message && index < upload->parts->len; index++) {
+        char *id = g_array_index(upload->parts, struct upload_part, index).id;
+        if (!strstr(message, id))
+            g_ptr_array_add(unnamed, id);
+    }
+    if (!message || unnamed->len == upload->parts->len)
+        return g_strdup(message);
+
+    for (guint index = 0; index < unnamed->len; index++)
+        g_hash_table_add(upload->taken, g_strdup(unnamed->pdata[index]));
+    outcome->partial = unnamed->len > 0;
+    if (strstr(message, FAILED "resource_exhausted") || strstr(message, FAILED "unavailable"))
+        outcome->kind = OUTCOME_FAILED;
+    const char *reason = strstr(message, FAILED);
+    return g_strdup(reason ? reason + strlen(FAILED) : message);
+}
+
+const struct protocol PYROSCOPE_PROTOCOL = {"/push.v1.PusherService/Push", MAX_REQUEST_BYTES, encode, read_answer,
+                                            free_group};

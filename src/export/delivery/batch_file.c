@@ -46,6 +46,8 @@ static json_t *make_index(const GPtrArray *batch)
                                               (json_int_t)payload->sequence, "start_ns", (json_int_t)payload->start_ns,
                                               "end_ns", (json_int_t)payload->end_ns, "bytes",
                                               (json_int_t)g_bytes_get_size(payload->pprof)));
+        if (json_object_size(payload->datadog_tags) > 0)
+            json_object_set(json_array_get(rows, i), "datadog_tags", payload->datadog_tags);
     }
     return json_pack("{so so}", "libraries", table, "parcels", rows);
 }
@@ -109,6 +111,7 @@ static json_t *look_up_libraries(const json_t *positions, const json_t *table)
 static bool add_payload(GPtrArray *batch, json_t *row, const json_t *table, GBytes *file, size_t *at, size_t end)
 {
     json_t *tags;
+    json_t *datadog_tags = json_object_get(row, "datadog_tags");
     json_t *positions;
     json_int_t sequence;
     json_int_t start_ns;
@@ -116,7 +119,7 @@ static bool add_payload(GPtrArray *batch, json_t *row, const json_t *table, GByt
     json_int_t length;
     if (json_unpack(row, "{so so sI sI sI sI}", "tags", &tags, "libraries", &positions, "sequence", &sequence,
                     "start_ns", &start_ns, "end_ns", &end_ns, "bytes", &length) != 0 ||
-        !are_tags(tags) || (uint64_t)length > end - *at)
+        !are_tags(tags) || (datadog_tags && !are_tags(datadog_tags)) || (uint64_t)length > end - *at)
         return false;
     json_t *libraries = look_up_libraries(positions, table);
     if (!libraries)
@@ -126,7 +129,8 @@ static bool add_payload(GPtrArray *batch, json_t *row, const json_t *table, GByt
                                        .sequence = (uint32_t)sequence,
                                        .start_ns = start_ns,
                                        .end_ns = end_ns,
-                                       .pprof = g_bytes_new_from_bytes(file, *at, (size_t)length)});
+                                       .pprof = g_bytes_new_from_bytes(file, *at, (size_t)length),
+                                       .datadog_tags = json_incref(datadog_tags)});
     *at += (size_t)length;
     return true;
 }

@@ -11,6 +11,7 @@
 
 #include <signal.h>
 #include <stdatomic.h>
+#include <string.h>
 
 #define TIDY_INTERVAL_NS (60 * SECOND_NS)
 #define WIND_DOWN_NS (100 * MILLISECOND_NS) /* for workers to give up their uploads before the deadline */
@@ -47,14 +48,15 @@ struct upload_worker {
     struct backoff backoff;
     double jitter_fraction; /* 0 to 1: the next batch waits jitter_fraction * jitter_ns */
     uint32_t denials;
+    GHashTable *taken;   /* see struct upload; it outlasts a back-off */
     bool only_refusals;  /* so far, since it took the batch */
-    bool group_refused;  /* some request of the present group was */
     bool failure_logged; /* and no recovery since */
     int failure_cause;
     int loss_cause;
     uint64_t next_failure_warning_ns;
     uint64_t next_loss_warning_ns;
     uint64_t next_size_warning_ns;
+    uint64_t next_remark_ns;
 };
 
 static void clear_worker(gpointer data)
@@ -65,6 +67,7 @@ static void clear_worker(gpointer data)
     http_free(worker->http);
     destination_free(worker->destination);
     g_free(worker->description);
+    g_hash_table_unref(worker->taken);
     g_async_queue_unref(worker->wakeups);
     g_async_queue_unref(worker->ended);
 }
@@ -123,37 +126,49 @@ static void note_success(struct upload_worker *worker)
 }
 
 /* The limit may be far above the request's size, or count it uncompressed, so one halving may change nothing. */
-static bool shrink(struct upload *upload, uint32_t request)
+static bool shrink(struct upload *upload)
 {
-    size_t refused_bytes = g_bytes_get_size(upload->bodies->pdata[request]);
+    size_t refused_bytes = g_bytes_get_size(upload->body);
     while (upload->limit / 2 >= LEAST_LIMIT_BYTES) {
         upload->limit /= 2;
-        if (upload_encode(upload, upload->first, NULL) &&
-            g_bytes_get_size(upload->bodies->pdata[request]) < refused_bytes)
+        if (upload_encode(upload, upload->from, NULL) && g_bytes_get_size(upload->body) < refused_bytes)
             return true;
     }
     return false;
 }
 
+static struct outcome post_once(struct upload_worker *worker, struct upload *upload)
+{
+    g_autoptr(GBytes) answer = NULL;
+    struct outcome outcome = http_post(worker->http, upload->headers, upload->body, &answer);
+    g_autofree char *message = answer ? upload_read_answer(upload, answer, &outcome) : NULL;
+    if (message)
+        http_quote(worker->http, &outcome, message, strlen(message));
+    if (message && outcome.kind == OUTCOME_SENT && log_is_due(&worker->next_remark_ns))
+        log_warning("%s: %s took a profile, with a warning: %s", worker->destination->name, worker->description,
+                    outcome.reason);
+    return outcome;
+}
+
 /* A limit that had to be lowered lasts for one batch, so that one stray 413 does not thin profiles for good. */
-static struct outcome post(struct upload_worker *worker, struct upload *upload, struct position position)
+static struct outcome post(struct upload_worker *worker, struct upload *upload, struct progress from)
 {
     g_autoptr(GError) error = NULL;
     struct outcome outcome = {.kind = OUTCOME_SENT};
-    if (upload->first != position.payload && !upload_encode(upload, position.payload, &error)) {
+    if (!upload_encode(upload, from, &error)) {
         outcome.kind = OUTCOME_UNREADABLE;
         g_strlcpy(outcome.reason, error->message, sizeof(outcome.reason));
     }
-    if (position.request >= upload->bodies->len)
+    if (!upload->body)
         return outcome;
 
     uint32_t tries = 0;
     do
-        outcome = http_post(worker->http, upload->headers, upload->bodies->pdata[position.request]);
-    while (outcome.cause == STATUS_TOO_LARGE && tries++ < MOST_SMALLER_TRIES && shrink(upload, position.request));
+        outcome = post_once(worker, upload);
+    while (outcome.cause == STATUS_TOO_LARGE && tries++ < MOST_SMALLER_TRIES && shrink(upload));
 
     if (outcome.cause == STATUS_TOO_LARGE) {
-        upload_reset(upload);
+        upload_reset_limit(upload);
     } else if (outcome.kind == OUTCOME_SENT && tries > 0 && log_is_due(&worker->next_size_warning_ns)) {
         log_warning("%s: an upload was too large (HTTP 413), and was taken when thinned; set max_upload_size to %zu "
                     "bytes or less",
@@ -162,33 +177,44 @@ static struct outcome post(struct upload_worker *worker, struct upload *upload, 
     return outcome;
 }
 
-/* Moves past a request that is done with. A group's payloads count as sent only if all of its requests were. */
-static void finish_request(struct upload_worker *worker, const struct upload *upload, struct position *position,
-                           enum outcome_kind kind, struct delivery_counts *counts)
+static struct outcome write_file(struct upload_worker *worker, struct upload *upload, struct progress from)
 {
-    worker->group_refused = kind != OUTCOME_SENT || (worker->group_refused && position->request > 0);
-    if (++position->request < upload->bodies->len)
-        return;
-    if (kind == OUTCOME_UNREADABLE)
-        counts->dropped += upload->count;
-    else if (worker->group_refused)
-        counts->refused += upload->count;
-    else
-        counts->sent += upload->count;
-    position->payload += upload->count;
-    position->request = 0;
+    upload->from = from;
+    upload->to = (struct progress){.payload = from.payload + 1};
+    return folder_write(worker->folder, upload->batch->pdata[from.payload]);
+}
+
+/* Moves past a request that is done with. A payload counts as sent only if all of it was taken. */
+static void finish_request(struct upload *upload, struct position *position, enum outcome_kind kind,
+                           struct delivery_counts *counts)
+{
+    if (kind != OUTCOME_SENT)
+        upload_give_up(upload);
+    for (; position->payload < upload->to.payload; position->payload++) {
+        if (kind == OUTCOME_UNREADABLE)
+            counts->dropped++;
+        else if (upload->refused[position->payload])
+            counts->refused++;
+        else
+            counts->sent++;
+    }
+    position->request = upload->to.part;
 }
 
 /* False if it is to be tried again later. */
 static bool send_next(struct upload_worker *worker, struct upload *upload, struct position *position)
 {
-    struct outcome outcome = worker->folder ? folder_write(worker->folder, upload->batch->pdata[position->payload])
-                                            : post(worker, upload, *position);
+    struct progress from = {position->payload, position->request};
+    struct outcome outcome = worker->folder ? write_file(worker, upload, from) : post(worker, upload, from);
     if (outcome.kind == OUTCOME_FAILED && worker->stopped)
         return false;
 
     bool again = outcome.kind == OUTCOME_FAILED || (outcome.kind == OUTCOME_DENIED && worker->denials < MOST_DENIALS);
     struct delivery_counts counts = {.dropped = outcome.evicted, .failed_attempts = outcome.kind != OUTCOME_SENT};
+    if (outcome.partial) {
+        worker->backoff.failures = MIN(worker->backoff.failures, 1);
+        counts.last_success_ns = (int64_t)clock_ns(CLOCK_REALTIME);
+    }
     if (again) {
         worker->denials += outcome.kind == OUTCOME_DENIED;
         note_failure(worker, &outcome);
@@ -199,9 +225,9 @@ static bool send_next(struct upload_worker *worker, struct upload *upload, struc
         counts.sent_bytes = outcome.bytes;
         counts.last_success_ns = (int64_t)clock_ns(CLOCK_REALTIME);
     }
-    worker->only_refusals &= outcome.kind == OUTCOME_REFUSED || outcome.kind == OUTCOME_DENIED;
+    worker->only_refusals &= !outcome.partial && (outcome.kind == OUTCOME_REFUSED || outcome.kind == OUTCOME_DENIED);
     if (!again)
-        finish_request(worker, upload, position, outcome.kind, &counts);
+        finish_request(upload, position, outcome.kind, &counts);
     cursor_advance(worker->cursor, *position, &counts);
     return !again;
 }
@@ -217,7 +243,7 @@ static bool send_batch(struct upload_worker *worker)
     }
     if (!batch)
         return true;
-    g_auto(Upload) upload = upload_for(worker->destination, batch);
+    g_auto(Upload) upload = upload_for(worker->destination, batch, worker->taken);
     bool going = true;
     worker->only_refusals = true;
     while (going && position.payload < batch->len)
@@ -225,6 +251,7 @@ static bool send_batch(struct upload_worker *worker)
     cursor_put_back(worker->cursor);
     if (!going)
         return false;
+    g_hash_table_remove_all(worker->taken);
     worker->jitter_fraction = g_random_double();
     /* A wholly refused batch points to the backend or the key; without a back-off the whole backlog would be lost. */
     if (worker->only_refusals)
@@ -286,6 +313,7 @@ static struct upload_worker *worker_new(struct spool *spool, const struct destin
     struct upload_worker *worker = g_atomic_rc_box_new0(struct upload_worker);
     worker->destination = destination_copy(destination);
     worker->description = destination_describe(destination);
+    worker->taken = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     worker->wakeups = g_async_queue_new();
     worker->ended = g_async_queue_new();
     worker->cursor = cursor_new(spool, destination, worker->wakeups);

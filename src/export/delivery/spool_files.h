@@ -6,8 +6,8 @@
 /* What a destination is to be sent next. */
 struct position {
     uint64_t batch;   /* this one, or the first after it that is left */
-    uint32_t payload; /* the first of a group */
-    uint32_t request; /* of that group */
+    uint32_t payload; /* these two are a struct progress */
+    uint32_t request;
 };
 
 struct stored_batch {

@@ -14,8 +14,9 @@
 #define DEFAULT_TIMEOUT_NS (30 * SECOND_NS)
 
 enum {
-    MOST_BODY_BYTES = 64 << 10, /* a longer response is cut off, with its connection */
+    MOST_BODY_BYTES = 256 << 10, /* a longer response is cut off, with its connection */
     POLL_MS = 1000,
+    FIRST_FINAL_STATUS = 200, /* libcurl's own codes are below it */
 };
 
 struct http {
@@ -27,8 +28,7 @@ struct http {
     CURLM *multi; /* both are NULL between connections */
     CURL *easy;
     char message[CURL_ERROR_SIZE];
-    char body[256];
-    size_t body_bytes; /* with those that were not kept */
+    GByteArray *answer; /* during a post */
 };
 
 struct http *http_new(const struct destination *destination, const char *path, GError **error)
@@ -72,10 +72,8 @@ static size_t take_body(const char *bytes, size_t size, size_t count, void *cont
 {
     struct http *http = context;
     size_t length = size * count;
-    if (http->body_bytes < sizeof(http->body))
-        memcpy(http->body + http->body_bytes, bytes, MIN(length, sizeof(http->body) - http->body_bytes));
-    http->body_bytes += length;
-    return http->body_bytes <= MOST_BODY_BYTES ? length : 0;
+    g_byte_array_append(http->answer, (const guint8 *)bytes, (guint)length);
+    return http->answer->len <= MOST_BODY_BYTES ? length : 0;
 }
 
 static void set_route_and_login(const struct http *http)
@@ -149,6 +147,13 @@ static enum outcome_kind kind_of(long status)
     return status == 401 || status == 403 || status == 407 ? OUTCOME_DENIED : OUTCOME_REFUSED;
 }
 
+void http_quote(const struct http *http, struct outcome *outcome, const char *message, size_t length)
+{
+    g_autofree char *text = secrets_excerpt(http->destination, message, length);
+    g_snprintf(outcome->reason, sizeof(outcome->reason), "HTTP %d%s%s%.255s", outcome->cause,
+               outcome->cause / 100 == 3 ? ", a redirect, which is not followed" : "", text[0] ? ": " : "", text);
+}
+
 /* A status counts even if the transfer then failed: a server may answer and hang up before it has read everything. */
 static struct outcome read_response(const struct http *http, CURLcode code, size_t sent_bytes)
 {
@@ -162,10 +167,7 @@ static struct outcome read_response(const struct http *http, CURLcode code, size
     if (outcome.kind == OUTCOME_SENT) {
         outcome.bytes = sent_bytes;
     } else if (status >= 200) {
-        g_autofree char *text =
-            secrets_excerpt(http->destination, http->body, MIN(http->body_bytes, sizeof(http->body)));
-        g_snprintf(outcome.reason, sizeof(outcome.reason), "HTTP %ld%s%s%.255s", status,
-                   status / 100 == 3 ? ", a redirect, which is not followed" : "", text[0] ? ": " : "", text);
+        http_quote(http, &outcome, (const char *)http->answer->data, http->answer->len);
     } else {
         const char *message = http->message[0] ? http->message : http->curl.easy_strerror(code);
         g_autofree char *text = secrets_excerpt(http->destination, message, strlen(message));
@@ -174,7 +176,7 @@ static struct outcome read_response(const struct http *http, CURLcode code, size
     return outcome;
 }
 
-struct outcome http_post(struct http *http, const GPtrArray *headers, GBytes *body)
+struct outcome http_post(struct http *http, const GPtrArray *headers, GBytes *body, GBytes **answer)
 {
     const struct libcurl *curl = &http->curl;
     if ((!http->easy && !make_handles(http)) || curl->multi_add_handle(http->multi, http->easy) != CURLM_OK) {
@@ -189,10 +191,12 @@ struct outcome http_post(struct http *http, const GPtrArray *headers, GBytes *bo
     curl->easy_setopt(http->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)g_bytes_get_size(body));
     curl->easy_setopt(http->easy, CURLOPT_POSTFIELDS, g_bytes_get_data(body, NULL));
     http->message[0] = '\0';
-    http->body_bytes = 0;
+    http->answer = g_byte_array_new();
 
     CURLcode code = run_transfer(http);
     struct outcome outcome = read_response(http, code, g_bytes_get_size(body));
+    g_autoptr(GBytes) bytes = g_byte_array_free_to_bytes(g_steal_pointer(&http->answer));
+    *answer = outcome.cause >= FIRST_FINAL_STATUS ? g_steal_pointer(&bytes) : NULL;
     curl->multi_remove_handle(http->multi, http->easy);
     curl->slist_free_all(list);
     /* New handles resolve the host and read the CA file again, either of which may have been fixed by then. */

@@ -127,6 +127,8 @@ bool ruby_calibrate(struct ruby_binary *binary, uint64_t bias, pid_t pid, struct
     struct candidate_choice choice;
     if (ruby_parse_process(&(struct ruby_image){binary, memory, bias}, pid, binary->candidates, &choice, &problem)) {
         binary->build = choice.build;
+        binary->build.globals.environ_variable = binary->identity.environ_variable;
+        binary->build.globals.environ_slot = binary->identity.environ_slot;
         binary->source = ORIGIN_NAMES[candidate_at(binary, choice.index)->origin];
         return true;
     }

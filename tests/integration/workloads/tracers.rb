@@ -24,8 +24,9 @@ class DatadogTracer
 
   # Yields the trace's id and the span's.
   def span(name, served: false, parent: nil)
+    type = { true => 'web', job: 'worker' }.fetch(served, 'custom')
     parent &&= Datadog::Tracing::TraceDigest.new(trace_id: parent, span_id: 7)
-    Datadog::Tracing.trace('work', resource: name, type: served ? 'web' : 'custom', continue_from: parent) do |span|
+    Datadog::Tracing.trace('work', resource: name, type: type, continue_from: parent) do |span|
       yield format('%032x', span.trace_id), span.id
     end
   end
@@ -48,7 +49,7 @@ class OtelTracer
 
   def span(name, served: false, parent: nil)
     OpenTelemetry::Context.with_current(parent ? remote(parent) : OpenTelemetry::Context.current) do
-      @tracer.in_span(name, kind: served ? :server : :internal) do |span|
+      @tracer.in_span(name, kind: { true => :server, job: :consumer }.fetch(served, :internal)) do |span|
         Thread.current[:root] = span if served
         yield span.context.hex_trace_id, span.context.span_id.unpack1('q>')
       end
@@ -75,7 +76,35 @@ class OtelTracer
   end
 end
 
-TRACERS = ENV.fetch('TRACERS').split.map { |name| name == 'datadog' ? DatadogTracer.new : OtelTracer.new }
+# OpenTelemetry's API, with the datadog gem behind it.
+class BridgeTracer < OtelTracer
+  def initialize
+    super
+    @datadog = DatadogTracer.new
+    require 'datadog/opentelemetry'
+    OpenTelemetry::SDK.configure
+    @tracer = OpenTelemetry.tracer_provider.tracer('test')
+  end
+
+  # Every third span is made with the gem's own API.
+  def span(name, served: false, parent: nil, &block)
+    @count = @count.to_i + 1
+    return @datadog.span(name, &block) if name == 'step' && (@count % 3).zero?
+
+    super(name, served: served, parent: parent) do |_, span|
+      yield format('%032x', Datadog::Tracing.active_trace.id), span
+    end
+  end
+
+  private
+
+  def remote(trace_id)
+    OpenTelemetry.propagation.extract({ 'traceparent' => format('00-%032x-0000000000000007-01', trace_id) })
+  end
+end
+
+KINDS = { 'datadog' => DatadogTracer, 'bridge' => BridgeTracer }.freeze
+TRACERS = ENV.fetch('TRACERS').split.map { |name| KINDS.fetch(name, OtelTracer).new }
 TRACER = TRACERS.first
 SPANS = {}
 

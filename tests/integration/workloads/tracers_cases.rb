@@ -56,6 +56,7 @@ request('named last', first_name: 'GET') { TRACER.rename('named last') }
 request('in any script', "caf\u00e9 <\u5e97>".encode('UTF-8'))
 request('long', "#{'x' * 256}\u2026", first_name: 'x' * 5000)
 TRACER.span('job') { |trace, root| within('not served', nil, trace, root, root) { work } }
+TRACER.span('MailJob', served: :job) { |trace, root| within('job', 'MailJob', trace, root, root) { work } }
 Thread.new { request('thread') }.join
 Fiber.new { request('fiber') }.resume
 request('fiber of its own') { Fiber.new { untraced }.resume }
