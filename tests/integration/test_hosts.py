@@ -1,4 +1,4 @@
-"""Services under Kamal, ECS, Swarm and Podman, from their runtimes' files, and hosts on which nothing can be recorded."""
+"""Services under Kamal, ECS, Swarm and Podman, from their runtimes' files, and hosts that cannot work."""
 import json
 
 import pytest
