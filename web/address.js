@@ -2,6 +2,10 @@
 
 /** @typedef {Record<string, string | string[] | null>} Changes null, or no value, takes a name out */
 
+export const VIEWS = ['overview', 'flame', 'inverted', 'table', 'lines', 'groups', 'method'];
+export const GRAPHS = ['flame', 'inverted'];
+export const ZOOMED_VIEWS = [...GRAPHS, 'table', 'lines'];
+
 export class Address {
   /** @param {string} text */
   constructor(text) {

@@ -1,7 +1,8 @@
 // Starts the page, and gives it the keys that work everywhere.
+import { VIEWS } from './address.js';
 import { byId } from './dom.js';
 import { followTheme } from './theme.js';
-import { VIEWS, Viewer } from './viewer.js';
+import { Viewer } from './viewer.js';
 import { showVerdict } from './views/verdict.js';
 
 /**

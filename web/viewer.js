@@ -1,26 +1,19 @@
 // The steps that a reader takes. Each changes the address, and the page is then drawn from that alone.
-import { Address } from './address.js';
-import { actionButton, byId, element } from './dom.js';
+import { Address, GRAPHS, VIEWS, ZOOMED_VIEWS } from './address.js';
+import { byId } from './dom.js';
 import { Graph } from './graph/graph.js';
-import { showLegend } from './graph/legend.js';
-import { nameOf } from './graph/paint.js';
-import { hideTooltip, mainFigureOf } from './graph/tooltip.js';
-import { estimateText, estimatedShareText } from './model/estimates.js';
+import { hideTooltip } from './graph/tooltip.js';
 import { counterpartsOf, outermostOf, placesOf } from './model/search.js';
 import { GEM, Selection } from './model/selection.js';
 import { WHOLE } from './model/weights.js';
 import { Controls } from './views/controls.js';
-import { hidingButtons, methodView } from './views/method.js';
+import { methodView } from './views/method.js';
 import { overviewOf } from './views/overview.js';
 import { groupsView, linesView, methodsView } from './views/rankings.js';
+import { showSurroundings, showZoom } from './views/surroundings.js';
 import { Timeline } from './views/timeline.js';
-import { amountText, termsOf } from './words.js';
 
 /** @typedef {import('./address.js').Changes} Changes */
-
-export const VIEWS = ['overview', 'flame', 'inverted', 'table', 'lines', 'groups', 'method'];
-const GRAPHS = ['flame', 'inverted'];
-const ZOOMED_VIEWS = [...GRAPHS, 'table', 'lines'];
 
 export class Viewer {
   /** @param {import('./model/data.js').PageData} data */
@@ -249,7 +242,7 @@ export class Viewer {
     const view = this.view = this.offers(address.get('view')) ? address.get('view') : 'flame';
     const whole = view === 'overview' ? null : selection.weights().sums(WHOLE);
     hideTooltip();
-    this.showFrame(whole);
+    showSurroundings(this, whole);
 
     const empty = whole !== null && view !== 'groups' && selection.root().size === 0;
     const filtered = address.conditions().length > 0 || selection.askedSpan() ? ' that pass these filters' : '';
@@ -257,7 +250,7 @@ export class Viewer {
       { hidden: !empty, textContent: `There are no samples of ${selection.type().name}${filtered}.` });
     graph.viewport.hidden = empty || !GRAPHS.includes(view);
     panel.hidden = empty || GRAPHS.includes(view);
-    this.showZoom(!empty && ZOOMED_VIEWS.includes(view));
+    showZoom(this, !empty && ZOOMED_VIEWS.includes(view));
     panel.replaceChildren(...panel.hidden ? [] : [this.content()]);
     if (!graph.viewport.hidden) graph.show(selection.focus());
     this.restoreFocus(view === before && view !== 'method' ? place : -1);
@@ -278,76 +271,5 @@ export class Viewer {
     if (view === 'overview' && overview) return overviewOf(overview, (link) => this.follow(link));
     return (view === 'table' ? methodsView : view === 'lines' ? linesView : view === 'groups' ? groupsView
       : methodView)(this);
-  }
-
-  /**
-   * All that is around the view.
-   * @param {import('./model/samples.js').Sums | null} whole null on the first screen, which no filter changes
-   */
-  showFrame(whole) {
-    const { selection, view } = this;
-    const terms = termsOf(selection);
-    for (const other of VIEWS) {
-      byId(`view-${other}`, HTMLElement).setAttribute('aria-pressed', String(other === view));
-      byId(`view-${other}`, HTMLElement).hidden = !this.offers(other);
-    }
-    byId('view-table', HTMLElement).textContent = terms.frames;
-    byId('view-method', HTMLElement).textContent = selection.address.get('method');
-    const query = selection.address.get('search');
-    if (this.searchBox.value !== query) this.searchBox.value = query;
-    for (const id of ['controls', 'chips', 'total', 'matched']) byId(id, HTMLElement).hidden = !whole;
-    byId('footer', HTMLElement).hidden = !GRAPHS.includes(view);
-    this.timeline.show(whole !== null && view !== 'method');
-    if (!whole) return;
-    const { name, unit, counted } = selection.type();
-    const { conditions, span } = selection.filters();
-    const exact = counted && conditions.length === 0 && !span;
-    const value = exact ? amountText(whole.value, unit) : estimateText(whole, unit);
-    const text = selection.comparing ? `${name}: ${amountText(whole.base, unit)} → ${value}` : `${name}: ${value}`;
-    byId('total', HTMLElement).textContent = text;
-    document.title = `${text} · rbprof-bpf`;
-    byId('matched', HTMLElement).textContent = view === 'groups' ? '' : this.matchedText(whole);
-    this.controls.show(view);
-    if (GRAPHS.includes(view)) showLegend(selection);
-  }
-
-  /**
-   * @param {import('./model/samples.js').Sums} whole
-   * @returns {string}
-   */
-  matchedText(whole) {
-    const { selection } = this;
-    const matches = selection.matches();
-    if (!matches) return selection.address.get('search') ? 'not a valid pattern' : '';
-    if (!matches.includes(1) && !matches.includes(2)) return 'no match';
-    const weights = selection.weights();
-    const nodes = outermostOf(weights.tree, weights.tree.frameOfSite.map((frame) => matches[frame]));
-    if (nodes.length === 0) return selection.hiding().app ? 'folded, or filtered out' : 'hidden, or filtered out';
-    const { unit } = selection.type();
-    const matched = weights.sums({ part: 'total', nodes });
-    return selection.comparing ? `${amountText(matched.base, unit)} → ${amountText(matched.value, unit)}`
-      : `${estimatedShareText(matched, whole)} · ${estimateText(matched, unit)}`;
-  }
-
-  /** @param {boolean} shown */
-  showZoom(shown) {
-    const { selection } = this;
-    const focus = shown ? selection.focus() : null;
-    byId('zoom', HTMLElement).hidden = !focus || (focus.depth === 0 && !GRAPHS.includes(this.view));
-    if (!focus) return;
-    const { frame, depth } = focus;
-    const hint = selection.inverted() && !selection.method()
-      ? 'Each stack\'s leaf, above its callers there. Zoom in on one for all its callers.'
-      : 'Click a frame to zoom in.';
-    byId('reset', HTMLButtonElement).disabled = depth === 0;
-    byId('zoomed', HTMLElement).replaceChildren(...depth === 0 ? [element('span', 'quiet', hint)] : [
-      element('strong', '', nameOf(focus)), ' ', element('span', 'quiet', mainFigureOf(focus, selection).join(' '))]);
-    const { name, isCode, step } = selection.stacks().frames[frame];
-    const everyCaller = actionButton('All callers', 'Also where it is not the leaf',
-      () => this.go({ method: name, zoom: step }));
-    byId('actions', HTMLElement).replaceChildren(...!isCode ? [] : [
-      ...selection.inverted() && frame !== selection.method() ? [everyCaller] : [],
-      actionButton(termsOf(selection).details, 'In every stack (m)', () => this.openMethod(frame)),
-      ...hidingButtons(this, frame)]);
   }
 }

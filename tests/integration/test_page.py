@@ -172,9 +172,9 @@ def test_any_member_of_a_crowd_can_be_reached_by_clicks_a_search_or_the_table(re
     page.press("/", "step_1234", ENTER)
     assert page.text("#zoomed").startswith("Tiny#step_1234")
     page.press(ESCAPE, ESCAPE, "3")
-    page.button("step_0050").click()
+    page.button("step_0020").click()
     page.button("Show in the graph").click()
-    assert page.text("#zoomed") == "Tiny#step_0050 Total 10 (<0.1%)"
+    assert page.text("#zoomed") == "Tiny#step_0020 Total 10 (<0.1%)"
 
 
 def test_a_search_goes_to_names_before_files_and_unfolds_what_only_a_library_has(report):

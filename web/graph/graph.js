@@ -4,7 +4,8 @@ import { Layout } from './layout.js';
 import { ROW_PX, paint } from './paint.js';
 import { describeBranch, hideTooltip, showTooltip } from './tooltip.js';
 
-const ROWS_AHEAD = 100;
+const ROWS_AHEAD = 10; // these two are laid out beyond what can be seen
+const AHEAD_SHARE = 0.5;
 const LOWEST_FOCUS = 0.75; // of the height, so that what it calls is in view
 
 export class Graph {
@@ -71,7 +72,8 @@ export class Graph {
   draw() {
     const { layout, viewport } = this;
     if (!layout || viewport.hidden) return;
-    layout.extend(2 * (viewport.scrollTop + viewport.clientHeight) / ROW_PX + layout.focus.depth + ROWS_AHEAD);
+    const lastRow = Math.max(viewport.scrollTop / ROW_PX, layout.focus.depth) + viewport.clientHeight / ROW_PX;
+    layout.extend(lastRow * (1 + AHEAD_SHARE) + ROWS_AHEAD);
     this.sheet.style.height = `${layout.rows.length * ROW_PX}px`;
     this.canvas.style.height = '0'; // or a canvas from a taller window would hold the scrolling open
     paint(this.canvas, layout, this.selection,
@@ -105,7 +107,10 @@ export class Graph {
     if (!mouse) this.cursor.scrollIntoView({ block: 'nearest' });
     const { left, top } = this.cursor.getBoundingClientRect();
     const content = describeBranch(box.branch, this.selection, this.layout.focus);
-    showTooltip(content, mouse ? mouse.clientX : left, top, top + ROW_PX);
+    const view = this.viewport.getBoundingClientRect();
+    // For the keys, it keeps clear of the rows below, where the cursor goes next.
+    if (mouse) showTooltip(content, mouse.clientX, top, top + ROW_PX);
+    else showTooltip(content, left, top < view.top + view.height / 2 ? view.bottom : top, Infinity);
   }
 
   /** @param {import('../model/branches.js').Branch} focus */

@@ -36,7 +36,7 @@ function linesText(branch) {
   const { tree } = weights;
   if (branch.isCrowd || !tree.stacks.frames[branch.frame].file) return '';
   const bySite = sourceLines(tree);
-  const values = (weights.tally('value') || { self: [], total: [] })[branch.source.part];
+  const values = weights.tally('value', branch.source.part) || [];
   /** @type {Map<number, number>} */
   const sums = new Map();
   branch.source.nodes.forEach((node, index) => {

@@ -44,6 +44,10 @@ export class Branch {
   /** @returns {Branch[]} */
   byCallee() {
     const { tree } = this.scale.weights;
+    const first = tree.firstChild[this.source.nodes[0]];
+    if (this.source.nodes.length === 1 && first && !tree.nextSibling[first]) { // as most are
+      return [new Branch(this.scale, this, tree.frame(first), { part: 'total', nodes: [first] })];
+    }
     /** @type {Map<number, number[]>} */
     const bundles = new Map();
     for (const parent of this.source.nodes) {

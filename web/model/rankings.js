@@ -1,5 +1,6 @@
 // The sums of a tree by method, by line and by call. A sample counts once in each total, however it recurses.
 import { QUANTITIES } from './samples.js';
+import { outermostOf } from './search.js';
 
 /**
  * @typedef {import('./samples.js').Sums} Sums
@@ -50,7 +51,7 @@ function sumByKey(keys, values, count) {
 function rankBy(weights, keys, leafKeys, count, describe) {
   keepOutermost(weights.tree, keys, count);
   const selves = QUANTITIES.map((quantity) => sumByKey(leafKeys, weights.quantities[quantity], count));
-  const totals = QUANTITIES.map((quantity) => sumByKey(keys, (weights.tally(quantity) || {}).total, count));
+  const totals = QUANTITIES.map((quantity) => sumByKey(keys, weights.tally(quantity, 'total'), count));
   /** @type {(sums: Float64Array[], key: number) => Sums} */
   const sumsOf = (sums, key) => (
     { value: sums[0][key], base: sums[1][key], independent: sums[2][key], correlated: sums[3][key] });
@@ -109,6 +110,29 @@ export function rankLines(weights) {
 }
 
 /**
+ * @param {import('./tree.js').Tree} tree
+ * @param {number} method its frame
+ * @returns {number[]}
+ */
+function nodesOf({ site, size, frameOfSite }, method) {
+  const nodes = [];
+  for (let node = 1; node < size; node++) if (frameOfSite[site[node]] === method) nodes.push(node);
+  return nodes;
+}
+
+/**
+ * @param {Weights} weights
+ * @param {number} method its frame
+ * @returns {Ranked | null}
+ */
+export function rankMethod(weights, method) {
+  const { tree } = weights;
+  const nodes = outermostOf(tree, tree.frameOfSite.map((frame) => Number(frame === method)));
+  const self = weights.sums({ part: 'self', nodes: nodesOf(tree, method) });
+  return nodes.length > 0 ? { frame: method, line: -1, self, total: weights.sums({ part: 'total', nodes }) } : null;
+}
+
+/**
  * @param {Weights} weights
  * @param {number} method its frame
  * @param {boolean} callers or else callees
@@ -116,20 +140,29 @@ export function rankLines(weights) {
  */
 export function rankCalls(weights, method, callers) {
   const { tree } = weights;
-  const { stacks: { sites, frames }, parent, site } = tree;
+  const { stacks: { sites, frames }, parent, site, firstChild, nextSibling } = tree;
   const isCode = (/** @type {number} */ node) => frames[tree.frame(node)].isCode;
-  const keys = new Int32Array(tree.size).fill(-1);
-  /** @type {Map<number, number>} */
-  const numbers = new Map();
-  for (let node = 1; node < keys.length; node++) {
-    if (tree.frame(callers ? node : parent[node]) !== method || !isCode(parent[node])) continue;
+  /** @type {Map<number, number[]>} the nodes that are called, by a frame and a site */
+  const calls = new Map();
+  const add = (/** @type {number} */ node) => {
     let from = parent[node];
     while (!sites[site[from]].hasLine && isCode(parent[from])) from = parent[from];
     const call = tree.frame(callers ? parent[node] : node) * sites.length + site[from];
-    keys[node] = numbers.get(call) ?? numbers.size;
-    numbers.set(call, keys[node]);
+    (calls.get(call) || calls.set(call, []).get(call))?.push(node);
+  };
+  const own = nodesOf(tree, method);
+  for (const node of own) {
+    if (callers && isCode(parent[node])) add(node);
+    for (let child = callers ? 0 : firstChild[node]; child; child = nextSibling[child]) add(child);
   }
-  const calls = [...numbers.keys()];
-  return rankBy(weights, keys, new Int32Array(0), calls.length,
-    (key) => [Math.floor(calls[key] / sites.length), sites[calls[key] % sites.length].line]);
+  const lists = [...calls.values()];
+  const keys = new Int32Array(tree.size).fill(-1);
+  lists.forEach((nodes, key) => nodes.forEach((node) => { keys[node] = key; }));
+  if (lists.some((nodes) => nodes.length > 1)) keepOutermost(tree, keys, lists.length);
+  return [...calls].map(([call, nodes]) => ({
+    frame: Math.floor(call / sites.length),
+    line: sites[call % sites.length].line,
+    self: weights.sums({ part: 'total', nodes: [] }),
+    total: weights.sums({ part: 'total', nodes: nodes.filter((node) => keys[node] >= 0) }),
+  }));
 }

@@ -7,7 +7,7 @@
  * @typedef {object} Samples
  * @property {import('./stacks.js').Rows} rows
  * @property {Uint32Array} row of each
- * @property {Partial<Record<Quantity, Float64Array>>} quantities only a comparison has a base
+ * @property {Partial<Record<Quantity, Float64Array>>} quantities any that is missing is 0 throughout
  * @property {number} leftOut the value that may be in the span, but has no time to tell by
  *
  * @typedef {Record<Quantity, number>} Sums
@@ -91,7 +91,10 @@ export function chooseSamples(stacks, rows, { conditions, span, lasting }) {
     }
     chosen[count++] = row;
   }
-  const quantities = { value, ...sources.length > 1 && { base }, ...hasErrors && { independent, correlated } };
+  const quantities = {
+    value, ...sources.length > 1 && { base }, ...hasErrors && { independent },
+    ...hasErrors && correlated.some((part) => part > 0) && { correlated },
+  };
   return { rows, row: chosen.subarray(0, count), quantities, leftOut };
 }
 

@@ -1,10 +1,7 @@
 // What the nodes of a tree weigh. Each quantity is added up when it is first needed.
 import { QUANTITIES } from './samples.js';
 
-/**
- * @typedef {{self: Float64Array, total: Float64Array}} Tally
- * @typedef {{part: 'self' | 'total', nodes: number[]}} Source what is added up
- */
+/** @typedef {{part: 'self' | 'total', nodes: number[]}} Source what is added up */
 
 /** @type {Source} */
 export const WHOLE = { part: 'total', nodes: [0] };
@@ -12,14 +9,14 @@ export const WHOLE = { part: 'total', nodes: [0] };
 /**
  * @param {import('./tree.js').Tree} tree
  * @param {Float64Array} values by sample
- * @returns {Tally}
+ * @param {Source['part']} part
+ * @returns {Float64Array} by node
  */
-function addUp({ size, parent, leaf }, values) {
-  const self = new Float64Array(size);
-  for (let sample = 0; sample < leaf.length; sample++) self[leaf[sample]] += values[sample];
-  const total = self.slice();
-  for (let node = size - 1; node > 0; node--) total[parent[node]] += total[node];
-  return { self, total };
+function addUp({ size, parent, leaf }, values, part) {
+  const sums = new Float64Array(size);
+  for (let sample = 0; sample < leaf.length; sample++) sums[leaf[sample]] += values[sample];
+  if (part === 'total') for (let node = size - 1; node > 0; node--) sums[parent[node]] += sums[node];
+  return sums;
 }
 
 export class Weights {
@@ -30,18 +27,20 @@ export class Weights {
   constructor(tree, quantities) {
     this.tree = tree;
     this.quantities = quantities;
-    /** @type {Partial<Record<import('./samples.js').Quantity, Tally>>} */
-    this.tallies = {};
+    /** @type {Record<Source['part'], import('./samples.js').Samples['quantities']>} by node */
+    this.tallies = { self: {}, total: {} };
   }
 
   /**
    * @param {import('./samples.js').Quantity} quantity
-   * @returns {Tally | undefined}
+   * @param {Source['part']} part
+   * @returns {Float64Array | undefined} by node
    */
-  tally(quantity) {
+  tally(quantity, part) {
     const values = this.quantities[quantity];
-    this.tallies[quantity] = this.tallies[quantity] || (values && addUp(this.tree, values));
-    return this.tallies[quantity];
+    const tallies = this.tallies[part];
+    if (values && !tallies[quantity]) tallies[quantity] = addUp(this.tree, values, part);
+    return tallies[quantity];
   }
 
   /**
@@ -56,8 +55,8 @@ export class Weights {
       for (let sample = 0; sample < this.tree.leaf.length; sample++) sum += values[sample];
       return sum;
     }
-    const tally = this.tally(quantity);
-    for (let index = 0; tally && index < source.nodes.length; index++) sum += tally[source.part][source.nodes[index]];
+    const tally = values && this.tally(quantity, source.part);
+    for (let index = 0; tally && index < source.nodes.length; index++) sum += tally[source.nodes[index]];
     return sum;
   }
 

@@ -1,10 +1,10 @@
 // One method in all the samples that pass the filters: its lines, its callers and its callees.
 import { actionButton, element } from '../dom.js';
 import { estimateText, estimatedShareText } from '../model/estimates.js';
-import { rankCalls, rankLines, rankMethods } from '../model/rankings.js';
+import { rankCalls, rankLines, rankMethod } from '../model/rankings.js';
 import { WHOLE } from '../model/weights.js';
 import { amountText, changeText, shortPlace, termsOf } from '../words.js';
-import { figureColumns, inUsualOrder, methodColumn } from './rankings.js';
+import { figureColumns, methodColumn, usualOrder } from './rankings.js';
 import { tableOf } from './table.js';
 
 /**
@@ -35,7 +35,7 @@ function callsSection(viewer, method, callers) {
   const { selection } = viewer;
   const stacks = selection.stacks();
   const terms = termsOf(selection);
-  const rows = inUsualOrder(viewer, rankCalls(selection.weights(), method, callers));
+  const rows = rankCalls(selection.weights(), method, callers);
   const names = methodColumn(viewer, callers ? terms.callers : terms.callees);
   const cell = (/** @type {Ranked} */ row) => {
     const named = names.cell(row);
@@ -44,7 +44,7 @@ function callsSection(viewer, method, callers) {
     return named;
   };
   const figures = figureColumns(viewer, ['total'], selection.weights().sums(WHOLE));
-  const table = tableOf([{ ...names, cell }, ...figures], rows);
+  const table = tableOf([{ ...names, cell }, ...figures], rows, usualOrder(viewer));
   if (rows.length === 0) table.append(element('p', 'quiet note', 'None.'));
   return Object.assign(table, { id: callers ? 'callers' : 'callees', className: 'card' });
 }
@@ -77,7 +77,7 @@ function listingOf(viewer, lines) {
     },
   }));
   const columns = [{ title: shortPlace(path), style: 'name source', key: () => 0, cell }, ...figures];
-  return Object.assign(tableOf(columns, [...byNumber.keys()].sort((a, b) => a - b)), { className: 'card' });
+  return Object.assign(tableOf(columns, [...byNumber.keys()], (a, b) => a - b), { className: 'card' });
 }
 
 /**
@@ -117,7 +117,7 @@ export function methodView(viewer) {
   const { unit } = selection.type();
   const terms = termsOf(selection);
   const weights = selection.weights();
-  const own = rankMethods(weights).find(({ frame }) => frame === method);
+  const own = rankMethod(weights, method);
   const heading = element('div', 'method', element('h2', '', name), element('p', 'quiet', file));
   if (!own) {
     heading.append(element('p', '', 'It is hidden or folded, or no sample that passes the filters has it.'));

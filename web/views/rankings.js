@@ -45,7 +45,7 @@ export function figureColumns({ selection }, parts, whole) {
 /**
  * @param {Viewer} viewer
  * @param {string} usual
- * @returns {Parameters<typeof tableOf>[2]}
+ * @returns {Parameters<typeof tableOf>[3]}
  */
 function sortOf(viewer, usual) {
   return { by: viewer.selection.address.get('sort') || usual, change: (by) => viewer.go({ sort: by }) };
@@ -54,16 +54,15 @@ function sortOf(viewer, usual) {
 /**
  * Ties go by the total. A comparison starts with what the verdict found, in its order, and then goes by growth.
  * @param {Viewer} viewer
- * @param {Ranked[]} rows
- * @returns {Ranked[]}
+ * @returns {(a: Ranked, b: Ranked) => number}
  */
-export function inUsualOrder({ selection }, rows) {
+export function usualOrder({ selection }) {
   const { frames } = selection.stacks();
   const { changes } = selection;
   const place = (/** @type {Ranked} */ { frame }) => changes.get(frames[frame].name) ?? changes.size;
-  return rows.sort((a, b) => (changes.size && place(a) - place(b)) ||
+  return (a, b) => (changes.size && place(a) - place(b)) ||
     b.total.value - b.total.base - a.total.value + a.total.base ||
-    (frames[a.frame].name < frames[b.frame].name ? -1 : 1));
+    (a.frame === b.frame ? a.line - b.line : frames[a.frame].name < frames[b.frame].name ? -1 : 1);
 }
 
 /**
@@ -81,7 +80,7 @@ export function methodsView(viewer) {
   const ofCode = !selection.data.ofHolders && !selection.ofFiles();
   if (!selection.data.ofHolders) columns.push(placeColumn(ofCode ? 'File' : 'Path', ({ frame }) => frames[frame].file));
   const usual = selection.comparing ? '' : ofCode ? terms.self : terms.total;
-  return tableOf(columns, inUsualOrder(viewer, rows), sortOf(viewer, usual));
+  return tableOf(columns, rows, usualOrder(viewer), sortOf(viewer, usual));
 }
 
 /**
@@ -101,7 +100,7 @@ export function linesView(viewer) {
   const columns = [{ title: 'Line', style: 'name', key: placeOf, cell },
     ...figureColumns(viewer, ['self', 'total'], weights.sums(WHOLE)),
     placeColumn('Method', (/** @type {Ranked} */ { frame }) => stacks.frames[frame].name)];
-  return tableOf(columns, inUsualOrder(viewer, rows), sortOf(viewer, 'Self'));
+  return tableOf(columns, rows, usualOrder(viewer), sortOf(viewer, 'Self'));
 }
 
 /**
@@ -142,5 +141,5 @@ export function groupsView(viewer) {
     columns.push({ title: '', style: 'actions', key: () => 0, cell });
   }
   const matcher = parseQuery(address.get('search'));
-  return tableOf(columns, groups.filter(({ name }) => !matcher || matcher(name, '')), sortOf(viewer, ''));
+  return tableOf(columns, groups.filter(({ name }) => !matcher || matcher(name, '')), () => 0, sortOf(viewer, ''));
 }

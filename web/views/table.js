@@ -14,7 +14,7 @@ import { amountText, changeText, differenceText } from '../words.js';
 
 /** @typedef {import('../model/samples.js').Sums} Sums */
 
-const ROWS_PER_BATCH = 100;
+const ROWS_PER_BATCH = 50;
 
 /**
  * @template Row
@@ -82,17 +82,41 @@ export function placeColumn(title, placeOf) {
 
 /**
  * @template Row
+ * @param {Row[]} rows
+ * @param {(a: Row, b: Row) => number} compare
+ * @param {number} count
+ * @returns {Row[]} the first so many in that order, without sorting all
+ */
+function firstRows(rows, compare, count) {
+  /** @type {Row[]} */
+  const first = [];
+  let last;
+  for (const row of rows) {
+    if (last !== undefined && compare(row, last) >= 0) continue;
+    if (first.push(row) < 2 * count) continue;
+    first.sort(compare).length = count;
+    last = first[count - 1];
+  }
+  return first.sort(compare).slice(0, count);
+}
+
+/**
+ * @template Row
  * @param {Column<Row>[]} columns
- * @param {Row[]} rows in the order that ties keep
+ * @param {Row[]} rows
+ * @param {(a: Row, b: Row) => number} usual the order if no column is sorted by, and of ties
  * @param {{by: string, change: (by: string) => void}} [sort] by a title, after a minus for the other direction
  * @returns {HTMLElement}
  */
-export function tableOf(columns, rows, sort) {
+export function tableOf(columns, rows, usual, sort) {
   const sorted = sort && columns.find(({ title }) => title === sort.by.replace(/^-/, ''));
   const descending = sorted && sorted.style.startsWith('number') !== sort.by.startsWith('-');
-  const waiting = !sorted ? [...rows] : rows.map((row) => ({ row, order: sorted.key(row) }))
-    .sort((a, b) => (descending ? -1 : 1) * (Number(a.order > b.order) - Number(a.order < b.order)))
-    .map(({ row }) => row);
+  /** @type {(a: Row, b: Row) => number} */
+  const compare = (a, b) => {
+    const left = sorted ? sorted.key(a) : 0;
+    const right = sorted ? sorted.key(b) : 0;
+    return (descending ? -1 : 1) * (Number(left > right) - Number(left < right)) || usual(a, b);
+  };
   const heading = columns.map((column) => {
     const { title, style } = column;
     const cell = element('th', style,
@@ -103,15 +127,17 @@ export function tableOf(columns, rows, sort) {
   const body = element('tbody', '');
   const more = element('button', 'more');
   const addBatch = () => {
-    for (const row of waiting.splice(0, ROWS_PER_BATCH)) {
+    const shown = body.childElementCount;
+    for (const row of firstRows(rows, compare, shown + ROWS_PER_BATCH).slice(shown)) {
       body.append(element('tr', '', ...columns.map((column) => {
         const cell = column.cell(row);
         cell.className += ` ${column.style}`;
         return cell;
       })));
     }
-    more.textContent = `Show more (${amountText(waiting.length, 'count')} left)`;
-    more.hidden = waiting.length === 0;
+    const left = rows.length - body.childElementCount;
+    more.textContent = `Show more (${amountText(left, 'count')} left)`;
+    more.hidden = left === 0;
   };
   more.addEventListener('click', addBatch);
   addBatch();
