@@ -17,10 +17,11 @@ struct {
 
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, FRAME_CACHE_BUCKETS);
     __type(key, uint32_t);
     __type(value, struct cache_bucket);
 } frame_cache __weak SEC(".maps");
+
+extern const volatile uint32_t frame_cache_buckets; /* a power of two, which user space sets */
 
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
@@ -72,7 +73,7 @@ static __always_inline uint32_t platform_read(struct walk *walk, uint64_t addres
 static __always_inline struct cache_bucket *platform_bucket(struct walk *walk, uint64_t key)
 {
     (void)walk;
-    uint32_t index = (uint32_t)(key >> 32) & (FRAME_CACHE_BUCKETS - 1);
+    uint32_t index = (uint32_t)(key >> 32) & (frame_cache_buckets - 1);
     return bpf_map_lookup_elem(&frame_cache, &index);
 }
 

@@ -4,6 +4,7 @@
 #include "loader/internal.h"
 #include "loader/parallel_load.h"
 #include "proc/procfs.h"
+#include "shared/walk.h"
 #include "util/clock.h"
 
 #include <malloc.h>
@@ -17,6 +18,7 @@ enum {
     /* The ring holds a quarter of a second of typical samples from every CPU. */
     TYPICAL_SAMPLE_BYTES = 2048,
     TYPICAL_NATIVE_SAMPLE_BYTES = 128 * 1024, /* four times over: the reader is woken when a quarter is in use */
+    SPARSE_HZ = 400,                          /* over all CPUs */
     NICENESS = -10,
     VERIFIER_STATISTICS = 4,
     MIN_RING_BYTES = 2 * 1024 * 1024,
@@ -35,15 +37,27 @@ static int handle_record(void *context, void *record, size_t size)
     return loader->bytes_to_drain > 0 ? 0 : -1;
 }
 
+/* The CPU samples of given processes come at an even rate. Other records come in bursts. */
+static bool has_only_ticks(const struct probe_settings *options)
+{
+    return !options->discover_processes && !options->wall && !options->allocations && !options->faults &&
+           !options->time_gc;
+}
+
+/* Half holds 131,072 frames. One that is pushed out is only named again. */
+static uint32_t frame_cache_buckets(const struct loader *loader)
+{
+    bool sparse = has_only_ticks(&loader->settings) && (uint64_t)loader->cpus * loader->settings.rate_hz <= SPARSE_HZ;
+    return sparse ? FRAME_CACHE_BUCKETS / 2 : FRAME_CACHE_BUCKETS;
+}
+
 static uint32_t ring_bytes(const struct loader *loader)
 {
     const struct probe_settings *options = &loader->settings;
     uint64_t samples = (uint64_t)loader->cpus * options->rate_hz / 4;
     uint64_t native_bytes = options->native ? MIN(samples * TYPICAL_NATIVE_SAMPLE_BYTES, NATIVE_RING_BYTES) : 0;
-    /* The CPU samples of given processes come at an even rate, so a second's worth is enough. Other records burst. */
-    bool has_bursts =
-        options->discover_processes || options->wall || options->allocations || options->faults || options->time_gc;
-    uint64_t spare_bytes = has_bursts ? MIN_RING_BYTES : MIN(4 * samples * TYPICAL_SAMPLE_BYTES, MIN_RING_BYTES);
+    uint64_t second_bytes = MIN(4 * samples * TYPICAL_SAMPLE_BYTES, MIN_RING_BYTES);
+    uint64_t spare_bytes = has_only_ticks(options) ? second_bytes : MIN_RING_BYTES;
     uint64_t wanted = MAX(MAX(samples * TYPICAL_SAMPLE_BYTES, native_bytes), spare_bytes);
     uint32_t bytes = options->exact ? EXACT_RING_BYTES : MIN_TICKS_RING_BYTES;
     while (bytes < wanted && bytes < MAX_RING_BYTES)
@@ -80,6 +94,8 @@ static bool configure(struct loader *loader, GError **error)
     /* Unknown to the targets, so that none can choose addresses whose keys collide with another's. */
     programs->bss->state.key_salt = (uint64_t)g_random_int() << 32 | g_random_int();
     bpf_map__set_max_entries(programs->maps.ring, options->ring_bytes);
+    programs->rodata->frame_cache_buckets = frame_cache_buckets(loader);
+    bpf_map__set_max_entries(programs->maps.frame_cache, programs->rodata->frame_cache_buckets);
     bpf_map__set_max_entries(programs->maps.walks, WALKS_A_CPU * (uint32_t)loader->cpus);
     bpf_map__set_max_entries(programs->maps.threads, options->wall ? MAX_THREADS : 1);
     bpf_map__set_max_entries(programs->maps.backfilled, options->wall ? MAX_THREADS : 1);
