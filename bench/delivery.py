@@ -21,7 +21,7 @@ def figures(lab: Lab) -> Iterator[tuple[str, str, str]]:
         lab.spawn([*fleet.prefix, *targets.command("services.rb", _SERVICES)])
         time.sleep(3)
         agent = fleet.agent("--pyroscope", receiver.url, "--metrics", "127.0.0.1:0")
-        waiting = []
+        waiting: list[tuple[float, int, float]] = []
         while len(waiting) < _PERIODS:
             time.sleep(0.2)
             metrics = agent.metrics()

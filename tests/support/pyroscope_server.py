@@ -4,7 +4,7 @@ from __future__ import annotations
 import json
 import math
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 
 from support.backends import PyroscopeUpload, pushed_series
@@ -57,7 +57,7 @@ class PyroscopeServer:
 
     def graph(self, kind: str, offset_seconds: float = 0) -> list[float]:
         """A rate for each step from the first with data to the last. A profile's whole value stands at its start."""
-        steps: dict[int, float] = Counter()
+        steps: dict[int, float] = defaultdict(float)
         for series in self.stored:
             if kind in series.profile.units:
                 step = math.ceil((series.profile.message.time_nanos / 1e9 - offset_seconds) / STEP_SECONDS)

@@ -73,7 +73,7 @@ __noinline int environment_report(uint32_t pid, uint64_t now_ns)
                                                               : 0);
     uint64_t stamp = 0;
     for (uint32_t batch = 0; list && batch < MAX_BATCHES; batch++) {
-        uint64_t part = environment_stamp_batch(list + batch * ENTRIES_A_BATCH * sizeof(uint64_t));
+        uint64_t part = environment_stamp_batch(list + sizeof(uint64_t) * ENTRIES_A_BATCH * batch);
         stamp = (stamp ^ part) * STAMP_MULTIPLIER;
         if (part & LAST_BATCH)
             break;
@@ -82,7 +82,7 @@ __noinline int environment_report(uint32_t pid, uint64_t now_ns)
         return 0;
     entry->notes.environment_stamp = stamp;
     for (uint32_t batch = 0; batch < MAX_BATCHES; batch++)
-        if (!environment_send_batch(pid, list + batch * ENTRIES_A_BATCH * sizeof(uint64_t)))
+        if (!environment_send_batch(pid, list + sizeof(uint64_t) * ENTRIES_A_BATCH * batch))
             break;
     return 0;
 }
