@@ -6,7 +6,8 @@ struct copier {
     uint32_t *strings; /* these two hold the number in `to` plus 1, or 0 until it is needed */
     uint32_t *locations;
     uint32_t *columns;
-    int64_t *values;
+    size_t width;    /* of a row of `values` */
+    int64_t *values; /* these three have room for a batch of samples */
     GArray *stack;
     GArray *labels;
 };
@@ -36,7 +37,8 @@ struct copier *copier_new(struct profile *to, const struct profile *from)
             column >= 0 ? (uint32_t)column
                         : profile_add_type(to, profile_type_name(from, type), profile_type_unit(from, type));
     }
-    copier->values = g_new0(int64_t, profile_types(to)->len);
+    copier->width = profile_types(to)->len;
+    copier->values = g_new0(int64_t, copier->width * PROFILE_SAMPLE_BATCH);
     return copier;
 }
 
@@ -88,30 +90,33 @@ static uint32_t location_for(struct copier *copier, uint32_t number)
     return copier->locations[number] - 1;
 }
 
-/* With room for a root. */
-static uint32_t *stack_for(struct copier *copier, const struct sample *sample)
+/* Gives room for that many items, and at least one. */
+static void *room_in(GArray *array, size_t count)
 {
-    g_array_set_size(copier->stack, (guint)sample->location_count + 1);
-    uint32_t *stack = &g_array_index(copier->stack, uint32_t, 0);
+    if (array->len <= count)
+        g_array_set_size(array, (guint)count + 1);
+    return array->data;
+}
+
+static void copy_stack(struct copier *copier, const struct sample *sample, uint32_t *stack)
+{
     for (size_t depth = 0; depth < sample->location_count; depth++)
         stack[depth] = location_for(copier, sample->locations[depth]);
-    return stack;
 }
 
 uint32_t copier_add_stack(struct copier *copier, const struct sample *sample)
 {
+    uint32_t *stack = room_in(copier->stack, sample->location_count);
+    copy_stack(copier, sample, stack);
     struct sample copy = *sample;
-    copy.locations = stack_for(copier, sample);
+    copy.locations = stack;
     return profile_add_sample(copier->to, &copy);
 }
 
-uint32_t copier_add(struct copier *copier, const struct sample *sample, uint32_t root)
+static struct sample copy_sample(struct copier *copier, const struct sample *sample, uint32_t *stack,
+                                 struct label *labels, int64_t *values)
 {
-    uint32_t *stack = stack_for(copier, sample);
-    stack[sample->location_count] = root;
-
-    g_array_set_size(copier->labels, (guint)sample->label_count + 1);
-    struct label *labels = &g_array_index(copier->labels, struct label, 0);
+    copy_stack(copier, sample, stack);
     for (size_t index = 0; index < sample->label_count; index++) {
         labels[index] = sample->labels[index];
         labels[index].key = string_for(copier, labels[index].key);
@@ -119,9 +124,37 @@ uint32_t copier_add(struct copier *copier, const struct sample *sample, uint32_t
     }
     /* Of two types with one name, the first is the one that can be asked for. */
     for (uint32_t type = profile_types(copier->from)->len; type-- > 0;)
-        copier->values[copier->columns[type]] = sample->values[type];
-    return profile_add_sample(copier->to, &(struct sample){stack, sample->location_count + (root != NO_ROOT), labels,
-                                                           sample->label_count, copier->values});
+        values[copier->columns[type]] = sample->values[type];
+    return (struct sample){stack, sample->location_count, labels, sample->label_count, values};
+}
+
+uint32_t copier_add(struct copier *copier, const struct sample *sample, uint32_t root)
+{
+    uint32_t *stack = room_in(copier->stack, sample->location_count + 1);
+    struct sample copy =
+        copy_sample(copier, sample, stack, room_in(copier->labels, sample->label_count), copier->values);
+    if (root != NO_ROOT)
+        stack[copy.location_count++] = root;
+    return profile_add_sample(copier->to, &copy);
+}
+
+void copier_add_batch(struct copier *copier, const struct sample *samples, size_t count, uint32_t *numbers)
+{
+    size_t frame_count = 0, label_count = 0;
+    for (size_t index = 0; index < count; index++) {
+        frame_count += samples[index].location_count;
+        label_count += samples[index].label_count;
+    }
+    uint32_t *stack = room_in(copier->stack, frame_count);
+    struct label *labels = room_in(copier->labels, label_count);
+    struct sample copies[PROFILE_SAMPLE_BATCH];
+    for (size_t index = 0; index < count; index++) {
+        copies[index] = copy_sample(copier, &samples[index], stack, labels, copier->values + index * copier->width);
+        stack += samples[index].location_count;
+        labels += samples[index].label_count;
+    }
+    if (count > 0)
+        profile_add_samples(copier->to, copies, count, numbers);
 }
 
 void copier_replace_string(struct copier *copier, uint32_t string, const char *text)

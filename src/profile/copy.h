@@ -20,6 +20,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Copier, copier_free)
 /* Adds a sample of `from`, and gives its number in `to`. `root` is a location of `to` to put under its stack. */
 uint32_t copier_add(struct copier *copier, const struct sample *sample, uint32_t root);
 
+/* The same for at most PROFILE_SAMPLE_BATCH samples, with no root. */
+void copier_add_batch(struct copier *copier, const struct sample *samples, size_t count, uint32_t *numbers);
+
 /* The same for a sample of which only the stack is of `from`: its labels and values are already those of `to`. */
 uint32_t copier_add_stack(struct copier *copier, const struct sample *sample);
 

@@ -112,6 +112,11 @@ uint32_t profile_add_string(struct profile *profile, const char *text)
     return interner_add_text(profile->strings, text);
 }
 
+uint32_t profile_add_sized_string(struct profile *profile, const char *text, size_t length)
+{
+    return interner_add(profile->strings, text, length);
+}
+
 uint32_t profile_add_location(struct profile *profile, const char *name, const char *file, int32_t first_line,
                               int32_t line)
 {
@@ -148,18 +153,47 @@ struct label profile_number_label(struct profile *profile, const char *key, int6
     return (struct label){.key = profile_add_string(profile, key), .number = number};
 }
 
+static void add_values(struct profile *profile, uint32_t row, const int64_t *values)
+{
+    guint columns = profile->types->len;
+    if (row * columns >= profile->values->len)
+        g_array_set_size(profile->values, interner_count(profile->samples) * columns);
+    for (guint column = 0; column < columns; column++)
+        profile_add_value(profile, row, column, values[column]);
+}
+
 uint32_t profile_add_sample(struct profile *profile, const struct sample *sample)
 {
     struct sample_key key = {
         .stack = interner_add(profile->stacks, sample->locations, sample->location_count * sizeof(*sample->locations)),
         .labels = interner_add(profile->label_sets, sample->labels, sample->label_count * sizeof(*sample->labels)),
     };
-    guint columns = profile->types->len;
     uint32_t row = interner_add(profile->samples, &key, sizeof(key));
-    g_array_set_size(profile->values, interner_count(profile->samples) * columns);
-    for (guint column = 0; column < columns; column++)
-        profile_add_value(profile, row, column, sample->values[column]);
+    add_values(profile, row, sample->values);
     return row;
+}
+
+void profile_add_samples(struct profile *profile, const struct sample *samples, size_t count, uint32_t *numbers)
+{
+    G_STATIC_ASSERT(PROFILE_SAMPLE_BATCH <= INTERNER_BATCH);
+    if (count == 0)
+        return;
+    struct interner_key keys[PROFILE_SAMPLE_BATCH];
+    uint32_t stacks[PROFILE_SAMPLE_BATCH], label_sets[PROFILE_SAMPLE_BATCH];
+    struct sample_key sample_keys[PROFILE_SAMPLE_BATCH];
+    for (size_t index = 0; index < count; index++)
+        keys[index] = (struct interner_key){samples[index].locations, samples[index].location_count * sizeof(uint32_t)};
+    interner_add_batch(profile->stacks, keys, count, stacks);
+    for (size_t index = 0; index < count; index++)
+        keys[index] = (struct interner_key){samples[index].labels, samples[index].label_count * sizeof(struct label)};
+    interner_add_batch(profile->label_sets, keys, count, label_sets);
+    for (size_t index = 0; index < count; index++) {
+        sample_keys[index] = (struct sample_key){stacks[index], label_sets[index]};
+        keys[index] = (struct interner_key){&sample_keys[index], sizeof(*sample_keys)};
+    }
+    interner_add_batch(profile->samples, keys, count, numbers);
+    for (size_t index = 0; index < count; index++)
+        add_values(profile, numbers[index], samples[index].values);
 }
 
 void profile_add_value(struct profile *profile, uint32_t sample, uint32_t type, int64_t value)

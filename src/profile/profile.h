@@ -11,6 +11,7 @@ struct profile;
 /* What is read from files keeps the values of a type within this in all, so that no sum of them overflows. */
 #define PROFILE_MAX_TOTAL (UINT64_C(1) << 62)
 #define PROFILE_MAX_TYPES 64
+#define PROFILE_SAMPLE_BATCH 32
 #define LABEL_DIGITS 24
 
 /* All three hold numbers of strings where they hold text. */
@@ -78,6 +79,7 @@ uint32_t profile_add_type(struct profile *profile, const char *name, const char 
 void profile_add_comment(struct profile *profile, const char *format, ...) G_GNUC_PRINTF(2, 3);
 void profile_add_numbered_comment(struct profile *profile, uint32_t string);
 uint32_t profile_add_string(struct profile *profile, const char *text);
+uint32_t profile_add_sized_string(struct profile *profile, const char *text, size_t length); /* with no NUL in it */
 uint32_t profile_add_location(struct profile *profile, const char *name, const char *file, int32_t first_line,
                               int32_t line);
 uint32_t profile_add_numbered_location(struct profile *profile, const struct function *function, int32_t line);
@@ -86,6 +88,8 @@ uint32_t profile_add_code_location(struct profile *profile, const struct functio
 struct label profile_text_label(struct profile *profile, const char *key, const char *text);
 struct label profile_number_label(struct profile *profile, const char *key, int64_t number);
 uint32_t profile_add_sample(struct profile *profile, const struct sample *sample);
+/* The same for at most PROFILE_SAMPLE_BATCH, which is faster in a large profile. */
+void profile_add_samples(struct profile *profile, const struct sample *samples, size_t count, uint32_t *numbers);
 void profile_add_value(struct profile *profile, uint32_t sample, uint32_t type, int64_t value);
 bool profile_label_all(struct profile *profile, struct label label); /* false, and no change, if a sample has its key */
 

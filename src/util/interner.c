@@ -7,6 +7,8 @@ enum {
     FIRST_SLOTS = 16,
     FIRST_CHUNK_BYTES = 512,
     LARGEST_CHUNK_BYTES = 32 * 1024,
+    CACHE_LINE_BYTES = 64,
+    MOST_PREFETCHED_BYTES = 512, /* of one entry */
 };
 
 /* Its value and its bytes follow it. */
@@ -37,21 +39,37 @@ static size_t whole_words(size_t bytes)
     return (bytes + sizeof(uint64_t) - 1) / sizeof(uint64_t) * sizeof(uint64_t);
 }
 
-/* A word at a time: stacks are hundreds of bytes long, and one is hashed for every sample. */
+static uint64_t word_at(const uint8_t *bytes)
+{
+    uint64_t word;
+    memcpy(&word, bytes, sizeof(word));
+    return word;
+}
+
+static uint64_t fold(uint64_t hash, uint64_t word)
+{
+    hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+    return hash ^ hash >> 32;
+}
+
+/* Two words at a time, in chains that do not wait for each other: stacks are hundreds of bytes long, and one is hashed
+ * for every sample. The last word may overlap the one before it. */
 static uint32_t hash_bytes(const uint8_t *bytes, size_t length)
 {
-    uint64_t hash = length;
-    for (size_t at = 0; at < length; at += sizeof(uint64_t)) {
-        uint64_t word = 0;
-        /* Of a fixed size, it is one load and no call. */
-        if (length - at >= sizeof(word))
-            memcpy(&word, bytes + at, sizeof(word));
-        else
-            memcpy(&word, bytes + at, length - at);
-        hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
-        hash ^= hash >> 32;
+    uint64_t even = length, odd = UINT64_C(0x9e3779b97f4a7c15), last = 0;
+    size_t at = 0;
+    for (; length - at > 2 * sizeof(last); at += 2 * sizeof(last)) {
+        even = fold(even, word_at(bytes + at));
+        odd = fold(odd, word_at(bytes + at + sizeof(last)));
     }
-    return (uint32_t)(hash * UINT64_C(0x9e3779b97f4a7c15) >> 32);
+    if (length - at > sizeof(last))
+        odd = fold(odd, word_at(bytes + at));
+    if (length >= sizeof(last))
+        last = word_at(bytes + length - sizeof(last));
+    else
+        for (; at < length; at++)
+            last = last << 8 | bytes[at];
+    return (uint32_t)(fold(fold(even, last), odd) * UINT64_C(0x9e3779b97f4a7c15) >> 32);
 }
 
 struct interner *interner_new(void)
@@ -124,9 +142,8 @@ static char *bytes_of(const struct interner *interner, struct entry *entry)
     return (char *)(entry + 1) + interner->value_size;
 }
 
-uint32_t interner_add(struct interner *interner, const void *bytes, size_t length)
+static uint32_t add_hashed(struct interner *interner, const void *bytes, size_t length, uint32_t hash)
 {
-    uint32_t hash = hash_bytes(bytes, length);
     size_t at = hash & interner->mask;
     for (; interner->slots[at].number; at = (at + 1) & interner->mask) {
         if (interner->slots[at].hash != hash)
@@ -146,6 +163,36 @@ uint32_t interner_add(struct interner *interner, const void *bytes, size_t lengt
     if (interner->entries->len > interner->mask / 2)
         double_slots(interner);
     return interner->entries->len - 1;
+}
+
+uint32_t interner_add(struct interner *interner, const void *bytes, size_t length)
+{
+    return add_hashed(interner, bytes, length, hash_bytes(bytes, length));
+}
+
+/* A lookup is a chain of three loads. Each link is asked for, for all keys, before the next is needed. */
+void interner_add_batch(struct interner *interner, const struct interner_key *keys, size_t count, uint32_t *ids)
+{
+    uint32_t hashes[INTERNER_BATCH];
+    for (size_t index = 0; index < count; index++) {
+        hashes[index] = hash_bytes(keys[index].bytes, keys[index].length);
+        __builtin_prefetch(&interner->slots[hashes[index] & interner->mask]);
+    }
+    for (size_t index = 0; index < count; index++) {
+        size_t at = hashes[index] & interner->mask;
+        while (interner->slots[at].number && interner->slots[at].hash != hashes[index])
+            at = (at + 1) & interner->mask;
+        ids[index] = interner->slots[at].number;
+        if (ids[index])
+            __builtin_prefetch(&interner->entries->pdata[ids[index] - 1]);
+    }
+    for (size_t index = 0; index < count; index++) {
+        size_t bytes = MIN(sizeof(struct entry) + keys[index].length, MOST_PREFETCHED_BYTES);
+        for (size_t at = 0; ids[index] && at < bytes; at += CACHE_LINE_BYTES)
+            __builtin_prefetch((const char *)interner->entries->pdata[ids[index] - 1] + at);
+    }
+    for (size_t index = 0; index < count; index++)
+        ids[index] = add_hashed(interner, keys[index].bytes, keys[index].length, hashes[index]);
 }
 
 uint32_t interner_add_text(struct interner *interner, const char *text)

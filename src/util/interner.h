@@ -16,6 +16,18 @@ uint32_t interner_add(struct interner *interner, const void *bytes, size_t lengt
 uint32_t interner_add_text(struct interner *interner, const char *text);
 uint32_t interner_count(const struct interner *interner);
 
+enum {
+    INTERNER_BATCH = 32
+};
+
+struct interner_key {
+    const void *bytes;
+    size_t length;
+};
+
+/* As interner_add for each in turn, of at most INTERNER_BATCH, but with their misses of the CPU's cache overlapping. */
+void interner_add_batch(struct interner *interner, const struct interner_key *keys, size_t count, uint32_t *ids);
+
 /* The copy, which is aligned for any integer, has a NUL after it, and lives as long as the interner. */
 const void *interner_get(const struct interner *interner, uint32_t id, size_t *length);
 

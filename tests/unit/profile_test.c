@@ -84,6 +84,33 @@ Test(profile, an_interners_values_start_as_zeros_and_stay_in_place_apart_from_th
     cr_expect_eq(*(const uint32_t *)interner_get(map, 1000, NULL), 999);
 }
 
+Test(profile, a_batch_of_keys_gets_the_numbers_that_they_would_get_one_by_one)
+{
+    enum {
+        LONGEST = 600
+    };
+    g_autoptr(GRand) random = g_rand_new_with_seed(TEST_SEED);
+    g_autoptr(Interner) batched = interner_new();
+    g_autoptr(Interner) single = interner_new();
+    uint8_t bytes[2 * LONGEST];
+    for (size_t at = 0; at < sizeof(bytes); at++)
+        bytes[at] = (uint8_t)random_below(random, 2);
+    uint32_t wrong = 0;
+    for (int round = 0; round < 500; round++) {
+        struct interner_key keys[INTERNER_BATCH];
+        uint32_t ids[INTERNER_BATCH];
+        size_t count = random_below(random, INTERNER_BATCH + 1);
+        for (size_t index = 0; index < count; index++)
+            keys[index] =
+                (struct interner_key){bytes + random_below(random, 4), random_below(random, round % 2 ? LONGEST : 20)};
+        interner_add_batch(batched, keys, count, ids);
+        for (size_t index = 0; index < count; index++)
+            wrong += ids[index] != interner_add(single, keys[index].bytes, keys[index].length);
+    }
+    cr_expect_eq(wrong, 0);
+    cr_expect_eq(interner_count(batched), interner_count(single));
+}
+
 Test(profile, the_interner_gives_equal_bytes_one_number_and_keeps_them)
 {
     enum {

@@ -39,19 +39,54 @@ enum {
 /* The profile's locations for one of the file's: several, where calls were inlined. */
 struct span {
     uint32_t first;
-    uint32_t count;
+    uint32_t count; /* at least 1 */
 };
+
+/* Values by the file's ids. */
+struct id_table {
+    GArray *dense; /* while ids count up from 1, as they usually do */
+    GHashTable *sparse;
+};
+
+static struct id_table id_table_new(guint value_size)
+{
+    return (struct id_table){g_array_new(FALSE, FALSE, value_size), g_hash_table_new_full(NULL, NULL, NULL, g_free)};
+}
+
+static void id_table_clear(struct id_table *table)
+{
+    g_array_unref(table->dense);
+    g_hash_table_unref(table->sparse);
+}
+
+typedef struct id_table IdTable;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(IdTable, id_table_clear)
+
+/* NULL if it has none. */
+static void *id_table_get(const struct id_table *table, uint64_t id, size_t value_size)
+{
+    return id - 1 < table->dense->len ? table->dense->data + (id - 1) * value_size
+                                      : g_hash_table_lookup(table->sparse, GSIZE_TO_POINTER(id));
+}
+
+static void id_table_add(struct id_table *table, uint64_t id, const void *value, size_t value_size)
+{
+    if (id == table->dense->len + 1)
+        g_array_append_vals(table->dense, value, 1);
+    else
+        g_hash_table_insert(table->sparse, GSIZE_TO_POINTER(id), g_memdup2(value, value_size));
+}
 
 struct decoder {
     struct profile *profile;
     struct wire file;
-    GArray *strings;       /* the profile's number for each of the file's */
-    GHashTable *mappings;  /* id → struct segment */
-    GHashTable *functions; /* id → struct function */
-    GHashTable *spans;     /* id → struct span, for ids that are not in `dense_spans` */
-    GArray *dense_spans;   /* by id, while ids count up from 1 as they usually do */
-    GArray *frames;        /* that the spans refer to */
-    uint32_t *stack;       /* these two are of the sample that is being read */
+    struct wire parts[PROFILE_DEFAULT_TYPE + 1]; /* by a field's number: from the first such field to the last */
+    GArray *strings;                             /* the profile's number for each of the file's */
+    GHashTable *mappings;                        /* id → struct segment */
+    struct id_table *functions;                  /* of struct function */
+    struct id_table *spans;                      /* of struct span */
+    GArray *frames;                              /* that the spans refer to */
+    uint32_t *stack;                             /* these two are of the sample that is being read */
     GArray *labels;
     uint32_t drop_frames; /* these two are strings */
     uint32_t keep_frames;
@@ -97,13 +132,13 @@ static struct wire contents_of(struct decoder *decoder, const struct wire_field 
     return (struct wire){field->bytes, field->bytes + field->length};
 }
 
-static bool next_field(struct decoder *decoder, struct wire *message, struct wire_field *field)
+G_ALWAYS_INLINE static inline bool next_field(struct decoder *decoder, struct wire *message, struct wire_field *field)
 {
     return !decoder->problem && message->at != message->end &&
            (wire_next(message, field) || reject(decoder, NOT_PPROF));
 }
 
-static bool next_number(struct decoder *decoder, struct wire *packed, uint64_t *number)
+static inline bool next_number(struct decoder *decoder, struct wire *packed, uint64_t *number)
 {
     return !decoder->problem && packed->at != packed->end &&
            (wire_varint(packed, number) || reject(decoder, NOT_PPROF));
@@ -128,8 +163,11 @@ static void take_string(struct decoder *decoder, const struct wire_field *field)
 {
     if (field->type != WIRE_DELIMITED)
         return;
-    g_autofree char *text = text_from_bytes(field->bytes, field->length);
-    uint32_t number = profile_add_string(decoder->profile, text);
+    const char *bytes = (const char *)field->bytes;
+    g_autofree char *text =
+        g_utf8_validate_len(bytes, field->length, NULL) ? NULL : text_from_bytes(bytes, field->length);
+    uint32_t number = text ? profile_add_string(decoder->profile, text)
+                           : profile_add_sized_string(decoder->profile, bytes, field->length);
     g_array_append_val(decoder->strings, number);
 }
 
@@ -171,8 +209,11 @@ static void take_function(struct decoder *decoder, const struct wire_field *mess
         .file = string_at(decoder, from.of[FUNCTION_FILE]),
         .first_line = line_number(from.of[FUNCTION_FIRST_LINE]),
     };
-    g_hash_table_insert(decoder->functions, GSIZE_TO_POINTER(from.of[FUNCTION_ID]),
-                        g_memdup2(&function, sizeof(function)));
+    struct function *earlier = id_table_get(decoder->functions, from.of[FUNCTION_ID], sizeof(function));
+    if (earlier)
+        *earlier = function;
+    else
+        id_table_add(decoder->functions, from.of[FUNCTION_ID], &function, sizeof(function));
 }
 
 /* A frame keeps its address unless it has a line, which says more. `mapping` may be NULL. */
@@ -206,8 +247,7 @@ static void take_location(struct decoder *decoder, const struct wire_field *mess
         if (field.number != LOCATION_LINES)
             continue;
         struct numbers line = numbers_in(decoder, &field, LINE_NUMBER);
-        const struct function *function =
-            g_hash_table_lookup(decoder->functions, GSIZE_TO_POINTER(line.of[LINE_FUNCTION]));
+        const struct function *function = id_table_get(decoder->functions, line.of[LINE_FUNCTION], sizeof(*function));
         if (function)
             add_frame(decoder, function, line_number(line.of[LINE_NUMBER]), mapping, address);
         else if (line.of[LINE_FUNCTION] != 0)
@@ -219,25 +259,22 @@ static void take_location(struct decoder *decoder, const struct wire_field *mess
         add_frame(decoder, &unnamed, 0, mapping, address);
     }
     span.count = decoder->frames->len - span.first;
-    if (location.of[LOCATION_ID] == decoder->dense_spans->len + 1)
-        g_array_append_val(decoder->dense_spans, span);
-    else
-        g_hash_table_insert(decoder->spans, GSIZE_TO_POINTER(location.of[LOCATION_ID]), g_memdup2(&span, sizeof(span)));
+    id_table_add(decoder->spans, location.of[LOCATION_ID], &span, sizeof(span));
 }
 
 /* Both of these add to what the sample has so far, and give how many it has then. */
 static size_t add_frames(struct decoder *decoder, struct wire ids, size_t depth)
 {
     for (uint64_t id; next_number(decoder, &ids, &id);) {
-        const struct span *span = id - 1 < decoder->dense_spans->len
-                                      ? &g_array_index(decoder->dense_spans, struct span, id - 1)
-                                      : g_hash_table_lookup(decoder->spans, GSIZE_TO_POINTER(id));
+        const struct span *span = id_table_get(decoder->spans, id, sizeof(*span));
         if (!span)
             return reject(decoder, "it refers to a location that it lacks, so it is damaged" ASK_FOR_ANOTHER);
         if (span->count > PPROF_MAX_DEPTH - depth)
             return reject(decoder, "it has a stack of over " G_STRINGIFY(PPROF_MAX_DEPTH) " frames");
-        for (uint32_t inlined = 0; inlined < span->count; inlined++)
-            decoder->stack[depth++] = g_array_index(decoder->frames, uint32_t, span->first + inlined);
+        const uint32_t *frame = &g_array_index(decoder->frames, uint32_t, span->first), *end = frame + span->count;
+        do
+            decoder->stack[depth++] = *frame++;
+        while (frame < end);
     }
     return depth;
 }
@@ -321,7 +358,7 @@ static void take_comments(struct decoder *decoder, const struct wire_field *fiel
 static void take_all(struct decoder *decoder, enum pprof_field number,
                      void (*take)(struct decoder *, const struct wire_field *))
 {
-    struct wire wire = decoder->file;
+    struct wire wire = decoder->parts[number];
     for (struct wire_field field; next_field(decoder, &wire, &field);)
         if (field.number == number)
             take(decoder, &field);
@@ -332,10 +369,13 @@ static void check_framing(struct decoder *decoder)
 {
     uint32_t counts[PROFILE_DEFAULT_TYPE + 1] = {0};
     struct wire wire = decoder->file;
-    for (struct wire_field field; next_field(decoder, &wire, &field);) {
+    const uint8_t *start = wire.at;
+    for (struct wire_field field; next_field(decoder, &wire, &field); start = wire.at) {
+        size_t kind = field.number < G_N_ELEMENTS(counts) ? field.number : 0;
+        decoder->parts[kind] = (struct wire){counts[kind] ? decoder->parts[kind].at : start, wire.at};
         if (field.length > MAX_ELEMENT_BYTES)
             reject(decoder, "it has a string or a sample of over 1 MiB");
-        if (++counts[field.number < G_N_ELEMENTS(counts) ? field.number : 0] > MAX_PARTS)
+        if (++counts[kind] > MAX_PARTS)
             reject(decoder, "it has over 2^24 samples, strings or other parts; record shorter periods");
     }
 }
@@ -401,19 +441,18 @@ static const char *decode(struct profile *profile, const uint8_t *data, size_t s
 {
     g_autoptr(GArray) strings = g_array_new(FALSE, FALSE, sizeof(uint32_t));
     g_autoptr(GHashTable) mappings = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    g_autoptr(GHashTable) functions = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    g_autoptr(GHashTable) spans = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    g_autoptr(GArray) dense_spans = g_array_new(FALSE, FALSE, sizeof(struct span));
+    g_auto(IdTable) functions = id_table_new(sizeof(struct function));
+    g_auto(IdTable) spans = id_table_new(sizeof(struct span));
     g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(uint32_t));
     g_autofree uint32_t *stack = g_new(uint32_t, PPROF_MAX_DEPTH);
     g_autoptr(GArray) labels = g_array_new(FALSE, FALSE, sizeof(struct label));
     struct decoder decoder = {profile,
                               {data, data + size},
+                              {{0}},
                               strings,
                               mappings,
-                              functions,
-                              spans,
-                              dense_spans,
+                              &functions,
+                              &spans,
                               frames,
                               stack,
                               labels,

@@ -149,13 +149,10 @@ static void replace_heaps_of_idle_processes(struct merger *merger, struct input 
     }
 }
 
-static void add_sample(struct merger *merger, struct input *input, const struct sample *sample, bool passes)
+/* `number` is the sample's in the merged profile, and `heap` may be NULL. */
+static void note_sample(struct merger *merger, struct input *input, const struct sample *sample, uint32_t number,
+                        struct heap *heap)
 {
-    const struct label *pid = input->heap_types ? profile_find_label(input->profile, sample, LABEL_PID) : NULL;
-    struct heap *heap = input->heap_types ? heap_for(merger, input, pid ? pid->number : 0) : NULL;
-    if (!passes)
-        return;
-    uint32_t number = copier_add(input->copier, sample, NO_ROOT);
     step_variances_add(merger->steps, input->copier, sample, number);
     for (uint32_t type = 0; input->heap_types && type < profile_types(input->profile)->len; type++) {
         if (!(input->heap_types >> type & 1) || sample->values[type] == 0)
@@ -165,6 +162,38 @@ static void add_sample(struct merger *merger, struct input *input, const struct 
         if (heap)
             g_array_append_val(heap->values, held);
     }
+}
+
+/* Up to PROFILE_SAMPLE_BATCH of them, from `first` on. */
+static void add_samples(struct merger *merger, struct input *input, struct filter *filter, uint32_t first)
+{
+    struct sample samples[PROFILE_SAMPLE_BATCH];
+    struct heap *heaps[PROFILE_SAMPLE_BATCH];
+    /* What the filter has trimmed is in its own buffers, until the next sample. */
+    int64_t values[PROFILE_SAMPLE_BATCH][PROFILE_MAX_TYPES];
+    g_autoptr(GPtrArray) trimmed_labels = g_ptr_array_new_with_free_func(g_free);
+    size_t count = 0;
+    uint32_t end = MIN(first + PROFILE_SAMPLE_BATCH, profile_sample_count(input->profile));
+    for (uint32_t number = first; number < end; number++) {
+        struct sample *sample = &samples[count];
+        *sample = profile_sample(input->profile, number);
+        const struct label *labels = sample->labels;
+        bool passes = !filter || filter_take(filter, sample);
+        const struct label *pid = input->heap_types ? profile_find_label(input->profile, sample, LABEL_PID) : NULL;
+        heaps[count] = input->heap_types ? heap_for(merger, input, pid ? pid->number : 0) : NULL;
+        if (!passes)
+            continue;
+        sample->values = memcpy(values[count++], sample->values, profile_types(input->profile)->len * sizeof(int64_t));
+        if (sample->labels != labels) {
+            struct label *copy = g_memdup2(sample->labels, sample->label_count * sizeof(*copy));
+            g_ptr_array_add(trimmed_labels, copy);
+            sample->labels = copy;
+        }
+    }
+    uint32_t numbers[PROFILE_SAMPLE_BATCH];
+    copier_add_batch(input->copier, samples, count, numbers);
+    for (size_t index = 0; index < count; index++)
+        note_sample(merger, input, &samples[index], numbers[index], heaps[index]);
 }
 
 bool merger_add(struct merger *merger, const struct profile *profile, struct filter *filter, struct coverage coverage,
@@ -194,10 +223,8 @@ bool merger_add(struct merger *merger, const struct profile *profile, struct fil
     if (input.heap_types)
         replace_heaps_of_idle_processes(merger, &input);
     step_variances_begin(merger->steps, profile, input.host);
-    for (uint32_t number = 0; number < profile_sample_count(profile); number++) {
-        struct sample sample = profile_sample(profile, number);
-        add_sample(merger, &input, &sample, !filter || filter_take(filter, &sample));
-    }
+    for (uint32_t first = 0; first < profile_sample_count(profile); first += PROFILE_SAMPLE_BATCH)
+        add_samples(merger, &input, filter, first);
     return true;
 }
 
