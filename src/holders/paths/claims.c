@@ -84,7 +84,7 @@ static uint32_t new_child(struct search *search, uint32_t parent, uint32_t label
     return add_path(search, parent, label, source);
 }
 
-static uint32_t child_path(struct search *search, uint32_t parent, uint32_t label, uint32_t kind)
+G_ALWAYS_INLINE static inline uint32_t child_path(struct search *search, uint32_t parent, uint32_t label, uint32_t kind)
 {
     enum step step = label_step(label);
     if (step == VIA_PART || step == VIA_ENVIRONMENT)
@@ -99,7 +99,7 @@ static uint32_t child_path(struct search *search, uint32_t parent, uint32_t labe
     return path;
 }
 
-static struct tally *tally_for(struct search *search, uint32_t path, uint32_t kind)
+static inline struct tally *tally_for(struct search *search, uint32_t path, uint32_t kind)
 {
     struct vector *tallies = &search->claims.tallies;
     uint32_t *number = &path_at(search, path)->last_tally;
@@ -121,7 +121,7 @@ static bool is_unclaimed(const struct graph *graph, uint32_t number)
     return (node->state & (NODE_CLAIMED | NODE_REACHED)) == NODE_REACHED && node->kind != KIND_FREE;
 }
 
-static void claim(struct search *search, uint32_t number, uint32_t path, struct vector *queue)
+G_ALWAYS_INLINE static inline void claim(struct search *search, uint32_t number, uint32_t path, struct vector *queue)
 {
     struct node *node = graph_node(search->graph, number);
     struct tally *tally = tally_for(search, path, node->kind);

@@ -56,11 +56,15 @@ bool page_facts_match(const struct ruby_layout *layout, const uint8_t *facts, co
     return now.start == page->start && now.slot_count == page->slot_count && now.slot_bytes == page->slot_bytes;
 }
 
-bool page_holds_dead(const struct ruby_layout *layout, const uint8_t *facts, uint64_t address)
+bool page_awaits_sweep(const struct ruby_layout *layout, const uint8_t *facts)
 {
     uint32_t bit = layout->page_before_sweep;
-    return bit / 8 < layout->page_mark_bits && (facts[bit / 8] >> bit % 8 & 1) &&
-           !slot_bit(layout, facts, layout->page_mark_bits, address);
+    return bit / 8 < layout->page_mark_bits && (facts[bit / 8] >> bit % 8 & 1);
+}
+
+bool page_has_marked(const struct ruby_layout *layout, const uint8_t *facts, uint64_t address)
+{
+    return slot_bit(layout, facts, layout->page_mark_bits, address);
 }
 
 /* Where the list is, or 0. */

@@ -65,7 +65,8 @@ size_t page_facts_bytes(const struct ruby_layout *layout);
 void pages_list(struct reader *reader, bool notes_old); /* adds those that are new */
 void pages_note_survivors(struct reader *reader, bool may_add);
 bool page_facts_match(const struct ruby_layout *layout, const uint8_t *facts, const struct heap_page *page);
-bool page_holds_dead(const struct ruby_layout *layout, const uint8_t *facts, uint64_t address); /* not swept yet */
+bool page_awaits_sweep(const struct ruby_layout *layout, const uint8_t *facts); /* its unmarked objects are dead */
+bool page_has_marked(const struct ruby_layout *layout, const uint8_t *facts, uint64_t address);
 
 /* batch.c: reads these nodes, which are in order, and leaves STAMP_MIXED on those that it finishes and STAMP_UNREAD on
  * the rest. `copies` holds the slots of the pages from `first_page` on, each at a multiple of the alignment, or is

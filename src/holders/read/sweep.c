@@ -38,14 +38,18 @@ static void list_objects(struct reader *reader, struct sweep *sweep, const struc
     const struct ruby_layout *layout = reader->scanner->layout;
     if (copied_at(body, WORD, 0) != page->descriptor || !page_facts_match(layout, facts, page))
         return;
+    bool unswept = page_awaits_sweep(layout, facts);
+    const uint8_t *slots = body + (page->start & (layout->page_alignment - 1));
+    size_t count = sweep->node_count;
     for (uint32_t slot = 0; slot < page->slot_count; slot++) {
-        uint64_t address = page->start + (uint64_t)slot * page->slot_bytes;
-        if (copied_at(body + (address & (layout->page_alignment - 1)), WORD, 0))
-            sweep->nodes[sweep->node_count++] = page->first_node + slot;
+        uint32_t offset = slot * page->slot_bytes;
+        if (copied_at(slots + offset, WORD, 0))
+            sweep->nodes[count++] = page->first_node + slot;
         /* The bit stands for "dead" until the batch has its stamp. */
-        if (page_holds_dead(layout, facts, address))
+        if (unswept && !page_has_marked(layout, facts, page->start + offset))
             graph_node(reader->graph, page->first_node + slot)->state |= NODE_REQUESTED;
     }
+    sweep->node_count = count;
 }
 
 /* While the collector runs, a page may hold dead objects without saying so. */

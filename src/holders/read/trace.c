@@ -37,7 +37,7 @@ static void request(struct trace *trace, uint32_t number)
     node->state |= NODE_REACHED | NODE_REQUESTED;
 }
 
-static void reach(struct trace *trace, uint32_t number)
+G_ALWAYS_INLINE static inline void reach(struct trace *trace, uint32_t number)
 {
     struct node *node = graph_node(trace->graph, number);
     if (node->state & NODE_REACHED)

@@ -44,20 +44,23 @@ static uint64_t kind_key(uint64_t class, uint32_t type, uint32_t imemo)
 }
 
 /* A singleton class is not remembered, since another class may soon have its slot. */
-static uint32_t kind_of(struct scanner *scanner, uint64_t class, uint32_t type, uint32_t imemo)
+static uint32_t add_kind(struct scanner *scanner, uint64_t class, uint32_t type, uint32_t imemo)
 {
-    uint32_t kind = number_map_get(&scanner->kinds_by_class, kind_key(class, type, imemo));
-    if (kind)
-        return kind;
     struct graph *graph = scanner->graph;
     class = graph_node_at(graph, class) ? walk_real_class(scanner->walk, class) : 0;
-    kind = number_map_get(&scanner->kinds_by_class, kind_key(class, type, imemo));
+    uint32_t kind = number_map_get(&scanner->kinds_by_class, kind_key(class, type, imemo));
     if (kind || scanner->blocks->missed)
         return kind;
     kind = (uint32_t)graph->kinds.length;
     *(struct kind *)vector_add(&graph->kinds, 1) = (struct kind){class, graph_node_at(graph, class), type, imemo, 0};
     number_map_set(&scanner->kinds_by_class, kind_key(class, type, imemo), kind);
     return kind;
+}
+
+static inline uint32_t kind_of(struct scanner *scanner, uint64_t class, uint32_t type, uint32_t imemo)
+{
+    uint32_t kind = number_map_get(&scanner->kinds_by_class, kind_key(class, type, imemo));
+    return kind ? kind : add_kind(scanner, class, type, imemo);
 }
 
 static void scan_contents(struct scanner *scanner, const struct object *object, uint32_t type)

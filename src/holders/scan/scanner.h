@@ -81,7 +81,7 @@ static inline uint32_t count_at(struct scanner *scanner, uint64_t base, uint32_t
     return base && layout_has(offset) ? peek32(scanner->walk, base + offset) : 0;
 }
 
-static inline void refer(struct scanner *scanner, uint32_t label, uint64_t value)
+G_ALWAYS_INLINE static inline void refer(struct scanner *scanner, uint32_t label, uint64_t value)
 {
     if (!is_pointer(value))
         return;
@@ -132,7 +132,26 @@ static inline uint64_t run_word(const struct run *run, size_t index, uint32_t of
     return copied_at(run->items + index * run->item_size, run->item_size, offset);
 }
 
-bool run_next(struct scanner *scanner, struct run *run);
+G_ALWAYS_INLINE static inline bool run_next_at_most(struct scanner *scanner, struct run *run, size_t most)
+{
+    struct read_budget *budget = scanner->graph->budget;
+    if (run->left == 0 || run->item_size == 0 || run->item_size > MAX_VIEW_BYTES)
+        return false;
+    run->count = MIN(run->left, MIN(most, MAX_VIEW_BYTES / run->item_size));
+    size_t size = run->count * run->item_size;
+    if (!budget_spend(budget, size) || (size > MAX_COPIED_BYTES && !budget_holds(budget)))
+        return false;
+    run->items = blocks_view(scanner->blocks, run->address, size);
+    run->address += size;
+    run->left -= run->count;
+    return run->items != NULL;
+}
+
+G_ALWAYS_INLINE static inline bool run_next(struct scanner *scanner, struct run *run)
+{
+    return run_next_at_most(scanner, run, SIZE_MAX);
+}
+
 void refer_to_words(struct scanner *scanner, uint32_t label, uint64_t address, uint64_t count);
 void refer_to_struct(struct scanner *scanner, enum step step, uint64_t address, uint32_t size);
 

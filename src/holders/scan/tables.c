@@ -13,26 +13,6 @@ struct entry {
     uint64_t value;
 };
 
-static bool run_next_at_most(struct scanner *scanner, struct run *run, size_t most)
-{
-    struct read_budget *budget = scanner->graph->budget;
-    if (run->left == 0 || run->item_size == 0 || run->item_size > MAX_VIEW_BYTES)
-        return false;
-    run->count = MIN(run->left, MIN(most, MAX_VIEW_BYTES / run->item_size));
-    size_t size = run->count * run->item_size;
-    if (!budget_spend(budget, size) || (size > MAX_COPIED_BYTES && !budget_holds(budget)))
-        return false;
-    run->items = blocks_view(scanner->blocks, run->address, size);
-    run->address += size;
-    run->left -= run->count;
-    return run->items != NULL;
-}
-
-bool run_next(struct scanner *scanner, struct run *run)
-{
-    return run_next_at_most(scanner, run, SIZE_MAX);
-}
-
 void refer_to_words(struct scanner *scanner, uint32_t label, uint64_t address, uint64_t count)
 {
     for (struct run run = run_of(address, count, WORD); run_next(scanner, &run);)

@@ -55,11 +55,8 @@ static const uint8_t *block_at(struct blocks *blocks, uint64_t start)
     return number <= blocks->fetched && blocks->readable[number - 1] ? copy_at(blocks, number - 1) : NULL;
 }
 
-const uint8_t *blocks_view(struct blocks *blocks, uint64_t address, size_t size)
+const uint8_t *blocks_view_unknown(struct blocks *blocks, uint64_t address, size_t size)
 {
-    uint64_t offset = address - blocks->known.address;
-    if (offset < blocks->known.size && size <= blocks->known.size - offset)
-        return blocks->known.bytes + offset;
     if (address < BLOCK_BYTES || size > MAX_VIEW_BYTES)
         return NULL;
 
@@ -70,7 +67,7 @@ const uint8_t *blocks_view(struct blocks *blocks, uint64_t address, size_t size)
 
     bool whole = true;
     for (size_t done = 0, part; done < size; done += part) {
-        offset = (address + done) % BLOCK_BYTES;
+        size_t offset = (address + done) % BLOCK_BYTES;
         part = MIN(size - done, BLOCK_BYTES - offset);
         const uint8_t *block = block_at(blocks, address + done - offset);
         if (block && part == size)

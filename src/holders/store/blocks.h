@@ -40,8 +40,16 @@ struct blocks {
 struct blocks *blocks_new(const struct memory *memory, pid_t pid, struct read_budget *budget);
 void blocks_free(struct blocks *blocks);
 
+const uint8_t *blocks_view_unknown(struct blocks *blocks, uint64_t address, size_t size); /* for blocks_view */
+
 /* At most MAX_VIEW_BYTES, until the next call; or NULL. */
-const uint8_t *blocks_view(struct blocks *blocks, uint64_t address, size_t size);
+static inline const uint8_t *blocks_view(struct blocks *blocks, uint64_t address, size_t size)
+{
+    uint64_t offset = address - blocks->known.address;
+    return offset < blocks->known.size && size <= blocks->known.size - offset
+               ? blocks->known.bytes + offset
+               : blocks_view_unknown(blocks, address, size);
+}
 
 /* From the process as it is now. */
 bool blocks_read_now(struct blocks *blocks, uint64_t address, void *buffer, size_t size);

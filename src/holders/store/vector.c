@@ -5,10 +5,11 @@
 
 enum {
     SMALLEST_BYTES = 1024,
-    HUGE_PAGE_BYTES = 2 << 20,
+    MAPPING_STEP_BYTES = 1 << 20,
     MAPPED_BYTES = 1 << 20, /* from this size on, a vector has a mapping of its own */
 };
 
+/* No huge pages are asked for: in a VM that gives free memory back to its host, they fault in six times as slowly. */
 static void *grow_mapping(const struct vector *vector, size_t bytes)
 {
     bool mapped = vector->bytes >= MAPPED_BYTES;
@@ -16,7 +17,6 @@ static void *grow_mapping(const struct vector *vector, size_t bytes)
                          : mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (items == MAP_FAILED)
         g_error("failed to allocate %zu bytes", bytes); /* as g_malloc does */
-    madvise(items, bytes, MADV_HUGEPAGE);
     if (!mapped && vector->items) {
         memcpy(items, vector->items, vector->bytes);
         g_free(vector->items);
@@ -31,7 +31,7 @@ void vector_reserve(struct vector *vector, size_t capacity)
     size_t growth = vector->bytes < MAPPED_BYTES ? vector->bytes : vector->bytes / 8;
     size_t bytes = MAX(MAX(capacity * vector->item_size, vector->bytes + growth), SMALLEST_BYTES);
     if (bytes >= MAPPED_BYTES) {
-        bytes = (bytes + HUGE_PAGE_BYTES - 1) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
+        bytes = (bytes + MAPPING_STEP_BYTES - 1) / MAPPING_STEP_BYTES * MAPPING_STEP_BYTES;
         vector->items = grow_mapping(vector, bytes);
     } else {
         vector->items = g_realloc(vector->items, bytes);

@@ -1,5 +1,5 @@
-/* A growing array for hundreds of megabytes, which a GArray would fault in 4 KiB at a time and leave with malloc. It
- * counts against a budget. Growth moves it. */
+/* A growing array for hundreds of megabytes, which a GArray would double and leave with malloc. It counts against a
+ * budget. Growth moves it. */
 #pragma once
 
 #include "holders/store/budget.h"
