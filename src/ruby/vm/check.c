@@ -2,6 +2,9 @@
 
 #include "walk/threads/fibers.h"
 
+#include <limits.h>
+#include <setjmp.h>
+
 enum {
     FAR_SERIAL = 600, /* in the second chunk of symbols, which every Ruby fills as it boots */
 };
@@ -112,18 +115,43 @@ static bool complete_globals(const struct ruby_image *image, struct ruby_build *
     return complete;
 }
 
-/* A fiber's links and flags come after a jump buffer, whose size depends on how Ruby was configured. A build in which
- * the running fiber does not say so is profiled without its fibers. */
+static bool running_fiber_says_so(struct walk *walk, uint64_t fiber)
+{
+    const struct ruby_layout *layout = &walk->build.layout;
+    return layout->fiber_status / CHAR_BIT + WORD <= WALK_STRUCT_BYTES && load_fiber(walk, fiber) &&
+           fiber + layout->fiber_ec == walk->thread.ec && fiber_status(walk) &&
+           bits_in(walk->body_copy, layout->fiber_status, WALK_STRUCT_BYTES) <= UINT8_MAX;
+}
+
+static void shift_fiber_fields(struct ruby_layout *layout, int32_t bytes)
+{
+    uint32_t *offsets[] = {&layout->fiber_proc, &layout->fiber_resumer, &layout->fiber_resuming, &layout->fiber_size};
+    uint32_t *bits[] = {&layout->fiber_status, &layout->fiber_transferred, &layout->fiber_yielding,
+                        &layout->fiber_blocking};
+    for (size_t index = 0; index < G_N_ELEMENTS(offsets); index++)
+        *offsets[index] += layout_has(*offsets[index]) ? (uint32_t)bytes : 0;
+    for (size_t index = 0; index < G_N_ELEMENTS(bits); index++)
+        *bits[index] += layout_has(*bits[index]) ? (uint32_t)(bytes * CHAR_BIT) : 0;
+}
+
+/* A fiber's links and flags come after a jump buffer: the five words of __builtin_setjmp, or the C library's jmp_buf,
+ * as in Debian 13. A build in which the running fiber has its flags after neither is profiled without its fibers. */
 static void check_fibers(struct walk *walk)
 {
+    const int32_t growth = (int32_t)(sizeof(jmp_buf) - sizeof(void *[5]));
+    const int32_t shifts[] = {0, growth, -growth};
     struct ruby_layout *layout = &walk->build.layout;
     uint64_t fiber =
         layout_has(layout->fiber_status) && load_main_thread(walk) ? peek(walk, walk->thread.ec + layout->ec_fiber) : 0;
-    if (!fiber || !load_fiber(walk, fiber))
+    if (!fiber)
         return;
-    uint32_t flags = bits_in(walk->body_copy, layout->fiber_status, WALK_STRUCT_BYTES);
-    if (fiber + layout->fiber_ec != walk->thread.ec || !fiber_status(walk) || flags > UINT8_MAX)
-        layout->thread_root_fiber = layout->thread_scheduler = LAYOUT_ABSENT;
+    for (size_t index = 0; index < G_N_ELEMENTS(shifts); index++) {
+        shift_fiber_fields(layout, shifts[index]);
+        if (running_fiber_says_so(walk, fiber))
+            return;
+        shift_fiber_fields(layout, -shifts[index]);
+    }
+    layout->thread_root_fiber = layout->thread_scheduler = LAYOUT_ABSENT;
 }
 
 static bool try_candidate(const struct ruby_image *image, const struct layout_candidate *candidate,
