@@ -1,5 +1,5 @@
 # The rules that name requests and jobs from their stacks. They are built into rbprof-bpf. A file for --label-rules has
-# the same form, and docs/requests.md explains it.
+# the same form, and docs/label-rules.md explains it.
 version: 1
 rules:
   # A Rack app. Its frameworks note the route in `env`. The outermost of these frames is the request, so the

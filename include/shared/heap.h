@@ -33,7 +33,6 @@ struct allocation_pace {
     uint32_t earned_ppm; /* what its samples get now */
     uint32_t most_ppm;   /* what they may get to stay under MOST_ALLOCATIONS_A_SAMPLE */
     uint32_t heaviest;   /* the most that a sample may stand for at this duty */
-    uint32_t unused;
     uint32_t probed_pid; /* the process's own once it has uprobes; a forked child starts with its parent's */
     uint16_t duty;       /* the window's part of the cycle, of FULL_DUTY */
     bool young;          /* the program started during the recording, under 15 s ago */

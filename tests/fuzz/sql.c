@@ -30,7 +30,7 @@ static const char *after_word(const char *at, bool takes_dollars)
 
 static const char *after_quoted(const char *at, bool has_escapes)
 {
-    char quote = *at == '[' ? (char)']' : *at;
+    int quote = *at == '[' ? ']' : *at;
     for (at++; *at; at++) {
         if (at[1] && ((has_escapes && *at == '\\') || (*at == quote && at[1] == quote && quote != ']')))
             at++;

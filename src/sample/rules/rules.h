@@ -1,5 +1,5 @@
 /* Label rules: which frames start a request or a job, and where a label's value is found from a frame.
- * configs/labels.yaml has the built-in ones, and docs/requests.md explains their form. */
+ * configs/labels.yaml has the built-in ones, and docs/label-rules.md explains their form. */
 #pragma once
 
 #include "shared/label_program.h"
