@@ -259,10 +259,11 @@ def test_the_agent_sends_native_frames_with_their_addresses_and_carries_them_bet
     kept = addresses(fleet.profiles()[2])
     assert len(kept) == 2
     assert addresses(backends.datadog(receivers["datadog"].accepted[2]).profile) == kept
-    assert addresses(backends.pyroscope(receivers["pyroscope"].accepted[2]).profile) == kept
+    pushed = backends.pyroscope(receivers["pyroscope"].accepted[2])
+    assert {address for series in pushed for address in addresses(series.profile)} == kept
     request = receivers["otlp"].accepted[2]
     backends.otlp(request)
-    tables = backends.parse(backends.otlp_request_class(), backends.body_of(request)).dictionary
+    tables = backends.parse(backends.otlp_class("ExportProfilesServiceRequest"), backends.body_of(request)).dictionary
     assert kept == {(tables.attribute_table[mapping.attribute_indices[0]].value.string_value, place.address)
                     for place in tables.location_table for mapping in [tables.mapping_table[place.mapping_index]]
                     if tables.string_table[mapping.filename_strindex].endswith(PROBE)}
