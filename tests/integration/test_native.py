@@ -135,7 +135,9 @@ def test_well_known_libraries_are_unwound_also_where_they_call_back(lab):
         assert_at_least(share(profile, path[0], lambda sample: in_order(sample.names[::-1], *whole)), 0.7)
     for path in [("Object#sqlite", "SQLite3::Statement#step", "sqlite3_step", "block in Object#sqlite"),
                  ("Object#nokogiri", "Nokogiri::XML::SAX::ParserContext#parse_with", "xmlParseDocument")]:
-        burning = [sample for sample in profile.having(under="Object#burn") if path[0] in sample.names]
+        # A job also burns while it waits for the profiler to open its library.
+        burning = [sample for sample in whole_samples(profile, "Object#burn")
+                   if path[0] in sample.names and "Object#require_and_await" not in sample.names]
         called_back = [sample for sample in burning if in_order(sample.names[::-1], *path, "Object#burn")]
         assert called_back and all(sample in called_back or GAP in sample.names for sample in burning)
     assert_at_most(lab.stats()["losses"]["native_frames"], 0.1 * lab.stats()["native_stacks"])
