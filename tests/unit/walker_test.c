@@ -60,6 +60,18 @@ ON_EVERY_RELEASE(a_thread_without_frames_is_in_native_code)
     expect_stack("In native code");
 }
 
+ON_EVERY_RELEASE(the_top_frame_is_noted_also_when_the_last_sample_had_it)
+{
+    vm_call(vm, vm_class(vm, "Cart", 0), "total");
+    make_old(vm, top_method_entry(vm));
+    for (int turn = 0; turn < 4; turn++) {
+        observer->walk->sample.flags = 0;
+        expect_stack("Cart#total /app.rb:11");
+        cr_expect(observer->walk->sample.flags & SAMPLE_TOP_IS_VISIBLE);
+        cr_expect_neq(observer->walk->stack.top.iseq, 0);
+    }
+}
+
 ON_EVERY_RELEASE(a_class_is_named_behind_many_instance_variables)
 {
     vm_call(vm, vm_class(vm, "Crowded", 50), "run");

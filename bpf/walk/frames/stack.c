@@ -223,9 +223,11 @@ WALK_LOCAL_STEP int walk_run_of_frames(walk_ref ref)
         if (walk->stack.next_frame == walk->stack.top_frame)
             walk_prefetch_leaf(ref);
     }
-    for (uint32_t step = 0; step < LONGEST_RUN && take_if_recent(walk); step++)
-        if (!advance(walk))
-            return 1;
+    /* The top frame may be half pushed or in a JIT's code, and only take_frame notes what it takes to tell. */
+    if (walk->stack.next_frame != walk->stack.top_frame)
+        for (uint32_t step = 0; step < LONGEST_RUN && take_if_recent(walk); step++)
+            if (!advance(walk))
+                return 1;
     take_frame(ref, walk);
     advance(walk);
     return 1;
