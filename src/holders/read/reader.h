@@ -6,7 +6,8 @@
  *
  *   - its target is old: it was so at the start, and has survived any major collection since; or
  *   - both ends have the same stamp; or
- *   - its source has it both before and after the target is read again.
+ *   - its source has it both before and after the target is read again. A target that was reached already is read again
+ *     only for a constant, and must be unchanged.
  *
  * Any other edge is cut, and counted. */
 #pragma once

@@ -16,12 +16,13 @@ enum {
 struct trace {
     struct reader *reader;
     struct graph *graph;
-    uint32_t stamp;        /* of the last wave */
-    struct vector ready;   /* reached, with edges that are still to be followed */
-    struct vector wave;    /* to be read next */
-    struct vector sources; /* whose edges lead to young objects in the wave */
-    struct vector read;    /* the last wave */
-    size_t followed;       /* of those that are ready */
+    uint32_t stamp;          /* of the last wave */
+    struct vector ready;     /* reached, with edges that are still to be followed */
+    struct vector wave;      /* to be read next */
+    struct vector sources;   /* whose edges lead to young objects in the wave */
+    struct vector read;      /* the last wave */
+    size_t followed;         /* of those that are ready */
+    struct vector constants; /* not nodes: see check_constants */
 };
 
 static bool same_stamp(uint32_t first, uint32_t second)
@@ -75,6 +76,86 @@ static bool needs_reading_again(const struct graph *graph, uint32_t number)
     return false;
 }
 
+static bool is_constant(const struct edge *edge)
+{
+    return label_step(edge->label) == VIA_CONSTANT && edge->target;
+}
+
+static void set_confirmed(struct graph *graph, uint32_t number, uint32_t bit)
+{
+    for (struct edge edge = graph_edges(graph, number); edge_next(&edge);) {
+        struct node *target = graph_node(graph, edge.target);
+        target->state = (target->state & ~NODE_CONFIRMED) | bit;
+    }
+}
+
+/* Cuts the edges into the wave, and the constants, that the source no longer has. NODE_NONE holds its present edges
+ * meanwhile. */
+static void confirm(struct trace *trace, uint32_t number)
+{
+    struct graph *graph = trace->graph;
+    struct scanner *scanner = trace->reader->scanner;
+    size_t length = graph->edges.length;
+    if (scanner->blocks->count > MAX_BLOCKS / 2)
+        blocks_forget(scanner->blocks);
+    graph_node(graph, NODE_NONE)->edges =
+        scanner_read(scanner, number < FIRST_SLOT_NODE ? NULL : graph_page_of(graph, number), number).edges;
+    set_confirmed(graph, NODE_NONE, NODE_CONFIRMED);
+    for (struct edge edge = graph_edges(graph, number); edge_next(&edge);) {
+        uint32_t state = graph_node(graph, edge.target)->state;
+        if (!(state & (NODE_OLD | NODE_CONFIRMED)) && ((state & NODE_REQUESTED) || is_constant(&edge)))
+            cut(trace, &edge);
+    }
+    set_confirmed(graph, NODE_NONE, 0);
+    graph_node(graph, NODE_NONE)->edges = 0;
+    graph->edges.length = length;
+}
+
+static bool next_firm_edge(struct edge *edge)
+{
+    while (edge_next(edge))
+        if (label_step(edge->label) < VIA_FIRST_LOOSE)
+            return true;
+    return false;
+}
+
+/* Whether its slot still has an object of that kind with those edges, apart from loose ones and those that were cut. */
+static bool is_unchanged(struct trace *trace, uint32_t number)
+{
+    struct graph *graph = trace->graph;
+    struct scanner *scanner = trace->reader->scanner;
+    size_t length = graph->edges.length;
+    if (scanner->blocks->count > MAX_BLOCKS / 2)
+        blocks_forget(scanner->blocks);
+    struct node present;
+    bool same = batch_read_alone(trace->reader, number, &present) && present.kind == graph_node(graph, number)->kind;
+    graph_node(graph, NODE_NONE)->edges = present.edges;
+    struct edge before = graph_edges(graph, number), now = graph_edges(graph, NODE_NONE);
+    while (same && next_firm_edge(&before))
+        same = next_firm_edge(&now) && now.label == before.label && (!before.target || now.target == before.target);
+    same = same && !next_firm_edge(&now);
+    graph_node(graph, NODE_NONE)->edges = 0;
+    graph->edges.length = length;
+    return same;
+}
+
+/* Code refers to the values of constants too, and often reaches them first, but paths are named after the constants.
+ * `trace->constants` has the places of such edges, since reading may move the array. */
+static void check_constants(struct trace *trace, uint32_t owner)
+{
+    struct graph *graph = trace->graph;
+    blocks_forget(trace->reader->scanner->blocks);
+    for (size_t index = 0; index < trace->constants.length && budget_holds(graph->budget); index++) {
+        uint32_t place = VECTOR_AT(trace->constants, uint32_t, index);
+        if (!is_unchanged(trace, VECTOR_AT(graph->edges, uint32_t, place) & ~EDGE_IS_LAST))
+            cut(trace,
+                &(struct edge){.word = &VECTOR_AT(graph->edges, uint32_t, place), .label = label_of(VIA_CONSTANT, 0)});
+    }
+    trace->constants.length = 0;
+    blocks_forget(trace->reader->scanner->blocks);
+    confirm(trace, owner);
+}
+
 static void follow(struct trace *trace, uint32_t number)
 {
     struct graph *graph = trace->graph;
@@ -91,41 +172,19 @@ static void follow(struct trace *trace, uint32_t number)
         if (is_sound(graph, node_stamp(source), &edge)) {
             reach(trace, edge.target);
         } else if (!edge.target || (state & (NODE_REACHED | NODE_REQUESTED)) == NODE_REACHED) {
-            cut(trace, &edge);
+            if (is_constant(&edge))
+                vector_push(&trace->constants, (uint32_t)(edge.word - (uint32_t *)graph->edges.items));
+            else
+                cut(trace, &edge);
         } else {
             request(trace, edge.target);
             requests = true;
         }
     }
+    if (trace->constants.length > 0)
+        check_constants(trace, number);
     if (requests)
         vector_push(&trace->sources, number);
-}
-
-static void set_confirmed(struct graph *graph, uint32_t number, uint32_t bit)
-{
-    for (struct edge edge = graph_edges(graph, number); edge_next(&edge);) {
-        struct node *target = graph_node(graph, edge.target);
-        target->state = (target->state & ~NODE_CONFIRMED) | bit;
-    }
-}
-
-/* Cuts the edges into the wave that the source no longer has. NODE_NONE holds its present edges meanwhile. */
-static void confirm(struct trace *trace, uint32_t number)
-{
-    struct graph *graph = trace->graph;
-    struct scanner *scanner = trace->reader->scanner;
-    size_t length = graph->edges.length;
-    if (scanner->blocks->count > MAX_BLOCKS / 2)
-        blocks_forget(scanner->blocks);
-    graph_node(graph, NODE_NONE)->edges =
-        scanner_read(scanner, number < FIRST_SLOT_NODE ? NULL : graph_page_of(graph, number), number).edges;
-    set_confirmed(graph, NODE_NONE, NODE_CONFIRMED);
-    for (struct edge edge = graph_edges(graph, number); edge_next(&edge);)
-        if ((graph_node(graph, edge.target)->state & (NODE_REQUESTED | NODE_OLD | NODE_CONFIRMED)) == NODE_REQUESTED)
-            cut(trace, &edge);
-    set_confirmed(graph, NODE_NONE, 0);
-    graph_node(graph, NODE_NONE)->edges = 0;
-    graph->edges.length = length;
 }
 
 static void read_alone(struct trace *trace, uint32_t number)
@@ -224,7 +283,7 @@ static uint64_t count_unreached(const struct graph *graph)
 void trace_heap(struct reader *reader)
 {
     struct vector empty = VECTOR_OF(uint32_t, reader->graph->budget);
-    struct trace trace = {reader, reader->graph, STAMP_MIXED, empty, empty, empty, empty, 0};
+    struct trace trace = {reader, reader->graph, STAMP_MIXED, empty, empty, empty, empty, 0, empty};
     trace_from(&trace, NODE_ROOTS);
     reader->scanner->unreached = count_unreached(reader->graph);
     trace_from(&trace, NODE_NATIVE);
@@ -232,4 +291,5 @@ void trace_heap(struct reader *reader)
     vector_clear(&trace.wave);
     vector_clear(&trace.sources);
     vector_clear(&trace.read);
+    vector_clear(&trace.constants);
 }
