@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 # Works, allocates and waits, until it is ended. Whenever a profiler attaches, there are objects that survive a
-# collection, and pages that are touched first: malloc maps a buffer of over 32 MiB anew, and unmaps it when it is freed.
+# collection, and pages that are touched first: malloc maps a buffer of over 32 MiB anew, and unmaps it once freed.
 def serve(round)
   $kept[round % 50] = Array.new(2000) { Object.new }
   $buffer.clear && $buffer = String.new(capacity: 40 << 20) if (round % 1000).zero?
