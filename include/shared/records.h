@@ -393,5 +393,6 @@ struct description {
     uint32_t flags;
     struct text texts[TEXT_SLOTS];
     uint32_t byte_count;
-    uint8_t bytes[(TEXT_SLOTS + 1) * TEXT_MAX_BYTES]; /* only byte_count are sent; the spare slot is the verifier's */
+    /* Only byte_count are sent, and the spare slot is the verifier's. Names are compared a word at a time. */
+    _Alignas(uint64_t) uint8_t bytes[(TEXT_SLOTS + 1) * TEXT_MAX_BYTES];
 };
