@@ -7,7 +7,7 @@
 
 #define TARGET 0.02
 #define SHARE 0.01
-#define ATTACH_NS 300000
+#define ATTACH_NS 300000ULL
 #define LONGEST_PAUSE_NS (10 * SECOND_NS)
 
 TestSuite(pacing, .timeout = TEST_TIMEOUT_SECONDS);
