@@ -68,6 +68,7 @@ def test_a_stack_goes_on_through_its_resumers_within_the_limits_and_not_through_
 @pytest.mark.parametrize("scheduler, ruby", [
     ("async", GEMS_RUBY), ("async", f"{GEMS_RUBY} --yjit --yjit-call-threshold=1"), ("resuming", "system"),
     ("resuming", "4.0.6"), *(pytest.param("resuming", ruby, marks=pytest.mark.slow) for ruby in ("3.2.2", "3.3.6"))])
+@pytest.mark.statistical
 def test_each_parked_fiber_has_its_state_and_rubys_backtrace_in_a_snapshot_and_in_wall_time(lab, scheduler, ruby):
     pid = lab.start(scheduled(lab, scheduler, ruby, "states")).pid
     truth = lab.truth()
@@ -83,12 +84,19 @@ def test_each_parked_fiber_has_its_state_and_rubys_backtrace_in_a_snapshot_and_i
         assert [[frame["file"], frame["line"]] for frame in fibers[case]["frames"]] == trace
     assert f'  1 fiber of thread {pid} "main": blocked\n' in lab.run("snapshot", "-p", pid).stdout
 
-    profile = lab.record("-p", pid, "-d", "0.5s")
-    parked = parked_samples(profile)
-    assert {(case_of(sample.names), *map(sample.labels.get, ("state", "peer", "thread id")))
-            for sample in parked} == expected
-    life = profile.by("thread id", "wall-time")
-    assert life[f"fibers-{pid}"] == pytest.approx(len(states) * life[str(pid)], rel=0.1)
+    # Polls draw fibers at random, so one short recording need not have them all.
+    seen = set()
+
+    def has_drawn_all():
+        profile = lab.record("-p", pid, "-d", "1s", "--overhead-target", "off")
+        seen.update((case_of(sample.names), *map(sample.labels.get, ("state", "peer", "thread id")))
+                    for sample in parked_samples(profile))
+        assert seen <= expected
+        return seen == expected
+
+    wait_for("each fiber to be drawn", has_drawn_all)
+    life = Profile(lab.output).by("thread id", "wall-time")
+    assert_near(life[f"fibers-{pid}"] / life[str(pid)], len(states), rel=0.1)
 
 
 @pytest.mark.parametrize("scheduler, ruby", [("async", GEMS_RUBY), ("resuming", "system")])
