@@ -18,7 +18,7 @@ MOCK := tests/unit/fixtures/mock_ruby.c
 MOCK_FLAGS := -O2 -fPIC -shared -nostdlib -fno-eliminate-unused-debug-types -fno-asynchronous-unwind-tables \
 	-Wl,--build-id,-z,noseparate-code,-z,norelro
 FIXTURES := $(addprefix $(BUILD)/fixtures/,dwarf2.so dwarf4.so dwarf5.so macros.so compressed.so stripped.so linked.so \
-	allocator.so unwound.so padded.so)
+	allocator.so unwound.so padded.so new_collector.so new_frames.so)
 
 .PHONY: test-unit test-unit-plain test-unit-sanitized unit-fixtures
 
@@ -56,6 +56,13 @@ $(BUILD)/fixtures/dwarf%.so: $(MOCK) $(dir $(MOCK))mock_types.h
 $(BUILD)/fixtures/macros.so: $(MOCK) $(dir $(MOCK))mock_types.h
 	@mkdir -p $(@D)
 	$(call show,CC,$@)$(CC) $(MOCK_FLAGS) -gdwarf-5 -g3 $(if $(findstring clang,$(CC)),-fdebug-macro) -o $@ $<
+
+# Rubies that have renamed a member.
+$(BUILD)/fixtures/new_collector.so: RENAMED := major_gc_count
+$(BUILD)/fixtures/new_frames.so: RENAMED := cfp
+$(BUILD)/fixtures/new_%.so: $(MOCK) $(dir $(MOCK))mock_types.h
+	@mkdir -p $(@D)
+	$(call show,CC,$@)$(CC) $(MOCK_FLAGS) -gdwarf-5 -D$(RENAMED)=renamed -o $@ $<
 
 $(BUILD)/fixtures/allocator.so: $(dir $(MOCK))mock_allocator.c
 	@mkdir -p $(@D)

@@ -137,6 +137,8 @@ __noinline int sampler_in_trace(walk_ref ref)
     struct heap_state *heap = heap_of(walk);
     if (!walk || !heap || !heap->dealias.traps_wanted || !walk_count_objects(ref))
         return 0;
+    /* The bump allocator has counted an object by this site, but not by a refill's. */
+    walk->heap.objects.allocated -= layout_has(walk->build.layout.page_free_region);
     uint32_t weight = heap->dealias.loop.period ? at_least(sampler_interval(ref), LIGHTEST_TRACED) : 0;
     *pending_at(heap, walk->heap.pending_index) = (struct pending_object){
         .weight = weight, .most_weight = most_weight(weight), .traced = true, .index = walk->heap.objects.allocated};

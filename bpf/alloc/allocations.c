@@ -45,10 +45,7 @@ __noinline int allocation_claim(walk_ref ref)
 /* Without Ractors one thread allocates at a time, and any may report another's object. */
 static __always_inline uint32_t pending_index(walk_ref ref, struct walk *walk)
 {
-    uint32_t offset = walk->build.layout.vm_ractors;
-    uint64_t ractors = walk->vm.address + offset;
-    bool parallel = layout_has(offset) && peek(walk, ractors) != peek(walk, ractors + WORD);
-    return parallel ? (uint32_t)allocation_claim(ref) : 0;
+    return has_several_ractors(walk) ? (uint32_t)allocation_claim(ref) : 0;
 }
 
 /* Sends a pending object, now that it has a class, and tracks it. */

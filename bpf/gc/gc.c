@@ -52,6 +52,14 @@ static __always_inline void end_pause(walk_ref ref, struct walk *walk, struct pr
     notes->gc_traps = 0;
 }
 
+/* Where each Ractor has an object space, only the main one's pauses are timed. */
+static __always_inline bool is_in_timed_objspace(walk_ref ref, struct walk *walk, uint64_t now_ns)
+{
+    return !layout_has(walk->build.layout.ractor_objspace) || !has_several_ractors(walk) ||
+           (walk_find_thread(ref, thread_pointer_of((struct task_struct *)bpf_get_current_task()), now_ns) &&
+            !has_own_objspace(walk));
+}
+
 SEC("uprobe")
 int on_gc_flag(void *context __attribute__((unused)))
 {
@@ -69,7 +77,7 @@ int on_gc_flag(void *context __attribute__((unused)))
     }
 
     process->notes.gc_traps++;
-    if (sample_open(ref, pid)) {
+    if (sample_open(ref, pid) && is_in_timed_objspace(ref, walk, now_ns)) {
         bool collecting = gc_flag(walk, walk->build.layout.gc_running);
         if (collecting && !process->notes.gc_start_ns)
             process->notes.gc_start_ns = clock_now();

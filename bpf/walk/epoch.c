@@ -5,7 +5,10 @@
  * cannot be freed or moved before the next collection, and an old one not before the next major collection. So a
  * description holds for an epoch, made from the collector's counters, and is sent again in the next one.
  *
- * Incremental marking is an epoch of its own, because what is on a stack then may yet be found dead. */
+ * Incremental marking is an epoch of its own, because what is on a stack then may yet be found dead.
+ *
+ * Where the counters cannot be read, or any of several Ractors may collect by counters of its own, an epoch is a
+ * millisecond: less than it takes to leave a method, collect it, and compile and enter another at its addresses. */
 #include "walk/reading.h"
 
 enum {
@@ -13,7 +16,24 @@ enum {
     EPOCH_YOUNG = 2,
     EPOCH_MARKING = 4,
     EPOCH_COUNT_SHIFT = 3,
+    TIMED_EPOCH_SHIFT = 20, /* of nanoseconds */
 };
+
+WALK_INLINE void set_timed_epoch(struct walk *walk)
+{
+    walk->vm.old_epoch = walk->vm.young_epoch =
+        platform_time_ns() >> TIMED_EPOCH_SHIFT << EPOCH_COUNT_SHIFT | EPOCH_OLD | EPOCH_YOUNG;
+}
+
+/* The main Ractor's, where each has its own. */
+WALK_INLINE uint64_t main_objspace(struct walk *walk)
+{
+    const struct ruby_layout *layout = &walk->build.layout;
+    if (!layout_has(layout->ractor_objspace))
+        return peek(walk, walk->vm.address + layout->vm_objspace);
+    uint64_t ractor = peek(walk, walk->vm.address + layout->vm_main_ractor);
+    return ractor ? peek(walk, ractor + layout->ractor_objspace) : 0;
+}
 
 WALK_STEP int walk_open(walk_ref ref)
 {
@@ -24,12 +44,16 @@ WALK_STEP int walk_open(walk_ref ref)
     walk->vm.address = peek(walk, walk->bias + walk->build.globals.vm_pointer);
     if (!walk->vm.address)
         return 0;
-    uint64_t objspace = peek(walk, walk->vm.address + layout->vm_objspace);
+    if (!layout_has(layout->gc_count)) {
+        walk->vm = (struct vm_state){.address = walk->vm.address};
+        set_timed_epoch(walk);
+        return 1;
+    }
+    uint64_t objspace = main_objspace(walk);
     if (!objspace)
         return 0;
 
-    walk->vm.objspace = objspace;
-    walk->vm.gc_flags = peek(walk, objspace + (uint64_t)(layout->gc_mode / 64) * WORD);
+    enter_objspace(walk, objspace);
     bool marking = gc_mode_of(walk) == layout->gc_mode_marking && gc_flag(walk, layout->gc_incremental);
 
     /* The counters stand together, from gc_major_count to gc_count. */
@@ -46,5 +70,7 @@ WALK_STEP int walk_open(walk_ref ref)
     uint64_t phase = marking ? EPOCH_MARKING : 0;
     walk->vm.old_epoch = (major + compactions) << EPOCH_COUNT_SHIFT | phase | EPOCH_OLD;
     walk->vm.young_epoch = (all + compactions) << EPOCH_COUNT_SHIFT | phase | EPOCH_YOUNG;
+    if (layout_has(layout->ractor_objspace) && has_several_ractors(walk))
+        set_timed_epoch(walk);
     return !walk->faults;
 }

@@ -70,6 +70,11 @@ static __always_inline uint32_t platform_read(struct walk *walk, uint64_t addres
     return (uint32_t)bpf_probe_read_user(buffer, size, (const void *)address);
 }
 
+static __always_inline uint64_t platform_time_ns(void)
+{
+    return bpf_ktime_get_ns();
+}
+
 static __always_inline struct cache_bucket *platform_bucket(struct walk *walk, uint64_t key)
 {
     (void)walk;
@@ -121,6 +126,7 @@ static inline struct walk *step_walk(walk_ref ref)
 
 /* As above. src/ruby/vm/walker.c defines them. */
 uint32_t platform_read(struct walk *walk, uint64_t address, void *buffer, uint32_t size);
+uint64_t platform_time_ns(void);
 struct cache_bucket *platform_bucket(struct walk *walk, uint64_t key);
 struct hot_table *platform_hot_table(struct walk *walk);
 const struct label_program *platform_label_program(struct walk *walk);

@@ -14,6 +14,8 @@ enum {
     ENCODING_MASK = 127,
     ENCODING_UTF_8 = 1, /* after ASCII-8BIT; these three come first in every Ruby */
     ENCODING_US_ASCII = 2,
+    DATA_EMBEDDED = 1, /* TYPED_DATA_EMBEDDED, a macro, is this bit of a T_DATA's type from Ruby 4.0 */
+    HEAP_PAGE_BYTES = 64 * 1024,
     SHAPE_ID_SHIFT = 32, /* the upper half of an object's flags */
 };
 
@@ -55,11 +57,24 @@ WALK_INLINE bool read_at_most(struct walk *walk, uint64_t address, void *buffer,
     return read_into(walk, address, buffer, (uint32_t)size);
 }
 
+/* Reads WALK_SLOT_BYTES of an object, or less of a smaller one that ends its page: the next page may not be mapped. */
+WALK_INLINE bool read_slot(struct walk *walk, uint64_t object, void *buffer)
+{
+    bool is_last = (object + WALK_SMALLEST_SLOT_BYTES) % HEAP_PAGE_BYTES == 0;
+    return read_into(walk, object, buffer, is_last ? WALK_SMALLEST_SLOT_BYTES : WALK_SLOT_BYTES);
+}
+
 /* The word at `offset` in a copy. The capacity is a power of two, and the buffer has a word beyond it. */
 WALK_INLINE uint64_t word_in(const uint8_t *copy, uint64_t offset, uint32_t capacity)
 {
     OPAQUE(offset);
     return *(const uint64_t *)(const void *)(copy + (offset & (capacity - WORD)));
+}
+
+WALK_INLINE void set_word_in(uint8_t *copy, uint64_t offset, uint32_t capacity, uint64_t word)
+{
+    OPAQUE(offset);
+    *(uint64_t *)(void *)(copy + (offset & (capacity - WORD))) = word;
 }
 
 /* Up to 32 bits that do not straddle a word. */
@@ -127,6 +142,28 @@ WALK_INLINE uint64_t gvl_of(const struct walk *walk)
            layout->gvl;
 }
 
+/* A list of one has the same node at both ends. */
+WALK_INLINE bool has_several_ractors(struct walk *walk)
+{
+    uint32_t offset = walk->build.layout.vm_ractors;
+    uint64_t ractors = walk->vm.address + offset;
+    return layout_has(offset) && peek(walk, ractors) != peek(walk, ractors + WORD);
+}
+
+WALK_INLINE void enter_objspace(struct walk *walk, uint64_t objspace)
+{
+    walk->vm.objspace = objspace;
+    walk->vm.gc_flags = peek(walk, objspace + (uint64_t)(walk->build.layout.gc_mode / 64) * WORD);
+}
+
+/* Whether the loaded thread's Ractor has another object space than the one that walk_open enters. */
+WALK_INLINE bool has_own_objspace(struct walk *walk)
+{
+    const struct ruby_layout *layout = &walk->build.layout;
+    return layout_has(layout->ractor_objspace) &&
+           thread_word(walk, layout->thread_ractor) != peek(walk, walk->vm.address + layout->vm_main_ractor);
+}
+
 WALK_INLINE bool gc_flag(const struct walk *walk, uint32_t bit)
 {
     return (walk->vm.gc_flags >> (bit % 64)) & 1;
@@ -184,10 +221,10 @@ WALK_INLINE uint64_t follow_move(struct walk *walk, uint64_t value)
 /* Copies the start of an object into body_copy, from where it is now, and gives its flags; 0 if that fails. */
 WALK_INLINE uint64_t load_slot(struct walk *walk, uint64_t object)
 {
-    if (!is_pointer(object) || !read_into(walk, object, walk->body_copy, WALK_SLOT_BYTES))
+    if (!is_pointer(object) || !read_slot(walk, object, walk->body_copy))
         return 0;
     if (is_vacated(&walk->build.layout, body_word(walk, 0)))
-        read_into(walk, follow_move(walk, object), walk->body_copy, WALK_SLOT_BYTES);
+        read_slot(walk, follow_move(walk, object), walk->body_copy);
     walk->faults |= is_vacated(&walk->build.layout, body_word(walk, 0));
     return body_word(walk, 0);
 }

@@ -9,7 +9,8 @@
  * The exception is a behaviour that no type shows. Its field is a SERIES: 1 in the series from the first to the last
  * that it names, else 0. It follows from the layout's release, and is not stored in a layout file.
  *
- * An OPTIONAL field that a Ruby lacks is LAYOUT_ABSENT, and its absence selects the code for that Ruby.
+ * An OPTIONAL field that a Ruby lacks is LAYOUT_ABSENT. Its absence selects the code for that Ruby, or costs the
+ * features that need it (see src/ruby/layout/features.c).
  * Stored layout files must stay readable, so a field is never renamed, and a new one is ADDED: an optional field that
  * a file from before it takes from the built-in tables (see layout_upgrade).
  *
@@ -76,10 +77,10 @@
     F(shape_size,             SIZE,   OPTIONAL, "rb_shape") \
     F(shape_name,             OFFSET, OPTIONAL, "rb_shape.edge_name") \
     F(shape_next_index,       OFFSET, ADDED,    "rb_shape.next_iv_index|rb_shape.next_field_index") \
-    F(shape_parent,           OFFSET, OPTIONAL, "rb_shape.parent_id") \
+    F(shape_parent,           OFFSET, OPTIONAL, "rb_shape.parent_id|rb_shape.parent_offset") \
     \
     F(vm_main_thread,         OFFSET, REQUIRED, "rb_vm_struct.ractor.main_thread|rb_vm_struct.main_thread") \
-    F(vm_objspace,            OFFSET, REQUIRED, "rb_vm_struct.gc.objspace|rb_vm_struct.objspace") \
+    F(vm_objspace,            OFFSET, OPTIONAL, "rb_vm_struct.gc.objspace|rb_vm_struct.objspace") \
     F(vm_threads,             OFFSET, OPTIONAL, "rb_vm_struct.living_threads") \
     F(vm_ractors,             OFFSET, OPTIONAL, "rb_vm_struct.ractor.set") \
     F(vm_shapes,              OFFSET, OPTIONAL, "rb_vm_struct.shape_list") \
@@ -126,7 +127,7 @@
     F(ec_thread,              OFFSET, REQUIRED, "rb_execution_context_struct.thread_ptr") \
     F(frame_size,             SIZE,   REQUIRED, "rb_control_frame_struct") \
     F(frame_pc,               OFFSET, REQUIRED, "rb_control_frame_struct.pc") \
-    F(frame_iseq,             OFFSET, REQUIRED, "rb_control_frame_struct.iseq") \
+    F(frame_iseq,             OFFSET, REQUIRED, "rb_control_frame_struct.iseq|rb_control_frame_struct._iseq") \
     F(frame_ep,               OFFSET, REQUIRED, "rb_control_frame_struct.ep") \
     F(frame_sp,               OFFSET, ADDED,    "rb_control_frame_struct.sp") \
     F(frame_self,             OFFSET, ADDED,    "rb_control_frame_struct.self") \
@@ -179,28 +180,29 @@
     F(line_block_ranks,       OFFSET, OPTIONAL, "succ_dict_block.small_block_ranks") \
     F(line_block_bits,        OFFSET, OPTIONAL, "succ_dict_block.bits") \
     \
-    F(gc_mode,                BIT,    REQUIRED, "rb_objspace.flags.mode") \
-    F(gc_running,             BIT,    REQUIRED, "rb_objspace.flags.during_gc") \
-    F(gc_incremental,         BIT,    REQUIRED, "rb_objspace.flags.during_incremental_marking") \
-    F(gc_mode_marking,        VALUE,  REQUIRED, "gc_mode_marking") \
-    F(gc_mode_sweeping,       VALUE,  REQUIRED, "gc_mode_sweeping") \
-    F(gc_immediate_sweep,     BIT,    REQUIRED, "rb_objspace.flags.immediate_sweep") \
-    F(gc_for_no_free,         VALUE,  REQUIRED, "GPR_FLAG_MAJOR_BY_NOFREE") \
-    F(gc_for_old_generation,  VALUE,  REQUIRED, "GPR_FLAG_MAJOR_BY_OLDGEN") \
-    F(gc_for_shady,           VALUE,  REQUIRED, "GPR_FLAG_MAJOR_BY_SHADY") \
-    F(gc_for_force,           VALUE,  REQUIRED, "GPR_FLAG_MAJOR_BY_FORCE") \
+    F(gc_mode,                BIT,    OPTIONAL, "rb_objspace.flags.mode") \
+    F(gc_running,             BIT,    OPTIONAL, "rb_objspace.flags.during_gc") \
+    F(gc_incremental,         BIT,    OPTIONAL, "rb_objspace.flags.during_incremental_marking") \
+    F(gc_mode_marking,        VALUE,  OPTIONAL, "gc_mode_marking") \
+    F(gc_mode_sweeping,       VALUE,  OPTIONAL, "gc_mode_sweeping") \
+    F(gc_immediate_sweep,     BIT,    OPTIONAL, "rb_objspace.flags.immediate_sweep") \
+    F(gc_for_no_free,         VALUE,  OPTIONAL, "GPR_FLAG_MAJOR_BY_NOFREE") \
+    F(gc_for_old_generation,  VALUE,  OPTIONAL, "GPR_FLAG_MAJOR_BY_OLDGEN") \
+    F(gc_for_shady,           VALUE,  OPTIONAL, "GPR_FLAG_MAJOR_BY_SHADY") \
+    F(gc_for_force,           VALUE,  OPTIONAL, "GPR_FLAG_MAJOR_BY_FORCE") \
     F(gc_for_old_malloc,      VALUE,  OPTIONAL, "GPR_FLAG_MAJOR_BY_OLDMALLOC") \
-    F(gc_major_mask,          VALUE,  REQUIRED, "GPR_FLAG_MAJOR_MASK") \
-    F(gc_by_allocation,       VALUE,  REQUIRED, "GPR_FLAG_NEWOBJ") \
-    F(gc_by_malloc,           VALUE,  REQUIRED, "GPR_FLAG_MALLOC") \
-    F(gc_by_method,           VALUE,  REQUIRED, "GPR_FLAG_METHOD") \
-    F(gc_by_c_api,            VALUE,  REQUIRED, "GPR_FLAG_CAPI") \
-    F(gc_by_stress,           VALUE,  REQUIRED, "GPR_FLAG_STRESS") \
-    F(gc_latest_info,         OFFSET, REQUIRED, "rb_objspace.profile.latest_gc_info") \
-    F(gc_minor_count,         OFFSET, REQUIRED, "rb_objspace.profile.minor_gc_count") \
-    F(gc_major_count,         OFFSET, REQUIRED, "rb_objspace.profile.major_gc_count") \
+    F(gc_major_mask,          VALUE,  OPTIONAL, "GPR_FLAG_MAJOR_MASK") \
+    F(gc_by_allocation,       VALUE,  OPTIONAL, "GPR_FLAG_NEWOBJ") \
+    F(gc_by_malloc,           VALUE,  OPTIONAL, "GPR_FLAG_MALLOC") \
+    F(gc_by_method,           VALUE,  OPTIONAL, "GPR_FLAG_METHOD") \
+    F(gc_by_c_api,            VALUE,  OPTIONAL, "GPR_FLAG_CAPI") \
+    F(gc_by_stress,           VALUE,  OPTIONAL, "GPR_FLAG_STRESS") \
+    F(gc_latest_info,         OFFSET, OPTIONAL, "rb_objspace.profile.latest_gc_info") \
+    F(gc_minor_count,         OFFSET, OPTIONAL, "rb_objspace.profile.minor_gc_count") \
+    F(gc_major_count,         OFFSET, OPTIONAL, "rb_objspace.profile.major_gc_count") \
     F(gc_compact_count,       OFFSET, OPTIONAL, "rb_objspace.profile.compact_count") \
-    F(gc_count,               OFFSET, REQUIRED, "rb_objspace.profile.count") \
+    F(gc_count,               OFFSET, OPTIONAL, "rb_objspace.profile.count") \
+    F(ractor_objspace,        OFFSET, ADDED,    "rb_ractor_struct.objspace") \
     \
     F(type_object,            VALUE,  OPTIONAL, "RUBY_T_OBJECT") \
     F(type_float,             VALUE,  OPTIONAL, "RUBY_T_FLOAT") \
@@ -280,12 +282,14 @@
     F(object_on_heap,         VALUE,  OPTIONAL, "ROBJECT_HEAP") \
     F(object_capacity,        OFFSET, OPTIONAL, "RObject.as.heap.numiv") \
     F(object_ivars,           OFFSET, OPTIONAL, "RObject.as.heap.ivptr|RObject.as.heap.fields") \
+    F(object_fields,          OFFSET, ADDED,    "RObject.as.extended") \
     F(shape_capacity,         OFFSET, OPTIONAL, "rb_shape.capacity") \
     F(shape_capacity_size,    SIZE,   OPTIONAL, "rb_shape.capacity") \
     F(shape_type,             OFFSET, OPTIONAL, "rb_shape.type") \
     F(shape_type_complex,     VALUE,  OPTIONAL, "SHAPE_OBJ_TOO_COMPLEX") \
-    F(shape_id_complex,       VALUE,  OPTIONAL, "SHAPE_ID_FL_TOO_COMPLEX") \
+    F(shape_id_complex,       VALUE,  OPTIONAL, "SHAPE_ID_FL_TOO_COMPLEX|SHAPE_ID_FL_COMPLEX") \
     F(shape_id_flags,         VALUE,  OPTIONAL, "SHAPE_ID_FLAGS_MASK") \
+    F(shape_id_extended,      VALUE,  ADDED,    "SHAPE_ID_LAYOUT_EXTENDED") \
     F(shape_tree_list,        OFFSET, OPTIONAL, "rb_shape_tree_t.shape_list") \
     F(shape_tree_root,        OFFSET, OPTIONAL, "rb_shape_tree_t.root_shape") \
     \
@@ -331,6 +335,7 @@
     F(match_details,          OFFSET, ADDED,    "RMatch.rmatch") \
     F(match_details_size,     SIZE,   ADDED,    "rmatch") \
     F(match_region,           OFFSET, ADDED,    "rmatch.regs|rb_matchext_struct.regs") \
+    F(match_large_region,     OFFSET, ADDED,    "RMatch.as.onig") \
     F(region_size,            SIZE,   ADDED,    "re_registers") \
     F(region_capacity,        OFFSET, ADDED,    "re_registers.allocated") \
     F(io_read_capacity,       OFFSET, ADDED,    "rb_io.rbuf.capa|rb_io_t.rbuf.capa") \
@@ -343,6 +348,19 @@
     F(definition_type_iseq,   VALUE,  ADDED,    "VM_METHOD_TYPE_ISEQ") \
     F(definition_type_proc,   VALUE,  ADDED,    "VM_METHOD_TYPE_BMETHOD") \
     F(class_ext_methods,      OFFSET, ADDED,    "rb_classext_struct.m_tbl") \
+    F(symbol_chunks,          OFFSET, ADDED,    "id_entry_dir.entries") \
+    F(symbol_chunk_count,     OFFSET, ADDED,    "id_entry_dir.capa") \
+    F(symbol_entry_size,      SIZE,   ADDED,    "sym_id_entry") \
+    F(symbol_entry_name,      OFFSET, ADDED,    "sym_id_entry.str") \
+    F(vm_main_ractor,         OFFSET, ADDED,    "rb_vm_struct.ractor.main_ractor") \
+    F(frame_jit_return,       OFFSET, ADDED,    "rb_control_frame_struct.jit_return") \
+    F(frame_stale_iseq,       OFFSET, ADDED,    "rb_control_frame_struct._iseq") \
+    F(jit_frame_pc,           OFFSET, ADDED,    "zjit_jit_frame.pc") \
+    F(jit_frame_iseq,         OFFSET, ADDED,    "zjit_jit_frame.iseq") \
+    F(page_free_region,       OFFSET, ADDED,    "heap_page.free_region") \
+    F(region_end,             OFFSET, ADDED,    "free_region.end") \
+    F(page_slot_reciprocal,   OFFSET, ADDED,    "heap_page.slot_size_reciprocal") \
+    F(regexp_size,            SIZE,   ADDED,    "RRegexp") \
     \
     F(gc_pages,               OFFSET, ADDED,    "rb_objspace.heap_pages.sorted") \
     F(gc_page_count,          OFFSET, ADDED,    "rb_objspace.heap_pages.allocated_pages") \
@@ -350,11 +368,17 @@
     F(darray_header_size,     SIZE,   ADDED,    "rb_darray_meta") \
     F(gc_finalizers,          OFFSET, ADDED,    "rb_objspace.finalizer_table") \
     F(gc_registered,          OFFSET, ADDED,    "rb_objspace.global_list") \
-    F(vm_registered,          OFFSET, ADDED,    "rb_vm_struct.global_object_list") \
+    F(vm_registered,          OFFSET, ADDED,    "rb_vm_struct.global_object_list|" \
+                                                "rb_vm_struct.gc.registered_globals.addrs") \
+    F(vm_registered_count,    OFFSET, ADDED,    "rb_vm_struct.global_object_list_size|" \
+                                                "rb_vm_struct.gc.registered_globals.addrs_cnt") \
     F(registered_variable,    OFFSET, ADDED,    "global_object_list.varptr|gc_list.varptr") \
     F(registered_next,        OFFSET, ADDED,    "global_object_list.next|gc_list.next") \
     F(vm_size,                SIZE,   ADDED,    "rb_vm_struct") \
     F(vm_kept_objects,        OFFSET, ADDED,    "rb_vm_struct.mark_object_ary") \
+    F(ractor_kept_objects,    OFFSET, ADDED,    "rb_ractor_struct.mark_object_ary") \
+    F(ractor_marks,           OFFSET, ADDED,    "rb_ractor_struct.registered_marks") \
+    F(ractor_mark_count,      OFFSET, ADDED,    "rb_ractor_struct.registered_marks_cnt") \
     F(vm_root_box,            OFFSET, ADDED,    "rb_vm_struct.root_box") \
     F(vm_main_box,            OFFSET, ADDED,    "rb_vm_struct.main_box") \
     F(box_size,               SIZE,   ADDED,    "rb_box_struct") \
@@ -407,6 +431,14 @@
     F(backtrace_strings,      OFFSET, ADDED,    "rb_backtrace_struct.strary") \
     F(backtrace_locations,    OFFSET, ADDED,    "rb_backtrace_struct.locary") \
     F(queue_items,            OFFSET, ADDED,    "rb_queue.que") \
+    F(queue_buffer,           OFFSET, ADDED,    "rb_queue.buffer") \
+    F(queue_capacity,         OFFSET, ADDED,    "rb_queue.capa") \
+    F(queue_first,            OFFSET, ADDED,    "rb_queue.offset") \
+    F(queue_length,           OFFSET, ADDED,    "rb_queue.len") \
+    F(case_table,             OFFSET, ADDED,    "rb_imemo_cdhash.tbl") \
+    F(imemo_case_table,       VALUE,  ADDED,    "imemo_cdhash") \
+    F(imemo_subclasses,       VALUE,  ADDED,    "imemo_subclasses") \
+    F(imemo_cvar_entry,       VALUE,  ADDED,    "imemo_cvar_entry") \
     F(weak_key_map_table,     OFFSET, ADDED,    "weakkeymap.table") \
     F(file_pointer,           OFFSET, ADDED,    "RFile.fptr") \
     F(file_size,              SIZE,   ADDED,    "rb_io|rb_io_t") \
@@ -422,7 +454,7 @@
     F(struct_length,          OFFSET, ADDED,    "RStruct.as.heap.len") \
     F(struct_pointer,         OFFSET, ADDED,    "RStruct.as.heap.ptr") \
     F(struct_embedded,        OFFSET, ADDED,    "RStruct.as.ary") \
-    F(struct_fields,          OFFSET, ADDED,    "RStruct.as.heap.fields_obj") \
+    F(struct_fields,          OFFSET, ADDED,    "RStruct.as.heap.fields_obj|RStruct.fields_obj") \
     F(struct_generic_fields,  VALUE,  ADDED,    "RSTRUCT_GEN_FIELDS") \
     F(set_start,              OFFSET, ADDED,    "set_table.entries_start") \
     F(set_bound,              OFFSET, ADDED,    "set_table.entries_bound") \
@@ -474,7 +506,6 @@
     F(fiber_block_pool,       OFFSET, ADDED,    "fiber_pool_allocation.pool") \
     F(fiber_block_next,       OFFSET, ADDED,    "fiber_pool_allocation.next") \
     F(env_block_method,       VALUE,  ADDED,    "VM_FRAME_FLAG_BMETHOD") \
-    F(file_io,                OFFSET, ADDED,    "RFile.fptr") \
     F(io_descriptor,          OFFSET, ADDED,    "rb_io.fd|rb_io_t.fd")
 /* clang-format on */
 
@@ -492,6 +523,7 @@ static inline bool layout_has(uint32_t field)
 /* What DWARF cannot tell of a binary, and a live process does. Addresses are before the load bias. */
 struct vm_globals {
     uint64_t vm_pointer;     /* the variable that points to the VM */
+    uint64_t zjit_entry;     /* rb_zjit_entry, which is set once ZJIT is on; 0 unless ZJIT has frames of its own */
     uint64_t symbol_table;   /* the variable that holds the array of symbol names */
     uint64_t constant_start; /* the binary's code and constants, which user space can read from the file */
     uint64_t constant_end;
@@ -501,6 +533,7 @@ struct vm_globals {
     /* Only the sizes of objects and request context need these, and each is 0 if it was not found. */
     uint64_t generic_ivars; /* the variable that points to the table of built-in objects' ivars */
     uint64_t shape_tree;    /* the variable that leads to the shapes, on Rubies whose VM does not hold them */
+    uint64_t single_ractor; /* ruby_single_main_ractor, which is cleared for good as a second Ractor starts */
     uint32_t complex_shape; /* the shape of all objects that keep their ivars in a table, where there is one */
 
     uint64_t environ_variable; /* libc's `environ` itself, or where its address is; 0 if the file has neither */

@@ -181,8 +181,9 @@ enum gc_phase {
 };
 
 struct gc_facts {
-    uint32_t phase;
-    uint32_t reasons; /* the bits behind GC.latest_gc_info */
+    uint16_t phase;
+    uint16_t is_local; /* to a Ractor other than the main one, whose pauses the probes do not time */
+    uint32_t reasons;  /* the bits behind GC.latest_gc_info */
 };
 
 enum thread_phase {

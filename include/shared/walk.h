@@ -23,8 +23,10 @@ enum {
     WALK_GC_COUNTER_BYTES = 256, /* of the collector's counters */
     WALK_DEFINITION_BYTES = 64,  /* of a method definition */
     WALK_TABLE_BYTES = 128,      /* of an st_table */
-    WALK_SLOT_BYTES = 40,        /* the smallest slot: every object may be read this far */
-    WALK_MAX_THREADS = 16384,    /* searched for the one that is running */
+    WALK_SLOT_BYTES = 40,        /* the smallest slot until Ruby 4.0; it holds all that is read of an object */
+    WALK_SMALLEST_SLOT_BYTES = 32,
+    WALK_MAX_THREADS = 16384, /* searched for the one that is running */
+    SYMBOLS_A_CHUNK = 512,    /* a macro in Ruby, so not in DWARF; the live check covers it */
     WALK_MAX_RACTORS = 256,
     WALK_MAX_RESUMERS = 32, /* fibers that a stack goes on through */
     WALK_MAX_NESTING = 128, /* blocks and evals inside one method */
@@ -99,11 +101,12 @@ struct name_search {
 struct jit_cursor {
     uint64_t address;
     uint64_t limit;
-    uint64_t start;    /* of the last instruction */
-    uint64_t operand;  /* the last instruction's target, or the pc that it stores */
-    uint64_t constant; /* the last that was loaded into a register */
-    uint64_t argument; /* the last that was loaded as a first argument */
-    uint32_t kind;     /* of the last instruction */
+    uint64_t start;         /* of the last instruction */
+    uint64_t operand;       /* the last instruction's target, or the pc that it stores */
+    uint64_t constant;      /* the last that was loaded into a register */
+    uint64_t argument;      /* the last that was loaded as a first argument */
+    uint32_t kind;          /* of the last instruction */
+    uint32_t in_zjit_frame; /* the pc that it stores is in a zjit_jit_frame */
     uint64_t copy_start;
     uint8_t copy[WALK_JIT_CODE_BYTES + 8];
 };
@@ -504,6 +507,9 @@ int walk_describe_block(walk_ref ref, uint64_t proc); /* where a thread's block 
 int walk_line(walk_ref ref, uint64_t pc);
 int walk_count_lines(walk_ref ref, uint64_t first_pc,
                      uint64_t last_pc); /* from one to the other: 1, 2, or 3 for more */
+
+/* frames/zjit.c: gives the frames in stack.frames the pcs and iseqs that ZJIT keeps elsewhere. */
+int walk_resolve_zjit_frames(walk_ref ref);
 
 /* frames/literals.c: moves the top frame's pc, in stack.frames, into the instruction that is allocating. */
 int walk_enter_literal(walk_ref ref);

@@ -48,6 +48,8 @@ void sampler_log_refusals(struct sampler *sampler)
     const struct stats *stats = recorder_stats(sampler->recorder);
     log_new(sampler->notices, stats->refusals, &sampler->refusals_logged, "is not profiled");
     log_new(sampler->notices, stats->unprobed, &sampler->unprobed_logged, "has no allocation profile");
+    for (; sampler->features_logged < stats->lost_features->len; sampler->features_logged++)
+        notices_warn(sampler->notices, "%s", (const char *)stats->lost_features->pdata[sampler->features_logged]);
 }
 
 struct period *sampler_close_period(struct sampler *sampler, const struct agent_settings *settings, bool last)

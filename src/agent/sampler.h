@@ -12,6 +12,7 @@ struct sampler {
     uint64_t losses_logged[LOSS_CAUSES];
     guint refusals_logged; /* these two are of this period */
     guint unprobed_logged;
+    guint features_logged;
 };
 
 /* Borrows the first two; `predecessor` may be NULL. When it returns, the sampling has begun. */

@@ -106,22 +106,25 @@ static bool has_site(struct ruby_binary *binary, enum site_kind kind)
 }
 
 /* Why allocations cannot be followed from sites of this kind, or NULL. */
-static const char *allocation_problem(struct ruby_binary *binary, enum site_kind kind, struct abilities kernel)
+static const char *allocation_problem(const struct ruby_process *process, enum site_kind kind, struct abilities kernel)
 {
+    struct ruby_binary *binary = ruby_process_binary(process);
     if (!kernel.memory)
         return SEE_KERNEL;
-    if (!layout_knows_heap(&binary->build.layout))
-        return "its layout does not describe the heap; make it again with `rbprof-bpf layout`";
+    const char *refusal = ruby_process_heap_problem(process, FEATURE_ALLOCATIONS);
+    if (refusal)
+        return refusal;
     if (!has_site(binary, SITE_SWEEP) || !has_site(binary, kind))
         return "its allocator's code was not recognised, so allocations will have no stacks; use a Ruby that was built "
                "with the usual compiler flags";
     return NULL;
 }
 
-static void examine_memory(json_t *checks, struct ruby_binary *binary, struct abilities kernel)
+static void examine_memory(json_t *checks, const struct ruby_process *process, struct abilities kernel)
 {
-    const char *sampled = allocation_problem(binary, SITE_REFILL, kernel);
-    const char *exact = allocation_problem(binary, SITE_ALLOCATION, kernel);
+    struct ruby_binary *binary = ruby_process_binary(process);
+    const char *sampled = allocation_problem(process, SITE_REFILL, kernel);
+    const char *exact = allocation_problem(process, SITE_ALLOCATION, kernel);
     add_check(checks, "allocation sampling", !sampled, sampled);
     add_check(checks, "exact allocation counts", !exact, exact);
     bool blind = layout_has(binary->build.layout.gc_compact_count) && !has_site(binary, SITE_COMPACTED);
@@ -158,9 +161,14 @@ static void examine_process(json_t *sections, const struct process_list_entry *e
     bool timed = binary->gc_sites->len > 0;
     add_check(checks, "timed GC pauses", timed,
               timed ? NULL
-                    : "no place for probes was found in its code; --timeline will show pauses by their CPU samples, so "
-                      "raise --rate for more detail");
-    examine_memory(checks, binary, kernel);
+              : binary->losses[FEATURE_GC]
+                  ? binary->losses[FEATURE_GC]
+                  : "no place for probes was found in its code; --timeline will show pauses by their CPU samples, so "
+                    "raise --rate for more detail");
+    examine_memory(checks, entry->process, kernel);
+    for (enum ruby_feature feature = 0; feature < FEATURE_COUNT; feature++)
+        if (binary->losses[feature] && feature != FEATURE_ALLOCATIONS && !layout_series_is_built_in(binary->version))
+            add_check(checks, feature_name(feature), false, binary->losses[feature]);
 }
 
 static bool examine_processes(json_t *sections, const struct options *options, struct abilities kernel, GError **error)

@@ -5,6 +5,7 @@
 #include "record/command_options.h"
 #include "ruby/process/binary_parser.h"
 #include "util/os/files.h"
+#include "util/os/terminal.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -51,12 +52,28 @@ static bool make_layout(const char *path, struct layout *layout, GError **error)
         g_autofree char *release = g_strndup(identity.release, sizeof(identity.release));
         if (ruby_version_parse(release, &layout->version))
             return read_dwarf(sandbox, fd, files->pdata[index], &root, layout, &problem) ||
-                   fail(error, "cannot make a layout of %s: %s; install its debug symbols, or use a build made with -g",
-                        (const char *)files->pdata[index], problem->message);
+                   fail(error, "cannot make a layout of %s: %s; %s", (const char *)files->pdata[index],
+                        problem->message,
+                        error_is(problem, ERROR_MISMATCH) ? UPGRADE_REMEDY
+                                                          : "install its debug symbols, or use a build made with -g");
     }
-    return read_dwarf(sandbox, named, real_path, &root, layout, &problem) ||
-           fail(error, "%s does not hold the Ruby VM, nor its debug symbols: %s; name a ruby or a libruby", path,
+    if (read_dwarf(sandbox, named, real_path, &root, layout, &problem))
+        return true;
+    if (error_is(problem, ERROR_MISMATCH))
+        return fail(error, "cannot make a layout of %s: %s; " UPGRADE_REMEDY, path, problem->message);
+    return fail(error, "%s does not hold the Ruby VM, nor its debug symbols: %s; name a ruby or a libruby", path,
                 problem->message);
+}
+
+static void warn_of_losses(const struct layout *layout)
+{
+    if (layout_series_is_built_in(layout->version))
+        return;
+    for (enum ruby_feature feature = 0; feature < FEATURE_COUNT; feature++) {
+        g_autofree char *problem = feature_problem(&layout->fields, false, feature);
+        if (problem)
+            print_warning("this Ruby will be profiled without %s: %s; " UPGRADE_REMEDY, feature_name(feature), problem);
+    }
 }
 
 bool layout_main(struct invocation *invocation, GError **error)
@@ -70,6 +87,7 @@ bool layout_main(struct invocation *invocation, GError **error)
     struct layout layout = {0};
     if (!make_layout(path, &layout, error))
         return false;
+    warn_of_losses(&layout);
 
     g_autofree char *json = layout_to_json(&layout);
     g_autoptr(Credentials) invoker = credentials_behind_sudo();

@@ -13,8 +13,14 @@ void profiled_process_publish_pace(struct profiled_process *process)
 void profiled_process_announce(struct profiled_process *process)
 {
     const struct ruby_binary *binary = ruby_process_binary(process->tracked->ruby);
-    if (!process->tracked->sampled)
+    if (!process->tracked->sampled) {
         stats_note_ruby(process->context->stats, binary->release, binary->path, binary->source);
+        /* The others are refused where they are asked for. */
+        for (enum ruby_feature feature = 0; feature < FEATURE_ALLOCATIONS; feature++)
+            if (binary->losses[feature])
+                stats_note_lost_feature(process->context->stats, binary->release, feature_name(feature),
+                                        binary->losses[feature]);
+    }
     if (!process->announced)
         process->announced = builder_note_ruby(process->context->builder, process->tracked->image.pid, binary->release);
     process->tracked->sampled = true;

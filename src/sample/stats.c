@@ -69,6 +69,7 @@ void stats_init(struct stats *stats, uint32_t rate_hz, double overhead_target)
         .longest_stride = 1,
         .digest = digest_new(),
         .rubies = json_array(),
+        .lost_features = g_ptr_array_new_with_free_func(g_free),
         .refusals = g_ptr_array_new_with_free_func(free_refusal),
         .unprobed = g_ptr_array_new_with_free_func(free_refusal),
         .growths = g_array_new(FALSE, FALSE, sizeof(struct growth)),
@@ -83,6 +84,7 @@ void stats_clear(struct stats *stats)
     g_clear_pointer(&stats->deaths, json_decref);
     g_clear_pointer(&stats->digest, digest_free);
     g_clear_pointer(&stats->rubies, json_decref);
+    g_clear_pointer(&stats->lost_features, g_ptr_array_unref);
     g_clear_pointer(&stats->refusals, g_ptr_array_unref);
     g_clear_pointer(&stats->unprobed, g_ptr_array_unref);
     g_clear_pointer(&stats->growths, g_array_unref);
@@ -101,6 +103,14 @@ void stats_note_ruby(struct stats *stats, const char *release, const char *path,
     }
     json_array_append_new(stats->rubies, json_pack("{ss ss ss si}", "version", release, "path", text, "layout",
                                                    layout_source, "processes", 1));
+}
+
+void stats_note_lost_feature(struct stats *stats, const char *release, const char *feature, const char *reason)
+{
+    g_autofree char *text = g_strdup_printf("Ruby %s is profiled without %s: %s", release, feature, reason);
+    if (stats->lost_features->len < MAX_REFUSALS &&
+        !g_ptr_array_find_with_equal_func(stats->lost_features, text, g_str_equal, NULL))
+        g_ptr_array_add(stats->lost_features, g_steal_pointer(&text));
 }
 
 /* Beyond the limit, further processes are counted under the last reason. */

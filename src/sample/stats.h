@@ -130,6 +130,7 @@ struct stats {
     json_t *rubies;              /* a list, as in the JSON: version, path, layout, processes */
     GPtrArray *refusals;         /* of struct refusal */
     GPtrArray *unprobed;         /* likewise, for processes whose allocations cannot be sampled */
+    GPtrArray *lost_features;    /* a sentence for each that a Ruby lacks */
     uint64_t forgotten_refusals; /* the processes that those two lists held in earlier periods */
     json_t *deaths;              /* a list of the first reports; whoever has dealt with them may empty it */
     GArray *growths;             /* of struct growth, with the most tracked bytes first */
@@ -139,6 +140,7 @@ void stats_init(struct stats *stats, uint32_t rate_hz, double overhead_target);
 void stats_clear(struct stats *stats);
 
 void stats_note_ruby(struct stats *stats, const char *release, const char *path, const char *layout_source);
+void stats_note_lost_feature(struct stats *stats, const char *release, const char *feature, const char *reason);
 void refusals_add(GPtrArray *refusals, uint32_t pid, const char *reason);           /* to `refusals` or `unprobed` */
 void stats_note_death(struct stats *stats, enum death_cause cause, json_t *report); /* takes it */
 void stats_note_growth(struct stats *stats, const struct growth *growth);           /* replaces its image's last */

@@ -214,7 +214,8 @@ def test_a_stored_layout_that_lacks_the_heap_gives_a_warning_and_the_rest_of_the
     result = lab.run("record", "--collect", "all", "--layout", OLD_LAYOUT, "-o", lab.output,
                      "--", *lab.ruby("compatibility.rb", "3.4.8"))
 
-    assert "its layout does not describe the heap; make it again with `rbprof-bpf layout`" in result.stderr
+    assert "its layout does not describe the heap: it lacks" in result.stderr
+    assert "; make it again with `rbprof-bpf layout`" in result.stderr
     assert Profile(lab.output).total("cpu-time", "Stored#work") > 0
 
 

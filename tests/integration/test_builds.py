@@ -155,6 +155,24 @@ def test_the_live_check_refuses_a_layout_from_another_ruby(lab, other):
     assert "with the layout from the --layout file" in line
 
 
+@pytest.mark.statistical
+def test_an_unknown_ruby_whose_collector_has_changed_keeps_its_stacks_and_says_what_it_loses(lab):
+    layout = json.loads((TABLES / "3.4.8.json").read_text()) | {"ruby": "3.9.8"}
+    layout["fields"] = {name: value for name, value in layout["fields"].items()
+                        if not name.startswith("gc_") and name != "vm_objspace"}
+    (lab.folder / "new.json").write_text(json.dumps(layout))
+    ruby = relabelled(lab, "3.4.8", "3.9.8")
+    assert_frames_are_rubys(lab, ruby, "--layout", "new.json")
+
+    target = lab.start([*ruby, WORKLOADS / "frames_steady.rb"])
+    options = ("--layout", "new.json", "-p", target.pid)
+    warnings = lab.run("record", "--collect", "all", "-o", lab.output, "-d", 1, *options).stderr
+    cause = "its layout does not describe the collector: it lacks ractor_objspace"
+    assert f"Ruby 3.9.8 is profiled without GC time: {cause}" in warnings and f"have no stacks: {cause}" in warnings
+    assert Profile(lab.output).total("wall-time") > 0
+    assert cause in lab.run("heap", *options, status=2).stderr
+
+
 @pytest.fixture
 def future_ruby(lab):
     """A Ruby with DWARF, of a series for which there is no table."""

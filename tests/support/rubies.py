@@ -10,6 +10,8 @@ from pathlib import Path
 CACHE = Path(os.environ.get("RBPROF_CACHE", Path.home() / ".cache/rbprof-bpf"))
 SYSTEM = "system"
 CONDA = ("2.5.7", "2.6.6", "2.7.2", "3.1.2", "3.2.2", "3.3.6", "3.4.8", "4.0.2", "4.0.6")
+NEWEST = CONDA[-1]
+STAND_IN = os.environ.get("RBPROF_RUBY")  # an installed `ruby`, which then runs wherever a test names the newest
 EVERY = (SYSTEM, *CONDA)
 JITS = ("3.1.2 --yjit", "3.3.6 --yjit", "3.4.8 --yjit", "4.0.6 --yjit", "4.0.6 --zjit")
 
@@ -34,6 +36,8 @@ def conda_program(folder: str, package: str, program: str) -> Path:
 def command(variant: str) -> list[str]:
     """How to run a variant: a Ruby's name, then any flags for it."""
     name, *flags = variant.split()
+    if STAND_IN and name == NEWEST:
+        return [STAND_IN, *flags]
     return ["/usr/bin/ruby" if name == SYSTEM else str(conda_program(name, f"ruby={name}", "ruby")), *flags]
 
 

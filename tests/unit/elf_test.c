@@ -1,6 +1,8 @@
 /* ELF files, debug files and layouts from DWARF, on the builds of fixtures/mock_ruby.c. */
 #include "binary/debug_file.h"
 
+#include "ruby/layout/features.h"
+
 #include "fixtures/mock_types.h"
 #include "support/expect.h"
 #include "support/fixtures.h"
@@ -177,6 +179,33 @@ Test(elf, a_layout_from_any_form_of_dwarf_agrees_with_the_compiler)
         cr_expect_eq(fields->gc_running, first_bit_set(&OBJSPACE));
         cr_expect_not(layout_has(fields->vm_ractors));
     }
+}
+
+Test(elf, dwarf_that_lacks_a_counter_of_the_collector_loses_gc_time_and_names_the_counter)
+{
+    g_autoptr(ElfFile) whole = open_fixture("dwarf5.so");
+    g_autoptr(ElfFile) changed = open_fixture("new_collector.so");
+    struct layout layout = {.version = {9, 0, 0}};
+    cr_assert(layout_of_file(whole, root, &layout, NULL));
+    expect_text(feature_problem(&layout.fields, false, FEATURE_GC), NULL);
+    cr_assert(layout_of_file(changed, root, &layout, NULL));
+    expect_text(feature_problem(&layout.fields, false, FEATURE_GC),
+                "its layout does not describe the collector: it lacks gc_major_count "
+                "(rb_objspace.profile.major_gc_count)");
+}
+
+Test(elf, dwarf_that_lacks_what_a_stack_needs_is_told_from_no_dwarf)
+{
+    g_autoptr(ElfFile) changed = open_fixture("new_frames.so");
+    g_autoptr(ElfFile) stripped = open_fixture("stripped.so");
+    struct layout layout = {.version = {9, 0, 0}};
+    GError *error = NULL;
+    cr_assert_not(layout_of_file(changed, root, &layout, &error));
+    cr_expect(error_is(error, ERROR_MISMATCH));
+    expect_error(error, "it lacks ec_frame (rb_execution_context_struct.cfp)");
+    cr_assert_not(layout_of_file(stripped, root, &layout, &error));
+    cr_expect_not(error_is(error, ERROR_MISMATCH));
+    expect_error(error, "no DWARF");
 }
 
 Test(elf, a_debug_file_alone_gives_its_release_by_its_macros)

@@ -75,7 +75,7 @@ Test(state, the_method_settles_what_looks_alike_to_the_kernel)
 
 static char *gc_text(const struct ruby_layout *layout, enum gc_phase phase, uint32_t reasons)
 {
-    struct gc_labels labels = gc_labels_of(layout, (struct gc_facts){phase, reasons});
+    struct gc_labels labels = gc_labels_of(layout, (struct gc_facts){.phase = (uint16_t)phase, .reasons = reasons});
     return g_strjoin("; ", labels.cause, labels.type, labels.reason, NULL);
 }
 

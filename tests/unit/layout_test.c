@@ -1,4 +1,5 @@
 /* Layout files and the built-in tables. */
+#include "ruby/layout/features.h"
 #include "util/json.h"
 
 #include "support/expect.h"
@@ -13,6 +14,12 @@ static bool same_layout(const struct layout *a, const struct layout *b)
 {
     return memcmp(&a->fields, &b->fields, sizeof(a->fields)) == 0 && strcmp(a->architecture, b->architecture) == 0 &&
            ruby_version_same_series(a->version, b->version) && a->version.patch == b->version.patch;
+}
+
+static bool knows_heap(const struct ruby_layout *fields)
+{
+    g_autofree char *problem = feature_problem(fields, true, FEATURE_ALLOCATIONS);
+    return !problem;
 }
 
 static bool reads_as(const char *text, size_t length, const struct layout *expected)
@@ -61,7 +68,7 @@ Test(layout, every_table_of_both_architectures_knows_the_heap_and_the_sizes_of_o
     for (char **path = found.gl_pathv; *path; path++) {
         struct layout layout;
         cr_assert(layout_from_file(*path, &layout, NULL));
-        cr_expect(layout_knows_heap(&layout.fields), "%s", *path);
+        cr_expect(knows_heap(&layout.fields), "%s", *path);
         cr_expect(layout_has(layout.fields.table_size), "%s", *path);
     }
     globfree(&found);
@@ -79,7 +86,58 @@ Test(layout, a_file_that_does_not_know_the_heap_still_loads)
         struct layout layout;
         g_autofree char *text = edited(CASES[index][0], CASES[index][1], CASES[index][2]);
         cr_assert(layout_from_json(text, strlen(text), &layout, NULL), "%s", CASES[index][1]);
-        cr_expect_not(layout_knows_heap(&layout.fields), "%s", CASES[index][1]);
+        cr_expect_not(knows_heap(&layout.fields), "%s", CASES[index][1]);
+    }
+}
+
+static unsigned int lost_features(const struct ruby_layout *fields)
+{
+    unsigned int lost = 0;
+    for (enum ruby_feature feature = 0; feature < FEATURE_COUNT; feature++) {
+        g_autofree char *problem = feature_problem(fields, false, feature);
+        lost |= (problem ? 1U : 0) << feature;
+    }
+    return lost;
+}
+
+Test(layout, an_unknown_ruby_loses_only_the_features_whose_fields_it_lacks)
+{
+    enum {
+        HOLDERS = 1 << FEATURE_HOLDERS,
+        HEAP = 1 << FEATURE_ALLOCATIONS | HOLDERS,
+        COLLECTOR = 1 << FEATURE_GC | HEAP,
+    };
+    static const struct {
+        const char *field;
+        const char *value;
+        unsigned int lost;
+    } CASES[] = {
+        {"gc_for_shady", NULL, 0},
+        {"gc_count", NULL, COLLECTOR},
+        {"vm_objspace", NULL, COLLECTOR},
+        {"gc_count", "0", COLLECTOR},
+        {"gc_compact_count", "0", COLLECTOR},
+        {"gc_incremental", "0", COLLECTOR},
+        {"page_mark_bits", NULL, HEAP},
+        {"free_next", NULL, 1 << FEATURE_ALLOCATIONS},
+        {"queue_items", NULL, HOLDERS},
+        {"fiber_resumer", NULL, 1 << FEATURE_FIBERS | HOLDERS},
+        {"object_ivars", NULL, 1 << FEATURE_LABELS | HEAP},
+    };
+    for (size_t index = 0; index < G_N_ELEMENTS(CASES); index++) {
+        struct layout layout;
+        g_autofree char *text = edited("4.0.6", CASES[index].field, CASES[index].value);
+        cr_assert(layout_from_json(text, strlen(text), &layout, NULL), "%s", CASES[index].field);
+        cr_expect_eq(lost_features(&layout.fields), CASES[index].lost, "%s", CASES[index].field);
+    }
+}
+
+Test(layout, an_unknown_ruby_that_is_like_a_known_one_loses_nothing)
+{
+    static const char *const RELEASES[] = {"2.7.2", "3.0.7", "3.1.2", "3.2.2", "3.3.6", "3.4.8", "4.0.6"};
+    for (size_t index = 0; index < G_N_ELEMENTS(RELEASES); index++) {
+        struct layout layout = vm_layout(RELEASES[index]);
+        cr_expect_eq(lost_features(&layout.fields), 0, "%s", RELEASES[index]);
     }
 }
 
@@ -273,9 +331,6 @@ Test(layout, each_refusal_names_its_cause)
         {"3.4.8", "frame_size", "57", "frame_size 57"},
         {"3.4.8", "frame_size", "4096", "frame_size 4096"},
         {"3.4.8", "thread_size", "16", "thread_size 16"},
-        {"3.4.8", "gc_count", "0", "do not stand together"},
-        {"3.4.8", "gc_compact_count", "0", "do not stand together"},
-        {"3.4.8", "gc_incremental", "0", "do not stand together"},
         {"3.4.8", "ractor_node", NULL, "the list of threads"},
         {"2.5.9", "vm_threads", NULL, "the list of threads"},
         {"2.5.9", "string_length_mask", NULL, "the length of a short string"},

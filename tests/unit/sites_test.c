@@ -26,6 +26,7 @@ static struct ruby_binary *mock_allocator(void)
     binary->build.layout = (struct ruby_layout){.free_next = 8,
                                                 .page_free_slots = 4,
                                                 .page_freelist = 40,
+                                                .page_free_region = LAYOUT_ABSENT,
                                                 .gc_mode = 16 * 8,
                                                 .gc_running = 16 * 8 + 5,
                                                 .gc_compact_count = 400,

@@ -30,8 +30,6 @@ WALK_STEP int walk_enter_literal(walk_ref ref)
     if (position + 1 >= peek32(walk, body + layout->body_code_size))
         return 0;
 
-    uint64_t offset = layout->frame_pc;
-    OPAQUE(offset);
-    *(uint64_t *)(void *)(walk->stack.frames + (offset & (WALK_MAX_FRAME_SIZE - WORD))) = pc + WORD;
+    set_word_in(walk->stack.frames, layout->frame_pc, WALK_MAX_FRAME_SIZE, pc + WORD);
     return 1;
 }

@@ -218,6 +218,8 @@ WALK_LOCAL_STEP int walk_run_of_frames(walk_ref ref)
         skip_to_root(walk);
         if (!load_chunk(walk))
             return 0;
+        if (walk->build.globals.zjit_entry)
+            walk_resolve_zjit_frames(ref);
         if (walk->sample.header.kind == RECORD_ALLOCATION && walk->stack.next_frame == walk->stack.top_frame)
             walk_enter_literal(ref);
         if (walk->stack.next_frame == walk->stack.top_frame)

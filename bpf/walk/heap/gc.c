@@ -21,9 +21,15 @@ WALK_STEP int walk_note_gc(walk_ref ref)
 WALK_STEP int walk_note_collecting(walk_ref ref)
 {
     struct walk *walk = step_walk(ref);
-    if (!gc_flag(walk, walk->build.layout.gc_running) || !walk_holds_gvl(ref))
-        return 0;
     const struct ruby_layout *layout = &walk->build.layout;
+    if (has_own_objspace(walk)) {
+        enter_objspace(walk, peek(walk, thread_word(walk, layout->thread_ractor) + layout->ractor_objspace));
+        walk->sample.gc.is_local = 1;
+    }
+    if (!gc_flag(walk, layout->gc_running) || !walk_holds_gvl(ref))
+        return 0;
+    if (layout_has(layout->ractor_objspace))
+        return walk_note_gc(ref);
 
     /* Other Ractors run on while one sweeps. With a single Ractor the VM's lock is not used. */
     uint64_t collector = layout_has(layout->vm_lock_owner) ? peek(walk, walk->vm.address + layout->vm_lock_owner) : 0;

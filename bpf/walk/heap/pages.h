@@ -26,10 +26,16 @@ WALK_INLINE uint64_t object_bytes_with_slot(struct walk *walk, uint64_t object, 
     return walk->faults ? 0 : bytes < UINT32_MAX ? bytes : UINT32_MAX;
 }
 
-/* An object's bit in one of its page's bitmaps, which have one for each of the smallest slots. */
+/* An object's bit in one of its page's bitmaps, which have one for each WALK_SLOT_BYTES or, from Ruby 4.1, each slot.
+ */
 WALK_INLINE bool page_bit(struct walk *walk, uint64_t page, uint32_t bitmap, uint64_t object)
 {
-    uint64_t slot = (object & ((uint64_t)walk->build.layout.page_alignment - 1)) / WALK_SLOT_BYTES;
+    const struct ruby_layout *layout = &walk->build.layout;
+    uint64_t slot = (object & ((uint64_t)layout->page_alignment - 1)) / WALK_SLOT_BYTES;
+    if (layout_has(layout->page_slot_reciprocal)) {
+        uint32_t slot_bytes = slot_bytes_in(walk, page);
+        slot = slot_bytes ? (object - peek(walk, page + layout->page_start)) / slot_bytes : 0;
+    }
     return peek_bits(walk, page + bitmap, (uint32_t)slot) & 1;
 }
 

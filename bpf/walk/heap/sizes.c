@@ -6,9 +6,8 @@
 
 enum {
     STRING_NO_FREE = 18,  /* STR_NOFREE, a macro, is this FL_USER bit in every Ruby */
+    MATCH_HAS_REGION = 1, /* RMATCH_ONIG, a macro, is this FL_USER bit from Ruby 4.1 */
     MAX_COUNT_POWER = 40, /* no process has more of anything than 2 to this power */
-    MAX_POWER_WITHOUT_BINS = 4,
-    DATA_EMBEDDED = 1, /* TYPED_DATA_EMBEDDED, a macro, is this bit of the type in a Ruby that has set_table */
     SET_NAME = 's' | 'e' << 8 | 't' << 16,
 };
 
@@ -69,7 +68,7 @@ WALK_LOCAL_STEP uint64_t walk_table_bytes(walk_ref ref, uint64_t table)
         return 0;
     }
     walk->heap.buffer = peek(walk, table + layout->table_entries);
-    uint64_t bins = peek(walk, table + layout->table_bins) ? (uint64_t)1 << bins_power : 0;
+    uint64_t bins = table_bins(walk, table, powers) ? (uint64_t)1 << bins_power : 0;
     return ((uint64_t)layout->table_entry_size << entry_power) + bins;
 }
 
@@ -112,6 +111,8 @@ WALK_INLINE uint64_t object_bytes(walk_ref ref, struct walk *walk, const struct 
     const struct ruby_layout *layout = &walk->build.layout;
     uint32_t shape_id = (uint32_t)(flags >> SHAPE_ID_SHIFT);
     uint64_t ivars = object_word(copy, layout->object_ivars);
+    if (layout_has(layout->object_fields))
+        return 0;
     if (layout_has(layout->object_on_heap) && !(flags & layout->object_on_heap))
         return 0;
     /* Becoming too complex leaves the flag for embedded ivars as it was. */
@@ -169,15 +170,22 @@ WALK_INLINE uint64_t bignum_bytes(struct walk *walk, const struct object_copy *c
 WALK_INLINE uint64_t regexp_bytes(struct walk *walk, uint64_t regexp)
 {
     const struct ruby_layout *layout = &walk->build.layout;
-    uint64_t pattern = layout_has(layout->pattern_size) ? peek(walk, regexp + layout->regexp_pattern) : 0;
+    if (!layout_has(layout->pattern_size))
+        return 0;
+    /* With no pointer to it, the pattern follows in the slot. */
+    uint64_t pattern =
+        layout_has(layout->regexp_pattern) ? peek(walk, regexp + layout->regexp_pattern) : regexp + layout->regexp_size;
     return pattern ? (uint64_t)layout->pattern_size + peek32(walk, pattern + layout->pattern_code_size) : 0;
 }
 
 /* Without the offsets in characters, which are worked out on demand. With no pointer to it, the region is in the slot.
  */
-WALK_INLINE uint64_t match_bytes(struct walk *walk, uint64_t match)
+WALK_INLINE uint64_t match_bytes(struct walk *walk, uint64_t match, uint64_t flags)
 {
     const struct ruby_layout *layout = &walk->build.layout;
+    if (layout_has(layout->match_large_region) && (user_bits(layout, flags, MATCH_HAS_REGION) & 1))
+        return layout->region_size +
+               (uint64_t)peek32(walk, match + layout->match_large_region + layout->region_capacity) * 2 * WORD;
     if (!layout_has(layout->match_region))
         return 0;
     bool apart = layout_has(layout->match_details);
@@ -217,6 +225,10 @@ WALK_STEP uint64_t walk_owned_bytes(walk_ref ref, uint64_t object)
         return hash_bytes(ref, walk, &copy, object);
     if (has_type(layout, flags, layout->type_object))
         return object_bytes(ref, walk, &copy, flags);
+    if (layout_has(layout->object_fields) && is_imemo(layout, flags, layout->imemo_fields))
+        return is_complex(&walk->build, (uint32_t)(flags >> SHAPE_ID_SHIFT))
+                   ? walk_table_bytes(ref, object + layout->object_embedded)
+                   : 0;
     if (has_type(layout, flags, layout->type_struct))
         return struct_bytes(walk, &copy, flags);
     if (has_type(layout, flags, layout->type_data))
@@ -226,6 +238,6 @@ WALK_STEP uint64_t walk_owned_bytes(walk_ref ref, uint64_t object)
     if (has_type(layout, flags, layout->type_regexp))
         return regexp_bytes(walk, object);
     if (has_type(layout, flags, layout->type_match))
-        return match_bytes(walk, object);
+        return match_bytes(walk, object, flags);
     return has_type(layout, flags, layout->type_file) ? file_bytes(walk, object) : 0;
 }

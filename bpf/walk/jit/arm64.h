@@ -49,6 +49,8 @@ WALK_INLINE uint32_t arm64_decode(struct jit_cursor *cursor, const struct ruby_l
         cursor->operand = cursor->constant;
         return JIT_PC_STORE;
     }
+    if ((word & 0xfff00fe0) == 0xf81003a0) /* stur, below x29 */
+        return JIT_STACK_STORE;
     if ((word & 0xffffffe0) == 0x58000040) { /* ldr of an object's address, a jump over that, and the address */
         cursor->address += ARM64_LENGTH + WORD;
         return JIT_PLAIN;

@@ -17,6 +17,19 @@ WALK_INLINE bool copy_code(struct walk *walk, struct jit_cursor *cursor)
     return read_at_most(walk, start, cursor->copy, SMALLEST_PAGE - start % SMALLEST_PAGE, WALK_JIT_CODE_BYTES);
 }
 
+/* From Ruby 4.1, ZJIT stores the address of a zjit_jit_frame where it stored a pc: see walk/frames/zjit.h. */
+WALK_INLINE bool stores_zjit_frame(struct walk *walk, struct jit_cursor *cursor)
+{
+    const struct ruby_layout *layout = &walk->build.layout;
+    uint64_t frame = cursor->constant;
+    if (!walk->build.globals.zjit_entry || !is_pointer(frame) ||
+        peek(walk, frame + layout->jit_frame_iseq) != walk->stack.top.iseq)
+        return false;
+    cursor->constant = 0;
+    cursor->operand = peek(walk, frame + layout->jit_frame_pc);
+    return true;
+}
+
 WALK_LOCAL_STEP int walk_jit_decode(walk_ref ref)
 {
     struct walk *walk = step_walk(ref);
@@ -26,7 +39,11 @@ WALK_LOCAL_STEP int walk_jit_decode(walk_ref ref)
     if (cursor->address - cursor->copy_start > WALK_JIT_CODE_BYTES - LONGEST_READ && !copy_code(walk, cursor))
         return JIT_END;
     cursor->start = cursor->address;
-    return (int)(WALK_ON_ARM64 ? arm64_decode(cursor, &walk->build.layout) : x86_decode(cursor, &walk->build.layout));
+    uint32_t kind = WALK_ON_ARM64 ? arm64_decode(cursor, &walk->build.layout) : x86_decode(cursor, &walk->build.layout);
+    cursor->in_zjit_frame = kind == JIT_STACK_STORE;
+    if (kind == JIT_STACK_STORE)
+        return stores_zjit_frame(walk, cursor) ? JIT_PC_STORE : JIT_PLAIN;
+    return (int)kind;
 }
 
 WALK_STEP int walk_jit_advance(walk_ref ref)

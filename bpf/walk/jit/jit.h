@@ -9,6 +9,7 @@ enum jit_instruction {
     JIT_PLAIN,
     JIT_TRUTH_TEST,
     JIT_FIRST_ARGUMENT, /* loads the cursor's constant into the register of a C function's first argument */
+    JIT_STACK_STORE,    /* of a register, below the frame pointer */
     JIT_CALL,
     JIT_PC_STORE,
     JIT_OVERFLOW,  /* a branch on overflow */

@@ -9,6 +9,7 @@
  * An address lies between two marks. If the bytecode between those has a line of its own, the address may be on any of
  * three and gets none. Otherwise a call belongs to the guards before it, and other code to the nearer mark. */
 #include "walk/frame_cache.h"
+#include "walk/frames/zjit.h"
 #include "walk/jit/jit.h"
 
 enum {
@@ -61,8 +62,10 @@ WALK_INLINE bool follow_guard(walk_ref ref, struct walk *walk, struct jit_mark *
     seek(walk, target, UINT64_MAX);
     int kind = walk_jit_advance(ref);
     uint64_t pc = walk->jit.cursor.operand;
+    /* From Ruby 4.1, ZJIT's exits end in a shared routine, and nothing else stores into the control frame's pc. */
     if (kind == JIT_PC_STORE)
-        return walk_jit_advance(ref) == JIT_RETURN && set_mark(walk, mark, pc + WORD);
+        return ((!walk->jit.cursor.in_zjit_frame && has_zjit_frames(walk)) || walk_jit_advance(ref) == JIT_RETURN) &&
+               set_mark(walk, mark, pc + WORD);
     if (is_stub(walk, kind) && !mark->stub) {
         mark->stub = walk->jit.cursor.argument;
         mark->stub_distance = mark->distance;

@@ -69,6 +69,8 @@ WALK_INLINE uint32_t x86_decode_operand(struct jit_cursor *cursor, uint32_t opco
         return variant == 2 ? JIT_CALL : variant == 4 ? JIT_RETURN : JIT_PLAIN;
     if (opcode == 0xf7 && variant == 0 && immediate == ~(uint64_t)layout->nil)
         return JIT_TRUTH_TEST;
+    if (opcode == 0x89 && !(rex & X86_REX_B) && (bytes & 0x80c7) == 0x8045) /* mov [rbp - n], register */
+        return JIT_STACK_STORE;
     /* mov [r13 + pc], from the register that was just loaded or from an immediate */
     if ((opcode != 0x89 && opcode != 0xc7) || !(rex & X86_REX_B) || (bytes & 0xffc7) != (0x45 | layout->frame_pc << 8))
         return JIT_PLAIN;

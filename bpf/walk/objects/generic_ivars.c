@@ -35,8 +35,8 @@ WALK_STEP uint64_t walk_generic_ivars(walk_ref ref, uint64_t object)
     const struct ruby_layout *layout = &walk->build.layout;
 
     uint64_t table = peek(walk, walk->bias + walk->build.globals.generic_ivars);
-    uint64_t bins = peek(walk, table + layout->table_bins);
     uint64_t powers = table_powers(walk, table);
+    uint64_t bins = table_bins(walk, table, powers);
     uint64_t perturbation = address_hash(object);
     uint64_t bin = perturbation;
     for (uint64_t probe = 0; probe < MAX_PROBES; probe++) {

@@ -24,7 +24,7 @@ WALK_STEP int walk_open_hash(walk_ref ref, uint64_t hash)
     const struct ruby_layout *layout = &walk->build.layout;
     struct hash_search *search = &walk->hash;
     search->count = 0;
-    if (!is_pointer(hash) || !read_into(walk, hash, walk->body_copy, WALK_SLOT_BYTES))
+    if (!is_pointer(hash) || !read_slot(walk, hash, walk->body_copy))
         return 0;
     uint64_t flags = body_word(walk, 0);
     if (!has_type(layout, flags, layout->type_hash))

@@ -66,6 +66,10 @@ WALK_INLINE uint64_t own_fields(struct walk *walk, uint64_t object, const struct
 {
     const struct ruby_layout *layout = &walk->build.layout;
     uint64_t flags = copy->words[0];
+    if (layout_has(layout->object_fields)) {
+        walk->fields.values = object + layout->object_embedded;
+        return flags;
+    }
     bool embedded = layout_has(layout->object_on_heap) ? !(flags & layout->object_on_heap)
                                                        : (flags & layout->object_is_embedded) != 0;
     /* Becoming too complex leaves the flag for embedded ivars as it was. */
@@ -86,10 +90,13 @@ WALK_LOCAL_STEP uint64_t walk_fields_of(walk_ref ref, uint64_t object)
     uint64_t flags = copy_object(walk, object, &copy);
     walk->fields.class = copy.words[1];
     walk->fields.count = MAX_NAMES;
-    if (!has_type(layout, flags, layout->type_data))
-        return has_type(layout, flags, layout->type_object) ? own_fields(walk, object, &copy) : 0;
+    bool is_object = has_type(layout, flags, layout->type_object);
+    if (is_object && !is_extended(layout, flags))
+        return own_fields(walk, object, &copy);
+    if (!is_object && !has_type(layout, flags, layout->type_data))
+        return 0;
     if (layout_has(layout->data_fields)) {
-        uint64_t fields = object_word(&copy, layout->data_fields);
+        uint64_t fields = object_word(&copy, is_object ? layout->object_fields : layout->data_fields);
         return is_imemo(layout, copy_object(walk, fields, &copy), layout->imemo_fields)
                    ? own_fields(walk, fields, &copy)
                    : 0;

@@ -23,7 +23,7 @@ WALK_INLINE void open_shape(struct walk *walk, uint32_t shape_id)
     walk->names.items = shape_list(walk);
     walk->names.item_size = walk->build.layout.shape_size;
     walk->names.next = shape_index(&walk->build.layout, shape_id);
-    walk->names.end = NO_SHAPE;
+    walk->names.end = no_shape(&walk->build.layout);
 }
 
 WALK_INLINE void open_table(struct walk *walk, uint64_t table)

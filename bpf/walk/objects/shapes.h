@@ -3,7 +3,17 @@
 
 #include "walk/reading.h"
 
-#define NO_SHAPE UINT32_MAX
+/* The root's parent. From Ruby 4.1 it has only the bits of an index, which are those below the flags. */
+WALK_INLINE uint32_t no_shape(const struct ruby_layout *layout)
+{
+    return layout_has(layout->shape_id_extended) ? (layout->shape_id_flags & -layout->shape_id_flags) - 1 : UINT32_MAX;
+}
+
+/* From Ruby 4.1, a T_OBJECT whose ivars outgrow its slot points to an imemo_fields, which holds them or their table. */
+WALK_INLINE bool is_extended(const struct ruby_layout *layout, uint64_t flags)
+{
+    return layout_has(layout->shape_id_extended) && (flags >> SHAPE_ID_SHIFT & layout->shape_id_extended);
+}
 
 /* The array of all shapes, or 0 if it was not found. */
 WALK_INLINE uint64_t shape_list(struct walk *walk)
@@ -27,7 +37,8 @@ WALK_INLINE uint64_t shape_index(const struct ruby_layout *layout, uint32_t shap
 WALK_INLINE uint32_t peek_field_count(struct walk *walk, uint64_t address)
 {
     uint32_t count = peek32(walk, address);
-    return walk->build.layout.shape_capacity_size == sizeof(uint16_t) ? (uint16_t)count : count;
+    uint32_t size = walk->build.layout.shape_capacity_size;
+    return size == sizeof(uint8_t) ? (uint8_t)count : size == sizeof(uint16_t) ? (uint16_t)count : count;
 }
 
 /* An object that is too complex for shapes keeps its ivars in a table. */

@@ -16,7 +16,7 @@ struct object_copy {
 WALK_INLINE uint64_t copy_object(struct walk *walk, uint64_t value, struct object_copy *copy)
 {
     __builtin_memset(copy, 0, sizeof(*copy));
-    if (is_pointer(value) && read_into(walk, value, copy, WALK_SLOT_BYTES))
+    if (is_pointer(value) && read_slot(walk, value, copy))
         walk->faults |= is_vacated(&walk->build.layout, copy->words[0]);
     return copy->words[0];
 }

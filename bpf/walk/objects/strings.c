@@ -2,8 +2,7 @@
 #include "walk/objects/slot.h"
 
 enum {
-    SYMBOLS_A_CHUNK = 512, /* a macro in Ruby, so not in DWARF; the live check covers it */
-    WORDS_A_SYMBOL = 2,    /* its name, then the symbol itself */
+    WORDS_A_SYMBOL = 2, /* its name, then the symbol itself */
 };
 
 WALK_STEP uint64_t walk_array_entry(walk_ref ref, uint64_t array, uint64_t index)
@@ -25,12 +24,46 @@ WALK_STEP uint64_t walk_array_entry(walk_ref ref, uint64_t array, uint64_t index
     return index < length ? peek(walk, entries + index * WORD) : 0;
 }
 
+/* From Ruby 4.1 a chunk, and later the list of chunks too, is a T_DATA object. This gives its struct, or 0. */
+WALK_INLINE uint64_t data_of(struct walk *walk, uint64_t object)
+{
+    const struct ruby_layout *layout = &walk->build.layout;
+    struct object_copy copy;
+    if (!has_type(layout, copy_object(walk, object, &copy), layout->type_data))
+        return 0;
+    return object_word(&copy, layout->data_type) & DATA_EMBEDDED ? object + layout->data_pointer
+                                                                 : object_word(&copy, layout->data_pointer);
+}
+
+WALK_LOCAL_STEP uint64_t walk_chunk_in_directory(walk_ref ref, uint64_t chunks, uint64_t index)
+{
+    struct walk *walk = step_walk(ref);
+    const struct ruby_layout *layout = &walk->build.layout;
+    uint64_t directory = data_of(walk, chunks);
+    return directory && index < peek(walk, directory + layout->symbol_chunk_count)
+               ? peek(walk, peek(walk, directory + layout->symbol_chunks) + index * WORD)
+               : 0;
+}
+
+WALK_LOCAL_STEP uint64_t walk_name_in_darray(walk_ref ref, uint64_t chunk, uint64_t index)
+{
+    struct walk *walk = step_walk(ref);
+    const struct ruby_layout *layout = &walk->build.layout;
+    uint64_t darray = data_of(walk, chunk);
+    uint64_t entry = darray + layout->darray_header_size + index * layout->symbol_entry_size;
+    return darray ? peek(walk, entry + layout->symbol_entry_name) : 0;
+}
+
 WALK_STEP uint64_t walk_symbol_name(walk_ref ref, uint64_t serial)
 {
     struct walk *walk = step_walk(ref);
     uint64_t chunks = peek(walk, walk->bias + walk->build.globals.symbol_table);
-    uint64_t chunk = walk_array_entry(ref, chunks, serial / SYMBOLS_A_CHUNK);
-    return walk_array_entry(ref, chunk, serial % SYMBOLS_A_CHUNK * WORDS_A_SYMBOL);
+    uint64_t chunk = layout_has(walk->build.layout.symbol_chunks)
+                         ? walk_chunk_in_directory(ref, chunks, serial / SYMBOLS_A_CHUNK)
+                         : walk_array_entry(ref, chunks, serial / SYMBOLS_A_CHUNK);
+    return layout_has(walk->build.layout.symbol_entry_name)
+               ? walk_name_in_darray(ref, chunk, serial % SYMBOLS_A_CHUNK)
+               : walk_array_entry(ref, chunk, serial % SYMBOLS_A_CHUNK * WORDS_A_SYMBOL);
 }
 
 WALK_INLINE int append_text(struct walk *walk, struct text *text, uint64_t address, uint64_t length)

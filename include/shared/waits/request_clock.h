@@ -26,8 +26,9 @@ struct request_mark {
     uint64_t offset;
     uint64_t iseq;              /* that the control frame runs */
     uint64_t top_frame_pointer; /* where the VM keeps the top frame of that frame's fiber */
-    uint32_t kind;
-    uint32_t build; /* index into the `builds` map */
+    uint16_t kind;
+    uint16_t under_zjit; /* see bpf/walk/frames/zjit.h */
+    uint32_t build;      /* index into the `builds` map */
 };
 
 struct request_span {

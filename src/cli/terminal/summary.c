@@ -230,6 +230,8 @@ void summary_print_warnings(const struct stats *stats)
                        loss_cause(loss)->explanation);
     }
 
+    for (guint index = 0; index < stats->lost_features->len; index++)
+        print_warning("%s", (const char *)stats->lost_features->pdata[index]);
     for (guint index = 0; index < stats->unprobed->len; index++) {
         const struct refusal *unprobed = stats->unprobed->pdata[index];
         guint others = unprobed->processes - 1;

@@ -39,7 +39,7 @@ void graph_free(struct graph *graph)
 bool graph_add_page(struct graph *graph, struct heap_page page)
 {
     uint64_t last = page.start + (uint64_t)page.slot_count * page.slot_bytes - 1;
-    if (page.slot_count == 0 || page.slot_bytes < WALK_SLOT_BYTES || page.slot_bytes > MAX_SLOT_BYTES ||
+    if (page.slot_count == 0 || page.slot_bytes < WALK_SMALLEST_SLOT_BYTES || page.slot_bytes > MAX_SLOT_BYTES ||
         (page.start | page.slot_bytes) % 8 != 0 || last >> graph->page_shift != page.start >> graph->page_shift ||
         graph->nodes.length + page.slot_count > MAX_NODES)
         return false;

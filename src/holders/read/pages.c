@@ -11,7 +11,8 @@ enum {
 
 static size_t bitmap_bytes(const struct ruby_layout *layout)
 {
-    return (layout->page_alignment / WALK_SLOT_BYTES / 64 + 1) * (size_t)WORD;
+    uint32_t slot_bytes = layout_has(layout->page_slot_reciprocal) ? WALK_SMALLEST_SLOT_BYTES : WALK_SLOT_BYTES;
+    return (layout->page_alignment / slot_bytes / 64 + 1) * (size_t)WORD;
 }
 
 size_t page_facts_bytes(const struct ruby_layout *layout)
@@ -32,11 +33,14 @@ static uint64_t fact(const struct ruby_layout *layout, const uint8_t *facts, uin
     return copied_at(facts, page_facts_bytes(layout), offset);
 }
 
-/* A bitmap has a bit for each of the smallest slots. */
+/* See page_bit. */
 static bool slot_bit(const struct ruby_layout *layout, const uint8_t *facts, uint32_t bitmap, uint64_t address)
 {
     uint32_t bit = (uint32_t)(address & (layout->page_alignment - 1)) / WALK_SLOT_BYTES;
-    return facts[bitmap + bit / 8] >> bit % 8 & 1;
+    if (layout_has(layout->page_slot_reciprocal))
+        bit = (uint32_t)(address - fact(layout, facts, layout->page_start)) /
+              MAX((uint16_t)fact(layout, facts, layout->page_slot_size), 1U);
+    return bit / 8 < bitmap_bytes(layout) && (facts[bitmap + bit / 8] >> bit % 8 & 1);
 }
 
 static struct heap_page page_of_facts(const struct ruby_layout *layout, const uint8_t *facts, uint64_t descriptor)

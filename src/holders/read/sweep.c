@@ -10,7 +10,7 @@ struct sweep {
     uint8_t bodies[BATCH_BYTES];
     uint8_t facts[MAX_BATCH_PAGES][MAX_FACTS_BYTES];
     struct memory_span spans[2 * MAX_BATCH_PAGES];
-    uint32_t nodes[BATCH_BYTES / WALK_SLOT_BYTES];
+    uint32_t nodes[BATCH_BYTES / WALK_SMALLEST_SLOT_BYTES];
     size_t node_count;
 };
 

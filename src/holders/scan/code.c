@@ -160,19 +160,27 @@ void scan_block(struct scanner *scanner, uint64_t block)
              member_at(scanner, block, layout->proc_iseq));
 }
 
+static void take_key(struct scanner *scanner, enum step step, uint64_t key, G_GNUC_UNUSED uint64_t value)
+{
+    refer_as(scanner, step, key);
+}
+
 /* A call cache refers to its class and its method weakly, and the owner of an imemo_fields speaks for it. */
 void scan_imemo(struct scanner *scanner, const struct object *imemo)
 {
     const struct ruby_layout *layout = scanner->layout;
     uint32_t type = user_bits(layout, imemo->flags, 0) & IMEMO_TYPE_MASK;
-    bool is_code = type == layout->imemo_method_entry || type == layout->imemo_cref || type == layout->imemo_constcache;
+    bool is_code = type == layout->imemo_method_entry || type == layout->imemo_cref ||
+                   type == layout->imemo_constcache || type == layout->imemo_cvar_entry;
     if (type == layout->imemo_iseq)
         scan_iseq(scanner, slot_word(imemo, layout->iseq_body));
     else if (type == layout->imemo_env)
         scan_environment(scanner, imemo);
     else if (is_code || type == layout->imemo_svar || type == layout->imemo_ifunc || type == layout->imemo_memo ||
              type == layout->imemo_throw_data)
-        refer_to_struct(scanner, is_code ? VIA_CODE : VIA_INTERNAL, imemo->address + WORD, WALK_SLOT_BYTES - WORD);
+        refer_to_slot(scanner, is_code ? VIA_CODE : VIA_INTERNAL, imemo, WORD, WALK_SLOT_BYTES);
+    else if (type == layout->imemo_case_table)
+        each_in_table(scanner, imemo->address + layout->case_table, VIA_CODE, take_key);
     if (type == layout->imemo_method_entry)
         scan_definition(scanner, slot_word(imemo, layout->method_definition));
 }

@@ -16,6 +16,8 @@ enum data_type {
     DATA_CALL_CACHES,
     DATA_WEAK_KEYS,
     DATA_PINNED,
+    DATA_SYMBOLS,
+    DATA_SYMBOL_CHUNKS,
     DATA_THREAD,
     DATA_FIBER,
 };
@@ -40,6 +42,8 @@ static const struct {
     {"VM/cc_table", DATA_CALL_CACHES},
     {"weakkeymap", DATA_WEAK_KEYS},
     {"VM/pin_array_list", DATA_PINNED},
+    {"symbol_id_entry_list", DATA_SYMBOLS},
+    {"symbol_id_entry_directory", DATA_SYMBOL_CHUNKS},
     {"VM/thread", DATA_THREAD},
     {"fiber", DATA_FIBER},
     {"weakmap", DATA_OPAQUE},
@@ -48,7 +52,7 @@ static const struct {
 };
 
 enum {
-    TYPE_NAME_BYTES = 24,
+    TYPE_NAME_BYTES = 32,
     /* Macros in Ruby: a bit of `typed_flag` until 3.4, and of `type` after it. */
     EMBEDDED_IN_FLAG = 2,
     EMBEDDED_IN_TYPE = 1,
@@ -60,7 +64,8 @@ bool is_typed_data(const struct ruby_layout *layout, const struct object *object
 {
     if (layout_has(layout->data_is_typed))
         return object->flags & layout->data_is_typed;
-    return slot_word(object, layout->data_typed_flag) - 1 < MOST_TYPED_FLAG;
+    /* From Ruby 4.1, all data is typed. */
+    return !layout_has(layout->data_typed_flag) || slot_word(object, layout->data_typed_flag) - 1 < MOST_TYPED_FLAG;
 }
 
 static bool is_embedded(const struct ruby_layout *layout, const struct object *object)
@@ -119,6 +124,23 @@ static void scan_pinned(struct scanner *scanner, uint64_t list)
                    member_at(scanner, list, layout->pinned_count));
 }
 
+/* An array until Ruby 4.0, and then a ring. */
+static void scan_queue(struct scanner *scanner, uint64_t queue)
+{
+    const struct ruby_layout *layout = scanner->layout;
+    if (!layout_has(layout->queue_buffer)) {
+        refer_as(scanner, VIA_PART, member_at(scanner, queue, layout->queue_items));
+        return;
+    }
+    uint64_t capacity = member_at(scanner, queue, layout->queue_capacity);
+    uint64_t first = MIN(member_at(scanner, queue, layout->queue_first), capacity);
+    uint64_t length = MIN(member_at(scanner, queue, layout->queue_length), capacity);
+    uint64_t before_end = MIN(length, capacity - first);
+    uint64_t ring = buffer_at(scanner, queue + layout->queue_buffer);
+    refer_to_words(scanner, label_of(VIA_ELEMENT, 0), ring + first * WORD, before_end);
+    refer_to_words(scanner, label_of(VIA_ELEMENT, 0), ring, length - before_end);
+}
+
 void scan_data(struct scanner *scanner, const struct object *object)
 {
     const struct ruby_layout *layout = scanner->layout;
@@ -150,7 +172,15 @@ void scan_data(struct scanner *scanner, const struct object *object)
         refer_as(scanner, VIA_INTERNAL, member_at(scanner, data, layout->backtrace_locations));
         break;
     case DATA_QUEUE:
-        refer_as(scanner, VIA_PART, member_at(scanner, data, layout->queue_items));
+        scan_queue(scanner, data);
+        break;
+    case DATA_SYMBOL_CHUNKS:
+        refer_to_words(scanner, label_of(VIA_ELEMENT, 0), member_at(scanner, data, layout->symbol_chunks),
+                       member_at(scanner, data, layout->symbol_chunk_count));
+        break;
+    case DATA_SYMBOLS:
+        refer_to_words(scanner, label_of(VIA_ELEMENT, 0), data + layout->darray_header_size,
+                       (uint64_t)SYMBOLS_A_CHUNK * layout->symbol_entry_size / WORD);
         break;
     case DATA_SET:
         scan_set(scanner, data);

@@ -147,25 +147,14 @@ static bool has_embedded_ivars(const struct ruby_layout *layout, uint64_t flags)
 static void scan_shaped(struct scanner *scanner, uint64_t address, uint64_t flags)
 {
     const struct ruby_layout *layout = scanner->layout;
+    bool always_embedded = layout_has(layout->object_fields);
     if (has_complex_shape(scanner, flags))
-        refer_by_table(scanner, buffer_at(scanner, address + layout->object_ivars));
-    else if (has_embedded_ivars(layout, flags))
+        refer_by_table(scanner, always_embedded ? address + layout->object_embedded
+                                                : buffer_at(scanner, address + layout->object_ivars));
+    else if (always_embedded || has_embedded_ivars(layout, flags))
         refer_by_shape(scanner, flags, address + layout->object_embedded);
     else
         refer_by_shape(scanner, flags, buffer_at(scanner, address + layout->object_ivars));
-}
-
-void scan_object_ivars(struct scanner *scanner, const struct object *object)
-{
-    const struct ruby_layout *layout = scanner->layout;
-    if (layout_has(layout->shape_size))
-        scan_shaped(scanner, object->address, object->flags);
-    else if (has_embedded_ivars(layout, object->flags))
-        refer_by_class(scanner, object, object->address + layout->object_embedded,
-                       (WALK_SLOT_BYTES - layout->object_embedded) / WORD);
-    else
-        refer_by_class(scanner, object, buffer_at(scanner, object->address + layout->object_ivars),
-                       (uint32_t)slot_word(object, layout->object_capacity));
 }
 
 /* Ruby 4.0 keeps the ivars of all but a T_OBJECT in an object of their own, which names its owner. */
@@ -182,6 +171,21 @@ static void scan_fields(struct scanner *scanner, uint64_t owner, uint64_t fields
     scan_shaped(scanner, fields, flags);
 }
 
+void scan_object_ivars(struct scanner *scanner, const struct object *object)
+{
+    const struct ruby_layout *layout = scanner->layout;
+    if (is_extended(layout, object->flags))
+        scan_fields(scanner, object->address, slot_word(object, layout->object_fields));
+    else if (layout_has(layout->shape_size))
+        scan_shaped(scanner, object->address, object->flags);
+    else if (has_embedded_ivars(layout, object->flags))
+        refer_by_class(scanner, object, object->address + layout->object_embedded,
+                       (WALK_SLOT_BYTES - layout->object_embedded) / WORD);
+    else
+        refer_by_class(scanner, object, buffer_at(scanner, object->address + layout->object_ivars),
+                       (uint32_t)slot_word(object, layout->object_capacity));
+}
+
 void scan_class_ivars(struct scanner *scanner, const struct object *class, uint64_t extension)
 {
     const struct ruby_layout *layout = scanner->layout;
@@ -195,12 +199,14 @@ void scan_class_ivars(struct scanner *scanner, const struct object *class, uint6
         refer_by_shape(scanner, class->flags, buffer_at(scanner, extension + layout->class_ivar_values));
 }
 
-/* A struct has them after its members, where there is room. */
+/* Ruby 4.0's struct has them after its members, where there is room. */
 static uint64_t fields_of(struct scanner *scanner, const struct object *object)
 {
     const struct ruby_layout *layout = scanner->layout;
     if (has_type(layout, object->flags, layout->type_data) && is_typed_data(layout, object))
         return slot_word(object, layout->data_fields);
+    if (has_type(layout, object->flags, layout->type_struct) && !layout_has(layout->struct_generic_fields))
+        return slot_word(object, layout->struct_fields);
     if (!has_type(layout, object->flags, layout->type_struct) || (object->flags & layout->struct_generic_fields))
         return walk_generic_ivars(scanner->walk, object->address);
     uint32_t mask = layout->struct_length_mask;

@@ -46,6 +46,23 @@ static void scan_registered(struct scanner *scanner, uint64_t first)
         refer_as(scanner, VIA_NATIVE, member_at(scanner, member_at(scanner, item, layout->registered_variable), 0));
 }
 
+/* From Ruby 4.1 they are in an array. */
+static void scan_registered_array(struct scanner *scanner, uint64_t array, uint64_t count)
+{
+    for (uint32_t index = 0, length = 0; index < count && may_go_on(scanner, array, &length); index++)
+        refer_as(scanner, VIA_NATIVE, member_at(scanner, member_at(scanner, array, index * WORD), 0));
+}
+
+/* `kept` is the offset of the list of rb_gc_register_mark_object, if the struct has it. */
+static void scan_vm_struct(struct scanner *scanner, uint64_t address, uint32_t size, uint32_t kept)
+{
+    refer_to_struct(scanner, VIA_VM, address, MIN(kept, size));
+    if (!layout_has(kept))
+        return;
+    refer_to_struct(scanner, VIA_VM, address + kept + WORD, size - MIN(kept + WORD, size));
+    refer_as(scanner, VIA_NATIVE, member_at(scanner, address, kept));
+}
+
 static void scan_threads(struct scanner *scanner)
 {
     const struct ruby_layout *layout = scanner->layout;
@@ -58,7 +75,9 @@ static void scan_threads(struct scanner *scanner)
         if (ractor != last_ractor) {
             each_in_id_table(scanner, member_at(scanner, ractor, layout->ractor_locals), VIA_RACTOR_LOCAL,
                              take_by_serial);
-            refer_to_struct(scanner, VIA_VM, ractor, layout->ractor_locals);
+            scan_vm_struct(scanner, ractor, layout->ractor_locals, layout->ractor_kept_objects);
+            refer_to_words(scanner, label_of(VIA_NATIVE, 0), member_at(scanner, ractor, layout->ractor_marks),
+                           member_at(scanner, ractor, layout->ractor_mark_count));
         }
         last_ractor = ractor;
     }
@@ -70,14 +89,15 @@ static void scan_vm(struct scanner *scanner)
     const struct ruby_layout *layout = scanner->layout;
     struct walk *walk = scanner->walk;
     uint64_t vm = walk->vm.address;
-    uint32_t after_kept = layout->vm_kept_objects + WORD;
     refer(scanner, label_of(VIA_VM, VM_ROOT_SYMBOLS), peek(walk, walk->bias + walk->build.globals.symbol_table));
-    refer_to_struct(scanner, VIA_VM, vm, layout->vm_kept_objects);
-    refer_to_struct(scanner, VIA_VM, vm + after_kept, layout->vm_size - MIN(after_kept, layout->vm_size));
     refer_to_struct(scanner, VIA_VM, member_at(scanner, vm, layout->vm_root_box), layout->box_size);
     refer_to_struct(scanner, VIA_VM, member_at(scanner, vm, layout->vm_main_box), layout->box_size);
-    refer_as(scanner, VIA_NATIVE, member_at(scanner, vm, layout->vm_kept_objects));
-    scan_registered(scanner, member_at(scanner, vm, layout->vm_registered));
+    scan_vm_struct(scanner, vm, layout->vm_size, layout->vm_kept_objects);
+    uint64_t registered = member_at(scanner, vm, layout->vm_registered);
+    if (layout_has(layout->vm_registered_count))
+        scan_registered_array(scanner, registered, member_at(scanner, vm, layout->vm_registered_count));
+    else
+        scan_registered(scanner, registered);
     scan_registered(scanner, member_at(scanner, walk->vm.objspace, layout->gc_registered));
 }
 

@@ -80,8 +80,8 @@ static void scan_contents(struct scanner *scanner, const struct object *object, 
         refer_as(scanner, VIA_PART, slot_word(object, layout->symbol_text));
     else if (type == layout->type_regexp || type == layout->type_match || type == layout->type_rational ||
              type == layout->type_complex)
-        refer_to_struct(scanner, VIA_INTERNAL, object->address + layout->object_embedded,
-                        (type == layout->type_match ? layout->match_size : WALK_SLOT_BYTES) - layout->object_embedded);
+        refer_to_slot(scanner, VIA_INTERNAL, object, layout->object_embedded,
+                      type == layout->type_match ? layout->match_size : WALK_SLOT_BYTES);
 }
 
 /* Gives its size. */
@@ -93,7 +93,10 @@ static uint64_t scan_object(struct scanner *scanner, struct object *object)
     if (type == layout->type_imemo) {
         object->kind = kind_of(scanner, 0, type, user_bits(layout, object->flags, 0) & IMEMO_TYPE_MASK);
         scan_imemo(scanner, object);
-        return object->slot_bytes;
+        walk->faults = 0;
+        bool may_own = is_imemo(layout, object->flags, layout->imemo_fields);
+        uint64_t table_bytes = may_own ? walk_owned_bytes(walk, object->address) : 0;
+        return object->slot_bytes + (walk->faults ? 0 : table_bytes);
     }
 
     uint64_t class = slot_word(object, layout->object_class);

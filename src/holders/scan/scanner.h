@@ -155,6 +155,13 @@ G_ALWAYS_INLINE static inline bool run_next(struct scanner *scanner, struct run 
 void refer_to_words(struct scanner *scanner, uint32_t label, uint64_t address, uint64_t count);
 void refer_to_struct(struct scanner *scanner, enum step step, uint64_t address, uint32_t size);
 
+static inline void refer_to_slot(struct scanner *scanner, enum step step, const struct object *object, uint32_t start,
+                                 uint32_t end)
+{
+    end = MIN(end, object->slot_bytes);
+    refer_to_struct(scanner, step, object->address + start, end - MIN(start, end));
+}
+
 /* These call `take`, which may read, for each entry. The key of an id table is a serial number. */
 typedef void (*entry_taker)(struct scanner *scanner, enum step step, uint64_t key, uint64_t value);
 void each_in_table(struct scanner *scanner, uint64_t table, enum step step, entry_taker take);

@@ -1,6 +1,7 @@
 /* Threads and fibers: their locals, and the variables of their frames. */
 #include "holders/scan/scanner.h"
 #include "walk/frames/environment.h"
+#include "walk/frames/zjit.h"
 
 enum {
     MAX_STACK_WORDS = 1 << 26,
@@ -58,6 +59,7 @@ static bool copy_stack(struct scanner *scanner, uint64_t ec, struct stack *stack
         {ec + layout->ec_frame, &stack->lowest_after, WORD, false},
     };
     bulk_memory_read(blocks->bulk, spans, G_N_ELEMENTS(spans));
+    resolve_zjit_frames(scanner->walk, frames, 2 * stack->frame_bytes);
     stack->frames = frames;
     stack->frames_after = after;
     stack->values = spans[1].buffer;

@@ -37,6 +37,7 @@ struct allocations {
     struct alloc_probes *probes;         /* NULL if they cannot be had */
     struct malloc_probes *malloc_probes; /* NULL if it lacks stacks */
     bool lacks_stacks;                   /* no probe is on its allocator */
+    bool refused;                        /* since it was added */
     bool lacks_heap;                     /* the kernel had no room for its state, so only the VM's counts are known */
     struct weights *weights;
     struct overdispersion *overdispersion;
@@ -115,9 +116,9 @@ static void *add_process(void *self, struct profiled_process *profiled)
     struct alloc_profiler *profiler = self;
     const struct profiler_context *context = profiler->context;
     struct tracked_process *process = profiled->tracked;
-    if (!layout_knows_heap(&ruby_process_binary(process->ruby)->build.layout)) {
-        refusals_add(context->stats->unprobed, process->image.pid,
-                     "its layout does not describe the heap; make it again with `rbprof-bpf layout`");
+    const char *refusal = ruby_process_heap_problem(process->ruby, FEATURE_ALLOCATIONS);
+    if (refusal) {
+        refusals_add(context->stats->unprobed, process->image.pid, refusal);
         return NULL;
     }
     g_autoptr(Walk) vm = profiler_open_vm(context, process);
@@ -396,6 +397,19 @@ static void note_totals(struct allocations *allocations, struct object_counts ob
     };
 }
 
+/* Once it is, nothing more enters the profile, not even what has been sampled since the last flush. */
+static bool is_refused(struct allocations *allocations)
+{
+    const char *refusal =
+        allocations->refused ? NULL : ruby_process_heap_problem(allocations->process->ruby, FEATURE_ALLOCATIONS);
+    if (refusal) {
+        allocations->refused = true;
+        give_up(allocations, refusal);
+        g_clear_pointer(&allocations->probes, alloc_probes_free);
+    }
+    return allocations->refused;
+}
+
 static void flush(void *state, uint64_t now_ns)
 {
     (void)now_ns;
@@ -403,7 +417,7 @@ static void flush(void *state, uint64_t now_ns)
     allocations->profiled->allocations.has_heap = false;
     const struct profiler_context *context = allocations->context;
     struct heap_state heap;
-    if (!get_heap(allocations, &heap))
+    if (is_refused(allocations) || !get_heap(allocations, &heap))
         return;
     charge(allocations, &heap.totals);
     if (heap.totals.unsent > allocations->unsent)
@@ -438,13 +452,15 @@ static void take_record(void *state, struct record_event *event)
     struct allocations *allocations = state;
     if (event->header->kind == RECORD_ALLOCATION)
         stack_table_add(allocations->context->stacks, event->sample->stack_key, event->stack->row);
-    else if (event->header->kind == RECORD_OBJECT)
+    else if (event->header->kind == RECORD_OBJECT && !allocations->refused)
         handle_object(allocations, (const struct object_record *)event->header);
 }
 
 static uint64_t tick_process(void *state, uint64_t now_ns)
 {
     struct allocations *allocations = state;
+    if (is_refused(allocations))
+        return NEVER_NS;
     plan(allocations, allocations->profiled->limits, now_ns);
     profiled_process_publish_pace(allocations->profiled);
     uint64_t due_ns = set_probes(allocations, now_ns);

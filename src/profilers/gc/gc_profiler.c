@@ -91,7 +91,8 @@ static void handle_step(struct gc_process *gc, const struct gc_step_record *step
 
 static void handle_cpu_sample(struct gc_process *gc, const struct sample_record *sample, row_id timed_row)
 {
-    if (sample->gc.phase == GC_IDLE || (sample->time_ns >= gc->probed_from_ns && sample->time_ns < gc->probed_until_ns))
+    bool timed = !sample->gc.is_local && sample->time_ns >= gc->probed_from_ns && sample->time_ns < gc->probed_until_ns;
+    if (sample->gc.phase == GC_IDLE || timed)
         return;
     builder_add_value(gc->process->context->builder, timed_row, VALUE_TIMELINE,
                       sample->weight * gc->process->context->tick_ns);

@@ -93,6 +93,14 @@ static const char *missing_alternative(const struct ruby_layout *fields)
         return "the table of lines";
     if (layout_has(fields->attribute_c_trace) && !layout_has(fields->body_attributes))
         return "the attributes of built-in methods";
+    if (layout_has(fields->symbol_entry_name) &&
+        !HAS_ALL(fields->symbol_entry_size, fields->darray_header_size, fields->data_type))
+        return "the name of a symbol";
+    /* The walker reads the two in one, as the first words of their struct. */
+    if (layout_has(fields->jit_frame_iseq) &&
+        (fields->frame_jit_return >= fields->frame_size || MIN(fields->jit_frame_pc, fields->jit_frame_iseq) != 0 ||
+         MAX(fields->jit_frame_pc, fields->jit_frame_iseq) != WORD))
+        return "ZJIT's frames";
     return NULL;
 }
 
@@ -106,13 +114,6 @@ static bool check_relations(const struct ruby_layout *fields, GError **error)
     if (MAX(MAX(fields->thread_vm, fields->thread_ec), MAX(fields->thread_name, fields->thread_proc)) >=
         fields->thread_size)
         return fail(error, "thread_size %u does not fit the thread's fields", fields->thread_size);
-    bool compactions_apart =
-        layout_has(fields->gc_compact_count) &&
-        (fields->gc_compact_count < fields->gc_major_count || fields->gc_compact_count > fields->gc_count);
-    if (fields->gc_count < fields->gc_major_count ||
-        fields->gc_count - fields->gc_major_count >= WALK_GC_COUNTER_BYTES || compactions_apart ||
-        fields->gc_mode / 64 != fields->gc_incremental / 64)
-        return fail(error, "the collector's counters or flags do not stand together");
     const char *missing = missing_alternative(fields);
     return !missing || fail(error, "it does not say how to find %s", missing);
 }
@@ -127,26 +128,6 @@ bool layout_validate(const struct ruby_layout *fields, GError **error)
             return fail(error, "%s is %u, and must be under %u", field->name, value, limit_of(field));
     }
     return check_relations(fields, error);
-}
-
-static bool knows_pools(const struct ruby_layout *fields)
-{
-    return HAS_ALL(fields->gc_pools, fields->gc_pools_size, fields->pool_size, fields->pool_allocated,
-                   fields->pool_freed, fields->page_pool) &&
-           fields->pool_size != 0 && fields->gc_pools_size >= fields->pool_size &&
-           fields->gc_pools_size / fields->pool_size <= MAX_POOLS;
-}
-
-bool layout_knows_heap(const struct ruby_layout *fields)
-{
-    bool knows_classes = HAS_ALL(fields->object_class, fields->flag_frozen) &&
-                         (layout_has(fields->class_super) || layout_has(fields->class_ext_super));
-    bool knows_pages =
-        HAS_ALL(fields->page_alignment, fields->page_total_slots, fields->page_start, fields->page_mark_bits,
-                fields->page_old_bits, fields->page_free_slots, fields->page_freelist, fields->free_next) &&
-        __builtin_popcount(fields->page_alignment) == 1;
-    bool knows_counts = HAS_ALL(fields->gc_allocated, fields->gc_freed) || knows_pools(fields);
-    return knows_classes && knows_pages && knows_counts && layout_has(fields->gc_pooled_slots);
 }
 
 bool ruby_version_parse(const char *text, struct ruby_version *version)

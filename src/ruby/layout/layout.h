@@ -53,11 +53,8 @@ void layout_set(struct ruby_layout *fields, const struct layout_field *field, ui
 
 void layout_set_series_fields(struct ruby_layout *fields, struct ruby_version version);
 
-/* Whether it is complete, and within the limits that the walker is built for. */
+/* Whether it has all that a stack needs, and is within the limits that the walker is built for. */
 bool layout_validate(const struct ruby_layout *fields, GError **error);
-
-/* Whether it has all that allocation profiling reads, which a layout from an older rbprof-bpf does not. */
-bool layout_knows_heap(const struct ruby_layout *fields);
 
 /* Reads "3.4.8", with anything after it. */
 bool ruby_version_parse(const char *text, struct ruby_version *version);
@@ -71,7 +68,10 @@ struct dwarf_source {
     uint64_t max_bytes;             /* of DWARF, once inflated */
 };
 
-/* layout_dwarf.c. If the layout's version is not set, it is taken from the DWARF too. */
+#define UPGRADE_REMEDY "this Ruby needs a newer rbprof-bpf"
+
+/* layout_dwarf.c. Fails with ERROR_MISMATCH if the DWARF is whole, but of a VM that cannot be walked.
+ * If the layout's version is not set, it is taken from the DWARF too. */
 bool layout_from_dwarf(const struct dwarf_source *source, struct layout *layout, GError **error);
 
 /* layout_json.c */
@@ -81,6 +81,7 @@ bool layout_from_file(const char *path, struct layout *layout, GError **error);
 
 /* layout_builtin.c: this architecture's tables for a release's series, as struct layout, the nearest first. */
 GArray *layout_builtins_for(struct ruby_version version);
+bool layout_series_is_built_in(struct ruby_version version);
 
 /* Gives a stored layout the ADDED fields that it predates, from the table of its series that is most like it.
  * `absent` names those that its Ruby is known to lack, and ends with NULL. A member of a structure that the layout

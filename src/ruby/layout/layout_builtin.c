@@ -43,6 +43,15 @@ GArray *layout_builtins_for(struct ruby_version version)
     return layouts;
 }
 
+bool layout_series_is_built_in(struct ruby_version version)
+{
+    g_autofree char *series = g_strdup_printf("%u.%u.", version.major, version.minor);
+    for (size_t index = 0; index < G_N_ELEMENTS(TABLES); index++)
+        if (g_str_has_prefix(TABLES[index].release, series))
+            return true;
+    return false;
+}
+
 static struct layout newest_table_until(struct ruby_version version)
 {
     g_autofree char *release = ruby_version_text(version);

@@ -181,11 +181,9 @@ static bool generate(Dwarf *own, Dwarf *common, struct ruby_layout *fields, GErr
         layout_set(fields, &LAYOUT_FIELDS[number], value_of(&index, &LAYOUT_FIELDS[number]));
     if (!layout_has(fields->frame_size))
         return fail(error, "its DWARF does not cover the Ruby VM");
-    if (!layout_validate(fields, error)) {
-        g_prefix_error(error, "its DWARF shows a VM that this release cannot walk: ");
-        return false;
-    }
-    return true;
+    g_autoptr(GError) problem = NULL;
+    return layout_validate(fields, &problem) ||
+           fail_as(error, ERROR_MISMATCH, "its DWARF shows a VM that this release cannot walk: %s", problem->message);
 }
 
 /* Ruby is built with -g3 unless told otherwise, which keeps the definitions of macros among the strings. */

@@ -30,10 +30,12 @@ static const struct layout_candidate *candidate_at(const struct ruby_binary *bin
 static void add_candidate(struct ruby_binary *binary, const struct layout *layout, enum layout_origin origin)
 {
     struct layout_candidate candidate = {layout->fields, origin, layout->version.patch != binary->version.patch};
+    features_switch_off(&candidate.fields, layout_series_is_built_in(binary->version));
     for (guint index = 0; index < binary->candidates->len; index++)
-        if (memcmp(&candidate_at(binary, index)->fields, &layout->fields, sizeof(layout->fields)) == 0)
+        if (memcmp(&candidate_at(binary, index)->fields, &candidate.fields, sizeof(candidate.fields)) == 0)
             return;
     g_array_append_val(binary->candidates, candidate);
+    g_array_append_val(binary->whole_layouts, layout->fields);
 }
 
 /* A layout that the user gave is used or refused, and never quietly passed over. */
@@ -82,6 +84,7 @@ static bool add_dwarf_and_near_tables(struct ruby_binary *binary, struct calibra
     g_clear_pointer(&binary->dwarf_parser, parser_free);
     g_free(binary->dwarf_problem);
     binary->dwarf_problem = g_strdup(problem ? problem->message : "");
+    binary->dwarf_is_foreign = error_is(problem, ERROR_MISMATCH);
     binary->dwarf_retry_ns = parse_retry_time(binary->dwarf_asked_ns);
     if (binary->has_candidates)
         add_candidate(binary, &layout, LAYOUT_OF_DWARF);
@@ -91,10 +94,31 @@ static bool add_dwarf_and_near_tables(struct ruby_binary *binary, struct calibra
     return true;
 }
 
+/* Debug symbols help only a Ruby whose own have not been read. */
+static const char *remedy_for(const struct ruby_binary *binary)
+{
+    bool dwarf_was_read = binary->dwarf_is_foreign || (binary->dwarf_problem && !*binary->dwarf_problem);
+    return dwarf_was_read ? UPGRADE_REMEDY : REMEDY;
+}
+
+static void note_losses(struct ruby_binary *binary, uint64_t index)
+{
+    const struct ruby_layout *fields = &g_array_index(binary->whole_layouts, struct ruby_layout, index);
+    bool is_known = layout_series_is_built_in(binary->version);
+    const char *remedy = candidate_at(binary, index)->origin != LAYOUT_OF_USER ? UPGRADE_REMEDY
+                         : is_known ? "make it again with `rbprof-bpf layout`"
+                                    : "make it again with the newest `rbprof-bpf layout`";
+    for (enum ruby_feature feature = 0; feature < FEATURE_COUNT; feature++) {
+        g_autofree char *problem = feature_problem(fields, is_known, feature);
+        binary->losses[feature] = problem ? g_strdup_printf("%s; %s", problem, remedy) : NULL;
+    }
+}
+
 static bool find_candidates(struct ruby_binary *binary, struct calibration *calibration, GError **error)
 {
     if (!binary->candidates) {
         binary->candidates = g_array_new(FALSE, FALSE, sizeof(struct layout_candidate));
+        binary->whole_layouts = g_array_new(FALSE, FALSE, sizeof(struct ruby_layout));
         binary->has_candidates = add_user_layouts(binary, calibration->user_layouts);
         binary->lacks_table = !binary->has_candidates && !add_exact_table(binary);
     }
@@ -106,8 +130,8 @@ static bool find_candidates(struct ruby_binary *binary, struct calibration *cali
             return fail_as(error, ERROR_PENDING, "the DWARF of Ruby %s is being read", binary->release);
     }
     return binary->candidates->len > 0 ||
-           fail(error, "Ruby %s is not supported: there is no built-in table for it, and %s; " REMEDY, binary->release,
-                binary->dwarf_problem);
+           fail(error, "Ruby %s is not supported: there is no built-in table for it, and %s; %s", binary->release,
+                binary->dwarf_problem, remedy_for(binary));
 }
 
 const struct ruby_layout *ruby_likeliest_layout(struct ruby_binary *binary, struct calibration *calibration,
@@ -129,6 +153,7 @@ bool ruby_calibrate(struct ruby_binary *binary, uint64_t bias, pid_t pid, struct
         binary->build = choice.build;
         binary->build.globals.environ_variable = binary->identity.environ_variable;
         binary->build.globals.environ_slot = binary->identity.environ_slot;
+        note_losses(binary, choice.index);
         binary->source = ORIGIN_NAMES[candidate_at(binary, choice.index)->origin];
         return true;
     }
@@ -136,6 +161,7 @@ bool ruby_calibrate(struct ruby_binary *binary, uint64_t bias, pid_t pid, struct
         return fail_as(error, (enum error_code)problem->code, "Ruby %s is loaded, but %s", binary->release,
                        problem->message);
     calibration->mismatches++;
-    return fail_as(error, ERROR_MISMATCH, "Ruby %s is not supported: with the layout from the %s, %s; " REMEDY,
-                   binary->release, ORIGIN_NAMES[candidate_at(binary, 0)->origin], problem->message);
+    return fail_as(error, ERROR_MISMATCH, "Ruby %s is not supported: with the layout from the %s, %s; %s",
+                   binary->release, ORIGIN_NAMES[candidate_at(binary, 0)->origin], problem->message,
+                   remedy_for(binary));
 }

@@ -3,6 +3,7 @@
 #include "proc/procfs.h"
 #include "ruby/vm/encodings.h"
 #include "util/clock.h"
+#include "walk/reading.h"
 
 #define RETRY_NS (5 * MILLISECOND_NS)
 #define PATIENCE_NS (100 * MILLISECOND_NS)
@@ -147,4 +148,37 @@ struct description *ruby_process_describe(const struct ruby_process *process, co
     bool current = walk_open(walk) && (!walk->frame.method_entry || walk_load_method(walk, walk->frame.method_entry)) &&
                    walk_describe_frame(walk) && walk_open(walk) && walk->vm.young_epoch == paged_out->epoch;
     return current ? g_memdup2(&walk->description, sizeof(walk->description)) : NULL;
+}
+
+static uint64_t variable_of(const struct ruby_process *process, uint64_t address, uint64_t if_unread)
+{
+    g_autoptr(Memory) memory = memory_open(process->pid, NULL);
+    uint64_t value;
+    return memory && memory_read(memory, process->bias + address, &value, sizeof(value)) ? value : if_unread;
+}
+
+/* The variable is also 0 until the main Ractor has been made. */
+static bool has_had_ractors(const struct ruby_process *process)
+{
+    g_autoptr(Walk) walk = ruby_process_walker(process, NULL);
+    return walk && walk_open(walk) && walk_load_thread(walk, main_thread_of(walk)) &&
+           !variable_of(process, process->binary->build.globals.single_ractor, 1);
+}
+
+const char *ruby_process_heap_problem(const struct ruby_process *process, enum ruby_feature feature)
+{
+    const struct ruby_build *build = &process->binary->build;
+    if (process->binary->losses[feature])
+        return process->binary->losses[feature];
+    if (layout_has(build->layout.ractor_objspace) && !build->globals.single_ractor)
+        return "each Ractor has a heap of its own, and without a symbol table they cannot be counted; use a Ruby that "
+               "is not stripped";
+    if (layout_has(build->layout.ractor_objspace) && has_had_ractors(process))
+        return "it has started a Ractor, and only the main one's heap can be read; run it without Ractors";
+    /* ZJIT has its own copy of the fast path where the cursors are in a Ractor's cache. */
+    bool zjit_may_allocate = build->globals.zjit_entry && layout_has(build->layout.page_free_region) &&
+                             layout_has(build->layout.cache_pools);
+    if (feature == FEATURE_ALLOCATIONS && zjit_may_allocate && variable_of(process, build->globals.zjit_entry, 0))
+        return "its ZJIT allocates objects without Ruby counting them; run it with YJIT or without a JIT";
+    return NULL;
 }

@@ -61,6 +61,8 @@ static void search_function(const struct elf_file *file, const struct listing *f
 GArray *gc_sites_find(struct ruby_binary *binary, const struct ruby_layout *layout)
 {
     GArray *sites = g_array_new(FALSE, FALSE, sizeof(struct gc_site));
+    if (!layout_has(layout->gc_count))
+        return sites;
     struct gc_code code = gc_code_read(binary);
     uint32_t offset = layout->gc_running / 8;
     g_autoptr(GArray) guesses = insn_scan_guesses_new();

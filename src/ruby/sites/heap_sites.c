@@ -1,5 +1,6 @@
 #include "ruby/sites/sites.h"
 
+#include "ruby/sites/bump_sites.h"
 #include "ruby/sites/gc_code.h"
 #include "ruby/sites/slot_sites.h"
 
@@ -79,6 +80,23 @@ static void search_allocator(struct search *search)
     g_autoptr(GPtrArray) fast_paths = callers_of(search, slow_paths);
     for (guint index = 0; index < fast_paths->len; index++)
         slot_sites_of_allocations(fast_paths->pdata[index], search->layout, search->sites);
+}
+
+/* The function that refills is never inlined, and each copy of the fast path calls it. */
+static void search_bump_allocator(struct search *search)
+{
+    g_autoptr(GArray) guesses = insn_scan_guesses_new();
+    insn_scan_fields(&search->code.block, ACCESS_NARROW_STORE, search->layout->page_free_slots, guesses);
+    g_autoptr(GPtrArray) functions = gc_code_functions(&search->code, guesses);
+    g_autoptr(GArray) refills = insn_scan_guesses_new();
+    for (guint index = 0; index < functions->len; index++) {
+        const struct listing *function = functions->pdata[index];
+        if (bump_sites_of_refills(function, search->layout, search->sites))
+            g_array_append_val(refills, function->entries[0].address);
+    }
+    g_autoptr(GPtrArray) callers = callers_of(search, refills);
+    for (guint index = 0; index < callers->len; index++)
+        bump_sites_of_allocations(callers->pdata[index], refills, search->sites);
 }
 
 /* Whether the straight code that leads to a store loads the same field. */
@@ -209,12 +227,17 @@ static void drop_duplicates(GArray *sites)
 GArray *heap_sites_find(struct ruby_binary *binary, const struct ruby_layout *layout)
 {
     GArray *sites = g_array_new(FALSE, FALSE, sizeof(struct site));
-    if (!layout_has(layout->free_next) || !layout_has(layout->page_free_slots) || !layout_has(layout->page_freelist) ||
-        !layout_has(layout->gc_pooled_slots))
+    bool knows_slots = layout_has(layout->page_free_region)
+                           ? layout_has(layout->region_end)
+                           : layout_has(layout->free_next) && layout_has(layout->page_freelist);
+    if (!knows_slots || !layout_has(layout->page_free_slots) || !layout_has(layout->gc_pooled_slots))
         return sites;
 
     struct search search = {gc_code_read(binary), layout, sites};
-    search_allocator(&search);
+    if (layout_has(layout->page_free_region))
+        search_bump_allocator(&search);
+    else
+        search_allocator(&search);
     search_sweep(&search);
     /* Ruby 2.7 counts a compaction as it starts. It clears this cache once references have been updated. */
     if (layout->compact_counts_first)

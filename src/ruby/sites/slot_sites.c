@@ -1,4 +1,4 @@
-/* Every Ruby allocates by popping a list of free slots, and refills that list from a page:
+/* Until 4.0, Ruby allocates by popping a list of free slots, and refills that list from a page:
  *
  *     slot = list;                      list = page->freelist;
  *     if (slot)                         page->free_slots = 0;

@@ -3,6 +3,7 @@
 #include "ruby/threads/parked_fibers.h"
 
 #include "walk/frames/environment.h"
+#include "walk/frames/zjit.h"
 #include "walk/threads/fibers.h"
 
 static uint64_t frame_word(const struct walk *walk, const struct parking *parking, uint32_t frame, uint32_t offset)
@@ -27,7 +28,10 @@ static uint32_t read_top_frames(struct walk *walk, struct parking *parking)
     if (!span_of_context(walk, walk->build.layout.fiber_ec, &span))
         return 0;
     uint32_t count = (uint32_t)MIN((span.end_frame - span.top_frame) / frame_size, PARKING_FRAMES);
-    return read_into(walk, span.top_frame, parking->frames, count * frame_size) ? count : 0;
+    if (!read_into(walk, span.top_frame, parking->frames, count * frame_size))
+        return 0;
+    resolve_zjit_frames(walk, parking->frames, (uint64_t)count * frame_size);
+    return count;
 }
 
 /* As in timeout_after, which yields to the program. */
@@ -55,7 +59,7 @@ static int32_t descriptor_of(struct walk *walk, uint64_t object)
 {
     const struct ruby_layout *layout = &walk->build.layout;
     uint64_t io =
-        has_type(layout, flags_of(walk, object), layout->type_file) ? peek(walk, object + layout->file_io) : 0;
+        has_type(layout, flags_of(walk, object), layout->type_file) ? peek(walk, object + layout->file_pointer) : 0;
     return io ? (int32_t)peek32(walk, io + layout->io_descriptor) : NO_DESCRIPTOR;
 }
 

@@ -30,8 +30,13 @@ static const struct {
 };
 
 /* The VM notes the mutex that a thread waits for, but not a fiber's. */
-static const char *const LOCKING_METHODS[] = {"Thread::Mutex#lock", "Thread::Mutex#synchronize", "Monitor#enter",
-                                              "Monitor#synchronize", NULL};
+static const char *const LOCKING_METHODS[] = {"Thread::Mutex#lock",
+                                              "Thread::Mutex#synchronize",
+                                              "Monitor#enter",
+                                              "Monitor#synchronize",
+                                              "Thread::Monitor#enter",
+                                              "Thread::Monitor#synchronize",
+                                              NULL};
 
 const char *thread_state_name(enum thread_state state)
 {

@@ -101,9 +101,12 @@ void ruby_binary_free(struct ruby_binary *binary)
     g_free(binary->path);
     g_free(binary->release);
     g_free(binary->dwarf_problem);
+    for (size_t feature = 0; feature < FEATURE_COUNT; feature++)
+        g_free(binary->losses[feature]);
     g_clear_pointer(&binary->gc_sites, g_array_unref);
     g_clear_pointer(&binary->heap_sites, g_array_unref);
     g_clear_pointer(&binary->candidates, g_array_unref);
+    g_clear_pointer(&binary->whole_layouts, g_array_unref);
     g_clear_pointer(&binary->encodings, g_ptr_array_unref);
     g_free(binary);
 }

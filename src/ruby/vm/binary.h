@@ -4,7 +4,7 @@
 #pragma once
 
 #include "binary/code/code.h"
-#include "ruby/layout/layout.h"
+#include "ruby/layout/features.h"
 
 /* What the file says of itself, whoever runs it. */
 struct ruby_identity {
@@ -31,14 +31,17 @@ struct ruby_binary {
 
     /* Kept by calibrate.c. */
     GArray *candidates;
-    bool lacks_table;    /* of its very release, or from the user */
-    bool has_candidates; /* all that there will be */
+    GArray *whole_layouts; /* their fields, before any feature was switched off */
+    bool lacks_table;      /* of its very release, or from the user */
+    bool has_candidates;   /* all that there will be */
     struct parser *dwarf_parser;
     char *dwarf_problem;
+    bool dwarf_is_foreign; /* it was read whole, and shows a VM that cannot be walked */
     uint64_t dwarf_asked_ns;
     uint64_t dwarf_retry_ns;
     const char *source; /* where `build` came from, in words; NULL until a live process has confirmed it */
     struct ruby_build build;
+    char *losses[FEATURE_COUNT]; /* for each feature that `build` lacks, the cause and the remedy; else NULL */
 
     /* Kept by binary_parser.c, and NULL unless they are wanted. */
     GArray *gc_sites;

@@ -24,6 +24,8 @@ static bool load_main_thread(struct walk *walk)
 static bool counters_agree(struct walk *walk)
 {
     const struct ruby_layout *layout = &walk->build.layout;
+    if (!layout_has(layout->gc_count))
+        return true;
     uint64_t kinds =
         peek(walk, walk->vm.objspace + layout->gc_minor_count) + peek(walk, walk->vm.objspace + layout->gc_major_count);
     return peek(walk, walk->vm.objspace + layout->gc_count) - kinds <= 1;
@@ -158,7 +160,7 @@ static bool try_candidate(const struct ruby_image *image, const struct layout_ca
                           const struct collector_path *path, struct ruby_build *result, GError **error)
 {
     g_autoptr(Walk) walk = walker_new(&(struct ruby_build){.layout = candidate->fields}, image->bias, image->memory);
-    if (path && candidate->origin != LAYOUT_OF_DWARF)
+    if (path && candidate->origin != LAYOUT_OF_DWARF && layout_has(candidate->fields.gc_count))
         apply_path(&walk->build, path);
     else if (candidate->approximate)
         return mismatch(error, "its collector cannot be found with another release's layout");
@@ -179,7 +181,9 @@ bool check_candidates(const struct ruby_image *image, const struct layout_candid
 {
     g_autoptr(GError) problem = NULL;
     struct collector_path traced;
-    const struct collector_path *path = vm_globals_trace_collector(image, &traced, &problem) ? &traced : NULL;
+    bool has_path = count > 0 && layout_has(candidates->fields.vm_objspace) && layout_has(candidates->fields.gc_count);
+    const struct collector_path *path =
+        has_path && vm_globals_trace_collector(image, &traced, &problem) ? &traced : NULL;
     if (!error_is(problem, ERROR_NOT_READY)) {
         g_clear_error(&problem);
         for (choice->index = 0; choice->index < count; choice->index++)

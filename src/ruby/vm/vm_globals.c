@@ -78,7 +78,8 @@ static bool is_symbol_table(void *context, uint64_t address, uint64_t value)
 {
     struct walk *walk = context;
     walk->build.globals.symbol_table = address;
-    return walk_array_entry(walk, value, 0) && walker_string_is(walk, walk_symbol_name(walk, '+'), "+") &&
+    return (layout_has(walk->build.layout.symbol_chunks) || walk_array_entry(walk, value, 0)) &&
+           walker_string_is(walk, walk_symbol_name(walk, '+'), "+") &&
            walker_string_is(walk, walk_symbol_name(walk, '~'), "~");
 }
 
@@ -100,9 +101,10 @@ static bool leads_to_shapes(void *context, uint64_t address, uint64_t value)
         return false;
     uint64_t variable = layout->shape_tree_is_pointer ? address : address - layout->shape_tree_list;
     uint64_t tree = layout->shape_tree_is_pointer ? value : walk->bias + variable;
-    uint64_t root = peek(walk, tree + layout->shape_tree_root);
+    uint64_t root = layout_has(layout->shape_tree_root) ? peek(walk, tree + layout->shape_tree_root) : value;
     bool found = root && root != tree && peek(walk, tree + layout->shape_tree_list) == root &&
-                 peek32(walk, root + layout->shape_parent) == NO_SHAPE && peek(walk, root + layout->shape_name) == 0;
+                 peek32(walk, root + layout->shape_parent) == no_shape(layout) &&
+                 peek(walk, root + layout->shape_name) == 0;
     walk->build.globals.shape_tree = found ? variable : 0;
     return found;
 }
@@ -163,6 +165,12 @@ bool vm_globals_complete(const struct ruby_image *image, struct walk *walk, GErr
     uint64_t symbols = ruby_symbol_of_either(image->binary->file, "ruby_global_symbols", "global_symbols");
     if (!vm_globals_search_variables(image, symbols, is_symbol_table, walk))
         return fail_as(error, ERROR_MISMATCH, "its table of symbols was not found");
+    if (layout_has(build->layout.frame_stale_iseq))
+        build->globals.zjit_entry = elf_file_symbol(image->binary->file, "rb_zjit_entry");
+    if (layout_has(build->layout.ractor_objspace))
+        build->globals.single_ractor = elf_file_symbol(image->binary->file, "ruby_single_main_ractor");
+    if (build->globals.zjit_entry && !layout_has(build->layout.jit_frame_iseq))
+        return fail_as(error, ERROR_MISMATCH, "ZJIT's frames cannot be read");
     walk_open(walk);
     find_shapes(image, walk);
     build->globals.generic_ivars = find_generic_ivars(image, walk);

@@ -33,6 +33,11 @@ uint32_t platform_read(struct walk *walk, uint64_t address, void *buffer, uint32
     return 1;
 }
 
+uint64_t platform_time_ns(void)
+{
+    return (uint64_t)g_get_monotonic_time() * 1000;
+}
+
 struct cache_bucket *platform_bucket(struct walk *walk, uint64_t key)
 {
     return &walker_of(walk)->frame_cache[(key >> 32) % CACHED_BUCKETS];

@@ -10,7 +10,6 @@ enum {
     PAGE = 4096,
     STRUCT_BYTES = 1024,
     BIG_STRUCT_BYTES = 4096,
-    SYMBOLS_A_CHUNK = 512,
     FIRST_SERIAL = 598, /* the live check asks for the 600th */
     MAX_SHAPES = 64,
     ENVIRONMENT_WORDS = 5, /* two of them locals */
