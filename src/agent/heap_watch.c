@@ -196,7 +196,7 @@ static void keep_profile(const struct heap_watch *watch, const struct task *task
 
 static void run_task(struct heap_watch *watch, const struct task *task, char **layout_files, uint64_t most_bytes)
 {
-    struct read_budget budget = budget_start(MOST_CPU_NS, most_bytes);
+    struct read_budget budget = read_budget_start(MOST_CPU_NS, most_bytes);
     budget.given_up = &watch->stopping;
     g_autoptr(GError) error = NULL;
     g_autoptr(Profile) profile = read_heap(task, layout_files, &budget, &error);

@@ -26,7 +26,7 @@ static const struct command_syntax SYNTAX = {
 
 static struct profile *read_heap(const struct process_list_entry *entry, GError **error)
 {
-    struct read_budget budget = budget_start(0, 0);
+    struct read_budget budget = read_budget_start(0, 0);
     pid_t pid = ruby_process_pid(entry->process);
     if (entry->problem) {
         fail(error, "process %d: %s", pid, entry->problem);

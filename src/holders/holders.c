@@ -121,7 +121,7 @@ static struct profile *attempt(const struct heap_target *target, const char *nam
     vector_clear(&reader.witnesses);
     if (reader.gone || !walk_open(walk) || is_exiting(walk))
         fail_as(error, ERROR_GONE, "it exited or started another program during the read");
-    else if (!budget_check(budget, error) || compacted)
+    else if (!read_budget_check(budget, error) || compacted)
         return NULL;
     else if (profile_sample_count(profile) == 0)
         fail(error, "no live object was found, so its heap is corrupt or its collector is not Ruby's own");

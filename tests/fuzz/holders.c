@@ -163,7 +163,7 @@ int fuzz_holders(const uint8_t *data, size_t size)
         change_vm(&vm, &input);
 
     struct heap_target target = {vm.build, VM_BIAS, &vm.memory, examples[release].variables, PRETENDED_BYTES, NULL};
-    struct read_budget budget = budget_start(0, 0);
+    struct read_budget budget = read_budget_start(0, 0);
     g_autoptr(GError) error = NULL;
     g_autoptr(Profile) profile = holders_read(&target, "ruby", &budget, &error);
     g_assert((profile == NULL) != (error == NULL) && budget.bytes == 0);

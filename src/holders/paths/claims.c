@@ -179,7 +179,7 @@ static void run_stage(struct search *search, struct stage stage)
 {
     for (uint64_t count = 1; search->level.length > 0; take_over(&search->level, &search->next_level)) {
         for (size_t index = 0; index < search->level.length; index++, count++) {
-            if (count % CHECKED_EVERY == 0 && !budget_holds(search->graph->budget))
+            if (count % CHECKED_EVERY == 0 && !read_budget_holds(search->graph->budget))
                 return;
             graph_prefetch(search->graph, &VECTOR_AT(search->level, uint32_t, index), search->level.length - index);
             expand(search, VECTOR_AT(search->level, uint32_t, index), stage);
@@ -254,7 +254,7 @@ struct claims claims_make(struct graph *graph, const struct ruby_layout *layout)
     claim_owners(&search);
     vector_push(&search.level, NODE_ROOTS);
     claim_threads(&search);
-    for (size_t index = 0; index < G_N_ELEMENTS(STAGES) && budget_holds(budget); index++) {
+    for (size_t index = 0; index < G_N_ELEMENTS(STAGES) && read_budget_holds(budget); index++) {
         run_stage(&search, STAGES[index]);
         take_over(&search.level, &search.deferred);
     }

@@ -262,7 +262,7 @@ static bool may_go_on(struct scanner *scanner)
 {
     if (scanner->blocks->count > MAX_BLOCKS * 3 / 4)
         blocks_forget(scanner->blocks);
-    return budget_holds(scanner->graph->budget);
+    return read_budget_holds(scanner->graph->budget);
 }
 
 void naming_add_samples(const struct claims *claims, struct scanner *scanner, struct ruby_process *process,

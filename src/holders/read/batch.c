@@ -84,8 +84,8 @@ void batch_read(struct reader *reader, const uint32_t *nodes, size_t count, cons
 {
     struct blocks *blocks = reader->scanner->blocks;
     struct batch batch = {reader, copies, first_page, NULL};
-    budget_spend(reader->graph->budget, count * OBJECT_WORK_BYTES);
-    for (size_t next = 0; next < count && budget_holds(reader->graph->budget);) {
+    read_budget_spend(reader->graph->budget, count * OBJECT_WORK_BYTES);
+    for (size_t next = 0; next < count && read_budget_holds(reader->graph->budget);) {
         /* A copy of a buffer must be no older than that of its owner's slot. */
         blocks_forget(blocks);
         blocks->blocking = false;

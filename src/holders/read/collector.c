@@ -54,5 +54,5 @@ bool collector_has_compacted(const struct reader *reader)
 
 bool reader_may_go_on(struct reader *reader)
 {
-    return !reader->gone && !collector_has_compacted(reader) && budget_holds(reader->graph->budget);
+    return !reader->gone && !collector_has_compacted(reader) && read_budget_holds(reader->graph->budget);
 }

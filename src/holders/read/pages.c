@@ -101,8 +101,8 @@ static void add_page(struct reader *reader, uint64_t descriptor, const uint8_t *
     struct heap_page page = page_of_facts(layout, facts, descriptor);
     const struct heap_page *known = graph_page_at(graph, page.start);
     uint32_t first = (uint32_t)graph->nodes.length;
-    if ((known && page_facts_match(layout, facts, known)) || !budget_spend(graph->budget, layout->page_alignment) ||
-        !graph_add_page(graph, page))
+    if ((known && page_facts_match(layout, facts, known)) ||
+        !read_budget_spend(graph->budget, layout->page_alignment) || !graph_add_page(graph, page))
         return;
     for (uint32_t slot = 0; notes_old && slot < page.slot_count; slot++)
         if (slot_bit(layout, facts, layout->page_old_bits, page.start + (uint64_t)slot * page.slot_bytes))
@@ -118,9 +118,9 @@ void pages_list(struct reader *reader, bool notes_old)
     for (uint32_t listing = 0; list != last_list && listing < LISTINGS; listing++) {
         uint64_t descriptors[PAGES_AT_ONCE];
         reader->page_bytes = 0;
-        for (uint64_t done = 0, part; done < count && budget_holds(budget); done += part) {
+        for (uint64_t done = 0, part; done < count && read_budget_holds(budget); done += part) {
             part = MIN(count - done, PAGES_AT_ONCE);
-            if (!budget_spend(budget, part * PAGE_WORK_BYTES) ||
+            if (!read_budget_spend(budget, part * PAGE_WORK_BYTES) ||
                 !blocks_read_now(reader->scanner->blocks, list + done * WORD, descriptors, part * WORD))
                 break;
             read_facts(reader, descriptors, part, copy);

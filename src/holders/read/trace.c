@@ -145,7 +145,7 @@ static void check_constants(struct trace *trace, uint32_t owner)
 {
     struct graph *graph = trace->graph;
     blocks_forget(trace->reader->scanner->blocks);
-    for (size_t index = 0; index < trace->constants.length && budget_holds(graph->budget); index++) {
+    for (size_t index = 0; index < trace->constants.length && read_budget_holds(graph->budget); index++) {
         uint32_t place = VECTOR_AT(trace->constants, uint32_t, index);
         if (!is_unchanged(trace, VECTOR_AT(graph->edges, uint32_t, place) & ~EDGE_IS_LAST))
             cut(trace,
@@ -216,7 +216,7 @@ static void read_wave(struct trace *trace)
         collector_tick(reader);
     if (nodes[0] >= FIRST_SLOT_NODE)
         batch_read(reader, nodes, count, NULL, NULL);
-    for (size_t index = 0; index < count && budget_holds(trace->graph->budget); index++) {
+    for (size_t index = 0; index < count && read_budget_holds(trace->graph->budget); index++) {
         const struct node *node = graph_node(trace->graph, nodes[index]);
         if (nodes[index] < FIRST_SLOT_NODE || (!node_stamp(node) && node->kind != KIND_FREE))
             read_alone(trace, nodes[index]);
@@ -224,7 +224,7 @@ static void read_wave(struct trace *trace)
     trace->stamp = collector_tick(reader);
 
     blocks_forget(reader->scanner->blocks);
-    for (size_t index = 0; index < trace->sources.length && budget_holds(trace->graph->budget); index++) {
+    for (size_t index = 0; index < trace->sources.length && read_budget_holds(trace->graph->budget); index++) {
         uint32_t source = VECTOR_AT(trace->sources, uint32_t, index);
         if (!same_stamp(node_stamp(graph_node(trace->graph, source)), trace->stamp))
             confirm(trace, source);
@@ -248,7 +248,7 @@ static void follow_ready(struct trace *trace)
             ready->length = left;
             trace->followed = 0;
         }
-        if (++trace->followed % CHECKED_EVERY == 0 && !budget_holds(trace->graph->budget))
+        if (++trace->followed % CHECKED_EVERY == 0 && !read_budget_holds(trace->graph->budget))
             return;
         graph_prefetch(trace->graph, next, left);
         follow(trace, *next);

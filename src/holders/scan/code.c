@@ -133,7 +133,7 @@ static void scan_environment(struct scanner *scanner, const struct object *objec
     struct run names = local_names(scanner, iseq);
     uint64_t count = names.left + ENVIRONMENT_WORDS < (uint32_t)slot_word(object, layout->env_size) ? names.left : 0;
     uint64_t values = environment_start(ep) - count * WORD;
-    for (uint64_t index = 0; index < count && budget_spend(scanner->graph->budget, WORD); index++) {
+    for (uint64_t index = 0; index < count && read_budget_spend(scanner->graph->budget, WORD); index++) {
         uint64_t value = peek(walk, values + index * WORD);
         if (is_pointer(value))
             take_by_id(scanner, VIA_LOCAL, peek(walk, names.address + index * WORD), value);

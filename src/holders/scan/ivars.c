@@ -17,7 +17,7 @@ static uint32_t *names_at(const struct scanner *scanner, uint32_t place)
 static uint32_t add_names(struct scanner *scanner, uint64_t count)
 {
     if (count > MAX_IVARS || scanner->names.length + count >= UINT32_MAX ||
-        !budget_spend(scanner->graph->budget, count * WORD))
+        !read_budget_spend(scanner->graph->budget, count * WORD))
         return 0;
     uint32_t place = (uint32_t)scanner->names.length;
     vector_push(&scanner->names, (uint32_t)count);
@@ -47,7 +47,7 @@ static uint32_t read_shape_names(struct scanner *scanner, uint32_t shape_id)
         if (index < *names_at(scanner, place))
             names_at(scanner, place)[1 + index] = label_of(VIA_IVAR, serial);
         if (depth > 2 * (uint64_t)*names_at(scanner, place) + NAMES_A_BATCH ||
-            !budget_spend(scanner->graph->budget, SHAPE_WORK_BYTES))
+            !read_budget_spend(scanner->graph->budget, SHAPE_WORK_BYTES))
             return 0;
     }
     return walk->faults ? 0 : place;

@@ -132,7 +132,8 @@ void scan_native_memory(struct scanner *scanner)
                                    member_at(scanner, graph_address_of(graph, wrapper), scanner->layout->data_pointer),
                                    label_of(VIA_NATIVE, node->kind), 0});
     }
-    for (size_t next = 0; next < search.queue.length && search.work_left > 0 && budget_holds(graph->budget); next++)
+    for (size_t next = 0; next < search.queue.length && search.work_left > 0 && read_budget_holds(graph->budget);
+         next++)
         search_block(&search, VECTOR_AT(search.queue, struct native_block, next));
     vector_clear(&search.queue);
     number_map_clear(&search.seen);

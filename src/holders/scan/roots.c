@@ -24,7 +24,7 @@ static void take_finalizers(struct scanner *scanner, enum step step, G_GNUC_UNUS
 
 static bool may_go_on(struct scanner *scanner, uint64_t item, uint32_t *length)
 {
-    return item && ++*length < MAX_LIST_LENGTH && budget_spend(scanner->graph->budget, ITEM_WORK_BYTES);
+    return item && ++*length < MAX_LIST_LENGTH && read_budget_spend(scanner->graph->budget, ITEM_WORK_BYTES);
 }
 
 static void scan_exit_handlers(struct scanner *scanner)

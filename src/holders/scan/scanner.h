@@ -139,7 +139,7 @@ G_ALWAYS_INLINE static inline bool run_next_at_most(struct scanner *scanner, str
         return false;
     run->count = MIN(run->left, MIN(most, MAX_VIEW_BYTES / run->item_size));
     size_t size = run->count * run->item_size;
-    if (!budget_spend(budget, size) || (size > MAX_COPIED_BYTES && !budget_holds(budget)))
+    if (!read_budget_spend(budget, size) || (size > MAX_COPIED_BYTES && !read_budget_holds(budget)))
         return false;
     run->items = blocks_view(scanner->blocks, run->address, size);
     run->address += size;

@@ -48,7 +48,7 @@ static bool copy_stack(struct scanner *scanner, uint64_t ec, struct stack *stack
     stack->frame_bytes = stack->end - top;
     stack->value_bytes = MIN(sp + BLOCK_BYTES, top) - stack->start; /* it may grow meanwhile */
     uint64_t bytes = 2 * stack->frame_bytes + stack->value_bytes;
-    if (!budget_spend(scanner->graph->budget, bytes) || !budget_allows(scanner->graph->budget, bytes))
+    if (!read_budget_spend(scanner->graph->budget, bytes) || !read_budget_allows(scanner->graph->budget, bytes))
         return false;
     vector_reserve(&scanner->stack_copy, bytes);
     uint8_t *frames = scanner->stack_copy.items, *after = frames + stack->frame_bytes;
@@ -73,7 +73,7 @@ static uint32_t frame_number(struct scanner *scanner, uint64_t iseq, struct envi
     walk->frame = (struct frame_identity){.iseq = iseq};
     walk->environment = environment;
     for (uint32_t step = 0; step < WALK_MAX_NESTING && walk_search_environment(walk) == KEY_NONE; step++)
-        budget_spend(scanner->graph->budget, FRAME_WORK_BYTES);
+        read_budget_spend(scanner->graph->budget, FRAME_WORK_BYTES);
     struct frame_code code = {iseq, walk->frame.method_entry};
     return code.iseq || code.method_entry ? interner_add(scanner->graph->frames, &code, sizeof(code)) + 1 : 0;
 }
@@ -134,7 +134,7 @@ static void scan_stack(struct scanner *scanner, uint64_t ec)
         return;
     uint64_t first_value = stack.start;
     for (uint64_t bytes = layout->frame_size; bytes <= stack.frame_bytes; bytes += layout->frame_size) {
-        if (!frame_stayed(layout, &stack, stack.end - bytes) || !budget_holds(scanner->graph->budget))
+        if (!frame_stayed(layout, &stack, stack.end - bytes) || !read_budget_holds(scanner->graph->budget))
             break;
         first_value = scan_frame(scanner, &stack, stack.end - bytes, first_value);
     }
@@ -191,8 +191,8 @@ void scan_thread(struct scanner *scanner, uint64_t thread)
     uint64_t root = member_at(scanner, thread, layout->thread_root_fiber);
     uint64_t fiber = member_at(scanner, member_at(scanner, thread, layout->thread_ec), layout->ec_fiber);
     take_fiber(scanner, root);
-    for (uint32_t count = 0;
-         fiber && fiber != root && count < WALK_MAX_THREADS && budget_spend(scanner->graph->budget, FRAME_WORK_BYTES);
+    for (uint32_t count = 0; fiber && fiber != root && count < WALK_MAX_THREADS &&
+                             read_budget_spend(scanner->graph->budget, FRAME_WORK_BYTES);
          count++) {
         take_fiber(scanner, fiber);
         fiber = member_at(scanner, fiber, layout->fiber_resumer);
