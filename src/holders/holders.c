@@ -9,24 +9,10 @@
 
 #include <inttypes.h>
 
-#define LONGEST_COLLECTION_NS (10 * SECOND_NS)
-
 enum {
     ATTEMPTS = 3,     /* each ends if the heap is compacted */
     WORK_A_BYTE = 16, /* a sound heap takes 2 to 4 */
-    POLL_US = 500,
 };
-
-static void wait_for_collector(struct reader *reader)
-{
-    uint64_t deadline_ns = monotonic_ns() + LONGEST_COLLECTION_NS;
-    uint64_t markings = reader->now.most_markings;
-    while (reader->now.collecting && reader->now.fewest_markings <= markings + 1 && !reader->gone &&
-           reader->now.time_ns < deadline_ns) {
-        g_usleep(POLL_US);
-        collector_start(reader);
-    }
-}
 
 static bool is_exiting(struct walk *walk)
 {
@@ -47,8 +33,8 @@ static void add_figures(const struct reader *reader, pid_t pid, struct profile *
         const struct heap_page *page = &VECTOR_AT(graph->pages, struct heap_page, index);
         for (uint32_t slot = 0; slot < page->slot_count; slot++) {
             const struct node *node = graph_node(graph, page->first_node + slot);
-            used_bytes += node->kind != KIND_FREE ? page->slot_bytes : 0;
-            garbage_bytes += node->state & NODE_CLAIMED ? 0 : node_bytes(node);
+            used_bytes += node_is_free(node) ? 0 : page->slot_bytes;
+            garbage_bytes += node->state & NODE_CLAIMED ? 0 : node_bytes(graph, node);
         }
     }
     add_figure(profile, COMMENT_HEAP_GARBAGE, pid, garbage_bytes);
@@ -82,21 +68,13 @@ static struct profile *make_profile(struct reader *reader, const struct heap_tar
 static struct profile *read_graph(struct reader *reader, const struct heap_target *target, const char *name)
 {
     collector_start(reader);
-    /* A major collection has the marks of age cleared, and a compaction is not counted until it ends. */
-    if (target->process)
-        wait_for_collector(reader);
-    pages_list(reader, true);
     sweep_heap(reader);
-    pages_list(reader, false);
+    pages_list(reader);
     trace_heap(reader);
     if (!reader_may_go_on(reader))
         return NULL;
     struct profile *profile = make_profile(reader, target, name);
-    struct gc_moment first = reader->first;
-    collector_start(reader);
-    if (target->process && reader->now.majors + reader->now.most_markings != first.majors + first.most_markings)
-        wait_for_collector(reader);
-    reader->first = first;
+    collector_finish(reader);
     return profile;
 }
 
@@ -111,6 +89,7 @@ static struct profile *attempt(const struct heap_target *target, const char *nam
         .graph = graph,
         .scanner = scanner_new(target, graph),
         .walk = walk,
+        .is_running = target->process != NULL,
         .waiting = VECTOR_OF(uint32_t, budget),
         .witnesses = VECTOR_OF(struct witnessed, budget),
     };

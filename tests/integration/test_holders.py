@@ -119,6 +119,12 @@ def test_the_table_leads_with_the_holders_and_diff_names_the_one_that_grew(lab):
     assert "MB in 101,000 String\n" in report and "±" not in report
 
 
+def test_a_large_collection_in_random_order_keeps_its_keys_and_values_apart(lab):
+    profile = read_heap(lab, lab.start(lab.ruby("holders_unruly.rb shuffle")).pid)
+    assert paths_of(profile, "Key") == {"INDEX (key)": 40_000}
+    assert paths_of(profile, "Value") == {"INDEX []": 40_000}
+
+
 def test_what_only_an_extension_holds_is_called_native(lab):
     folders = subprocess.check_output([*rubies.command("3.4.8"), "-e",
                                        "puts RbConfig::CONFIG.values_at('rubyhdrdir', 'rubyarchhdrdir')"], text=True)
@@ -136,7 +142,7 @@ def has_begun(reader: int) -> bool:
     return False
 
 
-@pytest.mark.parametrize("deed", ["compact", "fork", "exit", "exec"])
+@pytest.mark.parametrize("deed", ["swell", "compact", "fork", "exit", "exec"])
 def test_a_process_that_is_unruly_during_the_read_gives_a_whole_answer_or_an_error(lab, deed):
     process = lab.start(lab.ruby(f"holders_unruly.rb {deed}", "3.4.8"), stdin=subprocess.PIPE)
     reader = lab.spawn([BINARY, "heap", "-p", process.pid, "-o", lab.output], stderr=subprocess.PIPE, text=True)
@@ -145,9 +151,11 @@ def test_a_process_that_is_unruly_during_the_read_gives_a_whole_answer_or_an_err
     process.stdin.close()
     errors = reader.communicate()[1]
     if reader.returncode == 0:
-        assert Profile(lab.output).total("heap-objects", "KEPT") == 100_001
+        profile = Profile(lab.output)
+        assert profile.total("heap-objects", "KEPT") == 100_001
+        assert paths_of(profile, "String")["KEPT []"] == 100_000
     else:
-        assert reader.returncode == 2 and deed != "fork" and not lab.output.exists()
+        assert reader.returncode == 2 and deed not in ("swell", "fork") and not lab.output.exists()
         assert re.search("compacted during each" if deed == "compact" else "exited or started another", errors)
 
 

@@ -2,6 +2,13 @@
 
 #include "shared/walk.h"
 
+#include <string.h>
+
+enum {
+    BUCKETS = 2048,     /* of a run of targets; among 10 million nodes, those of one bucket take 60 kB */
+    TARGETS_A_JUMP = 8, /* a run that changes its bucket less often than this is in order already */
+};
+
 struct graph *graph_new(uint32_t page_alignment, struct read_budget *budget)
 {
     struct graph *graph = g_new(struct graph, 1);
@@ -10,6 +17,7 @@ struct graph *graph_new(uint32_t page_alignment, struct read_budget *budget)
         .nodes = VECTOR_OF(struct node, budget),
         .edges = VECTOR_OF(uint32_t, budget),
         .kinds = VECTOR_OF(struct kind, budget),
+        .large_summaries = VECTOR_OF(struct large_summary, budget),
         .frames = interner_new(),
         .pages = VECTOR_OF(struct heap_page, budget),
         .page_numbers = number_map_new(budget),
@@ -30,6 +38,7 @@ void graph_free(struct graph *graph)
     vector_clear(&graph->nodes);
     vector_clear(&graph->edges);
     vector_clear(&graph->kinds);
+    vector_clear(&graph->large_summaries);
     interner_free(graph->frames);
     vector_clear(&graph->pages);
     number_map_clear(&graph->page_numbers);
@@ -51,6 +60,54 @@ bool graph_add_page(struct graph *graph, struct heap_page page)
     graph->lowest_address = MIN(graph->lowest_address, page.start);
     graph->highest_address = MAX(graph->highest_address, last);
     return true;
+}
+
+uint32_t graph_add_large_summary(struct graph *graph, uint32_t kind, uint64_t bytes)
+{
+    struct vector *summaries = &graph->large_summaries;
+    if (summaries->length == SUMMARY_IS_APART) {
+        graph->budget->work_left = 0;
+        return 0;
+    }
+    uint32_t size = bytes < SIZE_IN_KIB ? (uint32_t)bytes : (uint32_t)MIN(bytes >> 10, SIZE_IN_KIB - 1) | SIZE_IN_KIB;
+    *(struct large_summary *)vector_add(summaries, 1) = (struct large_summary){kind, size};
+    return (uint32_t)(summaries->length - 1) | SUMMARY_IS_APART;
+}
+
+/* One pass of a counting sort, by the upper bits, through the room after the last edge. The result depends on the
+ * targets alone, so that two reads of one object can be compared. */
+static void order_run(struct vector *edges, size_t first_word, size_t count, uint32_t all_bits)
+{
+    unsigned int shift = g_bit_storage(all_bits / BUCKETS);
+    size_t places[BUCKETS] = {0}, jumps = 0;
+    const uint32_t *targets = &VECTOR_AT(*edges, uint32_t, first_word);
+    for (size_t index = 0; index < count; index++) {
+        places[targets[index] >> shift]++;
+        jumps += index > 0 && (targets[index] ^ targets[index - 1]) >> shift;
+    }
+    if (jumps < count / TARGETS_A_JUMP)
+        return;
+    for (size_t bucket = 0, before = 0; bucket < BUCKETS; bucket++) {
+        before += places[bucket];
+        places[bucket] = before - places[bucket];
+    }
+    vector_reserve(edges, edges->length + count);
+    uint32_t *run = &VECTOR_AT(*edges, uint32_t, first_word), *spare = &VECTOR_AT(*edges, uint32_t, edges->length);
+    for (size_t index = 0; index < count; index++)
+        spare[places[run[index] >> shift]++] = run[index];
+    memcpy(run, spare, count * sizeof(*run));
+}
+
+void graph_order_edges(struct graph *graph, size_t first_word)
+{
+    struct vector *edges = &graph->edges;
+    for (size_t start = first_word, end; start < edges->length; start = end + 1) {
+        uint32_t all_bits = 0;
+        for (end = start; end < edges->length && !(VECTOR_AT(*edges, uint32_t, end) & EDGE_IS_LABEL); end++)
+            all_bits |= VECTOR_AT(*edges, uint32_t, end);
+        if (end - start >= LONG_RUN)
+            order_run(edges, start, end - start, all_bits);
+    }
 }
 
 const struct heap_page *graph_page_of(const struct graph *graph, uint32_t node)

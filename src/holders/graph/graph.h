@@ -1,4 +1,4 @@
-/* A heap as a graph, in 16 bytes for each slot and 4 to 8 for each reference. A node's number is its slot's place among
+/* A heap as a graph, in 12 bytes for each slot and 4 to 8 for each reference. A node's number is its slot's place among
  * all slots, so an address leads to its node without a table of objects. */
 #pragma once
 
@@ -13,7 +13,8 @@ enum {
     FIRST_SLOT_NODE,
     MAX_NODES = 1 << 30,
     MAX_SLOT_BYTES = 2048,
-    EDGES_AHEAD = 32, /* words; the array of edges always has room for this many more */
+    EDGES_AHEAD = 32,   /* words; the array of edges always has room for this many more */
+    LONG_RUN = 1 << 14, /* of targets */
 };
 
 enum {
@@ -26,11 +27,22 @@ enum {
 #define EDGE_IS_LABEL (UINT32_C(1) << 31)
 #define EDGE_IS_LAST (UINT32_C(1) << 30) /* of its node */
 
+/* An object's summary is its kind above its size in bytes, and 0 for a free slot. If they do not fit, it is
+ * SUMMARY_IS_APART and a place in the graph's `large_summaries`. */
+#define SUMMARY_IS_APART (UINT32_C(1) << 31)
+enum {
+    SUMMARY_SIZE_BITS = 12
+};
+
+struct large_summary {
+    uint32_t kind;
+    uint32_t size; /* in bytes, or SIZE_IN_KIB and in KiB */
+};
+
 #define SIZE_IN_KIB (UINT32_C(1) << 31)
 
 struct node {
-    uint32_t kind;
-    uint32_t size;  /* see node_bytes */
+    uint32_t summary;
     uint32_t edges; /* where they start; 0 if it has none */
     uint32_t state; /* the bits below and a stamp; once it is claimed, NODE_CLAIMED and its path */
 };
@@ -71,6 +83,7 @@ struct graph {
     struct vector nodes;
     struct vector edges;
     struct vector kinds;
+    struct vector large_summaries;
     struct interner *frames; /* of struct frame_code; VIA_FRAME has their numbers plus 1 */
 
     struct vector pages;            /* by first_node */
@@ -89,6 +102,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Graph, graph_free)
 
 /* Gives it its nodes, and its addresses if another page had them. False if it is not plausible or there is no room. */
 bool graph_add_page(struct graph *graph, struct heap_page page);
+
+uint32_t graph_add_large_summary(struct graph *graph, uint32_t kind, uint64_t bytes); /* for graph_summarize */
+
+/* Puts each long run of targets with one label, from this word to the last, roughly in the order of their nodes. */
+void graph_order_edges(struct graph *graph, size_t first_word);
 
 const struct heap_page *graph_page_of(const struct graph *graph, uint32_t node); /* which must be a slot's */
 uint64_t graph_address_of(const struct graph *graph, uint32_t node);             /* likewise */
@@ -121,14 +139,40 @@ static inline uint32_t graph_node_at(const struct graph *graph, uint64_t address
     return slot < page->slot_count && slot * page->slot_bytes == offset ? page->first_node + (uint32_t)slot : NODE_NONE;
 }
 
-static inline uint32_t node_size_of(uint64_t bytes)
+static inline uint32_t graph_summarize(struct graph *graph, uint32_t kind, uint64_t bytes)
 {
-    return bytes < SIZE_IN_KIB ? (uint32_t)bytes : (uint32_t)MIN(bytes >> 10, SIZE_IN_KIB - 1) | SIZE_IN_KIB;
+    return bytes >> SUMMARY_SIZE_BITS || kind >= SUMMARY_IS_APART >> SUMMARY_SIZE_BITS
+               ? graph_add_large_summary(graph, kind, bytes)
+               : kind << SUMMARY_SIZE_BITS | (uint32_t)bytes;
 }
 
-static inline uint64_t node_bytes(const struct node *node)
+static inline bool node_is_free(const struct node *node)
 {
-    return node->size & SIZE_IN_KIB ? (uint64_t)(node->size & ~SIZE_IN_KIB) << 10 : node->size;
+    return node->summary == 0;
+}
+
+static inline struct large_summary large_summary_of(const struct graph *graph, const struct node *node)
+{
+    return VECTOR_AT(graph->large_summaries, struct large_summary, node->summary & ~SUMMARY_IS_APART);
+}
+
+static inline uint32_t node_kind(const struct graph *graph, const struct node *node)
+{
+    return node->summary & SUMMARY_IS_APART ? large_summary_of(graph, node).kind : node->summary >> SUMMARY_SIZE_BITS;
+}
+
+static inline uint64_t node_bytes(const struct graph *graph, const struct node *node)
+{
+    if (!(node->summary & SUMMARY_IS_APART))
+        return node->summary & ((UINT32_C(1) << SUMMARY_SIZE_BITS) - 1);
+    uint32_t size = large_summary_of(graph, node).size;
+    return size & SIZE_IN_KIB ? (uint64_t)(size & ~SIZE_IN_KIB) << 10 : size;
+}
+
+/* Its class's node, or NODE_NONE. */
+static inline uint32_t node_class(const struct graph *graph, const struct node *node)
+{
+    return graph_kind(graph, node_kind(graph, node))->class_node;
 }
 
 /* for (struct edge edge = graph_edges(graph, node); edge_next(&edge);) sees each edge, while none is added. */
@@ -158,7 +202,7 @@ G_ALWAYS_INLINE static inline void prefetch_target(const struct node *nodes, uin
 G_ALWAYS_INLINE static inline void graph_prefetch(const struct graph *graph, const uint32_t *queue, size_t count)
 {
     enum {
-        STRIDE = 8,
+        STRIDE = 24,
         FIRST_WORDS = 6
     };
     const uint32_t *edges = graph->edges.items;

@@ -118,19 +118,19 @@ static inline struct tally *tally_for(struct search *search, uint32_t path, uint
 static bool is_unclaimed(const struct graph *graph, uint32_t number)
 {
     const struct node *node = graph_node(graph, number);
-    return (node->state & (NODE_CLAIMED | NODE_REACHED)) == NODE_REACHED && node->kind != KIND_FREE;
+    return (node->state & (NODE_CLAIMED | NODE_REACHED)) == NODE_REACHED && !node_is_free(node);
 }
 
 G_ALWAYS_INLINE static inline void claim(struct search *search, uint32_t number, uint32_t path, struct vector *queue)
 {
     struct node *node = graph_node(search->graph, number);
-    struct tally *tally = tally_for(search, path, node->kind);
+    struct tally *tally = tally_for(search, path, node_kind(search->graph, node));
     node->state = NODE_CLAIMED | path;
     /* The first of its kind on a path speaks for the rest in keeping their class. */
     if (node->edges || tally->objects == 0)
         vector_push(queue, number);
     tally->objects++;
-    tally->bytes += node_bytes(node);
+    tally->bytes += node_bytes(search->graph, node);
 }
 
 static uint32_t path_of_edge(struct search *search, const struct node *source, const struct edge *edge)
@@ -138,7 +138,7 @@ static uint32_t path_of_edge(struct search *search, const struct node *source, c
     uint32_t path = source->state & ~NODE_CLAIMED;
     if (edge->frame)
         path = child_path(search, path, edge->frame, 0);
-    return child_path(search, path, edge->label, source->kind);
+    return child_path(search, path, edge->label, node_kind(search->graph, source));
 }
 
 static void expand(struct search *search, uint32_t number, struct stage stage)
@@ -160,7 +160,7 @@ static void expand(struct search *search, uint32_t number, struct stage stage)
         frame = edge.frame;
         claim(search, edge.target, path, &search->next_level);
     }
-    struct edge class = {.label = label_of(VIA_CLASS, 0), .target = graph_kind(graph, source->kind)->class_node};
+    struct edge class = {.label = label_of(VIA_CLASS, 0), .target = node_class(graph, source)};
     if (is_unclaimed(graph, class.target) && (stage.steps & STEP_BIT(VIA_CLASS)))
         claim(search, class.target, path_of_edge(search, source, &class), &search->next_level);
     if (defers || is_unclaimed(graph, class.target))
@@ -189,7 +189,7 @@ static void run_stage(struct search *search, struct stage stage)
 
 static void claim_owner(struct search *search, uint32_t number)
 {
-    uint32_t type = graph_kind(search->graph, graph_node(search->graph, number)->kind)->type;
+    uint32_t type = graph_kind(search->graph, node_kind(search->graph, graph_node(search->graph, number)))->type;
     if (is_unclaimed(search->graph, number) &&
         (type == search->layout->type_class || type == search->layout->type_module))
         claim(search, number, add_path(search, 0, label_of(VIA_OWNER, 0), number), &search->level);

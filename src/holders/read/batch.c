@@ -29,12 +29,14 @@ static bool try_node(struct batch *batch, uint32_t node)
                 page->start, (size_t)page->slot_count * page->slot_bytes,
                 batch->copies + ((size_t)(page - batch->first_page) << graph->page_shift) + offset};
     }
-    struct node result = scanner_read(scanner, page, node);
+    struct reading result = scanner_read(scanner, page, node);
     if (scanner->blocks->missed)
         return false;
-    bool finished = !scanner->unfinished && result.kind != KIND_FREE;
-    result.state = (graph_node(graph, node)->state & ~NODE_STAMP) | (finished ? STAMP_MIXED : STAMP_UNREAD);
-    *graph_node(graph, node) = result;
+    bool finished = !scanner->unfinished && result.summary;
+    struct node *stored = graph_node(graph, node);
+    stored->summary = result.summary;
+    stored->edges = result.edges;
+    node_set_stamp(stored, finished ? STAMP_MIXED : STAMP_UNREAD);
     if (scanner->witness.address && scanner->witness.value)
         *(struct witnessed *)vector_add(&reader->witnesses, 1) = (struct witnessed){scanner->witness, node};
     return true;
@@ -101,7 +103,9 @@ void batch_read(struct reader *reader, const uint32_t *nodes, size_t count, cons
 bool batch_read_alone(struct reader *reader, uint32_t node, struct node *result)
 {
     struct scanner *scanner = reader->scanner;
-    *result = scanner_read(scanner, node < FIRST_SLOT_NODE ? NULL : graph_page_of(reader->graph, node), node);
+    struct reading reading =
+        scanner_read(scanner, node < FIRST_SLOT_NODE ? NULL : graph_page_of(reader->graph, node), node);
+    *result = (struct node){reading.summary, reading.edges, 0};
     struct witness witness = scanner->witness;
     return !scanner->unfinished && (!witness.address || peek(reader->walk, witness.address) == witness.value);
 }

@@ -3,9 +3,13 @@
 
 #include "util/clock.h"
 
+#define LONGEST_COLLECTION_NS (10 * SECOND_NS)
+
 enum {
+    POLL_US = 500,
+    MOST_STARTS = 3,
     /* A new object in a freed slot cannot be old after this few markings, the one that freed the slot included. */
-    MOST_UNSEEN_MARKINGS = 2
+    MOST_UNSEEN_MARKINGS = 2,
 };
 
 static void read_moment(struct reader *reader)
@@ -18,17 +22,51 @@ static void read_moment(struct reader *reader)
         .fewest_markings = walk->heap.marked.all,
         .most_markings = walk->vm.collections.all - (gc_mode_of(walk) == layout->gc_mode_marking),
         .majors = walk->heap.marked.major,
+        .majors_begun = walk->vm.collections.major,
         .compactions = walk->vm.collections.compactions,
         .time_ns = monotonic_ns(),
         .collecting = gc_flag(walk, layout->gc_running),
+        .marking = gc_mode_of(walk) == layout->gc_mode_marking,
     };
 }
 
+static void wait_for_collector(struct reader *reader, bool through_marking)
+{
+    uint64_t deadline_ns = reader->now.time_ns + LONGEST_COLLECTION_NS;
+    uint64_t markings = reader->now.most_markings;
+    while (reader->is_running && reader->now.collecting && (through_marking || !reader->now.marking) &&
+           reader->now.fewest_markings <= markings + 1 && !reader->gone && reader->now.time_ns < deadline_ns) {
+        g_usleep(POLL_US);
+        read_moment(reader);
+    }
+}
+
+/* A major marking clears the marks of age as it starts, and without them most objects would be read twice. So they are
+ * noted apart from the listing, which takes longer, and again if one began meanwhile. */
 void collector_start(struct reader *reader)
 {
     read_moment(reader);
-    reader->first = reader->now;
-    reader->majors_seen = reader->now.majors;
+    pages_list(reader);
+    for (uint32_t count = 0; count < MOST_STARTS; count++) {
+        read_moment(reader);
+        wait_for_collector(reader, true);
+        reader->first = reader->now;
+        reader->majors_seen = reader->now.majors;
+        pages_note_survivors(reader, true);
+        read_moment(reader);
+        if (reader->now.majors_begun == reader->first.majors_begun)
+            break;
+    }
+    reader->now = reader->first;
+}
+
+/* A compaction comes after a major marking, and is not counted until it ends. */
+void collector_finish(struct reader *reader)
+{
+    read_moment(reader);
+    if (reader->now.majors != reader->first.majors || reader->first.collecting)
+        wait_for_collector(reader, false);
+    read_moment(reader);
 }
 
 uint32_t collector_tick(struct reader *reader)

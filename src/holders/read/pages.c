@@ -3,10 +3,15 @@
 
 enum {
     PAGES_AT_ONCE = 256,
-    LISTINGS = 4, /* Ruby may move the list as it is read */
+    LISTINGS = 4,
     SMALLEST_PAGE_BYTES = 4096,
     LARGEST_PAGE_BYTES = 64 * 1024,
     PAGE_WORK_BYTES = 256,
+};
+
+struct slot_bits {
+    uint32_t first;
+    uint32_t step;
 };
 
 static size_t bitmap_bytes(const struct ruby_layout *layout)
@@ -33,14 +38,20 @@ static uint64_t fact(const struct ruby_layout *layout, const uint8_t *facts, uin
     return copied_at(facts, page_facts_bytes(layout), offset);
 }
 
-/* See page_bit. */
-static bool slot_bit(const struct ruby_layout *layout, const uint8_t *facts, uint32_t bitmap, uint64_t address)
+/* Which bits of a page's bitmaps are its slots': see page_bit. */
+static struct slot_bits slot_bits_of(const struct ruby_layout *layout, const struct heap_page *page)
 {
-    uint32_t bit = (uint32_t)(address & (layout->page_alignment - 1)) / WALK_SLOT_BYTES;
     if (layout_has(layout->page_slot_reciprocal))
-        bit = (uint32_t)(address - fact(layout, facts, layout->page_start)) /
-              MAX((uint16_t)fact(layout, facts, layout->page_slot_size), 1U);
-    return bit / 8 < bitmap_bytes(layout) && (facts[bitmap + bit / 8] >> bit % 8 & 1);
+        return (struct slot_bits){0, 1};
+    return (struct slot_bits){(uint32_t)(page->start & (layout->page_alignment - 1)) / WALK_SLOT_BYTES,
+                              page->slot_bytes / WALK_SLOT_BYTES};
+}
+
+/* A page's slots end within it, and none is smaller than a bit stands for, so their bits are within the bitmap. */
+static bool slot_bit(const uint8_t *bitmap, struct slot_bits bits, uint32_t slot)
+{
+    uint32_t bit = bits.first + slot * bits.step;
+    return bitmap[bit / 8] >> bit % 8 & 1;
 }
 
 static struct heap_page page_of_facts(const struct ruby_layout *layout, const uint8_t *facts, uint64_t descriptor)
@@ -66,9 +77,10 @@ bool page_awaits_sweep(const struct ruby_layout *layout, const uint8_t *facts)
     return bit / 8 < layout->page_mark_bits && (facts[bit / 8] >> bit % 8 & 1);
 }
 
-bool page_has_marked(const struct ruby_layout *layout, const uint8_t *facts, uint64_t address)
+bool page_has_marked(const struct ruby_layout *layout, const uint8_t *facts, const struct heap_page *page,
+                     uint32_t slot)
 {
-    return slot_bit(layout, facts, layout->page_mark_bits, address);
+    return slot_bit(facts + layout->page_mark_bits, slot_bits_of(layout, page), slot);
 }
 
 /* Where the list is, or 0. */
@@ -94,60 +106,64 @@ static void read_facts(struct reader *reader, const uint64_t *descriptors, size_
     bulk_memory_read(reader->scanner->blocks->bulk, copy->spans, count);
 }
 
-static void add_page(struct reader *reader, uint64_t descriptor, const uint8_t *facts, bool notes_old)
+static void add_page(struct reader *reader, uint64_t descriptor, const uint8_t *facts)
 {
     const struct ruby_layout *layout = reader->scanner->layout;
     struct graph *graph = reader->graph;
     struct heap_page page = page_of_facts(layout, facts, descriptor);
     const struct heap_page *known = graph_page_at(graph, page.start);
-    uint32_t first = (uint32_t)graph->nodes.length;
-    if ((known && page_facts_match(layout, facts, known)) ||
-        !read_budget_spend(graph->budget, layout->page_alignment) || !graph_add_page(graph, page))
-        return;
-    for (uint32_t slot = 0; notes_old && slot < page.slot_count; slot++)
-        if (slot_bit(layout, facts, layout->page_old_bits, page.start + (uint64_t)slot * page.slot_bytes))
-            graph_node(graph, first + slot)->state = NODE_OLD;
+    if (!(known && page_facts_match(layout, facts, known)) && read_budget_spend(graph->budget, layout->page_alignment))
+        graph_add_page(graph, page);
 }
 
-void pages_list(struct reader *reader, bool notes_old)
+/* The list is in the order of addresses. A new page moves those after it up, so none is missed by going on to the
+ * list's latest end. False if one may have been, since the list moved or shrank. */
+static bool list_once(struct reader *reader, struct facts_copy *copy)
 {
-    const struct ruby_layout *layout = reader->scanner->layout;
     struct read_budget *budget = reader->graph->budget;
-    g_autofree struct facts_copy *copy = g_new(struct facts_copy, 1);
-    uint64_t count, list = find_list(reader->walk, &count), last_list = 0;
-    for (uint32_t listing = 0; list != last_list && listing < LISTINGS; listing++) {
-        uint64_t descriptors[PAGES_AT_ONCE];
-        reader->page_bytes = 0;
-        for (uint64_t done = 0, part; done < count && read_budget_holds(budget); done += part) {
-            part = MIN(count - done, PAGES_AT_ONCE);
-            if (!read_budget_spend(budget, part * PAGE_WORK_BYTES) ||
-                !blocks_read_now(reader->scanner->blocks, list + done * WORD, descriptors, part * WORD))
-                break;
-            read_facts(reader, descriptors, part, copy);
-            for (size_t index = 0; index < part; index++)
-                if (copy->spans[index].read)
-                    add_page(reader, descriptors[index], copy->bytes[index], notes_old);
-            reader->page_bytes += part * layout->page_alignment;
-        }
-        last_list = list;
+    uint64_t count, list = find_list(reader->walk, &count);
+    bool whole = true;
+    reader->page_bytes = 0;
+    for (uint64_t done = 0, part; done < count && read_budget_holds(budget); done += part) {
+        uint64_t descriptors[PAGES_AT_ONCE], last_list = list, last_count = count;
+        part = MIN(count - done, PAGES_AT_ONCE);
+        if (!read_budget_spend(budget, part * PAGE_WORK_BYTES) ||
+            !blocks_read_now(reader->scanner->blocks, list + done * WORD, descriptors, part * WORD))
+            return false;
         list = find_list(reader->walk, &count);
+        whole &= list == last_list && count >= last_count;
+        read_facts(reader, descriptors, part, copy);
+        for (size_t index = 0; index < part; index++)
+            if (copy->spans[index].read)
+                add_page(reader, descriptors[index], copy->bytes[index]);
+        reader->page_bytes += part * reader->scanner->layout->page_alignment;
     }
+    return whole;
+}
+
+void pages_list(struct reader *reader)
+{
+    g_autofree struct facts_copy *copy = g_new(struct facts_copy, 1);
+    bool whole = false;
+    for (uint32_t listing = 0; listing < LISTINGS && !whole; listing++)
+        whole = list_once(reader, copy);
 }
 
 static void note_page_survivors(struct reader *reader, const struct heap_page *page, const uint8_t *facts, bool may_add)
 {
     const struct ruby_layout *layout = reader->scanner->layout;
-    for (uint32_t slot = 0; slot < page->slot_count; slot++) {
-        struct node *node = graph_node(reader->graph, page->first_node + slot);
-        if (!facts || !slot_bit(layout, facts, layout->page_old_bits, page->start + (uint64_t)slot * page->slot_bytes))
-            node->state &= ~NODE_OLD;
-        else if (may_add && node_stamp(node) != STAMP_MIXED)
-            node->state |= NODE_OLD;
+    struct slot_bits bits = slot_bits_of(layout, page);
+    struct node *nodes = graph_node(reader->graph, page->first_node);
+    for (uint32_t slot = 0, count = page->slot_count; slot < count; slot++) {
+        if (!facts || !slot_bit(facts + layout->page_old_bits, bits, slot))
+            nodes[slot].state &= ~NODE_OLD;
+        else if (may_add && node_stamp(&nodes[slot]) != STAMP_MIXED)
+            nodes[slot].state |= NODE_OLD;
     }
 }
 
-/* After a major marking. If it was the first marking since the start, whatever it made old has been there throughout.
- */
+/* At the start, or after a major marking. If that was the first since the start, whatever it made old has been there
+ * throughout. */
 void pages_note_survivors(struct reader *reader, bool may_add)
 {
     const struct vector *pages = &reader->graph->pages;

@@ -23,10 +23,12 @@ enum {
 struct gc_moment {
     uint64_t fewest_markings; /* that have ended; as a collection starts and ends, its state leaves a doubt */
     uint64_t most_markings;
-    uint64_t majors;
+    uint64_t majors; /* whose marking has ended */
+    uint64_t majors_begun;
     uint64_t compactions;
     uint64_t time_ns;
     bool collecting;
+    bool marking;
 };
 
 struct witnessed {
@@ -38,6 +40,7 @@ struct reader {
     struct graph *graph;
     struct scanner *scanner;
     struct walk *walk; /* reads the process as it is now */
+    bool is_running;   /* it is no copy, so its collector can be waited for */
 
     struct gc_moment first;
     struct gc_moment now;
@@ -51,9 +54,10 @@ struct reader {
     struct vector witnesses; /* likewise */
 };
 
-/* collector.c. The first sets `now`, and gives the stamp of what was read since it was last called. */
-void collector_start(struct reader *reader);
-uint32_t collector_tick(struct reader *reader);
+/* collector.c */
+void collector_start(struct reader *reader);    /* lists the pages, and notes what is old */
+uint32_t collector_tick(struct reader *reader); /* sets `now`, and gives the stamp of what was read since the last */
+void collector_finish(struct reader *reader);   /* waits until it is known whether anything has moved */
 bool collector_has_compacted(const struct reader *reader);
 bool reader_may_go_on(struct reader *reader);
 
@@ -63,11 +67,12 @@ enum {
 };
 bool pages_are_known(const struct ruby_layout *layout);
 size_t page_facts_bytes(const struct ruby_layout *layout);
-void pages_list(struct reader *reader, bool notes_old); /* adds those that are new */
+void pages_list(struct reader *reader); /* adds those that are new */
 void pages_note_survivors(struct reader *reader, bool may_add);
 bool page_facts_match(const struct ruby_layout *layout, const uint8_t *facts, const struct heap_page *page);
 bool page_awaits_sweep(const struct ruby_layout *layout, const uint8_t *facts); /* its unmarked objects are dead */
-bool page_has_marked(const struct ruby_layout *layout, const uint8_t *facts, uint64_t address);
+bool page_has_marked(const struct ruby_layout *layout, const uint8_t *facts, const struct heap_page *page,
+                     uint32_t slot);
 
 /* batch.c: reads these nodes, which are in order, and leaves STAMP_MIXED on those that it finishes and STAMP_UNREAD on
  * the rest. `copies` holds the slots of the pages from `first_page` on, each at a multiple of the alignment, or is

@@ -46,24 +46,29 @@ static void list_objects(struct reader *reader, struct sweep *sweep, const struc
         if (copied_at(slots + offset, WORD, 0))
             sweep->nodes[count++] = page->first_node + slot;
         /* The bit stands for "dead" until the batch has its stamp. */
-        if (unswept && !page_has_marked(layout, facts, page->start + offset))
+        if (unswept && !page_has_marked(layout, facts, page, slot))
             graph_node(reader->graph, page->first_node + slot)->state |= NODE_REQUESTED;
     }
     sweep->node_count = count;
 }
 
-/* While the collector runs, a page may hold dead objects without saying so. */
+/* Meanwhile a page may hold dead objects without saying so. */
+static bool is_sweeping(const struct gc_moment *moment)
+{
+    return moment->collecting && !moment->marking;
+}
+
 static void stamp_pages(struct reader *reader, const struct heap_page *pages, size_t count)
 {
-    bool collecting = reader->now.collecting;
+    bool sweeping = is_sweeping(&reader->now);
     uint32_t stamp = collector_tick(reader);
-    collecting |= reader->now.collecting;
+    sweeping |= is_sweeping(&reader->now);
     for (uint32_t number = pages->first_node; number < pages[count - 1].first_node + pages[count - 1].slot_count;
          number++) {
         struct node *node = graph_node(reader->graph, number);
         if (node->state & NODE_REQUESTED)
             node->state &= NODE_OLD;
-        else if (node_stamp(node) && (!collecting || (node->state & NODE_OLD)))
+        else if (node_stamp(node) && (!sweeping || (node->state & NODE_OLD)))
             node_set_stamp(node, stamp);
     }
 }

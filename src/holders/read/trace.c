@@ -48,7 +48,7 @@ G_ALWAYS_INLINE static inline void reach(struct trace *trace, uint32_t number)
         return;
     }
     node->state |= NODE_REACHED;
-    uint32_t class = graph_kind(trace->graph, node->kind)->class_node;
+    uint32_t class = node_class(trace->graph, node);
     if (node->edges || (class && !(graph_node(trace->graph, class)->state & NODE_REACHED)))
         vector_push(&trace->ready, number);
 }
@@ -128,7 +128,8 @@ static bool is_unchanged(struct trace *trace, uint32_t number)
     if (scanner->blocks->count > MAX_BLOCKS / 2)
         blocks_forget(scanner->blocks);
     struct node present;
-    bool same = batch_read_alone(trace->reader, number, &present) && present.kind == graph_node(graph, number)->kind;
+    bool same = batch_read_alone(trace->reader, number, &present) &&
+                node_kind(graph, &present) == node_kind(graph, graph_node(graph, number));
     graph_node(graph, NODE_NONE)->edges = present.edges;
     struct edge before = graph_edges(graph, number), now = graph_edges(graph, NODE_NONE);
     while (same && next_firm_edge(&before))
@@ -165,8 +166,8 @@ static void follow(struct trace *trace, uint32_t number)
         return;
     }
     bool requests = false;
-    if (graph_kind(graph, source->kind)->class_node)
-        reach(trace, graph_kind(graph, source->kind)->class_node);
+    if (node_class(graph, source))
+        reach(trace, node_class(graph, source));
     for (struct edge edge = graph_edges(graph, number); edge_next(&edge);) {
         uint32_t state = graph_node(graph, edge.target)->state;
         if (is_sound(graph, node_stamp(source), &edge)) {
@@ -197,7 +198,7 @@ static void read_alone(struct trace *trace, uint32_t number)
     }
     struct node *node = graph_node(trace->graph, number);
     trace->reader->changed += !whole;
-    *node = (struct node){result.kind, result.size, whole ? result.edges : 0, node->state};
+    *node = (struct node){result.summary, whole ? result.edges : 0, node->state};
 }
 
 static int by_number(const void *first, const void *second)
@@ -218,7 +219,7 @@ static void read_wave(struct trace *trace)
         batch_read(reader, nodes, count, NULL, NULL);
     for (size_t index = 0; index < count && read_budget_holds(trace->graph->budget); index++) {
         const struct node *node = graph_node(trace->graph, nodes[index]);
-        if (nodes[index] < FIRST_SLOT_NODE || (!node_stamp(node) && node->kind != KIND_FREE))
+        if (nodes[index] < FIRST_SLOT_NODE || (!node_stamp(node) && !node_is_free(node)))
             read_alone(trace, nodes[index]);
     }
     trace->stamp = collector_tick(reader);
@@ -248,8 +249,11 @@ static void follow_ready(struct trace *trace)
             ready->length = left;
             trace->followed = 0;
         }
-        if (++trace->followed % CHECKED_EVERY == 0 && !read_budget_holds(trace->graph->budget))
-            return;
+        if (++trace->followed % CHECKED_EVERY == 0) {
+            collector_tick(trace->reader);
+            if (!reader_may_go_on(trace->reader))
+                return;
+        }
         graph_prefetch(trace->graph, next, left);
         follow(trace, *next);
     }

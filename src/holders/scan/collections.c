@@ -18,12 +18,20 @@ void scan_array(struct scanner *scanner, const struct object *array)
 static void take_pair(struct scanner *scanner, enum step step, uint64_t key, uint64_t value)
 {
     refer_as(scanner, step, value);
-    refer_as(scanner, VIA_KEY, key);
+    if (is_pointer(key))
+        vector_push(&scanner->keys, graph_node_at(scanner->graph, key));
 }
 
+/* The keys follow all the values, so that each takes one label. */
 void scan_hash(struct scanner *scanner, const struct object *hash)
 {
     each_in_hash(scanner, hash->address, VIA_ELEMENT, take_pair);
+    struct vector *keys = &scanner->keys;
+    for (size_t index = 0; index < keys->length; index++)
+        refer_to_node(scanner, label_of(VIA_KEY, 0), VECTOR_AT(*keys, uint32_t, index));
+    if (keys->length > LONG_RUN)
+        vector_clear(keys);
+    keys->length = 0;
     refer_as(scanner, VIA_DEFAULT, slot_word(hash, scanner->layout->hash_default));
 }
 

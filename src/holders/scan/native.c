@@ -73,8 +73,8 @@ static bool search_words(struct search *search, struct native_block block, uint6
         for (size_t index = 0; index < run.count; index++) {
             uint64_t word = run_word(&run, index, 0);
             const struct node *node = graph_node(scanner->graph, graph_node_at(scanner->graph, word));
-            found |= node->kind != KIND_FREE;
-            if (node->kind != KIND_FREE && !(node->state & NODE_REACHED))
+            found |= !node_is_free(node);
+            if (!node_is_free(node) && !(node->state & NODE_REACHED))
                 refer(scanner, block.label, word);
             else if (follows)
                 add_block(search, (struct native_block){word, block.label, block.guesses});
@@ -130,7 +130,7 @@ void scan_native_memory(struct scanner *scanner)
         if (node->state & NODE_REACHED)
             add_block(&search, (struct native_block){
                                    member_at(scanner, graph_address_of(graph, wrapper), scanner->layout->data_pointer),
-                                   label_of(VIA_NATIVE, node->kind), 0});
+                                   label_of(VIA_NATIVE, node_kind(graph, node)), 0});
     }
     for (size_t next = 0; next < search.queue.length && search.work_left > 0 && read_budget_holds(graph->budget);
          next++)

@@ -17,6 +17,7 @@ struct scanner *scanner_new(const struct heap_target *target, struct graph *grap
         .names = VECTOR_OF(uint32_t, budget),
         .data_types = number_map_new(budget),
         .wrappers = VECTOR_OF(uint32_t, budget),
+        .keys = VECTOR_OF(uint32_t, budget),
         .stack_copy = VECTOR_OF(uint8_t, budget),
     };
     vector_push(&scanner->names, 0);
@@ -33,6 +34,7 @@ void scanner_free(struct scanner *scanner)
     vector_clear(&scanner->names);
     number_map_clear(&scanner->data_types);
     vector_clear(&scanner->wrappers);
+    vector_clear(&scanner->keys);
     vector_clear(&scanner->stack_copy);
     g_free(scanner);
 }
@@ -124,7 +126,8 @@ static uint64_t scan_object(struct scanner *scanner, struct object *object)
     return object->slot_bytes + owned_bytes;
 }
 
-static struct node scan_slot(struct scanner *scanner, const struct heap_page *page, uint32_t node)
+/* Gives its summary. */
+static uint32_t scan_slot(struct scanner *scanner, const struct heap_page *page, uint32_t node)
 {
     const struct ruby_layout *layout = scanner->layout;
     struct blocks *blocks = scanner->blocks;
@@ -137,7 +140,7 @@ static struct node scan_slot(struct scanner *scanner, const struct heap_page *pa
     object.flags = object.slot ? slot_word(&object, 0) : 0;
     scanner->saw_moved |= has_type(layout, object.flags, layout->type_moved);
     if (has_type(layout, object.flags, 0) || has_type(layout, object.flags, layout->type_zombie))
-        return (struct node){.kind = KIND_FREE};
+        return 0;
 
     uint8_t copy[MAX_SLOT_BYTES];
     struct known_bytes known = blocks->known;
@@ -147,10 +150,10 @@ static struct node scan_slot(struct scanner *scanner, const struct heap_page *pa
     }
     uint64_t bytes = scan_object(scanner, &object);
     blocks->known = known;
-    return (struct node){.kind = object.kind, .size = node_size_of(bytes)};
+    return blocks->missed ? 0 : graph_summarize(scanner->graph, object.kind, bytes);
 }
 
-struct node scanner_read(struct scanner *scanner, const struct heap_page *page, uint32_t node)
+struct reading scanner_read(struct scanner *scanner, const struct heap_page *page, uint32_t node)
 {
     struct vector *edges = &scanner->graph->edges;
     size_t first_edge = scanner->first_edge = edges->length;
@@ -158,9 +161,9 @@ struct node scanner_read(struct scanner *scanner, const struct heap_page *page, 
     scanner->witness.address = 0;
     scanner->unfinished = scanner->blocks->missed = false;
 
-    struct node result = {.kind = KIND_UNKNOWN};
+    struct reading result = {.summary = KIND_UNKNOWN << SUMMARY_SIZE_BITS};
     if (page)
-        result = scan_slot(scanner, page, node);
+        result.summary = scan_slot(scanner, page, node);
     else if (node == NODE_ROOTS)
         scan_roots(scanner);
     else
@@ -170,6 +173,9 @@ struct node scanner_read(struct scanner *scanner, const struct heap_page *page, 
         scanner->graph->budget->work_left = 0;
     if (scanner->blocks->missed || scanner->unfinished || edges->length > UINT32_MAX)
         edges->length = first_edge;
+    /* The searches then go through a large collection's elements with few misses of the CPU's cache. */
+    if (edges->length - first_edge > LONG_RUN)
+        graph_order_edges(scanner->graph, first_edge);
     if (edges->length > first_edge) {
         VECTOR_AT(*edges, uint32_t, edges->length - 1) |= EDGE_IS_LAST;
         result.edges = (uint32_t)first_edge;

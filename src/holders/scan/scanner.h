@@ -36,6 +36,7 @@ struct scanner {
     struct vector names;           /* runs of a count and that many labels */
     struct number_map data_types;
     struct vector wrappers; /* nodes of C extensions' objects that mark others */
+    struct vector keys;     /* nodes; of the hash that is being read */
     struct vector stack_copy;
 };
 
@@ -48,12 +49,18 @@ struct object {
     uint32_t slot_bytes;
 };
 
+/* A node without its state. It is returned in one register. */
+struct reading {
+    uint32_t summary;
+    uint32_t edges;
+};
+
 struct scanner *scanner_new(const struct heap_target *target, struct graph *graph);
 void scanner_free(struct scanner *scanner);
 
-/* Adds a node's edges to the graph's, and gives the node without a state. `page` is NULL for the roots. Nothing is
+/* Adds a node's edges to the graph's, and gives the node. `page` is NULL for the roots. Nothing is
  * added if blocks->missed or `unfinished` is then set. */
-struct node scanner_read(struct scanner *scanner, const struct heap_page *page, uint32_t node);
+struct reading scanner_read(struct scanner *scanner, const struct heap_page *page, uint32_t node);
 
 /* The rest is for the files of this folder. */
 
@@ -81,14 +88,9 @@ static inline uint32_t count_at(struct scanner *scanner, uint64_t base, uint32_t
     return base && layout_has(offset) ? peek32(scanner->walk, base + offset) : 0;
 }
 
-G_ALWAYS_INLINE static inline void refer(struct scanner *scanner, uint32_t label, uint64_t value)
+G_ALWAYS_INLINE static inline void refer_to_node(struct scanner *scanner, uint32_t label, uint32_t target)
 {
-    if (!is_pointer(value))
-        return;
     struct vector *edges = &scanner->graph->edges;
-    uint32_t target = graph_node_at(scanner->graph, value);
-    if (!target && label_step(label) >= VIA_FIRST_LOOSE)
-        return;
     if (scanner->frame != scanner->written_frame) {
         vector_push(edges, label_of(VIA_FRAME, scanner->frame) | EDGE_IS_LABEL);
         scanner->written_frame = scanner->frame;
@@ -98,6 +100,15 @@ G_ALWAYS_INLINE static inline void refer(struct scanner *scanner, uint32_t label
         vector_push(edges, label | EDGE_IS_LABEL);
     scanner->written_label = label;
     vector_push(edges, target);
+}
+
+G_ALWAYS_INLINE static inline void refer(struct scanner *scanner, uint32_t label, uint64_t value)
+{
+    if (!is_pointer(value))
+        return;
+    uint32_t target = graph_node_at(scanner->graph, value);
+    if (target || label_step(label) < VIA_FIRST_LOOSE)
+        refer_to_node(scanner, label, target);
 }
 
 static inline void refer_as(struct scanner *scanner, enum step step, uint64_t value)

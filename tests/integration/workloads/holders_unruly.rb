@@ -14,6 +14,18 @@ when 'grow'
   puts 'grown'
   $stdout.flush
   sleep
+when 'swell'
+  GC.disable
+  tell
+  $stdin.gets
+  1_500_000.times { Object.new }
+  sleep
+when 'shuffle'
+  Key = Class.new
+  Value = Class.new
+  INDEX = Array.new(40_000) { [Key.new, Value.new] }.shuffle.to_h
+  tell
+  sleep
 when 'compact'
   tell
   loop { GC.compact && sleep(rand * 0.1) }
