@@ -35,14 +35,13 @@ class Agent:
     def log(self) -> str:
         return self.log_file.read_text()
 
-    def await_that(self, what: str, condition: Callable[[], object]) -> None:
-        def has_come() -> bool:
+    def await_that(self, what: str, condition: Callable[[], Any]) -> Any:
+        def has_come() -> Any:
             ended = self.process.poll() is not None
-            if condition():
-                return True
-            assert not ended, self.log
-            return False
-        wait_for(what, has_come)
+            result = condition()
+            assert result or not ended, self.log
+            return result
+        return wait_for(what, has_come)
 
     def await_log(self, text: str, count: int = 1) -> None:
         self.await_that(f"{text!r} in the log", lambda: self.log.count(text) >= count)

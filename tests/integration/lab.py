@@ -19,11 +19,15 @@ WORKLOADS = Path(__file__).resolve().parent / "workloads"
 PATIENCE = 120  # seconds; only a hang takes this long
 
 
-def wait_for(what: str, condition: Callable[[], object]) -> None:
+def wait_for(what: str, condition: Callable[[], Any]) -> Any:
+    """Gives the first true result. The asking takes at most a fifth of a core, which what is awaited may need."""
     deadline = time.monotonic() + PATIENCE
-    while not condition():
+    while True:
+        used = time.thread_time()
+        if result := condition():
+            return result
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.02)
+        time.sleep(max(0.02, 4 * (time.thread_time() - used)))
 
 
 class Lab:

@@ -41,15 +41,22 @@ def assert_seconds(measured: Any, truth: Any, rate_hz: int = DENSE_HZ) -> None:
     assert_near(measured, truth, rel=0.05, weight=0.25 / rate_hz)
 
 
+def _read(path: str) -> bytes:
+    """Empty for a task that has ended."""
+    try:
+        return Path(path).read_bytes()
+    except OSError:
+        return b""
+
+
 def children_of(pid: int, parsers: bool = False) -> list[int]:
     """Either the processes of the profiler's sandbox, or all others."""
     children = []
-    for status in Path("/proc").glob("[0-9]*/status"):
-        with contextlib.suppress(OSError):
-            if f"\nPPid:\t{pid}\n".encode() in status.read_bytes() and \
-                    status.with_name("cmdline").read_bytes().startswith(b"rbprof-bpf-parser") == parsers:
-                children.append(int(status.parent.name))
-    return children
+    with contextlib.suppress(OSError):
+        for task in os.listdir(f"/proc/{pid}/task"):
+            children += [child for child in map(int, _read(f"/proc/{pid}/task/{task}/children").split())
+                         if _read(f"/proc/{child}/cmdline").startswith(b"rbprof-bpf-parser") == parsers]
+    return sorted(children)
 
 
 def is_waiting(profiler: int) -> bool:

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from estimates import assert_at_least, assert_at_most
+from estimates import assert_at_most
 from support import rubies
 
 EXACT_ROUNDS = 20
@@ -41,6 +41,6 @@ def test_exact_counts_are_within_two_stated_errors_of_one_profile_and_of_merged_
         print(f"\n{job} on {variant}, {path.name}: of {len(rows)} rows {covered:.0%} are covered; "
               f"a row of {estimate / whole:.0%} has an error of {error / estimate:.0%}")
 
-        # Callers share their callees' samples, so the rows miss in groups.
-        assert_at_least(covered, 0.9)
+        # Callers share their callees' samples, so the rows miss in groups: as some 40 independent ones would.
+        assert_at_most(1 - covered, 0.1, weight=1 / 40)
         assert_at_most(error / estimate, 1.2)

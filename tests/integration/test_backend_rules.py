@@ -53,17 +53,20 @@ def test_pyroscope_gets_all_services_in_one_request_and_again_only_the_series_th
     for service in "_bad", "a", "b", "c":
         fleet.ruby(OTEL_SERVICE_NAME=service)
     agent = start(fleet, "pyroscope", receiver, "--period", "1s", "--output-dir", fleet.state / "profiles")
-    agent.await_that("two periods", lambda: counted(agent, "refused", "pyroscope") >= 2)
-    metrics = agent.metrics()
+
+    def has_settled():
+        """The counts of a period grow with each answer."""
+        metrics = agent.metrics()
+        sent, refused = (metrics[f'rbprof_{what}_profiles_total{{destination="pyroscope"}}']
+                         for what in ("sent", "refused"))
+        return sent == 3 * refused >= 6
+    agent.await_that("two periods, each with three profiles sent and one refused", has_settled)
     agent.stop()
 
     first, again = ({series.labels["service_name"] for series in backends.pyroscope(request)}
                     for request in receiver.requests[:2])
     assert (first, again) == ({"_bad", "a", "b", "c"}, {"_bad", "a", "c"})
     assert len({series.id for series in server.stored}) == len(server.stored)
-    sent, refused = (metrics[f'rbprof_{what}_profiles_total{{destination="pyroscope"}}']
-                     for what in ("sent", "refused"))
-    assert sent == 3 * refused
     assert "will not be sent again: HTTP 400: invalid_argument: over a limit" in agent.log
     recorded = Counter()
     for profile in fleet.profiles():
@@ -148,8 +151,7 @@ def test_datadog_gets_the_tracers_identity_and_tags_and_a_fork_gets_no_id_of_its
     def latest():
         return {int(tags["process_id"]): tags for tags in
                 (backends.datadog(request).tags for request in receiver.accepted[-4:])}
-    agent.await_that("all four", lambda: len(latest()) == 4)
-    tags = latest()
+    tags = agent.await_that("all four", lambda: len(found := latest()) == 4 and found)
     keys = ("runtime-id", "service", "env", "version", "team", "git.commit.sha", "git.repository_url")
     assert [tags[traced.pid][key] for key in keys] == [
         TRACER_ID, "shop", "prod", "7", "pay", "abc123", "https://git.example/shop.git"]

@@ -3,12 +3,13 @@ import pytest
 
 from cue import record_on_cue
 from estimates import assert_near
+from variants import with_slow
 
 JOBS = [f"Object#{name}_job" for name in ("first", "second", "third", "fourth")]
 
 
 @pytest.mark.statistical
-@pytest.mark.parametrize("rate, beats", [(500, 500), (500, 250), (500, 1000), (999, 999.2)])
+@pytest.mark.parametrize("rate, beats", with_slow([(500, 500), (500, 250), (500, 1000), (999, 999.2)], (500, 250)))
 def test_jobs_that_share_a_beat_equally_get_equal_time(lab, rate, beats):
     profile = record_on_cue(lab, "-c", "cpu", "--rate", rate, "--overhead-target", "off", "--",
                             *lab.ruby(f"beat.rb {beats} 1.2"))

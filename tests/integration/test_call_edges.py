@@ -6,6 +6,7 @@ import pytest
 
 from oracle import HIGH_RATE, names_of, whole_samples
 from support import rubies
+from variants import TWINS, with_slow
 
 SECONDS = os.environ.get("RBPROF_EDGE_SECONDS", "1")
 CALLER_OF = {
@@ -38,7 +39,7 @@ def impossible_edges(profile):
     return found
 
 
-@pytest.mark.parametrize("variant", rubies.EVERY + rubies.JITS)
+@pytest.mark.parametrize("variant", with_slow(rubies.EVERY + rubies.JITS, *TWINS, "2.6.6", "3.3.6 --yjit"))
 @pytest.mark.statistical
 def test_a_sample_in_mid_call_yields_no_edge_that_the_program_lacks(lab, variant):
     profile = lab.record(*HIGH_RATE, "--", *lab.ruby(f"frames_edges.rb {SECONDS}", variant))

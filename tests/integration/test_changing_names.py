@@ -7,14 +7,15 @@ from cue import record_on_cue
 from estimates import assert_at_most
 from oracle import HIGH_RATE, UNTHROTTLED, whole_samples
 from support import rubies
+from variants import with_slow
 
 UNKNOWN = "Unknown Frame"
 
 
-@pytest.mark.parametrize("variant, mode", [
+@pytest.mark.parametrize("variant, mode", with_slow([
     *((variant, "compact") for variant in ("2.7.2", rubies.SYSTEM, "3.2.2", "3.3.6", "4.0.6")),
     *((variant, "auto_compact") for variant in (rubies.SYSTEM, "3.2.2", "3.4.8")),
-])
+], (rubies.SYSTEM, "compact"), ("3.2.2", "compact"), ("3.2.2", "auto_compact")))
 @pytest.mark.statistical
 def test_a_frame_is_right_or_counted_as_unknown_during_compaction(lab, variant, mode):
     profile = record_on_cue(lab, *UNTHROTTLED, "--rate", 3000, "--no-native-filenames", "--",

@@ -13,7 +13,9 @@ pytest_plugins = ["stage", "sudoer"]
 
 GATE = ("--fail-above", "50%", "--min-share", "10%")
 RUBY = ("ruby", "--disable-gems", "app.rb")
+# The very first run rests, since a Ruby that is new to the profiler can take longer to recognise than this job to end.
 WORK = """
+    File.write("../warm", sleep(0.5)) unless File.exist?("../warm")
     def count(n) = (i = 0; i += 1 while i < n)
     def cart = count({cart} * 1_000_000)
     def rack = count(2_000_000)
@@ -93,7 +95,8 @@ def test_under_sudo_the_command_runs_as_the_user_who_owns_the_report(lab):
     checkouts(lab, 1, prelude=f"abort 'another user' unless Process.uid == {user.pw_uid}")
     os.chown(lab.folder, user.pw_uid, user.pw_gid)
     lab.env.update(SUDO_UID=str(user.pw_uid), SUDO_GID=str(user.pw_gid), SUDO_USER=user.pw_name)
-    lab.run("compare", "base", "head", "--fail-above", "900%", "-o", "gate.md", "--", *RUBY)
+    lab.run("compare", "base", "head", "--fail-above", "900%", "--min-share", "10%", "--max-time", "20s",
+            "-o", "gate.md", "--", *RUBY)
     assert (lab.folder / "gate.md").stat().st_uid == user.pw_uid
 
 

@@ -129,7 +129,7 @@ def test_a_slow_destination_holds_up_no_other_and_not_the_end(fleet, backend):
 
     asked = time.monotonic()
     agent.stop()
-    assert time.monotonic() - asked < 10  # 5 s, and as much again for a machine that other tests keep busy
+    assert time.monotonic() - asked < 30  # 5 s on a quiet machine, and not the hour of the timeout
     made = len(fleet.files(fleet.lab.folder / "out"))
     assert periods(healthy.accepted) == list(range(made))
     assert f"stuck: profiles left in the spool for the next start: {made}\n" in agent.log

@@ -9,6 +9,7 @@ from estimates import assert_at_least
 from oracle import HIGH_RATE, UNTHROTTLED, assert_frames_are_rubys, held_stacks, names_of, whole_samples
 from support import rubies
 from support.profiles import Frame
+from variants import TWINS, with_slow
 
 VARIANTS = rubies.EVERY + rubies.JITS
 
@@ -28,7 +29,7 @@ def test_frames_are_the_same_with_jemalloc_preloaded(lab, variant):
     assert_frames_are_rubys(lab, ["env", f"LD_PRELOAD={libraries[0]}", *rubies.command(variant)])
 
 
-@pytest.mark.parametrize("variant", rubies.EVERY)
+@pytest.mark.parametrize("variant", with_slow(rubies.EVERY, *TWINS, "2.6.6", "2.7.2", "3.4.8"))
 @pytest.mark.statistical
 def test_template_names_encodings_and_native_files_follow_the_documented_rules(lab, variant):
     profile = record_on_cue(lab, *HIGH_RATE, "--", *lab.ruby("frames_special.rb", variant))
@@ -66,11 +67,12 @@ def test_a_stack_is_truncated_only_beyond_the_limit_and_keeps_both_ends(lab, lim
         assert names[:2] == ("Object#burn", "Object#hold") and names[-1] == "<main>"
 
 
-@pytest.mark.parametrize("variant, mode", [
+@pytest.mark.parametrize("variant, mode", with_slow([
     *((variant, "free") for variant in (*rubies.EVERY, "3.4.8 --yjit")),
     *((variant, "compact") for variant in ("2.7.2", rubies.SYSTEM, "3.3.6", "4.0.6")),
     *((variant, "auto_compact") for variant in (rubies.SYSTEM, "3.2.2", "3.4.8", "4.0.6 --yjit")),
-])
+], *((variant, "free") for variant in (*TWINS, "2.7.2", "3.2.2", "3.3.6", "3.4.8")),
+    (rubies.SYSTEM, "compact"), ("4.0.6", "compact"), (rubies.SYSTEM, "auto_compact"), ("3.4.8", "auto_compact")))
 @pytest.mark.statistical
 def test_freed_and_moved_code_never_gives_a_stale_name(lab, variant, mode):
     profile = record_on_cue(lab, *HIGH_RATE, "--", *lab.ruby(f"frames_churn.rb {mode}", rubies.eager(variant)))

@@ -12,6 +12,7 @@ from lab import wait_for
 from stage import Puppet, Recording
 from support import rubies
 from test_wall import debian_13
+from variants import TWINS, with_slow
 
 SOME = ("2.5.7", rubies.SYSTEM, "4.0.6")
 LEAF = "Garbage Collection"
@@ -58,7 +59,7 @@ def test_a_collection_is_a_labelled_leaf_on_the_stack_that_triggered_it(lab, var
     assert set(profile.by("gc type", under="Object#age")) >= {"major (ongoing, marking)", "major (ongoing, sweeping)"}
 
 
-@pytest.mark.parametrize("variant", (*rubies.EVERY, "stripped"))
+@pytest.mark.parametrize("variant", with_slow((*rubies.EVERY, "stripped"), *TWINS, "2.6.6", "3.2.2", "3.3.6"))
 @pytest.mark.statistical
 def test_the_total_agrees_with_rubys_own(lab, variant):
     command = debian_13(lab, "gc.rb total") if variant == "stripped" else lab.ruby("gc.rb total", variant)
@@ -69,7 +70,7 @@ def test_the_total_agrees_with_rubys_own(lab, variant):
     assert_timeline_agrees(profile, truth)
 
 
-@pytest.mark.parametrize("variant", ("2.5.7", "2.6.6", "2.7.2"))
+@pytest.mark.parametrize("variant", with_slow(("2.5.7", "2.6.6", "2.7.2"), "2.5.7", "2.7.2"))
 @pytest.mark.statistical
 def test_where_ruby_does_not_time_incremental_steps_the_probes_agree_with_the_samples(lab, variant):
     profile = record_on_cue(lab, *PROBED, "--", *lab.ruby("gc.rb stepwise", variant))
@@ -78,7 +79,7 @@ def test_where_ruby_does_not_time_incremental_steps_the_probes_agree_with_the_sa
     assert_timeline_agrees(profile, {"pid": pid, "gc": seconds(profile, "cpu-time", pid)}, tolerance=0.15)
 
 
-@pytest.mark.parametrize("variant", SOME)
+@pytest.mark.parametrize("variant", with_slow(SOME, "2.5.7", "4.0.6"))
 @pytest.mark.statistical
 def test_the_total_agrees_in_each_forked_worker(lab, variant):
     profile = record_on_cue(lab, *PROBED, "--", *lab.ruby("gc.rb workers", variant))
@@ -103,7 +104,7 @@ def test_each_major_collection_is_one_event(lab, variant):
     assert [sample.labels["gc type"] for sample in events] == ["major"] * lab.truth()["count"]
 
 
-@pytest.mark.parametrize("variant", SOME)
+@pytest.mark.parametrize("variant", with_slow(SOME, rubies.SYSTEM))
 @pytest.mark.statistical
 def test_minor_collections_within_10_ms_are_one_event(lab, variant):
     profile = record_on_cue(lab, *PROBED, "--", *lab.ruby("gc.rb minors", variant))
@@ -117,7 +118,7 @@ def test_minor_collections_within_10_ms_are_one_event(lab, variant):
     assert_at_least(sum(sample.values["timeline"] for sample in events) / 1e9, 0.75 * lab.truth()["gc"])
 
 
-@pytest.mark.parametrize("variant", SOME)
+@pytest.mark.parametrize("variant", with_slow(SOME, rubies.SYSTEM))
 @pytest.mark.statistical
 def test_a_thread_that_runs_outside_the_gvl_is_not_collecting(lab, variant):
     profile = record_on_cue(lab, "--overhead-target", "off", "--rate", "499", "--",

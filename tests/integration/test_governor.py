@@ -4,6 +4,7 @@ import pytest
 from estimates import assert_at_least, assert_at_most, assert_near, assert_usually
 from support import rubies
 from support.profiles import Profile
+from variants import with_slow
 
 DEAR = ("--collect", "cpu", "--rate", "997")
 
@@ -47,7 +48,7 @@ def test_sampling_speeds_up_when_it_gets_cheaper(lab):
     assert_near(profile.total(under="Object#shallow") / 1e9, lab.truth()["shallow"], rel=0.05)
 
 
-@pytest.mark.parametrize("variant", ("2.5.7", rubies.SYSTEM))
+@pytest.mark.parametrize("variant", with_slow(("2.5.7", rubies.SYSTEM), "2.5.7"))
 @pytest.mark.statistical
 def test_threads_that_switch_too_often_are_polled_until_they_calm_down(lab, variant):
     profile, summary = record_aloud(lab, "--timeline", "--overhead-target", "0.5", "--",

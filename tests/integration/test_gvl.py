@@ -1,4 +1,5 @@
 """Waits for the GVL are told apart from the waits before them, and sampled waits keep their shares."""
+import itertools
 import os
 import re
 
@@ -8,6 +9,7 @@ from cue import record_on_cue
 from estimates import assert_at_most, assert_near, assert_usually
 from support import rubies
 from support.profiles import Profile
+from variants import with_slow
 
 SOME = ("2.5.7", rubies.SYSTEM, "3.3.6", "4.0.6")
 GVL = "waiting for gvl"
@@ -31,8 +33,9 @@ def assert_split(profile, truth):
     assert_near(states["waiting"] / 1e9, truth["before"], abs=slack)
 
 
-@pytest.mark.parametrize("scenario", ("after_io", "after_queue"))
-@pytest.mark.parametrize("variant", SOME)
+@pytest.mark.parametrize("variant, scenario", with_slow(
+    itertools.product(SOME, ("after_io", "after_queue")),
+    (rubies.SYSTEM, "after_io"), ("3.3.6", "after_queue"), ("4.0.6", "after_queue")))
 @pytest.mark.statistical
 def test_a_wait_for_the_gvl_is_split_from_the_wait_before_it(lab, variant, scenario):
     assert_split(record_on_cue(lab, *FINE, "--", *lab.ruby(f"gvl.rb {scenario}", variant)), lab.truth())
@@ -46,7 +49,7 @@ def test_a_wait_for_the_gvl_counts_in_full_while_its_holder_is_kept_off_the_cpu(
     assert_split(record_on_cue(lab, *FINE, "--", *pin, *lab.ruby("gvl.rb after_queue", "4.0.6")), lab.truth())
 
 
-@pytest.mark.parametrize("variant", SOME)
+@pytest.mark.parametrize("variant", with_slow(SOME, "3.3.6"))
 @pytest.mark.statistical
 def test_a_wait_is_blamed_on_the_thread_that_held_the_gvl(lab, variant):
     profile = record_on_cue(lab, "--", *lab.ruby("gvl.rb holders", variant))
@@ -67,7 +70,7 @@ def test_the_total_wait_of_a_process_is_in_the_summary_the_comments_and_the_stat
     assert float(waited) == pytest.approx(total / (1e6 if unit == "ms" else 1e9), abs=float(margin))
 
 
-@pytest.mark.parametrize("variant", ("2.5.7", rubies.SYSTEM, "4.0.6"))
+@pytest.mark.parametrize("variant", with_slow(("2.5.7", rubies.SYSTEM, "4.0.6"), rubies.SYSTEM))
 @pytest.mark.statistical
 def test_sampled_waits_keep_their_shares_and_a_long_one_keeps_its_stack(lab, variant):
     profile = record_on_cue(lab, "--", *lab.ruby("gvl.rb mixed", variant))

@@ -156,6 +156,7 @@ def test_the_installed_package_profiles_a_ruby_and_keeps_an_edited_config_until_
     assert [name for name in files_in(root) if "rbprof" in name] == []
 
 
+@pytest.mark.slow
 def test_a_build_from_a_clone_profiles_a_ruby_once_the_clone_is_gone(lab):
     """The repository is made of the working tree, so that what is not yet committed is tested too."""
     origin, clone = lab.folder / "origin.git", lab.folder / "clone"

@@ -32,7 +32,7 @@ echo +cpu +memory > /sys/fs/cgroup/cgroup.subtree_control
 STEPS = {
     "frames": f"record frames {' '.join(UNTHROTTLED)} -- ruby /workloads/frames.rb",
     "edges": f"record edges {' '.join(UNTHROTTLED)} -- ruby /workloads/frames_edges.rb 3",
-    "forking": "HOLD_SECONDS=1 record forking -- ruby /workloads/frames_forking.rb",
+    "forking": "HOLD_SECONDS=1 record forking -c cpu -- ruby /workloads/frames_forking.rb",
     "blocked": """
 TRUTH=/out/blocked.json ruby /workloads/frames_blocked.rb &
 until [ -e /out/blocked.json ]; do sleep 0.2; done
@@ -178,7 +178,6 @@ def test_a_cpu_that_comes_online_or_comes_back_is_sampled(results):
     profile, truth = recorded(results, "hotplug")
 
     for job, seconds in truth.items():
-        assert profile.total(under=f"Object#{job}") > 0
         # On a busy host, the emulator delivers several ticks as one.
         assert_at_least(profile.total(under=f"Object#{job}") / 1e9, seconds / 5)
 

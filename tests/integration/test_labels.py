@@ -5,10 +5,12 @@ import os
 import pytest
 
 from cue import record_on_cue
+from estimates import assert_at_least
 from lab import WORKLOADS, wait_for
 from support import packages, rubies, tracers
 
 pytest_plugins = ["fleet"]
+pytestmark = pytest.mark.statistical
 
 ENDPOINT = "trace endpoint"
 DENSE = ("--overhead-target", "off", "--rate", 2000)
@@ -45,11 +47,10 @@ def assert_named(profile, kind, truth_of, name_of=lambda sample: sample.labels.g
     totals = profile.by(lambda sample: (truth_of(sample), name_of(sample)), kind)
     assert {(truth, name) for truth, name in totals if truth is not None and name not in (None, truth)} == set()
     due = {pair: total for pair, total in totals.items() if pair[0]}
-    assert sum(total for (_, name), total in due.items() if name) >= share * sum(due.values()) > 0, due
+    assert_at_least(sum(total for (_, name), total in due.items() if name) / sum(due.values()), share)
     return {name for _, name in due if name}
 
 
-@pytest.mark.statistical
 @pytest.mark.parametrize("ruby", GENERATIONS)
 def test_under_threaded_puma_each_sample_of_a_request_has_its_own_route(lab, ruby):
     use_frameworks(lab, ruby)
@@ -89,7 +90,7 @@ def test_a_test_is_named_for_its_file_and_the_rest_of_a_rake_task_for_that(lab, 
 
 def route_of(sample):
     """By the plan in its mark, under the route's own code."""
-    if "Object#work" not in sample.names:
+    if "Object#work" not in sample.names or not mark_of(sample):
         return None
     return "GET /sweets/*" if "trial" in mark_of(sample) else "GET /papers/:id"
 
@@ -99,8 +100,8 @@ def own_labels_of(sample):
 
 
 @pytest.mark.parametrize("ruby", [
-    "2.7.2", rubies.SYSTEM, "3.4.8 --yjit", "4.0.6 --zjit",
-    *(pytest.param(ruby, marks=pytest.mark.slow) for ruby in ("3.2.2", "3.3.6 --yjit", "4.0.6", "4.0.6 --yjit"))])
+    "2.7.2", "3.4.8 --yjit", "4.0.6 --zjit", *(pytest.param(ruby, marks=pytest.mark.slow) for ruby in (
+        rubies.SYSTEM, "3.2.2", "3.3.6 --yjit", "4.0.6", "4.0.6 --yjit"))])
 def test_routes_and_a_users_labels_are_on_every_kind_of_sample(lab, ruby):
     use_sinatra(lab)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from estimates import assert_near, assert_usually
 from lab import WORKLOADS, wait_for
 from memory import LIVE, LIVE_BYTES, Probed, matrix
 from stage import Recording, is_waiting
@@ -79,15 +80,16 @@ def test_rare_large_objects_lead_the_summary_and_the_report_at_the_default_overh
     ruby.ask("GC.start")
     profile = ruby.recording.stop()
 
-    # Each has a sample of its own, unless the machine is so slow that the weights rise to 2.
-    assert profile.total(LIVE_BYTES, "Object#repeated") == pytest.approx(size, rel=0.5)
-    assert profile.total(LIVE, "Object#repeated") == pytest.approx(100, rel=0.5)
+    # Each has a sample of its own, unless the machine is so slow that the weights rise.
+    assert_near(profile.total(LIVE_BYTES, "Object#repeated"), size, rel=0.1, weight=size / 100)
+    assert_near(profile.total(LIVE, "Object#repeated"), 100, rel=0.1, weight=1)
     assert profile.total(ALLOCATED_BYTES, "Object#repeated") > profile.total(ALLOCATED_BYTES, "Object#litter")
     assert profile.default_type == LIVE_BYTES
     summary = ruby.recording.log.read_text()
     assert re.search(r"^ retained .*\n +\d.*MB .*buffer_jobs.rb:\d+ in Object#repeated$", summary, re.MULTILINE)
 
 
+@pytest.mark.statistical
 def test_an_unknown_malloc_is_probed_at_its_entry_and_a_flood_there_is_warned_of(lab):
     library = lab.folder / "libplain_malloc.so"
     subprocess.run(["cc", "-O1", "-shared", "-fPIC", "-o", library, WORKLOADS / "plain_malloc.c"], check=True)
@@ -100,7 +102,7 @@ def test_an_unknown_malloc_is_probed_at_its_entry_and_a_flood_there_is_warned_of
     ruby = Probed(lab, *GOVERNED, environment=environment)
     ruby.ask("finish = Time.now + 2; 1000.times { 'b' * 1000 } while Time.now < finish")
     ruby.recording.stop()
-    assert "rare large objects may be missing" in ruby.recording.log.read_text()
+    assert_usually("rare large objects may be missing" in ruby.recording.log.read_text())
 
 
 def test_in_a_crowd_a_quiet_process_gets_its_probes_in_malloc_once_it_grows(lab):

@@ -18,6 +18,7 @@ from stage import Puppet, Recording
 from support import backends, rubies
 from support.profiles import Profile
 from support.receiver import Receiver
+from variants import with_slow
 
 pytest_plugins = ["fleet"]
 
@@ -91,7 +92,8 @@ def addresses(profile):
             for place in message.location if place.mapping_id in mappings}
 
 
-@pytest.mark.parametrize("variant", [rubies.SYSTEM, "2.5.7", "3.2.2", "3.1.2 --yjit", "3.4.8 --yjit", "4.0.6 --zjit"])
+@pytest.mark.parametrize("variant", with_slow(
+    [rubies.SYSTEM, "2.5.7", "3.2.2", "3.1.2 --yjit", "3.4.8 --yjit", "4.0.6 --zjit"], "3.2.2"))
 @pytest.mark.statistical
 def test_c_frames_stand_above_their_methods_also_as_calls_begin_and_end(lab, probe, variant):
     profile = lab.record(*NATIVE, "--", *lab.ruby("native.rb churning nested jumping vanishing", rubies.eager(variant)))
@@ -143,6 +145,7 @@ def test_well_known_libraries_are_unwound_also_where_they_call_back(lab):
     assert_at_most(lab.stats()["losses"]["native_frames"], 0.1 * lab.stats()["native_stacks"])
 
 
+@pytest.mark.slow
 @pytest.mark.statistical
 def test_a_short_recording_has_its_c_frames_though_the_profiler_and_its_parsers_share_a_busy_cpu(lab):
     cpus = sorted(os.sched_getaffinity(0))

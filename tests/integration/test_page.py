@@ -426,7 +426,7 @@ def test_thousands_of_stacks_add_up_in_every_view(report):
 
 
 def test_record_writes_a_page_directly(lab, browser):
-    lab.run("record", "-o", "page.html", "--", "/usr/bin/ruby", "-e",
+    lab.run("record", "-o", "page.html", "-r", 499, "--", "/usr/bin/ruby", "-e",
             "def spin = (nil while Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID) < 0.4); spin")
     browser.open(lab.folder / "page.html")
     assert "-e:1" in browser.text("#found-lines")

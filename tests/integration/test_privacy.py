@@ -5,6 +5,7 @@ import json
 import pytest
 
 from stage import Puppet, Recording
+from test_agent import await_processes
 
 pytest_plugins = ["fleet"]
 
@@ -57,8 +58,9 @@ def test_a_server_that_retitles_itself_for_each_request_keeps_one_name(lab):
 
 
 def test_the_agent_names_processes_by_role_and_stores_no_argument(fleet):
-    agent = fleet.agent(*DENSE)
+    agent = fleet.agent(*DENSE, "--metrics", "127.0.0.1:0")
     master = with_secret(fleet.lab, fleet.prefix)
+    await_processes(agent, 1)
     for title in (f"puma: cluster worker 0: 1 [{SECRET}]", f"sidekiq 8.1.7 {SECRET} [0 of 5 busy]"):
         master.ask(f"{JOB}; Process.wait(fork {{ $0 = '{title}'; {JOB}; {DIE} }})")
     agent.await_log("(sidekiq) died")
@@ -125,7 +127,7 @@ def test_a_worker_that_leaves_its_masters_excluded_user_is_profiled(fleet):
     master = fleet.ruby()
     agent = fleet.agent(*DENSE, "--exclude", "user=0", "--metrics", "127.0.0.1:0")
     worker = master.ask("fork { Process::Sys.setuid(65534); sleep }")
-    agent.await_that("the worker", lambda: agent.metrics()["rbprof_processes"] == 1)
+    await_processes(agent, 1)
     agent.stop()
     assert shipped_pids(fleet) == {worker}
 

@@ -104,7 +104,7 @@ def test_under_sudo_the_command_has_its_users_environment_and_root_does_not(lab,
     show = ("-rjson", "-e", "puts JSON.generate(ENV.to_h)")
 
     def seen(*arguments, through=()):
-        done = lab.run("record", "-q", "-o", lab.output, *arguments, *show, prefix=[*prefix, *through])
+        done = lab.run("record", "-q", "-c", "cpu", "-o", lab.output, *arguments, *show, prefix=[*prefix, *through])
         assert "libbpf" not in done.stderr
         return {name: value for name, value in json.loads(done.stdout).items() if name in own}
 

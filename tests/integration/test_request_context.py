@@ -9,13 +9,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from cue import record_on_cue
-from estimates import assert_usually
+from estimates import assert_at_most, assert_usually
 from lab import PATIENCE, WORKLOADS, wait_for
 from stage import Puppet, Recording, assert_seconds, seconds_by
 from support import tracers
 from support.profiles import Profile
+from variants import with_slow
 
 pytest_plugins = ["fleet"]
+pytestmark = pytest.mark.statistical
 
 IDS = ("trace id", "local root span id", "span id")
 LABELS = (*IDS, "trace endpoint")
@@ -35,12 +37,15 @@ def assert_labelled_as_named(samples, spans):
     """A page that the kernel is moving cannot be read, which may cost a sample its labels."""
     labelled = [sample for sample in samples if "span id" in sample.labels]
     assert [labels_of(sample) for sample in labelled] == [spans[sample.labels["thread name"]] for sample in labelled]
-    assert len(labelled) >= 0.99 * len(samples) > 0
+    assert labelled
+    assert_at_most(len(samples) - len(labelled), 0.01 * len(samples), weight=0.25)
 
 
-@pytest.mark.parametrize("tracer, ruby", [*((tracer, ruby) for tracer in ("datadog", "otel") for ruby in RUBIES),
-                                          ("old-otel", "system"), ("old-otel", "4.0.6"), ("bridge", "system"),
-                                          ("bridge", "4.0.6")])
+@pytest.mark.parametrize("tracer, ruby", with_slow(
+    [*((tracer, ruby) for tracer in ("datadog", "otel") for ruby in RUBIES),
+     *((tracer, ruby) for tracer in ("old-otel", "bridge") for ruby in ("system", "4.0.6"))],
+    ("datadog", "3.3.6"), ("datadog", "system"), ("otel", "3.2.2"), ("otel", "3.4.8 --yjit"), ("old-otel", "4.0.6"),
+    ("bridge", "system")))
 def test_each_kind_of_request_labels_its_own_samples_and_no_others(lab, tracer, ruby):
     use(lab, tracer)
 
@@ -64,7 +69,7 @@ def test_a_layout_stored_without_the_fields_of_request_context_still_gives_it(la
     assert_labelled_as_named(profile.having(under="Object#work"), lab.truth())
 
 
-@pytest.mark.parametrize("tracer", ["datadog", "otel"])
+@pytest.mark.parametrize("tracer", with_slow(["datadog", "otel"], "datadog"))
 def test_allocations_have_their_request_and_live_objects_its_endpoint_alone(lab, tracer):
     use(lab, tracer)
 
@@ -119,7 +124,6 @@ def test_a_request_keeps_its_labels_across_the_agents_periods(fleet):
     assert [endpoint for endpoint, _ in set().union(*spans())] == ["of otel"]
 
 
-@pytest.mark.statistical
 @pytest.mark.parametrize("tracer", ["datadog", "otel"])
 def test_under_threaded_puma_each_endpoint_gets_its_own_cost_and_the_slow_one_can_be_picked_out(lab, tracer):
     use(lab, tracer)

@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from oracle import UNTHROTTLED
 from reports import MS, document, write
 from support import rubies
 from support.packages import gem_folder
@@ -106,7 +107,7 @@ def write_app(lab, gems):
 def test_each_way_to_load_a_file_charges_that_file(lab, variant, bootsnap):
     write_app(lab, {"zeitwerk": "2.6.18", **({"bootsnap": "1.18.6"} if bootsnap else {})})
     lab.env.update({"BOOTSNAP": "1"} if bootsnap else {})
-    lab.record("-r", 997, "--", *rubies.command(variant), "boot.rb")
+    lab.record(*UNTHROTTLED, "-r", 997, "--", *rubies.command(variant), "boot.rb")
 
     for number, path in enumerate(BURNERS):
         assert set(groups(lab, "required file", "--focus", f"#in_{number}$")) - {"Unknown Frame"} == {

@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from cue import record_on_cue
-from estimates import assert_at_least, assert_near, assert_usually
+from estimates import assert_at_least, assert_at_most, assert_near, assert_usually
 from support import packages, rubies, tracers
 from support.profiles import Profile
 
@@ -32,6 +32,11 @@ def slow_part(lab):
     return Profile(slow)
 
 
+def assert_are_slow(names, truth):
+    """Of a thousand fast requests, one may get the object of the one before it, and so count as part of that."""
+    assert_at_most(sum(truth[name] < THRESHOLD for name in names if name), 0.1, weight=1)
+
+
 def by_kind(amounts):
     kinds = Counter()
     for name, value in amounts.items():
@@ -46,10 +51,10 @@ def test_the_slow_requests_are_reported_and_no_fast_one_is(lab, kind, variant):
     slow = slow_part(lab)
 
     truth = lab.truth()
-    assert lab.stats()["governor"]["drawn_waits"] > 0
+    assert_usually(lab.stats()["governor"]["drawn_waits"])
     seconds = {name: ns / 1e9 for name, ns in slow.by("trace endpoint", "wall-time").items() if name}
     clearly_slow = {name for name in truth if truth[name] > CLEARLY_SLOW}
-    assert_near(sum(truth[name] < THRESHOLD for name in seconds), 0)
+    assert_are_slow(seconds, truth)
     assert_at_least(len(clearly_slow & set(seconds)), 0.9 * len(clearly_slow))
     assert_near(by_kind(seconds), by_kind(truth), rel=0.1, weight=0.03)
     assert_near(by_kind(slow.by("trace endpoint", "cpu-time")),
@@ -62,7 +67,7 @@ def assert_slow_time_is_found(lab, share):
     sampled = Profile(lab.output).by("trace endpoint", "wall-time")
     found = slow_part(lab).by("trace endpoint", "wall-time")
     clearly_slow = [name for name in truth if truth[name] > CLEARLY_SLOW]
-    assert_near(sum(truth[name] < THRESHOLD for name in found if name), 0)
+    assert_are_slow(found, truth)
     assert_at_least(sum(found[name] for name in clearly_slow) / sum(sampled[name] for name in clearly_slow), share)
     assert_at_least(sum(found[name] for name in clearly_slow) / 1e9, 0.4 * sum(truth[name] for name in clearly_slow))
 

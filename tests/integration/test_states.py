@@ -11,6 +11,7 @@ from estimates import assert_at_least, assert_near
 from lab import ROOT
 from support import rubies
 from test_wall import debian_13
+from variants import TWINS, with_slow
 
 THREADS = {
     "sleeping": ("sleep", "timed sleep"),
@@ -33,7 +34,8 @@ def seconds_in_states(profile, under):
     return Counter({state: total / 1e9 for state, total in profile.by("state", "wall-time", under).items()})
 
 
-@pytest.mark.parametrize(("variant", "m_to_n"), VARIANTS)
+@pytest.mark.parametrize(("variant", "m_to_n"), with_slow(
+    VARIANTS, *((variant, "0") for variant in (*TWINS, "2.6.6", "3.2.2", "3.3.6"))))
 def test_waits_that_began_before_the_recording_have_their_states(lab, variant, m_to_n):
     lab.env["RUBY_MN_THREADS"] = m_to_n
     target = lab.start(lab.ruby("states.rb", variant))
@@ -41,7 +43,7 @@ def test_waits_that_began_before_the_recording_have_their_states(lab, variant, m
     assert usual_states(lab.record("-p", target.pid, "-d", "0.2")) == STATES
 
 
-@pytest.mark.parametrize(("variant", "m_to_n"), VARIANTS)
+@pytest.mark.parametrize(("variant", "m_to_n"), with_slow(VARIANTS, *((variant, "0") for variant in TWINS)))
 def test_waits_that_begin_in_the_recording_have_their_states(lab, variant, m_to_n):
     lab.env["RUBY_MN_THREADS"] = m_to_n
 

@@ -9,9 +9,10 @@ from estimates import assert_at_most, assert_near
 from lab import WORKLOADS
 from oracle import HIGH_RATE, whole_samples
 from support import rubies
+from variants import TWINS, with_slow
 
 
-@pytest.mark.parametrize("variant", rubies.EVERY)
+@pytest.mark.parametrize("variant", with_slow(rubies.EVERY, *TWINS))
 @pytest.mark.statistical
 def test_threads_are_named_by_their_name_as_main_or_by_their_block(lab, variant):
     profile = record_on_cue(lab, *HIGH_RATE, "--", *lab.ruby("frames_threads.rb", variant))
@@ -47,10 +48,10 @@ def test_threads_started_from_c_are_unnamed_and_in_native_code(lab):
         ("(Unnamed thread from native code)", ("In native code",))}
 
 
-@pytest.mark.parametrize("variant, kind, many_to_many", [
+@pytest.mark.parametrize("variant, kind, many_to_many", with_slow([
     *((variant, "Ractor", "0") for variant in (rubies.SYSTEM, "3.2.2", "3.3.6", "3.4.8", "4.0.6", "4.0.6 --yjit")),
     *((variant, "Thread", "1") for variant in ("3.3.6", "3.4.8", "4.0.2", "4.0.6")),
-])
+], ("3.2.2", "Ractor", "0"), ("3.4.8", "Ractor", "0"), ("4.0.6", "Ractor", "0"), ("4.0.2", "Thread", "1")))
 @pytest.mark.statistical
 def test_ractors_and_m_n_threads_each_keep_their_own_stack_name_and_id(lab, variant, kind, many_to_many):
     lab.env["RUBY_MN_THREADS"] = many_to_many

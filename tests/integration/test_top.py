@@ -74,7 +74,7 @@ def test_keys_show_the_app_alone_hide_frames_and_list_a_methods_callers(lab, ter
     terminal.run("send-keys", "h", "quick", "Enter")
     assert not any("Object#quick" in line for line in terminal.shows("--app --hide quick", "Object#outer"))
     terminal.run("send-keys", "h", "Enter", "a", "h", "x", "Escape")
-    assert "filtered" not in terminal.shows("Object#quick", "Kernel#loop", "q quit")[1]
+    wait_for("the filters to go", lambda: "filtered" not in terminal.shows("Object#quick", "Kernel#loop", "q quit")[1])
 
 
 def test_a_pause_holds_the_table_while_the_recording_goes_on(lab, terminal):
@@ -126,7 +126,7 @@ def test_without_a_terminal_it_prints_plain_tables(lab):
 
 
 def test_a_type_that_is_not_collected_is_refused_with_those_that_are(lab):
-    error = lab.run("top", "-p", burner(lab).pid, "--type", "heap", status=2).stderr
+    error = lab.run("top", "-p", Puppet(lab).pid, "--type", "heap", status=2).stderr
     assert "cpu-time, cpu-samples, wall-time, wait-count" in error
 
 

@@ -4,8 +4,9 @@ import json
 import pytest
 
 from cue import record_on_cue
-from estimates import assert_between, assert_near
+from estimates import assert_between, assert_near, assert_usually
 from support import rubies
+from variants import with_slow
 
 pytestmark = pytest.mark.statistical
 
@@ -26,9 +27,10 @@ def peers_of_threads(profile, names):
             if name in names and state in ("network", "waiting")}
 
 
-@pytest.mark.parametrize("variant", (*SOME, "2.7.2", "3.3.6"))
+@pytest.mark.parametrize("variant", with_slow((*SOME, "2.7.2", "3.3.6"), "2.7.2"))
 def test_a_wait_counts_once_though_it_ends_in_a_wait_for_the_gvl(lab, variant):
-    profile = record_on_cue(lab, "--overhead-target", "off", "--", *lab.ruby("waits.rb counted", variant))
+    profile = record_on_cue(lab, "--overhead-target", "off", "--rate", 997, "--",
+                            *lab.ruby("waits.rb counted", variant))
 
     truth = lab.truth()
     by_peer = profile.by("peer", "wait-count", "Object#query")
@@ -36,13 +38,15 @@ def test_a_wait_counts_once_though_it_ends_in_a_wait_for_the_gvl(lab, variant):
     assert_between(by_peer[truth["peer"]], truth["waits"] - 2, truth["waits"])
     assert_near([waits_under(profile, "doze"), waits_under(profile, "hibernate")], [10, 1], abs=0.5)
     counts = profile.by("state", "wait-count")
-    assert profile.by("state", "wall-time")["waiting for gvl"] > 0 == counts["waiting for gvl"] + counts["had cpu"]
+    assert counts["waiting for gvl"] == counts["had cpu"] == 0
+    for method in ("query", "doze"):
+        assert_usually(profile.by("state", "wall-time", f"Object#{method}")["waiting for gvl"])
 
 
 def test_sampled_waits_add_up_to_their_number_on_each_peer(lab):
     profile = record_on_cue(lab, "--", *lab.ruby("waits.rb chatty"))
 
-    assert lab.stats()["governor"]["drawn_waits"] > 0
+    assert_usually(lab.stats()["governor"]["drawn_waits"])
     counts = profile.by("peer", "wait-count", "Object#ask")
     assert_near({peer: counts[peer] for peer in lab.truth()}, lab.truth(), weight=10, rel=0.05)
 
@@ -77,4 +81,5 @@ def test_a_descriptor_that_is_used_again_never_has_its_earlier_peer(lab, variant
     assert len(truth["numbers"]) == 1
     for method, peer in truth["peers"].items():
         seen = {sample.labels.get("peer") for sample in profile.having("wall-time", f"Object#{method}")}
-        assert seen - {None} == {peer}
+        assert seen <= {peer, None}
+        assert_usually(peer in seen)  # polls may draw none of its waits

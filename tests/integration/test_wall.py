@@ -4,11 +4,12 @@ import shutil
 import pytest
 
 from cue import record_on_cue
-from estimates import assert_at_least, assert_at_most, assert_between, assert_near
+from estimates import assert_at_least, assert_at_most, assert_between, assert_near, assert_usually
 from guest import debian
 from lab import WORKLOADS
 from support import rubies
 from test_builds import DEBIAN_ARCH, with_mounted
+from variants import TWINS, with_slow
 
 SOME = ("2.5.7", rubies.SYSTEM, "4.0.6")
 M_TO_N = ("3.3.6", "4.0.6")
@@ -50,7 +51,7 @@ def assert_lives(profile, truth, slack=0.04):
         assert_about(wall_by(profile, under="Object#nap")[name], thread["nap"], allowed + thread["cpu_in_naps"])
 
 
-@pytest.mark.parametrize("variant", rubies.EVERY)
+@pytest.mark.parametrize("variant", with_slow(rubies.EVERY, *TWINS))
 def test_threads_that_outlive_the_recording_each_get_its_length_and_no_other_thread_appears(lab, variant):
     target = lab.start(lab.ruby("wall_steady.rb busy", variant))
     profile = lab.record("-p", target.pid, "-d", "0.7")
@@ -82,10 +83,10 @@ def test_short_threads_on_a_reused_native_thread_get_only_their_own_lives(lab, v
 @pytest.mark.parametrize("variant", (rubies.SYSTEM, "3.2.2"))
 def test_a_native_thread_is_seen_to_change_hands_when_few_waits_are_watched(lab, variant):
     assert_relay(lab, record_on_cue(lab, "--", *lab.ruby("wall_lives.rb relay_amid_waits", variant)))
-    assert lab.stats()["governor"]["drawn_waits"] > 0
+    assert_usually(lab.stats()["governor"]["drawn_waits"])
 
 
-@pytest.mark.parametrize("variant", (*SOME, "2.6.6", "3.2.2"))
+@pytest.mark.parametrize("variant", with_slow((*SOME, "2.6.6", "3.2.2"), "2.6.6", rubies.SYSTEM))
 def test_a_thread_none_of_whose_waits_was_drawn_is_still_found(lab, variant):
     profile = record_on_cue(lab, "--", *lab.ruby("wall_lives.rb heirs", variant))
 
@@ -94,7 +95,7 @@ def test_a_thread_none_of_whose_waits_was_drawn_is_still_found(lab, variant):
     assert_at_least(wall_by(profile, "state", "Object#nap")["sleeping"], sum(lab.truth().values()))
 
 
-@pytest.mark.parametrize("variant", SOME)
+@pytest.mark.parametrize("variant", with_slow(SOME, rubies.SYSTEM))
 def test_a_forked_child_counts_from_the_fork(lab, variant):
     profile = record_on_cue(lab, "--", *lab.ruby("wall_lives.rb forked", variant))
 
@@ -103,7 +104,7 @@ def test_a_forked_child_counts_from_the_fork(lab, variant):
     assert_about(wall_by(profile, "pid", "Object#nap"), {truth["pid"]: truth["nap"]})
 
 
-@pytest.mark.parametrize("variant", SOME)
+@pytest.mark.parametrize("variant", with_slow(SOME, rubies.SYSTEM))
 def test_exec_ends_the_old_threads_and_starts_a_new_one(lab, variant):
     profile = record_on_cue(lab, "--", *lab.ruby("wall_lives.rb replaced", variant))
 
@@ -114,7 +115,7 @@ def test_exec_ends_the_old_threads_and_starts_a_new_one(lab, variant):
     assert wall_by(profile)["main"] <= profile.seconds
 
 
-@pytest.mark.parametrize("variant", SOME)
+@pytest.mark.parametrize("variant", with_slow(SOME, rubies.SYSTEM))
 def test_a_thread_with_no_ruby_frame_is_in_native_code(lab, variant):
     profile = record_on_cue(lab, "--", *lab.ruby("wall_lives.rb detached", variant))
 
@@ -142,12 +143,12 @@ def test_m_to_n_threads_that_were_there_before_each_get_the_whole_recording(lab,
     assert len(wall_by(profile, "thread id")) == len(names)
 
 
-@pytest.mark.parametrize("variant", ("3.1.2", rubies.SYSTEM, "4.0.6"))
+@pytest.mark.parametrize("variant", with_slow(("3.1.2", rubies.SYSTEM, "4.0.6"), *TWINS))
 def test_the_threads_of_ractors_get_their_lives(lab, variant):
     profile = record_on_cue(lab, "--", *lab.ruby("wall_lives.rb ractors", variant))
 
     for name, life in lab.truth().items():
-        assert_about(wall_by(profile)[name], life, 0.1)
+        assert_about(wall_by(profile)[name], life, 0.1 + delay_of(profile, name))
 
 
 def test_wall_time_can_be_collected_alone(lab):
@@ -169,7 +170,7 @@ def test_lives_add_up_in_a_pid_namespace(lab, inside):
     assert_lives(profile, lab.truth())
 
 
-@pytest.mark.parametrize("variant", SOME)
+@pytest.mark.parametrize("variant", with_slow(SOME, rubies.SYSTEM))
 def test_sleepers_in_another_pid_namespace_are_found(lab, variant):
     target = lab.start(["unshare", "--pid", "--fork", *lab.ruby("wall_steady.rb", variant)])
     profile = lab.record("-p", target.pid, "-d", "0.5")

@@ -14,6 +14,7 @@ from lab import BINARY, PATIENCE, wait_for
 from stage import is_waiting
 from support import rubies
 from support.profiles import Profile
+from variants import with_slow
 
 pytestmark = pytest.mark.statistical
 
@@ -23,7 +24,8 @@ def assert_methods(profile, truth, methods, rel):
     assert_near(measured, sum(truth[method] for method in methods), rel=rel)
 
 
-@pytest.mark.parametrize(("variant", "m_to_n"), (("2.7.2", "0"), ("3.4.8", "0"), ("4.0.6", "1")))
+@pytest.mark.parametrize(("variant", "m_to_n"), with_slow((("2.7.2", "0"), ("3.4.8", "0"), ("4.0.6", "1")),
+                                                          ("2.7.2", "0")))
 def test_short_threads_keep_their_time_beside_a_crowd_that_is_polled(lab, variant, m_to_n):
     lab.env["RUBY_MN_THREADS"] = m_to_n
     profile = record_on_cue(lab, "--", *lab.ruby("wall_crowd.rb 1000 1 40 4", variant))
@@ -42,7 +44,7 @@ def test_each_wait_of_a_short_thread_keeps_its_time_when_waits_are_drawn(lab, va
 
     assert_methods(profile, lab.truth(), ("query",), 0.1)
     assert_methods(profile, lab.truth(), ("fetch",), 0.1)
-    assert lab.stats()["governor"]["drawn_waits"] > 0
+    assert_usually(lab.stats()["governor"]["drawn_waits"])
 
 
 def link_count(pid):

@@ -19,6 +19,7 @@ def work(index)
   end
 end
 
+skip_teardown
 workers = Array.new(3) { |index| Object.const_get(ARGV.fetch(0)).new(index) { |own| work(own) } }
 workers.each { |worker| worker.respond_to?(:value) ? worker.value : worker.take }
 tell

@@ -47,5 +47,5 @@ def work(job, rounds)
 end
 
 3.times { |round| send(ARGV[0], round) }
-require_relative 'await_probes'
+require_relative 'await_all_probes'
 work(ARGV[0], Integer(ARGV[1]))

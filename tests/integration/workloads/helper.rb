@@ -35,5 +35,14 @@ def await_cue
   end
 end
 
+# Ruby 3.3 can crash as it frees the VM, while a native thread of its M:N scheduler still runs. Ractors use those too.
+def skip_teardown
+  at_exit do
+    $stdout.flush
+    exit!(0) unless $!
+  end
+end
+
+skip_teardown if ENV['RUBY_MN_THREADS'] == '1'
 CUED = ENV.delete('AWAIT_CUE')
 await_cue if CUED

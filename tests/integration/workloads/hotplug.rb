@@ -9,7 +9,7 @@ abort 'this runs only in a guest' unless File.exist?('/run/guest/script')
 def move_to_fresh_cpu
   File.write(ONLINE, '1')
   system('taskset', '-p', '2', Process.pid.to_s, out: File::NULL) || abort('cannot move')
-  sleep 3
+  sleep 4 # the profiler looks for CPUs at least every 2.6 s
 end
 
 def on_new_cpu

@@ -26,6 +26,7 @@ def compute_later
   burn(0.3)
 end
 
+sleep Float(ENV['WARM_UP_SECONDS']) if ENV.key?('WARM_UP_SECONDS') # see hold.rb
 spans = ARGV.map do |name|
   sleep 0.1
   from = Time.now.to_f

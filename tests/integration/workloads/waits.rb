@@ -50,10 +50,12 @@ def hibernate
   sleep 0.45
 end
 
-# A rival for the GVL makes each wait end in another.
+# A rival for the GVL makes a wait end in another. It naps to let go: Thread.pass would also give away the CPU, and
+# leave the GVL free for most of the time on a busy machine.
 def counted
   database = echoing(0.01)
-  rival = Thread.new { loop { burn(0.003) && Thread.pass } }
+  rival = Thread.new { loop { burn(0.01) && sleep(0.0001) } }
+  rival.priority = 3 # a time slice that outlasts its turn
   waits = query(database, 20)
   doze(10)
   hibernate

@@ -109,6 +109,7 @@ end
 
 def ractors
   Warning[:experimental] = false
+  skip_teardown
   started = [0.3, 0.6].map do |seconds|
     Ractor.new(seconds) do |length|
       Thread.current.name = "ractor #{length}"
