@@ -469,6 +469,21 @@
     F(ec_error,               OFFSET, ADDED,    "rb_execution_context_struct.errinfo") \
     F(ec_tag,                 OFFSET, ADDED,    "rb_execution_context_struct.tag") \
     F(ec_machine_stack,       OFFSET, ADDED,    "rb_execution_context_struct.machine.stack_start") \
+    F(ec_machine_stack_end,   OFFSET, ADDED,    "rb_execution_context_struct.machine.stack_end") \
+    F(ec_registers,           OFFSET, ADDED,    "rb_execution_context_struct.machine.regs") \
+    F(ec_registers_size,      SIZE,   ADDED,    "rb_execution_context_struct.machine.regs") \
+    F(fiber_machine_end,      OFFSET, ADDED,    "rb_fiber_struct.cont.machine.stack") \
+    F(ractor_inbox,           OFFSET, ADDED,    "rb_ractor_struct.sync.recv_queue|" \
+                                                "rb_ractor_struct.sync.incoming_queue") \
+    F(ractor_ports,           OFFSET, ADDED,    "rb_ractor_struct.sync.ports") \
+    F(inbox_baskets,          OFFSET, ADDED,    "rb_ractor_queue.baskets") \
+    F(inbox_first,            OFFSET, ADDED,    "rb_ractor_queue.start") \
+    F(inbox_count,            OFFSET, ADDED,    "rb_ractor_queue.cnt") \
+    F(inbox_capacity,         OFFSET, ADDED,    "rb_ractor_queue.size") \
+    F(inbox_list,             OFFSET, ADDED,    "ractor_queue.set") \
+    F(basket_size,            SIZE,   ADDED,    "rb_ractor_basket") \
+    F(basket_node,            OFFSET, ADDED,    "ractor_basket.node") \
+    F(basket_value,           OFFSET, ADDED,    "rb_ractor_basket.p.send.v|rb_ractor_basket.v|ractor_basket.p.v") \
     \
     /* The interpreter moves the pc past an instruction that calls no method only after running it. */ \
     F(pc_lags,                SERIES, OPTIONAL, "2.6-3.2") \

@@ -39,6 +39,8 @@ PATHS = {
     "InThreadVariable": "Thread.current.thread_variable_get(:session) []",
     "InMain": "main.@top []",
     "InLocal": "Object#work batch []",
+    "InCStack": "(native code) (C stack)",
+    "InFibersCStack": "(native code) (C stack)",
     "InExitHandler": "(at_exit) (closure) farewell []",
     "InMethodBody": "Box (code) (closure) table []",
     "InFinalizer": "(finalizers) [] (closure) notes []",
@@ -54,7 +56,9 @@ def paths_of(profile: Profile, name: str) -> Counter[str]:
     paths: Counter[str] = Counter()
     for sample in profile.samples:
         if sample.labels["allocation class"] == name:
-            paths[" ".join(reversed(sample.names))] += sample.values["heap-objects"]
+            # A C stack may have a stale word for an element, beside that for its array.
+            path = " ".join(reversed(sample.names)).replace("(C stack) []", "(C stack)")
+            paths[path] += sample.values["heap-objects"]
     return paths
 
 
@@ -64,6 +68,7 @@ def expected_paths(release: str) -> dict[str, str]:
         paths["InFinalizer"] = "(finalizers) [] [] (closure) notes []"
     if release >= "3":
         paths["InRactorLocal"] = "Ractor.current[:cache] []"
+        paths["InInbox"] = "(Ractor inbox)"
     if release >= "3.2":
         paths["InFiberStorage"] = "Fiber[:request] []"
     return paths
@@ -74,7 +79,8 @@ def assert_paths(profile: Profile, pid: int) -> None:
     found = {name: paths_of(profile, f"Held::{name}") for name in expected}
     assert not {name: paths for name, paths in found.items() if paths != {expected[name]: 50}}
     assert paths_of(profile, "Link") == {"CHAIN": 1, "CHAIN @rest": 1, "CHAIN @rest (repeated)": 19_998}
-    assert not paths_of(profile, "Held::Garbage")
+    garbage = paths_of(profile, "Held::Garbage")
+    assert set(garbage) <= {"(native code) (C stack)"} and garbage.total() < 25
 
 
 @pytest.mark.parametrize("variant", RUBIES)

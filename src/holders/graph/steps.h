@@ -33,8 +33,9 @@ enum step {
     VIA_ENVIRONMENT, /* from a frame to its locals, once they are on the heap */
     VIA_TEMPORARY,   /* on the VM's stack, and in no variable */
     VIA_INTERNAL,
-    VIA_CODE,   /* methods, instructions, literals and caches */
-    VIA_NATIVE, /* a word in C's memory; from NODE_NATIVE, with the kind of the object that leads there, or 0 */
+    VIA_CODE,          /* methods, instructions, literals and caches */
+    VIA_NATIVE,        /* a word in C's memory; from NODE_NATIVE, with the kind of the object that leads there, or 0 */
+    VIA_MACHINE_STACK, /* only from NODE_NATIVE */
 
     /* Only from NODE_ROOTS. */
     VIA_OBJECT_CLASS,
@@ -54,6 +55,7 @@ enum vm_root {
     VM_ROOT_SYMBOLS,
     VM_ROOT_FINALIZERS,
     VM_ROOT_AT_EXIT,
+    VM_ROOT_INBOX,
     VM_ROOT_COUNT
 };
 

@@ -260,6 +260,8 @@ struct claims claims_make(struct graph *graph, const struct ruby_layout *layout)
     }
     search.level.length = 0;
     vector_push(&search.level, NODE_NATIVE);
+    run_stage(&search, (struct stage){~STEP_BIT(VIA_MACHINE_STACK), UINT32_MAX});
+    take_over(&search.level, &search.deferred);
     run_stage(&search, STAGES[G_N_ELEMENTS(STAGES) - 1]);
 
     number_map_clear(&search.children);

@@ -43,10 +43,8 @@ static const char *const PLAIN_STEPS[STEP_COUNT] = {
 };
 
 static const char *const VM_ROOTS[VM_ROOT_COUNT] = {
-    [VM_ROOT_OTHER] = "(Ruby VM)",
-    [VM_ROOT_SYMBOLS] = "(symbol table)",
-    [VM_ROOT_FINALIZERS] = "(finalizers)",
-    [VM_ROOT_AT_EXIT] = "(at_exit)",
+    [VM_ROOT_OTHER] = "(Ruby VM)",   [VM_ROOT_SYMBOLS] = "(symbol table)", [VM_ROOT_FINALIZERS] = "(finalizers)",
+    [VM_ROOT_AT_EXIT] = "(at_exit)", [VM_ROOT_INBOX] = "(Ractor inbox)",
 };
 
 static const struct path *path_at(const struct namer *namer, uint32_t path)
@@ -224,6 +222,8 @@ static struct named_path name_path(struct namer *namer, uint32_t number)
     if (step == VIA_FRAME)
         return (struct named_path){label_step(path_at(namer, path->parent)->label) == VIA_THREAD ? 0 : path->parent,
                                    method_location(namer, path->label), 0};
+    if (step == VIA_MACHINE_STACK)
+        return (struct named_path){0, location_of(namer, "(C stack)"), location_of(namer, FRAME_NATIVE_HOLDER) + 1};
     if (step == VIA_NATIVE && path->parent == 0) {
         uint32_t root = location_of(namer, FRAME_NATIVE_HOLDER);
         if (label_number(path->label) == 0)

@@ -170,12 +170,13 @@ void scan_imemo(struct scanner *scanner, const struct object *imemo)
 {
     const struct ruby_layout *layout = scanner->layout;
     uint32_t type = user_bits(layout, imemo->flags, 0) & IMEMO_TYPE_MASK;
-    bool is_code = type == layout->imemo_method_entry || type == layout->imemo_cref ||
-                   type == layout->imemo_constcache || type == layout->imemo_cvar_entry;
+    bool is_code = type == layout->imemo_method_entry || type == layout->imemo_cref || type == layout->imemo_cvar_entry;
     if (type == layout->imemo_iseq)
         scan_iseq(scanner, slot_word(imemo, layout->iseq_body));
     else if (type == layout->imemo_env)
         scan_environment(scanner, imemo);
+    else if (type == layout->imemo_constcache) /* after its value come unused words, which Ruby 4.0 does not clear */
+        refer_as(scanner, VIA_CODE, slot_word(imemo, WORD));
     else if (is_code || type == layout->imemo_svar || type == layout->imemo_ifunc || type == layout->imemo_memo ||
              type == layout->imemo_throw_data)
         refer_to_slot(scanner, is_code ? VIA_CODE : VIA_INTERNAL, imemo, WORD, WALK_SLOT_BYTES);

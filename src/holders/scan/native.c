@@ -1,5 +1,6 @@
 /* The search of C's memory for objects that nothing else refers to. A mark function cannot be run from outside, so any
- * word in the blocks that an extension's object leads to counts, as any word on a machine stack does for Ruby. */
+ * word in the blocks that an extension's object leads to counts. So does any word on a machine stack, as it does for
+ * Ruby. */
 #include "holders/scan/scanner.h"
 
 enum {
@@ -74,7 +75,8 @@ static bool search_words(struct search *search, struct native_block block, uint6
             uint64_t word = run_word(&run, index, 0);
             const struct node *node = graph_node(scanner->graph, graph_node_at(scanner->graph, word));
             found |= !node_is_free(node);
-            if (!node_is_free(node) && !(node->state & NODE_REACHED))
+            /* One that is requested was found by this search, which now runs again to confirm that. */
+            if (!node_is_free(node) && (node->state & (NODE_REACHED | NODE_REQUESTED)) != NODE_REACHED)
                 refer(scanner, block.label, word);
             else if (follows)
                 add_block(search, (struct native_block){word, block.label, block.guesses});
@@ -115,6 +117,30 @@ static void search_threads(struct search *search)
     }
 }
 
+static void search_all(struct search *search, uint64_t address, uint64_t bytes)
+{
+    search->work_left = bytes / WORD;
+    search_words(search, (struct native_block){address, label_of(VIA_MACHINE_STACK, 0), 0}, bytes, false);
+}
+
+/* Ruby saves the stack's end and the registers as a thread gives up the GVL, and the end also as it collects or leaves
+ * a fiber. Before Ruby 3.4, the end of a fiber that it has left is in another member. */
+static void search_machine_stack(struct search *search, uint64_t fiber)
+{
+    struct scanner *scanner = search->scanner;
+    const struct ruby_layout *layout = scanner->layout;
+    uint64_t ec = fiber + layout->fiber_ec;
+    uint64_t start = member_at(scanner, ec, layout->ec_machine_stack);
+    uint64_t end = member_at(scanner, ec, layout->ec_machine_stack_end);
+    end = (end ? end : member_at(scanner, fiber, layout->fiber_machine_end)) & -(uint64_t)WORD;
+    if (!member_at(scanner, ec, layout->ec_stack) || !end || start - end > MAX_MACHINE_STACK_BYTES ||
+        !is_new(search, end))
+        return;
+    search_all(search, end, start - end);
+    if (layout_has(layout->ec_registers))
+        search_all(search, ec + layout->ec_registers, layout->ec_registers_size);
+}
+
 void scan_native_memory(struct scanner *scanner)
 {
     const struct graph *graph = scanner->graph;
@@ -135,6 +161,8 @@ void scan_native_memory(struct scanner *scanner)
     for (size_t next = 0; next < search.queue.length && search.work_left > 0 && read_budget_holds(graph->budget);
          next++)
         search_block(&search, VECTOR_AT(search.queue, struct native_block, next));
+    for (size_t index = 0; index < scanner->fibers.length && read_budget_holds(graph->budget); index++)
+        search_machine_stack(&search, VECTOR_AT(scanner->fibers, uint64_t, index));
     vector_clear(&search.queue);
     number_map_clear(&search.seen);
 }

@@ -63,6 +63,37 @@ static void scan_vm_struct(struct scanner *scanner, uint64_t address, uint32_t s
     refer_as(scanner, VIA_NATIVE, member_at(scanner, address, kept));
 }
 
+static void take_message(struct scanner *scanner, uint64_t basket)
+{
+    refer(scanner, label_of(VIA_VM, VM_ROOT_INBOX), member_at(scanner, basket, scanner->layout->basket_value));
+}
+
+static void take_port(struct scanner *scanner, G_GNUC_UNUSED enum step step, G_GNUC_UNUSED uint64_t id, uint64_t queue)
+{
+    const struct ruby_layout *layout = scanner->layout;
+    uint32_t length = 0;
+    for (uint64_t node = member_at(scanner, queue, layout->inbox_list);
+         node != queue + layout->inbox_list && may_go_on(scanner, node, &length); node = member_at(scanner, node, 0))
+        take_message(scanner, node - layout->basket_node);
+}
+
+/* Messages that it has yet to receive are in a ring or, from Ruby 4.0, in a list and then in one for each port. */
+static void scan_inbox(struct scanner *scanner, uint64_t ractor)
+{
+    const struct ruby_layout *layout = scanner->layout;
+    if (layout_has(layout->ractor_ports)) {
+        take_port(scanner, VIA_VM, 0, member_at(scanner, ractor, layout->ractor_inbox));
+        each_in_table(scanner, member_at(scanner, ractor, layout->ractor_ports), VIA_VM, take_port);
+        return;
+    }
+    uint64_t ring = ractor + layout->ractor_inbox, baskets = member_at(scanner, ring, layout->inbox_baskets);
+    uint64_t first = count_at(scanner, ring, layout->inbox_first);
+    uint32_t capacity = count_at(scanner, ring, layout->inbox_capacity);
+    uint32_t count = MIN(count_at(scanner, ring, layout->inbox_count), capacity);
+    for (uint32_t index = 0, length = 0; index < count && may_go_on(scanner, baskets, &length); index++)
+        take_message(scanner, baskets + (first + index) % capacity * layout->basket_size);
+}
+
 static void scan_threads(struct scanner *scanner)
 {
     const struct ruby_layout *layout = scanner->layout;
@@ -75,6 +106,7 @@ static void scan_threads(struct scanner *scanner)
         if (ractor != last_ractor) {
             each_in_id_table(scanner, member_at(scanner, ractor, layout->ractor_locals), VIA_RACTOR_LOCAL,
                              take_by_serial);
+            scan_inbox(scanner, ractor);
             scan_vm_struct(scanner, ractor, layout->ractor_locals, layout->ractor_kept_objects);
             refer_to_words(scanner, label_of(VIA_NATIVE, 0), member_at(scanner, ractor, layout->ractor_marks),
                            member_at(scanner, ractor, layout->ractor_mark_count));

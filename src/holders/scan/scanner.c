@@ -17,6 +17,7 @@ struct scanner *scanner_new(const struct heap_target *target, struct graph *grap
         .names = VECTOR_OF(uint32_t, budget),
         .data_types = number_map_new(budget),
         .wrappers = VECTOR_OF(uint32_t, budget),
+        .fibers = VECTOR_OF(uint64_t, budget),
         .keys = VECTOR_OF(uint32_t, budget),
         .stack_copy = VECTOR_OF(uint8_t, budget),
     };
@@ -34,6 +35,7 @@ void scanner_free(struct scanner *scanner)
     vector_clear(&scanner->names);
     number_map_clear(&scanner->data_types);
     vector_clear(&scanner->wrappers);
+    vector_clear(&scanner->fibers);
     vector_clear(&scanner->keys);
     vector_clear(&scanner->stack_copy);
     g_free(scanner);
@@ -80,8 +82,9 @@ static void scan_contents(struct scanner *scanner, const struct object *object, 
         refer_to_struct(scanner, VIA_INTERNAL, slot_word(object, layout->file_pointer), layout->file_size);
     else if (type == layout->type_symbol)
         refer_as(scanner, VIA_PART, slot_word(object, layout->symbol_text));
-    else if (type == layout->type_regexp || type == layout->type_match || type == layout->type_rational ||
-             type == layout->type_complex)
+    else if (type == layout->type_rational || type == layout->type_complex)
+        refer_to_slot(scanner, VIA_INTERNAL, object, layout->object_embedded, layout->object_embedded + 2 * WORD);
+    else if (type == layout->type_regexp || type == layout->type_match)
         refer_to_slot(scanner, VIA_INTERNAL, object, layout->object_embedded,
                       type == layout->type_match ? layout->match_size : WALK_SLOT_BYTES);
 }

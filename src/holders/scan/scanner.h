@@ -36,6 +36,7 @@ struct scanner {
     struct vector names;           /* runs of a count and that many labels */
     struct number_map data_types;
     struct vector wrappers; /* nodes of C extensions' objects that mark others */
+    struct vector fibers;   /* addresses, of those that were read; some stand more than once */
     struct vector keys;     /* nodes; of the hash that is being read */
     struct vector stack_copy;
 };

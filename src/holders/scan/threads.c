@@ -141,7 +141,7 @@ static void scan_stack(struct scanner *scanner, uint64_t ec)
     scanner->frame = 0;
 }
 
-/* What follows ec_machine_stack in the struct is saved registers, which may be stale. */
+/* What follows ec_machine_stack in the struct is for native.c, which comes last. */
 void scan_fiber(struct scanner *scanner, uint64_t fiber)
 {
     const struct ruby_layout *layout = scanner->layout;
@@ -153,6 +153,7 @@ void scan_fiber(struct scanner *scanner, uint64_t fiber)
         each_in_table(scanner, locals, VIA_FIBER_LOCAL, take_by_id);
     each_in_hash(scanner, member_at(scanner, ec, layout->ec_storage), VIA_FIBER_STORAGE, take_by_symbol);
     scan_stack(scanner, ec);
+    *(uint64_t *)vector_add(&scanner->fibers, 1) = fiber;
     refer_to_struct(scanner, VIA_INTERNAL, fiber, layout->fiber_ec + layout->ec_machine_stack);
     refer_as(scanner, VIA_INTERNAL, member_at(scanner, fiber, layout->fiber_proc));
 }

@@ -63,6 +63,11 @@ def pause
   parked
 end
 
+# Array#map has its result in a C variable.
+def collect(name)
+  [*1..50, nil].map { |number| number ? Held.const_get(name).new : yield }
+end
+
 def with_ivar(object, name)
   object.instance_variable_set(:@extra, some(name))
   object
@@ -104,6 +109,7 @@ apart do
   CHAIN = (1..20_000).reduce(nil) { |rest, _| Link.new(rest) }
   TEXTS = Array.new(20) { |number| 'x' * (1000 * number) }
   FIBER = Fiber.new { pause }.tap(&:resume)
+  MAPPING_FIBER = Fiber.new { collect(:InFibersCStack) { Fiber.yield } }.tap(&:resume)
   Thread.main[:drafts] = some(:InFiberLocal)
   Thread.main.thread_variable_set(:session, some(:InThreadVariable))
   @top = some(:InMain)
@@ -118,6 +124,14 @@ Ractor.current[:cache] = some(:InRactorLocal) if defined?(Ractor)
 ready = Queue.new
 Thread.new { work(ready) }
 ready.pop
+mapping = Queue.new
+mapper = Thread.new { collect(:InCStack) { mapping.close && sleep } }
+mapping.pop
+Thread.pass until mapper.stop?
+if defined?(Ractor)
+  apart { [1, *some(:InInbox)].each { |object| Ractor.current.send(object.freeze) } }
+  Ractor.receive
+end
 
 # Nothing is allocated between the last collection and Ruby's count, and the garbage is old.
 4.times { GC.start }
