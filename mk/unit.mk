@@ -18,7 +18,7 @@ MOCK := tests/unit/fixtures/mock_ruby.c
 MOCK_FLAGS := -O2 -fPIC -shared -nostdlib -fno-eliminate-unused-debug-types -fno-asynchronous-unwind-tables \
 	-Wl,--build-id,-z,noseparate-code,-z,norelro
 FIXTURES := $(addprefix $(BUILD)/fixtures/,dwarf2.so dwarf4.so dwarf5.so macros.so compressed.so stripped.so linked.so \
-	allocator.so unwound.so padded.so new_collector.so new_frames.so)
+	allocator.so unindexed.so unwound.so padded.so new_collector.so new_frames.so)
 
 .PHONY: test-unit test-unit-plain test-unit-sanitized unit-fixtures
 
@@ -64,9 +64,10 @@ $(BUILD)/fixtures/new_%.so: $(MOCK) $(dir $(MOCK))mock_types.h
 	@mkdir -p $(@D)
 	$(call show,CC,$@)$(CC) $(MOCK_FLAGS) -gdwarf-5 -D$(RENAMED)=renamed -o $@ $<
 
-$(BUILD)/fixtures/allocator.so: $(dir $(MOCK))mock_allocator.c
+$(BUILD)/fixtures/unindexed.so: LINKED_AS := -Wl,--no-eh-frame-hdr
+$(BUILD)/fixtures/allocator.so $(BUILD)/fixtures/unindexed.so: $(dir $(MOCK))mock_allocator.c
 	@mkdir -p $(@D)
-	$(call show,CC,$@)$(CC) $(MOCK_FLAGS) -s -o $@ $<
+	$(call show,CC,$@)$(CC) $(MOCK_FLAGS) $(LINKED_AS) -s -o $@ $<
 
 $(BUILD)/fixtures/unwound.so: $(dir $(MOCK))mock_library.c
 	@mkdir -p $(@D)

@@ -3,6 +3,7 @@
 #include "util/text.h"
 
 #include <elfutils/libdw.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -45,7 +46,7 @@ struct elf_file {
     Elf *elf;
     size_t section_names;
     Dwarf_CFI *cfi;
-    uint64_t fde_index; /* its address, or 0 */
+    uint64_t fde_index; /* its address, or 0; where there is none, that of .eh_frame once it has been indexed */
     struct fde_entry *fde_entries;
     uint32_t fde_count;
 };
@@ -359,7 +360,7 @@ GStrv elf_file_dynamic_strings(struct elf_file *file, int64_t tag)
 static struct fde_entry *read_fde_index(const struct elf_file *file, uint32_t *count)
 {
     struct fde_index index;
-    if (!file->fde_index || !elf_file_read(file, file->fde_index, &index, sizeof(index)) ||
+    if (!elf_file_read(file, file->fde_index, &index, sizeof(index)) ||
         memcmp(index.form, USUAL_FORM, sizeof(USUAL_FORM)) != 0 || index.count > MAX_FUNCTIONS)
         return NULL;
     struct fde_entry *entries = g_new0(struct fde_entry, index.count);
@@ -368,10 +369,39 @@ static struct fde_entry *read_fde_index(const struct elf_file *file, uint32_t *c
     return entries;
 }
 
+static int by_function(const void *first, const void *second)
+{
+    int32_t one = ((const struct fde_entry *)first)->function, other = ((const struct fde_entry *)second)->function;
+    return (one > other) - (one < other);
+}
+
+/* musl-gcc, and GCC for a static program, link without .eh_frame_hdr. A record whose `cie` is 0 is itself a CIE. */
+static void make_fde_index(struct elf_file *file)
+{
+    Elf_Scn *section = find_section(file, ".eh_frame");
+    GElf_Shdr header;
+    size_t size;
+    const uint8_t *frames = bytes_of(section, &size);
+    if (!frames || !gelf_getshdr(section, &header))
+        return;
+    file->fde_index = header.sh_addr;
+    file->fde_entries = g_new(struct fde_entry, size / sizeof(struct fde) + 1);
+    struct fde fde;
+    for (size_t at = 0; at + sizeof(fde) <= size; at += sizeof(fde.length) + fde.length) {
+        memcpy(&fde, frames + at, sizeof(fde));
+        uint32_t function = (uint32_t)(at + offsetof(struct fde, function)) + (uint32_t)fde.function;
+        if (fde.cie && fde.length >= sizeof(fde) - sizeof(fde.length))
+            file->fde_entries[file->fde_count++] = (struct fde_entry){(int32_t)function, (int32_t)at};
+    }
+    qsort(file->fde_entries, file->fde_count, sizeof(*file->fde_entries), by_function);
+}
+
 bool elf_file_function_at(struct elf_file *file, uint64_t address, struct function_range *function)
 {
-    if (!file->fde_entries && !(file->fde_entries = read_fde_index(file, &file->fde_count)))
-        return false;
+    if (!file->fde_index)
+        make_fde_index(file);
+    else if (!file->fde_entries)
+        file->fde_entries = read_fde_index(file, &file->fde_count);
     uint32_t low = 0;
     for (uint32_t high = file->fde_count; low < high;) {
         uint32_t middle = low + (high - low) / 2;

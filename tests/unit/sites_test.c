@@ -18,9 +18,9 @@ struct expected {
     uint32_t slot_register;
 };
 
-static struct ruby_binary *mock_allocator(void)
+static struct ruby_binary *mock_allocator_in(const char *fixture)
 {
-    g_autofree char *path = fixture_path("allocator.so");
+    g_autofree char *path = fixture_path(fixture);
     struct ruby_binary *binary = binary_of_file(elf_file_open(path, NULL), path);
     cr_assert(binary);
     binary->build.layout = (struct ruby_layout){.free_next = 8,
@@ -32,6 +32,11 @@ static struct ruby_binary *mock_allocator(void)
                                                 .gc_compact_count = 400,
                                                 .gc_pooled_slots = 1088};
     return binary;
+}
+
+static struct ruby_binary *mock_allocator(void)
+{
+    return mock_allocator_in("allocator.so");
 }
 
 /* `expected` is in the order of the code, and ends with an empty one. */
@@ -57,6 +62,14 @@ Test(sites, a_refill_is_probed_at_the_next_branch_that_has_the_slot_in_a_registe
                  (struct expected[]){{"refill_test", RAX}, {"reloaded_test", RAX}, {"returned_test", RAX}, {0}});
 }
 
+Test(sites, they_are_found_in_a_binary_that_has_no_index_of_its_unwinding_tables)
+{
+    g_autoptr(RubyBinary) binary = mock_allocator_in("unindexed.so");
+    cr_assert_not(elf_file_has_section(binary->file, ".eh_frame_hdr"));
+    expect_sites(binary, SITE_REFILL,
+                 (struct expected[]){{"refill_test", RAX}, {"reloaded_test", RAX}, {"returned_test", RAX}, {0}});
+}
+
 Test(sites, each_way_to_allocate_is_probed_once_the_slot_is_sure_to_be_taken)
 {
     g_autoptr(RubyBinary) binary = mock_allocator();
@@ -68,6 +81,29 @@ Test(sites, each_way_to_allocate_is_probed_once_the_slot_is_sure_to_be_taken)
                                      {"reloaded_test", RAX},
                                      {"returned_test", RAX},
                                      {0}});
+}
+
+static struct ruby_binary *mock_bump_allocator(void)
+{
+    struct ruby_binary *binary = mock_allocator();
+    binary->build.layout.free_next = binary->build.layout.page_freelist = LAYOUT_ABSENT;
+    binary->build.layout.page_free_slots = 6;
+    binary->build.layout.page_free_region = 48;
+    binary->build.layout.region_end = 16;
+    return binary;
+}
+
+Test(sites, a_bump_allocators_refill_is_probed_where_it_reads_a_pages_first_region_and_empties_that_page)
+{
+    g_autoptr(RubyBinary) binary = mock_bump_allocator();
+    expect_sites(binary, SITE_REFILL, (struct expected[]){{"region_taken", R13}, {"region_read", RAX}, {0}});
+}
+
+Test(sites, a_bump_allocation_is_probed_at_each_copy_of_the_store_of_its_flags)
+{
+    g_autoptr(RubyBinary) binary = mock_bump_allocator();
+    expect_sites(binary, SITE_ALLOCATION,
+                 (struct expected[]){{"joined_flags", R13}, {"fast_flags", R13}, {"slow_flags", RAX}, {0}});
 }
 
 Test(sites, a_sweep_starts_where_the_pooled_slots_are_cleared_and_not_where_they_are_added_to)
