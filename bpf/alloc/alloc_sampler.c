@@ -114,12 +114,13 @@ __noinline int sampler_at_refill(walk_ref ref, uint64_t now_ns)
     uint32_t weight = draw_with_carry(own, pool_scale_count(ref, pool, count, allocated), interval, heaviest);
     if (!weight)
         return 0;
-    if (walk_count_objects(ref))
+    /* Counting by pages is too dear for each sample. A page keeps its place in the cycle, so it stands for that. */
+    bool uncounted = jit_allocates_uncounted(walk);
+    if (!uncounted && walk_count_objects(ref))
         heap->objects = walk->heap.objects;
-    *pending_at(heap, walk->heap.pending_index) = (struct pending_object){.place = allocated - own->cycle_start,
-                                                                          .weight = weight,
-                                                                          .most_weight = most_weight(heaviest),
-                                                                          .index = heap->objects.allocated};
+    uint64_t place = uncounted ? walk->heap.slot : allocated - own->cycle_start;
+    *pending_at(heap, walk->heap.pending_index) = (struct pending_object){
+        .place = place, .weight = weight, .most_weight = most_weight(heaviest), .index = heap->objects.allocated};
     return 1;
 }
 
@@ -167,7 +168,7 @@ __noinline uint32_t sampler_final_weight(walk_ref ref, uint32_t index)
     uint32_t interval = sampler_interval(ref);
     /* A known loop's traces give back withheld weight, and grow rarer with the interval. */
     bool affordable = interval <= SPARSEST_TRACED || dealias->loop.confidence == FULL_CONFIDENCE;
-    bool begins = !pending->traced && walk->heap.pace.can_trace && affordable &&
+    bool begins = !pending->traced && walk->heap.pace.can_trace && affordable && !jit_allocates_uncounted(walk) &&
                   dealias_plan_trace(dealias, pending->index, at_least(interval, LIGHTEST_TRACED));
     if (begins)
         heap->budget.balance_ns -= state.costs.attach_ns;

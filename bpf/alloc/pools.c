@@ -2,11 +2,12 @@
 #include "alloc/alloc_sampler.h"
 #include "walk/heap/pages.h"
 
-/* Ruby 3.2 has several pools and one counter. There a page's allocations are estimated from WATCHED_SLOTS random slots:
- * page_slots × the share of them that went from free to filled. */
-static __always_inline bool lacks_own_counter(const struct ruby_layout *layout)
+/* Ruby 3.2 has several pools and one counter, and 4.1's ZJIT may pass the counters by. There a page's allocations are
+ * estimated from WATCHED_SLOTS random slots: page_slots × the share of them that went from free to filled. */
+static __always_inline bool lacks_own_counter(struct walk *walk)
 {
-    return layout_has(layout->gc_allocated) && pool_count(layout) > 1;
+    const struct ruby_layout *layout = &walk->build.layout;
+    return (layout_has(layout->gc_allocated) && pool_count(layout) > 1) || jit_allocates_uncounted(walk);
 }
 
 static __always_inline void watch_page(struct walk *walk, struct pool_state *own, uint64_t page)
@@ -37,12 +38,12 @@ __noinline int pool_check_watched(walk_ref ref, uint64_t pool)
 
 __noinline int pool_end_cycle(walk_ref ref, uint64_t pool)
 {
-    const struct walk *walk = walk_of(ref);
+    struct walk *walk = walk_of(ref);
     struct pool_state *own = pool_state_of(walk, pool);
     if (!walk || !own)
         return 0;
     own->cycle_start = walk_pool_allocations(ref, pool);
-    return lacks_own_counter(&walk->build.layout) && pool_check_watched(ref, pool);
+    return lacks_own_counter(walk) && pool_check_watched(ref, pool);
 }
 
 __noinline uint64_t pool_count_refill(walk_ref ref, uint64_t page, uint64_t pool, uint64_t allocated)
@@ -51,7 +52,7 @@ __noinline uint64_t pool_count_refill(walk_ref ref, uint64_t page, uint64_t pool
     struct pool_state *own = pool_state_of(walk, pool);
     if (!walk || !own)
         return 0;
-    if (lacks_own_counter(&walk->build.layout)) {
+    if (lacks_own_counter(walk)) {
         pool_check_watched(ref, pool);
         uint32_t estimate = own->filled / WATCHED_SLOTS;
         watch_page(walk, own, page);
@@ -77,14 +78,18 @@ __noinline uint64_t pool_count_refill(walk_ref ref, uint64_t page, uint64_t pool
  * the VM counted between windows are added to the following refills, up to twice the weight that time would give. */
 __noinline uint64_t pool_scale_count(walk_ref ref, uint64_t pool, uint64_t count, uint64_t allocated)
 {
-    const struct walk *walk = walk_of(ref);
-    struct pool_state *own = walk ? pool_state_of(walk, layout_has(walk->build.layout.gc_allocated) ? 0 : pool) : NULL;
+    struct walk *walk = walk_of(ref);
+    struct pool_state *own = walk ? pool_state_of(walk, lacks_own_counter(walk) ? 0 : pool) : NULL;
     if (!own)
         return 0;
     uint64_t scaled = count * walk->heap.pace.scale / FULL_DUTY;
     if (!walk->heap.pace.young)
         return scaled;
 
+    if (jit_allocates_uncounted(walk))
+        allocated = own->counter_window != walk->heap.pace.window && walk_count_objects(ref)
+                        ? walk->heap.objects.allocated
+                        : own->counter + count;
     if (own->counter_window && own->counter_window != walk->heap.pace.window && allocated > own->counter + count)
         own->unseen += allocated - own->counter - count;
     own->counter_window = walk->heap.pace.window;

@@ -529,8 +529,11 @@ int walk_copy_string(walk_ref ref, uint64_t string, uint32_t slot); /* into `des
 uint64_t walk_owned_bytes(walk_ref ref, uint64_t object);
 
 /* heap/heap.c */
-int walk_count_collections(walk_ref ref);                    /* into heap.marked */
-int walk_count_objects(walk_ref ref);                        /* into heap.objects */
+int walk_count_collections(walk_ref ref); /* into heap.marked */
+int walk_count_objects(walk_ref ref);     /* into heap.objects */
+int walk_count_objects_by_pages(walk_ref ref);
+uint64_t walk_taken_slots(walk_ref ref, uint64_t entry, uint64_t end);
+uint32_t walk_taken_slots_of_page(walk_ref ref, uint64_t page);
 uint64_t walk_pool_allocations(walk_ref ref, uint64_t pool); /* of all pools, where there is only one counter */
 uint64_t walk_real_class(walk_ref ref, uint64_t class);      /* past singleton classes and modules */
 uint32_t walk_object_type(walk_ref ref, uint64_t object);

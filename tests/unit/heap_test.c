@@ -124,6 +124,38 @@ ON_EVERY_RELEASE(the_count_of_objects_covers_every_pool_and_what_the_ractor_has_
     cr_expect(observer->walk->heap.objects.allocated == expected && observer->walk->heap.objects.freed == 300);
 }
 
+Test(heap, objects_that_zjit_does_not_count_are_those_freed_and_the_slots_taken_on_every_page)
+{
+    enum {
+        PAGES = 700,
+        SLOTS = 1638
+    };
+    g_autoptr(Vm) vm = vm_new("4.0.6", 2);
+    LAYOUT->page_free_region = 0;
+    vm->build.globals.zjit_entry = vm_allocate(vm, WORD) - VM_BIAS;
+    uint64_t list = vm_allocate(vm, LAYOUT->darray_header_size + PAGES * WORD);
+    vm_put(vm, vm->objspace + LAYOUT->gc_pages, list);
+    vm_put(vm, list + LAYOUT->darray_length, PAGES);
+    for (uint64_t index = 0; index < PAGES; index++) {
+        uint64_t page = vm_allocate(vm, 4 * (size_t)WORD);
+        vm_put(vm, list + LAYOUT->darray_header_size + index * WORD, page);
+        /* The first has been freed, and holds malloc's pointers. */
+        vm_put_bits(vm, page, (uint64_t)LAYOUT->page_total_slots * 8, 16, index ? SLOTS : UINT16_MAX);
+        vm_put_bits(vm, page, (uint64_t)LAYOUT->page_free_slots * 8, 16, SLOTS - 10);
+    }
+    vm_put(vm, vm->ractor + LAYOUT->ractor_cache, vm_allocate(vm, PAGE_STRUCT_BYTES));
+    vm_put(vm, vm->objspace + LAYOUT->gc_pools + LAYOUT->pool_allocated, 50);
+    vm_put(vm, vm->objspace + LAYOUT->gc_pools + LAYOUT->pool_size + LAYOUT->pool_freed, 300);
+    g_autoptr(Observer) observer = observer_new(vm);
+    struct walk *walk = observer->walk;
+
+    cr_assert(walk_open(walk) && walk_count_objects(walk));
+    cr_expect_eq(walk->heap.objects.allocated, 50);
+    vm_put(vm, VM_BIAS + vm->build.globals.zjit_entry, 1);
+    cr_assert(walk_count_objects(walk));
+    cr_expect(walk->heap.objects.allocated == 300 + (PAGES - 1) * 10 && walk->heap.objects.freed == 300);
+}
+
 ON_EVERY_RELEASE(an_objects_size_is_its_pages_slot_and_what_it_owns)
 {
     uint64_t room = vm_allocate(vm, 2 * (size_t)LAYOUT->page_alignment);

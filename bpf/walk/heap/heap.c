@@ -3,7 +3,9 @@
 #include "walk/heap/pages.h"
 
 enum {
-    MAX_HIDDEN_ANCESTORS = 64 /* singleton classes and included modules in front of an object's class */
+    MAX_HIDDEN_ANCESTORS = 64, /* singleton classes and included modules in front of an object's class */
+    PAGES_A_BATCH = 512,
+    MAX_COUNTED_PAGES = 512 * PAGES_A_BATCH, /* 16 GiB */
 };
 
 WALK_STEP int walk_count_collections(walk_ref ref)
@@ -39,6 +41,54 @@ WALK_STEP uint64_t walk_pool_allocations(walk_ref ref, uint64_t pool)
     return count + peek(walk, caches + pool * layout->cache_pool_size + layout->cache_uncounted);
 }
 
+/* A page that was freed as it was read counts for nothing. */
+WALK_STEP uint32_t walk_taken_slots_of_page(walk_ref ref, uint64_t page)
+{
+    struct walk *walk = step_walk(ref);
+    const struct ruby_layout *layout = &walk->build.layout;
+    uint32_t total = page_short(walk, page, layout->page_total_slots);
+    uint32_t free_slots = page_short(walk, page, layout->page_free_slots);
+    return free_slots <= total && total <= HEAP_PAGE_BYTES / WALK_SMALLEST_SLOT_BYTES ? total - free_slots : 0;
+}
+
+/* Of a batch of the pages that are listed from `entry` to `end`. */
+WALK_STEP uint64_t walk_taken_slots(walk_ref ref, uint64_t entry, uint64_t end)
+{
+    struct walk *walk = step_walk(ref);
+    uint64_t sum = 0;
+    for (uint32_t index = 0; index < PAGES_A_BATCH && entry < end; index++, entry += WORD)
+        sum += walk_taken_slots_of_page(ref, peek(walk, entry));
+    return sum;
+}
+
+WALK_INLINE uint64_t freed_in_pools(struct walk *walk)
+{
+    uint64_t freed = 0;
+    for (uint32_t pool = 0, pools = pool_count(&walk->build.layout); pool < pools; pool++)
+        freed += peek(walk, pool_address(walk, pool) + walk->build.layout.pool_freed);
+    return freed;
+}
+
+/* Allocated = freed + the slots that are not free. A page counts as full from its refill, so this is too high by up to
+ * a page for each pool. Another process's sweep goes on during the reading, so `freed` is taken at both ends. */
+WALK_STEP int walk_count_objects_by_pages(walk_ref ref)
+{
+    struct walk *walk = step_walk(ref);
+    const struct ruby_layout *layout = &walk->build.layout;
+    uint64_t freed = freed_in_pools(walk);
+    uint64_t list = peek(walk, walk->vm.objspace + layout->gc_pages);
+    uint64_t first = list + layout->darray_header_size, end = first + peek(walk, list + layout->darray_length) * WORD;
+    if (walk->faults)
+        return 0;
+    uint64_t taken = 0;
+    for (uint64_t done = 0; done < MAX_COUNTED_PAGES && first + done * WORD < end; done += PAGES_A_BATCH)
+        taken += walk_taken_slots(ref, first + done * WORD, end);
+    walk->faults = 0;
+    freed = (freed + freed_in_pools(walk)) / 2;
+    walk->heap.objects = (struct object_counts){.allocated = freed + taken, .freed = freed};
+    return !walk->faults;
+}
+
 WALK_STEP int walk_count_objects(walk_ref ref)
 {
     struct walk *walk = step_walk(ref);
@@ -50,11 +100,11 @@ WALK_STEP int walk_count_objects(walk_ref ref)
         walk->heap.objects.freed = peek(walk, walk->vm.objspace + layout->gc_freed);
         return !walk->faults;
     }
-    walk->heap.objects = (struct object_counts){0};
-    for (uint32_t pool = 0, pools = pool_count(layout); pool < pools; pool++) {
+    if (jit_allocates_uncounted(walk))
+        return walk_count_objects_by_pages(ref);
+    walk->heap.objects = (struct object_counts){.freed = freed_in_pools(walk)};
+    for (uint32_t pool = 0, pools = pool_count(layout); pool < pools; pool++)
         walk->heap.objects.allocated += walk_pool_allocations(ref, pool);
-        walk->heap.objects.freed += peek(walk, pool_address(walk, pool) + layout->pool_freed);
-    }
     return !walk->faults;
 }
 

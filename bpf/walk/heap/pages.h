@@ -1,7 +1,7 @@
 /* The pages of Ruby's heap. Each is aligned to its size, and begins with a pointer to the struct that describes it. */
 #pragma once
 
-#include "walk/reading.h"
+#include "walk/frames/zjit.h"
 
 WALK_INLINE uint64_t page_of(struct walk *walk, uint64_t object)
 {
@@ -37,6 +37,14 @@ WALK_INLINE bool page_bit(struct walk *walk, uint64_t page, uint32_t bitmap, uin
         slot = slot_bytes ? (object - peek(walk, page + layout->page_start)) / slot_bytes : 0;
     }
     return peek_bits(walk, page + bitmap, (uint32_t)slot) & 1;
+}
+
+/* Where the bump allocator's cursors are in a Ractor's cache, ZJIT has its own copy of the fast path, which no probe
+ * can reach and which leaves GC.stat(:total_allocated_objects) as it is. Refills still go through C. */
+WALK_INLINE bool jit_allocates_uncounted(struct walk *walk)
+{
+    const struct ruby_layout *layout = &walk->build.layout;
+    return layout_has(layout->page_free_region) && layout_has(layout->cache_pools) && has_zjit_frames(walk);
 }
 
 WALK_INLINE uint32_t pool_count(const struct ruby_layout *layout)

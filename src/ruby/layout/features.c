@@ -34,7 +34,8 @@ static const struct {
         {"allocations and the live heap", "the heap", 1U << FEATURE_GC,
          "object_class flag_frozen class_super|class_ext_super page_alignment page_total_slots page_start "
          "page_mark_bits page_old_bits page_free_slots page_freelist+free_next|page_free_region+region_end "
-         "gc_pooled_slots gc_allocated+gc_freed|gc_pools+gc_pools_size+pool_size+pool_allocated+pool_freed+page_pool",
+         "gc_pooled_slots gc_allocated+gc_freed|gc_pools+gc_pools_size+pool_size+pool_allocated+pool_freed+page_pool "
+         "page_freelist|gc_pages+darray_length+darray_header_size",
          "table_size table_entry_power table_bin_power table_bin_width_power string_capacity array_capacity "
          "flag_shared "
          "hash_size object_ivars|object_fields"},

@@ -3,7 +3,7 @@
 #include "proc/procfs.h"
 #include "ruby/vm/encodings.h"
 #include "util/clock.h"
-#include "walk/reading.h"
+#include "walk/heap/pages.h"
 
 #define RETRY_NS (5 * MILLISECOND_NS)
 #define PATIENCE_NS (100 * MILLISECOND_NS)
@@ -165,6 +165,12 @@ static bool has_had_ractors(const struct ruby_process *process)
            !variable_of(process, process->binary->build.globals.single_ractor, 1);
 }
 
+bool ruby_process_allocates_in_jit(const struct ruby_process *process)
+{
+    g_autoptr(Walk) walk = process->binary->build.globals.zjit_entry ? ruby_process_walker(process, NULL) : NULL;
+    return walk && jit_allocates_uncounted(walk);
+}
+
 const char *ruby_process_heap_problem(const struct ruby_process *process, enum ruby_feature feature)
 {
     const struct ruby_build *build = &process->binary->build;
@@ -175,10 +181,5 @@ const char *ruby_process_heap_problem(const struct ruby_process *process, enum r
                "is not stripped";
     if (layout_has(build->layout.ractor_objspace) && has_had_ractors(process))
         return "it has started a Ractor, and only the main one's heap can be read; run it without Ractors";
-    /* ZJIT has its own copy of the fast path where the cursors are in a Ractor's cache. */
-    bool zjit_may_allocate = build->globals.zjit_entry && layout_has(build->layout.page_free_region) &&
-                             layout_has(build->layout.cache_pools);
-    if (feature == FEATURE_ALLOCATIONS && zjit_may_allocate && variable_of(process, build->globals.zjit_entry, 0))
-        return "its ZJIT allocates objects without Ruby counting them; run it with YJIT or without a JIT";
     return NULL;
 }
