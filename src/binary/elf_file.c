@@ -321,6 +321,19 @@ uint64_t elf_file_symbol(struct elf_file *file, const char *name)
     return symbol ? symbol->st_value : 0;
 }
 
+bool elf_file_exports_function_at(struct elf_file *file, uint64_t address, struct function_range *function)
+{
+    struct elf_table table = elf_file_table(file, SHT_DYNSYM);
+    const Elf64_Sym *symbols = table.entries;
+    for (size_t index = 0; address && index < table.size / sizeof(*symbols); index++) {
+        if (symbols[index].st_value == address && ELF64_ST_TYPE(symbols[index].st_info) == STT_FUNC) {
+            *function = (struct function_range){address, (uint32_t)symbols[index].st_size};
+            return true;
+        }
+    }
+    return false;
+}
+
 bool elf_file_imports(struct elf_file *file, const char *name)
 {
     return find_symbol(file, SHT_DYNSYM, name, false) != NULL;

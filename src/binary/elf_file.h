@@ -78,6 +78,7 @@ char *hex_of_build_id(const uint8_t *bytes, size_t size);   /* NULL unless the s
 /* The address of a defined symbol, or 0. The second looks in the full symbol table too, which is far larger. */
 uint64_t elf_file_exported(struct elf_file *file, const char *name);
 uint64_t elf_file_symbol(struct elf_file *file, const char *name);
+bool elf_file_exports_function_at(struct elf_file *file, uint64_t address, struct function_range *function);
 bool elf_file_imports(struct elf_file *file, const char *name);
 
 /* Where the dynamic linker puts the address of a variable or a function that the file uses, or 0. */

@@ -8,25 +8,44 @@ from pathlib import Path
 from guest import cache, debian, host
 
 
+def built(name: str, suite: str, package: str, options: list[str], products: dict[str, str]) -> Path:
+    """A folder with some of make's targets from a source package of Debian's, each under the name given for it."""
+    def build(folder: Path) -> None:
+        tree = folder / "tree"
+        shutil.copytree(debian.source(suite, package), tree, symlinks=True)
+        for script in ("config.guess", "config.sub"):
+            (tree / "tool" / script).unlink(missing_ok=True)
+            shutil.copy(f"/usr/share/misc/{script}", tree / "tool")
+        host.output("autoconf", cwd=tree)
+        host.output("sh", "configure", "--disable-install-doc", *options, cwd=tree)
+        host.output("make", f"-j{len(os.sched_getaffinity(0))}", *products, cwd=tree, env={"MAKEFLAGS": ""})
+        for target, product in products.items():
+            shutil.copy(tree / target, folder / product)
+        shutil.rmtree(tree)
+
+    return cache.entry(f"built-{name}", build)
+
+
 def from_source() -> Path:
     """Debian 12's Ruby 3.1.2, static and with Ruby's default DWARF. It is miniruby: the whole VM, and no library.
 
     libruby-static.a lies beside it, since Debian's packages leave that out.
     """
-    def build(folder: Path) -> None:
-        tree = folder / "tree"
-        shutil.copytree(debian.source("bookworm", "ruby3.1"), tree, symlinks=True)
-        for name in ("config.guess", "config.sub"):
-            (tree / "tool" / name).unlink(missing_ok=True)
-            shutil.copy(f"/usr/share/misc/{name}", tree / "tool")
-        host.output("autoconf", cwd=tree)
-        host.output("sh", "configure", "optflags=-O1", "--disable-install-doc", cwd=tree)
-        host.output("make", f"-j{os.cpu_count()}", "miniruby", "libruby-static.a", cwd=tree, env={"MAKEFLAGS": ""})
-        (tree / "miniruby").rename(folder / "ruby")
-        (tree / "libruby-static.a").rename(folder / "libruby-static.a")
-        shutil.rmtree(tree)
+    products = {"miniruby": "ruby", "libruby-static.a": "libruby-static.a"}
+    return built("ruby3.1", "bookworm", "ruby3.1", ["optflags=-O1"], products) / "ruby"
 
-    return cache.entry("built-ruby3.1", build) / "ruby"
+
+def with_musl() -> Path:
+    """Debian 13's Ruby 3.3 as Alpine has it: at -O2, with libruby.so, which lies beside it, and musl. It has DWARF."""
+    options = ["CC=musl-gcc", "optflags=-O2", "--enable-shared", "--with-soname=ruby", "--disable-yjit"]
+    products = {"ruby": "ruby", "libruby.so.3.3.8": "libruby.so.3.3"}
+    return built("ruby3.3-musl", "trixie", "ruby3.3", options, products) / "ruby"
+
+
+def with_lto() -> Path:
+    """Debian 13's Ruby 3.3 as a miniruby, at -O3 and with link-time optimisation. It has DWARF."""
+    options = ["optflags=-O3 -flto", "--disable-yjit"]
+    return built("ruby3.3-lto", "trixie", "ruby3.3", options, {"miniruby": "ruby"}) / "ruby"
 
 
 def relabel(source: Path, copy: Path, release: str, new_release: str) -> Path:
@@ -38,6 +57,14 @@ def relabel(source: Path, copy: Path, release: str, new_release: str) -> Path:
     copy.write_bytes(content)
     copy.chmod(0o755)
     return copy
+
+
+def debug_file_of(binary: Path, folder: Path) -> Path:
+    """Its place by build id, in a folder that stands for /usr/lib/debug. The folders above it are made."""
+    build_id = host.output("readelf", "--notes", binary).partition("Build ID: ")[2].split()[0]
+    path = folder / ".build-id" / build_id[:2] / f"{build_id[2:]}.debug"
+    path.parent.mkdir(parents=True)
+    return path
 
 
 def ruby_config(ruby: list[str], expression: str) -> str:

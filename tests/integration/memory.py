@@ -14,7 +14,7 @@ from typing import Any
 
 import pytest
 
-from lab import Lab, wait_for
+from lab import WORKLOADS, Lab, wait_for
 from stage import Puppet, Recording, is_waiting
 from support import rubies
 from support.profiles import Profile
@@ -74,8 +74,10 @@ class Probed(Puppet):
     """workloads/memory.rb under `record`, which either launches it or attaches to it."""
 
     def __init__(self, lab: Lab, *options: object, variant: str = rubies.SYSTEM, launched: bool = False,
-                 environment: Sequence[str] = ()) -> None:
-        ruby = [*(["env", *environment] if environment else []), *command(lab, "memory.rb", variant)]
+                 environment: Sequence[str] = (), ruby: Sequence[object] = ()) -> None:
+        """`ruby` is the command for a Ruby that is no variant."""
+        ruby = [*ruby, WORKLOADS / "memory.rb"] if ruby else command(lab, "memory.rb", variant)
+        ruby = [*(["env", *environment] if environment else []), *ruby]
         if launched:
             self.recording = Recording(lab, *options, "--", *ruby, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                                        bufsize=0)

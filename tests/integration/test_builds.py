@@ -207,10 +207,7 @@ def test_dwarf_is_found_through_a_debug_link(lab, future_ruby):
 @pytest.mark.parametrize("shared_by_dwz", [False, True])
 @pytest.mark.statistical
 def test_dwarf_is_found_by_build_id_in_the_processs_own_root(lab, future_ruby, shared_by_dwz):
-    notes = run("readelf", "--notes", future_ruby, capture_output=True, text=True).stdout
-    build_id = notes.partition("Build ID: ")[2].split()[0]
-    symbols = lab.folder / "debug/.build-id" / build_id[:2] / f"{build_id[2:]}.debug"
-    symbols.parent.mkdir(parents=True)
+    symbols = builds.debug_file_of(future_ruby, lab.folder / "debug")
     run("objcopy", "--only-keep-debug", future_ruby, symbols)
     run("strip", future_ruby)
     if shared_by_dwz:

@@ -106,6 +106,20 @@ static bool enter_member(Dwarf_Die *type, const char *name, uint64_t *bit)
     return false;
 }
 
+/* libdw cannot measure an array in a unit that names no language, as those that dwz makes for debug packages. */
+static bool size_of(Dwarf_Die *type, uint64_t *size)
+{
+    if (dwarf_aggregate_size(type, size) == 0)
+        return true;
+    Dwarf_Die range, element;
+    Dwarf_Attribute attribute;
+    uint64_t last;
+    bool is_row = dwarf_tag(type) == DW_TAG_array_type && dwarf_child(type, &range) == 0 &&
+                  number_of(&range, DW_AT_upper_bound, &last) && dwarf_siblingof(&range, &range) != 0;
+    return is_row && dwarf_formref_die(dwarf_attr(type, DW_AT_type, &attribute), &element) &&
+           dwarf_aggregate_size(&element, size) == 0 && g_uint64_checked_mul(size, *size, last + 1);
+}
+
 static bool look_up(const struct index *index, enum field_kind kind, const char *source, uint64_t *value)
 {
     g_auto(GStrv) names = g_strsplit(source, ".", -1);
@@ -121,7 +135,7 @@ static bool look_up(const struct index *index, enum field_kind kind, const char 
         if (!enter_member(&die, *name, &bit))
             return false;
     *value = kind == FIELD_BIT ? bit : bit / 8;
-    return kind != FIELD_SIZE || dwarf_aggregate_size(&die, value) == 0;
+    return kind != FIELD_SIZE || size_of(&die, value);
 }
 
 static uint32_t value_of(const struct index *index, const struct layout_field *field)

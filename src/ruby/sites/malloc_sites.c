@@ -47,13 +47,20 @@ struct search {
     uint64_t huge_bytes; /* the highest limit of a site of TIER_HUGE */
 };
 
+/* musl is built without unwinding tables. */
+static bool function_starts_at(struct elf_file *file, uint64_t address, struct function_range *range)
+{
+    return elf_file_function_at(file, address, range) ? range->address == address
+                                                      : elf_file_exports_function_at(file, address, range);
+}
+
 /* A path from the function's first instruction, with no size. Its `function` is NULL if that is not to be had. */
 static struct path path_at(struct search *search, uint64_t address)
 {
     struct listing *listing = g_hash_table_lookup(search->functions, GSIZE_TO_POINTER(address));
     struct function_range range;
     if (!listing && g_hash_table_size(search->functions) < MAX_FUNCTIONS &&
-        elf_file_function_at(search->file, address, &range) && range.address == address) {
+        function_starts_at(search->file, address, &range)) {
         size_t size = MIN(range.size, MAX_FUNCTION_BYTES);
         g_autofree uint8_t *bytes = g_malloc(size);
         listing = listing_new(search->code, bytes, elf_file_read_some(search->file, address, bytes, size), address);

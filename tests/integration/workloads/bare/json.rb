@@ -6,6 +6,7 @@ module JSON
     case value
     when Hash then "{#{value.map { |key, item| "#{generate(key.to_s)}:#{generate(item)}" }.join(',')}}"
     when Array then "[#{value.map { |item| generate(item) }.join(',')}]"
+    when nil then 'null'
     else value.inspect
     end
   end
