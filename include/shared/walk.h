@@ -531,6 +531,7 @@ uint64_t walk_owned_bytes(walk_ref ref, uint64_t object);
 /* heap/heap.c */
 int walk_count_collections(walk_ref ref); /* into heap.marked */
 int walk_count_objects(walk_ref ref);     /* into heap.objects */
+uint64_t walk_count_freed(walk_ref ref);
 int walk_count_objects_by_pages(walk_ref ref);
 uint64_t walk_taken_slots(walk_ref ref, uint64_t entry, uint64_t end);
 uint32_t walk_taken_slots_of_page(walk_ref ref, uint64_t page);

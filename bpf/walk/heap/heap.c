@@ -61,8 +61,9 @@ WALK_STEP uint64_t walk_taken_slots(walk_ref ref, uint64_t entry, uint64_t end)
     return sum;
 }
 
-WALK_INLINE uint64_t freed_in_pools(struct walk *walk)
+WALK_STEP uint64_t walk_count_freed(walk_ref ref)
 {
+    struct walk *walk = step_walk(ref);
     uint64_t freed = 0;
     for (uint32_t pool = 0, pools = pool_count(&walk->build.layout); pool < pools; pool++)
         freed += peek(walk, pool_address(walk, pool) + walk->build.layout.pool_freed);
@@ -75,7 +76,7 @@ WALK_STEP int walk_count_objects_by_pages(walk_ref ref)
 {
     struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
-    uint64_t freed = freed_in_pools(walk);
+    uint64_t freed = walk_count_freed(ref);
     uint64_t list = peek(walk, walk->vm.objspace + layout->gc_pages);
     uint64_t first = list + layout->darray_header_size, end = first + peek(walk, list + layout->darray_length) * WORD;
     if (walk->faults)
@@ -84,7 +85,7 @@ WALK_STEP int walk_count_objects_by_pages(walk_ref ref)
     for (uint64_t done = 0; done < MAX_COUNTED_PAGES && first + done * WORD < end; done += PAGES_A_BATCH)
         taken += walk_taken_slots(ref, first + done * WORD, end);
     walk->faults = 0;
-    freed = (freed + freed_in_pools(walk)) / 2;
+    freed = (freed + walk_count_freed(ref)) / 2;
     walk->heap.objects = (struct object_counts){.allocated = freed + taken, .freed = freed};
     return !walk->faults;
 }
@@ -102,7 +103,7 @@ WALK_STEP int walk_count_objects(walk_ref ref)
     }
     if (jit_allocates_uncounted(walk))
         return walk_count_objects_by_pages(ref);
-    walk->heap.objects = (struct object_counts){.freed = freed_in_pools(walk)};
+    walk->heap.objects = (struct object_counts){.freed = walk_count_freed(ref)};
     for (uint32_t pool = 0, pools = pool_count(layout); pool < pools; pool++)
         walk->heap.objects.allocated += walk_pool_allocations(ref, pool);
     return !walk->faults;
