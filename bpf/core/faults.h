@@ -2,7 +2,8 @@
  * functions that are only declared here. */
 #pragma once
 
-#include "core/maps.h"
+#include "core/interruption.h"
+#include "core/sample.h"
 #include "shared/sampling/pages.h"
 
 enum {
@@ -57,3 +58,23 @@ static __always_inline uint32_t fault_choose(uint64_t address)
 
 /* Completes the walk's sample, once it has its stack, and pays for it. */
 int fault_describe(walk_ref ref, uint64_t address, uint32_t choice);
+
+/* As fault_choose, for the range from that address that the current system call makes resident. */
+uint32_t fault_choose_range(uint64_t address, uint32_t flag);
+
+/* For a tick: the start of the range that the current task is in the midst of making resident, or 0. */
+uint64_t fault_find_range(void);
+
+static __always_inline void fault_sample(walk_ref ref, uint64_t address, uint32_t choice)
+{
+    int begun = sample_begin(ref, current_pid(), RECORD_FAULT);
+    if (begun == SAMPLE_NOT_BEGUN)
+        return;
+    if (begun == SAMPLE_OF_RUBY_THREAD) {
+        walk_note_collecting(ref);
+        sample_thread(ref);
+        note_interruption(ref);
+    }
+    fault_describe(ref, address, choice);
+    sample_send(ref);
+}

@@ -58,19 +58,16 @@ static __always_inline void sample_cpu(void *context, struct process_entry *entr
 static __always_inline void sample_fault(uint64_t address)
 {
     uint32_t choice = fault_choose(address);
-    if (!choice)
-        return;
-    walk_ref ref = walk_for_interrupts();
-    int begun = sample_begin(ref, visible_pid((struct task_struct *)bpf_get_current_task()), RECORD_FAULT);
-    if (begun == SAMPLE_NOT_BEGUN)
-        return;
-    if (begun == SAMPLE_OF_RUBY_THREAD) {
-        walk_note_collecting(ref);
-        sample_thread(ref);
-        note_interruption(ref);
-    }
-    fault_describe(ref, address, choice);
-    sample_send(ref);
+    if (choice)
+        fault_sample(walk_for_interrupts(), address, choice);
+}
+
+static __always_inline void sample_range(void)
+{
+    uint64_t address = settings.faults ? fault_find_range() : 0;
+    uint32_t choice = address ? fault_choose_range(address, FAULT_ON_OLD_RANGE) : 0;
+    if (choice)
+        fault_sample(walk_for_interrupts(), address, choice);
 }
 
 SEC("perf_event")
@@ -85,9 +82,11 @@ int on_cpu_clock(struct perf_sample *context)
         return 0;
 
     struct process_entry *entry = bpf_map_lookup_elem(&processes, &pid);
-    if (entry && entry->state == PROCESS_RUBY)
+    if (entry && entry->state == PROCESS_RUBY) {
         sample_cpu(context, entry);
-    else if (entry || settings.discover_processes || state.lost_processes)
+        sample_range();
+    } else if (entry || settings.discover_processes || state.lost_processes) {
         discover_process(pid);
+    }
     return 0;
 }

@@ -4,7 +4,7 @@
  * It runs before the kernel handles it. So a page that can be read is about to be copied,
  * and one that cannot is about to be mapped. */
 #include "core/faults.h"
-#include "core/tasks.h"
+#include "rss/syscalls.h"
 
 enum {
     LEVEL_STEP_NS = 4 * 1000 * 1000, /* each overdraft of this much halves the samples */
@@ -119,6 +119,32 @@ __noinline uint32_t fault_examine(uint64_t page, uint32_t follows)
     return level << CHOICE_LEVEL_SHIFT | flags;
 }
 
+/* These calls have no tracepoint of their own. But one that adds much takes long, and its arguments tell all of it. */
+__noinline uint64_t fault_find_range(void)
+{
+    const struct pt_regs *registers = user_registers();
+    int32_t call = syscall_of(registers);
+    int32_t advice = call == SYSCALL_MADVISE ? (int32_t)BPF_CORE_READ(registers, THIRD_ARGUMENT) : 0;
+    return call == SYSCALL_MLOCK || call == SYSCALL_MLOCK2 || advice == MADV_POPULATE_WRITE || advice == MADV_COLLAPSE
+               ? BPF_CORE_READ(registers, FIRST_ARGUMENT)
+               : 0;
+}
+
+/* A range that is shorter than two blocks may have no sampled page. */
+__noinline uint32_t fault_choose_range(uint64_t address, uint32_t flag)
+{
+    uint32_t pid = current_pid();
+    struct process_entry *entry = bpf_map_lookup_elem(&processes, &pid);
+    if (!entry)
+        return 0;
+    uint32_t level = level_of(entry, clock_now());
+    uint64_t first = address >> settings.page_shift, pages = pages_of_call(address);
+    bool sampled = pages >> level >= 2 || fault_sampled_page(first, level) - first < pages ||
+                   fault_sampled_page(first + (1ULL << level), level) - first < pages ||
+                   fault_sampled_page(first + pages - 1, level) - first < pages;
+    return sampled && pages <= ~0U ? level << CHOICE_LEVEL_SHIFT | flag : 0;
+}
+
 __noinline int fault_describe(walk_ref ref, uint64_t address, uint32_t choice)
 {
     struct walk *walk = bpf_map_lookup_elem(&walks, &ref);
@@ -129,6 +155,7 @@ __noinline int fault_describe(walk_ref ref, uint64_t address, uint32_t choice)
         .page = address >> settings.page_shift,
         .anonymous_pages = (uint32_t)resident_pages((struct task_struct *)bpf_get_current_task(), true),
         .forks = entry->notes.forks,
+        .range_pages = choice & FAULT_ON_RANGE ? (uint32_t)pages_of_call(address) : 0,
         .level = (uint8_t)(choice >> CHOICE_LEVEL_SHIFT),
         .flags = (uint8_t)choice,
     };

@@ -154,6 +154,10 @@ static inline void wait_choose_descriptor(struct wait_facts *wait, uint32_t mode
 enum fault_flags {
     FAULT_ON_MAPPED_PAGE = 1 << 0,
     FAULT_IN_EMPTY_REGION = 1 << 1, /* none of its sampled pages is mapped; the page itself need not be sampled */
+    /* No fault, but a system call that makes a range resident. */
+    FAULT_ON_NEW_RANGE = 1 << 2,
+    FAULT_ON_OLD_RANGE = 1 << 3, /* some of it may have been so already */
+    FAULT_ON_RANGE = FAULT_ON_NEW_RANGE | FAULT_ON_OLD_RANGE,
 };
 
 /* See shared/sampling/pages.h. */
@@ -161,6 +165,7 @@ struct fault_facts {
     uint64_t page;            /* the address, divided by the size of a page */
     uint32_t anonymous_pages; /* of the process, but for what the CPUs have yet to add to the counter */
     uint32_t forks;           /* how often the process has forked */
+    uint32_t range_pages;     /* from `page` on, with FAULT_ON_RANGE */
     uint8_t level;
     uint8_t flags;
 };

@@ -72,6 +72,7 @@
 #define FRAME_TRUNCATED "Truncated Frames"
 #define FRAME_LOST "Lost Samples"
 #define FRAME_SKIPPED "Skipped Samples"
+#define FRAME_STACKLESS_PAGES "Pages Without a Stack"
 #define FRAME_NATIVE_GAP "Unknown Native Frames"
 #define FRAME_KERNEL "In the kernel"
 #define FRAME_ELEMENT "[]" /* these two are in the paths of a heap */

@@ -76,6 +76,7 @@ struct resident_growth {
     int64_t counted_bytes; /* by the kernel's count of anonymous pages, which a copy does not change */
     uint64_t new_bytes;    /* these two are under stacks */
     uint64_t copied_bytes;
+    uint64_t stackless_bytes;
 };
 
 /* Totals since the start. A period's are the difference. */

@@ -84,6 +84,7 @@ static json_t *growth_to_json(const struct stats *stats)
     json_t *growth = json_pack("{sI}", "anonymous_growth_bytes", (json_int_t)stats->growth.counted_bytes);
     set_count(growth, "new_bytes", stats->growth.new_bytes);
     set_count(growth, "copied_bytes", stats->growth.copied_bytes);
+    set_count(growth, "stackless_bytes", stats->growth.stackless_bytes);
     set_count(growth, "samples", stats->counts.fault_samples);
     return growth;
 }

@@ -16,6 +16,7 @@ from support import rubies
 from support.profiles import Profile
 
 RSS = "rss-growth"
+STACKLESS = "Pages Without a Stack"
 MB = 1_000_000
 SLACK = 1.5 * MB
 JEMALLOC = next(Path("/usr/lib").glob("*/libjemalloc.so.2"), "libjemalloc.so.2")
@@ -48,7 +49,7 @@ def test_each_stack_has_what_it_added(lab, variant):
     assert min(size for job, size in truth.items() if job != "churn") > 15 * MB
     assert_growth(profile, truth)
     assert set(profile.by("page", RSS)) == {"new"}
-    assert lab.stats()["rss"]["new_bytes"] == profile.total(RSS)
+    assert lab.stats()["rss"]["new_bytes"] == profile.total(RSS) - profile.total(RSS, STACKLESS)
     assert lab.stats()["rss"]["anonymous_growth_bytes"] == pytest.approx(profile.total(RSS), abs=2 * SLACK)
     assert lab.stats()["losses"]["page_faults"] == 0
     assert re.search(r"^Anonymous RSS: \+\d", recording.log.read_text(), re.MULTILINE)
@@ -71,6 +72,29 @@ def test_a_page_counts_once_for_the_last_stack_that_made_it_resident(lab):
     ruby.ask("refill($at, 8 * MB)")
 
     assert_growth(recording.stop(), {"scan": 0, "fill": 8 * MB, "refill": 8 * MB})
+
+
+def test_pages_that_come_without_faults_have_their_stacks_or_a_frame_that_says_so(lab):
+    ruby = puppet(lab)
+    recording = record(lab, ruby.pid)
+    ruby.ask("populate(20); populate_in_place(10)")
+    ruby.ask("$at = (map_pages(50 * MB) + HUGE_PAGE) & -HUGE_PAGE; fill($at, 5 * HUGE_PAGE); lock($at, 40 * MB)")
+    ruby.ask("populate_and_unmap(15)")
+    profile = recording.stop()
+
+    assert_growth(profile, {"populate": 20.5 * MB, "populate_and_unmap": 0, "fill": 10.5 * MB, "lock": 29.5 * MB})
+    assert profile.total(RSS, STACKLESS) == lab.stats()["rss"]["stackless_bytes"] == pytest.approx(10 * MB, abs=SLACK)
+    assert profile.total(RSS) == pytest.approx(lab.stats()["rss"]["anonymous_growth_bytes"], abs=SLACK)
+    assert re.search(r"^Anonymous RSS: .* have stacks, [\d.]+ MB have none$", recording.log.read_text(), re.MULTILINE)
+
+
+def test_locking_pages_from_before_the_recording_is_no_growth(lab):
+    ruby = puppet(lab)
+    ruby.ask("$at = map_pages(30 * MB); fill($at, 20 * MB)")
+    recording = record(lab, ruby.pid)
+    ruby.ask("lock($at, 30 * MB)")
+
+    assert_growth(recording.stop(), {"lock": 10 * MB})
 
 
 def test_a_worker_is_charged_for_the_pages_that_it_copies_and_its_parent_is_not(lab):

@@ -48,8 +48,8 @@ static void fault(struct space *space, uint64_t first, uint64_t count, row_id ro
 {
     for (uint64_t page = first; page < first + count; page++)
         if (flags & FAULT_IN_EMPTY_REGION || sampled_page_of(space->salt, page, space->level) == page)
-            page_table_fault(space->table, &(struct fault_facts){page, 0, space->forks, (uint8_t)space->level, flags},
-                             row);
+            page_table_fault(space->table,
+                             &(struct fault_facts){page, 0, space->forks, 0, (uint8_t)space->level, flags}, row);
 }
 
 static void back(struct space *space, uint64_t first, uint64_t count, enum page_backing backing)
@@ -225,4 +225,23 @@ Test(page_table, estimates_are_unbiased_and_within_their_errors_as_pages_move_an
     }
     cr_expect(fabs(estimated / truths - 1) < 0.04, "the estimates are %.3f of the truth", estimated / truths);
     cr_expect(covered >= 0.9 * TRIALS * ROWS, "%d of %d are within two errors", covered, TRIALS * ROWS);
+}
+
+Test(page_table, a_range_that_fills_slowly_is_waited_for_and_one_that_never_does_is_forgotten)
+{
+    enum {
+        STEP = 64,
+        STEPS = 100
+    };
+    g_autoptr(Space) space = space_new((struct page_table_options){.salt = 3});
+    struct fault_facts call = {
+        .range_pages = 2 * STEP * STEPS, .level = FINEST_PAGE_LEVEL, .flags = FAULT_ON_NEW_RANGE};
+    page_table_fault(space->table, &call, 1);
+    for (uint64_t step = 0; step < STEPS; step++) {
+        back(space, step * STEP, STEP, PAGE_OWN);
+        cr_assert_eq(sum_of(space, 1).pages, (double)((step + 1) * STEP));
+    }
+    for (uint32_t check = 0; check < STEPS; check++)
+        sum_of(space, 1);
+    cr_assert(!page_table_has_news(space->table));
 }

@@ -121,9 +121,10 @@ static void add_heaps(GString *text, const struct stats *stats, bool sizes)
 static void add_resident_growth(GString *text, const struct resident_growth *growth)
 {
     g_autofree char *copied = g_strdup_printf(", and %.1f MB copied after a fork", (double)growth->copied_bytes / 1e6);
-    summary_add_line(text, "Anonymous RSS: %+.1f MB by the kernel's count; %.1f MB of new pages have stacks%s",
+    g_autofree char *stackless = g_strdup_printf(", %.1f MB have none", (double)growth->stackless_bytes / 1e6);
+    summary_add_line(text, "Anonymous RSS: %+.1f MB by the kernel's count; %.1f MB of new pages have stacks%s%s",
                      (double)growth->counted_bytes / 1e6, (double)growth->new_bytes / 1e6,
-                     growth->copied_bytes ? copied : "");
+                     growth->stackless_bytes ? stackless : "", growth->copied_bytes ? copied : "");
 }
 
 static void add_rubies(GString *text, const json_t *rubies)

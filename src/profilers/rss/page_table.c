@@ -5,6 +5,8 @@
 enum {
     REGION_PAGES = 1 << REGION_LEVEL,
     MOST_PAGES = 64 * 1024, /* 2 GiB at the finest level, in about 2 MB; beyond this, all are thinned */
+    MOST_RANGE_SAMPLES = 2048,
+    PATIENT_CHECKS = 32, /* a call may take seconds to fill a range; it has ended once this many find nothing more */
 };
 
 struct page {
@@ -14,8 +16,10 @@ struct page {
     uint32_t serial; /* of its fault */
     bool old : 1;    /* it was there before the recording, and has no row */
     bool copied : 1;
-    bool guessed : 1; /* it has the stack of its region's first fault, and none of its own */
-    bool seen : 1;    /* a check has found it mapped */
+    bool guessed : 1;  /* it has the stack of its region's first fault, and none of its own */
+    bool promised : 1; /* it is in a range that a system call makes resident */
+    bool doubtful : 1;
+    bool seen : 1; /* a check has found it mapped */
     bool held : 1;
     bool absent : 1; /* at the last check. It is kept for one more, as its fault or move may have been under way */
 };
@@ -32,6 +36,7 @@ struct page_table {
     GHashTable *regions; /* page >> REGION_LEVEL → struct region */
     uint32_t least_level;
     uint32_t faults;
+    uint32_t patience;       /* for how many more checks promised pages are waited for */
     uint64_t replaced_pages; /* since the last check: those that it found held, and that have faulted again */
     bool has_news;
 };
@@ -138,6 +143,13 @@ static uint32_t settle_level(struct page_table *table, uint64_t page, uint32_t l
     return level;
 }
 
+static void put_if_sampled(struct page_table *table, struct page page, uint32_t level)
+{
+    level = page.old ? level : settle_level(table, page.number, level);
+    if (sampled(table, page.number, level) == page.number)
+        put_page(table, page, level);
+}
+
 void page_table_add_old(struct page_table *table, uint64_t first_page, uint64_t count, page_reader read, void *context)
 {
     uint8_t backings[REGION_PAGES];
@@ -166,8 +178,29 @@ static void take_touch(struct page_table *table, struct page fresh, uint32_t lev
         put_page(table, fresh, level);
 }
 
+static void take_range_of_call(struct page_table *table, const struct fault_facts *call, row_id row)
+{
+    uint32_t level = CLAMP(MAX(call->level, g_bit_storage(call->range_pages / MOST_RANGE_SAMPLES)), FINEST_PAGE_LEVEL,
+                           COARSEST_PAGE_LEVEL);
+    uint64_t width = UINT64_C(1) << level, count = MIN(call->range_pages, MOST_RANGE_SAMPLES * width);
+    struct page fresh = {
+        0, row, call->forks, .serial = ++table->faults, .promised = true, .doubtful = call->flags & FAULT_ON_OLD_RANGE};
+    table->patience = PATIENT_CHECKS;
+    for (uint64_t block = call->page & -width; block < call->page + count; block += width) {
+        fresh.number = sampled(table, block, level);
+        const struct page *earlier = fresh.doubtful ? find_page(table, fresh.number) : NULL;
+        bool was_resident = earlier && !earlier->absent && (earlier->held || !(earlier->seen || earlier->guessed));
+        if (fresh.number - call->page < count && !was_resident)
+            put_if_sampled(table, fresh, level);
+    }
+}
+
 void page_table_fault(struct page_table *table, const struct fault_facts *fault, row_id row)
 {
+    if (fault->flags & FAULT_ON_RANGE) {
+        take_range_of_call(table, fault, row);
+        return;
+    }
     bool mapped = fault->flags & FAULT_ON_MAPPED_PAGE;
     const struct page *earlier = mapped ? find_page(table, fault->page) : NULL;
     if (mapped && !is_copy(table, earlier, fault->forks))
@@ -226,11 +259,8 @@ void page_table_move(struct page_table *table, const struct move_record *move)
         each.page.absent = false;
         for (uint64_t block = first & -width; block < first + width; block += width) {
             each.page.number = sampled(table, block, each.level);
-            if (each.page.number - first >= width || each.page.number - move->to_page >= move->pages)
-                continue;
-            uint32_t level = each.page.old ? each.level : settle_level(table, each.page.number, each.level);
-            if (sampled(table, each.page.number, level) == each.page.number)
-                put_page(table, each.page, level);
+            if (each.page.number - first < width && each.page.number - move->to_page < move->pages)
+                put_if_sampled(table, each.page, each.level);
         }
     }
 }
@@ -246,19 +276,21 @@ bool page_table_has_news(const struct page_table *table)
 }
 
 /* The kernel shows a page that has been shared with a child as it shows the page of zeros. Gives whether to keep it. */
-static bool check_page(struct page *page, enum page_backing backing, uint32_t forks)
+static bool check_page(struct page_table *table, struct page *page, enum page_backing backing, uint32_t forks)
 {
-    bool was_absent = page->absent;
+    bool was_absent = page->absent, awaited = page->promised && !page->seen;
     page->absent = backing == PAGE_ABSENT;
     if (page->absent)
-        return !was_absent;
+        return !was_absent || (awaited && table->patience > 0);
+    if (awaited)
+        table->patience = PATIENT_CHECKS;
     page->held =
         backing == PAGE_OWN || (backing == PAGE_SHARED && (page->held || (!page->seen && page->forks != forks)));
     page->seen = true;
     return true;
 }
 
-static bool check_region(const struct page_table *table, struct region *region, uint32_t forks, page_reader read,
+static bool check_region(struct page_table *table, struct region *region, uint32_t forks, page_reader read,
                          void *context)
 {
     uint64_t first = UINT64_MAX;
@@ -273,7 +305,7 @@ static bool check_region(const struct page_table *table, struct region *region, 
     region->has_news = false;
     for (guint index = region->pages->len; index-- > 0;) {
         struct page *page = &g_array_index(region->pages, struct page, index);
-        if (check_page(page, backings[page->number - first], forks))
+        if (check_page(table, page, backings[page->number - first], forks))
             region->has_news |= page->absent;
         else
             g_array_remove_index_fast(region->pages, index);
@@ -315,6 +347,7 @@ bool page_table_check(struct page_table *table, bool every_region, uint32_t fork
         thin_all(table);
     table->has_news = has_news;
     table->replaced_pages = 0;
+    table->patience -= table->patience > 0;
     return true;
 }
 
@@ -380,10 +413,11 @@ GArray *page_table_held(const struct page_table *table)
         const struct region *region = link->data;
         EACH_PAGE (region)
             if (counts(page))
-                g_array_append_vals(held,
-                                    (&(struct held_page){page->row, page->copied, UINT64_C(1) << region->level,
-                                                         variance_of(table, page, region->level)}),
-                                    1);
+                g_array_append_vals(
+                    held,
+                    (&(struct held_page){page->row, page->copied, page->doubtful, UINT64_C(1) << region->level,
+                                         variance_of(table, page, region->level)}),
+                    1);
     }
     return held;
 }

@@ -21,6 +21,7 @@ typedef bool (*page_reader)(void *context, uint64_t first_page, size_t count, ui
 struct held_page {
     row_id row;
     bool copied;
+    bool doubtful;   /* it may be from before the recording: see FAULT_ON_OLD_RANGE */
     uint64_t pages;  /* that it stands for */
     double variance; /* in pages squared */
 };

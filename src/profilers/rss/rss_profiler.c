@@ -17,7 +17,10 @@
 #define MOST_OLD_BYTES (UINT64_C(64) << 30)   /* of one mapping: a larger one is a reservation, and slow to read */
 
 enum {
-    MAX_MAPS_BYTES = 16 * 1024 * 1024
+    MAX_MAPS_BYTES = 16 * 1024 * 1024,
+    /* Growth that no stack has is taken for the sampling's error, up to the larger of these. */
+    SLACK_BYTES = 1024 * 1024,
+    SLACK_STANDARD_ERRORS = 2,
 };
 
 struct rss_process {
@@ -102,6 +105,8 @@ static void take_record(void *state, struct record_event *event)
     own->latest_pages = event->sample->fault.anonymous_pages;
     if (own->first_pages == 0)
         own->first_pages = own->checked_pages = own->latest_pages;
+    if (event->sample->fault.flags & FAULT_ON_NEW_RANGE)
+        own->latest_pages += event->sample->fault.range_pages;
     own->may_have_freed = true;
     own->profiled->costs.fault_ns += event->sample->cost_ns;
     own->profiled->context->stats->counts.fault_samples++;
@@ -137,7 +142,7 @@ static uint64_t tick_process(void *state, uint64_t now_ns)
                 own->profiled->limits->target > 0 ? own->profiled->limits->target * CHECKS_SHARE : UNGOVERNED_SHARE;
             own->next_full_check_ns =
                 now_ns + (uint64_t)((double)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns) / share);
-        } else if (page_table_has_news(own->table)) {
+        } else if (page_table_has_news(own->table) || pages > own->checked_pages) {
             check(own, pages, false);
         }
     }
@@ -145,6 +150,34 @@ static uint64_t tick_process(void *state, uint64_t now_ns)
     return own->next_check_ns - now_ns < DRAIN_INTERVAL_NS / 4 ? own->next_check_ns : NEVER_NS;
 }
 
+/* What the process has gained by the kernel's count, beyond the pages that surely have stacks. */
+static double missing_pages(const struct rss_process *own, const GArray *held, double *doubtful)
+{
+    double missing = (double)(own->latest_pages - own->first_pages), variance = 0;
+    *doubtful = 0;
+    for (guint index = 0; index < held->len; index++) {
+        const struct held_page *page = &g_array_index(held, struct held_page, index);
+        if (page->doubtful) {
+            *doubtful += (double)page->pages;
+        } else if (!page->copied) {
+            missing -= (double)page->pages;
+            variance += page->variance;
+        }
+    }
+    return missing > fmax((double)SLACK_BYTES / getpagesize(), SLACK_STANDARD_ERRORS * sqrt(variance)) ? missing : 0;
+}
+
+static void enter_stackless(const struct rss_process *own, uint64_t bytes)
+{
+    const struct profiler_context *context = own->profiled->context;
+    const struct tracked_process *tracked = own->profiled->tracked;
+    row_id row = symbolize_placeholder(context->symbolizer, tracked, 0, PLACEHOLDER_STACKLESS_PAGES);
+    builder_add_value(context->builder, builder_page_row(context->builder, row, process_label_of(tracked), false),
+                      VALUE_RSS_GROWTH, bytes);
+    context->stats->open_growth.stackless_bytes += bytes;
+}
+
+/* Doubtful pages count only as far as pages are missing. */
 static void enter_pages(const struct rss_process *own)
 {
     const struct profiler_context *context = own->profiled->context;
@@ -152,9 +185,16 @@ static void enter_pages(const struct rss_process *own)
     struct resident_growth *growth = &context->stats->open_growth;
     growth->counted_bytes += (own->latest_pages - own->first_pages) * (int64_t)page_bytes;
     g_autoptr(GArray) held = page_table_held(own->table);
+    double doubtful, missing = missing_pages(own, held, &doubtful);
+    if (missing > doubtful)
+        enter_stackless(own, (uint64_t)(missing - doubtful) * page_bytes);
     g_autoptr(GHashTable) rows = g_hash_table_new(NULL, NULL);
     for (guint index = 0; index < held->len; index++) {
         const struct held_page *page = &g_array_index(held, struct held_page, index);
+        double share = page->doubtful ? fmin(missing / doubtful, 1) : 1;
+        uint64_t bytes = (uint64_t)(share * (double)(page->pages * page_bytes));
+        if (bytes == 0)
+            continue;
         gpointer key = GSIZE_TO_POINTER((uint64_t)page->row << 1 | page->copied);
         gpointer row;
         if (!g_hash_table_lookup_extended(rows, key, NULL, &row)) {
@@ -163,10 +203,10 @@ static void enter_pages(const struct rss_process *own)
             g_hash_table_insert(rows, key, row);
         }
         double variance = page->variance * (double)(page_bytes * page_bytes);
-        builder_add_value(context->builder, GPOINTER_TO_UINT(row), VALUE_RSS_GROWTH, page->pages * page_bytes);
+        builder_add_value(context->builder, GPOINTER_TO_UINT(row), VALUE_RSS_GROWTH, bytes);
         builder_add_value(context->builder, GPOINTER_TO_UINT(row), VALUE_RSS_GROWTH_VARIANCE,
                           (uint64_t)llround(variance / KILO_SQUARED));
-        *(page->copied ? &growth->copied_bytes : &growth->new_bytes) += page->pages * page_bytes;
+        *(page->copied ? &growth->copied_bytes : &growth->new_bytes) += bytes;
     }
 }
 

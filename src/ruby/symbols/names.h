@@ -54,6 +54,7 @@ enum placeholder {
     PLACEHOLDER_GC,
     PLACEHOLDER_SKIPPED,
     PLACEHOLDER_STARTING, /* the interpreter's start-up, before its stacks could be read */
+    PLACEHOLDER_STACKLESS_PAGES,
     PLACEHOLDER_COUNT
 };
 

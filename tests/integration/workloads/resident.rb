@@ -8,14 +8,35 @@ HUGE_PAGE = 2 << 20
 PR_SET_THP_DISABLE = 41
 MADV_DONTNEED = 4
 MADV_HUGEPAGE = 14
+MAP_POPULATE = 0x8000
+MAP_FIXED = 0x10
 
 def libc(name, *arguments)
   Fiddle::Function.new(Fiddle::Handle::DEFAULT[name.to_s], [Fiddle::TYPE_LONG] * arguments.size, Fiddle::TYPE_LONG)
                   .call(*arguments)
 end
 
-def map_pages(bytes)
-  libc(:mmap, 0, bytes, 3, 0x22, -1, 0)
+def map_pages(bytes, flags = 0, address = 0)
+  libc(:mmap, address, bytes, 3, 0x22 | flags, -1, 0)
+end
+
+def populate(megabytes)
+  Array.new(megabytes * 10) { map_pages(MB / 10, MAP_POPULATE) }
+end
+
+def populate_and_unmap(megabytes)
+  libc(:munmap, map_pages(megabytes * MB, MAP_POPULATE), megabytes * MB)
+end
+
+# The kernel does not search for a place for it.
+def populate_in_place(megabytes)
+  map_pages(megabytes * MB, MAP_POPULATE | MAP_FIXED, map_pages(megabytes * MB))
+end
+
+# Again and again, so that some tick comes during a call.
+def lock(address, bytes)
+  start = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID)
+  libc(:mlock, address, bytes) while Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID) < start + 0.2
 end
 
 def fill(address, bytes)
