@@ -60,9 +60,11 @@ static void finish_waiting(struct batch *batch)
 static void check_witnesses(struct reader *reader)
 {
     struct blocks *blocks = reader->scanner->blocks;
-    const struct witnessed *first = reader->witnesses.items, *end = first + reader->witnesses.length;
     blocks->known.size = 0;
     blocks->blocking = false;
+    if (reader->witnesses.length == 0)
+        return;
+    const struct witnessed *first = reader->witnesses.items, *end = first + reader->witnesses.length;
     while (first < end) {
         const struct witnessed *last = first;
         blocks_forget(blocks);
