@@ -23,7 +23,7 @@ WALK_STEP uint32_t walk_match_rules(walk_ref ref)
         return 0;
     uint64_t hash = walk_method_hash(ref);
     for (uint32_t number = 1; number < LABEL_MAX_METHODS; number++)
-        if (program->methods[number].hash == hash)
+        if (ruled_method(program, number)->hash == hash)
             return number;
     return 0;
 }

@@ -47,16 +47,16 @@ WALK_INLINE int32_t descriptor_waited_on(struct walk *walk, enum syscall_kind ki
     return NO_DESCRIPTOR;
 }
 
-/* By halving, without a branch for the verifier to follow. */
-WALK_INLINE uint32_t lowest_bit(uint64_t bits)
+/* Notes the lowest of `bits`, unless two are noted already. Gives those that are left. */
+WALK_INLINE uint64_t note_descriptor(struct wait_facts *wait, uint64_t index, uint64_t bits)
 {
-    uint32_t index = 0;
-    for (uint32_t width = SET_WORD_BITS / 2; width > 0; width /= 2) {
-        uint64_t below = ((bits >> index) & ((1ULL << width) - 1)) - 1;
-        OPAQUE(below);
-        index += (uint32_t)(below >> 63) * width;
-    }
-    return index;
+    if (!bits || wait->other_descriptor != NO_DESCRIPTOR)
+        return bits;
+    uint64_t below = ~bits & (bits - 1);
+    OPAQUE(below); /* or the compiler would count trailing zeros, which BPF cannot */
+    wait->other_descriptor = wait->descriptor;
+    wait->descriptor = (int32_t)(index * SET_WORD_BITS + (uint64_t)__builtin_popcountll(below));
+    return bits & (bits - 1);
 }
 
 /* Notes the descriptors in one word of both sets. Gives 0 at a third. */
@@ -66,12 +66,7 @@ WALK_LOCAL_STEP int walk_note_set_word(walk_ref ref, uint64_t reading, uint64_t 
     struct wait_facts *wait = &walk->sample.wait;
     uint64_t bits =
         (reading ? peek(walk, reading + index * WORD) : 0) | (writing ? peek(walk, writing + index * WORD) : 0);
-    for (uint32_t found = 0; found < 2 && bits && wait->other_descriptor == NO_DESCRIPTOR; found++) {
-        wait->other_descriptor = wait->descriptor;
-        wait->descriptor = (int32_t)(index * SET_WORD_BITS + lowest_bit(bits));
-        bits &= bits - 1;
-    }
-    return !bits;
+    return !note_descriptor(wait, index, note_descriptor(wait, index, bits));
 }
 
 WALK_LOCAL_STEP int walk_note_selected(walk_ref ref, uint32_t count, uint64_t reading, uint64_t writing)
