@@ -161,7 +161,7 @@ __noinline int sample_prefetch(walk_ref ref)
     }
     prefetch_bytes(walk, offsetof(struct walk, thread));
     prefetch_bytes(&walk->stack, offsetof(struct stack_walk, resumers.spans));
-    prefetch_bytes(walk->stack.recent, sizeof(walk->stack.recent) / 2);
+    prefetch_bytes(walk->stack.recent, sizeof(walk->stack.recent));
     return 1;
 }
 

@@ -5,7 +5,8 @@
  * cannot be freed or moved before the next collection, and an old one not before the next major collection. So a
  * description holds for an epoch, made from the collector's counters, and is sent again in the next one.
  *
- * Incremental marking is an epoch of its own, because what is on a stack then may yet be found dead.
+ * The VM counts a collection as it starts. Incremental marking still belongs to the epoch before: it frees nothing, and
+ * what is on a stack meanwhile may yet be found dead.
  *
  * Where the counters cannot be read, or any of several Ractors may collect by counters of its own, an epoch is a
  * millisecond: less than it takes to leave a method, collect it, and compile and enter another at its addresses. */
@@ -14,8 +15,7 @@
 enum {
     EPOCH_OLD = 1,
     EPOCH_YOUNG = 2,
-    EPOCH_MARKING = 4,
-    EPOCH_COUNT_SHIFT = 3,
+    EPOCH_COUNT_SHIFT = 2,
     TIMED_EPOCH_SHIFT = 20, /* of nanoseconds */
 };
 
@@ -67,9 +67,8 @@ WALK_STEP int walk_open(walk_ref ref)
                                : 0;
 
     walk->vm.collections = (struct gc_counts){all, major, compactions};
-    uint64_t phase = marking ? EPOCH_MARKING : 0;
-    walk->vm.old_epoch = (major + compactions) << EPOCH_COUNT_SHIFT | phase | EPOCH_OLD;
-    walk->vm.young_epoch = (all + compactions) << EPOCH_COUNT_SHIFT | phase | EPOCH_YOUNG;
+    walk->vm.old_epoch = (major + compactions + !marking) << EPOCH_COUNT_SHIFT | EPOCH_OLD;
+    walk->vm.young_epoch = (all + compactions + !marking) << EPOCH_COUNT_SHIFT | EPOCH_YOUNG;
     if (layout_has(layout->ractor_objspace) && has_several_ractors(walk))
         set_timed_epoch(walk);
     return !walk->faults;

@@ -24,17 +24,12 @@ WALK_INLINE bool is_same_tag(uint32_t held, uint32_t plain)
     return ((held ^ plain) & ~ignored) == 0;
 }
 
-WALK_INLINE uint64_t *hot_set_in(struct hot_table *table, uint64_t key)
-{
-    uint64_t index = key >> 40;
-    OPAQUE(index);
-    return table->sets[index % WALK_HOT_SETS];
-}
-
 WALK_INLINE uint64_t *hot_set_of(struct walk *walk, uint64_t key)
 {
     struct hot_table *table = platform_hot_table(walk);
-    return table ? hot_set_in(table, key) : NULL;
+    uint64_t index = key >> 40;
+    OPAQUE(index);
+    return table ? table->sets[index % WALK_HOT_SETS] : NULL;
 }
 
 /* Never 0, which marks a free way. */
@@ -74,18 +69,23 @@ WALK_INLINE struct anonymous_owner *anonymous_owner_at(struct walk *walk, uint64
     return &walk->anonymous[index % WALK_ANONYMOUS_OWNERS];
 }
 
-WALK_INLINE uint32_t *recent_tag(struct walk *walk)
+WALK_INLINE uint64_t *recent_pair(struct walk *walk, uint64_t key)
 {
-    uint64_t depth = walk->stack.depth;
-    OPAQUE(depth);
-    return &walk->stack.recent[depth % WALK_RECENT_FRAMES];
+    uint64_t index = key >> 32;
+    OPAQUE(index);
+    return &walk->stack.recent[index % WALK_RECENT_PAIRS];
 }
 
+/* Gives a frame's tag, or 0, and makes it recent. */
 WALK_INLINE uint32_t hot_frame_tag(struct walk *walk, uint64_t key)
 {
-    uint32_t *recent = recent_tag(walk);
-    uint32_t tag = is_same_tag(*recent, hot_tag(key, walk->vm.old_epoch)) ? *recent : find_hot(walk, key);
+    uint64_t *pair = recent_pair(walk, key);
+    uint32_t old = hot_tag(key, walk->vm.old_epoch);
+    uint32_t newer = (uint32_t)*pair, older = (uint32_t)(*pair >> 32);
+    if (is_same_tag(newer, old))
+        return newer;
+    uint32_t tag = is_same_tag(older, old) ? older : find_hot(walk, key);
     if (tag)
-        *recent = tag;
+        *pair = (uint64_t)newer << 32 | tag;
     return tag;
 }

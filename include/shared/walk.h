@@ -32,7 +32,7 @@ enum {
     WALK_MAX_NESTING = 128, /* blocks and evals inside one method */
     FRAME_CACHE_BUCKETS = 1 << 16,
     FRAME_CACHE_WAYS = 4,
-    WALK_RECENT_FRAMES = 256,
+    WALK_RECENT_PAIRS = 512,
     WALK_NEAR_ENTRIES = 64,
     WALK_RULED_FRAMES = 16, /* of one stack, that have label rules */
     WALK_HOT_SETS = 2048,
@@ -245,11 +245,10 @@ struct stack_walk {
     uint64_t window_end;
     struct frame_identity top; /* of keys[0]; its iseq is 0 unless that is the top control frame, and Ruby code */
     uint32_t failures;         /* of descriptions */
-    uint32_t depth;            /* of the walk's `frame`, from the root */
     struct resumers resumers;
-    /* In front of the hot table: the tag of the key that was last found at each depth. Successive samples share most
-     * of their stacks, and this is read in order. */
-    uint32_t recent[WALK_RECENT_FRAMES];
+    /* In front of the hot table: the tags of the frames that were found last, two to a word. It is small enough to be
+     * fetched whole. */
+    uint64_t recent[WALK_RECENT_PAIRS];
     uint8_t window[WALK_WINDOW_BYTES + sizeof(struct environment)];
     uint8_t frames[WALK_CHUNK_FRAMES * WALK_MAX_FRAME_SIZE + 8];
 };

@@ -15,6 +15,11 @@ WALK_INLINE uint64_t environment_start(uint64_t ep)
     return ep - (sizeof(struct environment) - WORD);
 }
 
+WALK_INLINE uint64_t outer_ep(const struct environment *environment)
+{
+    return environment->outer & ~(uint64_t)ENVIRONMENT_TAG_MASK;
+}
+
 WALK_INLINE bool is_in_window(const struct walk *walk, uint64_t ep)
 {
     return environment_start(ep) >= walk->stack.window_start && ep < walk->stack.window_end;

@@ -28,8 +28,7 @@ WALK_STEP uint64_t walk_search_environment(walk_ref ref)
 
     uint64_t candidate = walk->environment.method_entry;
     if (!candidate && !(walk->environment.flags & walk->build.layout.env_local))
-        return load_environment(walk, walk->environment.outer & ~(uint64_t)ENVIRONMENT_TAG_MASK) ? KEY_NONE
-                                                                                                 : KEY_UNKNOWN;
+        return load_environment(walk, outer_ep(&walk->environment)) ? KEY_NONE : KEY_UNKNOWN;
 
     /* Only method entries are ever remembered, so a hit needs no look at the candidate's type. */
     uint64_t key = frame_key(walk, walk->frame.iseq, walk->frame.pc, candidate);
@@ -40,7 +39,7 @@ WALK_STEP uint64_t walk_search_environment(walk_ref ref)
         return key;
 
     if (tag)
-        *recent_tag(walk) = 0;
+        *recent_pair(walk, key) = 0;
     walk->faults = 0;
     walk->method.stamp = 0;
     if (candidate && !walk_load_method(ref, candidate)) {

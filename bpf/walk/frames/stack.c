@@ -10,7 +10,6 @@ enum {
     RUNS_A_CALL = 128,
     LONGEST_RUN = 12, /* more would save little, and the verifier goes through each */
     ROOT_MARGIN = 8,
-    LEAF_FRAMES = 24, /* as far as a stack commonly differs from the last */
     /* A description that fails is tried again at every sample, so one stack may take only so much describing. */
     MAX_FAILURES = 16,
     MAX_READS = 100 * 1000,
@@ -127,7 +126,6 @@ WALK_INLINE bool load_chunk(struct walk *walk)
 {
     uint64_t frame_size = walk->build.layout.frame_size;
     uint64_t count = (walk->stack.end_frame - walk->stack.next_frame) / frame_size;
-    walk->stack.depth = (uint32_t)(count + walk->stack.resumers.frames_left);
     if (count > WALK_CHUNK_FRAMES)
         count = WALK_CHUNK_FRAMES;
     walk->stack.chunk_start = walk->stack.next_frame;
@@ -135,52 +133,39 @@ WALK_INLINE bool load_chunk(struct walk *walk)
     return read_at_most(walk, walk->stack.next_frame, walk->stack.frames, count * frame_size, CHUNK_BYTES);
 }
 
-/* Most frames are methods whose environments are in the window, and that the last sample had at the same depth. Those
- * are taken here, without a call. */
+/* Most frames are recent, and have their method entry in the window: in their own environment or, for a block, in the
+ * one around it. Those are taken here, without a call. */
 WALK_INLINE bool take_if_recent(struct walk *walk)
 {
     const struct ruby_layout *layout = &walk->build.layout;
     uint64_t base = walk->stack.next_frame - walk->stack.chunk_start;
     uint64_t ep = word_in(walk->stack.frames, base + layout->frame_ep, CHUNK_BYTES);
+    uint64_t pc = word_in(walk->stack.frames, base + layout->frame_pc, CHUNK_BYTES);
     if (!is_in_window(walk, ep))
         return false;
-    uint64_t key = frame_key(walk, word_in(walk->stack.frames, base + layout->frame_iseq, CHUNK_BYTES),
-                             word_in(walk->stack.frames, base + layout->frame_pc, CHUNK_BYTES),
-                             environment_in_window(walk, ep)->method_entry);
-    if (!environment_in_window(walk, ep)->method_entry || *recent_tag(walk) != hot_tag(key, walk->vm.old_epoch))
+    const struct environment *environment = environment_in_window(walk, ep);
+    if (!environment->method_entry) {
+        ep = outer_ep(environment);
+        if (!pc || (environment->flags & layout->env_local) || !is_in_window(walk, ep))
+            return false;
+        environment = environment_in_window(walk, ep);
+        if (!environment->method_entry)
+            return false;
+    }
+    uint64_t key = frame_key(walk, word_in(walk->stack.frames, base + layout->frame_iseq, CHUNK_BYTES), pc,
+                             environment->method_entry);
+    uint64_t pair = *recent_pair(walk, key);
+    uint32_t tag = hot_tag(key, walk->vm.old_epoch);
+    if ((uint32_t)pair != tag && pair >> 32 != tag)
         return false;
     push_key(walk, key);
     return true;
-}
-
-/* The frames near the leaf are seldom recent, and each has its own cold line in the hot table. Loads that nothing waits
- * for fetch those side by side. A key that is wrong here, as a block's is, only fetches a line in vain. */
-WALK_LOCAL_STEP int walk_prefetch_leaf(walk_ref ref)
-{
-    struct walk *walk = step_walk(ref);
-    const struct ruby_layout *layout = &walk->build.layout;
-    struct hot_table *table = platform_hot_table(walk);
-    uint64_t *keys = (uint64_t *)(void *)walk->body_copy;
-    if (!table)
-        return 0;
-    slide_window(walk, word_in(walk->stack.frames, layout->frame_ep, CHUNK_BYTES));
-    for (uint64_t index = 0; index < LEAF_FRAMES && index < walk->stack.depth; index++) {
-        uint64_t base = index * layout->frame_size;
-        uint64_t ep = word_in(walk->stack.frames, base + layout->frame_ep, CHUNK_BYTES);
-        keys[index] = frame_key(walk, word_in(walk->stack.frames, base + layout->frame_iseq, CHUNK_BYTES),
-                                word_in(walk->stack.frames, base + layout->frame_pc, CHUNK_BYTES),
-                                environment_in_window(walk, ep)->method_entry);
-    }
-    for (uint64_t index = 0; index < LEAF_FRAMES && index < walk->stack.depth; index++)
-        prefetch(hot_set_in(table, keys[index]));
-    return 1;
 }
 
 /* Moves to the next frame, and gives whether it is in the chunk. */
 WALK_INLINE bool advance(struct walk *walk)
 {
     walk->stack.next_frame += walk->build.layout.frame_size;
-    walk->stack.depth--;
     return walk->stack.next_frame < walk->stack.chunk_end;
 }
 
@@ -222,8 +207,6 @@ WALK_LOCAL_STEP int walk_run_of_frames(walk_ref ref)
             walk_resolve_zjit_frames(ref);
         if (walk->sample.header.kind == RECORD_ALLOCATION && walk->stack.next_frame == walk->stack.top_frame)
             walk_enter_literal(ref);
-        if (walk->stack.next_frame == walk->stack.top_frame)
-            walk_prefetch_leaf(ref);
     }
     /* The top frame may be half pushed or in a JIT's code, and only take_frame notes what it takes to tell. */
     if (walk->stack.next_frame != walk->stack.top_frame)

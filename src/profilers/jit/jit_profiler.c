@@ -7,7 +7,7 @@
 
 struct jit_watch {
     const struct profiled_process *process;
-    struct jit_reading latest;
+    const char *name; /* the last that could be read */
     uint64_t due_ns;
 };
 
@@ -16,19 +16,12 @@ static void *add_process(G_GNUC_UNUSED void *context, struct profiled_process *p
     return g_memdup2(&(struct jit_watch){.process = process}, sizeof(struct jit_watch));
 }
 
-static void read_again(struct jit_watch *watch)
-{
-    if (watch->latest.is_final || !watch->process->tracked->sampled)
-        return;
-    struct jit_reading reading = ruby_process_jit(watch->process->tracked->ruby);
-    watch->latest = (struct jit_reading){reading.name ? reading.name : watch->latest.name, reading.is_final};
-}
-
 static uint64_t tick_process(void *state, uint64_t now_ns)
 {
     struct jit_watch *watch = state;
-    if (now_ns >= watch->due_ns) {
-        read_again(watch);
+    if (now_ns >= watch->due_ns && watch->process->tracked->sampled) {
+        const char *name = ruby_process_jit(watch->process->tracked->ruby).name;
+        watch->name = name ? name : watch->name;
         watch->due_ns = now_ns + READING_INTERVAL_NS;
     }
     return NEVER_NS;
@@ -37,9 +30,9 @@ static uint64_t tick_process(void *state, uint64_t now_ns)
 static void flush(void *state, G_GNUC_UNUSED uint64_t now_ns)
 {
     const struct jit_watch *watch = state;
-    if (watch->latest.name && watch->process->announced)
+    if (watch->name && watch->process->announced)
         profile_add_comment(builder_profile(watch->process->context->builder), COMMENT_JIT "%u=%s",
-                            watch->process->tracked->image.pid, watch->latest.name);
+                            watch->process->tracked->image.pid, watch->name);
 }
 
 const struct profiler JIT_PROFILER = {

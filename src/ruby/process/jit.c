@@ -75,7 +75,7 @@ static bool has_read_its_options(const struct ruby_process *process)
     return title && ruby_stage_of(process, title) == RUBY_IN_PROGRAM;
 }
 
-struct jit_reading ruby_process_jit(const struct ruby_process *process)
+struct jit_reading jit_read(const struct ruby_process *process)
 {
     struct ruby_binary *binary = ruby_process_binary(process);
     uint64_t bias = ruby_process_bias(process);

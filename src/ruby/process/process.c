@@ -16,6 +16,7 @@ struct ruby_process {
     uint64_t bias;
     struct maps *maps;
     struct calibration calibration;
+    struct jit_reading jit;
 };
 
 struct ruby_process *ruby_process_find(struct ruby_catalog *catalog, pid_t pid, GError **error)
@@ -182,4 +183,11 @@ const char *ruby_process_heap_problem(const struct ruby_process *process, enum r
     if (layout_has(build->layout.ractor_objspace) && has_had_ractors(process))
         return "it has started a Ractor, and only the main one's heap can be read; run it without Ractors";
     return NULL;
+}
+
+struct jit_reading ruby_process_jit(struct ruby_process *process)
+{
+    if (!process->jit.is_final)
+        process->jit = jit_read(process);
+    return process->jit;
 }

@@ -49,7 +49,9 @@ struct jit_reading {
     bool is_final;    /* a later reading would tell no more */
 };
 
-struct jit_reading ruby_process_jit(const struct ruby_process *process); /* jit.c, after a successful check */
+/* After a successful check. The first reads the process, in jit.c, and the second keeps a final reading. */
+struct jit_reading jit_read(const struct ruby_process *process);
+struct jit_reading ruby_process_jit(struct ruby_process *process);
 
 enum ruby_stage {
     RUBY_IN_PROGRAM, /* or it cannot be told */

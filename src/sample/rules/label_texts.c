@@ -3,7 +3,7 @@
 #include "profile/comments.h"
 
 /* A JIT may hold the running frame's variables in registers, and their places then have an earlier call's. */
-static bool has_no_jit(const struct ruby_process *process)
+static bool has_no_jit(struct ruby_process *process)
 {
     return process && g_strcmp0(ruby_process_jit(process).name, JIT_NONE) == 0;
 }
@@ -14,7 +14,7 @@ static const char *text_of(const struct names *names, uint64_t key)
 }
 
 struct label_texts label_texts_of(const struct frame_labels *found, const struct names *names,
-                                  const struct ruby_process *process, bool half_pushed)
+                                  struct ruby_process *process, bool half_pushed)
 {
     uint32_t doubtful = half_pushed                                      ? found->from_top_frame
                         : found->from_top_locals && !has_no_jit(process) ? found->from_top_locals

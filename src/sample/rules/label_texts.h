@@ -12,4 +12,4 @@ struct label_texts {
 
 /* `process` may be NULL. `half_pushed` is of the top control frame. */
 struct label_texts label_texts_of(const struct frame_labels *found, const struct names *names,
-                                  const struct ruby_process *process, bool half_pushed);
+                                  struct ruby_process *process, bool half_pushed);
