@@ -104,7 +104,7 @@ WALK_STEP int walk_need_of(walk_ref ref, uint64_t key, uint64_t stamp)
     uint64_t rule = held >> RULE_SHIFT;
     held ^= rule << RULE_SHIFT;
     if (held && held == stamp)
-        held = is_old(&walk->build.layout, walk->method.flags) ? walk->vm.old_epoch : walk->vm.young_epoch;
+        held = epoch_of_method(walk);
     else
         stamp = 0;
     if ((held != walk->vm.old_epoch && held != walk->vm.young_epoch) ||
@@ -153,6 +153,8 @@ WALK_STEP int walk_send_description(walk_ref ref, uint64_t key, uint64_t epoch, 
         return 0;
     }
     uint64_t rule = (uint64_t)(walk->naming.may_get_name ? RULE_ANONYMOUS : walk->naming.rule) << RULE_SHIFT;
+    if (walk->description.code_key)
+        walk_remember(ref, walk->description.code_key, stamp | rule);
     return !epoch ||
            (walk_make_hot(ref, key, epoch | rule, stamp) && walk_remember(ref, key, (stamp ? stamp : epoch) | rule));
 }

@@ -57,6 +57,12 @@ WALK_INLINE uint64_t frame_key(const struct walk *walk, uint64_t iseq, uint64_t 
     return mix(mix(mix(walk->salt, iseq), pc), method_entry);
 }
 
+/* For which the loaded method's entry stays the same one. */
+WALK_INLINE uint64_t epoch_of_method(const struct walk *walk)
+{
+    return is_old(&walk->build.layout, walk->method.flags) ? walk->vm.old_epoch : walk->vm.young_epoch;
+}
+
 WALK_INLINE uint64_t anonymous_key(const struct walk *walk, uint64_t owner)
 {
     return mix(mix(walk->salt, owner), walk->vm.young_epoch);

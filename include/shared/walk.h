@@ -499,6 +499,7 @@ int walk_load_method(walk_ref ref, uint64_t method_entry); /* false if it is non
 /* frames/describe.c: the first copies an iseq's body into body_copy, and the others fill `description`. */
 int walk_load_body(walk_ref ref, uint64_t iseq);
 uint64_t walk_describe_frame(walk_ref ref); /* of `frame` and `method`; gives the epoch that it holds for, or 0 */
+uint64_t walk_describe_line(walk_ref ref);  /* likewise, if another line of its code has been described */
 int walk_describe_owner(walk_ref ref);      /* of `method` */
 int walk_describe_block(walk_ref ref, uint64_t proc); /* where a thread's block stands */
 

@@ -61,7 +61,7 @@ static void find_waiting_runners(pid_t pid, const GPtrArray *snapshots)
 }
 
 static void add_labels(json_t *thread, const struct thread_snapshot *snapshot, const struct names *names,
-                       const struct ruby_process *process, const struct label_rules *rules)
+                       struct ruby_process *process, const struct label_rules *rules)
 {
     struct label_texts texts = label_texts_of(&snapshot->trace.frames, names, process, false);
     const char *traced = names_text(names, snapshot->trace.request.endpoint_key, RECORD_ENDPOINT);
@@ -94,7 +94,7 @@ static json_t *describe_thread(const struct thread_snapshot *snapshot, struct na
                      "frames", stack_to_json(backtrace));
 }
 
-static json_t *describe_fibers(struct thread_reader *reader, struct names *names, const struct ruby_process *process,
+static json_t *describe_fibers(struct thread_reader *reader, struct names *names, struct ruby_process *process,
                                const struct recording_options *options)
 {
     g_autoptr(GArray) groups = fiber_groups_take(reader);

@@ -167,6 +167,26 @@ WALK_INLINE uint64_t lifetime(struct walk *walk)
     return old ? walk->vm.old_epoch : walk->vm.young_epoch;
 }
 
+/* A stamp vouches for the iseq as well. */
+WALK_INLINE uint64_t code_key(const struct walk *walk)
+{
+    return walk->method.stamp && walk->frame.pc ? mix(walk->method.stamp, walk->frame.iseq) : KEY_NONE;
+}
+
+WALK_STEP uint64_t walk_describe_line(walk_ref ref)
+{
+    struct walk *walk = step_walk(ref);
+    uint64_t key = code_key(walk);
+    uint64_t held = key ? walk_recall(ref, key) : 0;
+    if (!held || !walk_begin_description(ref, RECORD_FRAME) || !walk_load_body(ref, walk->frame.iseq))
+        return 0;
+    walk->description.flags = FRAME_LINE_ONLY;
+    walk->description.code_key = key;
+    walk->description.line = walk_line(ref, walk->frame.pc);
+    walk->naming.rule = (uint32_t)(held >> RULE_SHIFT);
+    return walk->faults ? 0 : epoch_of_method(walk);
+}
+
 WALK_STEP uint64_t walk_describe_frame(walk_ref ref)
 {
     struct walk *walk = step_walk(ref);
@@ -188,6 +208,8 @@ WALK_STEP uint64_t walk_describe_frame(walk_ref ref)
         walk->naming.rule = walk_match_rules(ref);
 
     uint64_t epoch = lifetime(walk);
+    if (!walk->naming.may_get_name && !(walk->description.flags & FRAME_C_METHOD))
+        walk->description.code_key = code_key(walk);
     return walk->faults ? 0 : epoch;
 }
 

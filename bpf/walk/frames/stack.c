@@ -48,7 +48,9 @@ WALK_INLINE uint64_t announce_frame(walk_ref ref, struct walk *walk, uint64_t ke
         return key;
     if (walk->stack.failures >= MAX_FAILURES || walk->reads >= MAX_READS)
         return KEY_UNKNOWN;
-    uint64_t epoch = walk_describe_frame(ref);
+    uint64_t epoch = walk_describe_line(ref);
+    if (!epoch)
+        epoch = walk_describe_frame(ref);
     if (!epoch) {
         walk->stack.failures++;
         if (!walk->faults)

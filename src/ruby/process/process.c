@@ -38,6 +38,7 @@ struct ruby_process *ruby_process_find(struct ruby_catalog *catalog, pid_t pid, 
 struct ruby_process *ruby_process_fork(const struct ruby_process *parent, pid_t pid)
 {
     struct ruby_process *child = g_memdup2(parent, sizeof(*parent));
+    child->jit.is_final &= child->jit.name != NULL;
     child->pid = pid;
     child->calibration = ruby_catalog_calibration(parent->catalog, target_root_of(pid, parent->calibration.root.user));
     child->binary->processes++;

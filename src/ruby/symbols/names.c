@@ -59,6 +59,14 @@ static struct shortcut *shortcut_for(struct names *names, uint64_t key)
     return &names->shortcuts[key % SHORTCUTS];
 }
 
+static struct entry *find(const struct names *names, uint64_t key, enum record_kind kind)
+{
+    struct entry *entry = g_hash_table_lookup(names->newer, GSIZE_TO_POINTER(key));
+    if (!entry)
+        entry = g_hash_table_lookup(names->older, GSIZE_TO_POINTER(key));
+    return entry && entry->kind == kind ? entry : NULL;
+}
+
 static void set_frame(struct ruby_frame *frame, const char *name, const char *file, enum frame_kind kind)
 {
     *frame =
@@ -210,6 +218,15 @@ static void learn_frame(struct ruby_frame *frame, struct ruby_process *process, 
         set_frame(frame, PLACEHOLDER_NAMES[PLACEHOLDER_UNKNOWN], "", FRAME_KIND_PLACEHOLDER);
 }
 
+static void copy_frame(struct ruby_frame *frame, const struct ruby_frame *other, int32_t line)
+{
+    *frame = *other;
+    g_ref_string_acquire(frame->name);
+    g_ref_string_acquire(frame->file);
+    frame->line = frame->kind == FRAME_KIND_RUBY || frame->kind == FRAME_KIND_HANDLER ? line : 0;
+    frame->cached_location = 0;
+}
+
 static void learn_thread(struct ruby_thread *thread, struct ruby_process *process,
                          const struct description *description)
 {
@@ -241,6 +258,19 @@ static guint key_count_of(const struct names *names, gconstpointer pid)
     return GPOINTER_TO_UINT(g_hash_table_lookup(names->key_counts, pid));
 }
 
+static void add_entry(struct names *names, const struct record_header *header, uint64_t key, struct entry *entry)
+{
+    bool is_frame = entry->kind == RECORD_FRAME && entry->frame.kind != FRAME_KIND_PLACEHOLDER;
+    *shortcut_for(names, key) = (struct shortcut){key, is_frame ? &entry->frame : NULL};
+    if (!g_hash_table_insert(names->newer, GSIZE_TO_POINTER(key), entry))
+        return;
+    gpointer pid = GUINT_TO_POINTER(header->image.pid);
+    if (entry->kind == RECORD_THREAD || entry->kind == RECORD_LABEL)
+        names->stale_keys++;
+    else
+        g_hash_table_insert(names->key_counts, pid, GUINT_TO_POINTER(key_count_of(names, pid) + 1));
+}
+
 void names_learn(struct names *names, struct ruby_process *process, const struct description *description, size_t size)
 {
     size_t fixed = offsetof(struct description, bytes);
@@ -253,35 +283,26 @@ void names_learn(struct names *names, struct ruby_process *process, const struct
 
     struct entry *entry = g_new0(struct entry, 1);
     entry->kind = description->header.kind;
-    if (entry->kind == RECORD_FRAME)
+    if (entry->kind == RECORD_FRAME && (description->flags & FRAME_LINE_ONLY))
+        copy_frame(&entry->frame, names_frame(names, description->code_key), description->line);
+    else if (entry->kind == RECORD_FRAME)
         learn_frame(&entry->frame, process, description);
     else if (entry->kind == RECORD_THREAD)
         learn_thread(&entry->thread, process, description);
     else
         entry->text = learn_text(names, process, description);
-    bool is_frame = entry->kind == RECORD_FRAME && entry->frame.kind != FRAME_KIND_PLACEHOLDER;
-    *shortcut_for(names, description->key) = (struct shortcut){description->key, is_frame ? &entry->frame : NULL};
-    if (!g_hash_table_insert(names->newer, GSIZE_TO_POINTER(description->key), entry))
-        return;
-    gpointer pid = GUINT_TO_POINTER(description->header.image.pid);
-    if (description->header.kind == RECORD_THREAD || description->header.kind == RECORD_LABEL)
-        names->stale_keys++;
-    else
-        g_hash_table_insert(names->key_counts, pid, GUINT_TO_POINTER(key_count_of(names, pid) + 1));
+    if (entry->kind == RECORD_FRAME && description->code_key && !(description->flags & FRAME_LINE_ONLY)) {
+        struct entry *code = g_memdup2(entry, sizeof(*entry));
+        copy_frame(&code->frame, &entry->frame, 0);
+        add_entry(names, &description->header, description->code_key, code);
+    }
+    add_entry(names, &description->header, description->key, entry);
 }
 
 void names_end_process(struct names *names, uint32_t pid)
 {
     names->stale_keys += key_count_of(names, GUINT_TO_POINTER(pid));
     g_hash_table_remove(names->key_counts, GUINT_TO_POINTER(pid));
-}
-
-static struct entry *find(const struct names *names, uint64_t key, enum record_kind kind)
-{
-    struct entry *entry = g_hash_table_lookup(names->newer, GSIZE_TO_POINTER(key));
-    if (!entry)
-        entry = g_hash_table_lookup(names->older, GSIZE_TO_POINTER(key));
-    return entry && entry->kind == kind ? entry : NULL;
 }
 
 void names_prefetch(struct names *names, const uint64_t *keys, uint32_t count)
