@@ -40,6 +40,7 @@ static void learn(struct names *names, struct ruby_process *process, struct inpu
     uint64_t form = take(input, 1);
     whole.header.kind = RECORD_FRAME + (uint32_t)(form & 3);
     whole.key = take(input, 1);
+    whole.code_key = form & 64 ? take(input, 1) : KEY_NONE;
     whole.flags = (uint32_t)take(input, 1);
     whole.address = form & 4 ? take(input, 8) : 0;
     whole.block_depth = (uint32_t)take(input, form & 8 ? 4 : 1);

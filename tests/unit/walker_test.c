@@ -197,15 +197,64 @@ ON_EVERY_RELEASE(old_code_is_described_again_only_after_a_major_collection)
     expect_stack("A#second /app.rb:11");
 }
 
+static void mark_incrementally(struct vm *vm)
+{
+    vm_collect(vm, true);
+    vm_put_bits(vm, vm->objspace, LAYOUT->gc_mode, 2, LAYOUT->gc_mode_marking);
+    vm_put_bits(vm, vm->objspace, LAYOUT->gc_incremental, 1, 1);
+}
+
 ON_EVERY_RELEASE(what_was_seen_during_incremental_marking_is_described_again_after_it)
 {
     uint64_t iseq = vm_call(vm, vm_class(vm, "A", 0), "first");
-    vm_put_bits(vm, vm->objspace, LAYOUT->gc_mode, 2, LAYOUT->gc_mode_marking);
-    vm_put_bits(vm, vm->objspace, LAYOUT->gc_incremental, 1, 1);
+    mark_incrementally(vm);
     expect_stack("A#first /app.rb:11");
     vm_put_bits(vm, vm->objspace, LAYOUT->gc_mode, 2, 0);
     reuse(vm, iseq, "second");
     expect_stack("A#second /app.rb:11");
+}
+
+ON_EVERY_RELEASE(what_was_seen_before_incremental_marking_holds_during_it)
+{
+    vm_call(vm, vm_class(vm, "A", 0), "run");
+    expect_stack("A#run /app.rb:11");
+    mark_incrementally(vm);
+    expect_stack("A#run /app.rb:11");
+    cr_expect_eq(observer->described, 1);
+}
+
+static void go_to_last_line(struct vm *vm, uint64_t iseq)
+{
+    vm_put(vm, vm->main.frame + LAYOUT->frame_pc, vm_pc_after(vm, iseq, VM_CODE_WORDS - 1));
+}
+
+ON_EVERY_RELEASE(another_line_of_a_method_with_a_serial_number_is_named_without_reading_its_names)
+{
+    uint64_t iseq = vm_call(vm, vm_class(vm, "A", 0), "first");
+    expect_stack("A#first /app.rb:11");
+    relabel(vm, iseq, "unread");
+    go_to_last_line(vm, iseq);
+    expect_stack(layout_has(LAYOUT->definition_serial) ? "A#first /app.rb:13" : "A#unread /app.rb:13");
+}
+
+ON_EVERY_RELEASE(a_line_of_a_new_method_at_the_same_addresses_does_not_get_the_old_name)
+{
+    uint64_t iseq = vm_call(vm, vm_class(vm, "A", 0), "first");
+    expect_stack("A#first /app.rb:11");
+    vm_collect(vm, false);
+    reuse(vm, iseq, "second");
+    go_to_last_line(vm, iseq);
+    expect_stack("A#second /app.rb:13");
+}
+
+ON_EVERY_RELEASE(another_line_has_the_name_that_its_owner_has_been_given_since)
+{
+    uint64_t class = vm_class(vm, NULL, 0);
+    uint64_t iseq = vm_call(vm, class, "run");
+    expect_stack("run /app.rb:11");
+    vm_name_class(vm, class, "A", 0);
+    go_to_last_line(vm, iseq);
+    expect_stack("A#run /app.rb:13");
 }
 
 ON_EVERY_RELEASE(moved_code_is_described_again_after_a_compaction)
