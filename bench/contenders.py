@@ -15,8 +15,8 @@ from .contestants import MAX_FRAMES, OVERHEAD_PERCENT, Contestant, Failure, Work
 from .targets import ON_OTHER_CORE
 
 # Samples for each second of the target's CPU time. A twin has half a core, so a profiler that goes by the wall clock is
-# given half of this. datadog takes no fewer than 100 a second, which sets the rate wherever it takes part.
-RATES_HZ = {"cpu": 99, "cpu,wall": 198, "all": 198}
+# given half of this. datadog has no such setting.
+RATE_HZ = 99
 RBSPY_VERSION = "0.45.0"
 _VERNIER_ALLOCATION_INTERVAL = 1000
 
@@ -52,10 +52,10 @@ class Contender(abc.ABC):
     name: str
     offers: tuple[str, ...]
     remark = ""  # on the features that it lacks
+    hooks_gc = False  # so that the collector's time cannot be left out of its cost
 
     def __init__(self, lab: Lab, receiver: Receiver, features: str) -> None:
         self.lab, self.receiver, self.features = lab, receiver, features
-        self.rate_hz = RATES_HZ[features]
 
     @abc.abstractmethod
     def install(self, workload: Workload) -> None:
@@ -128,7 +128,7 @@ class Ours(Outsider):
             raise rubies.Missing(f"{BINARY} has not been built")
 
     def _command(self, pid: int) -> Sequence[object]:
-        return [BINARY, "record", "--collect", self.features, "--rate", self.rate_hz, "--max-frames", MAX_FRAMES,
+        return [BINARY, "record", "--collect", self.features, "--rate", RATE_HZ, "--max-frames", MAX_FRAMES,
                 "--overhead-target", OVERHEAD_PERCENT, "-o", self.lab.output, "-p", pid]
 
     def start(self, twin: Contestant) -> None:
@@ -147,7 +147,7 @@ class Rbspy(Outsider):
         self._program = rubies.conda_program(f"rbspy-{RBSPY_VERSION}", f"rbspy={RBSPY_VERSION}", "rbspy")
 
     def _command(self, pid: int) -> Sequence[object]:
-        return [self._program, "record", "--silent", "--rate", round(self.rate_hz / 2), "--format", "collapsed",
+        return [self._program, "record", "--silent", "--rate", round(RATE_HZ / 2), "--format", "collapsed",
                 "--file", self.lab.output, "--raw-file", "raw.gz", "--pid", pid]
 
     def _read(self) -> Tallies:
@@ -177,11 +177,11 @@ class Stackprof(Guest):
     remark = "has one mode at a time, and its wall mode follows one thread"
 
     def _options(self) -> dict[str, object]:
-        return {"interval_us": 10**6 // self.rate_hz}
+        return {"interval_us": 10**6 // RATE_HZ}
 
 
 class Vernier(Guest):
-    name, offers = "vernier", ("cpu,wall", "all")
+    name, offers, hooks_gc = "vernier", ("cpu,wall", "all"), True
     remark = f"always takes wall time; its `all` is one allocation in {_VERNIER_ALLOCATION_INTERVAL:,} and no live heap"
 
     def install(self, workload: Workload) -> None:
@@ -191,12 +191,12 @@ class Vernier(Guest):
         super().install(workload)
 
     def _options(self) -> dict[str, object]:
-        return {"interval_us": 2 * 10**6 // self.rate_hz,
+        return {"interval_us": 2 * 10**6 // RATE_HZ,
                 "allocation_interval": _VERNIER_ALLOCATION_INTERVAL if self.features == "all" else 0}
 
 
 class Datadog(Guest):
-    name, offers = "datadog", ("cpu,wall", "all")
+    name, offers, hooks_gc = "datadog", ("cpu,wall", "all"), True
     remark = "always takes wall time; on Ruby before 3.1.4 it turns off its live heap and GC profiling"
 
     def _options(self) -> dict[str, object]:

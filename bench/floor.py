@@ -1,22 +1,24 @@
 """The floor: an empty BPF program on the CPU-clock timer that rbprof-bpf samples with.
 
-That timer belongs to a core and interrupts both twins alike, so comparing them cannot show it. And at 99 Hz it costs
-far less than the machine drifts. So it runs a hundred times as fast, is switched on and off in short slices, and the
-work that it displaces is scaled down.
+That timer belongs to a core and interrupts both twins alike, so comparing them cannot show it. So a loop keeps the
+caches cold, as a large program does, and times each of its short steps. The timer is switched on and off in slices,
+and its cost is in the steps that took long.
 """
 import contextlib
 import ctypes
 import fcntl
 import os
+import statistics
 import struct
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from . import meters, twins
-from .targets import TARGET_CORE, Target
+from .targets import TARGET_CORE
 
-_RATE_HZ = 10_000
-_SLICE_SECONDS = 0.1
+_SLICE_NS = 200_000_000
+_CHURNED_BYTES, _STEP_BYTES = 16 << 20, 16 << 10
+_INTERRUPTED_NS = range(2_000, 200_000)  # beyond the usual step; longer is another task, or a stalled virtual CPU
 _BPF_PROG_LOAD, _BPF_PROG_TYPE_PERF_EVENT = 5, 7
 _RETURN_ZERO = struct.pack("<QQ", 0xb7, 0x95)  # r0 = 0; exit
 _PERF_TYPE_SOFTWARE, _PERF_COUNT_SW_CPU_CLOCK, _PERF_ATTR_SIZE_VER0 = 1, 0, 64
@@ -44,19 +46,28 @@ def timer(program: int, rate_hz: int) -> Iterator[int]:
         yield event
 
 
-def _pace(targets: Sequence[Target], event: int, switch: int) -> float:
-    """Units of work a second, in one slice."""
+def _interrupted_share(memory: memoryview, event: int, switch: int) -> float:
     fcntl.ioctl(event, switch, 0)
-    began, before = time.monotonic(), sum(target.work_done() for target in targets)
-    time.sleep(_SLICE_SECONDS)
-    return (sum(target.work_done() for target in targets) - before) / (time.monotonic() - began)
+    steps: list[int] = []
+    block = bytes(_STEP_BYTES)
+    began = last = time.monotonic_ns()
+    while last < began + _SLICE_NS:
+        offset = len(steps) * _STEP_BYTES % _CHURNED_BYTES
+        memory[offset:offset + _STEP_BYTES] = block
+        now = time.monotonic_ns()
+        steps.append(now - last)
+        last = now
+    usual = statistics.median_low(steps)
+    return sum(step - usual for step in steps if step - usual in _INTERRUPTED_NS) / (last - began)
 
 
-def cost_of_a_hertz(targets: Sequence[Target], seconds: float) -> tuple[float, float]:
-    """The share of a busy core that each tick a second takes, and its standard error."""
-    with timer(_load_empty_program(), _RATE_HZ) as event:
-        cycles = [[_pace(targets, event, switch) for switch in (_IOC_DISABLE, IOC_ENABLE, IOC_ENABLE, _IOC_DISABLE)]
-                  for _ in range(max(2, round(seconds / (4 * _SLICE_SECONDS))))]
-    undisturbed = sum(first + last for first, _, _, last in cycles) / len(cycles)
-    return twins.mean_and_error([(first + last - sum(timed)) / undisturbed / _RATE_HZ
-                                 for first, *timed, last in cycles])
+def cost_of_a_hertz(rate_hz: int, seconds: float) -> tuple[float, float]:
+    """The share of a busy core that each tick a second takes at that rate, and its standard error."""
+    memory, cores = memoryview(bytearray(_CHURNED_BYTES)), os.sched_getaffinity(0)
+    with timer(_load_empty_program(), rate_hz) as event, contextlib.ExitStack() as pinned:
+        pinned.callback(os.sched_setaffinity, 0, cores)
+        os.sched_setaffinity(0, {TARGET_CORE})
+        cycles = [[_interrupted_share(memory, event, switch)
+                   for switch in (_IOC_DISABLE, IOC_ENABLE, IOC_ENABLE, _IOC_DISABLE)]
+                  for _ in range(max(2, round(seconds * 1e9 / (4 * _SLICE_NS))))]
+    return twins.mean_and_error([(sum(timed) - first - last) / 2 / rate_hz for first, *timed, last in cycles])

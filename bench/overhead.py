@@ -25,7 +25,7 @@ def _figure(lab: Lab, workload: str, effort: twins.Effort) -> str:
     stats = lab.folder / "stats.json"
     pair = [targets.start(lab, *workload.split()) for _ in range(2)]
     cost = twins.compare(lab, lambda pid: [BINARY, "record", "--collect", "all", "--overhead-target", _TARGET_PERCENT,
-                                           "--stats", stats, "-o", lab.output, "-p", pid], pair, effort)
+                                           "--stats", stats, "-o", lab.output, "-p", pid], pair, effort, with_gc=True)
     for target in pair:
         target.meter.unlink()
     own = statistics.mean(turn.own_of_core for turn in cost.turns)

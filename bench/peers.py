@@ -1,7 +1,7 @@
 """rbprof-bpf beside other Ruby profilers and the floor, in one table.
 
 Each workload runs as twins (see twins.py). In a round every profiler has a turn on each twin, so that all meet the same
-drift, and rounds go on until the workload's share of the time is used.
+drift. After a few rounds, the workload's share of the time goes to whichever small cost has the largest error.
 """
 import contextlib
 import math
@@ -17,15 +17,15 @@ from support import rubies
 from support.receiver import Receiver
 
 from . import floor, gems, meters, twins
-from .contenders import CONTENDERS, RATES_HZ, RBSPY_VERSION, Contender, Guest, Ours, Tallies
+from .contenders import CONTENDERS, RATE_HZ, RBSPY_VERSION, Contender, Guest, Ours, Tallies
 from .contestants import Contestant, Failure, Workload
 
 FLOOR = "floor"
 PROFILERS = (FLOOR, *(contender.name for contender in CONTENDERS))
 # The small workloads run on a Ruby that every peer supports, with the features that they strain.
 WORKLOADS = {
-    "rails-3.1": Workload("Rails, Ruby 3.1", rubies.SYSTEM, "contested_puma.rb", tuple(RATES_HZ), share=28),
-    "rails-3.4": Workload("Rails, Ruby 3.4 YJIT", "3.4.8 --yjit", "contested_puma.rb", tuple(RATES_HZ), share=36,
+    "rails-3.1": Workload("Rails, Ruby 3.1", rubies.SYSTEM, "contested_puma.rb", Ours.offers, share=28),
+    "rails-3.4": Workload("Rails, Ruby 3.4 YJIT", "3.4.8 --yjit", "contested_puma.rb", Ours.offers, share=36,
                           warm_after=1500),
     "allocations": Workload("allocation loop", "3.4.8", "jobs.rb allocations", ("cpu", "all"), share=12),
     "deep": Workload("1,000 frames", "3.4.8", "jobs.rb deep 1000", ("cpu", "cpu,wall"), share=12),
@@ -34,9 +34,11 @@ WORKLOADS = {
 _HEADINGS = ("workload", "collects", "profiler", "samples a CPU second", "cost to the target", "of it in BPF",
              "own CPU", "total cost", "p99, and unprofiled", "added memory", "error of a share", "rounds")
 _SETTLING_SECONDS = 0.5
-_TURN_SECONDS = {True: 2.0, False: 0.8}  # by whether the workload is served
-_FLOOR_SHARE = 0.04  # of a workload's time
+_TURN_SECONDS = {True: 3.0, False: 0.8}  # by whether the workload is served
+_FLOOR_SHARE = 0.02  # of the time
 _FEWEST_ROUNDS = 2
+_ROUNDS_FOR_AN_ERROR = 4
+_SMALL_COST = 0.03
 
 
 class Choice(NamedTuple):
@@ -62,8 +64,7 @@ class Turn(NamedTuple):
 def _take_turn(contender: Contender, pair: Sequence[Contestant], seconds: float) -> Turn:
     """Profile the first of the twins, and meter both."""
     def read() -> list[float]:
-        return [*contender.spent_seconds(),
-                *(meter for twin in pair for meter in (meters.cpu_seconds(twin.target.pid), twin.target.work_done()))]
+        return [*contender.spent_seconds(), meters.cpu_seconds(profiled.target.pid)]
 
     def rss_lead() -> int:
         return meters.rss_bytes(profiled.target.pid) - meters.rss_bytes(pair[1].target.pid)
@@ -75,9 +76,10 @@ def _take_turn(contender: Contender, pair: Sequence[Contestant], seconds: float)
     time.sleep(_SETTLING_SECONDS)
     for twin in pair:
         twin.start_timing()
-    before = read()
+    before, begun = read(), [twin.target.progress() for twin in pair]
     time.sleep(seconds)
-    own, bpf, cpu, work, other_cpu, other_work = (after - start for after, start in zip(read(), before))
+    own, bpf, cpu = (after - start for after, start in zip(read(), before))
+    slowed, other = (twin.target.progress().cpu_per_unit(start, contender.hooks_gc) for twin, start in zip(pair, begun))
 
     rss_bytes, map_bytes = contender.held_bytes()
     if isinstance(contender, Guest):
@@ -87,10 +89,9 @@ def _take_turn(contender: Contender, pair: Sequence[Contestant], seconds: float)
              for kind, totals in profiled.ask("truth").items()}
     profiled_cpu = meters.cpu_seconds(profiled.target.pid) - first_cpu
     tallies = contender.stop(profiled)
-    if not work or not other_work:
+    if math.isnan(slowed / other):
         raise Failure("a twin did no work in a turn")
-    return Turn(cpu / work / (other_cpu / other_work), own / cpu, bpf / cpu, p99_seconds, rss_bytes, map_bytes,
-                profiled_cpu, tallies, truth)
+    return Turn(slowed / other, own / cpu, bpf / cpu, p99_seconds, rss_bytes, map_bytes, profiled_cpu, tallies, truth)
 
 
 def _error_of_share(turns: Sequence[Turn], kind: str) -> str:
@@ -111,7 +112,7 @@ def _cells(workload: Workload, contender: Contender, turns: Sequence[Turn], hert
     cost, error = twins.slowdown([turn.ratio for turn in turns])
     ours = isinstance(contender, Ours)
     if ours:  # Its timer interrupts both twins, so their ratio lacks it.
-        cost, error = cost + hertz[0] * contender.rate_hz, math.hypot(error, hertz[1] * contender.rate_hz)
+        cost, error = cost + hertz[0] * RATE_HZ, math.hypot(error, hertz[1] * RATE_HZ)
     own = statistics.mean(turn.own_share for turn in turns)
     rate_hz = sum(turn.tallies["cpu"].samples for turn in turns) / sum(turn.profiled_cpu_seconds for turn in turns)
     p99, unprofiled = (1e3 * statistics.median(side) for side in zip(*(turn.p99_seconds for turn in turns)))
@@ -130,7 +131,7 @@ class _Contest:
 
     def __init__(self, lab: Lab, receiver: Receiver, workload: Workload, profilers: Sequence[str]) -> None:
         """Installs what it needs."""
-        self._lab, self._receiver, self.workload, self._shows_floor = lab, receiver, workload, FLOOR in profilers
+        self._lab, self._receiver, self.workload = lab, receiver, workload
         self._contenders = [kind(lab, receiver, features) for features in workload.features for kind in CONTENDERS
                             if kind.name in profilers and features in kind.offers]
         self._turns: dict[Contender, list[Turn]] = {contender: [] for contender in self._contenders}
@@ -157,13 +158,20 @@ class _Contest:
                 step(twin)
         return pair
 
-    def _play_round(self, pair: Sequence[Contestant]) -> None:
-        for contender in self._running():
-            try:
-                self._turns[contender] += [_take_turn(contender, order, _TURN_SECONDS[self.workload.is_served])
-                                           for order in (pair, pair[::-1])]
-            except Failure as failure:
-                self._reasons[contender] = str(failure)
+    def _play_round(self, contender: Contender, pair: Sequence[Contestant]) -> None:
+        try:
+            self._turns[contender] += [_take_turn(contender, order, _TURN_SECONDS[self.workload.is_served])
+                                       for order in (pair, pair[::-1])]
+        except Failure as failure:
+            self._reasons[contender] = str(failure)
+
+    def _need(self, contender: Contender) -> float:
+        """For another round. Ours have it, and the peers that may be as cheap."""
+        turns = self._turns[contender]
+        cost, error = twins.slowdown([turn.ratio for turn in turns])
+        if not isinstance(contender, Ours) and (cost > _SMALL_COST or contender.hooks_gc):
+            return 0
+        return error if len(turns) >= 2 * _ROUNDS_FOR_AN_ERROR else 1 / len(turns)
 
     def _row(self, contender: Contender, hertz: tuple[float, float]) -> list[str]:
         turns, reason = self._turns[contender], self._reasons.get(contender)
@@ -172,19 +180,16 @@ class _Contest:
         cells = ["", f"not run: {reason}"] if reason else _cells(self.workload, contender, turns, hertz)
         return [self.workload.title, contender.features, contender.name, *cells]
 
-    def run(self, seconds: float) -> list[list[str]]:
+    def run(self, seconds: float, hertz: tuple[float, float]) -> list[list[str]]:
         deadline = time.monotonic() + seconds
         with contextlib.closing(self._lab):
             pair = self._start_twins()
-            hertz = floor.cost_of_a_hertz([twin.target for twin in pair], _FLOOR_SHARE * seconds)
-            rounds, began = 0, time.monotonic()
-            while self._running() and (rounds < _FEWEST_ROUNDS
-                                       or time.monotonic() + (time.monotonic() - began) / rounds < deadline):
-                self._play_round(pair)
-                rounds += 1
-        cost = _with_error(*(figure * RATES_HZ["cpu"] for figure in hertz))
-        floor_row = [self.workload.title, "nothing", FLOOR, str(RATES_HZ["cpu"]), cost, "", "", cost]
-        return [floor_row] * self._shows_floor + [self._row(contender, hertz) for contender in self._contenders]
+            for _ in range(_FEWEST_ROUNDS):
+                for contender in self._running():
+                    self._play_round(contender, pair)
+            while self._running() and time.monotonic() < deadline:
+                self._play_round(max(self._running(), key=self._need), pair)
+        return [self._row(contender, hertz) for contender in self._contenders]
 
 
 def table(lab: Lab, choice: Choice) -> list[Sequence[str]]:
@@ -201,10 +206,14 @@ def table(lab: Lab, choice: Choice) -> list[Sequence[str]]:
         # What one leaves of its time goes to those after it, so Rails comes last.
         waiting = sorted(contests, key=lambda contest: contest.workload.share)
         deadline, results = time.monotonic() + 60 * choice.minutes, {}
+        hertz = floor.cost_of_a_hertz(RATE_HZ, _FLOOR_SHARE * 60 * choice.minutes)
+        if FLOOR in choice.profilers:
+            cost = _with_error(*(figure * RATE_HZ for figure in hertz))
+            rows.append(["any", "nothing", FLOOR, str(RATE_HZ), cost, "", "", cost])
         for index, contest in enumerate(waiting):
             print(f"  {contest.workload.title}", file=sys.stderr)
             share = contest.workload.share / sum(later.workload.share for later in waiting[index:])
-            results[contest] = contest.run(share * (deadline - time.monotonic()))
+            results[contest] = contest.run(share * (deadline - time.monotonic()), hertz)
     rows += [row for contest in contests for row in results[contest]]
     return [_HEADINGS, *(row + [""] * (len(_HEADINGS) - len(row)) for row in rows)]
 

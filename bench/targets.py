@@ -1,8 +1,11 @@
 """The processes that are profiled. They get one core, and the profiler and the load generator get another."""
+import math
 import os
+import struct
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from lab import Lab, wait_for
 
@@ -15,6 +18,20 @@ _WARM_AFTER = 300  # units of work
 _PUMA_THREADS = 5
 
 
+class Progress(NamedTuple):
+    """At the end of a unit of work."""
+
+    units: int
+    cpu_seconds: float
+    gc_seconds: float
+
+    def cpu_per_unit(self, earlier: "Progress", with_gc: bool) -> float:
+        """Since then. The collector's bursts are most of the noise in it."""
+        gc_seconds = 0 if with_gc else self.gc_seconds - earlier.gc_seconds
+        units = self.units - earlier.units
+        return (self.cpu_seconds - earlier.cpu_seconds - gc_seconds) / units if units else math.nan
+
+
 @dataclass(frozen=True)
 class Target:
     """A running workload, which counts its units of work in a file (workloads/meter.rb)."""
@@ -22,8 +39,13 @@ class Target:
     pid: int
     meter: Path
 
+    def progress(self) -> Progress:
+        content = self.meter.read_bytes() if self.meter.exists() else b""
+        units, cpu_ns, gc_ns = struct.unpack("3Q", content) if content else (0, 0, 0)
+        return Progress(units, cpu_ns / 1e9, gc_ns / 1e9)
+
     def work_done(self) -> int:
-        return int.from_bytes(self.meter.read_bytes(), "little") if self.meter.exists() else 0
+        return self.progress().units
 
 
 def command(workload: str, *arguments: object) -> list[str]:

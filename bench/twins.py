@@ -1,7 +1,8 @@
 """Measures a profiler's cost on a machine whose speed drifts.
 
 Two copies of a workload share a core, so that drift hits both alike, and one of them is profiled. Then they swap,
-which cancels any standing difference between them. What is compared is CPU time for each unit of work.
+which cancels any standing difference between them. What is compared is CPU time for each unit of work, by default
+outside the collector.
 """
 import math
 import signal
@@ -49,7 +50,7 @@ class Cost:
         return statistics.median(map(figure, self.turns))
 
 
-def take_turn(lab: Lab, profiler: Profiler, targets: Sequence[Target], seconds: float) -> Turn:
+def take_turn(lab: Lab, profiler: Profiler, targets: Sequence[Target], seconds: float, with_gc: bool = False) -> Turn:
     """Profile the first of the targets, and meter them all."""
     child = lab.spawn([*ON_OTHER_CORE, *profiler(targets[0].pid)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
     own_cpu = meters.CpuMeter(child.pid)
@@ -57,23 +58,21 @@ def take_turn(lab: Lab, profiler: Profiler, targets: Sequence[Target], seconds: 
     def read() -> list[float]:
         if child.poll() is not None:
             raise RuntimeError(f"the profiler ended early: {child.communicate()[1].decode()}")
-        return [time.monotonic(), meters.bpf_seconds(child.pid), own_cpu.seconds(),
-                *(meter for target in targets for meter in (meters.cpu_seconds(target.pid), target.work_done()))]
+        return [time.monotonic(), meters.bpf_seconds(child.pid), own_cpu.seconds(), meters.cpu_seconds(targets[0].pid)]
 
     settled = time.monotonic() + SETTLING_SECONDS
     if BINARY in profiler(targets[0].pid):
         wait_for("the recording to begin", lambda: child.poll() is not None or is_waiting(child.pid))
     time.sleep(max(settled - time.monotonic(), SETTLING_SECONDS / 2))
-    before = read()
+    before, begun = read(), [target.progress() for target in targets]
     time.sleep(seconds)
-    elapsed, bpf, own, *spent = (after - start for after, start in zip(read(), before))
+    elapsed, bpf, own, cpu = (after - start for after, start in zip(read(), before))
+    cpu_per_unit = [target.progress().cpu_per_unit(start, with_gc) for target, start in zip(targets, begun)]
     peak_rss_bytes = meters.peak_rss_bytes(child.pid)
     child.send_signal(signal.SIGINT)
     child.communicate(timeout=PATIENCE)
 
-    cpu, work = spent[::2], spent[1::2]
-    return Turn(cpu_per_unit=[used / units if units else math.nan for used, units in zip(cpu, work)],
-                bpf_of_target=bpf / cpu[0] if cpu[0] else math.nan, bpf_of_core=bpf / elapsed,
+    return Turn(cpu_per_unit, bpf_of_target=bpf / cpu if cpu else math.nan, bpf_of_core=bpf / elapsed,
                 own_of_core=own / elapsed, peak_rss_bytes=peak_rss_bytes)
 
 
@@ -86,7 +85,7 @@ def slowdown(ratios: Sequence[float]) -> tuple[float, float]:
     return mean_and_error([statistics.geometric_mean(pair) - 1 for pair in zip(ratios[::2], ratios[1::2])])
 
 
-def compare(lab: Lab, profiler: Profiler, twins: Sequence[Target], effort: Effort) -> Cost:
-    turns = [take_turn(lab, profiler, order, effort.seconds)
+def compare(lab: Lab, profiler: Profiler, twins: Sequence[Target], effort: Effort, with_gc: bool = False) -> Cost:
+    turns = [take_turn(lab, profiler, order, effort.seconds, with_gc)
              for _ in range(effort.rounds) for order in (twins, twins[::-1])]
     return Cost(*slowdown([turn.cpu_per_unit[0] / turn.cpu_per_unit[1] for turn in turns]), turns)

@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
-# Counts units of work in the file that METER names, where the benchmark reads them.
+# Counts units of work in the file that METER names, where the benchmark reads them. With each count go the nanoseconds
+# of CPU time by then: all of them, and the collector's.
 class Meter
   #: () -> void
   def initialize
@@ -11,6 +12,7 @@ class Meter
   #: () -> void
   def tick
     @count += 1
-    @file.pwrite([@count].pack('Q<'), 0)
+    cpu_ns = Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID, :nanosecond)
+    @file.pwrite([@count, cpu_ns, GC.total_time].pack('Q3'), 0)
   end
 end
