@@ -34,10 +34,9 @@ __noinline uint32_t buffer_draw(walk_ref ref, uint32_t tier, uint64_t bytes, uin
     uint64_t interval = (uint64_t)LARGE_OBJECT_BYTES << (doublings < MAX_DOUBLINGS ? doublings : MAX_DOUBLINGS);
     heap->buffers.interval_bytes = interval;
     uint64_t odds = interval > bytes ? interval / bytes : 1;
-    uint64_t duty = plan->windows[tier].duty;
-    if (!duty || bpf_get_prandom_u32() % odds != 0)
+    if (bpf_get_prandom_u32() % odds != 0)
         return 0;
-    return (uint32_t)((odds * FULL_DUTY + bpf_get_prandom_u32() % duty) / duty);
+    return (uint32_t)((odds * plan->windows[tier].scale + bpf_get_prandom_u32() % FULL_DUTY) / FULL_DUTY);
 }
 
 /* Tells whether there is room for more. */

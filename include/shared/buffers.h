@@ -36,7 +36,8 @@ struct malloc_site {
 struct malloc_window {
     uint64_t start_ns;
     uint64_t end_ns;
-    uint64_t duty; /* of FULL_DUTY */
+    uint32_t duty;  /* of FULL_DUTY */
+    uint32_t scale; /* as in struct allocation_pace */
 };
 
 /* The value of the `malloc_plans` map, whose key is an image. Only user space writes it. */

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from estimates import assert_near, assert_usually
+from estimates import assert_at_least, assert_near, assert_usually
 from lab import WORKLOADS, wait_for
 from memory import LIVE, LIVE_BYTES, Probed, matrix
 from stage import Recording, is_waiting
@@ -87,6 +87,15 @@ def test_rare_large_objects_lead_the_summary_and_the_report_at_the_default_overh
     assert profile.default_type == LIVE_BYTES
     summary = ruby.recording.log.read_text()
     assert re.search(r"^ retained .*\n +\d.*MB .*buffer_jobs.rb:\d+ in Object#repeated$", summary, re.MULTILINE)
+
+
+@pytest.mark.slow
+@pytest.mark.statistical
+def test_a_flood_of_buffers_is_weighted_for_running_slower_while_it_is_probed(lab):
+    ruby = probed(lab, *GOVERNED)
+    size = ruby.ask("flood_with_buffers(4)")
+
+    assert_at_least(ruby.recording.stop().total(ALLOCATED_BYTES, "Object#flood_with_buffers"), size / 2)
 
 
 @pytest.mark.statistical

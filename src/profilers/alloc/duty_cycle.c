@@ -35,6 +35,7 @@
 #define WINDOW_MEMORY 0.75
 #define SLOWDOWN_A_TRAP 10 /* the most time that a trap takes from the process, in multiples of its own cost */
 #define LARGEST_SLOWDOWN 4
+#define LARGEST_MALLOC_SLOWDOWN 64 /* there a trap stands for one allocation, and may take far longer than that */
 
 void duty_init(struct duty *duty, bool just_started, bool can_trace, uint64_t now_ns)
 {
@@ -123,7 +124,9 @@ static double measure_slowdown(struct duty *duty, const struct cycle *cycle)
         };
     if (recent->estimate <= 0 || recent->length_ns <= 0)
         return 1;
-    double most = MIN(1 + SLOWDOWN_A_TRAP * recent->cost_ns / recent->length_ns, LARGEST_SLOWDOWN);
+    double taken = SLOWDOWN_A_TRAP * recent->cost_ns / recent->length_ns;
+    double most =
+        duty->needs_whole ? 1 / MAX(1 - taken, 1.0 / LARGEST_MALLOC_SLOWDOWN) : MIN(1 + taken, LARGEST_SLOWDOWN);
     return CLAMP(recent->allocations / recent->estimate, 1, most);
 }
 

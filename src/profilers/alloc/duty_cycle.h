@@ -35,7 +35,7 @@ struct cycle {
     uint64_t cost_ns;     /* of the traps at refills */
     uint64_t late_ns;     /* the part of it outside the window, which a smaller duty would not lessen */
     uint64_t refills;     /* those in the window, */
-    uint64_t refilled;    /* and the allocations from their pages */
+    uint64_t refilled;    /* and the allocations from their pages; for probes in malloc, those in the window */
     uint64_t allocations; /* in and out of the window */
     uint64_t attach_ns;   /* as in struct probe_costs */
     bool delayed;         /* an attachment had to wait for earlier removals, so cycles must be longer */

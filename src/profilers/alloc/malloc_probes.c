@@ -21,6 +21,12 @@ static const double PARTS[MALLOC_TIERS] = {[TIER_HUGE] = 0.2, [TIER_LARGE] = 0.2
 #define GROWN_PART 0.05
 #define HUGE_PART 0.75 /* of that rest, if both are busy */
 
+enum window_state {
+    WINDOW_NONE, /* it is over, or the probe is attached throughout */
+    WINDOW_TO_COME,
+    WINDOW_OPEN,
+};
+
 struct tier {
     struct probe_group group;
     struct duty duty;
@@ -28,6 +34,12 @@ struct tier {
     uint64_t trap_ns;   /* these two are the kernel's totals at the start of the cycle */
     uint64_t late_ns;
     bool delayed; /* as in struct cycle */
+    enum window_state window;
+
+    /* The VM's count of allocations tells how much slower the process runs in a window. Each is 0 if it is unknown. */
+    uint64_t count_at_plan;
+    uint64_t count_at_attach;
+    uint64_t window_allocations;
 };
 
 struct malloc_probes {
@@ -172,6 +184,47 @@ static struct allowance allowance_of(const struct malloc_probes *probes, enum ma
     return allowance;
 }
 
+static uint64_t count_allocations(const struct malloc_probes *probes)
+{
+    g_autoptr(Walk) vm = profiler_open_vm(probes->profiled->context, probes->profiled->tracked);
+    return vm ? vm->heap.objects.allocated : 0;
+}
+
+static uint64_t count_since(uint64_t count, uint64_t earlier)
+{
+    return earlier ? count - MIN(earlier, count) : 0;
+}
+
+/* A window may be no longer than an attachment takes. So it starts once the probe is there, and keeps its length. */
+static void delay_window(struct tier *tier, uint64_t now_ns)
+{
+    struct allocation_pace *pace = &tier->duty.pace;
+    pace->window_end_ns += now_ns - pace->window_start_ns;
+    pace->window_start_ns = now_ns;
+    tier->duty.cycle_end_ns = MAX(tier->duty.cycle_end_ns, pace->window_end_ns);
+}
+
+static bool open_window(struct malloc_probes *probes, struct tier *tier)
+{
+    tier->count_at_attach = count_allocations(probes);
+    delay_window(tier, monotonic_ns());
+    tier->window = WINDOW_OPEN;
+    struct malloc_window *window = &probes->plan.windows[tier - probes->tiers];
+    window->start_ns = tier->duty.pace.window_start_ns;
+    window->end_ns = tier->duty.pace.window_end_ns;
+    return loader_set_malloc_plan(probes->profiled->context->loader, &probes->profiled->tracked->image, &probes->plan);
+}
+
+/* The probe is still attached, so the process has kept its pace since the window's end. */
+static void close_window(const struct malloc_probes *probes, struct tier *tier)
+{
+    double allocations = (double)count_since(count_allocations(probes), tier->count_at_attach);
+    const struct allocation_pace *pace = &tier->duty.pace;
+    tier->window_allocations = (uint64_t)(allocations * (double)(pace->window_end_ns - pace->window_start_ns) /
+                                          (double)(monotonic_ns() - pace->window_start_ns + 1));
+    tier->window = WINDOW_NONE;
+}
+
 /* Starts a new cycle in each tier that is due one. False if the kernel has no room for the plan. */
 static bool plan_cycles(struct malloc_probes *probes, GRand *random, uint64_t now_ns)
 {
@@ -192,14 +245,20 @@ static bool plan_cycles(struct malloc_probes *probes, GRand *random, uint64_t no
                               .late_ns = heap.buffers.late_ns[number] - tier->late_ns,
                               .attach_ns = loader_state(context->loader)->costs.attach_ns,
                               .delayed = tier->delayed};
+        uint64_t count = tier->duty.pace.duty < FULL_DUTY ? count_allocations(probes) : 0;
+        cycle.allocations = count_since(count, tier->count_at_plan);
+        cycle.refilled = tier->window_allocations;
         duty_plan(&tier->duty, &allowance, &cycle, random, now_ns);
+        tier->count_at_plan = count || tier->duty.pace.duty == FULL_DUTY ? count : count_allocations(probes);
+        tier->window_allocations = 0;
         tier->trap_ns += cycle.cost_ns;
         tier->late_ns += cycle.late_ns;
         tier->delayed = false;
         const struct allocation_pace *pace = &tier->duty.pace;
         tier->unprobed_ns += (double)(tier->duty.cycle_end_ns - now_ns) * (FULL_DUTY - pace->duty) / FULL_DUTY;
+        tier->window = pace->duty < FULL_DUTY ? WINDOW_TO_COME : WINDOW_NONE;
         plan.windows[number] =
-            (struct malloc_window){pace->duty < FULL_DUTY ? pace->window_start_ns : 0, pace->window_end_ns, pace->duty};
+            (struct malloc_window){tier->window == WINDOW_TO_COME ? NEVER_NS : 0, NEVER_NS, pace->duty, pace->scale};
     }
     context->stats->lowest_buffer_duty =
         MIN(context->stats->lowest_buffer_duty, (double)plan.windows[largest_tier(probes)].duty / FULL_DUTY);
@@ -218,15 +277,26 @@ uint64_t malloc_probes_tick(struct malloc_probes *probes, GRand *random, uint64_
         return NEVER_NS;
     if (now_ns < probes->start_ns || (!probes->library && !find_library(probes, now_ns)))
         return probes->start_ns;
+    for (struct tier *tier = probes->tiers; tier < probes->tiers + MALLOC_TIERS; tier++) {
+        if (tier->window == WINDOW_TO_COME && now_ns >= tier->duty.pace.window_start_ns)
+            delay_window(tier, now_ns);
+        else if (tier->window == WINDOW_OPEN && now_ns >= tier->duty.pace.window_end_ns)
+            close_window(probes, tier);
+    }
     bool failed = !plan_cycles(probes, random, now_ns);
     uint64_t due_ns = NEVER_NS;
     for (struct tier *tier = probes->tiers; !failed && tier < probes->tiers + MALLOC_TIERS; tier++) {
-        enum alloc_probes_result result = set_tier(probes, tier, duty_wants_probe(&tier->duty, now_ns));
+        bool wanted = tier->window == WINDOW_OPEN || duty_wants_probe(&tier->duty, now_ns);
+        enum alloc_probes_result result = set_tier(probes, tier, wanted);
         failed = result == ALLOC_PROBES_FAILED;
+        if (wanted && result == ALLOC_PROBES_SET && tier->window == WINDOW_TO_COME)
+            failed = !open_window(probes, tier);
         tier->delayed |= result == ALLOC_PROBES_DELAYED;
         /* A tier that is attached throughout waits for the recorder's next round. */
         if (result == ALLOC_PROBES_DELAYED)
             due_ns = MIN(due_ns, now_ns + 5 * RETRY_NS);
+        else if (tier->window == WINDOW_OPEN)
+            due_ns = MIN(due_ns, tier->duty.pace.window_end_ns);
         else if (tier->duty.pace.duty < FULL_DUTY)
             due_ns = MIN(due_ns, duty_next_change(&tier->duty, now_ns));
     }

@@ -72,3 +72,11 @@ def leak_rarely(count)
   end
   count * 1_000_000
 end
+
+# Each takes less time than a trap does. Gives their bytes.
+def flood_with_buffers(seconds)
+  finish = Time.now + seconds
+  count = 0
+  count += 1000.times { String.new(capacity: 200_000) } while Time.now < finish
+  count * 200_000
+end
