@@ -114,11 +114,10 @@ __noinline int sampler_at_refill(walk_ref ref, uint64_t now_ns)
     uint32_t weight = draw_with_carry(own, pool_scale_count(ref, pool, count, allocated), interval, heaviest);
     if (!weight)
         return 0;
-    /* Counting by pages is too dear for each sample. A page keeps its place in the cycle, so it stands for that. */
-    bool uncounted = jit_allocates_uncounted(walk);
-    if (!uncounted && walk_count_objects(ref))
+    if (allocations_are_numbered(walk, heap) && walk_count_objects(ref))
         heap->objects = walk->heap.objects;
-    uint64_t place = uncounted ? walk->heap.slot : allocated - own->cycle_start;
+    /* Without a counter, a slot's address stands for its place in the cycle. */
+    uint64_t place = jit_allocates_uncounted(walk) ? walk->heap.slot : allocated - own->cycle_start;
     *pending_at(heap, walk->heap.pending_index) = (struct pending_object){
         .place = place, .weight = weight, .most_weight = most_weight(heaviest), .index = heap->objects.allocated};
     return 1;
@@ -168,7 +167,7 @@ __noinline uint32_t sampler_final_weight(walk_ref ref, uint32_t index)
     uint32_t interval = sampler_interval(ref);
     /* A known loop's traces give back withheld weight, and grow rarer with the interval. */
     bool affordable = interval <= SPARSEST_TRACED || dealias->loop.confidence == FULL_CONFIDENCE;
-    bool begins = !pending->traced && walk->heap.pace.can_trace && affordable && !jit_allocates_uncounted(walk) &&
+    bool begins = !pending->traced && walk->heap.pace.can_trace && affordable && allocations_are_numbered(walk, heap) &&
                   dealias_plan_trace(dealias, pending->index, at_least(interval, LIGHTEST_TRACED));
     if (begins)
         heap->budget.balance_ns -= state.costs.attach_ns;

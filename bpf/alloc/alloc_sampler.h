@@ -1,12 +1,19 @@
 /* Chooses which allocations are sampled, and their weights. */
 #pragma once
 
-#include "core/live_objects.h"
+#include "alloc/spaces.h"
+#include "walk/heap/pages.h"
 
 static __always_inline struct pending_object *pending_at(struct heap_state *heap, uint64_t index)
 {
     OPAQUE(index);
     return &heap->pending[index % MAX_PENDING];
+}
+
+/* Whether one cheap count numbers the process's allocations in their order, as the correction for loops needs. */
+static __always_inline bool allocations_are_numbered(struct walk *walk, const struct heap_state *heap)
+{
+    return !heap->has_spaces && !jit_allocates_uncounted(walk);
 }
 
 /* These two tell whether the allocation into the walk's slot gets a sample, and set its pending object's weight. */
@@ -26,6 +33,7 @@ static __always_inline struct pool_state *pool_state_of(const struct walk *walk,
     struct heap_state *heap = heap_of(walk);
     if (!heap || pool >= MAX_POOLS)
         return NULL;
+    struct space_state *space = heap->has_spaces ? space_of(walk) : NULL;
     OPAQUE(pool);
-    return &heap->pools[pool % MAX_POOLS];
+    return space ? &space->pools[pool % MAX_POOLS] : &heap->pools[pool % MAX_POOLS];
 }

@@ -87,6 +87,15 @@ __noinline int allocation_report(walk_ref ref, uint32_t index)
     return settings.heap_every && flags && live_objects_track(ref, address, record->origin, record->weight, 0);
 }
 
+/* A Ractor that is running may not have filled its slot yet. */
+__noinline int allocation_report_if_swept(walk_ref ref, uint32_t index)
+{
+    struct walk *walk = walk_of(ref);
+    struct heap_state *heap = heap_of(walk);
+    uint64_t address = heap ? pending_at(heap, index)->address : 0;
+    return walk && address && !is_beyond_sweep(walk, address) && allocation_report(ref, index);
+}
+
 /* Reports one pending object, all or none. After a sweep that was not seen, their slots may hold others. */
 __noinline int allocation_update(walk_ref ref, uint32_t reports)
 {
@@ -100,8 +109,7 @@ __noinline int allocation_update(walk_ref ref, uint32_t reports)
     if (reports != REPORT_ALL)
         return reports != REPORT_NONE && allocation_report(ref, reports);
     for (uint32_t index = 0; index < MAX_PENDING; index++)
-        if (heap->pending[index].address)
-            allocation_report(ref, index);
+        allocation_report_if_swept(ref, index);
     return 1;
 }
 
@@ -116,6 +124,8 @@ __noinline int allocation_is_sampled(walk_ref ref, uint32_t kind, uint64_t now_n
     struct pending_object *pending = pending_at(heap, walk->heap.pending_index);
     walk->faults = 0;
     if (peek(walk, walk->heap.slot) != 0 || walk->faults || pending->address == walk->heap.slot)
+        return 0;
+    if (heap->has_spaces && !spaces_enter_by_slot(ref, now_ns))
         return 0;
     walk_count_collections(ref);
     allocation_update(ref, walk->heap.pending_index);
@@ -137,12 +147,18 @@ __noinline int request_is_sampled(walk_ref ref, uint32_t tier, uint64_t bytes, u
 {
     struct walk *walk = walk_of(ref);
     struct heap_state *heap = heap_of(walk);
-    if (!walk || !heap || gc_flag(walk, walk->build.layout.gc_running))
+    if (!walk || !heap)
+        return 0;
+    bool has_spaces = spaces_are_followed(ref, now_ns);
+    if (!has_spaces && gc_flag(walk, walk->build.layout.gc_running))
         return 0;
     struct pending_buffer *pending = &heap->buffers.pending;
     uint32_t weight = buffer_draw(ref, tier, bytes, now_ns);
     if ((!weight && !pending->count) ||
         !walk_find_thread(ref, thread_pointer_of((struct task_struct *)bpf_get_current_task()), now_ns))
+        return 0;
+    if (has_spaces &&
+        (!walk_enter_objspace(ref, thread_objspace(walk)) || gc_flag(walk, walk->build.layout.gc_running)))
         return 0;
     walk_count_collections(ref);
     allocation_update(ref, REPORT_NONE);
@@ -215,6 +231,14 @@ static __always_inline void compare_counts(walk_ref ref, const struct walk *walk
         heap->totals.missed = walk->heap.objects.allocated - accounted;
 }
 
+static __always_inline void end_cycle(walk_ref ref, const struct walk *walk, struct heap_state *heap, uint64_t now_ns)
+{
+    heap->collected_allocated = heap->objects.allocated;
+    heap->collected_ns = now_ns;
+    for (uint32_t pool = 0, pools = pool_count(&walk->build.layout); pool < pools; pool++)
+        pool_end_cycle(ref, pool);
+}
+
 static __always_inline void follow_sweep(walk_ref ref, struct walk *walk, struct heap_state *heap, uint64_t now_ns)
 {
     const struct ruby_layout *layout = &walk->build.layout;
@@ -228,16 +252,63 @@ static __always_inline void follow_sweep(walk_ref ref, struct walk *walk, struct
     buffer_settle_before_sweep(ref);
     __builtin_memset(heap->claims, 0, sizeof(heap->claims));
     compare_counts(ref, walk, heap);
-    heap->collected_allocated = heap->objects.allocated;
-    heap->collected_ns = now_ns;
-    for (uint32_t pool = 0, pools = pool_count(layout); pool < pools; pool++)
-        pool_end_cycle(ref, pool);
+    end_cycle(ref, walk, heap, now_ns);
     live_objects_after_marking(ref, heap, major, now_ns);
     heap->seen = walk->vm.collections;
 }
 
+/* With the lock. */
+static __always_inline void drop_what_was_missed(struct heap_state *heap)
+{
+    uint32_t minors = heap->missed_minors, majors = heap->missed_majors;
+    if (!minors && !majors)
+        return;
+    uint32_t certain = majors ? 0 : heap->old_count;
+    __sync_fetch_and_add(&state.lost_objects, heap->count - certain);
+    heap->count = heap->old_count = certain;
+    __sync_fetch_and_add(&heap->missed_minors, -minors);
+    __sync_fetch_and_add(&heap->missed_majors, -majors);
+    __sync_fetch_and_add(&heap->version, 2);
+}
+
+/* Other Ractors go on allocating, and may be sweeping too, unless the collection is a global one. */
+static __always_inline void follow_sweep_of_space(walk_ref ref, struct walk *walk, struct heap_state *heap,
+                                                  uint64_t now_ns)
+{
+    const struct ruby_layout *layout = &walk->build.layout;
+    if (!spaces_begin_sweep(ref, now_ns))
+        return;
+    bool is_global = !walk->heap.swept_objspace;
+    bool major = is_global || (peek32(walk, walk->vm.objspace + layout->gc_latest_info) & layout->gc_major_mask);
+    allocation_update(ref, REPORT_ALL);
+    if (buffers_enter(heap))
+        buffer_settle_before_sweep(ref);
+    buffers_leave(heap);
+    if (is_global) {
+        __builtin_memset(heap->claims, 0, sizeof(heap->claims));
+        compare_counts(ref, walk, heap);
+    } else if (walk_count_objects(ref)) {
+        heap->objects = walk->heap.objects;
+    }
+    end_cycle(ref, walk, heap, now_ns);
+    if (!spaces_lock(ref)) {
+        __sync_fetch_and_add(major ? &heap->missed_majors : &heap->missed_minors, 1);
+        return;
+    }
+    drop_what_was_missed(heap);
+    live_objects_after_marking(ref, heap, major, now_ns);
+    heap->seen.all++;
+    live_objects_leave(heap);
+}
+
 static __always_inline void follow_compaction(walk_ref ref, struct walk *walk, struct heap_state *heap)
 {
+    /* Every Ractor is stopped, and the site is passed once for each object space, after all have moved their objects.
+     */
+    if (heap->has_spaces) {
+        live_objects_pass(ref, PASS_FOLLOW, 0);
+        return;
+    }
     if (walk->vm.collections.compactions <= heap->seen.compactions)
         return;
     walk->heap.marked = walk->vm.collections;
@@ -247,9 +318,10 @@ static __always_inline void follow_compaction(walk_ref ref, struct walk *walk, s
     heap->seen = walk->vm.collections;
 }
 
-static __always_inline void finish(walk_ref ref, const struct walk *walk, struct heap_state *heap)
+static __always_inline void finish(walk_ref ref, struct walk *walk, struct heap_state *heap)
 {
     walk_count_collections(ref);
+    walk->heap.swept_objspace = 0;
     allocation_update(ref, REPORT_ALL);
     buffer_settle(ref);
     compare_counts(ref, walk, heap);
@@ -332,12 +404,16 @@ static __always_inline void handle_site(walk_ref ref, struct walk *walk, struct 
                                         const struct site *site, const struct sampled_registers *registers,
                                         uint64_t now_ns)
 {
+    bool has_spaces = layout_has(walk->build.layout.ractor_objspace) && spaces_are_followed(ref, now_ns);
+    walk->heap.swept_objspace = 0;
     if (site->kind == SITE_REFILL || site->kind == SITE_ALLOCATION) {
         bpf_probe_read_kernel(&walk->heap.slot, WORD, &registers->general[site->slot_register % GENERAL_REGISTERS]);
         follow_allocation(ref, walk, heap, site, now_ns);
         return;
     }
-    if (site->kind == SITE_SWEEP)
+    if (site->kind == SITE_SWEEP && has_spaces)
+        follow_sweep_of_space(ref, walk, heap, now_ns);
+    else if (site->kind == SITE_SWEEP)
         follow_sweep(ref, walk, heap, now_ns);
     else if (site->kind == SITE_COMPACTED)
         follow_compaction(ref, walk, heap);

@@ -184,7 +184,8 @@ __noinline int buffer_drop_if_unmarked(walk_ref ref, uint32_t index)
     if (!walk || !heap || index >= heap->buffers.pending.count)
         return 0;
     struct owner_candidate *candidate = candidate_at(&heap->buffers.pending, index);
-    if (!page_bit(walk, page_of(walk, candidate->address), walk->build.layout.page_mark_bits, candidate->address))
+    if (!is_beyond_sweep(walk, candidate->address) &&
+        !page_bit(walk, page_of(walk, candidate->address), walk->build.layout.page_mark_bits, candidate->address))
         candidate->address = 0;
     return 1;
 }

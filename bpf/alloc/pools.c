@@ -60,13 +60,15 @@ __noinline uint64_t pool_count_refill(walk_ref ref, uint64_t page, uint64_t pool
     }
 
     uint64_t count = allocated > own->allocated ? allocated - own->allocated : 0;
+    uint32_t page_slots = page_short(walk, page, walk->build.layout.page_total_slots);
     if (own->window != walk->heap.pace.window) {
         /* Refills went unseen between the windows: at least one after each collection, and one for each page. */
         uint32_t collections = (uint32_t)walk->vm.collections.all - own->collections;
-        uint32_t page_slots = page_short(walk, page, walk->build.layout.page_total_slots);
         count /= collections ? collections : 1;
-        count = count < page_slots ? count : page_slots;
     }
+    /* An object space also adds the counts of each Ractor that it joins to its own. */
+    if (count > page_slots && (own->window != walk->heap.pace.window || layout_has(walk->build.layout.ractor_objspace)))
+        count = page_slots;
     own->allocated = allocated;
     own->collections = (uint32_t)walk->vm.collections.all;
     own->window = walk->heap.pace.window;
@@ -80,10 +82,11 @@ __noinline uint64_t pool_scale_count(walk_ref ref, uint64_t pool, uint64_t count
 {
     struct walk *walk = walk_of(ref);
     struct pool_state *own = walk ? pool_state_of(walk, lacks_own_counter(walk) ? 0 : pool) : NULL;
-    if (!own)
+    const struct heap_state *heap = heap_of(walk);
+    if (!own || !heap)
         return 0;
     uint64_t scaled = count * walk->heap.pace.scale / FULL_DUTY;
-    if (!walk->heap.pace.young)
+    if (!walk->heap.pace.young || heap->has_spaces)
         return scaled;
 
     if (jit_allocates_uncounted(walk))

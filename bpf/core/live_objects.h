@@ -31,7 +31,8 @@ static __always_inline struct heap_state *heap_of(const struct walk *walk)
     return walk ? bpf_map_lookup_elem(&heaps, &walk->sample.header.image) : NULL;
 }
 
-/* A try-lock, to be left even if it fails. Only Ractors contend for it, and a collection stops them all. */
+/* A try-lock, to be left even if it fails. Only Ractors contend for it, and a collection stops them all unless each
+ * has an object space. */
 static __always_inline bool live_objects_enter(struct heap_state *heap)
 {
     __sync_fetch_and_add(&heap->writers, 1);

@@ -75,7 +75,13 @@ struct {
     __type(value, struct heap_chunk);
 } heap_chunks __weak SEC(".maps");
 
-/* The numbers of those that no heap has. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __type(key, uint32_t);
+    __type(value, struct space_state);
+} spaces __weak SEC(".maps");
+
+/* The numbers of the chunks that no heap has. */
 struct {
     __uint(type, BPF_MAP_TYPE_STACK);
     __type(value, uint32_t);

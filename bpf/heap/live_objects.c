@@ -72,6 +72,15 @@ static __always_inline enum fate sweep(walk_ref ref, struct walk *walk, struct t
     return old ? FATE_OLD : FATE_KEPT;
 }
 
+/* Another Ractor's object. If it has yet to meet a collection, its age stays 0. */
+static __always_inline enum fate pass_over(struct walk *walk, const struct heap_state *heap,
+                                           struct tracked_object *object)
+{
+    object->birth += object->birth == (uint32_t)heap->seen.all;
+    bool old = page_bit(walk, page_of(walk, object->address), walk->build.layout.page_old_bits, object->address);
+    return old ? FATE_OLD : FATE_KEPT;
+}
+
 static __always_inline void follow(struct walk *walk, struct tracked_object *object)
 {
     const struct ruby_layout *layout = &walk->build.layout;
@@ -121,6 +130,8 @@ __noinline int live_objects_step(walk_ref ref, uint32_t pass)
         measure_buffer(ref, walk, object);
     else if (pass == PASS_MEASURE)
         measure(ref, walk, object);
+    else if (is_beyond_sweep(walk, object->address))
+        fate = pass_over(walk, heap, object);
     else
         fate = sweep(ref, walk, object, pass == PASS_SWEEP_AND_MEASURE || (settings.heap_sizes && !object->bytes));
 
@@ -218,7 +229,8 @@ __noinline int live_objects_catch_up(walk_ref ref)
 {
     const struct walk *walk = walk_of(ref);
     struct heap_state *heap = heap_of(walk);
-    if (!heap || (walk->heap.marked.all <= heap->seen.all && walk->heap.marked.compactions <= heap->seen.compactions))
+    if (!heap || heap->has_spaces ||
+        (walk->heap.marked.all <= heap->seen.all && walk->heap.marked.compactions <= heap->seen.compactions))
         return 0;
     uint32_t certain = heap_certain_objects(heap, &walk->heap.marked);
     __sync_fetch_and_add(&state.lost_objects, heap->count - certain);

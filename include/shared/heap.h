@@ -14,6 +14,7 @@ enum {
     MAX_HEAPS = 1024, /* processes whose allocations are followed at once */
     MAX_POOLS = 16,   /* sizes of slot */
     MAX_PENDING = 16, /* threads that allocate in parallel */
+    MAX_SPACES = 256, /* object spaces of Ractors that are in use at once, in all processes */
     WATCHED_SLOTS = 4,
     CHUNK_OBJECTS = 256,
     MAX_HEAP_CHUNKS = 512,
@@ -101,6 +102,14 @@ struct gc_counts {
     uint64_t compactions;
 };
 
+/* The value of the `spaces` map: see bpf/alloc/spaces.h. */
+struct space_state {
+    uint64_t tag; /* of the image and the object space */
+    uint64_t used_ns;
+    struct gc_counts swept; /* its collections whose sweeps have begun */
+    struct pool_state pools[MAX_POOLS];
+};
+
 struct object_counts {
     uint64_t allocated;
     uint64_t freed;
@@ -137,6 +146,11 @@ struct heap_state {
     uint32_t oom_victim;
     uint32_t forks; /* between the first process that was followed and this one */
 
+    /* Once it has had several object spaces, `seen.all` counts the sweeps of them all. */
+    uint32_t has_spaces;
+    uint32_t missed_minors; /* these two are the sweeps since which the set has not been brought up to date */
+    uint32_t missed_majors;
+
     uint32_t writers;
     uint32_t version; /* odd while objects are changing places */
     uint32_t count;
@@ -156,6 +170,8 @@ struct heap_state {
  * saw may have freed the others. */
 static inline uint32_t heap_certain_objects(const struct heap_state *heap, const struct gc_counts *now)
 {
+    if (heap->has_spaces)
+        return heap->missed_majors ? 0 : heap->missed_minors ? heap->old_count : heap->count;
     if (now->major > heap->seen.major || now->compactions > heap->seen.compactions)
         return 0;
     return now->all > heap->seen.all ? heap->old_count : heap->count;

@@ -360,6 +360,12 @@
     F(page_free_region,       OFFSET, ADDED,    "heap_page.free_region") \
     F(region_end,             OFFSET, ADDED,    "free_region.end") \
     F(page_slot_reciprocal,   OFFSET, ADDED,    "heap_page.slot_size_reciprocal") \
+    F(page_objspace,          OFFSET, ADDED,    "heap_page.objspace") \
+    F(gc_global,              BIT,    ADDED,    "rb_objspace.flags.during_global_gc") \
+    F(vm_zombies,             OFFSET, ADDED,    "rb_vm_struct.gc.zombie_objspaces") \
+    F(vm_zombie_count,        OFFSET, ADDED,    "rb_vm_struct.gc.zombie_objspaces_count") \
+    F(zombie_size,            SIZE,   ADDED,    "rb_objspace_zombie") \
+    F(zombie_objspace,        OFFSET, ADDED,    "rb_objspace_zombie.objspace") \
     F(regexp_size,            SIZE,   ADDED,    "RRegexp") \
     \
     F(gc_pages,               OFFSET, ADDED,    "rb_objspace.heap_pages.sorted") \
@@ -548,7 +554,6 @@ struct vm_globals {
     /* Only the sizes of objects and request context need these, and each is 0 if it was not found. */
     uint64_t generic_ivars; /* the variable that points to the table of built-in objects' ivars */
     uint64_t shape_tree;    /* the variable that leads to the shapes, on Rubies whose VM does not hold them */
-    uint64_t single_ractor; /* ruby_single_main_ractor, which is cleared for good as a second Ractor starts */
     uint32_t complex_shape; /* the shape of all objects that keep their ivars in a table, where there is one */
 
     uint64_t environ_variable; /* libc's `environ` itself, or where its address is; 0 if the file has neither */

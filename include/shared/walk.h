@@ -25,6 +25,7 @@ enum {
     WALK_TABLE_BYTES = 128,      /* of an st_table */
     WALK_SLOT_BYTES = 40,        /* the smallest slot until Ruby 4.0; it holds all that is read of an object */
     WALK_SMALLEST_SLOT_BYTES = 32,
+    WALK_MAX_OBJSPACES = 1024,
     WALK_MAX_THREADS = 16384, /* searched for the one that is running */
     SYMBOLS_A_CHUNK = 512,    /* a macro in Ruby, so not in DWARF; the live check covers it */
     WALK_MAX_RACTORS = 256,
@@ -362,6 +363,13 @@ struct heap_scan {
     uint64_t owner;       /* set by walk_buffer_bytes */
     uint32_t pending_index;
     uint32_t cursor;
+
+    /* Where each Ractor has an object space. */
+    uint64_t next_ractor; /* these two are for walk_next_objspace */
+    uint64_t next_zombie;
+    uint64_t swept_objspace; /* 0 if the collection is of them all */
+    uint64_t space_used_ns;
+    uint32_t space; /* the present one's entry in the `spaces` map */
 };
 
 /* Memory with the size and alignment of a heap page. It has no slots if it is not one. */
@@ -528,10 +536,16 @@ int walk_copy_string(walk_ref ref, uint64_t string, uint32_t slot); /* into `des
  * could not be read. */
 uint64_t walk_owned_bytes(walk_ref ref, uint64_t object);
 
+/* heap/objspaces.c */
+int walk_list_objspaces(walk_ref ref);                    /* only where each Ractor has one */
+uint64_t walk_next_objspace(walk_ref ref);                /* 0 after the last */
+int walk_enter_objspace(walk_ref ref, uint64_t objspace); /* sets vm.objspace, with its flags and collections */
+
 /* heap/heap.c */
 int walk_count_collections(walk_ref ref); /* into heap.marked */
 int walk_count_objects(walk_ref ref);     /* into heap.objects */
 uint64_t walk_count_freed(walk_ref ref);
+int walk_add_objects_of(walk_ref ref, uint64_t objspace);
 int walk_count_objects_by_pages(walk_ref ref);
 uint64_t walk_taken_slots(walk_ref ref, uint64_t entry, uint64_t end);
 uint32_t walk_taken_slots_of_page(walk_ref ref, uint64_t page);

@@ -136,7 +136,7 @@ struct profile *holders_of_process(struct ruby_process *process, const char *nam
     pid_t pid = ruby_process_pid(process);
     bool supported = binary->version.major > 2 || binary->version.minor >= 7 ||
                      fail(error, "it runs Ruby %s, and this needs 2.7 or later", binary->release);
-    const char *refusal = ruby_process_heap_problem(process, FEATURE_HOLDERS);
+    const char *refusal = binary->losses[FEATURE_HOLDERS];
     supported = supported && (!refusal || fail(error, "%s", refusal));
     g_autoptr(Memory) memory = supported ? memory_open(pid, error) : NULL;
     struct profile *profile = NULL;

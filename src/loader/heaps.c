@@ -29,6 +29,7 @@ void loader_size_heaps(struct loader *loader, const struct probe_settings *optio
     bpf_map__set_max_entries(programs->maps.sites, options->allocations ? MAX_SITES : 1);
     bpf_map__set_max_entries(programs->maps.heaps, options->allocations ? MAX_HEAPS : 1);
     bpf_map__set_max_entries(programs->maps.malloc_plans, options->allocations ? MAX_HEAPS : 1);
+    bpf_map__set_max_entries(programs->maps.spaces, options->allocations ? MAX_SPACES : 1);
     bpf_map__set_max_entries(programs->maps.heap_chunks, loader->store_chunks);
     bpf_map__set_max_entries(programs->maps.spare_chunks, loader->store_chunks);
 

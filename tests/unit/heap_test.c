@@ -124,6 +124,47 @@ ON_EVERY_RELEASE(the_count_of_objects_covers_every_pool_and_what_the_ractor_has_
     cr_expect(observer->walk->heap.objects.allocated == expected && observer->walk->heap.objects.freed == 300);
 }
 
+static uint64_t objspace_with(struct vm *vm, uint64_t allocated, uint64_t freed)
+{
+    uint64_t objspace = vm_allocate(vm, LAYOUT->gc_pools + LAYOUT->gc_pools_size + 2 * (size_t)PAGE_STRUCT_BYTES);
+    vm_put(vm, objspace + LAYOUT->gc_pools + LAYOUT->pool_allocated, allocated);
+    vm_put(vm, objspace + LAYOUT->gc_pools + LAYOUT->pool_size + LAYOUT->pool_freed, freed);
+    return objspace;
+}
+
+Test(heap, the_count_of_objects_covers_the_object_space_of_each_ractor_and_of_those_that_have_ended)
+{
+    g_autoptr(Vm) vm = vm_new("4.0.6", 2);
+    uint64_t spare = vm_allocate(vm, 2 * (size_t)WORD);
+    LAYOUT->cache_uncounted = LAYOUT_ABSENT;
+    LAYOUT->ractor_objspace = LAYOUT->ractor_cache;
+    LAYOUT->vm_zombies = (uint32_t)(spare - vm->address);
+    LAYOUT->vm_zombie_count = LAYOUT->vm_zombies + WORD;
+    LAYOUT->zombie_size = 2 * WORD;
+    LAYOUT->zombie_objspace = WORD;
+
+    uint64_t second = vm_allocate(vm, MAX(LAYOUT->ractor_objspace, LAYOUT->ractor_node) + 2 * (size_t)WORD);
+    vm_put(vm, vm->ractor + LAYOUT->ractor_node, second + LAYOUT->ractor_node);
+    vm_put(vm, second + LAYOUT->ractor_node, vm->address + LAYOUT->vm_ractors);
+    vm_put(vm, vm->address + LAYOUT->vm_main_ractor, vm->ractor);
+    vm_put(vm, vm->ractor + LAYOUT->ractor_objspace, objspace_with(vm, 1000, 1));
+    vm_put(vm, second + LAYOUT->ractor_objspace, objspace_with(vm, 200, 2));
+    uint64_t zombies = vm_allocate(vm, 6 * (size_t)WORD);
+    for (uint64_t index = 0; index < 3; index++)
+        vm_put(vm, zombies + (2 * index + 1) * WORD, objspace_with(vm, 15, 4));
+    vm_put(vm, spare, zombies);
+    vm_put(vm, spare + WORD, 2);
+    g_autoptr(Observer) observer = observer_new(vm);
+    struct walk *walk = observer->walk;
+
+    cr_assert(walk_open(walk) && walk_count_objects(walk));
+    cr_expect(walk->heap.objects.allocated == 1230 && walk->heap.objects.freed == 11);
+
+    vm_put(vm, second + LAYOUT->ractor_node, second + LAYOUT->ractor_node);
+    g_autoptr(GArray) endless = walker_objspaces(walk);
+    cr_expect_eq(endless->len, WALK_MAX_OBJSPACES);
+}
+
 Test(heap, objects_that_zjit_does_not_count_are_those_freed_and_the_slots_taken_on_every_page)
 {
     enum {

@@ -1,5 +1,5 @@
 /* What the collector is doing. src/ruby/symbols/gc_labels.c makes labels of it. */
-#include "walk/reading.h"
+#include "walk/heap/pages.h"
 
 WALK_STEP int walk_note_gc(walk_ref ref)
 {
@@ -23,7 +23,7 @@ WALK_STEP int walk_note_collecting(walk_ref ref)
     struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
     if (has_own_objspace(walk)) {
-        enter_objspace(walk, peek(walk, thread_word(walk, layout->thread_ractor) + layout->ractor_objspace));
+        enter_objspace(walk, thread_objspace(walk));
         walk->sample.gc.is_local = 1;
     }
     if (!gc_flag(walk, layout->gc_running) || !walk_holds_gvl(ref))

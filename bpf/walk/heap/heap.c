@@ -90,6 +90,18 @@ WALK_STEP int walk_count_objects_by_pages(walk_ref ref)
     return !walk->faults;
 }
 
+WALK_STEP int walk_add_objects_of(walk_ref ref, uint64_t objspace)
+{
+    struct walk *walk = step_walk(ref);
+    uint64_t entered = walk->vm.objspace;
+    walk->vm.objspace = objspace;
+    walk->heap.objects.freed += walk_count_freed(ref);
+    for (uint32_t pool = 0, pools = pool_count(&walk->build.layout); pool < pools; pool++)
+        walk->heap.objects.allocated += walk_pool_allocations(ref, pool);
+    walk->vm.objspace = entered;
+    return 1;
+}
+
 WALK_STEP int walk_count_objects(walk_ref ref)
 {
     struct walk *walk = step_walk(ref);
@@ -103,9 +115,16 @@ WALK_STEP int walk_count_objects(walk_ref ref)
     }
     if (jit_allocates_uncounted(walk))
         return walk_count_objects_by_pages(ref);
-    walk->heap.objects = (struct object_counts){.freed = walk_count_freed(ref)};
-    for (uint32_t pool = 0, pools = pool_count(layout); pool < pools; pool++)
-        walk->heap.objects.allocated += walk_pool_allocations(ref, pool);
+    walk->heap.objects = (struct object_counts){0};
+    if (!layout_has(layout->ractor_objspace))
+        return walk_add_objects_of(ref, walk->vm.objspace) && !walk->faults;
+    walk_list_objspaces(ref);
+    for (uint32_t count = 0; count < WALK_MAX_OBJSPACES; count++) {
+        uint64_t objspace = walk_next_objspace(ref);
+        if (!objspace)
+            break;
+        walk_add_objects_of(ref, objspace);
+    }
     return !walk->faults;
 }
 

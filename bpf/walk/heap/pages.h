@@ -8,6 +8,24 @@ WALK_INLINE uint64_t page_of(struct walk *walk, uint64_t object)
     return peek(walk, object & ~((uint64_t)walk->build.layout.page_alignment - 1));
 }
 
+/* These two are only for a Ruby whose Ractors each have an object space. */
+WALK_INLINE uint64_t objspace_of(struct walk *walk, uint64_t object)
+{
+    return peek(walk, page_of(walk, object) + walk->build.layout.page_objspace);
+}
+
+WALK_INLINE uint64_t thread_objspace(struct walk *walk)
+{
+    const struct ruby_layout *layout = &walk->build.layout;
+    return peek(walk, thread_word(walk, layout->thread_ractor) + layout->ractor_objspace);
+}
+
+/* Whether the collection whose sweep is beginning has left the object alone. */
+WALK_INLINE bool is_beyond_sweep(struct walk *walk, uint64_t object)
+{
+    return walk->heap.swept_objspace && objspace_of(walk, object) != walk->heap.swept_objspace;
+}
+
 WALK_INLINE uint32_t page_short(struct walk *walk, uint64_t page, uint32_t offset)
 {
     return (uint16_t)peek32(walk, page + offset);

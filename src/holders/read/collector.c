@@ -12,22 +12,54 @@ enum {
     MOST_UNSEEN_MARKINGS = 2,
 };
 
-static void read_moment(struct reader *reader)
+static void add_objspace(struct gc_moment *moment, struct walk *walk)
+{
+    const struct ruby_layout *layout = &walk->build.layout;
+    bool marking = gc_mode_of(walk) == layout->gc_mode_marking;
+    walk_count_collections(walk);
+    moment->fewest_markings += walk->heap.marked.all;
+    moment->most_markings += walk->vm.collections.all - marking;
+    moment->majors += walk->heap.marked.major;
+    moment->majors_begun += walk->vm.collections.major;
+    moment->compactions += walk->vm.collections.compactions;
+    moment->collecting |= gc_flag(walk, layout->gc_running);
+    moment->marking |= marking;
+    moment->objspaces = mix(moment->objspaces, walk->vm.objspace);
+}
+
+/* The counts of an object space go with it, so when the set of them changes, the sums go on from where they were, as
+ * after collections that were not seen. */
+static void add_ractors_objspaces(struct reader *reader, struct gc_moment *moment)
 {
     struct walk *walk = reader->walk;
-    const struct ruby_layout *layout = &walk->build.layout;
-    reader->gone |= !walk_open(walk);
-    walk_count_collections(walk);
-    reader->now = (struct gc_moment){
-        .fewest_markings = walk->heap.marked.all,
-        .most_markings = walk->vm.collections.all - (gc_mode_of(walk) == layout->gc_mode_marking),
-        .majors = walk->heap.marked.major,
-        .majors_begun = walk->vm.collections.major,
-        .compactions = walk->vm.collections.compactions,
-        .time_ns = monotonic_ns(),
-        .collecting = gc_flag(walk, layout->gc_running),
-        .marking = gc_mode_of(walk) == layout->gc_mode_marking,
-    };
+    g_autoptr(GArray) objspaces = walker_objspaces(walk);
+    for (guint index = 0; index < objspaces->len; index++)
+        if (walk_enter_objspace(walk, g_array_index(objspaces, uint64_t, index)))
+            add_objspace(moment, walk);
+    const struct gc_moment *last = &reader->now;
+    struct gc_counts *added = &reader->added;
+    if (last->objspaces &&
+        (moment->objspaces != last->objspaces || moment->most_markings + added->all < last->fewest_markings))
+        *added = (struct gc_counts){.all = last->most_markings + MOST_UNSEEN_MARKINGS + 1 - moment->fewest_markings,
+                                    .major = last->majors_begun + 1 - moment->majors,
+                                    .compactions = last->compactions - moment->compactions};
+    moment->fewest_markings += added->all;
+    moment->most_markings += added->all;
+    moment->majors += added->major;
+    moment->majors_begun += added->major;
+    moment->compactions += added->compactions;
+}
+
+static void read_moment(struct reader *reader)
+{
+    struct gc_moment moment = {0};
+    reader->gone |= !walk_open(reader->walk);
+    if (layout_has(reader->walk->build.layout.ractor_objspace))
+        add_ractors_objspaces(reader, &moment);
+    else
+        add_objspace(&moment, reader->walk);
+    moment.time_ns = monotonic_ns();
+    reader->now = moment;
 }
 
 static void wait_for_collector(struct reader *reader, bool through_marking)

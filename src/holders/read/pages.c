@@ -84,12 +84,11 @@ bool page_has_marked(const struct ruby_layout *layout, const uint8_t *facts, con
 }
 
 /* Where the list is, or 0. */
-static uint64_t find_list(struct walk *walk, uint64_t *count)
+static uint64_t find_list(struct walk *walk, uint64_t objspace, uint64_t *count)
 {
     const struct ruby_layout *layout = &walk->build.layout;
-    uint64_t list = peek(walk, walk->vm.objspace + layout->gc_pages);
-    *count =
-        peek(walk, layout->pages_in_darray ? list + layout->darray_length : walk->vm.objspace + layout->gc_page_count);
+    uint64_t list = peek(walk, objspace + layout->gc_pages);
+    *count = peek(walk, layout->pages_in_darray ? list + layout->darray_length : objspace + layout->gc_page_count);
     return list && layout->pages_in_darray ? list + layout->darray_header_size : list;
 }
 
@@ -118,19 +117,18 @@ static void add_page(struct reader *reader, uint64_t descriptor, const uint8_t *
 
 /* The list is in the order of addresses. A new page moves those after it up, so none is missed by going on to the
  * list's latest end. False if one may have been, since the list moved or shrank. */
-static bool list_once(struct reader *reader, struct facts_copy *copy)
+static bool list_once(struct reader *reader, uint64_t objspace, struct facts_copy *copy)
 {
     struct read_budget *budget = reader->graph->budget;
-    uint64_t count, list = find_list(reader->walk, &count);
+    uint64_t count, list = find_list(reader->walk, objspace, &count);
     bool whole = true;
-    reader->page_bytes = 0;
     for (uint64_t done = 0, part; done < count && read_budget_holds(budget); done += part) {
         uint64_t descriptors[PAGES_AT_ONCE], last_list = list, last_count = count;
         part = MIN(count - done, PAGES_AT_ONCE);
         if (!read_budget_spend(budget, part * PAGE_WORK_BYTES) ||
             !blocks_read_now(reader->scanner->blocks, list + done * WORD, descriptors, part * WORD))
             return false;
-        list = find_list(reader->walk, &count);
+        list = find_list(reader->walk, objspace, &count);
         whole &= list == last_list && count >= last_count;
         read_facts(reader, descriptors, part, copy);
         for (size_t index = 0; index < part; index++)
@@ -145,8 +143,13 @@ void pages_list(struct reader *reader)
 {
     g_autofree struct facts_copy *copy = g_new(struct facts_copy, 1);
     bool whole = false;
-    for (uint32_t listing = 0; listing < LISTINGS && !whole; listing++)
-        whole = list_once(reader, copy);
+    for (uint32_t listing = 0; listing < LISTINGS && !whole; listing++) {
+        g_autoptr(GArray) objspaces = walker_objspaces(reader->walk);
+        reader->page_bytes = 0;
+        whole = true;
+        for (guint index = 0; index < objspaces->len; index++)
+            whole &= list_once(reader, g_array_index(objspaces, uint64_t, index), copy);
+    }
 }
 
 static void note_page_survivors(struct reader *reader, const struct heap_page *page, const uint8_t *facts, bool may_add)

@@ -26,6 +26,7 @@ struct gc_moment {
     uint64_t majors; /* whose marking has ended */
     uint64_t majors_begun;
     uint64_t compactions;
+    uint64_t objspaces; /* a hash of those whose counts these are the sums of */
     uint64_t time_ns;
     bool collecting;
     bool marking;
@@ -44,6 +45,7 @@ struct reader {
 
     struct gc_moment first;
     struct gc_moment now;
+    struct gc_counts added; /* to those sums, modulo 2^64 */
     uint64_t majors_seen;
     bool gone;
 

@@ -106,7 +106,9 @@ static void search_threads(struct search *search)
     const struct ruby_layout *layout = scanner->layout;
     g_autoptr(GArray) threads = walker_threads(scanner->walk);
     is_new(search, scanner->walk->vm.address);
-    is_new(search, scanner->walk->vm.objspace);
+    g_autoptr(GArray) objspaces = walker_objspaces(scanner->walk);
+    for (guint index = 0; index < objspaces->len; index++)
+        is_new(search, g_array_index(objspaces, uint64_t, index));
     for (guint index = 0; index < threads->len; index++) {
         uint64_t thread = g_array_index(threads, uint64_t, index);
         uint64_t ec = member_at(scanner, thread, layout->thread_ec);

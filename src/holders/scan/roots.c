@@ -141,7 +141,10 @@ void scan_roots(struct scanner *scanner)
     refer_as(scanner, VIA_OBJECT_CLASS, walk_real_class(walk, member_at(scanner, main, layout->object_class)));
     refer_as(scanner, VIA_MAIN, main);
     scan_threads(scanner);
-    each_in_table(scanner, member_at(scanner, walk->vm.objspace, layout->gc_finalizers), VIA_VM, take_finalizers);
+    g_autoptr(GArray) objspaces = walker_objspaces(walk);
+    for (guint index = 0; index < objspaces->len; index++)
+        each_in_table(scanner, member_at(scanner, g_array_index(objspaces, uint64_t, index), layout->gc_finalizers),
+                      VIA_VM, take_finalizers);
     each_in_id_table(scanner, member_at(scanner, scanner->variables.globals, 0), VIA_GLOBAL, take_global);
     scan_exit_handlers(scanner);
     scan_vm(scanner);

@@ -111,7 +111,7 @@ static const char *refusal_of(const struct profiler_context *context, const stru
 {
     if (context->options->exact && ruby_process_allocates_in_jit(process->ruby))
         return "its ZJIT allocates in code that cannot be probed; leave out --alloc-exact, or run it with YJIT";
-    return ruby_process_heap_problem(process->ruby, FEATURE_ALLOCATIONS);
+    return ruby_process_binary(process->ruby)->losses[FEATURE_ALLOCATIONS];
 }
 
 static uint64_t tick_process(void *state, uint64_t now_ns);

@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#define OBJSPACES "vm_objspace|page_objspace+gc_global+vm_zombies+vm_zombie_count+zombie_size+zombie_objspace "
+
 /* Needs are names of fields, separated by spaces. "a+b|c" is one need, which a and b together meet, or else c. */
 static const struct {
     const char *name;
@@ -32,6 +34,7 @@ static const struct {
          "class_ivar_indexes|vm_shapes|shape_tree_list class_ivar_indexes|shape_type_complex|shape_id_complex"},
     [FEATURE_ALLOCATIONS] =
         {"allocations and the live heap", "the heap", 1U << FEATURE_GC,
+         OBJSPACES
          "object_class flag_frozen class_super|class_ext_super page_alignment page_total_slots page_start "
          "page_mark_bits page_old_bits page_free_slots page_freelist+free_next|page_free_region+region_end "
          "gc_pooled_slots gc_allocated+gc_freed|gc_pools+gc_pools_size+pool_size+pool_allocated+pool_freed+page_pool "
@@ -41,7 +44,7 @@ static const struct {
          "hash_size object_ivars|object_fields"},
     [FEATURE_HOLDERS] =
         {"the `heap` command", "the heap", 1U << FEATURE_GC | 1U << FEATURE_FIBERS | 1U << FEATURE_LABELS,
-         "gc_pages page_before_sweep page_alignment page_start page_total_slots page_mark_bits page_old_bits",
+         OBJSPACES "gc_pages page_before_sweep page_alignment page_start page_total_slots page_mark_bits page_old_bits",
          "gc_finalizers vm_size vm_kept_objects|ractor_kept_objects|ractor_marks+ractor_mark_count "
          "registered_variable|vm_registered_count "
          "global_id global_value global_variable thread_self thread_top_self frame_sp ec_machine_stack class_constants "

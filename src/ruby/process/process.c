@@ -152,40 +152,11 @@ struct description *ruby_process_describe(const struct ruby_process *process, co
     return current ? g_memdup2(&walk->description, sizeof(walk->description)) : NULL;
 }
 
-static uint64_t variable_of(const struct ruby_process *process, uint64_t address, uint64_t if_unread)
-{
-    g_autoptr(Memory) memory = memory_open(process->pid, NULL);
-    uint64_t value;
-    return memory && memory_read(memory, process->bias + address, &value, sizeof(value)) ? value : if_unread;
-}
-
-/* The variable is also 0 until the main Ractor has been made. */
-static bool has_had_ractors(const struct ruby_process *process)
-{
-    g_autoptr(Walk) walk = ruby_process_walker(process, NULL);
-    return walk && walk_open(walk) && walk_load_thread(walk, main_thread_of(walk)) &&
-           !variable_of(process, process->binary->build.globals.single_ractor, 1);
-}
-
 bool ruby_process_allocates_in_jit(const struct ruby_process *process)
 {
     g_autoptr(Walk) walk = process->binary->build.globals.zjit_entry ? ruby_process_walker(process, NULL) : NULL;
     return walk && jit_allocates_uncounted(walk);
 }
-
-const char *ruby_process_heap_problem(const struct ruby_process *process, enum ruby_feature feature)
-{
-    const struct ruby_build *build = &process->binary->build;
-    if (process->binary->losses[feature])
-        return process->binary->losses[feature];
-    if (layout_has(build->layout.ractor_objspace) && !build->globals.single_ractor)
-        return "each Ractor has a heap of its own, and without a symbol table they cannot be counted; use a Ruby that "
-               "is not stripped";
-    if (layout_has(build->layout.ractor_objspace) && has_had_ractors(process))
-        return "it has started a Ractor, and only the main one's heap can be read; run it without Ractors";
-    return NULL;
-}
-
 struct jit_reading ruby_process_jit(struct ruby_process *process)
 {
     if (!process->jit.is_final)

@@ -64,6 +64,4 @@ enum ruby_stage {
 char *ruby_main_script(const struct ruby_process *process);
 enum ruby_stage ruby_stage_of(const struct ruby_process *process, const char *command_line);
 
-/* Why it has not FEATURE_ALLOCATIONS or FEATURE_HOLDERS, with the remedy, or NULL. That can change as it runs. */
-const char *ruby_process_heap_problem(const struct ruby_process *process, enum ruby_feature feature);
 bool ruby_process_allocates_in_jit(const struct ruby_process *process); /* where no probe can see it */

@@ -167,8 +167,6 @@ bool vm_globals_complete(const struct ruby_image *image, struct walk *walk, GErr
         return fail_as(error, ERROR_MISMATCH, "its table of symbols was not found");
     if (layout_has(build->layout.frame_stale_iseq))
         build->globals.zjit_entry = elf_file_symbol(image->binary->file, "rb_zjit_entry");
-    if (layout_has(build->layout.ractor_objspace))
-        build->globals.single_ractor = elf_file_symbol(image->binary->file, "ruby_single_main_ractor");
     if (build->globals.zjit_entry && !layout_has(build->layout.jit_frame_iseq))
         return fail_as(error, ERROR_MISMATCH, "ZJIT's frames cannot be read");
     walk_open(walk);

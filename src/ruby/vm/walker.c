@@ -115,6 +115,17 @@ GArray *walker_threads(struct walk *walk)
     return threads;
 }
 
+GArray *walker_objspaces(struct walk *walk)
+{
+    GArray *objspaces = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    if (!layout_has(walk->build.layout.ractor_objspace))
+        return g_array_append_val(objspaces, walk->vm.objspace);
+    walk_list_objspaces(walk);
+    for (uint64_t objspace; objspaces->len < WALK_MAX_OBJSPACES && (objspace = walk_next_objspace(walk));)
+        g_array_append_val(objspaces, objspace);
+    return objspaces;
+}
+
 bool walker_string_is(struct walk *walk, uint64_t value, const char *text)
 {
     walk_begin_description(walk, RECORD_FRAME);

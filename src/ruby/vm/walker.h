@@ -23,6 +23,9 @@ void walker_set_label_program(struct walk *walk, const struct label_program *pro
 /* The addresses of the living threads of every Ractor, oldest first, as uint64_t. After walk_open. */
 GArray *walker_threads(struct walk *walk);
 
+/* The object spaces, as uint64_t, of which there may be one for each Ractor. After walk_open. */
+GArray *walker_objspaces(struct walk *walk);
+
 /* Whether `value` is a Ruby string that holds `text`. It overwrites the walk's description. */
 bool walker_string_is(struct walk *walk, uint64_t value, const char *text);
 
