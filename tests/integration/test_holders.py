@@ -137,8 +137,11 @@ def test_what_only_an_extension_holds_is_called_native(lab):
     subprocess.run(["cc", "-shared", "-fPIC", *(f"-I{folder}" for folder in folders.split()), "-o",
                     lab.folder / "vault.so", WORKLOADS / "holders_vault.c"], check=True)
     process = lab.start(lab.ruby(f"holders_unruly.rb native {lab.folder}/vault.so", "3.4.8"))
-    assert paths_of(read_heap(lab, process.pid), "Treasure") == {
-        "VAULT (native data) []": 50, "(native code) Vault []": 50, "(native code) []": 50}
+    profile = read_heap(lab, process.pid)
+    paths = paths_of(profile, "Treasure")
+    del paths["(native code) (C stack)"]
+    assert paths == {"VAULT (native data) []": 50, "(native code) Vault []": 50, "(native code) []": 50}
+    assert paths_of(profile, "Listed") == {"(native code) Vault": 20}
 
 
 def has_begun(reader: int) -> bool:

@@ -14,6 +14,8 @@ enum {
 
     GUESSED_BYTES = 256, /* of another allocator's block; the search goes on for as long as it finds objects */
     MOST_GUESSES = 2,    /* such blocks on the way from an object */
+    /* A library's own structures go on for ever, and their stale pointers lead to Ruby's buffers and its garbage. */
+    MOST_BARREN = 3,
     FREE_WORK = 1 << 20, /* words, to which each object without a holder adds some */
     WORK_AN_OBJECT = 64,
     BLOCK_WORK = 64,
@@ -23,7 +25,8 @@ enum {
 struct native_block {
     uint64_t address;
     uint32_t label;
-    uint32_t guesses;
+    uint16_t guesses;
+    uint16_t barren; /* the blocks just before it on the way that have no object */
 };
 
 struct search {
@@ -66,6 +69,7 @@ static bool search_words(struct search *search, struct native_block block, uint6
 {
     struct scanner *scanner = search->scanner;
     bool found = false;
+    size_t first_added = search->queue.length;
     if (scanner->blocks->count > MAX_BLOCKS / 2)
         blocks_forget(scanner->blocks);
     uint64_t count = MIN(bytes / WORD, search->work_left);
@@ -79,14 +83,19 @@ static bool search_words(struct search *search, struct native_block block, uint6
             if (!node_is_free(node) && (node->state & (NODE_REACHED | NODE_REQUESTED)) != NODE_REACHED)
                 refer(scanner, block.label, word);
             else if (follows)
-                add_block(search, (struct native_block){word, block.label, block.guesses});
+                add_block(search,
+                          (struct native_block){word, block.label, block.guesses, (uint16_t)(block.barren + 1)});
         }
     }
+    for (size_t index = first_added; found && index < search->queue.length; index++)
+        VECTOR_AT(search->queue, struct native_block, index).barren = 0;
     return found;
 }
 
 static void search_block(struct search *search, struct native_block block)
 {
+    if (block.barren > MOST_BARREN)
+        return;
     uint64_t bytes = malloc_bytes(search->scanner, block.address);
     if (bytes) {
         search_words(search, block, bytes, true);
@@ -122,7 +131,7 @@ static void search_threads(struct search *search)
 static void search_all(struct search *search, uint64_t address, uint64_t bytes)
 {
     search->work_left = bytes / WORD;
-    search_words(search, (struct native_block){address, label_of(VIA_MACHINE_STACK, 0), 0}, bytes, false);
+    search_words(search, (struct native_block){address, label_of(VIA_MACHINE_STACK, 0), 0, 0}, bytes, false);
 }
 
 /* Ruby saves the stack's end and the registers as a thread gives up the GVL, and the end also as it collects or leaves
@@ -158,7 +167,7 @@ void scan_native_memory(struct scanner *scanner)
         if (node->state & NODE_REACHED)
             add_block(&search, (struct native_block){
                                    member_at(scanner, graph_address_of(graph, wrapper), scanner->layout->data_pointer),
-                                   label_of(VIA_NATIVE, node_kind(graph, node)), 0});
+                                   label_of(VIA_NATIVE, node_kind(graph, node)), 0, 0});
     }
     for (size_t next = 0; next < search.queue.length && search.work_left > 0 && read_budget_holds(graph->budget);
          next++)

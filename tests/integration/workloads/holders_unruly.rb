@@ -39,8 +39,13 @@ when 'exit', 'exec'
 when 'native'
   require ARGV[1]
   Treasure = Class.new
+  Listed = Class.new
   Thread.new { Object.const_set(:VAULT, Vault.make(*Array.new(3) { Array.new(50) { Treasure.new } })) && nil }.join
   GC.start
+  GC.disable
+  Thread.new do
+    [Array.new(50) { Treasure.new }, *[false] * 8, *Array.new(20) { Listed.new }].reduce(VAULT, :<<) && nil
+  end.join
   tell
   sleep
 when 'hoard'
