@@ -111,7 +111,7 @@ static const char *allocation_problem(const struct ruby_process *process, enum s
     struct ruby_binary *binary = ruby_process_binary(process);
     if (!kernel.memory)
         return SEE_KERNEL;
-    const char *refusal = binary->losses[FEATURE_ALLOCATIONS];
+    const char *refusal = ruby_process_allocation_problem(process, kind == SITE_ALLOCATION);
     if (refusal)
         return refusal;
     if (!has_site(binary, SITE_SWEEP) || !has_site(binary, kind))

@@ -107,13 +107,6 @@ static const struct malloc_probes *malloc_probes_of_parent(const struct alloc_pr
                                                                                               : NULL;
 }
 
-static const char *refusal_of(const struct profiler_context *context, const struct tracked_process *process)
-{
-    if (context->options->exact && ruby_process_allocates_in_jit(process->ruby))
-        return "its ZJIT allocates in code that cannot be probed; leave out --alloc-exact, or run it with YJIT";
-    return ruby_process_binary(process->ruby)->losses[FEATURE_ALLOCATIONS];
-}
-
 static uint64_t tick_process(void *state, uint64_t now_ns);
 
 /* If the process was seen to start, what it allocated before the probes were in counts as skipped. NULL, with a note in
@@ -123,7 +116,7 @@ static void *add_process(void *self, struct profiled_process *profiled)
     struct alloc_profiler *profiler = self;
     const struct profiler_context *context = profiler->context;
     struct tracked_process *process = profiled->tracked;
-    const char *refusal = refusal_of(context, process);
+    const char *refusal = ruby_process_allocation_problem(process->ruby, context->options->exact);
     if (refusal) {
         refusals_add(context->stats->unprobed, process->image.pid, refusal);
         return NULL;
@@ -407,7 +400,9 @@ static void note_totals(struct allocations *allocations, struct object_counts ob
 /* Once it is, nothing more enters the profile, not even what has been sampled since the last flush. */
 static bool is_refused(struct allocations *allocations)
 {
-    const char *refusal = allocations->refused ? NULL : refusal_of(allocations->context, allocations->process);
+    bool exact = allocations->context->options->exact;
+    const char *refusal =
+        allocations->refused ? NULL : ruby_process_allocation_problem(allocations->process->ruby, exact);
     if (refusal) {
         allocations->refused = true;
         give_up(allocations, refusal);

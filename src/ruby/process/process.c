@@ -152,11 +152,15 @@ struct description *ruby_process_describe(const struct ruby_process *process, co
     return current ? g_memdup2(&walk->description, sizeof(walk->description)) : NULL;
 }
 
-bool ruby_process_allocates_in_jit(const struct ruby_process *process)
+const char *ruby_process_allocation_problem(const struct ruby_process *process, bool exact)
 {
-    g_autoptr(Walk) walk = process->binary->build.globals.zjit_entry ? ruby_process_walker(process, NULL) : NULL;
-    return walk && jit_allocates_uncounted(walk);
+    const struct ruby_binary *binary = process->binary;
+    g_autoptr(Walk) walk = exact && binary->build.globals.zjit_entry ? ruby_process_walker(process, NULL) : NULL;
+    if (walk && jit_allocates_uncounted(walk))
+        return "its ZJIT allocates in code that cannot be probed; leave out --alloc-exact, or run it with YJIT";
+    return binary->losses[FEATURE_ALLOCATIONS];
 }
+
 struct jit_reading ruby_process_jit(struct ruby_process *process)
 {
     if (!process->jit.is_final)

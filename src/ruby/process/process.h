@@ -64,4 +64,5 @@ enum ruby_stage {
 char *ruby_main_script(const struct ruby_process *process);
 enum ruby_stage ruby_stage_of(const struct ruby_process *process, const char *command_line);
 
-bool ruby_process_allocates_in_jit(const struct ruby_process *process); /* where no probe can see it */
+/* Why its allocations cannot be sampled, or counted exactly, with the remedy; or NULL. That can change as it runs. */
+const char *ruby_process_allocation_problem(const struct ruby_process *process, bool exact);
