@@ -161,6 +161,7 @@ struct jit_search {
     uint32_t follows_call;
     uint32_t may_be_unfinished; /* the code ahead leads to a stub */
     uint64_t ahead;             /* where the search on that side goes on */
+    uint64_t until_turn;
     uint64_t stub_pc;
     uint8_t record[WALK_JIT_RECORD_BYTES + 8];
     uint8_t stack[WALK_JIT_STACK_BYTES + 8];

@@ -15,6 +15,7 @@
 enum {
     MAX_EVENTS = 16, /* branches, calls and jumps that are followed in each direction */
     MAX_LOOP_EVENTS = 48,
+    MAX_TURN = 6,        /* the guards of a loop's condition, and its own branch */
     BYTES_BEHIND = 320,  /* the push of a frame takes up to 250 */
     NEAR_BYTES = 128,    /* how far a mark holds if there is none on the other side */
     OPERATION_WORDS = 2, /* of bytecode, in a call or an assignment */
@@ -221,12 +222,15 @@ WALK_LOCAL_STEP int walk_jit_use_stub(walk_ref ref, uint32_t side)
 }
 
 /* In a loop, code is also reached from after it. Follows the code from `address` to a branch that leads to at most
- * `reach` bytes before that, and gives where that branch starts, or 0. */
-WALK_LOCAL_STEP uint64_t walk_jit_find_way_back(walk_ref ref, uint64_t address, uint64_t reach)
+ * `reach` bytes before that, and gives where that branch starts, or 0. On the way it takes only the branch whose
+ * number, from 1, is `turn`. */
+WALK_LOCAL_STEP uint64_t walk_jit_find_way_back(walk_ref ref, uint64_t address, uint64_t reach, uint32_t turn)
 {
     struct walk *walk = step_walk(ref);
     struct jit_cursor *cursor = &walk->jit.cursor;
 
+    volatile uint64_t *until_turn = &walk->jit.until_turn; /* in the map, where the verifier does not follow it */
+    *until_turn = turn;
     seek(walk, address, UINT64_MAX);
     for (uint32_t step = 0; step < MAX_LOOP_EVENTS; step++) {
         int kind = walk_jit_advance(ref);
@@ -234,7 +238,7 @@ WALK_LOCAL_STEP uint64_t walk_jit_find_way_back(walk_ref ref, uint64_t address, 
             break;
         if (kind >= JIT_CONDITION && address - cursor->operand <= reach)
             return cursor->start;
-        if (kind == JIT_JUMP)
+        if (kind == JIT_JUMP || (kind >= JIT_CONDITION && --*until_turn == 0))
             cursor->address = cursor->operand;
     }
     return 0;
@@ -295,7 +299,13 @@ WALK_INLINE uint64_t resolve(walk_ref ref, struct walk *walk, uint64_t address)
     if (!behind->pc && !ahead->pc)
         return behind->foreign || ahead->foreign ? JIT_ELSEWHERE : JIT_NO_MARKS;
     uint64_t pc = walk_jit_choose(ref, is_call);
-    uint64_t branch = pc == JIT_NO_LINE && ahead->pc ? walk_jit_find_way_back(ref, address, behind->distance) : 0;
+    if (pc != JIT_NO_LINE || !ahead->pc)
+        return pc;
+    /* From Ruby 4.1, ZJIT may put a loop's body after the code that follows the loop. */
+    uint32_t turns = has_zjit_frames(walk) ? MAX_TURN : 0;
+    uint64_t branch = 0;
+    for (uint32_t turn = 0; turn <= MAX_TURN && turn <= turns && !branch; turn++)
+        branch = walk_jit_find_way_back(ref, address, behind->distance, turn);
     if (!branch)
         return pc;
 
