@@ -12,7 +12,8 @@
 /* The governor decides after this long, or sooner if half of what such a window may cost has been spent. */
 #define GOVERNED_WINDOW_NS SECOND_NS
 
-/* A round ticks every process. Wakings grow with their number too, so rounds are spaced by this much for each. */
+/* A round ticks every process. Wakings grow with their number too, so rounds are spaced by this much for each. In
+ * between, only those are ticked that have asked for it. */
 #define ROUND_GAP_NS (2 * MILLISECOND_NS)
 
 enum {
@@ -30,6 +31,8 @@ struct governed_process {
     struct instance instances[MAX_PROFILERS + 1];
     GList link; /* in the set's queue */
 
+    uint64_t due_ns; /* when it has asked to be ticked */
+
     struct governor governor;
     uint64_t window_start_ns;
     uint64_t busy_ns; /* the process's CPU time then */
@@ -42,7 +45,7 @@ struct profiler_set {
     struct instance instances[MAX_PROFILERS + 1];
     GQueue processes; /* of struct governed_process */
     uint64_t last_round_ns;
-    uint64_t next_round_ns; /* when a process has asked for one */
+    uint64_t due_ns; /* the earliest of the processes' */
 };
 
 struct profiler_set *profiler_set_new(const struct profiler_context *context, struct host_governor *host)
@@ -114,8 +117,8 @@ void profiler_set_add_process(struct profiler_set *set, struct tracked_process *
     tracked->governed = governed;
     g_queue_push_tail_link(&set->processes, &governed->link);
     /* Its first window of allocations must end on time, and its first pages be checked soon. */
-    if (set->context->options->allocations || set->context->options->rss)
-        set->next_round_ns = 0;
+    governed->due_ns = set->context->options->allocations || set->context->options->rss ? 0 : NEVER_NS;
+    set->due_ns = MIN(set->due_ns, governed->due_ns);
 }
 
 void profiler_set_take_record(struct profiler_set *set, struct tracked_process *tracked,
@@ -208,21 +211,24 @@ uint64_t profiler_set_tick(struct profiler_set *set, uint64_t now_ns)
 uint64_t profiler_set_tick_processes(struct profiler_set *set, uint64_t record_cost_ns, uint64_t now_ns)
 {
     uint64_t gap_ns = (MAX(set->processes.length, 1) - 1) * ROUND_GAP_NS;
-    if (now_ns < MIN(set->next_round_ns, set->last_round_ns + MIN(gap_ns, SECOND_NS)))
-        return set->next_round_ns;
+    bool is_round = now_ns >= set->last_round_ns + MIN(gap_ns, SECOND_NS);
+    if (!is_round && now_ns < set->due_ns)
+        return set->due_ns;
 
     loader_state(set->context->loader)->costs.stack_ns = (uint32_t)MIN(record_cost_ns, MILLISECOND_NS);
-    set->last_round_ns = now_ns;
-    set->next_round_ns = NEVER_NS;
+    set->last_round_ns = is_round ? now_ns : set->last_round_ns;
+    set->due_ns = NEVER_NS;
     for (const GList *link = set->processes.head; link; link = link->next) {
         struct governed_process *governed = link->data;
-        govern_if_due(set->host, governed, record_cost_ns, now_ns);
-        profiled_process_publish_pace(&governed->process);
-        uint64_t due_ns = tick_all(governed->instances, now_ns, true);
-        set->next_round_ns = MIN(set->next_round_ns, due_ns);
-        note_limits(governed);
+        if (is_round || now_ns >= governed->due_ns) {
+            govern_if_due(set->host, governed, record_cost_ns, now_ns);
+            profiled_process_publish_pace(&governed->process);
+            governed->due_ns = tick_all(governed->instances, now_ns, true);
+            note_limits(governed);
+        }
+        set->due_ns = MIN(set->due_ns, governed->due_ns);
     }
-    return set->next_round_ns;
+    return set->due_ns;
 }
 
 static void flush_process(struct governed_process *governed, uint64_t now_ns)
