@@ -31,11 +31,10 @@ struct governed_process {
     struct instance instances[MAX_PROFILERS + 1];
     GList link; /* in the set's queue */
 
-    uint64_t due_ns; /* when it has asked to be ticked */
-
     struct governor governor;
     uint64_t window_start_ns;
-    uint64_t busy_ns; /* the process's CPU time then */
+    uint64_t window_cpu_ns; /* the process's CPU time then, */
+    uint64_t cpu_ns;        /* and at its last tick; only with profilers that skip the idle */
     bool was_governed;
 };
 
@@ -43,6 +42,7 @@ struct profiler_set {
     const struct profiler_context *context;
     struct host_governor *host;
     struct instance instances[MAX_PROFILERS + 1];
+    bool skips_idle;  /* one of them does */
     GQueue processes; /* of struct governed_process */
     uint64_t last_round_ns;
     uint64_t due_ns; /* the earliest of the processes' */
@@ -66,9 +66,11 @@ struct profiler_set *profiler_set_new(const struct profiler_context *context, st
     *set = (struct profiler_set){.context = context, .host = host};
     for (size_t index = 0, count = 0; index < MAX_PROFILERS; index++) {
         const struct profiler *profiler = wanted[index];
-        if (profiler)
-            set->instances[count++] =
-                (struct instance){profiler, profiler->start ? profiler->start(context) : (void *)context};
+        if (!profiler)
+            continue;
+        set->instances[count++] =
+            (struct instance){profiler, profiler->start ? profiler->start(context) : (void *)context};
+        set->skips_idle |= profiler->skips_idle;
     }
     return set;
 }
@@ -101,7 +103,7 @@ void profiler_set_add_process(struct profiler_set *set, struct tracked_process *
         .process = {set->context, tracked, since_ns, .limits = &governed->governor.limits},
         .link.data = governed,
         .window_start_ns = since_ns,
-        .busy_ns = process_cpu_ns((pid_t)tracked->image.pid),
+        .window_cpu_ns = process_cpu_ns((pid_t)tracked->image.pid),
     };
     governor_init(&governed->governor, set->host->target, set->context->options->rate_hz);
     struct profiled_process *process = &governed->process;
@@ -117,8 +119,8 @@ void profiler_set_add_process(struct profiler_set *set, struct tracked_process *
     tracked->governed = governed;
     g_queue_push_tail_link(&set->processes, &governed->link);
     /* Its first window of allocations must end on time, and its first pages be checked soon. */
-    governed->due_ns = set->context->options->allocations || set->context->options->rss ? 0 : NEVER_NS;
-    set->due_ns = MIN(set->due_ns, governed->due_ns);
+    process->due_ns = set->context->options->allocations || set->context->options->rss ? 0 : NEVER_NS;
+    set->due_ns = MIN(set->due_ns, process->due_ns);
 }
 
 void profiler_set_take_record(struct profiler_set *set, struct tracked_process *tracked,
@@ -143,6 +145,7 @@ void profiler_set_take_record(struct profiler_set *set, struct tracked_process *
     for (const struct instance *each = governed->instances; each->profiler; each++)
         if (each->profiler->take_record)
             each->profiler->take_record(each->state, &event);
+    set->due_ns = MIN(set->due_ns, governed->process.due_ns);
 }
 
 static void close_window(struct governed_process *governed, uint64_t now_ns)
@@ -183,29 +186,38 @@ static void govern_if_due(struct host_governor *host, struct governed_process *g
         return;
 
     costs.switches += (uint64_t)(process->unhooked_switches_a_second * seconds_in(costs.elapsed_ns));
-    if (process->context->options->allocations) {
-        uint64_t busy_ns = process_cpu_ns((pid_t)process->tracked->image.pid);
-        costs.busy_ns = busy_ns - MIN(governed->busy_ns, busy_ns);
-        governed->busy_ns = busy_ns;
-    }
+    costs.busy_ns = governed->cpu_ns - MIN(governed->window_cpu_ns, governed->cpu_ns);
+    governed->window_cpu_ns = governed->cpu_ns;
     host_governor_govern(host, &governed->governor, &costs);
     close_window(governed, now_ns);
 }
 
-static uint64_t tick_all(const struct instance *instances, uint64_t now_ns, bool of_process)
+uint64_t profiler_set_tick(struct profiler_set *set, uint64_t now_ns)
 {
     uint64_t next_ns = NEVER_NS;
-    for (const struct instance *each = instances; each->profiler; each++) {
-        uint64_t (*tick)(void *, uint64_t) = of_process ? each->profiler->tick_process : each->profiler->tick;
-        uint64_t due_ns = tick ? tick(each->state, now_ns) : NEVER_NS;
+    for (const struct instance *each = set->instances; each->profiler; each++) {
+        uint64_t due_ns = each->profiler->tick ? each->profiler->tick(each->state, now_ns) : NEVER_NS;
         next_ns = MIN(next_ns, due_ns);
     }
     return next_ns;
 }
 
-uint64_t profiler_set_tick(struct profiler_set *set, uint64_t now_ns)
+static void tick_process(struct profiler_set *set, struct governed_process *governed, uint64_t record_cost_ns,
+                         uint64_t now_ns)
 {
-    return tick_all(set->instances, now_ns, false);
+    struct profiled_process *process = &governed->process;
+    uint64_t cpu_ns = set->skips_idle ? process_cpu_ns((pid_t)process->tracked->image.pid) : 0;
+    bool is_idle = cpu_ns == governed->cpu_ns && process->due_ns == NEVER_NS;
+    governed->cpu_ns = cpu_ns;
+    govern_if_due(set->host, governed, record_cost_ns, now_ns);
+    profiled_process_publish_pace(process);
+    process->due_ns = NEVER_NS;
+    for (const struct instance *each = governed->instances; each->profiler; each++) {
+        bool ticks = each->profiler->tick_process && !(is_idle && each->profiler->skips_idle);
+        uint64_t due_ns = ticks ? each->profiler->tick_process(each->state, now_ns) : NEVER_NS;
+        process->due_ns = MIN(process->due_ns, due_ns);
+    }
+    note_limits(governed);
 }
 
 uint64_t profiler_set_tick_processes(struct profiler_set *set, uint64_t record_cost_ns, uint64_t now_ns)
@@ -220,13 +232,9 @@ uint64_t profiler_set_tick_processes(struct profiler_set *set, uint64_t record_c
     set->due_ns = NEVER_NS;
     for (const GList *link = set->processes.head; link; link = link->next) {
         struct governed_process *governed = link->data;
-        if (is_round || now_ns >= governed->due_ns) {
-            govern_if_due(set->host, governed, record_cost_ns, now_ns);
-            profiled_process_publish_pace(&governed->process);
-            governed->due_ns = tick_all(governed->instances, now_ns, true);
-            note_limits(governed);
-        }
-        set->due_ns = MIN(set->due_ns, governed->due_ns);
+        if (is_round || now_ns >= governed->process.due_ns)
+            tick_process(set, governed, record_cost_ns, now_ns);
+        set->due_ns = MIN(set->due_ns, governed->process.due_ns);
     }
     return set->due_ns;
 }

@@ -215,6 +215,7 @@ static void handle_object(struct allocations *allocations, const struct object_r
 {
     if (record->weight == 0) {
         allocations->trace_changed = true;
+        allocations->profiled->due_ns = 0;
         duty_note_flood(&allocations->duty, monotonic_ns());
         if (allocations->malloc_probes)
             malloc_probes_note_flood(allocations->malloc_probes, monotonic_ns());
@@ -333,8 +334,9 @@ static uint64_t set_probes(struct allocations *allocations, uint64_t now_ns)
             give_up(allocations, "the uprobes could not be attached; see `rbprof-bpf doctor`, and `ulimit -n`");
         g_clear_pointer(&allocations->probes, alloc_probes_free);
     }
-    /* An idle process waits for the recorder's next round. */
-    return allocations->busy || !allocations->charged_ns ? duty_next_change(&allocations->duty, now_ns) : NEVER_NS;
+    /* An idle process waits for the recorder's next round, or for a flood of traps. */
+    bool is_starting = !allocations->charged_ns && now_ns < allocations->duty.born_ns + DRAIN_INTERVAL_NS;
+    return allocations->busy || is_starting ? duty_next_change(&allocations->duty, now_ns) : NEVER_NS;
 }
 
 static void enter_skipped(struct allocations *allocations, uint64_t count, const struct weights_entered *entered)
@@ -537,4 +539,5 @@ const struct profiler ALLOC_PROFILER = {
     .tick_process = tick_process,
     .flush = flush,
     .remove_process = remove_process,
+    .skips_idle = true,
 };

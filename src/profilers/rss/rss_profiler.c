@@ -261,4 +261,5 @@ const struct profiler RSS_PROFILER = {
     .flush = flush,
     .carry = carry,
     .remove_process = remove_process,
+    .skips_idle = true,
 };
