@@ -12,6 +12,7 @@
 
 enum {
     DETACHING_THREADS = 8,
+    LAST_DETACHING_THREADS = 64, /* at the end; they mostly wait, and the kernel lets them do so together */
     MAX_WAITING_LINKS = 32, /* beyond this, processes come and go faster than their probes can */
     MAX_SPARE_DESCRIPTORS = 8,
     ATTACH_UPROBE_MULTI = 48,
@@ -201,6 +202,9 @@ void loader_await_detaching(struct loader *loader)
 {
     if (loader->own_uprobes)
         loader_detach(loader, g_steal_pointer(&loader->own_uprobes));
-    if (loader->detacher)
-        g_thread_pool_free(g_steal_pointer(&loader->detacher), FALSE, TRUE);
+    if (!loader->detacher)
+        return;
+    if (loader->has_multi_links)
+        g_thread_pool_set_max_threads(loader->detacher, LAST_DETACHING_THREADS, NULL);
+    g_thread_pool_free(g_steal_pointer(&loader->detacher), FALSE, TRUE);
 }
