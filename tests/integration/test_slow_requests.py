@@ -19,12 +19,12 @@ THRESHOLD = 0.15
 CLEARLY_SLOW = 0.24
 
 
-def record(lab, kind, variant):
+def record(lab, kind, variant, *options):
     lab.env["TRACERS"] = ""
     if kind in ("datadog", "otel"):
         lab.env.update(TRACERS=kind, RUBYLIB=tracers.load_path(kind))
     (rules := lab.folder / "rules.yaml").write_text(RULES)
-    return record_on_cue(lab, "--label-rules", rules, "--", *lab.ruby(f"slow_requests.rb {kind}", variant))
+    return record_on_cue(lab, "--label-rules", rules, *options, "--", *lab.ruby(f"slow_requests.rb {kind}", variant))
 
 
 def slow_part(lab):
@@ -61,14 +61,14 @@ def test_the_slow_requests_are_reported_and_no_fast_one_is(lab, kind, variant):
                 by_kind(whole.by("trace endpoint", "cpu-time")), rel=0.05)
 
 
-def assert_slow_time_is_found(lab, share):
+def assert_slow_time_is_found(lab):
     """Of the time that was sampled in the clearly slow requests, since a poll does not read every one."""
     truth = lab.truth()
     sampled = Profile(lab.output).by("trace endpoint", "wall-time")
     found = slow_part(lab).by("trace endpoint", "wall-time")
     clearly_slow = [name for name in truth if truth[name] > CLEARLY_SLOW]
     assert_are_slow(found, truth)
-    assert_at_least(sum(found[name] for name in clearly_slow) / sum(sampled[name] for name in clearly_slow), share)
+    assert_at_least(sum(found[name] for name in clearly_slow) / sum(sampled[name] for name in clearly_slow), 0.9)
     assert_at_least(sum(found[name] for name in clearly_slow) / 1e9, 0.4 * sum(truth[name] for name in clearly_slow))
 
 
@@ -78,15 +78,16 @@ def test_polled_threads_give_their_slow_requests_and_their_cpu_time(lab, server)
     whole = record(lab, "self", "4.0.6")
 
     assert_usually(any("polled" in sample.labels for sample in whole.samples))
-    assert_slow_time_is_found(lab, 0.9)
+    assert_slow_time_is_found(lab)
     if server == "stormy":
         assert_near(whole.by("state", "wall-time")["had cpu"] / 1e9, whole.total("cpu-time") / 1e9,
                     rel=0.2, weight=0.05)
 
 
-@pytest.mark.parametrize(("server", "share"), [("fibers", 0.9), ("fiber_each", 0.6)])
-def test_parked_fibers_give_their_slow_requests(lab, server, share):
+@pytest.mark.parametrize(("server", "target"), [("fibers", "2"), ("fiber_each", "off")])
+def test_parked_fibers_give_their_slow_requests(lab, server, target):
+    """In so short a run, governed polls meet only a handful of the fibers that last for one request."""
     lab.env.update(SERVER=server, GEM_PATH=str(packages.conda_gems("3.4.8", "async-2.46.0", "async:2.46.0")))
-    record(lab, "local", "3.4.8")
+    record(lab, "local", "3.4.8", "--overhead-target", target)
 
-    assert_slow_time_is_found(lab, share)
+    assert_slow_time_is_found(lab)
