@@ -217,6 +217,5 @@ WALK_STEP int walk_describe_block(walk_ref ref, uint64_t proc)
 {
     struct walk *walk = step_walk(ref);
     /* In a thread started from C the same word holds a function, which is no T_DATA object. */
-    uint64_t iseq = iseq_of_proc(walk, proc);
-    return iseq && walk_load_body(ref, iseq) && walk_describe_place(ref);
+    return walk_load_body(ref, iseq_of_proc(walk, proc)) && walk_describe_place(ref);
 }

@@ -126,7 +126,7 @@ void selection_init(struct selection *selection, GArray *flags)
                                     .options = g_string_new(NULL),
                                     .spare_bytes = PPROF_SPARE_BYTES};
     struct flag table[] = {
-        {"type", "TYPE", "the sample type, such as wall-time or heap-live-size (the profile's first)",
+        {"type", "TYPE", "such as wall-time or heap-live-size (the profile's first; in compare, cpu)",
          .text = &selection->type},
         {"focus", "REGEX", "only stacks with a frame whose name or file matches", .variant = FILTER_FOCUS},
         {"ignore", "REGEX", "leave out stacks with such a frame", .variant = FILTER_IGNORE},
