@@ -148,7 +148,7 @@ static void search_machine_stack(struct search *search, uint64_t fiber)
         !is_new(search, end))
         return;
     search_all(search, end, start - end);
-    if (layout_has(layout->ec_registers))
+    if (layout_has(layout->ec_registers) && layout_has(layout->ec_registers_size))
         search_all(search, ec + layout->ec_registers, layout->ec_registers_size);
 }
 

@@ -114,8 +114,9 @@ static bool size_of(Dwarf_Die *type, uint64_t *size)
     Dwarf_Die range, element;
     Dwarf_Attribute attribute;
     uint64_t last;
-    bool is_row = dwarf_tag(type) == DW_TAG_array_type && dwarf_child(type, &range) == 0 &&
-                  number_of(&range, DW_AT_upper_bound, &last) && dwarf_siblingof(&range, &range) != 0;
+    bool is_row = dwarf_peel_type(type, type) == 0 && dwarf_tag(type) == DW_TAG_array_type &&
+                  dwarf_child(type, &range) == 0 && number_of(&range, DW_AT_upper_bound, &last) &&
+                  dwarf_siblingof(&range, &range) != 0;
     return is_row && dwarf_formref_die(dwarf_attr(type, DW_AT_type, &attribute), &element) &&
            dwarf_aggregate_size(&element, size) == 0 && g_uint64_checked_mul(size, *size, last + 1);
 }
