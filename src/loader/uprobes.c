@@ -13,7 +13,7 @@
 enum {
     DETACHING_THREADS = 8,
     LAST_DETACHING_THREADS = 64, /* at the end; they mostly wait, and the kernel lets them do so together */
-    MAX_WAITING_LINKS = 32, /* beyond this, processes come and go faster than their probes can */
+    MAX_WAITING_LINKS = 32,      /* beyond this, processes come and go faster than their probes can */
     MAX_SPARE_DESCRIPTORS = 8,
     ATTACH_UPROBE_MULTI = 48,
     UNTIMED_ATTACH_NS = 100 * 1000, /* the wakings around an attachment, and the target's faults and TLB flushes */
