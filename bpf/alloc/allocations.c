@@ -109,7 +109,8 @@ __noinline int allocation_update(walk_ref ref, uint32_t reports)
     if (reports != REPORT_ALL)
         return reports != REPORT_NONE && allocation_report(ref, reports);
     for (uint32_t index = 0; index < MAX_PENDING; index++)
-        allocation_report_if_swept(ref, index);
+        if (heap->pending[index].address)
+            allocation_report_if_swept(ref, index);
     return 1;
 }
 
@@ -473,7 +474,7 @@ static __always_inline int handle_malloc_trap(const struct sampled_registers *re
 
 static __always_inline int handle_trap(const struct sampled_registers *registers, uint64_t address, bool inherited)
 {
-    uint32_t pid = visible_pid((struct task_struct *)bpf_get_current_task());
+    uint32_t pid = current_pid();
     const struct process_entry *process = bpf_map_lookup_elem(&processes, &pid);
     if (!process || process->state != PROCESS_RUBY || (inherited && process->pace.allocations.probed_pid == pid))
         return 0;

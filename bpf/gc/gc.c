@@ -64,7 +64,7 @@ SEC("uprobe")
 int on_gc_flag(void *context __attribute__((unused)))
 {
     uint64_t now_ns = clock_now();
-    uint32_t pid = visible_pid((struct task_struct *)bpf_get_current_task());
+    uint32_t pid = current_pid();
     struct process_entry *process = bpf_map_lookup_elem(&processes, &pid);
     if (!process || process->state != PROCESS_RUBY)
         return 0;
