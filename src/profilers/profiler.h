@@ -43,6 +43,7 @@ struct profiled_process {
     struct costs costs; /* to add to; without what the records cost user space */
     struct limits *limits;
     uint64_t due_ns;                   /* of its next tick, which a record may bring forward */
+    bool is_idle;                      /* it has not run since its last tick, and has not asked for this one */
     double unhooked_switches_a_second; /* an estimate while it is polled, and otherwise 0 */
     struct allocation_totals allocations;
 
@@ -86,5 +87,4 @@ struct profiler {
     void (*flush)(void *state, uint64_t now_ns);            /* enters all that it holds, at a period's end or its own */
     void (*carry)(void *state, const struct profile *earlier); /* copies the rows that it still needs from there */
     void (*remove_process)(void *state);
-    bool skips_idle; /* a process that has not run since its last tick gets none that it has not asked for */
 };

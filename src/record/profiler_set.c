@@ -34,7 +34,7 @@ struct governed_process {
     struct governor governor;
     uint64_t window_start_ns;
     uint64_t window_cpu_ns; /* the process's CPU time then, */
-    uint64_t cpu_ns;        /* and at its last tick; only with profilers that skip the idle */
+    uint64_t cpu_ns;        /* and at its last tick; only if memory is followed */
     bool was_governed;
 };
 
@@ -42,7 +42,6 @@ struct profiler_set {
     const struct profiler_context *context;
     struct host_governor *host;
     struct instance instances[MAX_PROFILERS + 1];
-    bool skips_idle;  /* one of them does */
     GQueue processes; /* of struct governed_process */
     uint64_t last_round_ns;
     uint64_t due_ns; /* the earliest of the processes' */
@@ -66,11 +65,9 @@ struct profiler_set *profiler_set_new(const struct profiler_context *context, st
     *set = (struct profiler_set){.context = context, .host = host};
     for (size_t index = 0, count = 0; index < MAX_PROFILERS; index++) {
         const struct profiler *profiler = wanted[index];
-        if (!profiler)
-            continue;
-        set->instances[count++] =
-            (struct instance){profiler, profiler->start ? profiler->start(context) : (void *)context};
-        set->skips_idle |= profiler->skips_idle;
+        if (profiler)
+            set->instances[count++] =
+                (struct instance){profiler, profiler->start ? profiler->start(context) : (void *)context};
     }
     return set;
 }
@@ -93,6 +90,11 @@ void profiler_set_free(struct profiler_set *set)
         if (each->profiler->stop)
             each->profiler->stop(each->state);
     g_free(set);
+}
+
+static bool follows_memory(const struct profiler_set *set)
+{
+    return set->context->options->allocations || set->context->options->rss;
 }
 
 void profiler_set_add_process(struct profiler_set *set, struct tracked_process *tracked, uint64_t since_ns)
@@ -119,7 +121,7 @@ void profiler_set_add_process(struct profiler_set *set, struct tracked_process *
     tracked->governed = governed;
     g_queue_push_tail_link(&set->processes, &governed->link);
     /* Its first window of allocations must end on time, and its first pages be checked soon. */
-    process->due_ns = set->context->options->allocations || set->context->options->rss ? 0 : NEVER_NS;
+    process->due_ns = follows_memory(set) ? 0 : NEVER_NS;
     set->due_ns = MIN(set->due_ns, process->due_ns);
 }
 
@@ -206,15 +208,14 @@ static void tick_process(struct profiler_set *set, struct governed_process *gove
                          uint64_t now_ns)
 {
     struct profiled_process *process = &governed->process;
-    uint64_t cpu_ns = set->skips_idle ? process_cpu_ns((pid_t)process->tracked->image.pid) : 0;
-    bool is_idle = cpu_ns == governed->cpu_ns && process->due_ns == NEVER_NS;
+    uint64_t cpu_ns = follows_memory(set) ? process_cpu_ns((pid_t)process->tracked->image.pid) : 0;
+    process->is_idle = follows_memory(set) && cpu_ns == governed->cpu_ns && process->due_ns == NEVER_NS;
     governed->cpu_ns = cpu_ns;
     govern_if_due(set->host, governed, record_cost_ns, now_ns);
     profiled_process_publish_pace(process);
     process->due_ns = NEVER_NS;
     for (const struct instance *each = governed->instances; each->profiler; each++) {
-        bool ticks = each->profiler->tick_process && !(is_idle && each->profiler->skips_idle);
-        uint64_t due_ns = ticks ? each->profiler->tick_process(each->state, now_ns) : NEVER_NS;
+        uint64_t due_ns = each->profiler->tick_process ? each->profiler->tick_process(each->state, now_ns) : NEVER_NS;
         process->due_ns = MIN(process->due_ns, due_ns);
     }
     note_limits(governed);

@@ -115,7 +115,8 @@ Test(page_table, pages_of_files_and_the_page_of_zeros_count_only_once_they_are_w
     fault(space, 0, 1024, 1, 0);
     back(space, 0, 512, PAGE_OF_FILE);
     back(space, 512, 512, PAGE_SHARED);
-    cr_expect_eq(sum_of(space, 1).pages, 0);
+    for (int check = 0; check < 2; check++)
+        cr_expect_eq(sum_of(space, 1).pages, 0);
 
     space->forks++;
     fault(space, 256, 512, 2, FAULT_ON_MAPPED_PAGE);
@@ -123,6 +124,20 @@ Test(page_table, pages_of_files_and_the_page_of_zeros_count_only_once_they_are_w
     cr_expect_eq(sum_of(space, 1).pages, 0);
     cr_expect_eq(sum_of(space, 2).pages, 512);
     cr_expect_eq(sum_of(space, 2).copied, 0);
+}
+
+Test(page_table, a_fork_during_the_first_check_takes_nothing_from_the_parent)
+{
+    g_autoptr(Space) space = space_new((struct page_table_options){.salt = 2});
+    touch(space, 0, 1024, 1);
+    back(space, 0, 1024, PAGE_SHARED);
+    cr_assert(page_table_check(space->table, true, space->forks, read_space, space));
+    space->forks++;
+    fault(space, 0, 1024, 2, FAULT_ON_MAPPED_PAGE);
+    back(space, 0, 1024, PAGE_OWN);
+
+    cr_expect_eq(sum_of(space, 1).pages, 1024);
+    cr_expect_eq(sum_of(space, 2).pages, 0);
 }
 
 Test(page_table, a_fork_before_the_first_check_takes_nothing_from_the_parent)

@@ -464,6 +464,8 @@ static uint64_t tick_process(void *state, uint64_t now_ns)
     struct allocations *allocations = state;
     if (is_refused(allocations))
         return NEVER_NS;
+    if (allocations->profiled->is_idle && allocations->profiler->parked.uprobes.length == 0)
+        return NEVER_NS;
     plan(allocations, allocations->profiled->limits, now_ns);
     profiled_process_publish_pace(allocations->profiled);
     uint64_t due_ns = set_probes(allocations, now_ns);
@@ -539,5 +541,4 @@ const struct profiler ALLOC_PROFILER = {
     .tick_process = tick_process,
     .flush = flush,
     .remove_process = remove_process,
-    .skips_idle = true,
 };

@@ -21,7 +21,8 @@ struct page {
     bool doubtful : 1;
     bool seen : 1; /* a check has found it mapped */
     bool held : 1;
-    bool absent : 1; /* at the last check. It is kept for one more, as its fault or move may have been under way */
+    bool unclear : 1; /* its first check found it shared: see check_page */
+    bool absent : 1;  /* at the last check. It is kept for one more, as its fault or move may have been under way */
 };
 
 struct region {
@@ -275,7 +276,8 @@ bool page_table_has_news(const struct page_table *table)
     return table->has_news;
 }
 
-/* The kernel shows a page that has been shared with a child as it shows the page of zeros. Gives whether to keep it. */
+/* The kernel shows a page that has been shared with a child as it shows the page of zeros. A fork shares pages before
+ * it is counted, so it takes a second check to tell them apart. Gives whether to keep the page. */
 static bool check_page(struct page_table *table, struct page *page, enum page_backing backing, uint32_t forks)
 {
     bool was_absent = page->absent, awaited = page->promised && !page->seen;
@@ -286,7 +288,8 @@ static bool check_page(struct page_table *table, struct page *page, enum page_ba
         table->patience = PATIENT_CHECKS;
     page->held =
         backing == PAGE_OWN || (backing == PAGE_SHARED && (page->held || (!page->seen && page->forks != forks)));
-    page->seen = true;
+    page->unclear = !page->seen && !page->held && !page->unclear && backing == PAGE_SHARED;
+    page->seen = !page->unclear;
     return true;
 }
 
@@ -306,7 +309,7 @@ static bool check_region(struct page_table *table, struct region *region, uint32
     for (guint index = region->pages->len; index-- > 0;) {
         struct page *page = &g_array_index(region->pages, struct page, index);
         if (check_page(table, page, backings[page->number - first], forks))
-            region->has_news |= page->absent;
+            region->has_news |= page->absent || page->unclear;
         else
             g_array_remove_index_fast(region->pages, index);
     }

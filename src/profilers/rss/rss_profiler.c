@@ -28,6 +28,7 @@ struct rss_process {
     struct page_table *table;
     bool entered;        /* in this period */
     bool may_have_freed; /* since every region was last checked */
+    bool has_run;        /* since the last look at its RSS */
     uint64_t next_check_ns;
     uint64_t next_full_check_ns;
 
@@ -130,7 +131,11 @@ static bool check(struct rss_process *own, int64_t pages, bool every_region)
 static uint64_t tick_process(void *state, uint64_t now_ns)
 {
     struct rss_process *own = state;
+    own->has_run |= !own->profiled->is_idle;
+    if (!own->has_run && !own->may_have_freed && !page_table_has_news(own->table))
+        return NEVER_NS;
     if (now_ns >= own->next_check_ns) {
+        own->has_run = false;
         own->next_check_ns = MAX(backoff_until(own->profiled->tracked->image.born_ns, now_ns, DRAIN_INTERVAL_NS / 2),
                                  now_ns + SHORTEST_GAP_NS);
         int64_t pages = page_table_is_empty(own->table) ? own->checked_pages : anonymous_pages(pid_of(own));
@@ -261,5 +266,4 @@ const struct profiler RSS_PROFILER = {
     .flush = flush,
     .carry = carry,
     .remove_process = remove_process,
-    .skips_idle = true,
 };
