@@ -27,19 +27,21 @@ def malloc_is_probed(pid: int) -> bool:
 def probed(lab, *options, **keywords) -> Probed:
     ruby = Probed(lab, *options, **keywords)
     wait_for("the probes in malloc", lambda: malloc_is_probed(ruby.pid) and is_waiting(ruby.recording.pid))
-    ruby.ask(f"require '{WORKLOADS / 'buffer_jobs.rb'}'")
+    ruby.ask("require File.expand_path('buffer_jobs', File.dirname($0))")
     return ruby
 
 
 def check_jobs(ruby: Probed) -> None:
     sizes = {job: ruby.ask(f"keep_large(:{job}, 20)") for job in JOBS}
+    made = {job: sizes[job] for job in ("repeated", "filled", "copied")}
+    # Up to Ruby 2.6, Hash#dup copies the table, and then rehashes it into another.
+    made["copied"] *= ruby.ask("RUBY_VERSION < '2.7' ? 2 : 1")
     ruby.ask("GC.start")
     profile = ruby.recording.stop()
 
     # A stale word on the machine's stack may keep a few of those that were dropped.
     assert {job: profile.total(LIVE_BYTES, f"Object#{job}") for job in JOBS} == pytest.approx(sizes, rel=0.2)
-    assert {job: profile.total(ALLOCATED_BYTES, f"Object#{job}") / 2 for job in ("repeated", "filled", "copied")} == \
-        pytest.approx({job: sizes[job] for job in ("repeated", "filled", "copied")}, rel=0.1)
+    assert {job: profile.total(ALLOCATED_BYTES, f"Object#{job}") / 2 for job in made} == pytest.approx(made, rel=0.1)
 
 
 @matrix("system", "4.0.6")
