@@ -11,8 +11,8 @@ from lab import BINARY, Lab, wait_for
 from support import rubies
 from support.profiles import Profile, Sample
 
-from . import agent, delivery, folder, gate, goals, holders, least_sampler, native, overhead, page, patterns, report
-from . import targets, twins
+from . import agent, crowd, delivery, folder, gate, goals, holders, least_sampler, native, overhead, page, patterns
+from . import report, targets, twins
 from .twins import Cost, Effort, Profiler
 
 _RATE_HZ = 99
@@ -207,6 +207,10 @@ def fixed_patterns(lab: Lab, _: Effort) -> list[Row]:
     return rows
 
 
+def many_processes(lab: Lab, _: Effort) -> list[Row]:
+    return [Row(*figure) for figure in crowd.figures(lab)]
+
+
 def whole_heap(lab: Lab, effort: Effort) -> list[Row]:
     return [Row(*figure) for figure in holders.figures(lab)]
 
@@ -267,7 +271,7 @@ SCENARIOS: dict[str, Callable[[Lab, Effort], list[Row]]] = {
     "floors": floors, "labels": labels, "fibers": parked_fibers,
     "patterns": fixed_patterns, "native": native_frames, "goals": quick_goals,
     "page": html_page, "report": large_report, "holders": whole_heap, "folder": agent_folder,
-    "gate": gate_errors,
+    "gate": gate_errors, "crowd": many_processes,
     "rss": resident_growth, "target": overhead_target, "faults": fault_storm,
     "agent": agent_cost, "soak": agent_soak, "pyroscope": pyroscope_delivery,
 }

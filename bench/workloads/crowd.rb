@@ -1,8 +1,8 @@
 # frozen_string_literal: true
 
 # Keeps ARGV[0] Ruby processes alive, itself among them. Each does a job of a millisecond, 30 frames deep, every GAP
-# seconds, and has a second thread that sleeps. The oldest is replaced all the time, by a fork and a new Ruby in turn.
-LIFE_SECONDS = 100.0
+# seconds, and has a second thread that sleeps. Each is replaced after LIFE seconds, by a fork or a new Ruby in turn.
+LIFE_SECONDS = Float(ENV.fetch('LIFE', 100))
 GAP_SECONDS = Float(ENV.fetch('GAP'))
 
 def descend(depth, &block)
