@@ -34,13 +34,13 @@ def _load_empty_program() -> int:
 
 
 @contextlib.contextmanager
-def timer(program: int, rate_hz: int) -> Iterator[int]:
+def timer(program: int, rate_hz: int, core: int) -> Iterator[int]:
     """As cpu_clock_open() in src/loader/features.c opens it, but disabled. It closes the program."""
     attributes = struct.pack("IIQQ16xQ16x", _PERF_TYPE_SOFTWARE, _PERF_ATTR_SIZE_VER0, _PERF_COUNT_SW_CPU_CLOCK,
                              10**9 // rate_hz, _DISABLED | _EXCLUDE_IDLE)
     with contextlib.ExitStack() as held:
         held.callback(os.close, program)
-        event = meters.system_call("perf_event_open", attributes, -1, TARGET_CORE, -1, ctypes.c_ulong(0))
+        event = meters.system_call("perf_event_open", attributes, -1, core, -1, ctypes.c_ulong(0))
         held.callback(os.close, event)
         fcntl.ioctl(event, _IOC_SET_BPF, program)
         yield event
@@ -64,7 +64,7 @@ def _interrupted_share(memory: memoryview, event: int, switch: int) -> float:
 def cost_of_a_hertz(rate_hz: int, seconds: float) -> tuple[float, float]:
     """The share of a busy core that each tick a second takes at that rate, and its standard error."""
     memory, cores = memoryview(bytearray(_CHURNED_BYTES)), os.sched_getaffinity(0)
-    with timer(_load_empty_program(), rate_hz) as event, contextlib.ExitStack() as pinned:
+    with timer(_load_empty_program(), rate_hz, TARGET_CORE) as event, contextlib.ExitStack() as pinned:
         pinned.callback(os.sched_setaffinity, 0, cores)
         os.sched_setaffinity(0, {TARGET_CORE})
         cycles = [[_interrupted_share(memory, event, switch)

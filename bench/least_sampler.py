@@ -63,7 +63,7 @@ def _sample(pid: int, context: int, rate_hz: int) -> None:
                          ctypes.addressof(value), 0)
     meters.system_call("bpf", _BPF_MAP_UPDATE_ELEM, update, len(update))
     program = libbpf.bpf_program__fd(ctypes.c_void_p(libbpf.bpf_object__next_program(loaded, None)))
-    with floor.timer(program, rate_hz) as event:
+    with floor.timer(program, rate_hz, min(os.sched_getaffinity(pid))) as event:
         fcntl.ioctl(event, floor.IOC_ENABLE, 0)
         signal.pause()
 

@@ -7,6 +7,8 @@ enum {
     DOUBLING_SECONDS = 3,
     NEEDED_DOUBLINGS = 6, /* to an interval of 1 MiB, from which on the samples may spend the plan's most_ppm */
     MAX_DOUBLINGS = 16,
+    OWNERLESS_A_DOUBLING = 4, /* samples */
+    MOST_OWNERLESS_DOUBLINGS = 6,
     SCANNED_CHUNKS = 2, /* of the machine stack; jemalloc's frames and a hash's take over 1 KiB */
     MOST_SWEEPS = 2,    /* in one call of malloc: it may finish one collection, and run another */
     NO_CANDIDATE = MAX_OWNER_CANDIDATES,
@@ -16,6 +18,21 @@ static __always_inline struct owner_candidate *candidate_at(struct pending_buffe
 {
     OPAQUE(index);
     return &pending->candidates[index % MAX_OWNER_CANDIDATES];
+}
+
+static __always_inline struct ownerless_size *ownerless_at(struct buffer_state *buffers, uint64_t bytes)
+{
+    uint64_t place = mix(0, bytes) >> 32;
+    OPAQUE(place);
+    return &buffers->ownerless[place % RECENT_SIZES];
+}
+
+/* C libraries ask for a few sizes again and again, as SQLite does for each statement, and no object owns those. Such a
+ * size is sampled less and less, until a sample of it has an owner. */
+static __always_inline uint64_t ownerless_odds(const struct ownerless_size *size, uint64_t bytes)
+{
+    uint32_t doublings = size->bytes == bytes ? size->samples / OWNERLESS_A_DOUBLING : 0;
+    return 1ULL << (doublings < MOST_OWNERLESS_DOUBLINGS ? doublings : MOST_OWNERLESS_DOUBLINGS);
 }
 
 /* A request is sampled with a chance of its bytes over the interval. That starts at LARGE_OBJECT_BYTES, and doubles for
@@ -34,8 +51,11 @@ __noinline uint32_t buffer_draw(walk_ref ref, uint32_t tier, uint64_t bytes, uin
     uint64_t interval = (uint64_t)LARGE_OBJECT_BYTES << (doublings < MAX_DOUBLINGS ? doublings : MAX_DOUBLINGS);
     heap->buffers.interval_bytes = interval;
     uint64_t odds = interval > bytes ? interval / bytes : 1;
+    struct ownerless_size *size = ownerless_at(&heap->buffers, bytes);
+    odds *= plan->share_ppm ? ownerless_odds(size, bytes) : 1;
     if (bpf_get_prandom_u32() % odds != 0)
         return 0;
+    *size = (struct ownerless_size){(uint32_t)bytes, size->bytes == bytes ? size->samples + 1 : 1};
     return (uint32_t)((odds * plan->windows[tier].scale + bpf_get_prandom_u32() % FULL_DUTY) / FULL_DUTY);
 }
 
@@ -147,6 +167,7 @@ static __always_inline bool report_owner(walk_ref ref, struct walk *walk, struct
     uint32_t index = pending->count ? buffer_find_owner(ref) : NO_CANDIDATE;
     if (index == NO_CANDIDATE)
         return false;
+    ownerless_at(buffers, pending->request_bytes)->samples = 0;
     const struct owner_candidate *candidate = candidate_at(pending, index);
     uint64_t bytes = walk_buffer_bytes(ref, candidate->address);
     /* A buffer that is resized allocates only what it adds. A hash's copy starts out with the original's table. */

@@ -14,6 +14,7 @@ enum {
     MAX_MALLOC_SITES = 24,
     MAX_OWNER_CANDIDATES = 16,
     RECENT_BUFFERS = 16,
+    RECENT_SIZES = 16,
     BUFFER_TAG_BITS = 13,
 };
 
@@ -69,6 +70,12 @@ struct pending_buffer {
     struct owner_candidate candidates[MAX_OWNER_CANDIDATES];
 };
 
+/* How many samples in a row of requests for this size have had no owner. */
+struct ownerless_size {
+    uint32_t bytes;
+    uint32_t samples;
+};
+
 struct buffer_state {
     struct budget budget;    /* for the samples */
     uint64_t interval_bytes; /* at the last request */
@@ -76,6 +83,7 @@ struct buffer_state {
     uint64_t late_ns[MALLOC_TIERS]; /* as in struct heap_totals */
     uint64_t writers;
     struct pending_buffer pending;
+    struct ownerless_size ownerless[RECENT_SIZES];
     uint64_t tracked[RECENT_BUFFERS]; /* hashes of an owner and its buffer, which were tracked with a weight of 1 */
 };
 

@@ -91,6 +91,16 @@ def test_rare_large_objects_lead_the_summary_and_the_report_at_the_default_overh
     assert re.search(r"^ retained .*\n +\d.*MB .*buffer_jobs.rb:\d+ in Object#repeated$", summary, re.MULTILINE)
 
 
+@pytest.mark.statistical
+def test_a_size_that_only_c_has_asked_for_still_counts_once_objects_own_it(lab):
+    ruby = probed(lab, "--collect", "heap", "--overhead-target", "20%")
+    ruby.ask("malloc_for_nobody(500)")
+    size = ruby.ask("keep_large(:just_large, 1000)")
+    ruby.ask("GC.start")
+
+    assert_near(ruby.recording.stop().total(LIVE_BYTES, "Object#just_large"), size, rel=0.1, weight=size / 100)
+
+
 @pytest.mark.slow
 @pytest.mark.statistical
 def test_a_flood_of_buffers_is_weighted_for_running_slower_while_it_is_probed(lab):

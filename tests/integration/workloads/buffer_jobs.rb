@@ -73,6 +73,12 @@ def leak_rarely(count)
   count * 1_000_000
 end
 
+# Of the size that `just_large` asks for.
+def malloc_for_nobody(count)
+  require 'fiddle'
+  count.times { Fiddle.free(Fiddle.malloc(20_001)) }
+end
+
 # Each takes less time than a trap does. Gives their bytes.
 def flood_with_buffers(seconds)
   finish = Time.now + seconds
