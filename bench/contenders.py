@@ -52,7 +52,6 @@ class Contender(abc.ABC):
     name: str
     offers: tuple[str, ...]
     remark = ""  # on the features that it lacks
-    hooks_gc = False  # so that the collector's time cannot be left out of its cost
 
     def __init__(self, lab: Lab, receiver: Receiver, features: str) -> None:
         self.lab, self.receiver, self.features = lab, receiver, features
@@ -181,7 +180,7 @@ class Stackprof(Guest):
 
 
 class Vernier(Guest):
-    name, offers, hooks_gc = "vernier", ("cpu,wall", "all"), True
+    name, offers = "vernier", ("cpu,wall", "all")
     remark = f"always takes wall time; its `all` is one allocation in {_VERNIER_ALLOCATION_INTERVAL:,} and no live heap"
 
     def install(self, workload: Workload) -> None:
@@ -196,7 +195,7 @@ class Vernier(Guest):
 
 
 class Datadog(Guest):
-    name, offers, hooks_gc = "datadog", ("cpu,wall", "all"), True
+    name, offers = "datadog", ("cpu,wall", "all")
     remark = "always takes wall time; on Ruby before 3.1.4 it turns off its live heap and GC profiling"
 
     def _options(self) -> dict[str, object]:

@@ -17,7 +17,7 @@ from support import rubies
 from support.receiver import Receiver
 
 from . import floor, gems, meters, twins
-from .contenders import CONTENDERS, RATE_HZ, RBSPY_VERSION, Contender, Guest, Ours, Tallies
+from .contenders import CONTENDERS, RATE_HZ, RBSPY_VERSION, Contender, Guest, Ours, Stackprof, Tallies
 from .contestants import Contestant, Failure, Workload
 
 FLOOR = "floor"
@@ -38,7 +38,6 @@ _TURN_SECONDS = {True: 3.0, False: 0.8}  # by whether the workload is served
 _FLOOR_SHARE = 0.02  # of the time
 _FEWEST_ROUNDS = 2
 _ROUNDS_FOR_AN_ERROR = 4
-_SMALL_COST = 0.03
 
 
 class Choice(NamedTuple):
@@ -79,7 +78,9 @@ def _take_turn(contender: Contender, pair: Sequence[Contestant], seconds: float)
     before, begun = read(), [twin.target.progress() for twin in pair]
     time.sleep(seconds)
     own, bpf, cpu = (after - start for after, start in zip(read(), before))
-    slowed, other = (twin.target.progress().cpu_per_unit(start, contender.hooks_gc) for twin, start in zip(pair, begun))
+    # A gem may hook the collector. And under stackprof's CPU timer, Ruby's own count of the collector's time is wrong.
+    with_gc = isinstance(contender, Guest)
+    slowed, other = (twin.target.progress().cpu_per_unit(start, with_gc) for twin, start in zip(pair, begun))
 
     rss_bytes, map_bytes = contender.held_bytes()
     if isinstance(contender, Guest):
@@ -166,11 +167,11 @@ class _Contest:
             self._reasons[contender] = str(failure)
 
     def _need(self, contender: Contender) -> float:
-        """For another round. Ours have it, and the peers that may be as cheap."""
+        """For another round. Ours have it, and the one peer that may be as cheap."""
         turns = self._turns[contender]
-        cost, error = twins.slowdown([turn.ratio for turn in turns])
-        if not isinstance(contender, Ours) and (cost > _SMALL_COST or contender.hooks_gc):
+        if not isinstance(contender, (Ours, Stackprof)):
             return 0
+        error = twins.slowdown([turn.ratio for turn in turns])[1]
         return error if len(turns) >= 2 * _ROUNDS_FOR_AN_ERROR else 1 / len(turns)
 
     def _row(self, contender: Contender, hertz: tuple[float, float]) -> list[str]:
