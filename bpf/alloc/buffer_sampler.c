@@ -42,8 +42,11 @@ __noinline uint32_t buffer_draw(walk_ref ref, uint32_t tier, uint64_t bytes, uin
     const struct walk *walk = walk_of(ref);
     struct heap_state *heap = heap_of(walk);
     const struct malloc_plan *plan = malloc_plan_of(walk);
-    if (!heap || !plan || !bytes || tier >= MALLOC_TIERS)
+    uint64_t index = tier;
+    OPAQUE(index);
+    if (!heap || !plan || !bytes || index >= MALLOC_TIERS)
         return 0;
+    uint64_t scale = plan->windows[index].scale;
     struct budget *budget = &heap->buffers.budget;
     uint64_t doubling_ns = (uint64_t)budget_earnings_ns(plan->share_ppm, DOUBLING_SECONDS * 1000000000ULL);
     budget_earn_more_in_debt(budget, plan->earned_ppm, plan->most_ppm, NEEDED_DOUBLINGS * doubling_ns, now_ns);
@@ -56,7 +59,7 @@ __noinline uint32_t buffer_draw(walk_ref ref, uint32_t tier, uint64_t bytes, uin
     if (bpf_get_prandom_u32() % odds != 0)
         return 0;
     *size = (struct ownerless_size){(uint32_t)bytes, size->bytes == bytes ? size->samples + 1 : 1};
-    return (uint32_t)((odds * plan->windows[tier].scale + bpf_get_prandom_u32() % FULL_DUTY) / FULL_DUTY);
+    return (uint32_t)((odds * scale + bpf_get_prandom_u32() % FULL_DUTY) / FULL_DUTY);
 }
 
 /* Tells whether there is room for more. */

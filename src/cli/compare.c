@@ -182,7 +182,13 @@ static bool run_rounds(struct compare *compare, enum schedule schedule, GError *
         if (look == LOOK_UNCLEAR)
             print_line(stderr, "Not clear after %u runs a side.", compare->comparison->runs[SIDE_BASE]->len);
     }
-    return sequential_finish(compare->comparison, error);
+    bool judged = sequential_finish(compare->comparison, error);
+    if (judged || !fresh)
+        return judged;
+    /* The warm-up may lack the samples from before its Ruby was recognised. */
+    compare->invocation->failure_status = STATUS_UNDECIDED;
+    g_prefix_error(error, "--max-time left room only for the warm-up: ");
+    return false;
 }
 
 static bool run(struct compare *compare, GError **error)
