@@ -95,7 +95,7 @@ static void follow_hotplug(struct cpu_clocks *clocks)
         }
     }
     /* A virtual machine may have hundreds of possible CPUs, too many to try each time. */
-    if (clocks->plan.cpus != sysconf(_SC_NPROCESSORS_ONLN))
+    if (clocks->plan.cpus < (uint32_t)clocks->cpus && clocks->plan.cpus != sysconf(_SC_NPROCESSORS_ONLN))
         open_missing_clocks(clocks, NULL);
 }
 

@@ -24,7 +24,8 @@ struct kernel_names *kernel_names_new(const char *kallsyms_path)
     *names = (struct kernel_names){
         .symbols = symbols_of_kernel(kallsyms_path),
         .frames = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_frame),
-        .nameless = {g_ref_string_new_intern(FRAME_KERNEL), g_ref_string_new_intern(FILE_KERNEL),
+        .nameless = {.name = g_ref_string_new_intern(FRAME_KERNEL),
+                     .file = g_ref_string_new_intern(FILE_KERNEL),
                      .kind = FRAME_KIND_NATIVE},
     };
     return names;
@@ -52,7 +53,8 @@ static struct ruby_frame *frame_named(struct kernel_names *names, const char *sy
     if (!frame) {
         g_autofree char *name = symbol_to_name(symbol);
         frame = g_new(struct ruby_frame, 1);
-        *frame = (struct ruby_frame){g_ref_string_new_intern(name), names->nameless.file, .kind = FRAME_KIND_NATIVE};
+        *frame = (struct ruby_frame){
+            .name = g_ref_string_new_intern(name), .file = names->nameless.file, .kind = FRAME_KIND_NATIVE};
         g_hash_table_insert(names->frames, g_strdup(symbol), frame);
     }
     return frame;

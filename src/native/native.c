@@ -20,7 +20,8 @@ struct native *native_new(struct sandbox *sandbox)
     native->modules = modules_new(sandbox);
     native->kernel = kernel_names_new("/proc/kallsyms");
     native->spaces = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)space_free);
-    native->gap = (struct ruby_frame){g_ref_string_new_intern(FRAME_NATIVE_GAP), g_ref_string_new_intern(""),
+    native->gap = (struct ruby_frame){.name = g_ref_string_new_intern(FRAME_NATIVE_GAP),
+                                      .file = g_ref_string_new_intern(""),
                                       .kind = FRAME_KIND_PLACEHOLDER};
     return native;
 }

@@ -153,24 +153,41 @@ struct label profile_number_label(struct profile *profile, const char *key, int6
     return (struct label){.key = profile_add_string(profile, key), .number = number};
 }
 
+static void make_room_for_values(struct profile *profile)
+{
+    guint length = interner_count(profile->samples) * profile->types->len;
+    if (length > profile->values->len)
+        g_array_set_size(profile->values, length);
+}
+
 static void add_values(struct profile *profile, uint32_t row, const int64_t *values)
 {
-    guint columns = profile->types->len;
-    if (row * columns >= profile->values->len)
-        g_array_set_size(profile->values, interner_count(profile->samples) * columns);
-    for (guint column = 0; column < columns; column++)
+    for (guint column = 0; values && column < profile->types->len; column++)
         profile_add_value(profile, row, column, values[column]);
+}
+
+static uint32_t add_labelled(struct profile *profile, uint32_t stack, const struct label *labels, size_t label_count)
+{
+    struct sample_key key = {stack, interner_add(profile->label_sets, labels, label_count * sizeof(*labels))};
+    uint32_t row = interner_add(profile->samples, &key, sizeof(key));
+    make_room_for_values(profile);
+    return row;
 }
 
 uint32_t profile_add_sample(struct profile *profile, const struct sample *sample)
 {
-    struct sample_key key = {
-        .stack = interner_add(profile->stacks, sample->locations, sample->location_count * sizeof(*sample->locations)),
-        .labels = interner_add(profile->label_sets, sample->labels, sample->label_count * sizeof(*sample->labels)),
-    };
-    uint32_t row = interner_add(profile->samples, &key, sizeof(key));
+    uint32_t stack =
+        interner_add(profile->stacks, sample->locations, sample->location_count * sizeof(*sample->locations));
+    uint32_t row = add_labelled(profile, stack, sample->labels, sample->label_count);
     add_values(profile, row, sample->values);
     return row;
+}
+
+uint32_t profile_add_relabelled(struct profile *profile, uint32_t sample, const struct label *labels,
+                                size_t label_count)
+{
+    const struct sample_key *key = interner_get(profile->samples, sample, NULL);
+    return add_labelled(profile, key->stack, labels, label_count);
 }
 
 void profile_add_samples(struct profile *profile, const struct sample *samples, size_t count, uint32_t *numbers)
@@ -192,6 +209,7 @@ void profile_add_samples(struct profile *profile, const struct sample *samples, 
         keys[index] = (struct interner_key){&sample_keys[index], sizeof(*sample_keys)};
     }
     interner_add_batch(profile->samples, keys, count, numbers);
+    make_room_for_values(profile);
     for (size_t index = 0; index < count; index++)
         add_values(profile, numbers[index], samples[index].values);
 }

@@ -55,7 +55,7 @@ struct sample {
     size_t location_count;
     const struct label *labels;
     size_t label_count;
-    const int64_t *values; /* one for each value type */
+    const int64_t *values; /* one for each value type; to be added, NULL stands for zeros */
 };
 
 struct profile_header {
@@ -88,7 +88,10 @@ uint32_t profile_add_code_location(struct profile *profile, const struct functio
 struct label profile_text_label(struct profile *profile, const char *key, const char *text);
 struct label profile_number_label(struct profile *profile, const char *key, int64_t number);
 uint32_t profile_add_sample(struct profile *profile, const struct sample *sample);
-/* The same for at most PROFILE_SAMPLE_BATCH, which is faster in a large profile. */
+/* A sample with the stack of another, and with zeros if it is new. */
+uint32_t profile_add_relabelled(struct profile *profile, uint32_t sample, const struct label *labels,
+                                size_t label_count);
+/* As profile_add_sample for at most PROFILE_SAMPLE_BATCH, which is faster in a large profile. */
 void profile_add_samples(struct profile *profile, const struct sample *samples, size_t count, uint32_t *numbers);
 void profile_add_value(struct profile *profile, uint32_t sample, uint32_t type, int64_t value);
 bool profile_label_all(struct profile *profile, struct label label); /* false, and no change, if a sample has its key */

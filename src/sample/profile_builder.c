@@ -5,6 +5,8 @@
 #include "profile/copy.h"
 #include "profile/labels.h"
 #include "sample/labels/label_quota.h"
+#include "util/interner.h"
+#include "util/text.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -19,32 +21,83 @@ enum {
     MAX_LABELLED_ENDPOINTS = 4096,
     MAX_OWN_VALUES = 1024, /* of each label that a rule adds */
     NO_COLUMN = -1,
+    OWNER_LABELS = 5,
+    MOST_OWNERS = 4096,
+    MOST_OWNER_BYTES = 512,
 };
 
-enum quota_kind {
-    QUOTA_PID,
-    QUOTA_PROCESS_NAME,
-    QUOTA_CONTAINER_ID,
-    QUOTA_THREAD_ID,
-    QUOTA_THREAD_NAME,
-    QUOTA_GVL_HOLDER,
-    QUOTA_PEER,
-    QUOTA_ENDPOINT, /* of those that rules give */
-    QUOTA_KINDS
+/* Each is the number of its string in every profile. Those with a quota come first. */
+enum label_key {
+    ROW_PID = 1,
+    ROW_PROCESS_NAME,
+    ROW_CONTAINER_ID,
+    ROW_THREAD_ID,
+    ROW_THREAD_NAME,
+    ROW_GVL_HOLDER,
+    ROW_PEER,
+    ROW_ENDPOINT,
+    ROW_STATE,
+    ROW_TRACE_ID,
+    ROW_SPAN_ID,
+    ROW_ROOT_SPAN_ID,
+    ROW_REQUEST_ID,
+    ROW_REQUEST_MS,
+    ROW_EVENT,
+    ROW_GC_CAUSE,
+    ROW_GC_REASON,
+    ROW_GC_TYPE,
+    ROW_POLLED,
+    ROW_CLASS,
+    ROW_VM_TYPE,
+    ROW_AGE,
+    ROW_PAGE,
+    ROW_END_TIMESTAMP,
+    BUILT_IN_KEYS,
+    QUOTAS = ROW_ENDPOINT + 1,
 };
 
-static const struct {
-    const char *key;
-    uint32_t free_places;
-} QUOTAS[QUOTA_KINDS] = {
-    [QUOTA_PID] = {LABEL_PID, MAX_LABELLED_PROCESSES},
-    [QUOTA_PROCESS_NAME] = {LABEL_PROCESS_NAME, MAX_LABELLED_PROCESSES},
-    [QUOTA_CONTAINER_ID] = {LABEL_CONTAINER_ID, MAX_LABELLED_PROCESSES},
-    [QUOTA_THREAD_ID] = {LABEL_THREAD_ID, MAX_LABELLED_THREADS},
-    [QUOTA_THREAD_NAME] = {LABEL_THREAD_NAME, MAX_LABELLED_THREADS},
-    [QUOTA_GVL_HOLDER] = {LABEL_GVL_HOLDER, MAX_LABELLED_THREADS},
-    [QUOTA_PEER] = {LABEL_PEER, MAX_LABELLED_PEERS},
-    [QUOTA_ENDPOINT] = {LABEL_ENDPOINT, MAX_LABELLED_ENDPOINTS},
+static const char *const KEY_NAMES[BUILT_IN_KEYS] = {
+    [ROW_PID] = LABEL_PID,
+    [ROW_PROCESS_NAME] = LABEL_PROCESS_NAME,
+    [ROW_CONTAINER_ID] = LABEL_CONTAINER_ID,
+    [ROW_THREAD_ID] = LABEL_THREAD_ID,
+    [ROW_THREAD_NAME] = LABEL_THREAD_NAME,
+    [ROW_GVL_HOLDER] = LABEL_GVL_HOLDER,
+    [ROW_PEER] = LABEL_PEER,
+    [ROW_ENDPOINT] = LABEL_ENDPOINT,
+    [ROW_STATE] = LABEL_STATE,
+    [ROW_TRACE_ID] = LABEL_TRACE_ID,
+    [ROW_SPAN_ID] = LABEL_SPAN_ID,
+    [ROW_ROOT_SPAN_ID] = LABEL_ROOT_SPAN_ID,
+    [ROW_REQUEST_ID] = LABEL_REQUEST_ID,
+    [ROW_REQUEST_MS] = LABEL_REQUEST_MS,
+    [ROW_EVENT] = LABEL_EVENT,
+    [ROW_GC_CAUSE] = LABEL_GC_CAUSE,
+    [ROW_GC_REASON] = LABEL_GC_REASON,
+    [ROW_GC_TYPE] = LABEL_GC_TYPE,
+    [ROW_POLLED] = LABEL_POLLED,
+    [ROW_CLASS] = LABEL_CLASS,
+    [ROW_VM_TYPE] = LABEL_VM_TYPE,
+    [ROW_AGE] = LABEL_AGE,
+    [ROW_PAGE] = LABEL_PAGE,
+    [ROW_END_TIMESTAMP] = LABEL_END_TIMESTAMP,
+};
+
+static const uint32_t FREE_PLACES[QUOTAS] = {
+    [ROW_PID] = MAX_LABELLED_PROCESSES,
+    [ROW_PROCESS_NAME] = MAX_LABELLED_PROCESSES,
+    [ROW_CONTAINER_ID] = MAX_LABELLED_PROCESSES,
+    [ROW_THREAD_ID] = MAX_LABELLED_THREADS,
+    [ROW_THREAD_NAME] = MAX_LABELLED_THREADS,
+    [ROW_GVL_HOLDER] = MAX_LABELLED_THREADS,
+    [ROW_PEER] = MAX_LABELLED_PEERS,
+    [ROW_ENDPOINT] = MAX_LABELLED_ENDPOINTS, /* of those that rules give */
+};
+
+/* The labels of a row's process and thread. */
+struct owner {
+    size_t label_count; /* 0 until all have been granted */
+    struct label labels[OWNER_LABELS];
 };
 
 struct profile_builder {
@@ -56,11 +109,39 @@ struct profile_builder {
     uint32_t timed_rows;
     struct endpoints *endpoints;
     struct request_times *request_times;
-    struct label_quota *quotas[QUOTA_KINDS];
+    struct label_quota *quotas[QUOTAS];
     struct label_quota *own_quotas[MAX_OWN_LABELS];
+    uint32_t own_keys[MAX_OWN_LABELS]; /* these two are numbers of strings */
+    uint32_t states[STATE_COUNT];
+    struct interner *owners; /* a pid and four texts → struct owner; a cache */
     struct builder_losses losses;
     uint32_t locations[SAMPLE_MAX_KEYS];
 };
+
+static void forget_owners(struct profile_builder *builder)
+{
+    interner_free(builder->owners);
+    builder->owners = interner_new_map(sizeof(struct owner));
+}
+
+static void start_labels(struct profile_builder *builder)
+{
+    for (size_t key = ROW_PID; key < BUILT_IN_KEYS; key++)
+        profile_add_string(builder->profile, KEY_NAMES[key]);
+    for (size_t key = ROW_PID; key < QUOTAS; key++) {
+        bool unlimited = builder->options.endless && key < ROW_THREAD_ID;
+        label_quota_free(builder->quotas[key]);
+        builder->quotas[key] = label_quota_new(unlimited ? UINT32_MAX : FREE_PLACES[key]);
+    }
+    for (uint32_t index = 0; index < MAX_OWN_LABELS; index++) {
+        const struct own_label *own = label_rules_own_label(builder->options.label_rules, index);
+        builder->own_keys[index] = own ? profile_add_string(builder->profile, own->name) : 0;
+        label_quota_free(builder->own_quotas[index]);
+        builder->own_quotas[index] = label_quota_new(MAX_OWN_VALUES);
+    }
+    memset(builder->states, 0, sizeof(builder->states));
+    forget_owners(builder);
+}
 
 static void start_profile(struct profile_builder *builder)
 {
@@ -94,15 +175,7 @@ static void start_profile(struct profile_builder *builder)
     builder->profile = profile_new();
     builder->serial++;
     builder->timed_rows = 0;
-    for (size_t kind = 0; kind < QUOTA_KINDS; kind++) {
-        bool unlimited = options->endless && kind < QUOTA_THREAD_ID;
-        label_quota_free(builder->quotas[kind]);
-        builder->quotas[kind] = label_quota_new(unlimited ? UINT32_MAX : QUOTAS[kind].free_places);
-    }
-    for (size_t index = 0; index < MAX_OWN_LABELS; index++) {
-        label_quota_free(builder->own_quotas[index]);
-        builder->own_quotas[index] = label_quota_new(MAX_OWN_VALUES);
-    }
+    start_labels(builder);
     for (size_t kind = 0; kind < VALUE_KINDS; kind++)
         builder->columns[kind] = types[kind].wanted
                                      ? (int)profile_add_type(builder->profile, types[kind].name, types[kind].unit)
@@ -136,8 +209,9 @@ void builder_free(struct profile_builder *builder)
     profile_free(builder->profile);
     endpoints_free(builder->endpoints);
     request_times_free(builder->request_times);
-    for (size_t kind = 0; kind < QUOTA_KINDS; kind++)
-        label_quota_free(builder->quotas[kind]);
+    interner_free(builder->owners);
+    for (size_t key = ROW_PID; key < QUOTAS; key++)
+        label_quota_free(builder->quotas[key]);
     for (size_t index = 0; index < MAX_OWN_LABELS; index++)
         label_quota_free(builder->own_quotas[index]);
     label_rules_unref(builder->options.label_rules);
@@ -149,13 +223,23 @@ void builder_set_clock(struct profile_builder *builder, int64_t epoch_offset_ns)
     builder->epoch_offset_ns = epoch_offset_ns;
 }
 
+static struct frame_numbers *numbers_of(struct profile_builder *builder, struct ruby_frame *frame)
+{
+    if (frame->numbers.profile != builder->serial) {
+        uint32_t name = profile_add_string(builder->profile, frame->name);
+        frame->numbers =
+            (struct frame_numbers){builder->serial, name, profile_add_string(builder->profile, frame->file), 0};
+    }
+    return &frame->numbers;
+}
+
 static uint32_t add_location(struct profile *profile, const struct ruby_frame *frame)
 {
     const struct code_address *code = frame->code;
+    struct function function = {
+        .name = frame->numbers.name, .file = frame->numbers.file, .first_line = frame->first_line};
     if (!code)
-        return profile_add_location(profile, frame->name, frame->file, frame->first_line, frame->line);
-    struct function function = {.name = profile_add_string(profile, frame->name)};
-    function.file = profile_add_string(profile, frame->file);
+        return profile_add_numbered_location(profile, &function, frame->line);
     struct segment segment = {function.file, profile_add_string(profile, code->build_id),
                               code->start,   code->limit,
                               code->offset,  code->named};
@@ -165,88 +249,124 @@ static uint32_t add_location(struct profile *profile, const struct ruby_frame *f
 /* Nearly every frame shows its own place, and then its location is looked up only once for each profile. */
 static uint32_t location_of(struct profile_builder *builder, const struct backtrace_entry *entry)
 {
-    struct ruby_frame *frame = entry->frame;
-    const struct ruby_frame *place = entry->place;
-    if (place != frame)
-        return profile_add_location(builder->profile, frame->name, place ? place->file : "", 0,
-                                    place ? place->line : 0);
-    if (frame->cached_location >> 32 != builder->serial)
-        frame->cached_location = (uint64_t)builder->serial << 32 | add_location(builder->profile, frame);
-    return (uint32_t)frame->cached_location;
+    struct frame_numbers *numbers = numbers_of(builder, entry->frame);
+    struct ruby_frame *place = entry->place;
+    if (place != entry->frame) {
+        struct function function = {.name = numbers->name, .file = place ? numbers_of(builder, place)->file : 0};
+        return profile_add_numbered_location(builder->profile, &function, place ? place->line : 0);
+    }
+    if (!numbers->location)
+        numbers->location = add_location(builder->profile, place) + 1;
+    return numbers->location - 1;
 }
 
 /* A row in the making. */
 struct draft {
     struct profile *profile;
+    row_id model; /* whose stack it has, or ROW_NONE */
     const uint32_t *locations;
     size_t location_count;
-    struct label labels[MAX_LABELS];
     size_t label_count;
+    struct label labels[MAX_LABELS];
 };
 
-static void add_text(struct draft *draft, const char *key, const char *text)
+static void add_text(struct draft *draft, uint32_t key, const char *text)
 {
     if (text && text[0])
-        draft->labels[draft->label_count++] = profile_text_label(draft->profile, key, text);
+        draft->labels[draft->label_count++] =
+            (struct label){.key = key, .text = profile_add_string(draft->profile, text)};
+}
+
+static void add_number(struct draft *draft, enum label_key key, int64_t number)
+{
+    draft->labels[draft->label_count++] = (struct label){.key = key, .number = number};
+}
+
+static void add_state(struct profile_builder *builder, struct draft *draft, enum thread_state state)
+{
+    if (!builder->states[state])
+        builder->states[state] = profile_add_string(draft->profile, thread_state_name(state));
+    draft->labels[draft->label_count++] = (struct label){.key = ROW_STATE, .text = builder->states[state]};
 }
 
 /* False if the label had to be left out. */
-static bool add_within_quota(struct profile_builder *builder, struct draft *draft, enum quota_kind kind,
-                             const char *text)
+static bool add_within_quota(struct profile_builder *builder, struct draft *draft, enum label_key key, const char *text)
 {
-    if (text && text[0] && !label_quota_request(builder->quotas[kind], text))
+    if (text && text[0] && !label_quota_request(builder->quotas[key], text))
         return false;
-    add_text(draft, QUOTAS[kind].key, text);
+    add_text(draft, key, text);
     return true;
 }
 
-static const char *pid_text(uint32_t pid, char digits[LABEL_DIGITS])
+/* NULL if its texts are too long to be worth keeping. */
+static struct owner *owner_of(struct profile_builder *builder, const struct row_spec *entry)
 {
-    char *first = &digits[LABEL_DIGITS - 1];
-    for (*first = '\0'; pid > 0; pid /= 10)
-        *--first = (char)('0' + pid % 10);
-    return first;
+    const char *const texts[] = {entry->title, entry->container_id, entry->thread_id, entry->thread_name};
+    char key[MOST_OWNER_BYTES];
+    char *end = mempcpy(key, &entry->pid, sizeof(entry->pid));
+    for (size_t index = 0; index < G_N_ELEMENTS(texts) && end; index++)
+        end = memccpy(end, texts[index] ? texts[index] : "", '\0', (size_t)(key + sizeof(key) - end));
+    if (interner_count(builder->owners) >= MOST_OWNERS)
+        forget_owners(builder);
+    return end ? interner_value_for(builder->owners, key, (size_t)(end - key)) : NULL;
 }
 
+/* These are a row's first labels. */
 static void add_process_and_thread(struct profile_builder *builder, struct draft *draft, const struct row_spec *entry)
 {
-    char digits[LABEL_DIGITS];
-    bool has_process = !entry->pid || label_quota_request(builder->quotas[QUOTA_PID], pid_text(entry->pid, digits));
+    struct owner *owner = owner_of(builder, entry);
+    if (owner && owner->label_count) {
+        memcpy(draft->labels, owner->labels, sizeof(owner->labels));
+        draft->label_count = owner->label_count;
+        return;
+    }
+    char digits[DECIMAL_BYTES];
+    bool has_process = !entry->pid || label_quota_request(builder->quotas[ROW_PID], text_decimal(entry->pid, digits));
     if (entry->pid && has_process)
-        draft->labels[draft->label_count++] = profile_number_label(builder->profile, LABEL_PID, entry->pid);
-    bool whole = add_within_quota(builder, draft, QUOTA_PROCESS_NAME, entry->title);
-    whole &= add_within_quota(builder, draft, QUOTA_CONTAINER_ID, entry->container_id);
-    whole &= has_process && add_within_quota(builder, draft, QUOTA_THREAD_ID, entry->thread_id);
-    whole &= add_within_quota(builder, draft, QUOTA_THREAD_NAME, entry->thread_name);
+        add_number(draft, ROW_PID, entry->pid);
+    bool whole = add_within_quota(builder, draft, ROW_PROCESS_NAME, entry->title);
+    whole &= add_within_quota(builder, draft, ROW_CONTAINER_ID, entry->container_id);
+    whole &= has_process && add_within_quota(builder, draft, ROW_THREAD_ID, entry->thread_id);
+    whole &= add_within_quota(builder, draft, ROW_THREAD_NAME, entry->thread_name);
     builder->losses.labels += !whole;
+    if (owner && whole) {
+        memcpy(owner->labels, draft->labels, sizeof(owner->labels));
+        owner->label_count = draft->label_count;
+    }
+}
+
+static struct label *find_label(struct draft *draft, uint32_t key)
+{
+    for (size_t index = 0; index < draft->label_count; index++)
+        if (draft->labels[index].key == key)
+            return &draft->labels[index];
+    return NULL;
 }
 
 /* Gives whether it was there. */
-static bool remove_label(struct draft *draft, const char *key)
+static bool remove_label(struct draft *draft, uint32_t key)
 {
-    for (size_t index = 0; index < draft->label_count; index++) {
-        if (strcmp(profile_string(draft->profile, draft->labels[index].key), key) == 0) {
-            memmove(&draft->labels[index], &draft->labels[index + 1],
-                    (--draft->label_count - index) * sizeof(struct label));
-            return true;
-        }
-    }
-    return false;
+    struct label *label = find_label(draft, key);
+    if (label)
+        memmove(label, label + 1, (size_t)(&draft->labels[--draft->label_count] - label) * sizeof(*label));
+    return label != NULL;
 }
 
 static struct draft draft_from(const struct profile_builder *builder, row_id row)
 {
     struct sample sample = profile_sample(builder->profile, row);
-    struct draft draft = {builder->profile, sample.locations, sample.location_count, .label_count = sample.label_count};
+    struct draft draft = {builder->profile, row, sample.locations, sample.location_count,
+                          .label_count = sample.label_count};
     memcpy(draft.labels, sample.labels, sample.label_count * sizeof(struct label));
     return draft;
 }
 
 static row_id enter(const struct draft *draft)
 {
-    static const int64_t ZEROS[VALUE_KINDS];
+    if (draft->model != ROW_NONE)
+        return profile_add_relabelled(draft->profile, draft->model, draft->labels, draft->label_count);
     return profile_add_sample(draft->profile, &(struct sample){draft->locations, draft->location_count, draft->labels,
-                                                               draft->label_count, ZEROS});
+                                                               draft->label_count, NULL});
 }
 
 char *trace_id_text(struct wide_id id)
@@ -262,10 +382,9 @@ static void add_trace(struct profile_builder *builder, struct draft *draft, cons
         return;
     }
     g_autofree char *digits = trace_id_text(trace->trace_id);
-    add_text(draft, LABEL_TRACE_ID, digits);
-    draft->labels[draft->label_count++] = profile_number_label(draft->profile, LABEL_SPAN_ID, (int64_t)trace->span_id);
-    draft->labels[draft->label_count++] =
-        profile_number_label(draft->profile, LABEL_ROOT_SPAN_ID, (int64_t)trace->request.root_span_id);
+    add_text(draft, ROW_TRACE_ID, digits);
+    add_number(draft, ROW_SPAN_ID, (int64_t)trace->span_id);
+    add_number(draft, ROW_ROOT_SPAN_ID, (int64_t)trace->request.root_span_id);
 }
 
 /* A row needs its request's number to get a name later, and with wall time for the request's length. */
@@ -277,12 +396,11 @@ static void add_request(struct profile_builder *builder, struct draft *draft, co
     bool has_room = profile_sample_count(builder->profile) - builder->timed_rows < most_rows;
     builder->losses.trace_ids += entry->request_id && !entry->trace && most_rows && !has_room;
     if (entry->request_id && has_room)
-        draft->labels[draft->label_count++] =
-            profile_number_label(draft->profile, LABEL_REQUEST_ID, (int64_t)entry->request_id);
+        add_number(draft, ROW_REQUEST_ID, (int64_t)entry->request_id);
     if (entry->trace)
-        add_text(draft, LABEL_ENDPOINT, entry->endpoint);
+        add_text(draft, ROW_ENDPOINT, entry->endpoint);
     else
-        builder->losses.labels += !add_within_quota(builder, draft, QUOTA_ENDPOINT, entry->endpoint);
+        builder->losses.labels += !add_within_quota(builder, draft, ROW_ENDPOINT, entry->endpoint);
 }
 
 static void add_own_labels(struct profile_builder *builder, struct draft *draft, const struct row_spec *entry)
@@ -293,7 +411,7 @@ static void add_own_labels(struct profile_builder *builder, struct draft *draft,
         if (!text || (label->only_waits && entry->state == STATE_HAD_CPU))
             continue;
         if (label_quota_request(builder->own_quotas[index], text))
-            add_text(draft, label->name, text);
+            add_text(draft, builder->own_keys[index], text);
         else
             builder->losses.labels++;
     }
@@ -301,30 +419,29 @@ static void add_own_labels(struct profile_builder *builder, struct draft *draft,
 
 static void remove_trace_ids(struct draft *draft)
 {
-    remove_label(draft, LABEL_REQUEST_ID);
-    remove_label(draft, LABEL_TRACE_ID);
-    remove_label(draft, LABEL_SPAN_ID);
-    remove_label(draft, LABEL_ROOT_SPAN_ID);
+    remove_label(draft, ROW_REQUEST_ID);
+    remove_label(draft, ROW_TRACE_ID);
+    remove_label(draft, ROW_SPAN_ID);
+    remove_label(draft, ROW_ROOT_SPAN_ID);
 }
 
 /* Gives a request's row the latest endpoint, and tells whether that changed it. */
 static bool update_endpoint(struct profile_builder *builder, struct draft *draft)
 {
-    const struct sample sample = {.labels = draft->labels, .label_count = draft->label_count};
-    const struct label *root = profile_find_label(draft->profile, &sample, LABEL_ROOT_SPAN_ID);
-    const struct label *pid = root ? profile_find_label(draft->profile, &sample, LABEL_PID) : NULL;
+    const struct label *root = find_label(draft, ROW_ROOT_SPAN_ID);
+    const struct label *pid = root ? find_label(draft, ROW_PID) : NULL;
     const char *latest =
         pid ? endpoints_note(builder->endpoints, (uint32_t)pid->number, (uint64_t)root->number, NULL) : NULL;
-    const struct label *held = profile_find_label(draft->profile, &sample, LABEL_ENDPOINT);
-    const struct label *request = held || latest ? NULL : profile_find_label(draft->profile, &sample, LABEL_REQUEST_ID);
+    const struct label *held = find_label(draft, ROW_ENDPOINT);
+    const struct label *request = held || latest ? NULL : find_label(draft, ROW_REQUEST_ID);
     if (request) {
         latest = endpoints_note(builder->endpoints, 0, (uint64_t)request->number, NULL);
-        return latest && add_within_quota(builder, draft, QUOTA_ENDPOINT, latest);
+        return latest && add_within_quota(builder, draft, ROW_ENDPOINT, latest);
     }
     if (!latest || (held && strcmp(profile_string(draft->profile, held->text), latest) == 0))
         return false;
-    remove_label(draft, LABEL_ENDPOINT);
-    add_text(draft, LABEL_ENDPOINT, latest);
+    remove_label(draft, ROW_ENDPOINT);
+    add_text(draft, ROW_ENDPOINT, latest);
     return true;
 }
 
@@ -333,19 +450,19 @@ row_id builder_add_row(struct profile_builder *builder, const struct row_spec *e
     for (uint32_t index = 0; index < entry->backtrace->count; index++)
         builder->locations[index] = location_of(builder, &entry->backtrace->entries[index]);
 
-    struct draft draft = {builder->profile, builder->locations, entry->backtrace->count, .label_count = 0};
+    struct draft draft = {builder->profile, ROW_NONE, builder->locations, entry->backtrace->count, .label_count = 0};
     add_process_and_thread(builder, &draft, entry);
-    add_text(&draft, LABEL_STATE, thread_state_name(entry->state));
-    builder->losses.labels += !add_within_quota(builder, &draft, QUOTA_PEER, entry->peer);
+    add_state(builder, &draft, entry->state);
+    builder->losses.labels += !add_within_quota(builder, &draft, ROW_PEER, entry->peer);
     if (entry->trace)
         add_trace(builder, &draft, entry->trace);
     add_request(builder, &draft, entry);
     add_own_labels(builder, &draft, entry);
     if (entry->gc) {
-        add_text(&draft, LABEL_EVENT, EVENT_GC);
-        add_text(&draft, LABEL_GC_CAUSE, entry->gc->cause);
-        add_text(&draft, LABEL_GC_REASON, entry->gc->reason);
-        add_text(&draft, LABEL_GC_TYPE, entry->gc->type);
+        add_text(&draft, ROW_EVENT, EVENT_GC);
+        add_text(&draft, ROW_GC_CAUSE, entry->gc->cause);
+        add_text(&draft, ROW_GC_REASON, entry->gc->reason);
+        add_text(&draft, ROW_GC_TYPE, entry->gc->type);
     }
     return enter(&draft);
 }
@@ -357,8 +474,8 @@ struct builder_losses builder_losses(const struct profile_builder *builder)
 
 bool builder_note_ruby(struct profile_builder *builder, uint32_t pid, const char *release)
 {
-    char digits[LABEL_DIGITS];
-    if (!label_quota_has_place(builder->quotas[QUOTA_PID], pid_text(pid, digits)))
+    char digits[DECIMAL_BYTES];
+    if (!label_quota_has_place(builder->quotas[ROW_PID], text_decimal(pid, digits)))
         return false;
     /* Pids are used again, and a text that the profile has already is that of an earlier comment. */
     g_autofree char *comment = g_strdup_printf(COMMENT_RUBY "%" PRIu32 "=%s", pid, release);
@@ -374,20 +491,20 @@ row_id builder_row_with_state(struct profile_builder *builder, row_id row, enum 
     if (row == ROW_NONE)
         return row;
     struct draft draft = draft_from(builder, row);
-    if (remove_label(&draft, LABEL_EVENT) && draft.location_count > 1) {
+    if (remove_label(&draft, ROW_EVENT) && draft.location_count > 1) {
+        draft.model = ROW_NONE;
         draft.locations++;
         draft.location_count--;
     }
-    const char *const replaced[] = {LABEL_GC_CAUSE, LABEL_GC_REASON,  LABEL_GC_TYPE,
-                                    LABEL_STATE,    LABEL_GVL_HOLDER, LABEL_PEER};
+    const enum label_key replaced[] = {ROW_GC_CAUSE, ROW_GC_REASON, ROW_GC_TYPE, ROW_STATE, ROW_GVL_HOLDER, ROW_PEER};
     for (size_t index = 0; index < G_N_ELEMENTS(replaced); index++)
         remove_label(&draft, replaced[index]);
     const struct own_label *own;
     for (uint32_t index = 0; (own = label_rules_own_label(builder->options.label_rules, index)); index++)
         if (own->only_waits)
-            remove_label(&draft, own->name);
-    add_text(&draft, LABEL_STATE, thread_state_name(state));
-    builder->losses.labels += !add_within_quota(builder, &draft, QUOTA_GVL_HOLDER, gvl_holder);
+            remove_label(&draft, builder->own_keys[index]);
+    add_state(builder, &draft, state);
+    builder->losses.labels += !add_within_quota(builder, &draft, ROW_GVL_HOLDER, gvl_holder);
     return enter(&draft);
 }
 
@@ -396,7 +513,7 @@ row_id builder_polled_row(struct profile_builder *builder, row_id row)
     if (row == ROW_NONE)
         return row;
     struct draft draft = draft_from(builder, row);
-    add_text(&draft, LABEL_POLLED, "true");
+    add_text(&draft, ROW_POLLED, "true");
     return enter(&draft);
 }
 
@@ -405,8 +522,8 @@ row_id builder_row_with_gc_type(struct profile_builder *builder, row_id row, con
     if (row == ROW_NONE)
         return row;
     struct draft draft = draft_from(builder, row);
-    remove_label(&draft, LABEL_GC_TYPE);
-    add_text(&draft, LABEL_GC_TYPE, type);
+    remove_label(&draft, ROW_GC_TYPE);
+    add_text(&draft, ROW_GC_TYPE, type);
     return enter(&draft);
 }
 
@@ -415,8 +532,8 @@ row_id builder_row_with_class(struct profile_builder *builder, row_id row, const
     if (row == ROW_NONE)
         return row;
     struct draft draft = draft_from(builder, row);
-    add_text(&draft, LABEL_CLASS, class);
-    add_text(&draft, LABEL_VM_TYPE, type);
+    add_text(&draft, ROW_CLASS, class);
+    add_text(&draft, ROW_VM_TYPE, type);
     return enter(&draft);
 }
 
@@ -427,11 +544,11 @@ row_id builder_live_row(struct profile_builder *builder, row_id row, uint32_t pi
     struct draft draft = draft_from(builder, row);
     update_endpoint(builder, &draft);
     remove_trace_ids(&draft);
-    remove_label(&draft, LABEL_PID);
-    remove_label(&draft, LABEL_PROCESS_NAME);
-    draft.labels[draft.label_count++] = profile_number_label(builder->profile, LABEL_PID, pid);
-    add_text(&draft, LABEL_PROCESS_NAME, title);
-    draft.labels[draft.label_count++] = profile_number_label(builder->profile, LABEL_AGE, age);
+    remove_label(&draft, ROW_PID);
+    remove_label(&draft, ROW_PROCESS_NAME);
+    add_number(&draft, ROW_PID, pid);
+    add_text(&draft, ROW_PROCESS_NAME, title);
+    add_number(&draft, ROW_AGE, age);
     return enter(&draft);
 }
 
@@ -442,9 +559,9 @@ row_id builder_page_row(struct profile_builder *builder, row_id row, const char 
     struct draft draft = draft_from(builder, row);
     update_endpoint(builder, &draft);
     remove_trace_ids(&draft);
-    if (remove_label(&draft, LABEL_PROCESS_NAME))
-        add_within_quota(builder, &draft, QUOTA_PROCESS_NAME, title);
-    add_text(&draft, LABEL_PAGE, copied ? PAGE_TEXT_COPIED : PAGE_TEXT_NEW);
+    if (remove_label(&draft, ROW_PROCESS_NAME))
+        add_within_quota(builder, &draft, ROW_PROCESS_NAME, title);
+    add_text(&draft, ROW_PAGE, copied ? PAGE_TEXT_COPIED : PAGE_TEXT_NEW);
     return enter(&draft);
 }
 
@@ -458,8 +575,7 @@ row_id builder_timed_row(struct profile_builder *builder, row_id row, uint64_t e
     }
     builder->timed_rows++;
     struct draft draft = draft_from(builder, row);
-    draft.labels[draft.label_count++] =
-        profile_number_label(builder->profile, LABEL_END_TIMESTAMP, (int64_t)end_ns + builder->epoch_offset_ns);
+    add_number(&draft, ROW_END_TIMESTAMP, (int64_t)end_ns + builder->epoch_offset_ns);
     return enter(&draft);
 }
 
@@ -470,7 +586,7 @@ struct endpoints *builder_endpoints(struct profile_builder *builder)
 
 struct request_times *builder_request_times(struct profile_builder *builder)
 {
-    return builder->request_times;
+    return builder->options.wall ? builder->request_times : NULL;
 }
 
 void builder_add_value(struct profile_builder *builder, row_id row, enum value_kind kind, uint64_t value)
@@ -487,12 +603,11 @@ struct profile *builder_profile(struct profile_builder *builder)
 /* Gives whether that changed it. */
 static bool add_duration(struct profile_builder *builder, struct draft *draft)
 {
-    const struct sample sample = {.labels = draft->labels, .label_count = draft->label_count};
-    const struct label *request = profile_find_label(draft->profile, &sample, LABEL_REQUEST_ID);
+    const struct label *request = find_label(draft, ROW_REQUEST_ID);
     uint64_t ms =
         request && builder->options.wall ? request_times_ms(builder->request_times, (uint64_t)request->number) : 0;
     if (ms)
-        draft->labels[draft->label_count++] = profile_number_label(draft->profile, LABEL_REQUEST_MS, (int64_t)ms);
+        add_number(draft, ROW_REQUEST_MS, (int64_t)ms);
     return ms > 0;
 }
 
@@ -532,7 +647,7 @@ static struct draft draft_from_earlier(struct profile_builder *builder, const st
     struct sample sample = profile_sample(earlier, row);
     for (size_t index = 0; index < sample.location_count; index++)
         builder->locations[index] = profile_copy_location(builder->profile, earlier, sample.locations[index]);
-    struct draft draft = {builder->profile, builder->locations, sample.location_count,
+    struct draft draft = {builder->profile, ROW_NONE, builder->locations, sample.location_count,
                           .label_count = sample.label_count};
     for (size_t index = 0; index < sample.label_count; index++) {
         const struct label *label = &sample.labels[index];
@@ -540,8 +655,8 @@ static struct draft draft_from_earlier(struct profile_builder *builder, const st
                                                  profile_string(earlier, label->text));
         draft.labels[index].number = label->number;
         /* A thread that lives on keeps its place. */
-        if (strcmp(profile_string(earlier, label->key), LABEL_THREAD_ID) == 0)
-            label_quota_has_place(builder->quotas[QUOTA_THREAD_ID], profile_string(earlier, label->text));
+        if (label->key == ROW_THREAD_ID)
+            label_quota_has_place(builder->quotas[ROW_THREAD_ID], profile_string(earlier, label->text));
     }
     update_endpoint(builder, &draft);
     return draft;

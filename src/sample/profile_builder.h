@@ -97,7 +97,7 @@ row_id builder_timed_row(struct profile_builder *builder, row_id row, uint64_t e
 /* As a profile is handed over, each request's samples take the endpoint that this has for it. Borrowed. */
 struct endpoints *builder_endpoints(struct profile_builder *builder);
 
-/* With wall time, they then also take their duration from this. Borrowed. */
+/* With wall time, they then also take their duration from this, which is otherwise NULL. Borrowed. */
 struct request_times *builder_request_times(struct profile_builder *builder);
 
 void builder_add_value(struct profile_builder *builder, row_id row, enum value_kind kind, uint64_t value);

@@ -31,7 +31,8 @@ void interner_add_batch(struct interner *interner, const struct interner_key *ke
 /* The copy, which is aligned for any integer, has a NUL after it, and lives as long as the interner. */
 const void *interner_get(const struct interner *interner, uint32_t id, size_t *length);
 
-/* As a map in order of insertion: each key also has a value of that size, which starts as zeros and never moves. */
+/* As a map in order of insertion: each key also has a value of that size, which starts as zeros and never moves.
+ * The key's copy follows it directly, if the size is a whole number of words. */
 struct interner *interner_new_map(size_t value_size);
 void *interner_value(const struct interner *interner, uint32_t id);
 void *interner_value_for(struct interner *interner, const void *bytes, size_t length); /* adds the key if it is new */

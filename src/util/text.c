@@ -4,6 +4,8 @@
 
 char *text_from_bytes(const void *bytes, size_t length)
 {
+    if (length > 0 && g_utf8_validate_len(bytes, length, NULL))
+        return g_strndup(bytes, length);
     GString *text = g_string_sized_new(length);
     const char *rest = bytes;
     const char *end = rest + length;
@@ -42,6 +44,16 @@ char *text_for_terminal(const char *text)
             g_string_append_printf(safe, "\\u%04X", character);
     }
     return g_string_free(safe, FALSE);
+}
+
+const char *text_decimal(uint32_t number, char digits[DECIMAL_BYTES])
+{
+    char *first = &digits[DECIMAL_BYTES - 1];
+    *first = '\0';
+    do
+        *--first = (char)('0' + number % 10);
+    while (number /= 10);
+    return first;
 }
 
 char *text_for_shell(const char *text)

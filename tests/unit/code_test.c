@@ -132,7 +132,7 @@ static char *meaning_of(const struct instruction *instruction)
 
 Test(code, the_common_forms_of_instruction_mean_what_the_disassembler_says)
 {
-    static const uint8_t PREFIXES[] = {0x66, 0xf2, 0xf3};
+    static const uint8_t PREFIXES[] = {0x66, 0xf2, 0xf3, 0x64};
     g_autoptr(GRand) random = g_rand_new_with_seed(TEST_SEED);
     struct code *code = code_new(NULL, NULL);
     uint32_t known = 0;

@@ -13,6 +13,7 @@ enum {
     GROUP_ADD = 0, /* the operations of opcodes 0x00 to 0x3f, and of 0x80 to 0x83 */
     GROUP_SUB = 5,
     GROUP_CMP = 7,
+    PREFIX_FS = 0x64,
     LONGEST_FORM = 15,
 };
 
@@ -171,6 +172,10 @@ static bool decode_two_bytes(struct reader *reader, uint8_t opcode)
         return decode_to_reg(reader, EFFECT_NONE);
     if ((opcode & 0xf6) == 0xb6) /* movzx, movsx */
         return decode_to_reg(reader, EFFECT_LOAD);
+    if (opcode == 0xa3) { /* bt */
+        take_operands(reader);
+        return true;
+    }
     if (opcode >> 4 == 0x8)
         return transfer(reader, EFFECT_BRANCH, 4);
     if (opcode != 0x1f && opcode >> 4 != 0x9)
@@ -190,6 +195,8 @@ static bool decode_group(struct reader *reader, uint8_t opcode)
                                      opcode == 0x81 ? take_immediate(reader) : take_signed(reader, 1));
     if (opcode == 0xff && (operation == 2 || operation == 4))
         return transfer(reader, operation == 2 ? EFFECT_CALL : EFFECT_JUMP, 0);
+    if (opcode == 0xff && operation == 6) /* push */
+        return clobber(reader, ENCODED_RSP);
     if (opcode == 0xff) /* inc, dec */
         return operation < 2 && clobber_rm(reader);
     if (opcode >= 0xf6 && operation != 0) /* not, neg */
@@ -234,6 +241,11 @@ static bool decode_one_byte(struct reader *reader, uint8_t opcode)
     switch (opcode) {
     case 0x63: /* movsxd */
         return reader->width == 8 && decode_to_reg(reader, EFFECT_LOAD);
+    case 0x69: /* imul, with a constant */
+    case 0x6b:
+        decode_to_reg(reader, EFFECT_NONE);
+        take_signed(reader, opcode == 0x6b ? 1 : reader->width == 2 ? 2 : 4);
+        return true;
     case 0x84: /* test */
     case 0x85:
         take_operands(reader);
@@ -273,6 +285,8 @@ bool common_form_decode(const uint8_t *bytes, size_t size, uint64_t address, str
     *instruction = (struct instruction){.value = REGISTER_OTHER, .base = REGISTER_OTHER, .index = REGISTER_NONE};
     struct reader reader = {.rm = ENCODED_RAX, .instruction = instruction};
     memcpy(reader.bytes, bytes, size < LONGEST_FORM ? size : LONGEST_FORM);
+    bool thread_local = reader.bytes[0] == PREFIX_FS; /* as the stack protector's word is */
+    reader.at = thread_local;
     if (reader.bytes[0] == 0x66 || (reader.bytes[0] & 0xfe) == 0xf2)
         reader.prefix = reader.bytes[reader.at++];
     if (reader.bytes[reader.at] >> 4 == 4)
@@ -282,6 +296,10 @@ bool common_form_decode(const uint8_t *bytes, size_t size, uint64_t address, str
     uint8_t opcode = reader.bytes[reader.at++];
     bool known = opcode == 0x0f ? decode_two_bytes(&reader, reader.bytes[reader.at++])
                                 : reader.prefix < 0xf2 && decode_one_byte(&reader, opcode);
+    if (thread_local) {
+        known &= reader.in_memory && (instruction->effect == EFFECT_NONE || instruction->effect == EFFECT_LOAD);
+        instruction->base = REGISTER_OTHER;
+    }
     instruction->length = reader.at;
     if (instruction->base == REGISTER_BIAS)
         instruction->offset = (int64_t)(address + reader.at + (uint64_t)instruction->offset);

@@ -357,7 +357,7 @@ struct code_site *module_site(struct module *module, uint64_t address, bool is_c
         .starts_program = address - elf_file_outline(module->file)->entry < START_CODE_BYTES,
         .calls_indirectly = has_call && insn_scan_ends_indirect_call(code),
     };
-    site->frame.cached_location = 0;
+    site->frame.numbers = (struct frame_numbers){0};
     site->frame.code = &site->code;
     g_hash_table_insert(module->sites, GSIZE_TO_POINTER(address), site);
     charge(module, SITE_BYTES);

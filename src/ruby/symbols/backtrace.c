@@ -1,6 +1,7 @@
 #include "ruby/symbols/backtrace.h"
 
 #include "profile/labels.h"
+#include "util/text.h"
 
 #include <string.h>
 
@@ -14,34 +15,39 @@ static bool is_in_c(const struct ruby_frame *frame)
 
 static void collect_frames(struct backtrace *backtrace, struct names *names, const uint64_t *keys, uint32_t key_count)
 {
+    struct ruby_frame *frames[SAMPLE_MAX_KEYS];
+    names_frames(names, keys, key_count, frames);
     bool stood_in_for = false;
-    backtrace->count = 0;
-    names_prefetch(names, keys, key_count);
+    uint32_t count = 0;
     for (uint32_t index = 0; index < key_count; index++) {
-        struct ruby_frame *frame = names_frame(names, keys[index]);
+        struct ruby_frame *frame = frames[index];
         /* A built-in method hides the C and built-in methods that it is made of. */
-        while (frame->kind == FRAME_KIND_BUILTIN && backtrace->count > 0 &&
-               is_in_c(backtrace->entries[backtrace->count - 1].frame))
-            backtrace->count--;
+        while (frame->kind == FRAME_KIND_BUILTIN && count > 0 && is_in_c(backtrace->entries[count - 1].frame))
+            count--;
         /* A rescue or ensure clause runs in a frame of its own, which is shown in place of its method's. */
         if (!stood_in_for || keys[index] == KEY_GAP)
-            backtrace->entries[backtrace->count++].frame = frame;
+            backtrace->entries[count++].frame = frame;
         stood_in_for = frame->kind == FRAME_KIND_HANDLER;
     }
+    backtrace->count = count;
 }
 
-static void place_frames(struct backtrace *backtrace, bool native_filenames)
+/* Gives whether any is a placeholder. */
+static bool place_frames(struct backtrace *backtrace, bool native_filenames)
 {
-    const struct ruby_frame *caller = NULL;
+    struct ruby_frame *caller = NULL;
+    bool has_placeholder = false;
     for (uint32_t index = backtrace->count; index-- > 0;) {
         struct backtrace_entry *entry = &backtrace->entries[index];
-        const struct ruby_frame *frame = entry->place = entry->frame;
+        struct ruby_frame *frame = entry->place = entry->frame;
+        has_placeholder |= frame->kind == FRAME_KIND_PLACEHOLDER;
         if (!is_in_c(frame))
             caller = frame->kind == FRAME_KIND_PLACEHOLDER ? NULL : frame;
         else if (!native_filenames ||
                  (caller && (!frame->file[0] || (index == 0 && frame->kind != FRAME_KIND_EXTENSION))))
             entry->place = caller;
     }
+    return has_placeholder;
 }
 
 /* Keeps the two ends, around the gap that the walker left if there is one. */
@@ -72,11 +78,12 @@ void backtrace_build(struct backtrace *backtrace, struct names *names, const uin
         return;
     }
     collect_frames(backtrace, names, keys, MIN(key_count, SAMPLE_MAX_KEYS));
-    place_frames(backtrace, options->native_filenames);
+    backtrace->has_unknown = backtrace->truncated = false;
+    if (!place_frames(backtrace, options->native_filenames) && backtrace->count <= options->max_frames)
+        return;
     cut(backtrace, names_placeholder(names, PLACEHOLDER_TRUNCATED), options->max_frames);
 
     const struct ruby_frame *unknown = names_placeholder(names, PLACEHOLDER_UNKNOWN);
-    backtrace->has_unknown = false;
     for (uint32_t index = 0; index < backtrace->count; index++)
         backtrace->has_unknown |= backtrace->entries[index].frame == unknown;
 }
@@ -124,8 +131,9 @@ char *backtrace_thread_name(const struct backtrace *backtrace, const struct ruby
 
 char *backtrace_thread_id(const struct ruby_thread *thread, uint32_t tid)
 {
+    char digits[DECIMAL_BYTES];
     if (tid && !(thread && thread->shared))
-        return g_strdup_printf("%u", tid);
+        return g_strdup(text_decimal(tid, digits));
     /* Made from its address, which is stable for its life; the upper half would give away the process's layout. */
     return g_strdup_printf("%s-%08x", thread && thread->shared ? "mn" : "rb", thread ? (uint32_t)thread->address : 0);
 }

@@ -11,7 +11,7 @@ struct backtrace_options {
 
 struct backtrace_entry {
     struct ruby_frame *frame;
-    const struct ruby_frame *place; /* whose file and line it shows: its own, its Ruby caller's, or none (NULL) */
+    struct ruby_frame *place; /* whose file and line it shows: its own, its Ruby caller's, or none (NULL) */
 };
 
 struct backtrace {

@@ -3,7 +3,9 @@
 #include "proc/procfs.h"
 #include "profile/labels.h"
 #include "profile/provenance.h"
+#include "ruby/symbols/key_table.h"
 #include "ruby/symbols/label.h"
+#include "util/interner.h"
 #include "util/text.h"
 
 #include <string.h>
@@ -15,8 +17,8 @@
 enum {
     GENERATION_KEYS = 400 * 1000,
     FEWEST_GENERATION_KEYS = 10 * 1000,
-    MOST_STALE_KEYS = 40 * 1000, /* some 5 MB, and more than the threads that can be followed at once */
-    SHORTCUTS = 8192,
+    MOST_STALE_KEYS = 40 * 1000, /* at most 5 MB, and more than the threads that can be followed at once */
+    KINDS = RECORD_TITLE - RECORD_FRAME + 1,
 };
 
 static const char *const PLACEHOLDER_NAMES[PLACEHOLDER_COUNT] = {
@@ -26,76 +28,79 @@ static const char *const PLACEHOLDER_NAMES[PLACEHOLDER_COUNT] = {
     [PLACEHOLDER_STARTING] = "Starting Ruby",    [PLACEHOLDER_STACKLESS_PAGES] = FRAME_STACKLESS_PAGES,
 };
 
-struct entry {
-    enum record_kind kind;
-    union {
-        struct ruby_frame frame;
-        struct ruby_thread thread;
-        char *text; /* a title, a label's value, or the name of a class or an endpoint */
-    };
-};
-
-/* A direct-mapped cache of names_frame: a hit takes one load, where the hash table takes four. */
-struct shortcut {
-    uint64_t key;
-    struct ruby_frame *frame; /* NULL if it is free */
+/* A key of a frame leads to a struct ruby_frame, that of a thread to a struct ruby_thread, and any other to a text. */
+struct generation {
+    struct key_table keys[KINDS];
+    struct interner *frames; /* the value is a frame's `numbers`, and the key is the rest of it */
+    struct interner *threads;
+    struct interner *texts;
 };
 
 struct names {
-    guint capacity;    /* of the newer generation */
-    uint32_t periods;  /* that have ended in it */
-    GHashTable *newer; /* key → struct entry */
-    GHashTable *older;
+    size_t capacity;  /* of the newer generation */
+    uint32_t periods; /* that have ended in it */
+    struct generation newer;
+    struct generation older;
     GHashTable *key_counts; /* pid → how many it has added to the newer generation, apart from threads and labels */
-    guint stale_keys;       /* there, of ended processes; and of threads and labels, whose ends are not known */
+    size_t stale_keys;      /* there, of ended processes; and of threads and labels, whose ends are not known */
     label_filter filter;    /* may be NULL */
     const void *filter_context;
     struct ruby_frame placeholders[PLACEHOLDER_COUNT];
-    struct shortcut shortcuts[SHORTCUTS];
 };
 
-static struct shortcut *shortcut_for(struct names *names, uint64_t key)
+static const char NO_TEXT[] = ""; /* by its address: a description had none */
+
+static void *find_in(const struct generation *generation, uint64_t key, enum record_kind kind)
 {
-    return &names->shortcuts[key % SHORTCUTS];
+    return key_table_get(&generation->keys[kind - RECORD_FRAME], key);
 }
 
-static struct entry *find(const struct names *names, uint64_t key, enum record_kind kind)
+static void *find(const struct names *names, uint64_t key, enum record_kind kind)
 {
-    struct entry *entry = g_hash_table_lookup(names->newer, GSIZE_TO_POINTER(key));
-    if (!entry)
-        entry = g_hash_table_lookup(names->older, GSIZE_TO_POINTER(key));
-    return entry && entry->kind == kind ? entry : NULL;
+    void *found = find_in(&names->newer, key, kind);
+    return found ? found : find_in(&names->older, key, kind);
 }
 
-static void set_frame(struct ruby_frame *frame, const char *name, const char *file, enum frame_kind kind)
+static struct generation new_generation(void)
 {
-    *frame =
-        (struct ruby_frame){.name = g_ref_string_new_intern(name), .file = g_ref_string_new_intern(file), .kind = kind};
+    return (struct generation){
+        .frames = interner_new_map(sizeof(struct frame_numbers)), .threads = interner_new(), .texts = interner_new()};
 }
 
-static void clear_frame(struct ruby_frame *frame)
+static void clear_generation(struct generation *generation)
 {
-    g_ref_string_release(frame->name);
-    g_ref_string_release(frame->file);
+    for (size_t kind = 0; kind < KINDS; kind++)
+        key_table_clear(&generation->keys[kind]);
+    interner_free(generation->frames);
+    interner_free(generation->threads);
+    interner_free(generation->texts);
 }
 
-static void free_entry(gpointer data)
+/* One key may be described in many ways, one after another. */
+static size_t size_of(const struct generation *generation)
 {
-    struct entry *entry = data;
-    if (entry->kind == RECORD_FRAME) {
-        clear_frame(&entry->frame);
-    } else if (entry->kind == RECORD_THREAD) {
-        g_free(entry->thread.name);
-        g_free(entry->thread.block);
-    } else if (entry->text) {
-        g_ref_string_release(entry->text);
-    }
-    g_free(entry);
+    size_t keys = 0;
+    for (size_t kind = 0; kind < KINDS; kind++)
+        keys += generation->keys[kind].count;
+    size_t kept = interner_count(generation->frames) + interner_count(generation->threads);
+    return MAX(keys, MAX(kept, interner_count(generation->texts)));
 }
 
-static GHashTable *new_generation(void)
+static char *keep_text(struct names *names, const char *text)
 {
-    return g_hash_table_new_full(NULL, NULL, NULL, free_entry);
+    return text ? (char *)interner_get(names->newer.texts, interner_add_text(names->newer.texts, text), NULL) : NULL;
+}
+
+static struct ruby_frame *keep_frame(struct names *names, const struct ruby_frame *frame)
+{
+    G_STATIC_ASSERT(offsetof(struct ruby_frame, name) == sizeof(struct frame_numbers));
+    return interner_value_for(names->newer.frames, (const char *)frame + sizeof(frame->numbers),
+                              sizeof(*frame) - sizeof(frame->numbers));
+}
+
+static struct ruby_frame frame_of(struct names *names, const char *name, const char *file, enum frame_kind kind)
+{
+    return (struct ruby_frame){.name = keep_text(names, name), .file = keep_text(names, file), .kind = kind};
 }
 
 struct names *names_new(void)
@@ -103,10 +108,10 @@ struct names *names_new(void)
     struct names *names = g_new0(struct names, 1);
     names->capacity = GENERATION_KEYS;
     names->newer = new_generation();
-    names->older = new_generation();
     names->key_counts = g_hash_table_new(NULL, NULL);
     for (size_t which = 0; which < PLACEHOLDER_COUNT; which++)
-        set_frame(&names->placeholders[which], PLACEHOLDER_NAMES[which], "", FRAME_KIND_PLACEHOLDER);
+        names->placeholders[which] = (struct ruby_frame){
+            .name = (char *)PLACEHOLDER_NAMES[which], .file = (char *)"", .kind = FRAME_KIND_PLACEHOLDER};
     return names;
 }
 
@@ -114,11 +119,9 @@ void names_free(struct names *names)
 {
     if (!names)
         return;
-    g_hash_table_unref(names->newer);
-    g_hash_table_unref(names->older);
+    clear_generation(&names->newer);
+    clear_generation(&names->older);
     g_hash_table_unref(names->key_counts);
-    for (size_t which = 0; which < PLACEHOLDER_COUNT; which++)
-        clear_frame(&names->placeholders[which]);
     g_free(names);
 }
 
@@ -160,8 +163,8 @@ static char *path_of(struct ruby_process *process, const struct description *des
     return real_path && real_path[0] == '/' ? g_steal_pointer(&real_path) : g_steal_pointer(&path);
 }
 
-static void place_c_method(struct ruby_frame *frame, const char *name, struct ruby_process *process, uint64_t function,
-                           enum frame_kind core_kind)
+static struct ruby_frame c_method_of(struct names *names, const char *name, struct ruby_process *process,
+                                     uint64_t function, enum frame_kind core_kind)
 {
     const char *file = NULL;
     enum frame_kind kind = FRAME_KIND_EXTENSION;
@@ -172,18 +175,21 @@ static void place_c_method(struct ruby_frame *frame, const char *name, struct ru
         kind = core ? core_kind : kind;
     }
     g_autofree char *text = file ? text_from_bytes(file, strlen(file)) : NULL;
-    set_frame(frame, name, text ? text : "", kind);
-    frame->function = function;
+    struct ruby_frame frame = frame_of(names, name, text ? text : "", kind);
+    frame.function = function;
+    return frame;
 }
 
-static bool make_frame(struct ruby_frame *frame, struct ruby_process *process, const struct description *description)
+/* NULL if the description cannot be used. */
+static struct ruby_frame *make_frame(struct names *names, struct ruby_process *process,
+                                     const struct description *description)
 {
     bool in_c = description->flags & FRAME_C_METHOD;
     g_autofree char *name = text_of(process, description, TEXT_NAME);
     g_autofree char *owner = text_of(process, description, TEXT_OWNER);
     g_autofree char *file = in_c ? NULL : path_of(process, description);
     if (!name || (!in_c && !file) || (!owner && description->texts[TEXT_OWNER].present))
-        return false;
+        return NULL;
 
     g_autofree char *label = label_compose(&(struct label_parts){
         .name = name,
@@ -194,55 +200,68 @@ static bool make_frame(struct ruby_frame *frame, struct ruby_process *process, c
         .block_depth = description->block_depth,
     });
     bool hides_builtins = process && ruby_process_binary(process)->build.layout.hides_builtins;
+    struct ruby_frame frame;
     if (in_c) {
         bool builtin = hides_builtins && !description->address;
-        place_c_method(frame, label, process, description->address, builtin ? FRAME_KIND_BUILTIN : FRAME_KIND_CORE);
+        frame =
+            c_method_of(names, label, process, description->address, builtin ? FRAME_KIND_BUILTIN : FRAME_KIND_CORE);
     } else if (hides_builtins && g_str_has_prefix(file, BUILTIN_PREFIX)) {
-        place_c_method(frame, label, process, 0, FRAME_KIND_BUILTIN);
+        frame = c_method_of(names, label, process, 0, FRAME_KIND_BUILTIN);
     } else {
-        set_frame(frame, label, file, description->flags & FRAME_HANDLER ? FRAME_KIND_HANDLER : FRAME_KIND_RUBY);
-        frame->line = description->line;
+        frame = frame_of(names, label, file, description->flags & FRAME_HANDLER ? FRAME_KIND_HANDLER : FRAME_KIND_RUBY);
+        frame.line = description->line;
         /* A template's method may begin on line 0, which in a profile marks a C method. */
-        frame->first_line = description->first_line || provenance_is_top_level(label) ? description->first_line : 1;
+        frame.first_line = description->first_line || provenance_is_top_level(label) ? description->first_line : 1;
     }
-    return true;
+    return keep_frame(names, &frame);
 }
 
-static void learn_frame(struct ruby_frame *frame, struct ruby_process *process, const struct description *description)
+static struct ruby_frame *learn_frame(struct names *names, struct ruby_process *process,
+                                      const struct description *description)
 {
     g_autofree struct description *again = NULL;
     if (description->flags & FRAME_PAGED_OUT)
         description = again = process ? ruby_process_describe(process, description) : NULL;
+    struct ruby_frame *frame = description ? make_frame(names, process, description) : NULL;
     /* A description that cannot be used still replaces the key's earlier frame, which is out of date. */
-    if (!description || !make_frame(frame, process, description))
-        set_frame(frame, PLACEHOLDER_NAMES[PLACEHOLDER_UNKNOWN], "", FRAME_KIND_PLACEHOLDER);
+    return frame ? frame : names_placeholder(names, PLACEHOLDER_UNKNOWN);
 }
 
-static void copy_frame(struct ruby_frame *frame, const struct ruby_frame *other, int32_t line)
+static struct ruby_frame *learn_line(struct names *names, const struct description *description)
 {
-    *frame = *other;
-    g_ref_string_acquire(frame->name);
-    g_ref_string_acquire(frame->file);
-    frame->line = frame->kind == FRAME_KIND_RUBY || frame->kind == FRAME_KIND_HANDLER ? line : 0;
-    frame->cached_location = 0;
+    struct ruby_frame *other = names_frame(names, description->code_key);
+    if (other->kind == FRAME_KIND_PLACEHOLDER)
+        return names_placeholder(names, PLACEHOLDER_UNKNOWN);
+    struct ruby_frame model = *other;
+    if (!find_in(&names->newer, description->code_key, RECORD_FRAME)) {
+        model.name = keep_text(names, other->name);
+        model.file = keep_text(names, other->file);
+    }
+    model.line = model.kind == FRAME_KIND_RUBY || model.kind == FRAME_KIND_HANDLER ? description->line : 0;
+    struct ruby_frame *frame = keep_frame(names, &model);
+    if (!frame->numbers.profile)
+        frame->numbers = (struct frame_numbers){other->numbers.profile, other->numbers.name, other->numbers.file, 0};
+    return frame;
 }
 
-static void learn_thread(struct ruby_thread *thread, struct ruby_process *process,
-                         const struct description *description)
+static const struct ruby_thread *learn_thread(struct names *names, struct ruby_process *process,
+                                              const struct description *description)
 {
     g_autofree char *file = path_of(process, description);
-    *thread = (struct ruby_thread){
-        .name = text_of(process, description, TEXT_NAME),
-        .block = file ? g_strdup_printf("%s:%d", file, description->first_line) : NULL,
-        .main = description->flags & THREAD_MAIN,
-        .shared = description->flags & THREAD_SHARED,
-        .unread = description->flags & FRAME_PAGED_OUT,
-        .address = description->address,
-    };
+    g_autofree char *name = text_of(process, description, TEXT_NAME);
+    g_autofree char *block = file ? g_strdup_printf("%s:%d", file, description->first_line) : NULL;
+    struct ruby_thread thread;
+    memset(&thread, 0, sizeof(thread)); /* with its padding, since it is interned by its bytes */
+    thread.name = keep_text(names, name);
+    thread.block = keep_text(names, block);
+    thread.main = description->flags & THREAD_MAIN;
+    thread.shared = description->flags & THREAD_SHARED;
+    thread.unread = description->flags & FRAME_PAGED_OUT;
+    thread.address = description->address;
+    return interner_get(names->newer.threads, interner_add(names->newer.threads, &thread, sizeof(thread)), NULL);
 }
 
-/* Statements that differ only in their literals have many keys for one text, so it is interned. */
-static char *learn_text(const struct names *names, struct ruby_process *process, const struct description *description)
+static const char *learn_text(struct names *names, struct ruby_process *process, const struct description *description)
 {
     g_autofree char *text = description->header.kind == RECORD_TITLE
                                 ? title_from_arguments((const char *)description->bytes, description->byte_count,
@@ -250,7 +269,7 @@ static char *learn_text(const struct names *names, struct ruby_process *process,
                                 : text_of(process, description, TEXT_NAME);
     if (description->header.kind == RECORD_LABEL && names->filter)
         text = names->filter(names->filter_context, description->label, text);
-    return text ? g_ref_string_new_intern(text) : NULL;
+    return text ? keep_text(names, text) : NO_TEXT;
 }
 
 static guint key_count_of(const struct names *names, gconstpointer pid)
@@ -258,14 +277,15 @@ static guint key_count_of(const struct names *names, gconstpointer pid)
     return GPOINTER_TO_UINT(g_hash_table_lookup(names->key_counts, pid));
 }
 
-static void add_entry(struct names *names, const struct record_header *header, uint64_t key, struct entry *entry)
+static void add_key(struct names *names, const struct record_header *header, uint64_t key, const void *value)
 {
-    bool is_frame = entry->kind == RECORD_FRAME && entry->frame.kind != FRAME_KIND_PLACEHOLDER;
-    *shortcut_for(names, key) = (struct shortcut){key, is_frame ? &entry->frame : NULL};
-    if (!g_hash_table_insert(names->newer, GSIZE_TO_POINTER(key), entry))
+    struct key_table *keys = &names->newer.keys[header->kind - RECORD_FRAME];
+    size_t before = keys->count;
+    key_table_set(keys, key, (void *)value);
+    if (keys->count == before)
         return;
     gpointer pid = GUINT_TO_POINTER(header->image.pid);
-    if (entry->kind == RECORD_THREAD || entry->kind == RECORD_LABEL)
+    if (header->kind == RECORD_THREAD || header->kind == RECORD_LABEL)
         names->stale_keys++;
     else
         g_hash_table_insert(names->key_counts, pid, GUINT_TO_POINTER(key_count_of(names, pid) + 1));
@@ -276,27 +296,24 @@ void names_learn(struct names *names, struct ruby_process *process, const struct
     size_t fixed = offsetof(struct description, bytes);
     if (size < fixed || description->byte_count > MIN(size - fixed, sizeof(description->bytes)))
         return;
+    const struct record_header *header = &description->header;
     /* A thread's key covers its name and its block, so what was read earlier still holds. */
-    if (description->header.kind == RECORD_THREAD && (description->flags & FRAME_PAGED_OUT) &&
+    if (header->kind == RECORD_THREAD && (description->flags & FRAME_PAGED_OUT) &&
         names_thread(names, description->key))
         return;
 
-    struct entry *entry = g_new0(struct entry, 1);
-    entry->kind = description->header.kind;
-    if (entry->kind == RECORD_FRAME && (description->flags & FRAME_LINE_ONLY))
-        copy_frame(&entry->frame, names_frame(names, description->code_key), description->line);
-    else if (entry->kind == RECORD_FRAME)
-        learn_frame(&entry->frame, process, description);
-    else if (entry->kind == RECORD_THREAD)
-        learn_thread(&entry->thread, process, description);
-    else
-        entry->text = learn_text(names, process, description);
-    if (entry->kind == RECORD_FRAME && description->code_key && !(description->flags & FRAME_LINE_ONLY)) {
-        struct entry *code = g_memdup2(entry, sizeof(*entry));
-        copy_frame(&code->frame, &entry->frame, 0);
-        add_entry(names, &description->header, description->code_key, code);
+    if (header->kind == RECORD_THREAD) {
+        add_key(names, header, description->key, learn_thread(names, process, description));
+    } else if (header->kind > RECORD_THREAD && header->kind <= RECORD_TITLE) {
+        add_key(names, header, description->key, learn_text(names, process, description));
+    } else if (header->kind == RECORD_FRAME && (description->flags & FRAME_LINE_ONLY)) {
+        add_key(names, header, description->key, learn_line(names, description));
+    } else if (header->kind == RECORD_FRAME) {
+        const struct ruby_frame *frame = learn_frame(names, process, description);
+        if (description->code_key)
+            add_key(names, header, description->code_key, frame);
+        add_key(names, header, description->key, frame);
     }
-    add_entry(names, &description->header, description->key, entry);
 }
 
 void names_end_process(struct names *names, uint32_t pid)
@@ -305,24 +322,23 @@ void names_end_process(struct names *names, uint32_t pid)
     g_hash_table_remove(names->key_counts, GUINT_TO_POINTER(pid));
 }
 
-void names_prefetch(struct names *names, const uint64_t *keys, uint32_t count)
-{
-    for (uint32_t index = 0; index < count; index++) {
-        const struct ruby_frame *frame = shortcut_for(names, keys[index])->frame;
-        __builtin_prefetch(frame);
-    }
-}
-
 struct ruby_frame *names_frame(struct names *names, uint64_t key)
 {
-    struct shortcut *shortcut = shortcut_for(names, key);
-    if (shortcut->key == key && shortcut->frame)
-        return shortcut->frame;
-    struct entry *entry = find(names, key, RECORD_FRAME);
-    if (!entry || entry->frame.kind == FRAME_KIND_PLACEHOLDER)
-        return names_placeholder(names, key == KEY_GAP ? PLACEHOLDER_TRUNCATED : PLACEHOLDER_UNKNOWN);
-    *shortcut = (struct shortcut){key, &entry->frame};
-    return shortcut->frame;
+    struct ruby_frame *frame = find(names, key, RECORD_FRAME);
+    return frame ? frame : names_placeholder(names, key == KEY_GAP ? PLACEHOLDER_TRUNCATED : PLACEHOLDER_UNKNOWN);
+}
+
+void names_frames(struct names *names, const uint64_t *keys, uint32_t count, struct ruby_frame **frames)
+{
+    const struct key_table table = names->newer.keys[0];
+    for (uint32_t index = 0; table.slots && index < count; index++)
+        __builtin_prefetch(&table.slots[key_table_home(&table, keys[index])]);
+    for (uint32_t index = 0; index < count; index++) {
+        struct ruby_frame *frame = key_table_get(&table, keys[index]);
+        frames[index] = frame ? frame : names_frame(names, keys[index]);
+        __builtin_prefetch(&frames[index]->numbers);
+        __builtin_prefetch(&frames[index]->kind);
+    }
 }
 
 struct ruby_frame *names_placeholder(struct names *names, enum placeholder which)
@@ -332,27 +348,25 @@ struct ruby_frame *names_placeholder(struct names *names, enum placeholder which
 
 const struct ruby_thread *names_thread(const struct names *names, uint64_t key)
 {
-    const struct entry *entry = find(names, key, RECORD_THREAD);
-    return entry ? &entry->thread : NULL;
+    return find(names, key, RECORD_THREAD);
 }
 
 const char *names_text(const struct names *names, uint64_t key, enum record_kind kind)
 {
-    const struct entry *entry = find(names, key, kind);
-    return entry ? entry->text : NULL;
+    const char *text = find(names, key, kind);
+    return text == NO_TEXT ? NULL : text;
 }
 
 bool names_turn_over(struct names *names)
 {
-    guint size = g_hash_table_size(names->newer);
+    size_t size = size_of(&names->newer);
     if (size < names->capacity && names->stale_keys < MAX(MOST_STALE_KEYS, size / 2))
         return false;
     names->stale_keys = 0;
     g_hash_table_remove_all(names->key_counts);
     names->capacity = GENERATION_KEYS;
     names->periods = 0;
-    memset(names->shortcuts, 0, sizeof(names->shortcuts));
-    g_hash_table_unref(names->older);
+    clear_generation(&names->older);
     names->older = names->newer;
     names->newer = new_generation();
     return true;
@@ -362,5 +376,5 @@ void names_fit_to_period(struct names *names)
 {
     /* The first period may have been partial, so the size is taken after the second. */
     if (++names->periods == 2)
-        names->capacity = CLAMP(2 * g_hash_table_size(names->newer), FEWEST_GENERATION_KEYS, GENERATION_KEYS);
+        names->capacity = CLAMP(2 * size_of(&names->newer), FEWEST_GENERATION_KEYS, GENERATION_KEYS);
 }

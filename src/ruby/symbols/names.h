@@ -1,7 +1,7 @@
 /* The symbolizer: turns the walker's descriptions into names, and keeps them by key.
  *
- * A later description of a key replaces the earlier one, so what a lookup gives is borrowed only until the next
- * description. The table is bounded by generations: see names_turn_over. */
+ * A later description of a key replaces the earlier one. Keys that are described alike, as those of forked workers are,
+ * share one frame. The table is bounded by generations, and what a lookup gives is borrowed until names_turn_over. */
 #pragma once
 
 #include "ruby/process/process.h"
@@ -26,13 +26,22 @@ struct code_address {
     bool named;
 };
 
+/* Free for whoever enters frames into a profile. It starts as zeros. */
+struct frame_numbers {
+    uint32_t profile; /* that the others hold in */
+    uint32_t name;
+    uint32_t file;
+    uint32_t location; /* plus 1, or 0 */
+};
+
 struct ruby_frame {
-    char *name; /* both are interned GRefStrings */
+    struct frame_numbers numbers;
+    char *name;
     char *file;
     int32_t line;
     int32_t first_line;
     enum frame_kind kind;
-    uint64_t cached_location;        /* free for whoever turns frames into something else; starts as 0 */
+    uint32_t zero;                   /* in place of padding, since it is interned by its bytes */
     uint64_t function;               /* a C method's, in its process; else 0 */
     const struct code_address *code; /* for a native frame that keeps its address; else NULL */
 };
@@ -73,9 +82,9 @@ void names_set_label_filter(struct names *names, label_filter filter, const void
 /* Of `description`, `size` bytes may be read. `process` may be NULL, and then fewer frames can be named. */
 void names_learn(struct names *names, struct ruby_process *process, const struct description *description, size_t size);
 
-/* Has the CPU fetch these frames side by side, which names_frame would wait for in turn. */
-void names_prefetch(struct names *names, const uint64_t *keys, uint32_t count);
 struct ruby_frame *names_frame(struct names *names, uint64_t key); /* a placeholder if it is not known */
+/* As names_frame for each, with their misses of the CPU's cache overlapping. */
+void names_frames(struct names *names, const uint64_t *keys, uint32_t count, struct ruby_frame **frames);
 struct ruby_frame *names_placeholder(struct names *names, enum placeholder which);
 const struct ruby_thread *names_thread(const struct names *names, uint64_t key); /* NULL if it is not known */
 

@@ -88,7 +88,8 @@ static uint32_t shared_frames(struct names *names, const struct thread_snapshot 
            a->keys[a->key_count - 1 - shared] == b->keys[b->key_count - 1 - shared])
         shared++;
     bool leaves_differ = shared + 1 == a->key_count && shared + 1 == b->key_count;
-    return shared + (leaves_differ && names_frame(names, a->keys[0])->name == names_frame(names, b->keys[0])->name);
+    return shared +
+           (leaves_differ && g_str_equal(names_frame(names, a->keys[0])->name, names_frame(names, b->keys[0])->name));
 }
 
 /* Replaces the part that would not hold still with one unknown frame. */

@@ -46,7 +46,7 @@ static struct seen *find(struct request_times *times, uint64_t number)
 
 void request_times_extend(struct request_times *times, uint64_t number, uint64_t first_ns, uint64_t last_ns)
 {
-    if (!number)
+    if (!times || !number)
         return;
     struct seen *seen = find(times, number);
     if (seen) {
