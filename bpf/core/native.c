@@ -121,7 +121,7 @@ static __always_inline int send_in(struct walk *walk, const struct plan *plan, u
     struct native_capture *capture = (void *)((uint8_t *)sample + sample_room);
     fill_head(walk, plan, capture);
     fill_stack(plan, capture, stack_room);
-    bpf_ringbuf_submit(sample, urgent || used > settings.ring_bytes / 4 ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+    bpf_ringbuf_submit(sample, urgent || used > settings.wake_bytes ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
     return 1;
 }
 

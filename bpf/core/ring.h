@@ -23,7 +23,7 @@ static __always_inline bool ring_has_room(uint64_t used, uint64_t size)
 static __always_inline bool ring_send(void *record, uint64_t size, bool urgent)
 {
     uint64_t used = ring_used();
-    return ring_has_room(used, size) && ring_write(record, size, urgent || used > settings.ring_bytes / 4);
+    return ring_has_room(used, size) && ring_write(record, size, urgent || used > settings.wake_bytes);
 }
 
 static __always_inline struct process_record process_record_of(uint32_t kind, const struct process_entry *entry)
@@ -39,7 +39,7 @@ static __always_inline struct process_record process_record_of(uint32_t kind, co
 /* For the beginnings and ends of processes and threads. */
 static __always_inline void ring_send_vital(void *record, uint64_t size, bool urgent)
 {
-    bool filling = ring_used() > settings.ring_bytes / 4;
+    bool filling = ring_used() > settings.wake_bytes;
     if (!ring_write(record, size, urgent || filling))
         __sync_fetch_and_add(&state.lost_events, 1);
 }

@@ -102,6 +102,7 @@ struct probe_settings {
     uint32_t pid_namespace;  /* the inode of the profiler's */
     uint32_t own_pid;
     uint32_t ring_bytes;
+    uint32_t wake_bytes; /* user space is woken when more of the ring is in use */
     uint32_t page_bytes;
     uint64_t page_shift; /* its logarithm */
 

@@ -65,6 +65,15 @@ static uint32_t ring_bytes(const struct loader *loader)
     return bytes;
 }
 
+/* A waking costs as much as dozens of samples. So an even flow may fill half of a ring that holds a second of it. */
+static uint32_t wake_bytes(const struct loader *loader)
+{
+    const struct probe_settings *options = &loader->settings;
+    uint64_t second_bytes = (uint64_t)loader->cpus * options->rate_hz * TYPICAL_SAMPLE_BYTES;
+    bool roomy = has_only_ticks(options) && !options->native && second_bytes <= options->ring_bytes;
+    return options->ring_bytes / (roomy ? 2 : 4);
+}
+
 /* Given processes use a few entries of these tables, which take 11 MB when full. A recording of the host keeps them
  * preallocated, so that it still has room when the host is out of memory. */
 static void allocate_tables_on_demand(struct programs *programs)
@@ -88,6 +97,7 @@ static bool configure(struct loader *loader, GError **error)
     options->own_pid = (uint32_t)getpid();
     options->page_salt = (uint64_t)g_random_int() << 32 | g_random_int();
     options->ring_bytes = ring_bytes(loader);
+    options->wake_bytes = wake_bytes(loader);
 
     struct programs *programs = loader->programs;
     programs->rodata->settings = *options;

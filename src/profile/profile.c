@@ -125,17 +125,26 @@ uint32_t profile_add_location(struct profile *profile, const char *name, const c
     return profile_add_numbered_location(profile, &function, line);
 }
 
+uint32_t profile_add_function(struct profile *profile, const struct function *function)
+{
+    return interner_add(profile->functions, function, sizeof(*function));
+}
+
+uint32_t profile_add_line(struct profile *profile, uint32_t function, int32_t line)
+{
+    struct location location = {.function = function, .line = line};
+    return interner_add(profile->locations, &location, sizeof(location));
+}
+
 uint32_t profile_add_numbered_location(struct profile *profile, const struct function *function, int32_t line)
 {
-    struct location location = {.function = interner_add(profile->functions, function, sizeof(*function)),
-                                .line = line};
-    return interner_add(profile->locations, &location, sizeof(location));
+    return profile_add_line(profile, profile_add_function(profile, function), line);
 }
 
 uint32_t profile_add_code_location(struct profile *profile, const struct function *function,
                                    const struct segment *segment, uint64_t address)
 {
-    struct location location = {.function = interner_add(profile->functions, function, sizeof(*function)),
+    struct location location = {.function = profile_add_function(profile, function),
                                 .segment = interner_add(profile->segments, segment, sizeof(*segment)) + 1,
                                 .address = address};
     return interner_add(profile->locations, &location, sizeof(location));

@@ -82,6 +82,8 @@ uint32_t profile_add_string(struct profile *profile, const char *text);
 uint32_t profile_add_sized_string(struct profile *profile, const char *text, size_t length); /* with no NUL in it */
 uint32_t profile_add_location(struct profile *profile, const char *name, const char *file, int32_t first_line,
                               int32_t line);
+uint32_t profile_add_function(struct profile *profile, const struct function *function);
+uint32_t profile_add_line(struct profile *profile, uint32_t function, int32_t line); /* gives a location */
 uint32_t profile_add_numbered_location(struct profile *profile, const struct function *function, int32_t line);
 uint32_t profile_add_code_location(struct profile *profile, const struct function *function,
                                    const struct segment *segment, uint64_t address);

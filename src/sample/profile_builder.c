@@ -226,20 +226,22 @@ void builder_set_clock(struct profile_builder *builder, int64_t epoch_offset_ns)
 static struct frame_numbers *numbers_of(struct profile_builder *builder, struct ruby_frame *frame)
 {
     if (frame->numbers.profile != builder->serial) {
-        uint32_t name = profile_add_string(builder->profile, frame->name);
         frame->numbers =
-            (struct frame_numbers){builder->serial, name, profile_add_string(builder->profile, frame->file), 0};
+            (struct frame_numbers){builder->serial, .name = profile_add_string(builder->profile, frame->name)};
+        frame->numbers.file = profile_add_string(builder->profile, frame->file);
     }
     return &frame->numbers;
 }
 
-static uint32_t add_location(struct profile *profile, const struct ruby_frame *frame)
+static uint32_t add_location(struct profile *profile, struct ruby_frame *frame)
 {
     const struct code_address *code = frame->code;
     struct function function = {
         .name = frame->numbers.name, .file = frame->numbers.file, .first_line = frame->first_line};
+    if (!frame->numbers.function)
+        frame->numbers.function = profile_add_function(profile, &function) + 1;
     if (!code)
-        return profile_add_numbered_location(profile, &function, frame->line);
+        return profile_add_line(profile, frame->numbers.function - 1, frame->line);
     struct segment segment = {function.file, profile_add_string(profile, code->build_id),
                               code->start,   code->limit,
                               code->offset,  code->named};
@@ -257,7 +259,7 @@ static uint32_t location_of(struct profile_builder *builder, const struct backtr
     }
     if (!numbers->location)
         numbers->location = add_location(builder->profile, place) + 1;
-    return numbers->location - 1;
+    return (uint32_t)numbers->location - 1;
 }
 
 /* A row in the making. */

@@ -44,6 +44,24 @@ Test(builder, a_row_has_only_the_labels_that_are_known)
     expect_row(row_with(builder, "read", (struct row_spec){.title = ""}), "read state=had cpu");
 }
 
+Test(builder, a_thread_has_its_own_labels_however_alike_or_long_they_are_and_in_each_profile)
+{
+    open_ledger(true, false, false);
+    g_autofree char *name = g_strnfill(2000, 'n');
+    g_autofree char *long_row = g_strdup_printf("read pid=7, thread name=%s, state=had cpu", name);
+    for (int turn = 0; turn < 4; turn++) {
+        expect_row(row_with(builder, "read", (struct row_spec){7, .title = "a"}),
+                   "read pid=7, process name=a, state=had cpu");
+        expect_row(row_with(builder, "read", (struct row_spec){8, .title = "a"}),
+                   "read pid=8, process name=a, state=had cpu");
+        expect_row(row_with(builder, "read", (struct row_spec){7, .thread_name = "a"}),
+                   "read pid=7, thread name=a, state=had cpu");
+        expect_row(row_with(builder, "read", (struct row_spec){7, .thread_name = name}), long_row);
+        if (turn == 1)
+            profile_free(builder_take_profile(builder));
+    }
+}
+
 Test(builder, what_is_not_collected_or_has_no_row_is_dropped)
 {
     open_ledger(false, true, false);

@@ -233,6 +233,38 @@ Test(symbolizer, a_name_outlives_one_turn_over_and_not_two)
     cr_expect_str_eq(names_frame(names, METHOD)->name, "Unknown Frame");
 }
 
+Test(symbolizer, keys_that_are_described_alike_share_a_frame_until_one_is_described_anew)
+{
+    describe(METHOD, "run", "/app.rb", 0);
+    description.key = OTHER;
+    learn(NULL);
+    cr_expect_eq(names_frame(names, OTHER), names_frame(names, METHOD));
+    description.line = 99;
+    learn(NULL);
+    cr_expect_eq(names_frame(names, OTHER)->line, 99);
+    cr_expect_eq(names_frame(names, METHOD)->line, METHOD);
+}
+
+Test(symbolizer, a_line_outlives_the_generation_of_its_method)
+{
+    fill_generation();
+    describe(OTHER, NULL, NULL, FRAME_LINE_ONLY);
+    description.code_key = METHOD;
+    learn(NULL);
+    fill_generation();
+    cr_expect_str_eq(names_frame(names, OTHER)->name, "run");
+    cr_expect_str_eq(names_frame(names, OTHER)->file, "/app.rb");
+    cr_expect_eq(names_frame(names, OTHER)->line, OTHER);
+}
+
+Test(symbolizer, one_key_that_keeps_changing_makes_it_turn_over)
+{
+    describe(METHOD, "run", "/app.rb", 0);
+    for (; description.line < 1000 * 1000 && !names_turn_over(names); description.line++)
+        learn(NULL);
+    cr_expect_lt(description.line, 1000 * 1000);
+}
+
 Test(symbolizer, the_keys_of_processes_that_have_ended_make_it_turn_over_long_before_it_is_full)
 {
     describe(OTHER, "job", "/jobs.rb", 0);

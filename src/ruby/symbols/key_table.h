@@ -24,6 +24,12 @@ static inline size_t key_table_home(const struct key_table *table, uint64_t key)
     return key * UINT64_C(0x9e3779b97f4a7c15) >> 32 & table->mask;
 }
 
+static inline void key_table_prefetch(const struct key_table *table, uint64_t key)
+{
+    if (table->slots)
+        __builtin_prefetch(&table->slots[key_table_home(table, key)]);
+}
+
 /* The key's slot, or the free one that it would take. The table must have slots. */
 static inline struct key_slot *key_table_slot(const struct key_table *table, uint64_t key)
 {

@@ -239,8 +239,10 @@ static struct ruby_frame *learn_line(struct names *names, const struct descripti
     }
     model.line = model.kind == FRAME_KIND_RUBY || model.kind == FRAME_KIND_HANDLER ? description->line : 0;
     struct ruby_frame *frame = keep_frame(names, &model);
-    if (!frame->numbers.profile)
-        frame->numbers = (struct frame_numbers){other->numbers.profile, other->numbers.name, other->numbers.file, 0};
+    if (!frame->numbers.profile) {
+        frame->numbers = other->numbers;
+        frame->numbers.location = 0;
+    }
     return frame;
 }
 
@@ -302,6 +304,8 @@ void names_learn(struct names *names, struct ruby_process *process, const struct
         names_thread(names, description->key))
         return;
 
+    key_table_prefetch(&names->newer.keys[0], description->key);
+    key_table_prefetch(&names->newer.keys[0], description->code_key);
     if (header->kind == RECORD_THREAD) {
         add_key(names, header, description->key, learn_thread(names, process, description));
     } else if (header->kind > RECORD_THREAD && header->kind <= RECORD_TITLE) {
@@ -331,8 +335,8 @@ struct ruby_frame *names_frame(struct names *names, uint64_t key)
 void names_frames(struct names *names, const uint64_t *keys, uint32_t count, struct ruby_frame **frames)
 {
     const struct key_table table = names->newer.keys[0];
-    for (uint32_t index = 0; table.slots && index < count; index++)
-        __builtin_prefetch(&table.slots[key_table_home(&table, keys[index])]);
+    for (uint32_t index = 0; index < count; index++)
+        key_table_prefetch(&table, keys[index]);
     for (uint32_t index = 0; index < count; index++) {
         struct ruby_frame *frame = key_table_get(&table, keys[index]);
         frames[index] = frame ? frame : names_frame(names, keys[index]);

@@ -31,7 +31,8 @@ struct frame_numbers {
     uint32_t profile; /* that the others hold in */
     uint32_t name;
     uint32_t file;
-    uint32_t location; /* plus 1, or 0 */
+    uint32_t function; /* these two are plus 1, or 0 */
+    uint64_t location;
 };
 
 struct ruby_frame {
