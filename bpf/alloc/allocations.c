@@ -169,8 +169,9 @@ __noinline int request_is_sampled(walk_ref ref, uint32_t tier, uint64_t bytes, u
     pending->time_ns = now_ns;
     pending->request_bytes = bytes;
     pending->weight = weight;
-    pending->tier = tier;
+    pending->tier = (uint16_t)tier;
     pending->sweeps = 0;
+    heap->buffers.callers.context = walk->thread.ec;
     buffer_note_candidates(ref);
     return pending->count > 0;
 }
@@ -460,14 +461,19 @@ static __always_inline int handle_malloc_trap(const struct sampled_registers *re
     uint64_t bytes = 0;
     bpf_probe_read_kernel(&bytes, WORD, &registers->general[site->size_register % GENERAL_REGISTERS]);
     /* A hash's entries are a little less than its whole size. */
-    bool in_window = now_ns >= plan->windows[tier].start_ns && now_ns <= plan->windows[tier].end_ns;
+    bool in_window = plan->windows[tier].is_open;
     bool is_due = bytes >= LARGE_OBJECT_BYTES * 3 / 4 && (!site->most_bytes || bytes <= site->most_bytes) && in_window;
     bool sampled = is_due && follow_request(process->image.pid, heap, (uint32_t)tier, bytes, now_ns);
     uint64_t cost_ns = time_since(now_ns, sampled);
     charge_traps(&process->image, &heap->buffers.trap_ns[tier], trap_ns(site->trap) + (sampled ? 0 : cost_ns),
                  plan->share_ppm ? plan->windows[tier].duty : 0);
     heap->buffers.late_ns[tier] += in_window ? 0 : trap_ns(site->trap) + cost_ns;
-    heap->buffers.budget.balance_ns -= sampled ? (int64_t)cost_ns : 0;
+    bool is_partial = in_window && plan->windows[tier].duty < FULL_DUTY;
+    heap->buffers.taken_ns[tier] += is_partial ? trap_ns(site->trap) - state.costs.cold_ns + cost_ns : 0;
+    if (sampled) {
+        heap->buffers.pending.in_window = is_partial;
+        heap->buffers.budget.balance_ns -= (int64_t)cost_ns;
+    }
     heap->totals.buffer_ns += trap_ns(site->trap) + cost_ns;
     return 0;
 }

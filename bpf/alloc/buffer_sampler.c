@@ -9,8 +9,11 @@ enum {
     MAX_DOUBLINGS = 16,
     OWNERLESS_A_DOUBLING = 4, /* samples */
     MOST_OWNERLESS_DOUBLINGS = 6,
-    SCANNED_CHUNKS = 2, /* of the machine stack; jemalloc's frames and a hash's take over 1 KiB */
-    MOST_SWEEPS = 2,    /* in one call of malloc: it may finish one collection, and run another */
+    CALLER_FRAMES = 3,    /* the top two may be C methods, as in String.new */
+    CALLER_MEMORY = 2048, /* requests, at which their counts are halved */
+    RARE_CALLER = 8,      /* makes under one request in this many */
+    SCANNED_CHUNKS = 2,   /* of the machine stack; jemalloc's frames and a hash's take over 1 KiB */
+    MOST_SWEEPS = 2,      /* in one call of malloc: it may finish one collection, and run another */
     NO_CANDIDATE = MAX_OWNER_CANDIDATES,
 };
 
@@ -35,6 +38,32 @@ static __always_inline uint64_t ownerless_odds(const struct ownerless_size *size
     return 1ULL << (doublings < MOST_OWNERLESS_DOUBLINGS ? doublings : MOST_OWNERLESS_DOUBLINGS);
 }
 
+/* In a flood, a rare caller is sampled as often as if it made 1 / RARE_CALLER of the requests. The weight is the
+ * inverse of the chance whatever the hash is, so one from another thread's frames only loses this gain. */
+__noinline uint64_t buffer_odds_for_caller(walk_ref ref, uint64_t odds)
+{
+    struct walk *walk = walk_of(ref);
+    struct heap_state *heap = heap_of(walk);
+    if (!walk || !heap || !heap->buffers.callers.context)
+        return odds;
+    const struct ruby_layout *layout = &walk->build.layout;
+    struct recent_callers *callers = &heap->buffers.callers;
+    uint64_t frame = peek(walk, callers->context + layout->ec_frame);
+    uint64_t hash = 0;
+    for (uint64_t depth = 0; depth < CALLER_FRAMES; depth++)
+        hash = mix(hash, peek(walk, frame + depth * layout->frame_size + layout->frame_pc));
+    walk->faults = 0;
+    if (++callers->total >= CALLER_MEMORY) {
+        callers->total /= 2;
+        for (uint32_t index = 0; index < CALLER_BUCKETS; index++)
+            callers->requests[index] /= 2;
+    }
+    uint64_t place = hash >> 32;
+    OPAQUE(place);
+    uint64_t lower = odds * RARE_CALLER * ++callers->requests[place % CALLER_BUCKETS] / callers->total + 1;
+    return lower < odds ? lower : odds;
+}
+
 /* A request is sampled with a chance of its bytes over the interval. That starts at LARGE_OBJECT_BYTES, and doubles for
  * each DOUBLING_SECONDS of the share by which the budget is overdrawn. */
 __noinline uint32_t buffer_draw(walk_ref ref, uint32_t tier, uint64_t bytes, uint64_t now_ns)
@@ -54,6 +83,8 @@ __noinline uint32_t buffer_draw(walk_ref ref, uint32_t tier, uint64_t bytes, uin
     uint64_t interval = (uint64_t)LARGE_OBJECT_BYTES << (doublings < MAX_DOUBLINGS ? doublings : MAX_DOUBLINGS);
     heap->buffers.interval_bytes = interval;
     uint64_t odds = interval > bytes ? interval / bytes : 1;
+    if (plan->windows[index].duty < FULL_DUTY)
+        odds = buffer_odds_for_caller(ref, odds);
     struct ownerless_size *size = ownerless_at(&heap->buffers, bytes);
     odds *= plan->share_ppm ? ownerless_odds(size, bytes) : 1;
     if (bpf_get_prandom_u32() % odds != 0)
@@ -180,6 +211,7 @@ static __always_inline bool report_owner(walk_ref ref, struct walk *walk, struct
     uint64_t counted = resized ? candidate->bytes : 0;
     walk->heap.object = (struct object_record){
         .stack_key = pending->stack_key,
+        .place = pending->tier,
         .weight = pending->weight,
         .bytes = bytes > counted ? (uint32_t)(bytes - counted) : 0,
     };

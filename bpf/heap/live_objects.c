@@ -215,7 +215,8 @@ __noinline int live_objects_track(walk_ref ref, uint64_t address, uint64_t origi
             /* An old object has survived the last collection, though its buffer is newer. */
             .birth = (uint32_t)heap->seen.all - (buffer_bytes && is_old(&walk->build.layout, flags)),
             .thinnings = thinnings % 32,
-            .forks = (uint8_t)heap->forks,
+            .forks = heap->forks % (1U << FORKS_BITS),
+            .in_window = buffer_bytes && heap->buffers.pending.in_window,
             .type = flags & walk->build.layout.type_mask,
             .buffer = buffer_bytes ? buffer_tag(walk->heap.buffer) : 0,
         };

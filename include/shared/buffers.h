@@ -15,6 +15,7 @@ enum {
     MAX_OWNER_CANDIDATES = 16,
     RECENT_BUFFERS = 16,
     RECENT_SIZES = 16,
+    CALLER_BUCKETS = 128,
     BUFFER_TAG_BITS = 13,
 };
 
@@ -35,10 +36,9 @@ struct malloc_site {
 };
 
 struct malloc_window {
-    uint64_t start_ns;
-    uint64_t end_ns;
-    uint32_t duty;  /* of FULL_DUTY */
-    uint32_t scale; /* as in struct allocation_pace */
+    uint16_t is_open; /* the probe is attached a little earlier, and stays a little longer */
+    uint16_t duty;    /* of FULL_DUTY */
+    uint32_t scale;   /* as in struct allocation_pace */
 };
 
 /* The value of the `malloc_plans` map, whose key is an image. Only user space writes it. */
@@ -64,9 +64,10 @@ struct pending_buffer {
     uint64_t time_ns;
     uint64_t request_bytes;
     uint32_t weight;
-    uint32_t tier;
-    uint32_t sweeps; /* that have begun since */
-    uint32_t count;  /* 0 if there is no request */
+    uint16_t tier;
+    uint16_t in_window; /* its tier had less than the full duty */
+    uint32_t sweeps;    /* that have begun since */
+    uint32_t count;     /* 0 if there is no request */
     struct owner_candidate candidates[MAX_OWNER_CANDIDATES];
 };
 
@@ -76,14 +77,23 @@ struct ownerless_size {
     uint32_t samples;
 };
 
+/* The recent requests in windows, by a hash of the Ruby code that made them. */
+struct recent_callers {
+    uint64_t context; /* the execution context of the last sample, whose frames are taken for the caller's */
+    uint64_t total;
+    uint16_t requests[CALLER_BUCKETS];
+};
+
 struct buffer_state {
     struct budget budget;    /* for the samples */
     uint64_t interval_bytes; /* at the last request */
     uint64_t trap_ns[MALLOC_TIERS];
-    uint64_t late_ns[MALLOC_TIERS]; /* as in struct heap_totals */
+    uint64_t late_ns[MALLOC_TIERS];  /* as in struct heap_totals */
+    uint64_t taken_ns[MALLOC_TIERS]; /* from the process, by the traps and samples in windows */
     uint64_t writers;
     struct pending_buffer pending;
     struct ownerless_size ownerless[RECENT_SIZES];
+    struct recent_callers callers;
     uint64_t tracked[RECENT_BUFFERS]; /* hashes of an owner and its buffer, which were tracked with a weight of 1 */
 };
 

@@ -22,6 +22,7 @@ enum {
     EXACT_STORE_CHUNKS = 4096,
     MOST_ALLOCATIONS_A_SAMPLE = 10000, /* while the overhead target can pay for that */
     FULL_DUTY = 1024,
+    FORKS_BITS = 7,
 };
 
 /* Set by profilers/alloc/duty_cycle.h. The probe on refills is attached for one window of each cycle. */
@@ -45,9 +46,10 @@ struct tracked_object {
     uint64_t origin;
     uint32_t weight; /* the objects that it stands for */
     uint32_t bytes;
-    uint32_t birth;         /* the collections before it */
-    uint32_t forks : 8;     /* as in the heap_state of the process that allocated it */
-    uint32_t thinnings : 5; /* how often its chance of being here has been halved */
+    uint32_t birth;              /* the collections before it */
+    uint32_t forks : FORKS_BITS; /* as in the heap_state of the process that allocated it */
+    uint32_t in_window : 1;      /* as in struct pending_buffer */
+    uint32_t thinnings : 5;      /* how often its chance of being here has been halved */
     uint32_t type : 5;
     uint32_t frozen : 1;
     uint32_t buffer : BUFFER_TAG_BITS; /* its buffer_tag if it was sampled for its buffer, and 0 if by count */

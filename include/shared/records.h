@@ -335,7 +335,7 @@ struct object_record {
     uint64_t stack_key;
     uint64_t class_key; /* KEY_NONE if the class is anonymous or hidden */
     uint64_t origin;    /* a key for the stack, the class and the type together */
-    uint64_t place;     /* the allocations of its size that came before it in its GC cycle */
+    uint64_t place;     /* the allocations of its size that came before it in its GC cycle; a buffer's tier */
     uint32_t weight;
     uint32_t bytes;       /* with what it owns, unless that is sampled as a buffer; of a buffer, what it added */
     uint32_t most_weight; /* that it may be given; 0 for a buffer */

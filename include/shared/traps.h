@@ -13,6 +13,7 @@ enum trap_kind {
 /* User space measures these on the host. */
 struct probe_costs {
     uint32_t trap_ns[TRAP_KINDS];
+    uint32_t cold_ns;   /* the part of either that a trap saves if it closely follows another */
     uint32_t attach_ns; /* to attach a group of uprobes and detach it again */
     uint32_t stack_ns;  /* to name a stack and enter it */
 };

@@ -78,8 +78,9 @@ const struct probe_costs *loader_measure_traps(struct loader *loader)
     loader->own_uprobes = probe_self(loader);
     if (loader->own_uprobes) {
         uint32_t emulated_ns = median_ns(TRAP_EMULATED);
-        costs->trap_ns[TRAP_EMULATED] = (1 + COLD_TRAPS) * emulated_ns;
-        costs->trap_ns[TRAP_STEPPED] = median_ns(TRAP_STEPPED) + COLD_TRAPS * emulated_ns;
+        costs->cold_ns = COLD_TRAPS * emulated_ns;
+        costs->trap_ns[TRAP_EMULATED] = emulated_ns + costs->cold_ns;
+        costs->trap_ns[TRAP_STEPPED] = median_ns(TRAP_STEPPED) + costs->cold_ns;
     }
     return costs;
 }

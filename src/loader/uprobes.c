@@ -20,8 +20,8 @@ enum {
     ATTACH_SMOOTHING = 4,
 };
 
-static const struct probe_costs USUAL_COSTS = {{[TRAP_EMULATED] = 2000, [TRAP_STEPPED] = 10000},
-                                               .attach_ns = 300 * 1000};
+static const struct probe_costs USUAL_COSTS = {
+    {[TRAP_EMULATED] = 2000, [TRAP_STEPPED] = 10000}, .cold_ns = 1300, .attach_ns = 300 * 1000};
 
 /* The part of union bpf_attr for such a link, which the headers of older distributions lack. */
 struct multi_link_request {

@@ -25,14 +25,21 @@ struct profiler_context {
     void *recorder;
 };
 
+/* How one process's large buffers have been sampled so far. */
+struct buffer_totals {
+    double duty;              /* the share of the time for which the largest were probed; 0 if none are sampled */
+    double correction;        /* multiplies the weights of those that were sampled in windows */
+    double relative_variance; /* of that */
+};
+
 /* What the latest flush found of a process's allocations, from which its live heap is scaled. */
 struct allocation_totals {
     bool has_heap;           /* false once an exec has replaced it */
-    double buffer_duty;      /* as malloc_probes_duty; 0 if large buffers are not sampled */
     double correction;       /* multiplies the weights */
     double cycle_dispersion; /* see sample/overdispersion.h; for each GC cycle */
     uint64_t allocated;      /* the VM's count */
     struct growth growth;    /* without the tracked objects */
+    struct buffer_totals buffers;
 };
 
 /* One process, as all its profilers see it. */

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from estimates import assert_at_least, assert_near, assert_usually
+from estimates import assert_near, assert_usually
 from lab import WORKLOADS, wait_for
 from memory import LIVE, LIVE_BYTES, Probed, matrix
 from stage import Recording, is_waiting
@@ -101,13 +101,15 @@ def test_a_size_that_only_c_has_asked_for_still_counts_once_objects_own_it(lab):
     assert_near(ruby.recording.stop().total(LIVE_BYTES, "Object#just_large"), size, rel=0.1, weight=size / 100)
 
 
-@pytest.mark.slow
 @pytest.mark.statistical
-def test_a_flood_of_buffers_is_weighted_for_running_slower_while_it_is_probed(lab):
+def test_a_flood_of_buffers_has_its_true_bytes_and_a_leak_within_it_is_found(lab):
     ruby = probed(lab, *GOVERNED)
-    size = ruby.ask("flood_with_buffers(4)")
+    size, leaked = ruby.ask("flood_with_buffers(3)")
+    ruby.ask("GC.start")
+    profile = ruby.recording.stop()
 
-    assert_at_least(ruby.recording.stop().total(ALLOCATED_BYTES, "Object#flood_with_buffers"), size / 2)
+    assert_near(profile.total(ALLOCATED_BYTES, "Object#flood_with_buffers") / size, 1, rel=0.1, weight=0.01)
+    assert_usually(leaked / 5 < profile.total(LIVE_BYTES, "Object#leak_in_flood") < leaked * 5)
 
 
 @pytest.mark.statistical

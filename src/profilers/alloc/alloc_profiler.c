@@ -224,7 +224,7 @@ static void handle_object(struct allocations *allocations, const struct object_r
     const struct profiler_context *context = allocations->context;
     row_id row = row_of_origin(allocations, record);
     if (!record->most_weight) {
-        weights_enter_buffer(context->builder, row, record->weight, record->bytes);
+        malloc_probes_add_sample(allocations->malloc_probes, context->builder, row, record);
         return;
     }
     weights_add(allocations->weights, row, record->weight, record->most_weight, record->bytes);
@@ -391,7 +391,7 @@ static void note_totals(struct allocations *allocations, struct object_counts ob
     allocations->growth.last_slots = live_slots(objects);
     allocations->profiled->allocations = (struct allocation_totals){
         .has_heap = true,
-        .buffer_duty = allocations->malloc_probes ? malloc_probes_duty(allocations->malloc_probes) : 0,
+        .buffers = malloc_probes_totals(allocations->malloc_probes),
         .correction = MIN(correction, LARGEST_CORRECTION),
         .cycle_dispersion = allocations->dispersion_in_all / (double)MAX(collections, 1),
         .allocated = objects.allocated,
@@ -445,6 +445,8 @@ static void flush(void *state, uint64_t now_ns)
         enter_exact(allocations, &heap);
     else
         enter_sampled(allocations, objects.allocated);
+    if (allocations->malloc_probes)
+        malloc_probes_flush(allocations->malloc_probes, objects.allocated);
     /* A program that an exec has replaced, as in every child of Kernel#system, has no heap to report. */
     if (vm || heap.finished_ns)
         note_totals(allocations, objects, heap.seen.all - allocations->first_collections);

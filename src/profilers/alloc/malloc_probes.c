@@ -3,6 +3,8 @@
 #include "proc/procfs.h"
 #include "profilers/alloc/alloc_probes.h"
 #include "profilers/alloc/duty_cycle.h"
+#include "profilers/alloc/weights.h"
+#include "profilers/alloc/window_weights.h"
 
 #include <string.h>
 
@@ -22,9 +24,10 @@ static const double PARTS[MALLOC_TIERS] = {[TIER_HUGE] = 0.2, [TIER_LARGE] = 0.2
 #define HUGE_PART 0.75 /* of that rest, if both are busy */
 
 enum window_state {
-    WINDOW_NONE, /* it is over, or the probe is attached throughout */
+    WINDOW_NONE, /* its samples have been weighed, or the probe is attached throughout */
     WINDOW_TO_COME,
     WINDOW_OPEN,
+    WINDOW_CLOSED,
 };
 
 struct tier {
@@ -36,10 +39,13 @@ struct tier {
     bool delayed; /* as in struct cycle */
     enum window_state window;
 
-    /* The VM's count of allocations tells how much slower the process runs in a window. Each is 0 if it is unknown. */
-    uint64_t count_at_plan;
-    uint64_t count_at_attach;
-    uint64_t window_allocations;
+    /* For a cycle with a window. */
+    struct window_weights *weights;
+    struct probed_cycle probed;
+    uint64_t taken_ns;      /* the kernel's total when the last window closed */
+    uint64_t count_at_plan; /* these three are the VM's counts of allocations, or 0 if they are unknown */
+    uint64_t count_weighed;
+    uint64_t count_at_opening;
 };
 
 struct malloc_probes {
@@ -53,6 +59,7 @@ struct malloc_probes {
     uint64_t first_rss_bytes;
     struct tier tiers[MALLOC_TIERS];
     struct malloc_plan plan; /* as the kernel has it */
+    struct window_totals totals;
 };
 
 static void take_library(struct malloc_probes *probes, struct malloc_library *library)
@@ -71,6 +78,7 @@ struct malloc_probes *malloc_probes_new(struct malloc_catalog *catalog, const st
                                      .start_ns = process->forked ? process->image.born_ns + FORK_DELAY_NS : 0};
     for (struct tier *tier = probes->tiers; tier < probes->tiers + MALLOC_TIERS; tier++) {
         tier->group.offsets = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+        tier->weights = window_weights_new();
         duty_init(&tier->duty, false, false, probes->added_ns);
         tier->duty.needs_whole = true;
     }
@@ -127,8 +135,10 @@ void malloc_probes_free(struct malloc_probes *probes)
     if (!probes)
         return;
     stop_probing(probes);
-    for (struct tier *tier = probes->tiers; tier < probes->tiers + MALLOC_TIERS; tier++)
+    for (struct tier *tier = probes->tiers; tier < probes->tiers + MALLOC_TIERS; tier++) {
         g_array_unref(tier->group.offsets);
+        window_weights_free(tier->weights);
+    }
     malloc_library_unref(probes->library);
     g_free(probes);
 }
@@ -138,12 +148,29 @@ static enum malloc_tier largest_tier(const struct malloc_probes *probes)
     return probes->tiers[TIER_HUGE].group.offsets->len > 0 ? TIER_HUGE : TIER_LARGE;
 }
 
-double malloc_probes_duty(const struct malloc_probes *probes)
+struct buffer_totals malloc_probes_totals(const struct malloc_probes *probes)
 {
+    if (!probes || !probes->library || probes->on_standby)
+        return (struct buffer_totals){.correction = 1};
     const struct tier *tier = &probes->tiers[largest_tier(probes)];
-    return probes->library && !probes->on_standby
-               ? 1 - tier->unprobed_ns / (double)MAX(tier->duty.cycle_end_ns - probes->added_ns, 1)
-               : 0;
+    const struct window_totals *totals = &probes->totals;
+    return (struct buffer_totals){
+        .duty = 1 - tier->unprobed_ns / (double)MAX(tier->duty.cycle_end_ns - probes->added_ns, 1),
+        .correction = totals->bytes > 0 ? totals->bytes / totals->raw_bytes : 1,
+        .relative_variance = totals->bytes > 0 ? totals->variance / (totals->bytes * totals->bytes) : 0,
+    };
+}
+
+/* One that comes after its window was weighed keeps the kernel's weight. */
+void malloc_probes_add_sample(struct malloc_probes *probes, struct profile_builder *builder, row_id row,
+                              const struct object_record *record)
+{
+    struct tier *tier = probes && record->place < MALLOC_TIERS ? &probes->tiers[record->place] : NULL;
+    double bytes = (double)record->weight * record->bytes;
+    if (tier && (tier->window == WINDOW_OPEN || tier->window == WINDOW_CLOSED))
+        window_weights_add(tier->weights, row, record->weight, record->bytes);
+    else
+        weights_enter_buffers(builder, row, (struct buffer_estimate){bytes, bytes * (bytes - record->bytes), 0});
 }
 
 /* A process that has gone is worth no warning. */
@@ -204,25 +231,81 @@ static void delay_window(struct tier *tier, uint64_t now_ns)
     tier->duty.cycle_end_ns = MAX(tier->duty.cycle_end_ns, pace->window_end_ns);
 }
 
-static bool open_window(struct malloc_probes *probes, struct tier *tier)
+static bool set_window(struct malloc_probes *probes, struct tier *tier, enum window_state state)
 {
-    tier->count_at_attach = count_allocations(probes);
-    delay_window(tier, monotonic_ns());
-    tier->window = WINDOW_OPEN;
-    struct malloc_window *window = &probes->plan.windows[tier - probes->tiers];
-    window->start_ns = tier->duty.pace.window_start_ns;
-    window->end_ns = tier->duty.pace.window_end_ns;
+    tier->window = state;
+    probes->plan.windows[tier - probes->tiers].is_open = state == WINDOW_OPEN;
     return loader_set_malloc_plan(probes->profiled->context->loader, &probes->profiled->tracked->image, &probes->plan);
 }
 
-/* The probe is still attached, so the process has kept its pace since the window's end. */
-static void close_window(const struct malloc_probes *probes, struct tier *tier)
+/* At both ends of a window the VM's count is read just before the kernel is told, so that they span the same work. */
+static bool open_window(struct malloc_probes *probes, struct tier *tier)
 {
-    double allocations = (double)count_since(count_allocations(probes), tier->count_at_attach);
+    tier->count_at_opening = count_allocations(probes);
+    delay_window(tier, monotonic_ns());
+    return set_window(probes, tier, WINDOW_OPEN);
+}
+
+/* A window that the period's end cuts short stands for less time, and one that closes late for no more. */
+static void close_window(struct malloc_probes *probes, struct tier *tier, uint64_t count)
+{
     const struct allocation_pace *pace = &tier->duty.pace;
-    tier->window_allocations = (uint64_t)(allocations * (double)(pace->window_end_ns - pace->window_start_ns) /
-                                          (double)(monotonic_ns() - pace->window_start_ns + 1));
-    tier->window = WINDOW_NONE;
+    uint64_t now_ns = monotonic_ns();
+    set_window(probes, tier, WINDOW_CLOSED);
+    struct heap_state heap;
+    bool has_heap = loader_get_heap(probes->profiled->context->loader, &probes->profiled->tracked->image, &heap);
+    tier->probed = (struct probed_cycle){
+        .window_allocations = count_since(count, tier->count_at_opening),
+        .stands_for_ns = (double)(MIN(now_ns, pace->window_end_ns) - pace->window_start_ns) * FULL_DUTY / pace->duty,
+        .window_ns = (double)(now_ns - pace->window_start_ns + 1),
+        .taken_ns = has_heap ? (double)(heap.buffers.taken_ns[tier - probes->tiers] - tier->taken_ns) : 0,
+        .scale = (double)pace->scale / FULL_DUTY,
+    };
+    tier->taken_ns += (uint64_t)tier->probed.taken_ns;
+}
+
+/* Hands over the cycle so far. */
+static void weigh_cycle(struct tier *tier, uint64_t count)
+{
+    struct probed_cycle cycle = tier->window == WINDOW_CLOSED ? tier->probed : (struct probed_cycle){0};
+    cycle.allocations = count_since(count, tier->count_weighed);
+    window_weights_end_cycle(tier->weights, &cycle);
+    tier->count_weighed = MAX(count, tier->count_weighed);
+    tier->window = tier->window == WINDOW_CLOSED ? WINDOW_NONE : tier->window;
+}
+
+void malloc_probes_flush(struct malloc_probes *probes, uint64_t allocated)
+{
+    for (struct tier *tier = probes->tiers; tier < probes->tiers + MALLOC_TIERS; tier++) {
+        if (tier->window == WINDOW_OPEN)
+            close_window(probes, tier, allocated);
+        if (tier->duty.pace.duty < FULL_DUTY)
+            weigh_cycle(tier, allocated);
+        window_weights_enter(tier->weights, probes->profiled->context->builder, &probes->totals);
+    }
+}
+
+/* What the duty cycle needs to know of the cycle that has ended. It counts only the planned part of a window. */
+static struct cycle end_cycle(const struct malloc_probes *probes, struct tier *tier, const struct heap_state *heap,
+                              uint64_t count)
+{
+    const struct allocation_pace *pace = &tier->duty.pace;
+    struct cycle cycle = {.cost_ns = heap->buffers.trap_ns[tier - probes->tiers] - tier->trap_ns,
+                          .late_ns = heap->buffers.late_ns[tier - probes->tiers] - tier->late_ns,
+                          .attach_ns = loader_state(probes->profiled->context->loader)->costs.attach_ns,
+                          .delayed = tier->delayed};
+    tier->trap_ns += cycle.cost_ns;
+    tier->late_ns += cycle.late_ns;
+    tier->delayed = false;
+    if (pace->duty == FULL_DUTY)
+        return cycle;
+    weigh_cycle(tier, count);
+    double planned = MIN((double)(pace->window_end_ns - pace->window_start_ns) / MAX(tier->probed.window_ns, 1), 1);
+    cycle.late_ns += (uint64_t)((double)(cycle.cost_ns - MIN(cycle.late_ns, cycle.cost_ns)) * (1 - planned));
+    cycle.allocations = count_since(count, tier->count_at_plan);
+    cycle.refilled = (uint64_t)((double)tier->probed.window_allocations * planned);
+    tier->probed = (struct probed_cycle){0};
+    return cycle;
 }
 
 /* Starts a new cycle in each tier that is due one. False if the kernel has no room for the plan. */
@@ -241,24 +324,15 @@ static bool plan_cycles(struct malloc_probes *probes, GRand *random, uint64_t no
         if (!has_heap && !(has_heap = loader_get_heap(context->loader, image, &heap)))
             return false;
         struct allowance allowance = allowance_of(probes, number);
-        struct cycle cycle = {.cost_ns = heap.buffers.trap_ns[number] - tier->trap_ns,
-                              .late_ns = heap.buffers.late_ns[number] - tier->late_ns,
-                              .attach_ns = loader_state(context->loader)->costs.attach_ns,
-                              .delayed = tier->delayed};
-        uint64_t count = tier->duty.pace.duty < FULL_DUTY ? count_allocations(probes) : 0;
-        cycle.allocations = count_since(count, tier->count_at_plan);
-        cycle.refilled = tier->window_allocations;
-        duty_plan(&tier->duty, &allowance, &cycle, random, now_ns);
-        tier->count_at_plan = count || tier->duty.pace.duty == FULL_DUTY ? count : count_allocations(probes);
-        tier->window_allocations = 0;
-        tier->trap_ns += cycle.cost_ns;
-        tier->late_ns += cycle.late_ns;
-        tier->delayed = false;
         const struct allocation_pace *pace = &tier->duty.pace;
+        uint64_t count = pace->duty < FULL_DUTY ? count_allocations(probes) : 0;
+        struct cycle cycle = end_cycle(probes, tier, &heap, count);
+        duty_plan(&tier->duty, &allowance, &cycle, random, now_ns);
+        bool whole = pace->duty == FULL_DUTY;
+        tier->count_at_plan = tier->count_weighed = count || whole ? count : count_allocations(probes);
         tier->unprobed_ns += (double)(tier->duty.cycle_end_ns - now_ns) * (FULL_DUTY - pace->duty) / FULL_DUTY;
-        tier->window = pace->duty < FULL_DUTY ? WINDOW_TO_COME : WINDOW_NONE;
-        plan.windows[number] =
-            (struct malloc_window){tier->window == WINDOW_TO_COME ? NEVER_NS : 0, NEVER_NS, pace->duty, pace->scale};
+        tier->window = whole ? WINDOW_NONE : WINDOW_TO_COME;
+        plan.windows[number] = (struct malloc_window){whole, pace->duty, pace->scale};
     }
     context->stats->lowest_buffer_duty =
         MIN(context->stats->lowest_buffer_duty, (double)plan.windows[largest_tier(probes)].duty / FULL_DUTY);
@@ -281,7 +355,7 @@ uint64_t malloc_probes_tick(struct malloc_probes *probes, GRand *random, uint64_
         if (tier->window == WINDOW_TO_COME && now_ns >= tier->duty.pace.window_start_ns)
             delay_window(tier, now_ns);
         else if (tier->window == WINDOW_OPEN && now_ns >= tier->duty.pace.window_end_ns)
-            close_window(probes, tier);
+            close_window(probes, tier, count_allocations(probes));
     }
     bool failed = !plan_cycles(probes, random, now_ns);
     uint64_t due_ns = NEVER_NS;

@@ -18,8 +18,12 @@ void malloc_probes_stand_by(struct malloc_probes *probes);
 
 void malloc_probes_note_flood(struct malloc_probes *probes, uint64_t now_ns); /* as duty_note_flood */
 
-/* The share of the time so far for which its largest requests were probed; 0 until its malloc is found. */
-double malloc_probes_duty(const struct malloc_probes *probes);
+/* For these two, `probes` may be NULL. A sample from a window enters the profile at the next flush. */
+void malloc_probes_add_sample(struct malloc_probes *probes, struct profile_builder *builder, row_id row,
+                              const struct object_record *record);
+struct buffer_totals malloc_probes_totals(const struct malloc_probes *probes);
+
+void malloc_probes_flush(struct malloc_probes *probes, uint64_t allocated); /* with the VM's latest count */
 
 uint64_t malloc_probes_tick(struct malloc_probes *probes, GRand *random,
                             uint64_t now_ns); /* gives when it is next due */

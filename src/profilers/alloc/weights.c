@@ -61,11 +61,13 @@ void weights_add(struct weights *weights, row_id row, uint32_t weight, uint32_t 
     sum->squared_bytes += (double)kept * bytes * bytes;
 }
 
-void weights_enter_buffer(struct profile_builder *builder, row_id row, uint32_t weight, uint32_t bytes)
+void weights_enter_buffers(struct profile_builder *builder, row_id row, struct buffer_estimate estimate)
 {
-    double variance = (double)weight * (weight - 1) * bytes * bytes / KILO_SQUARED;
-    builder_add_value(builder, row, VALUE_ALLOCATED_BYTES, (uint64_t)weight * bytes);
-    builder_add_value(builder, row, VALUE_ALLOCATED_BYTES_VARIANCE, (uint64_t)CLAMP(variance, 1, LARGEST_VARIANCE));
+    builder_add_value(builder, row, VALUE_ALLOCATED_BYTES, (uint64_t)estimate.bytes);
+    builder_add_value(builder, row, VALUE_ALLOCATED_BYTES_VARIANCE,
+                      (uint64_t)CLAMP(estimate.variance / KILO_SQUARED, 1, LARGEST_VARIANCE));
+    builder_add_value(builder, row, VALUE_ALLOCATED_BYTES_STEP_VARIANCE,
+                      (uint64_t)MIN(estimate.step_variance / KILO_SQUARED, LARGEST_VARIANCE));
 }
 
 void weights_add_lost(struct weights *weights, row_id row, uint64_t weight)

@@ -33,5 +33,11 @@ void weights_add_withheld(struct weights *weights, uint64_t weight);         /* 
 struct weights_entered weights_enter(struct weights *weights, struct profile_builder *builder, uint64_t counted,
                                      struct window_spread *windows, double step_dispersion);
 
-/* A large buffer's bytes need no correction, and its object is counted by the other samples. */
-void weights_enter_buffer(struct profile_builder *builder, row_id row, uint32_t weight, uint32_t bytes);
+struct buffer_estimate {
+    double bytes;
+    double variance;
+    double step_variance; /* the part that errs the same way in each period */
+};
+
+/* Only the bytes of large buffers are entered. Their objects are counted by the other samples. */
+void weights_enter_buffers(struct profile_builder *builder, row_id row, struct buffer_estimate estimate);

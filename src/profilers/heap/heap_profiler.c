@@ -198,6 +198,24 @@ static double variance_of_one_more(const struct heap_state *heap, double duty, u
     return weight * (weight - 1);
 }
 
+/* The error of these buffers' correction is common to them all, so each bears its share of the whole variance. */
+static double bytes_in_windows(const GArray *objects)
+{
+    double bytes = 0;
+    for (guint index = 0; objects && index < objects->len; index++) {
+        const struct tracked_object *object = &g_array_index(objects, struct tracked_object, index);
+        bytes += object->in_window ? (double)object->weight * object->bytes : 0;
+    }
+    return bytes;
+}
+
+static uint64_t weight_of(const struct tracked_object *object, bool by_count, const struct allocation_totals *totals)
+{
+    if (object->in_window)
+        return (uint64_t)MAX(object->weight * totals->buffers.correction + 0.5, 1);
+    return by_count ? (uint64_t)(object->weight * totals->correction + 0.5) : object->weight;
+}
+
 static bool parent_runs(const struct profiler_context *context, const struct tracked_process *process)
 {
     struct heap_state parent;
@@ -222,19 +240,22 @@ static void flush(void *state, G_GNUC_UNUSED uint64_t now_ns)
     g_autofree uint32_t *cycles =
         objects && totals.cycle_dispersion > 0 ? cycles_of_sites(context, process, objects) : NULL;
     const struct ruby_layout *layout = &ruby_process_binary(process->ruby)->build.layout;
-    bool has_buffers = totals.buffer_duty > 0 && context->options->heap_sizes;
+    bool has_buffers = totals.buffers.duty > 0 && context->options->heap_sizes;
     if (objects && has_buffers)
         count_large_objects_once(objects, layout, context->options->exact);
     bool stale = 2 * heap.collected_allocated < heap.first_allocated + totals.allocated;
     g_autoptr(GHashTable) large_sites = g_hash_table_new(NULL, NULL);
+    double window_variance_a_byte =
+        totals.buffers.relative_variance * totals.buffers.correction * bytes_in_windows(objects);
     GArray *samples = g_array_new(FALSE, FALSE, sizeof(struct live_sample));
     for (guint index = 0; objects && index < objects->len; index++) {
         const struct tracked_object *object = &g_array_index(objects, struct tracked_object, index);
         if (!object->weight || (object->buffer && !object->bytes))
             continue;
         bool by_count = !has_buffers || !is_large(object, layout);
-        uint64_t weight = by_count ? (uint64_t)(object->weight * totals.correction + 0.5) : object->weight;
-        double dispersion = by_count && cycles ? cycles[index] * totals.cycle_dispersion : 0;
+        uint64_t weight = weight_of(object, by_count, &totals);
+        double dispersion = by_count && cycles ? cycles[index] * totals.cycle_dispersion
+                                               : object->in_window * window_variance_a_byte / MAX(object->bytes, 1);
         uint32_t age = (uint32_t)heap.seen.all - object->birth;
         if (age == 0 && !stale) {
             growth.uncollected_bytes += weight * object->bytes;
@@ -244,7 +265,7 @@ static void flush(void *state, G_GNUC_UNUSED uint64_t now_ns)
         struct live_sample sample = {
             .origin = origin_of(context, process, object),
             .age = age,
-            .inherited = object->forks != (uint8_t)heap.forks,
+            .inherited = object->forks != heap.forks % (1U << FORKS_BITS),
             .bytes = object->bytes,
             .weight = weight,
             .variance = (double)weight * ((double)weight - 1 + dispersion),
@@ -252,7 +273,7 @@ static void flush(void *state, G_GNUC_UNUSED uint64_t now_ns)
         if (!by_count) {
             gpointer site = GSIZE_TO_POINTER(overdispersion_site_of(builder_profile(context->builder), sample.origin));
             if (g_hash_table_add(large_sites, site))
-                sample.variance += variance_of_one_more(&heap, totals.buffer_duty, sample.bytes);
+                sample.variance += variance_of_one_more(&heap, totals.buffers.duty, sample.bytes);
             /* A variance that rounds to 0 would say that the row states none. */
             sample.variance = MAX(sample.variance, KILO_SQUARED / ((double)sample.bytes * sample.bytes));
         }

@@ -79,10 +79,18 @@ def malloc_for_nobody(count)
   count.times { Fiddle.free(Fiddle.malloc(20_001)) }
 end
 
-# Each takes less time than a trap does. Gives their bytes.
+def leak_in_flood
+  $kept << String.new(capacity: 20_000)
+end
+
+# Each takes less time than a trap does. Gives their bytes, and those of the ones that it has kept.
 def flood_with_buffers(seconds)
   finish = Time.now + seconds
-  count = 0
-  count += 1000.times { String.new(capacity: 200_000) } while Time.now < finish
-  count * 200_000
+  rounds = 0
+  while Time.now < finish
+    499.times { String.new(capacity: 20_000) }
+    leak_in_flood
+    rounds += 1
+  end
+  [rounds * 500 * 20_000, rounds * 20_000]
 end
