@@ -189,6 +189,11 @@ void declaration_fork(struct declaration *declaration)
     declaration->next_search_ns = 0;
 }
 
+bool declaration_awaits_id(const struct declaration *declaration)
+{
+    return declaration->published && !json_object_get(declaration->published, PUBLISHED_ID);
+}
+
 void declaration_retain(const struct declaration *copy)
 {
     json_incref(copy->tags);

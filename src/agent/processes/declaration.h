@@ -23,6 +23,8 @@ void declaration_clear(struct declaration *declaration);
 /* For a copy that a child starts with. The tracer gives each process an id of its own. */
 void declaration_fork(struct declaration *declaration);
 
+bool declaration_awaits_id(const struct declaration *declaration); /* from the tracer that it inherited */
+
 /* Reads what has changed. A process with no tracer is searched for one less often as it ages. */
 void declaration_refresh(struct declaration *declaration, const struct ruby_process *process, uint64_t born_ns,
                          struct notices *notices);

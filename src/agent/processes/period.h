@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/processes/declaration.h"
+#include "agent/processes/look_plan.h"
 #include "export/batch.h"
 #include "profile/profile.h"
 #include "record/tracker.h"
@@ -22,7 +23,7 @@ struct period_process {
     json_t *place;
     struct declaration declared;
     uint64_t born_ns;       /* monotonic */
-    uint64_t next_look_ns;  /* at what it declares, between cuts; NEVER_NS after its first period */
+    struct look_plan looks; /* at what it declares, in its first period */
     char *place_membership; /* that `place` was made from */
     char *membership;       /* these two are for the rules */
     uid_t user;

@@ -7,11 +7,6 @@
 
 #include <string.h>
 
-/* A process that boots may say who it is and end before the cut, so in its first period it is looked at each time that
- * it has aged by a quarter. Looks are at multiples of LOOK_UNIT_NS, so that one wake-up serves many. */
-#define LOOK_UNIT_NS (20 * MILLISECOND_NS)
-#define LOOK_AGE_DIVISOR 4
-
 struct process_registry {
     struct process_observer observer;
     struct notices *notices;
@@ -20,7 +15,8 @@ struct process_registry {
     GPtrArray *processes; /* of this period, oldest first */
     GHashTable *running;  /* pid → struct period_process */
     uint32_t capacity;
-    uint64_t next_look_ns; /* no later than any process's */
+    uint64_t looks_from_ns; /* these two are no later than any process's */
+    uint64_t looks_by_ns;
 };
 
 static struct period_process *running_with(const struct process_registry *registry, const struct image_id *image)
@@ -132,10 +128,20 @@ static void changed(void *context, struct tracked_process *process, const struct
 static void refresh_declared(struct process_registry *registry, struct period_process *entry)
 {
     declaration_refresh(&entry->declared, entry->tracked->ruby, entry->born_ns, registry->notices);
-    uint64_t now_ns = monotonic_ns();
-    uint64_t due_ns = now_ns + (now_ns - MIN(entry->born_ns, now_ns)) / LOOK_AGE_DIVISOR;
-    entry->next_look_ns = entry->sequence == 0 ? (due_ns / LOOK_UNIT_NS + 1) * LOOK_UNIT_NS : NEVER_NS;
-    registry->next_look_ns = MIN(registry->next_look_ns, entry->next_look_ns);
+}
+
+/* Gives whether what it declares is to be read now. */
+static bool take_look(struct period_process *entry, uint64_t now_ns)
+{
+    return look_plan_take(&entry->looks,
+                          &(struct look){now_ns, now_ns - MIN(entry->born_ns, now_ns),
+                                         process_cpu_ns((pid_t)entry->pid), declaration_awaits_id(&entry->declared)});
+}
+
+static void note_next_look(struct process_registry *registry, const struct period_process *entry)
+{
+    registry->looks_from_ns = MIN(registry->looks_from_ns, entry->looks.from_ns);
+    registry->looks_by_ns = MIN(registry->looks_by_ns, entry->looks.by_ns);
 }
 
 static void refresh(struct process_registry *registry, struct period_process *entry)
@@ -158,17 +164,18 @@ static void refresh(struct process_registry *registry, struct period_process *en
 static uint64_t look(void *context, uint64_t now_ns)
 {
     struct process_registry *registry = context;
-    if (now_ns < registry->next_look_ns)
-        return registry->next_look_ns;
-    registry->next_look_ns = NEVER_NS;
+    if (now_ns < registry->looks_from_ns)
+        return registry->looks_by_ns;
+    registry->looks_from_ns = registry->looks_by_ns = NEVER_NS;
     for (guint index = 0; index < registry->processes->len; index++) {
         struct period_process *entry = registry->processes->pdata[index];
-        if (entry->tracked && entry->next_look_ns <= now_ns)
+        if (!entry->tracked || entry->sequence > 0)
+            continue;
+        if (entry->looks.from_ns <= now_ns && take_look(entry, now_ns))
             refresh_declared(registry, entry);
-        else if (entry->tracked)
-            registry->next_look_ns = MIN(registry->next_look_ns, entry->next_look_ns);
+        note_next_look(registry, entry);
     }
-    return registry->next_look_ns;
+    return registry->looks_by_ns;
 }
 
 void registry_refresh(struct process_registry *registry)
@@ -222,10 +229,13 @@ static void began(void *context, struct tracked_process *process, uint64_t time_
     model.born_ns = birth_of(process);
     model.ended_ns = NEVER_NS;
     model.withheld = false;
+    model.looks = (struct look_plan){0};
     struct period_process *entry = add_running(registry, &model);
     if (parent)
         declaration_fork(&entry->declared);
     apply_rules(registry, entry, process);
+    take_look(entry, monotonic_ns());
+    note_next_look(registry, entry);
     refresh(registry, entry);
 }
 
