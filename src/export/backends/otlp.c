@@ -13,6 +13,7 @@
 
 #include <string.h>
 
+#define NO_ATTRIBUTE UINT32_MAX
 #define BUILD_ID_KEY "process.executable.build_id.gnu"
 #define FRAME_TYPE_KEY "profile.frame.type"
 
@@ -104,6 +105,14 @@ static const struct renaming LABELS[] = {
 
 static const struct conventional_type GC_PAUSES = {TYPE_TIMELINE, "gc_pause", "nanoseconds"};
 
+/* A sample's fields that all its types share. */
+struct shared_fields {
+    bool is_written;
+    uint32_t start; /* in the encoder's `shared` */
+    uint32_t length;
+    const struct label *time;
+};
+
 struct encoder {
     const struct payload *payload;
     const struct profile *profile;
@@ -113,6 +122,10 @@ struct encoder {
     GByteArray *value;
     GByteArray *packed;
     GByteArray *sample;
+    struct interner *labels;      /* struct label → its index in ATTRIBUTES, or 0 until it is needed */
+    GHashTable *stacks;           /* the address of a sample's locations → its index in STACKS */
+    struct shared_fields *fields; /* for each sample */
+    GByteArray *shared;
 };
 
 /* Moves `entry` into the table, and gives its index. */
@@ -137,12 +150,17 @@ static uint32_t intern_string(struct encoder *encoder, const char *text)
     return interner_add(encoder->tables[STRINGS], text, strlen(text));
 }
 
-/* Moves the AnyValue in `value` into the table under this key, and appends its index to the packed list. */
-static void add_attribute(struct encoder *encoder, GByteArray *list, const char *key)
+/* Moves the AnyValue in `value` into the table under this key. */
+static uint32_t intern_attribute(struct encoder *encoder, const char *key)
 {
     message_add_number(encoder->entry, ATTRIBUTE_KEY, intern_string(encoder, key));
     message_move(encoder->entry, ATTRIBUTE_VALUE, encoder->value);
-    message_add_varint(list, intern(encoder, ATTRIBUTES));
+    return intern(encoder, ATTRIBUTES);
+}
+
+static void add_attribute(struct encoder *encoder, GByteArray *list, const char *key)
+{
+    message_add_varint(list, intern_attribute(encoder, key));
 }
 
 static uint32_t intern_function(struct encoder *encoder, const struct function *function)
@@ -201,14 +219,21 @@ static uint32_t intern_stack(struct encoder *encoder, const struct sample *sampl
 {
     if (sample->location_count == 0)
         return 0;
+    uint32_t stack = GPOINTER_TO_UINT(g_hash_table_lookup(encoder->stacks, sample->locations));
+    if (stack)
+        return stack;
+    g_autofree uint32_t *indexes = g_new(uint32_t, sample->location_count);
     for (size_t depth = 0; depth < sample->location_count; depth++) {
         uint32_t *index = &encoder->locations[sample->locations[depth]];
         if (!*index)
             *index = intern_location(encoder, sample->locations[depth]);
-        message_add_varint(encoder->packed, *index);
+        indexes[depth] = *index;
     }
+    message_add_ids(encoder->packed, indexes, sample->location_count, 0);
     message_move(encoder->entry, STACK_LOCATIONS, encoder->packed);
-    return intern(encoder, STACKS);
+    stack = intern(encoder, STACKS);
+    g_hash_table_insert(encoder->stacks, (gpointer)sample->locations, GUINT_TO_POINTER(stack));
+    return stack;
 }
 
 static bool read_trace_id(const char *text, uint8_t id[TRACE_ID_BYTES])
@@ -262,14 +287,15 @@ static void write_resource(GByteArray *resource, const struct payload *payload)
     }
 }
 
-static void add_label(struct encoder *encoder, const struct label *label)
+/* NO_ATTRIBUTE if it is none. */
+static uint32_t intern_label(struct encoder *encoder, const struct label *label)
 {
     const char *ours = profile_string(encoder->profile, label->key);
     const struct renaming *known = NULL;
     for (size_t index = 0; !known && index < G_N_ELEMENTS(LABELS); index++)
         known = strcmp(LABELS[index].ours, ours) == 0 ? &LABELS[index] : NULL;
     if (known && !known->key)
-        return;
+        return NO_ATTRIBUTE;
 
     if (label->text) {
         add_value(encoder->value, profile_string(encoder->profile, label->text), known && known->numeric);
@@ -280,23 +306,44 @@ static void add_label(struct encoder *encoder, const struct label *label)
         message_add_present_number(encoder->value, ANY_NUMBER, label->number);
     }
     g_autofree char *made = known ? NULL : g_strdelimit(g_strconcat("ruby.", ours, NULL), " ", '_');
-    add_attribute(encoder, encoder->packed, known ? known->key : made);
+    return intern_attribute(encoder, known ? known->key : made);
+}
+
+static const struct shared_fields *shared_fields_of(struct encoder *encoder, uint32_t number,
+                                                    const struct sample *sample)
+{
+    struct shared_fields *fields = &encoder->fields[number];
+    if (fields->is_written)
+        return fields;
+    *fields = (struct shared_fields){true, encoder->shared->len,
+                                     .time = profile_find_label(encoder->profile, sample, LABEL_END_TIMESTAMP)};
+    message_add_number(encoder->shared, SAMPLE_STACK, intern_stack(encoder, sample));
+    for (const struct label *label = sample->labels; label < sample->labels + sample->label_count; label++) {
+        if (label == fields->time)
+            continue;
+        uint32_t *attribute = interner_value_for(encoder->labels, label, sizeof(*label));
+        if (!*attribute)
+            *attribute = intern_label(encoder, label);
+        if (*attribute != NO_ATTRIBUTE)
+            message_add_varint(encoder->packed, *attribute);
+    }
+    if (encoder->packed->len > 0)
+        message_move(encoder->shared, SAMPLE_ATTRIBUTES, encoder->packed);
+    message_add_number(encoder->shared, SAMPLE_LINK, intern_link(encoder, sample));
+    fields->length = encoder->shared->len - fields->start;
+    return fields;
 }
 
 /* Timed samples are not gathered into one with many values, which Pyroscope would refuse. One that is
  * `always_timed` and has no time of its own gets the profile's start. */
-static void write_sample(struct encoder *encoder, const struct sample *sample, int64_t value, bool always_timed)
+static void write_sample(struct encoder *encoder, const struct shared_fields *fields, int64_t value, bool always_timed)
 {
-    message_add_number(encoder->sample, SAMPLE_STACK, intern_stack(encoder, sample));
-    for (size_t index = 0; index < sample->label_count; index++)
-        add_label(encoder, &sample->labels[index]);
-    if (encoder->packed->len > 0)
-        message_move(encoder->sample, SAMPLE_ATTRIBUTES, encoder->packed);
-    message_add_number(encoder->sample, SAMPLE_LINK, intern_link(encoder, sample));
+    if (fields->length > 0)
+        g_byte_array_append(encoder->sample, encoder->shared->data + fields->start, fields->length);
     message_add_varint(encoder->packed, (uint64_t)value);
     message_move(encoder->sample, SAMPLE_VALUES, encoder->packed);
 
-    const struct label *time = profile_find_label(encoder->profile, sample, LABEL_END_TIMESTAMP);
+    const struct label *time = fields->time;
     if (time || always_timed) {
         /* The profile's interval is open at its end, which is just where a period's last samples are. */
         int64_t time_ns = MAX(MIN(time ? time->number : 0, encoder->payload->end_ns - 1), encoder->payload->start_ns);
@@ -342,7 +389,7 @@ static void add_profile(struct encoder *encoder, GByteArray *scope, const struct
         struct sample sample = profile_sample(encoder->profile, number);
         if (sample.values[column] == 0)
             continue;
-        write_sample(encoder, &sample, sample.values[column], always_timed);
+        write_sample(encoder, shared_fields_of(encoder, number, &sample), sample.values[column], always_timed);
         message_move(message, PROFILE_SAMPLES, encoder->sample);
     }
     message_add_fixed64(message, PROFILE_START, (uint64_t)encoder->payload->start_ns);
@@ -398,7 +445,12 @@ static GBytes *encode_request(const struct profile *profile, const void *payload
     g_autoptr(GByteArray) value = g_byte_array_new();
     g_autoptr(GByteArray) packed = g_byte_array_new();
     g_autoptr(GByteArray) sample = g_byte_array_new();
-    struct encoder encoder = {payload, profile, {NULL}, locations, entry, value, packed, sample};
+    g_autoptr(Interner) labels = interner_new_map(sizeof(uint32_t));
+    g_autoptr(GHashTable) stacks = g_hash_table_new(NULL, NULL);
+    g_autofree struct shared_fields *fields = g_new0(struct shared_fields, profile_sample_count(profile));
+    g_autoptr(GByteArray) shared = g_byte_array_new();
+    struct encoder encoder = {payload, profile, {NULL}, locations, entry,  value,
+                              packed,  sample,  labels, stacks,    fields, shared};
     start_dictionary(&encoder);
 
     g_autoptr(GByteArray) part = g_byte_array_new();

@@ -30,8 +30,9 @@ struct thinner {
     uint32_t placeholder;
     uint32_t timestamp_key;
     uint32_t fixed_key;
-    struct interner *items; /* these two are made only if items must go */
+    struct interner *items; /* these three are made only if items must go */
     uint32_t *ranks;
+    uint32_t *leaves; /* each sample's node, or NO_PARENT */
     GArray *stack;
     GArray *labels;
 };
@@ -51,10 +52,29 @@ static uint32_t item_of_label(struct thinner *thinner, const struct label *label
     return item_of(thinner, LABEL_PARENT, label->key, label->text ? label->text : label->number);
 }
 
-static void add_weight(GArray *weights, uint32_t item, double weight)
+static uint32_t parent_of(const struct thinner *thinner, uint32_t item)
 {
-    if (item == weights->len)
-        g_array_append_val(weights, ((struct weighed){0, item}));
+    return ((const struct item *)interner_get(thinner->items, item, NULL))->parent;
+}
+
+/* Samples in a row mostly share the root's end of their stacks. `path` has the nodes of the last one, from its root. */
+static uint32_t leaf_of(struct thinner *thinner, const struct sample *sample, const struct sample *last, GArray *path)
+{
+    size_t count = sample->location_count, shared = 0;
+    while (shared < MIN(count, last->location_count) &&
+           sample->locations[count - 1 - shared] == last->locations[last->location_count - 1 - shared])
+        shared++;
+    uint32_t *nodes = (uint32_t *)(void *)g_array_set_size(path, (guint)count)->data;
+    uint32_t node = shared ? nodes[shared - 1] : NO_PARENT;
+    for (; shared < count; shared++)
+        node = nodes[shared] = item_of(thinner, node, sample->locations[count - 1 - shared], 0);
+    return node;
+}
+
+static void add_weight(const struct thinner *thinner, GArray *weights, uint32_t item, double weight)
+{
+    while (weights->len < interner_count(thinner->items))
+        g_array_append_val(weights, ((struct weighed){0, weights->len}));
     g_array_index(weights, struct weighed, item).weight += weight;
 }
 
@@ -79,20 +99,25 @@ static void rank_items(struct thinner *thinner)
 
     thinner->items = interner_new();
     g_autoptr(GArray) weights = g_array_new(FALSE, FALSE, sizeof(struct weighed));
+    g_autoptr(GArray) path = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+    thinner->leaves = g_new(uint32_t, profile_sample_count(profile));
+    struct sample last = {0};
     for (uint32_t number = 0; number < profile_sample_count(profile); number++) {
         struct sample sample = profile_sample(profile, number);
         double weight = 0;
         for (guint type = 0; type < types; type++)
             weight += fabs((double)sample.values[type]) / magnitudes[type];
-        uint32_t node = NO_PARENT;
-        for (size_t depth = sample.location_count; depth-- > 0;) {
-            node = item_of(thinner, node, sample.locations[depth], 0);
-            add_weight(weights, node, weight);
-        }
+        thinner->leaves[number] = leaf_of(thinner, &sample, &last, path);
+        if (thinner->leaves[number] != NO_PARENT)
+            add_weight(thinner, weights, thinner->leaves[number], weight);
         for (size_t index = 0; index < sample.label_count; index++)
             if (sample.labels[index].key != thinner->timestamp_key)
-                add_weight(weights, item_of_label(thinner, &sample.labels[index]), weight);
+                add_weight(thinner, weights, item_of_label(thinner, &sample.labels[index]), weight);
+        last = sample;
     }
+    for (uint32_t item = weights->len; item-- > 0;)
+        if (parent_of(thinner, item) < LABEL_PARENT)
+            add_weight(thinner, weights, parent_of(thinner, item), g_array_index(weights, struct weighed, item).weight);
     g_array_sort(weights, heaviest_first);
     thinner->ranks = g_new(uint32_t, weights->len);
     for (uint32_t rank = 0; rank < weights->len; rank++)
@@ -103,24 +128,20 @@ static void rank_items(struct thinner *thinner)
 #define KEEP_ALL UINT32_MAX
 #define KEEP_UNTIMED (UINT32_MAX - 1)
 
-static size_t frames_kept(struct thinner *thinner, const struct sample *sample, uint32_t keep)
+static size_t frames_kept(const struct thinner *thinner, uint32_t number, size_t frames, uint32_t keep)
 {
     if (keep >= KEEP_UNTIMED)
-        return sample->location_count;
-    size_t kept = 0;
-    for (uint32_t node = NO_PARENT; kept < sample->location_count; kept++) {
-        node = item_of(thinner, node, sample->locations[sample->location_count - 1 - kept], 0);
-        if (thinner->ranks[node] >= keep)
-            break;
-    }
-    return kept;
+        return frames;
+    for (uint32_t node = thinner->leaves[number]; frames > 0 && thinner->ranks[node] >= keep; frames--)
+        node = parent_of(thinner, node);
+    return frames;
 }
 
 /* Both give whether they took anything away. */
-static bool cut_stack(struct thinner *thinner, struct sample *sample, uint32_t keep)
+static bool cut_stack(struct thinner *thinner, uint32_t number, struct sample *sample, uint32_t keep)
 {
     size_t max_depth = thinner->fitting->max_depth;
-    size_t at_root = frames_kept(thinner, sample, keep);
+    size_t at_root = frames_kept(thinner, number, sample->location_count, keep);
     size_t at_leaf = 0;
     if (at_root == sample->location_count) {
         if (!max_depth || at_root <= max_depth)
@@ -167,7 +188,7 @@ static struct profile *thinned(struct thinner *thinner, uint32_t keep)
     uint32_t changed = 0;
     for (uint32_t number = 0; number < profile_sample_count(thinner->profile); number++) {
         struct sample sample = profile_sample(thinner->profile, number);
-        bool shorter = cut_stack(thinner, &sample, keep);
+        bool shorter = cut_stack(thinner, number, &sample, keep);
         changed += cut_labels(thinner, &sample, keep) || shorter;
         copier_add(copier, &sample, NO_ROOT);
     }
@@ -234,6 +255,7 @@ static GBytes *drop_items(struct thinner *thinner, double excess)
     }
     interner_free(thinner->items);
     g_free(thinner->ranks);
+    g_free(thinner->leaves);
     return packed;
 }
 

@@ -4,25 +4,50 @@
 
 #include <string.h>
 
-void message_add_varint(GByteArray *message, uint64_t value)
+enum {
+    LONGEST_VARINT = 10,
+    RUN_BYTES = 512, /* an append costs as much as the encoding of ten numbers */
+};
+
+static uint8_t *put_varint(uint8_t *at, uint64_t value)
 {
-    uint8_t bytes[10];
-    guint length = 0;
     for (; value >= 0x80; value >>= 7)
-        bytes[length++] = (uint8_t)(value | 0x80);
-    bytes[length++] = (uint8_t)value;
-    g_byte_array_append(message, bytes, length);
+        *at++ = (uint8_t)(value | 0x80);
+    *at = (uint8_t)value;
+    return at + 1;
 }
 
-static void add_tag(GByteArray *message, uint32_t field, enum wire_type type)
+void message_add_varint(GByteArray *message, uint64_t value)
 {
-    message_add_varint(message, (uint64_t)field << 3 | type);
+    uint8_t bytes[LONGEST_VARINT];
+    g_byte_array_append(message, bytes, (guint)(put_varint(bytes, value) - bytes));
+}
+
+void message_add_ids(GByteArray *message, const uint32_t *numbers, size_t count, uint32_t first_id)
+{
+    for (size_t index = 0; index < count;) {
+        uint8_t bytes[RUN_BYTES + LONGEST_VARINT];
+        uint8_t *end = bytes;
+        while (index < count && end <= bytes + RUN_BYTES)
+            end = put_varint(end, (uint64_t)numbers[index++] + first_id);
+        g_byte_array_append(message, bytes, (guint)(end - bytes));
+    }
+}
+
+static uint64_t tag_of(uint32_t field, enum wire_type type)
+{
+    return (uint64_t)field << 3 | type;
+}
+
+static void add_tagged(GByteArray *message, uint64_t tag, uint64_t value)
+{
+    uint8_t bytes[2 * LONGEST_VARINT];
+    g_byte_array_append(message, bytes, (guint)(put_varint(put_varint(bytes, tag), value) - bytes));
 }
 
 void message_add_present_number(GByteArray *message, uint32_t field, int64_t value)
 {
-    add_tag(message, field, WIRE_VARINT);
-    message_add_varint(message, (uint64_t)value);
+    add_tagged(message, tag_of(field, WIRE_VARINT), (uint64_t)value);
 }
 
 void message_add_number(GByteArray *message, uint32_t field, int64_t value)
@@ -34,14 +59,13 @@ void message_add_number(GByteArray *message, uint32_t field, int64_t value)
 void message_add_fixed64(GByteArray *message, uint32_t field, uint64_t value)
 {
     uint64_t little_endian = GUINT64_TO_LE(value);
-    add_tag(message, field, WIRE_64_BITS);
+    message_add_varint(message, tag_of(field, WIRE_64_BITS));
     g_byte_array_append(message, (const uint8_t *)&little_endian, sizeof(little_endian));
 }
 
 void message_add_bytes(GByteArray *message, uint32_t field, const void *bytes, size_t length)
 {
-    add_tag(message, field, WIRE_DELIMITED);
-    message_add_varint(message, length);
+    add_tagged(message, tag_of(field, WIRE_DELIMITED), length);
     g_byte_array_append(message, bytes, (guint)length);
 }
 

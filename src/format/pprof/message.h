@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 void message_add_varint(GByteArray *message, uint64_t value); /* bare, as an element of a packed field */
+void message_add_ids(GByteArray *message, const uint32_t *numbers, size_t count, uint32_t first_id); /* of number 0 */
 
 void message_add_number(GByteArray *message, uint32_t field, int64_t value);         /* nothing for 0, the default */
 void message_add_present_number(GByteArray *message, uint32_t field, int64_t value); /* 0 too, as a oneof needs */

@@ -88,8 +88,7 @@ static void write_sample(struct encoder *encoder, struct sample sample)
 {
     if (profile_sample_is_empty(encoder->profile, &sample))
         return;
-    for (size_t depth = 0; depth < sample.location_count; depth++)
-        message_add_varint(encoder->inner, (uint64_t)sample.locations[depth] + 1);
+    message_add_ids(encoder->inner, sample.locations, sample.location_count, 1);
     if (sample.location_count > 0)
         message_move(encoder->element, SAMPLE_LOCATIONS, encoder->inner);
     for (guint type = 0; type < profile_types(encoder->profile)->len; type++)
