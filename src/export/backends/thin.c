@@ -100,7 +100,7 @@ static void rank_items(struct thinner *thinner)
     thinner->items = interner_new();
     g_autoptr(GArray) weights = g_array_new(FALSE, FALSE, sizeof(struct weighed));
     g_autoptr(GArray) path = g_array_new(FALSE, FALSE, sizeof(uint32_t));
-    thinner->leaves = g_new(uint32_t, profile_sample_count(profile));
+    thinner->leaves = g_new0(uint32_t, profile_sample_count(profile));
     struct sample last = {0};
     for (uint32_t number = 0; number < profile_sample_count(profile); number++) {
         struct sample sample = profile_sample(profile, number);
