@@ -68,13 +68,11 @@ uint64_t fault_find_range(void);
 static __always_inline void fault_sample(walk_ref ref, uint64_t address, uint32_t choice)
 {
     int begun = sample_begin(ref, current_pid(), RECORD_FAULT);
-    if (begun == SAMPLE_NOT_BEGUN)
+    struct walk *walk = walk_of(ref);
+    if (begun == SAMPLE_NOT_BEGUN || !walk)
         return;
-    if (begun == SAMPLE_OF_RUBY_THREAD) {
-        walk_note_collecting(ref);
-        sample_thread(ref);
-        note_interruption(ref);
-    }
+    if (begun == SAMPLE_OF_RUBY_THREAD)
+        sample_interrupted_thread(ref, walk);
     fault_describe(ref, address, choice);
     sample_send(ref);
 }

@@ -23,7 +23,7 @@ int environment_report(uint32_t pid, uint64_t now_ns);
 
 static __always_inline void environment_report_if_due(const struct process_entry *entry, uint64_t now_ns)
 {
-    if (reports_environment && now_ns >= entry->notes.environment_until_ns)
+    if (RARELY(reports_environment && now_ns >= entry->notes.environment_until_ns))
         environment_report(entry->image.pid, now_ns);
 }
 

@@ -2,14 +2,13 @@
  * JIT's code. */
 #pragma once
 
+#include "core/sample.h"
 #include "core/tasks.h"
+#include "walk/jit/use.h"
 
 /* The event's own registers will not do: they are the kernel's if the clock struck during another interrupt. */
-static __always_inline void note_interruption(walk_ref ref)
+static __always_inline void note_interruption(walk_ref ref, struct walk *walk)
 {
-    struct walk *walk = bpf_map_lookup_elem(&walks, &ref);
-    if (!walk)
-        return;
     const struct sampled_registers *registers = (const void *)walk->body_copy;
     struct interruption *interruption = &walk->sample.interruption;
     bpf_probe_read_kernel(walk->body_copy, sizeof(*registers), user_registers());
@@ -23,5 +22,16 @@ static __always_inline void note_interruption(walk_ref ref)
         if (walk->build.layout.jit_pushes_early)
             bpf_probe_read_user(interruption->code, sizeof(interruption->code), (const void *)interruption->ip);
     }
-    walk_place_jit_frame(ref, registers->sp);
+    if (may_be_in_jit(walk))
+        walk_place_jit_frame(ref, registers->sp);
+}
+
+/* sample_thread, for a thread that may be anywhere, the collector included. */
+static __always_inline void sample_interrupted_thread(walk_ref ref, struct walk *walk)
+{
+    const struct ruby_layout *layout = &walk->build.layout;
+    if (RARELY(gc_flag(walk, layout->gc_running) || layout_has(layout->ractor_objspace)))
+        walk_note_collecting(ref);
+    sample_thread(ref);
+    note_interruption(ref, walk);
 }

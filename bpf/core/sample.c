@@ -6,6 +6,7 @@
 #include "core/tasks.h"
 #include "shared/sampling/backoff.h"
 #include "walk/threads/fibers.h"
+#include "walk/threads/threads.h"
 
 enum {
     TITLE_EPOCH = 1, /* a title's key covers its whole text, so it never goes stale */
@@ -17,7 +18,6 @@ enum {
 uint32_t builds_added = 0;
 
 uint64_t sample_title_key(walk_ref ref, uint64_t last_key);
-int sample_prefetch(walk_ref ref);
 
 __noinline walk_ref walk_claim(void)
 {
@@ -68,13 +68,13 @@ static __always_inline uint64_t current_title_key(walk_ref ref, struct walk *wal
                                                   uint64_t now_ns)
 {
     /* The agent's rules hold for each sample, so none is sent before a change of user or title has been. */
-    if (reports_identity) {
+    if (RARELY(reports_identity)) {
         uint64_t key = sample_title_key(ref, entry->notes.title_key);
         if ((key != entry->notes.title_key || key == KEY_NONE) && !identity_report(entry->image.pid, IDENTITY_SAMPLED))
             walk->dropped = 1;
         else
             entry->notes.title_key = key;
-    } else if (now_ns >= entry->notes.title_until_ns || entry->notes.title_key == KEY_NONE) {
+    } else if (RARELY(now_ns >= entry->notes.title_until_ns || entry->notes.title_key == KEY_NONE)) {
         entry->notes.title_key = sample_title_key(ref, entry->notes.title_key);
         entry->notes.title_until_ns = backoff_until(entry->image.born_ns, now_ns, MAX_TITLE_AGE_NS);
     }
@@ -92,7 +92,7 @@ static __always_inline bool bind_process(struct walk *walk, const struct process
 {
     uint32_t index = entry->build;
     uint32_t tag = builds_added * MAX_BUILDS + index;
-    if (walk->owner.build_tag != tag) {
+    if (RARELY(walk->owner.build_tag != tag)) {
         const struct ruby_build *build = bpf_map_lookup_elem(&builds, &index);
         if (!build)
             return false;
@@ -146,9 +146,8 @@ static __always_inline void prefetch_bytes(const void *start, uint32_t bytes)
 
 /* The target has had the caches and the TLB since the last sample. What every sample needs is fetched side by side,
  * where its uses would wait for one line after another. */
-__noinline int sample_prefetch(walk_ref ref)
+static __always_inline void prefetch_walk(struct walk *walk)
 {
-    struct walk *walk = step_walk(ref);
     const struct label_program *program = platform_label_program(walk);
     prefetch(&walk->sample);
     prefetch(&walk->description);
@@ -162,7 +161,6 @@ __noinline int sample_prefetch(walk_ref ref)
     prefetch_bytes(walk, offsetof(struct walk, thread));
     prefetch_bytes(&walk->stack, offsetof(struct stack_walk, resumers.spans));
     prefetch_bytes(walk->stack.recent, sizeof(walk->stack.recent));
-    return 1;
 }
 
 __noinline int sample_begin(walk_ref ref, uint32_t pid, uint32_t kind)
@@ -171,10 +169,9 @@ __noinline int sample_begin(walk_ref ref, uint32_t pid, uint32_t kind)
     if (!walk)
         return SAMPLE_NOT_BEGUN;
     uint64_t now_ns = clock_now();
-    sample_prefetch(ref);
+    prefetch_walk(walk);
     struct sample_record *sample = &walk->sample;
-    for (uint32_t word = 0; word < offsetof(struct sample_record, keys) / WORD; word++)
-        ((volatile uint64_t *)(void *)sample)[word] = 0;
+    clear_words(sample, offsetof(struct sample_record, keys));
     sample->time_ns = now_ns;
     struct process_entry *entry = bpf_map_lookup_elem(&processes, &pid);
     if (!entry || !bind_process(walk, entry))
@@ -187,14 +184,15 @@ __noinline int sample_begin(walk_ref ref, uint32_t pid, uint32_t kind)
     environment_report_if_due(entry, sample->time_ns);
 
     /* Before the VM is set up and after it is torn down, all is native code. */
-    if (!walk_open(ref)) {
+    if (RARELY(!walk_open(ref))) {
         /* In an exit or an exec the address space goes before the process's entry does. */
         sample->flags |= walk->faults && BPF_CORE_READ(task, mm, arg_end) ? SAMPLE_UNREADABLE : 0;
         return SAMPLE_OF_NATIVE_THREAD;
     }
-    if (!walk_find_thread(ref, thread_pointer_of(task), sample->time_ns))
+    uint64_t thread_pointer = thread_pointer_of(task);
+    if (RARELY(!load_last_thread(walk, thread_pointer)) && !walk_find_thread(ref, thread_pointer, sample->time_ns))
         return note_shared_threads(walk, entry, SAMPLE_OF_NATIVE_THREAD);
-    sample->thread_key = walk_thread_key(ref);
+    sample->thread_key = announce_thread(ref, walk);
     note_fiber_scheduler(walk, entry);
     return note_shared_threads(walk, entry, SAMPLE_OF_RUBY_THREAD);
 }
@@ -232,7 +230,7 @@ __noinline int sample_send(walk_ref ref)
     OPAQUE(size);
     bool sent = settings.native && !walk->dropped && (sample->flags & SAMPLE_WANTS_NATIVE) && native_send(ref);
     sent = sent || (!walk->dropped && size <= sizeof(*sample) && ring_send(sample, size, urgent));
-    if (!sent)
+    if (RARELY(!sent))
         count_loss(sample);
     walk->owner.last_send_ns = clock_now() - sending_ns;
     return sent;

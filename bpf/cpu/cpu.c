@@ -16,7 +16,7 @@ int discover_process(uint32_t pid);
 static __always_inline uint32_t weigh_tick(struct process_entry *entry)
 {
     uint32_t stride = entry->pace.stride;
-    if (stride <= 1 && entry->notes.ticks == 0)
+    if (USUALLY(stride <= 1 && entry->notes.ticks == 0))
         return 1;
     __sync_fetch_and_add(&entry->notes.ticks, 1);
     uint32_t ticks = entry->notes.ticks;
@@ -41,9 +41,7 @@ static __always_inline void sample_cpu(void *context, struct process_entry *entr
     struct thread_entry *thread =
         clocked ? clock_read(&entry->image, (struct task_struct *)bpf_get_current_task(), &walk->sample) : NULL;
     if (begun == SAMPLE_OF_RUBY_THREAD) {
-        walk_note_collecting(ref);
-        sample_thread(ref);
-        note_interruption(ref);
+        sample_interrupted_thread(ref, walk);
         if (thread)
             request_clock_sample(ref, &walk->sample, thread);
         if (clocked && walk_holds_gvl(ref))
@@ -66,14 +64,14 @@ static __always_inline void sample_range(void)
 {
     uint64_t address = settings.faults ? fault_find_range() : 0;
     uint32_t choice = address ? fault_choose_range(address, FAULT_ON_OLD_RANGE) : 0;
-    if (choice)
+    if (RARELY(choice))
         fault_sample(walk_for_interrupts(), address, choice);
 }
 
 SEC("perf_event")
 int on_cpu_clock(struct perf_sample *context)
 {
-    if (is_fault(context)) {
+    if (RARELY(is_fault(context))) {
         sample_fault(context->address);
         return 0;
     }

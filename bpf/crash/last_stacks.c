@@ -57,7 +57,7 @@ int on_signal(uint64_t *arguments)
     int begun = sample_begin(ref, pid, RECORD_LAST);
     if (begun == SAMPLE_OF_RUBY_THREAD) {
         sample_thread(ref);
-        note_interruption(ref);
+        note_interruption(ref, walk);
         walk->sample.flags |= walk_holds_gvl(ref) ? SAMPLE_HOLDS_GVL : 0;
     }
     walk->sample.flags |= occasion.own ? SAMPLE_GOT_SIGNAL | fault_before(task) : 0;

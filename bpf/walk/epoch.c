@@ -29,7 +29,7 @@ WALK_INLINE void set_timed_epoch(struct walk *walk)
 WALK_INLINE uint64_t main_objspace(struct walk *walk)
 {
     const struct ruby_layout *layout = &walk->build.layout;
-    if (!layout_has(layout->ractor_objspace))
+    if (USUALLY(!layout_has(layout->ractor_objspace)))
         return peek(walk, walk->vm.address + layout->vm_objspace);
     uint64_t ractor = peek(walk, walk->vm.address + layout->vm_main_ractor);
     return ractor ? peek(walk, ractor + layout->ractor_objspace) : 0;
@@ -44,7 +44,7 @@ WALK_STEP int walk_open(walk_ref ref)
     walk->vm.address = peek(walk, walk->bias + walk->build.globals.vm_pointer);
     if (!walk->vm.address)
         return 0;
-    if (!layout_has(layout->gc_count)) {
+    if (RARELY(!layout_has(layout->gc_count))) {
         walk->vm = (struct vm_state){.address = walk->vm.address};
         set_timed_epoch(walk);
         return 1;
@@ -69,7 +69,7 @@ WALK_STEP int walk_open(walk_ref ref)
     walk->vm.collections = (struct gc_counts){all, major, compactions};
     walk->vm.old_epoch = (major + compactions + !marking) << EPOCH_COUNT_SHIFT | EPOCH_OLD;
     walk->vm.young_epoch = (all + compactions + !marking) << EPOCH_COUNT_SHIFT | EPOCH_YOUNG;
-    if (layout_has(layout->ractor_objspace) && has_several_ractors(walk))
+    if (RARELY(layout_has(layout->ractor_objspace)) && has_several_ractors(walk))
         set_timed_epoch(walk);
     return !walk->faults;
 }

@@ -16,17 +16,6 @@ WALK_STEP uint64_t walk_recall(walk_ref ref, uint64_t key)
     return 0;
 }
 
-WALK_STEP uint64_t walk_recall_near(walk_ref ref, uint64_t key)
-{
-    struct walk *walk = step_walk(ref);
-    uint64_t index = key >> 32;
-    OPAQUE(index);
-    struct cache_entry *near = &walk->near[index % WALK_NEAR_ENTRIES];
-    if (near->key != key || !near->value)
-        *near = (struct cache_entry){key, walk_recall(ref, key)};
-    return near->value;
-}
-
 WALK_STEP int walk_remember(walk_ref ref, uint64_t key, uint64_t value)
 {
     struct walk *walk = step_walk(ref);
@@ -119,7 +108,7 @@ WALK_STEP int walk_need_of(walk_ref ref, uint64_t key, uint64_t stamp)
 WALK_STEP int walk_begin_description(walk_ref ref, uint32_t kind)
 {
     struct walk *walk = step_walk(ref);
-    __builtin_memset(&walk->description, 0, offsetof(struct description, bytes));
+    clear_words(&walk->description, offsetof(struct description, bytes));
     walk->description.header = walk->sample.header;
     walk->description.header.kind = kind;
     walk->faults = walk->naming.may_get_name = walk->naming.rule = 0;

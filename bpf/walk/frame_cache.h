@@ -52,6 +52,33 @@ WALK_INLINE uint32_t find_hot(struct walk *walk, uint64_t key)
     return 0;
 }
 
+/* The walk's own few entries, which a sample fetches whole. Any other lookup waits for memory. */
+WALK_INLINE struct cache_entry *near_entry(struct walk *walk, uint64_t key)
+{
+    uint64_t index = key >> 32;
+    OPAQUE(index);
+    return &walk->near[index % WALK_NEAR_ENTRIES];
+}
+
+WALK_INLINE uint64_t held_near(struct walk *walk, uint64_t key)
+{
+    const struct cache_entry *near = near_entry(walk, key);
+    return RARELY(near->key != key) ? 0 : near->value;
+}
+
+WALK_INLINE uint64_t keep_near(struct walk *walk, uint64_t key, uint64_t value)
+{
+    *near_entry(walk, key) = (struct cache_entry){key, value};
+    return value;
+}
+
+/* walk_recall, for what never changes. */
+WALK_INLINE uint64_t recall_near(walk_ref ref, struct walk *walk, uint64_t key)
+{
+    uint64_t value = held_near(walk, key);
+    return RARELY(!value) ? keep_near(walk, key, walk_recall(ref, key)) : value;
+}
+
 WALK_INLINE uint64_t frame_key(const struct walk *walk, uint64_t iseq, uint64_t pc, uint64_t method_entry)
 {
     return mix(mix(mix(walk->salt, iseq), pc), method_entry);

@@ -151,6 +151,10 @@ int platform_emit(walk_ref ref, uint64_t size, uint32_t urgent);
 
 #define WALK_INLINE static inline __attribute__((always_inline))
 
+/* A sample's code is cold, and costs by the cache line. These move what it seldom runs out of the way. */
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
+#define USUALLY(condition) __builtin_expect(!!(condition), 1)
+
 /* BPF has no such instruction, but the CPU does not wait for a load whose result is not used. */
 WALK_INLINE void prefetch(const void *address)
 {

@@ -64,6 +64,13 @@ WALK_INLINE bool read_slot(struct walk *walk, uint64_t object, void *buffer)
     return read_into(walk, object, buffer, is_last ? WALK_SMALLEST_SLOT_BYTES : WALK_SLOT_BYTES);
 }
 
+/* A loop, since BPF has no memset and the compiler would write out each store. */
+WALK_INLINE void clear_words(void *start, uint32_t bytes)
+{
+    for (uint32_t word = 0; word < bytes / WORD; word++)
+        ((volatile uint64_t *)start)[word] = 0;
+}
+
 /* The word at `offset` in a copy. The capacity is a power of two, and the buffer has a word beyond it. */
 WALK_INLINE uint64_t word_in(const uint8_t *copy, uint64_t offset, uint32_t capacity)
 {
@@ -251,6 +258,11 @@ WALK_INLINE uint64_t serial_of_name(const struct ruby_layout *layout, uint64_t i
 WALK_INLINE uint8_t encoding_of(const struct ruby_layout *layout, uint64_t string_flags)
 {
     return (uint8_t)((string_flags >> (layout->string_encoding_shift % 64)) & ENCODING_MASK);
+}
+
+WALK_INLINE bool is_real_class(const struct ruby_layout *layout, uint64_t flags)
+{
+    return has_type(layout, flags, layout->type_class) && !(flags & layout->flag_singleton);
 }
 
 /* It may be a singleton class, or stand for a module. */

@@ -19,7 +19,7 @@ enum {
     WALK_WINDOW_BYTES = 2048,  /* of the value stack in one read */
     WALK_KNOWN_BLOCKS = 32,
     WALK_STRUCT_BYTES = 1024,    /* of a thread or an iseq's body in one read */
-    WALK_EC_BYTES = 32,          /* of an execution context */
+    WALK_EC_BYTES = 128,         /* of an execution context */
     WALK_GC_COUNTER_BYTES = 256, /* of the collector's counters */
     WALK_DEFINITION_BYTES = 64,  /* of a method definition */
     WALK_TABLE_BYTES = 128,      /* of an st_table */
@@ -34,7 +34,7 @@ enum {
     FRAME_CACHE_BUCKETS = 1 << 16,
     FRAME_CACHE_WAYS = 4,
     WALK_RECENT_PAIRS = 512,
-    WALK_NEAR_ENTRIES = 64,
+    WALK_NEAR_ENTRIES = 128,
     WALK_RULED_FRAMES = 16, /* of one stack, that have label rules */
     WALK_HOT_SETS = 2048,
     WALK_HOT_TABLES = 8,
@@ -153,6 +153,7 @@ struct jit_use {
 };
 
 struct jit_search {
+    uint32_t searches_stack; /* in this sample */
     struct jit_use uses[WALK_JIT_PROCESSES];
     struct jit_cursor cursor;
     struct jit_mark marks[JIT_SIDES];
@@ -185,13 +186,6 @@ enum list_item {
     LIST_DEAD_THREAD,
 };
 
-struct thread_search {
-    uint64_t thread_pointer; /* of the native thread sought */
-    uint64_t last_key;       /* the latest match, in front of the frame cache */
-    uint64_t last_thread;
-    uint64_t last_named; /* the latest key of a thread, in its epoch: in front of the hot table */
-};
-
 /* Kept by the BPF program that is using the walk. */
 struct walk_owner {
     uint32_t busy;         /* a program that can be preempted is using it */
@@ -213,6 +207,8 @@ struct vm_state {
 struct loaded_thread {
     uint64_t address;
     uint64_t ec;
+    uint64_t fiber; /* these two are from the ec, and set by walk_stack */
+    uint64_t locals;
     uint8_t copy[WALK_STRUCT_BYTES + 8];
 };
 
@@ -279,10 +275,11 @@ struct object_fields {
 };
 
 struct request_search {
-    uint64_t found;    /* the request's address, with its tracer in the low bits */
-    uint64_t contexts; /* OpenTelemetry's, if they are in a fiber-local */
+    uint64_t locals_key; /* of the fiber-locals' names; 0 if none of them is a tracer's */
+    uint64_t fiber;      /* the running one's object; 0 if it has no ivars */
+    uint64_t found;      /* the request's address, with its tracer in the low bits */
+    uint64_t contexts;   /* OpenTelemetry's, if they are in a fiber-local */
     uint64_t has_tracer;
-    uint64_t last_untraced;    /* the latest key of fiber-locals without a tracer's: in front of the hot table */
     struct name_search locals; /* kept here while an object is searched */
     struct wide_id id;         /* the last that was read */
     struct request request;    /* likewise */
@@ -344,6 +341,7 @@ struct label_search {
     uint64_t steps_hash;
     uint64_t start_value; /* of the variable that the start's path begins at, once it has been read */
     uint64_t value;       /* where the path has come to */
+    uint64_t flags;       /* of that object, if the last step has read them; else 0 */
     uint64_t holder;      /* the address of its first value */
     uint64_t word;        /* of the next step, and what was found for it if that is a search */
     uint64_t searched;
@@ -387,24 +385,25 @@ struct gvl_scan {
     uint32_t backfills_due; /* in it: waits that have no stack yet */
 };
 
-/* The small parts come first, so that a sample touches few cache lines. Each buffer has a word to spare, so that a
+/* The small parts come first, so that a sample touches few cache lines, and of those the most used, since x86-64 has
+ * shorter instructions for the first 128 bytes. Each buffer has a word to spare, so that a
  * masked offset is always within it. */
 struct walk {
+    uint32_t reads;  /* for this stack, or this search for a request */
+    uint32_t faults; /* not 0 once a read has failed; whoever cares clears it first */
+    struct vm_state vm;
+
     /* Set by the caller. */
-    struct ruby_build build;
-    uint64_t bias;
     uint64_t salt; /* makes keys differ between images */
+    uint64_t bias;
     uint32_t max_frames;
     uint32_t tracers; /* enum tracers */
+    struct ruby_build build;
     struct walk_owner owner;
 
-    uint32_t reads;   /* for this stack, or this search for a request */
-    uint32_t faults;  /* not 0 once a read has failed; whoever cares clears it first */
     uint32_t dropped; /* a description did not fit in the ring buffer */
     uint64_t cursor;  /* the scratch word of loops */
-
-    struct vm_state vm;
-    struct thread_search search;
+    uint64_t sought_thread_pointer;
     struct environment environment;
     struct frame_identity frame;
     struct method method; /* of `frame`, once it has missed the hot table */
@@ -418,7 +417,7 @@ struct walk {
     struct heap_scan heap;
     struct hash_search hash;
     struct label_search labels;
-    struct cache_entry near[WALK_NEAR_ENTRIES]; /* see walk_recall_near */
+    struct cache_entry near[WALK_NEAR_ENTRIES]; /* see bpf/walk/frame_cache.h */
     struct loaded_thread thread;
     _Alignas(uint64_t) uint8_t body_copy[WALK_STRUCT_BYTES + 8];
     struct stack_walk stack;
@@ -476,22 +475,23 @@ int walk_holds_gvl(walk_ref ref); /* the loaded thread */
 int walk_stack(walk_ref ref);
 int walk_move_top_frame(walk_ref ref, uint64_t pc); /* after that: makes keys[0] anew, for another pc */
 
-/* jit/top_frame.c: after walk_stack, with sample.interruption filled, corrects the line of a frame in JIT code. */
+/* jit/top_frame.c: after may_be_in_jit, corrects the line of a frame in JIT code. */
 int walk_place_jit_frame(walk_ref ref, uint64_t sp);
 
-/* tracers/request.c: fills sample.trace for the loaded thread, and gives whether a tracer has a request. */
+/* tracers/request.c: the first clears sample.trace, and gives whether there is anything for the second to search. That
+ * fills it for the loaded thread, and gives whether a tracer has a request. */
+int walk_may_be_traced(walk_ref ref);
 int walk_tracers(walk_ref ref);
 
 /* labels/frames.c: the first two are of the method in `description`, and the second gives its number, or 0. */
 uint64_t walk_method_hash(walk_ref ref);
 uint32_t walk_match_rules(walk_ref ref);
-int walk_note_ruled_frame(walk_ref ref, uint64_t ep, uint64_t self); /* stack.next_frame */
-int walk_labels(walk_ref ref);                                       /* fills sample.trace.frames, which is zeros */
+int walk_labels(walk_ref ref); /* fills sample.trace.frames, which is zeros */
 
 /* After walk_stack, fills all of sample.trace. Inlined, since each step needs all but one level of calls. */
 static inline __attribute__((always_inline)) int walk_trace(walk_ref ref)
 {
-    int traced = walk_tracers(ref);
+    int traced = walk_may_be_traced(ref) && walk_tracers(ref);
     walk_labels(ref);
     return traced;
 }
@@ -566,7 +566,6 @@ int walk_need_of(walk_ref ref, uint64_t key, uint64_t stamp); /* enum key_need: 
 int walk_make_hot(walk_ref ref, uint64_t key, uint64_t epoch, uint64_t stamp); /* which may be 0 */
 int walk_forget(walk_ref ref, uint64_t key);
 uint64_t walk_recall(walk_ref ref, uint64_t key);
-uint64_t walk_recall_near(walk_ref ref, uint64_t key); /* through a few entries in the walk; for what never changes */
 int walk_remember(walk_ref ref, uint64_t key, uint64_t value);
 int walk_begin_description(walk_ref ref, uint32_t kind);
 int walk_send_description(walk_ref ref, uint64_t key, uint64_t epoch,

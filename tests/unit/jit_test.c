@@ -2,6 +2,7 @@
 #include "support/expect.h"
 #include "support/observer.h"
 #include "walk/jit/arm64.h"
+#include "walk/jit/use.h"
 #include "walk/jit/x86.h"
 
 TestSuite(jit, .timeout = TEST_TIMEOUT_SECONDS);
@@ -191,7 +192,8 @@ static int line_of_sample(uint64_t ip, uint64_t return_address)
     at->registers[X86_EC] = walk->thread.ec;
     at->registers[X86_CFP] = walk->stack.top_frame;
     vm_put(jit.vm, jit.stack + 3 * sizeof(uint64_t), return_address);
-    walk_place_jit_frame(walk, jit.stack);
+    if (may_be_in_jit(walk))
+        walk_place_jit_frame(walk, jit.stack);
 
     const struct ruby_frame *frame = names_frame(jit.observer->names, walk->sample.keys[0]);
     cr_expect_str_eq(frame->name, "A#run");

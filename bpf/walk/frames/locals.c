@@ -1,19 +1,18 @@
 /* A method's local variables, by name. They stand below its environment, in the order of its iseq's table. */
+#include "walk/frames/locals.h"
+
 #include "walk/objects/known_names.h"
 
 enum {
-    MAX_LOCALS = 64,
-    NO_LOCAL = 1, /* within the environment's own words */
-    CACHED_LOCAL = 0x6c636c73,
+    MAX_LOCALS = 64
 };
 
 WALK_STEP uint64_t walk_local_depth(walk_ref ref, uint64_t iseq, uint64_t word)
 {
     struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
-    /* An iseq's slot is seldom used again, and then for the same method only if that is loaded again. */
-    uint64_t key = mix(mix(mix(mix(walk->salt, CACHED_LOCAL), iseq), word), walk->vm.old_epoch);
-    uint64_t depth = walk_recall_near(ref, key);
+    uint64_t key = local_key(walk, iseq, word);
+    uint64_t depth = recall_near(ref, walk, key);
     if (depth || !iseq)
         return depth == NO_LOCAL ? 0 : depth;
 

@@ -3,6 +3,7 @@
  * the value stack. */
 #include "walk/frame_cache.h"
 #include "walk/frames/environment.h"
+#include "walk/frames/ruled_frames.h"
 #include "walk/threads/fibers.h"
 
 enum {
@@ -71,7 +72,7 @@ WALK_INLINE uint64_t key_of_frame(walk_ref ref, struct walk *walk)
     uint64_t key = KEY_NONE;
     for (uint32_t depth = 0; depth < WALK_MAX_NESTING && key == KEY_NONE; depth++)
         key = walk_search_environment(ref);
-    if (walk->naming.need != NEED_NOTHING)
+    if (RARELY(walk->naming.need != NEED_NOTHING))
         key = announce_frame(ref, walk, key);
     return key == KEY_NONE ? KEY_UNKNOWN : key;
 }
@@ -95,7 +96,7 @@ WALK_INLINE void take_frame(walk_ref ref, struct walk *walk)
             walk->frame.iseq = walk->frame.pc = 0;
         key = key_of_frame(ref, walk);
         if (key != KEY_UNKNOWN && walk->naming.rule)
-            walk_note_ruled_frame(ref, ep, word_in(walk->stack.frames, base + layout->frame_self, CHUNK_BYTES));
+            note_ruled_frame(walk, ep, word_in(walk->stack.frames, base + layout->frame_self, CHUNK_BYTES));
     }
     if (is_top) {
         walk->sample.flags |= SAMPLE_TOP_IS_VISIBLE;
@@ -116,7 +117,7 @@ WALK_INLINE void skip_to_root(struct walk *walk)
     uint64_t beyond = walk->stack.resumers.frames_left;
     uint64_t root_bytes = (kept > beyond ? kept - beyond : 1) * walk->build.layout.frame_size;
 
-    if (walk->sample.key_count + root_frames >= walk->max_frames &&
+    if (RARELY(walk->sample.key_count + root_frames >= walk->max_frames) &&
         walk->stack.end_frame - walk->stack.next_frame > root_bytes) {
         push_key(walk, KEY_GAP);
         walk->stack.next_frame = walk->stack.end_frame - root_bytes;
@@ -205,7 +206,7 @@ WALK_LOCAL_STEP int walk_run_of_frames(walk_ref ref)
         skip_to_root(walk);
         if (!load_chunk(walk))
             return 0;
-        if (walk->build.globals.zjit_entry)
+        if (RARELY(walk->build.globals.zjit_entry))
             walk_resolve_zjit_frames(ref);
         if (walk->sample.header.kind == RECORD_ALLOCATION && walk->stack.next_frame == walk->stack.top_frame)
             walk_enter_literal(ref);
@@ -232,7 +233,11 @@ WALK_LOCAL_STEP int walk_some_frames(walk_ref ref)
 WALK_INLINE bool find_frames(walk_ref ref, struct walk *walk)
 {
     struct frame_span span;
-    if (!read_into(walk, walk->thread.ec, walk->body_copy, WALK_EC_BYTES))
+    bool read = read_into(walk, walk->thread.ec, walk->body_copy, WALK_EC_BYTES);
+    const struct ruby_layout *layout = &walk->build.layout;
+    walk->thread.fiber = body_word(walk, layout->ec_fiber);
+    walk->thread.locals = body_word(walk, layout->ec_locals);
+    if (RARELY(!read))
         return false;
     bool sound = span_of_context(walk, 0, &span);
     walk->stack.start = span.start;

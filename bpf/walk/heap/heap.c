@@ -136,7 +136,7 @@ WALK_STEP uint64_t walk_real_class(walk_ref ref, uint64_t class)
 
     for (uint32_t step = 0; step < MAX_HIDDEN_ANCESTORS; step++) {
         uint64_t flags = flags_of(walk, class);
-        if (has_type(layout, flags, layout->type_class) && !(flags & layout->flag_singleton))
+        if (is_real_class(layout, flags))
             return class;
         if (!flags)
             return 0;

@@ -4,6 +4,7 @@
  * an earlier frame. Its true place is the interrupted address or, in a C function that the JIT's code called, the
  * return address. marks.c finds the pc for such an address. */
 #include "walk/jit/arm64.h"
+#include "walk/jit/use.h"
 #include "walk/jit/x86.h"
 
 enum {
@@ -11,10 +12,6 @@ enum {
     EC_REGISTER = WALK_ON_ARM64 ? ARM64_EC : X86_EC,
     LINK_REGISTER = WALK_ON_ARM64 ? ARM64_LINK : 0,
     STACK_ALIGNMENT = 16, /* a return address is in the upper half of such a unit */
-    /* A process whose first samples show no JIT has its stack searched only now and then, until one does. */
-    EAGER_SEARCHES = 64,
-    SEARCH_INTERVAL = 16,
-    USES_JIT = 0xff,
 };
 
 #define REACH_BYTES (1ULL << 32)
@@ -47,30 +44,9 @@ WALK_INLINE uint64_t caller_pc(walk_ref ref, struct walk *walk, uint64_t sp)
     return JIT_NO_MARKS;
 }
 
-WALK_INLINE struct jit_use *use_of_process(struct walk *walk)
-{
-    uint64_t index = walk->salt >> 32;
-    OPAQUE(index);
-    struct jit_use *use = &walk->jit.uses[index % WALK_JIT_PROCESSES];
-    if (use->tag != (uint16_t)walk->salt)
-        *use = (struct jit_use){.tag = (uint16_t)walk->salt};
-    return use;
-}
-
-WALK_INLINE bool search_is_due(struct jit_use *use)
-{
-    if (use->samples == USES_JIT)
-        return true;
-    if (++use->samples == EAGER_SEARCHES + SEARCH_INTERVAL)
-        use->samples = EAGER_SEARCHES;
-    return use->samples <= EAGER_SEARCHES;
-}
-
 WALK_STEP int walk_place_jit_frame(walk_ref ref, uint64_t sp)
 {
     struct walk *walk = step_walk(ref);
-    if (!walk->stack.top.iseq)
-        return 0;
     const struct interruption *at = &walk->sample.interruption;
     struct jit_use *use = use_of_process(walk);
 
@@ -79,7 +55,7 @@ WALK_STEP int walk_place_jit_frame(walk_ref ref, uint64_t sp)
     bool in_jit = at->outside_binary && at->registers[EC_REGISTER] == walk->thread.ec &&
                   at->registers[CFP_REGISTER] - walk->stack.top_frame + frame_size <= 2 * frame_size;
     uint64_t pc = in_jit ? walk_jit_pc(ref, at->ip) : JIT_NO_MARKS;
-    if (pc == JIT_NO_MARKS && search_is_due(use))
+    if (pc == JIT_NO_MARKS && walk->jit.searches_stack)
         pc = caller_pc(ref, walk, sp);
     if (pc == JIT_NO_MARKS && !(in_jit && use->samples == USES_JIT))
         return 0;

@@ -1,10 +1,7 @@
 /* Finds the frames that have rules, and labels a sample from them. */
+#include "walk/frames/ruled_frames.h"
 #include "walk/labels/labels.h"
 #include "walk/objects/known_names.h"
-
-enum {
-    INNER_FRAMES = WALK_RULED_FRAMES / 2
-};
 
 WALK_STEP uint64_t walk_method_hash(walk_ref ref)
 {
@@ -28,30 +25,11 @@ WALK_STEP uint32_t walk_match_rules(walk_ref ref)
     return 0;
 }
 
-/* Frames are noted from the leaf. Of too many, the innermost stay, and the outermost go round the other half. */
-WALK_INLINE struct ruled_frame *noted_frame(struct walk *walk, uint64_t index)
-{
-    uint64_t place = index < INNER_FRAMES ? index : INNER_FRAMES + index % INNER_FRAMES;
-    OPAQUE(place);
-    return &walk->labels.frames[place % WALK_RULED_FRAMES];
-}
-
-WALK_STEP int walk_note_ruled_frame(walk_ref ref, uint64_t ep, uint64_t self)
-{
-    struct walk *walk = step_walk(ref);
-    *noted_frame(walk, walk->labels.frame_count++) =
-        (struct ruled_frame){walk->stack.next_frame, ep, walk->frame.iseq, self, walk->naming.rule};
-    return 1;
-}
-
 /* Takes a noted frame by its rank from the leaf, and gives the first of its steps, or 0. */
-WALK_LOCAL_STEP uint32_t walk_take_ruled_frame(walk_ref ref, uint32_t rank, uint32_t for_endpoint)
+WALK_INLINE uint32_t take_ruled_frame(struct walk *walk, const struct label_program *program, uint32_t rank,
+                                      bool for_endpoint)
 {
-    struct walk *walk = step_walk(ref);
-    const struct label_program *program = platform_label_program(walk);
     uint32_t count = walk->labels.frame_count;
-    if (!program || rank >= count)
-        return 0;
     uint32_t dropped = rank >= INNER_FRAMES && count > WALK_RULED_FRAMES ? count - WALK_RULED_FRAMES : 0;
     walk->labels.frame = *noted_frame(walk, rank + dropped);
     const struct ruled_method *method = ruled_method(program, walk->labels.frame.method);
@@ -72,7 +50,7 @@ WALK_LOCAL_STEP int walk_next_run(walk_ref ref)
     if (!program || turn >= (program->has_label_steps ? 2 * kept : kept))
         return -1;
     /* The outermost frame names the request, and the innermost gives each other label. */
-    return (int)walk_take_ruled_frame(ref, turn < kept ? kept - 1 - turn : turn - kept, turn < kept);
+    return (int)take_ruled_frame(walk, program, turn < kept ? kept - 1 - turn : turn - kept, turn < kept);
 }
 
 WALK_STEP int walk_labels(walk_ref ref)
@@ -96,8 +74,9 @@ WALK_STEP int walk_labels(walk_ref ref)
             break;
         walk_run_steps(ref, (uint32_t)first);
     }
-    uint32_t first = walk_choose_unnamed(ref);
+    const struct unnamed_requests *unnamed = platform_unnamed_requests(walk);
+    uint32_t first = unnamed && RARELY(unnamed->used) ? walk_choose_unnamed(ref) : 0;
     if (first)
         walk_run_steps(ref, first);
-    return walk_settle_unnamed(ref, first);
+    return RARELY(first || request_lacks_name(walk)) ? walk_settle_unnamed(ref, first) : 1;
 }

@@ -4,6 +4,10 @@
 
 #include "walk/reading.h"
 
+enum {
+    LABEL_EPOCH = 1 /* a key covers all that its text depends on, so it never goes stale */
+};
+
 /* values.c: runs a method's steps on labels.frame. */
 int walk_run_steps(walk_ref ref, uint32_t first);
 
@@ -16,6 +20,12 @@ uint64_t walk_send_pieces(walk_ref ref, uint32_t most_bytes);
 uint32_t walk_choose_unnamed(walk_ref ref);
 int walk_settle_unnamed(walk_ref ref, uint32_t tried);
 int walk_is_intact(walk_ref ref, uint64_t object); /* after one collection, whether it is still the same object */
+
+WALK_INLINE bool request_lacks_name(const struct walk *walk)
+{
+    const struct frame_request *request = &walk->sample.trace.frames.request;
+    return request->id && !request->endpoint_key && (walk->tracers & TRACE_ENDPOINTS);
+}
 
 WALK_INLINE const struct ruled_method *ruled_method(const struct label_program *program, uint64_t number)
 {

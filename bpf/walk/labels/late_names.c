@@ -64,7 +64,7 @@ WALK_STEP uint32_t walk_choose_unnamed(walk_ref ref)
     struct label_search *labels = &walk->labels;
     struct unnamed_requests *table = platform_unnamed_requests(walk);
     const struct label_program *program = platform_label_program(walk);
-    if (!table || !program || !table->used)
+    if (!table || !program)
         return 0;
 
     labels->slot = (uint32_t)next_slot(walk, table->used);
@@ -88,8 +88,7 @@ WALK_STEP int walk_settle_unnamed(walk_ref ref, uint32_t tried)
 {
     struct walk *walk = step_walk(ref);
     struct frame_labels *found = &walk->sample.trace.frames;
-    bool unnamed = found->request.id && !found->request.endpoint_key && (walk->tracers & TRACE_ENDPOINTS);
-    struct unnamed_requests *table = tried || unnamed ? platform_unnamed_requests(walk) : NULL;
+    struct unnamed_requests *table = platform_unnamed_requests(walk);
     if (!table)
         return 1;
 
@@ -99,7 +98,7 @@ WALK_STEP int walk_settle_unnamed(walk_ref ref, uint32_t tried)
         table->used &= ~(1ULL << walk->labels.slot % UNNAMED_SLOTS);
     if (!found->late.endpoint_key)
         found->late = (struct frame_request){0};
-    if (unnamed) {
+    if (request_lacks_name(walk)) {
         struct unnamed_request request = {found->request.frame, found->object, sweeps_begun(walk, true),
                                           .method = walk->labels.pass.method};
         request.check = check_of(walk, &request);

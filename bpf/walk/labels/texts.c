@@ -7,7 +7,6 @@
 #include "walk/objects/known_names.h"
 
 enum {
-    LABEL_EPOCH = 1, /* a key covers all that its text depends on, so it never goes stale */
     MOST_DIGITS = 20,
     MOST_TEXT_START = TEXT_SLOTS * TEXT_MAX_BYTES,
 };
@@ -38,7 +37,7 @@ WALK_STEP int walk_add_piece(walk_ref ref, uint64_t value)
 {
     struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
-    uint64_t flags = flags_of(walk, value);
+    uint64_t flags = walk->labels.flags ? walk->labels.flags : flags_of(walk, value);
     bool old = is_old(layout, flags);
     uint64_t hash = 0;
     if (is_fixnum(value) || is_static_symbol(layout, value))
@@ -122,7 +121,7 @@ WALK_STEP uint64_t walk_send_pieces(walk_ref ref, uint32_t most_bytes)
 {
     struct walk *walk = step_walk(ref);
     uint64_t key = walk->labels.key;
-    if (walk_recall_near(ref, key) == LABEL_EPOCH)
+    if (recall_near(ref, walk, key) == LABEL_EPOCH)
         return key;
 
     struct description *description = &walk->description;

@@ -1,4 +1,5 @@
 /* Runs the steps of the rules on one frame. */
+#include "walk/frames/locals.h"
 #include "walk/labels/labels.h"
 #include "walk/objects/hashes.h"
 #include "walk/objects/ivars.h"
@@ -14,10 +15,10 @@ enum outcome {
 WALK_INLINE uint64_t root_of_path(walk_ref ref, struct walk *walk, const struct label_step *step)
 {
     struct label_search *labels = &walk->labels;
-    if (labels->pass.late)
+    if (RARELY(labels->pass.late))
         return step->operand ? labels->frame.self : 0;
     bool is_self = step->operation == STEP_SELF;
-    if (labels->frame.address == walk->stack.top_frame) {
+    if (RARELY(labels->frame.address == walk->stack.top_frame)) {
         walk->sample.trace.frames.from_top_frame |= (uint8_t)(1U << labels->label % 8);
         walk->sample.trace.frames.from_top_locals |= (uint8_t)((uint32_t)!is_self << labels->label % 8);
     }
@@ -28,7 +29,7 @@ WALK_INLINE uint64_t root_of_path(walk_ref ref, struct walk *walk, const struct 
     /* A value's paths mostly begin at the variable that the start has read. */
     if (step->operand && labels->start_value)
         return labels->start_value;
-    uint64_t depth = walk_local_depth(ref, labels->frame.iseq, step->word);
+    uint64_t depth = local_depth(ref, walk, labels->frame.iseq, step->word);
     labels->holder = labels->frame.ep - depth * WORD;
     uint64_t value = depth ? peek(walk, labels->holder) : 0;
     if (step->operand)
@@ -38,18 +39,27 @@ WALK_INLINE uint64_t root_of_path(walk_ref ref, struct walk *walk, const struct 
 
 /* A String that a program's source gave is frozen, or was made from a Symbol and is US-ASCII. What a server or a router
  * cuts from a request is neither. */
-WALK_INLINE bool is_literal(struct walk *walk, uint64_t value)
+WALK_INLINE bool is_literal(const struct ruby_layout *layout, uint64_t flags)
 {
-    const struct ruby_layout *layout = &walk->build.layout;
-    uint64_t flags = flags_of(walk, value);
     return !has_type(layout, flags, layout->type_string) || (flags & layout->flag_frozen) ||
            encoding_of(layout, flags) == ENCODING_US_ASCII;
+}
+
+WALK_INLINE uint64_t class_of(walk_ref ref, struct walk *walk, uint64_t object)
+{
+    uint64_t class = peek(walk, object + walk->build.layout.object_class);
+    uint64_t flags = flags_of(walk, class);
+    if (RARELY(!is_real_class(&walk->build.layout, flags)))
+        return walk_real_class(ref, class);
+    walk->labels.flags = flags;
+    return class;
 }
 
 /* Gives 0 where the path ends. */
 WALK_INLINE uint64_t follow(walk_ref ref, struct walk *walk, const struct label_step *step)
 {
     uint64_t value = walk->labels.value;
+    walk->labels.flags = 0;
     switch (step->operation) {
     case STEP_SELF:
     case STEP_LOCAL:
@@ -59,9 +69,10 @@ WALK_INLINE uint64_t follow(walk_ref ref, struct walk *walk, const struct label_
     case STEP_INDEX:
         return walk_array_entry(ref, value, step->word);
     case STEP_CLASS:
-        return is_pointer(value) ? walk_real_class(ref, peek(walk, value + walk->build.layout.object_class)) : 0;
+        return is_pointer(value) ? class_of(ref, walk, value) : 0;
     case STEP_LITERAL:
-        return is_literal(walk, value) ? value : 0;
+        walk->labels.flags = flags_of(walk, value);
+        return is_literal(&walk->build.layout, walk->labels.flags) ? value : 0;
     default:
         return 0;
     }
@@ -79,7 +90,7 @@ WALK_INLINE enum outcome enter(struct walk *walk, uint32_t kind)
         return STEP_DONE;
 
     uint64_t attempt = mix(labels->value, labels->steps_hash);
-    if (found->request.id) {
+    if (RARELY(found->request.id)) {
         labels->may_name = kind == labels->pass.kind && !found->request.endpoint_key && attempt != labels->pass.attempt;
     } else {
         labels->may_name = 1;
@@ -152,7 +163,7 @@ WALK_INLINE const struct label_step *present_step(struct walk *walk)
 WALK_INLINE enum outcome arrive(walk_ref ref, struct walk *walk, uint64_t value)
 {
     walk->labels.value = value;
-    return value && (!walk->labels.pass.after_gc || walk_is_intact(ref, value)) ? STEP_DONE : STEP_FAILED;
+    return value && (USUALLY(!walk->labels.pass.after_gc) || walk_is_intact(ref, value)) ? STEP_DONE : STEP_FAILED;
 }
 
 WALK_INLINE enum outcome take_step(walk_ref ref, struct walk *walk, const struct label_step *step)
@@ -174,13 +185,16 @@ WALK_INLINE enum outcome take_step(walk_ref ref, struct walk *walk, const struct
     case STEP_ENTER:
         return enter(walk, step->operand);
     case STEP_EMIT:
-        return end_value(walk, walk_send_pieces(ref, step->operand));
+        return end_value(walk, USUALLY(held_near(walk, labels->key) == LABEL_EPOCH)
+                                   ? labels->key
+                                   : walk_send_pieces(ref, step->operand));
     case STEP_TEXT:
         return add_text(walk, step);
     case STEP_PIECE:
         return walk_add_piece(ref, labels->value) ? STEP_DONE : STEP_FAILED;
     case STEP_KEY:
     case STEP_SOURCE_FILE:
+        labels->flags = 0;
         return arrive(ref, walk, labels->searched);
     default:
         return arrive(ref, walk, follow(ref, walk, step));
@@ -218,7 +232,7 @@ WALK_STEP int walk_run_steps(walk_ref ref, uint32_t first)
             break;
         if (next == STEP_KEY)
             labels->searched = walk_hash_value(ref, labels->value, labels->word);
-        else if (next == STEP_SOURCE_FILE)
+        else if (RARELY(next == STEP_SOURCE_FILE))
             labels->searched = walk_method_file(ref, labels->value, labels->word);
     }
     return 1;

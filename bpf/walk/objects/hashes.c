@@ -18,37 +18,40 @@ enum {
     CACHED_KEY = 0x6b657973,
 };
 
-WALK_STEP int walk_open_hash(walk_ref ref, uint64_t hash)
+WALK_INLINE bool open_hash(struct walk *walk, uint64_t hash)
 {
-    struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
     struct hash_search *search = &walk->hash;
     search->count = 0;
     if (!is_pointer(hash) || !read_slot(walk, hash, walk->body_copy))
-        return 0;
+        return false;
     uint64_t flags = body_word(walk, 0);
     if (!has_type(layout, flags, layout->type_hash))
-        return 0;
+        return false;
     uint64_t table = layout_has(layout->hash_table) ? body_word(walk, layout->hash_table) : hash + layout->hash_size;
-    if (!(flags & layout->hash_is_large)) {
+    if (RARELY(!(flags & layout->hash_is_large))) {
         search->entries = table + layout->hash_small_pairs;
         search->count = (flags & layout->hash_small_bound_mask) >> (layout->hash_small_bound_shift % 64);
         search->entry_size = PAIR_BYTES;
         search->key_offset = 0;
-        return 0;
+        return false;
     }
     load_table(walk, table);
     search->entries = table_word(walk, layout->table_entries);
     search->count = table_word(walk, layout->table_bound);
     search->entry_size = layout->table_entry_size;
     search->key_offset = layout->table_entry_key;
-    return 1;
+    return true;
+}
+
+WALK_STEP int walk_open_hash(walk_ref ref, uint64_t hash)
+{
+    return open_hash(step_walk(ref), hash);
 }
 
 /* Copies a chunk of entries into body_copy, counting from the newest, and gives how many it has. */
-WALK_LOCAL_STEP uint32_t walk_load_entries(walk_ref ref, uint32_t chunk)
+WALK_INLINE uint32_t load_entries(struct walk *walk, uint32_t chunk)
 {
-    struct walk *walk = step_walk(ref);
     const struct hash_search *search = &walk->hash;
     uint64_t size = walk->build.layout.table_entry_size;
     uint64_t passed = (uint64_t)chunk * CHUNK_ENTRIES;
@@ -68,19 +71,19 @@ WALK_LOCAL_STEP uint64_t walk_value_in_chunk(walk_ref ref, uint32_t chunk, uint6
 {
     struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
-    uint32_t index = walk_load_entries(ref, chunk);
+    uint32_t index = load_entries(walk, chunk);
     for (uint32_t step = 0; step < CHUNK_ENTRIES && index-- > 0; step++)
         if (entry_word(walk, index, layout->table_entry_hash) == hash)
             return entry_word(walk, index, layout->table_entry_value);
     return 0;
 }
 
-WALK_LOCAL_STEP uint64_t walk_value_by_hash(walk_ref ref, uint64_t hash)
+WALK_LOCAL_STEP uint64_t walk_value_by_hash(walk_ref ref, uint32_t first_chunk, uint64_t hash)
 {
     struct walk *walk = step_walk(ref);
     uint64_t value = 0;
     for (uint32_t chunk = 0; chunk < MAX_CHUNKS && hash && !value; chunk++)
-        if ((uint64_t)chunk * CHUNK_ENTRIES < walk->hash.count)
+        if (chunk >= first_chunk && (uint64_t)chunk * CHUNK_ENTRIES < walk->hash.count)
             value = walk_value_in_chunk(ref, chunk, hash);
     return value;
 }
@@ -120,7 +123,7 @@ WALK_LOCAL_STEP uint64_t walk_next_new_key(walk_ref ref)
     struct walk *walk = step_walk(ref);
     struct hash_search *search = &walk->hash;
     if (!search->left) {
-        search->left = walk_load_entries(ref, search->chunk++);
+        search->left = load_entries(walk, search->chunk++);
         if (!search->left)
             return 0;
         search->chunk_key = walk_chunk_key(ref, search->left);
@@ -152,8 +155,11 @@ WALK_LOCAL_STEP int walk_note_key(walk_ref ref, uint64_t word)
 WALK_INLINE uint64_t search_table(walk_ref ref, struct walk *walk, uint64_t word)
 {
     struct hash_search *search = &walk->hash;
-    uint64_t known = walk_recall_near(ref, cached_hash_key(walk, word));
-    uint64_t value = walk_value_by_hash(ref, known);
+    uint64_t known = recall_near(ref, walk, cached_hash_key(walk, word));
+    uint64_t value = known ? walk_value_in_chunk(ref, 0, known) : 0;
+    if (USUALLY(value))
+        return value;
+    value = walk_value_by_hash(ref, 1, known);
     if (value || walk->labels.pass.late || search->learnt == search->entries)
         return value;
     search->learnt = search->entries;
@@ -166,7 +172,7 @@ WALK_INLINE uint64_t search_table(walk_ref ref, struct walk *walk, uint64_t word
             walk_note_key(ref, walk_word_of_key(ref, key));
     }
     uint64_t learnt = walk_recall(ref, cached_hash_key(walk, word));
-    return learnt == known ? 0 : walk_value_by_hash(ref, learnt);
+    return learnt == known ? 0 : walk_value_by_hash(ref, 0, learnt);
 }
 
 WALK_INLINE uint64_t search_pairs(walk_ref ref, struct walk *walk, uint64_t word)
@@ -185,7 +191,7 @@ WALK_STEP uint64_t walk_hash_value(walk_ref ref, uint64_t hash, uint64_t word)
     struct walk *walk = step_walk(ref);
     struct hash_search *search = &walk->hash;
     if (search->question != mix(hash, word))
-        search->answer = walk_open_hash(ref, hash) ? search_table(ref, walk, word) : search_pairs(ref, walk, word);
+        search->answer = open_hash(walk, hash) ? search_table(ref, walk, word) : search_pairs(ref, walk, word);
     search->question = mix(hash, word);
     return search->answer;
 }

@@ -2,6 +2,7 @@
  * Where a name stands in that order is remembered, so that reading an ivar takes two or three reads. */
 #include "walk/objects/ivars.h"
 
+#include "walk/frame_cache.h"
 #include "walk/objects/slot.h"
 #include "walk/objects/tables.h"
 
@@ -91,7 +92,7 @@ WALK_LOCAL_STEP uint64_t walk_fields_of(walk_ref ref, uint64_t object)
     walk->fields.class = copy.words[1];
     walk->fields.count = MAX_NAMES;
     bool is_object = has_type(layout, flags, layout->type_object);
-    if (is_object && !is_extended(layout, flags))
+    if (USUALLY(is_object && !is_extended(layout, flags)))
         return own_fields(walk, object, &copy);
     if (!is_object && !has_type(layout, flags, layout->type_data))
         return 0;
@@ -146,7 +147,7 @@ WALK_STEP uint64_t walk_ivar(walk_ref ref, uint64_t object, uint64_t word)
 
     uint32_t shape_id = (uint32_t)(flags >> SHAPE_ID_SHIFT);
     bool shaped = layout_has(walk->build.layout.shape_size);
-    if (is_complex(&walk->build, shape_id)) {
+    if (RARELY(is_complex(&walk->build, shape_id))) {
         if (is_id_table(walk, walk->fields.values))
             open_id_table(walk, walk->fields.values);
         else
@@ -157,8 +158,8 @@ WALK_STEP uint64_t walk_ivar(walk_ref ref, uint64_t object, uint64_t word)
     /* A shape lasts for good. A class may be collected, and learns names as it goes. */
     uint64_t key = mix(mix(mix(walk->salt, CACHED_PLACE), word),
                        shaped ? shape_id : mix(walk->fields.class, epoch_of(walk, walk->fields.class)));
-    uint64_t place = walk_recall_near(ref, key);
-    if (!place) {
+    uint64_t place = recall_near(ref, walk, key);
+    if (RARELY(!place)) {
         if (shaped)
             open_shape(walk, shape_id);
         else

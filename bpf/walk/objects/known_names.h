@@ -64,8 +64,7 @@ WALK_INLINE uint64_t serial_of_symbol(const struct ruby_layout *layout, uint64_t
 WALK_INLINE bool copy_padded(walk_ref ref, struct walk *walk, uint32_t kind, uint64_t string, uint32_t padded)
 {
     walk_begin_description(ref, kind);
-    for (uint32_t offset = 0; offset < padded; offset += WORD)
-        *(volatile uint64_t *)(void *)&walk->description.bytes[offset] = 0;
+    clear_words(walk->description.bytes, padded);
     return walk_copy_string(ref, string, TEXT_NAME) && !walk->description.texts[TEXT_NAME].address;
 }
 

@@ -3,12 +3,11 @@
  * The kernel knows a task's thread pointer, and Ruby knows each thread's pthread id, which every libc derives from
  * it. Matching the two works on every Ruby, for threads outside the GVL too, and does not depend on how a build
  * reaches its thread-local variables. The match is remembered and checked again on each use. */
+#include "walk/threads/threads.h"
+
 #include "shared/sampling/backoff.h"
-#include "walk/frame_cache.h"
 
 enum {
-    /* A pthread id is the thread pointer on x86-64, and a struct's length below it on arm64. */
-    PTHREAD_MAX_BYTES = 4096,
     LIST_PREVIOUS = WORD, /* in a list node, after the pointer to the next */
     SEARCH_BATCH = 128,
     /* A native thread that was not Ruby's is compared with the newest threads each time, and with all at intervals
@@ -24,15 +23,7 @@ enum {
 
 WALK_STEP int walk_load_thread(walk_ref ref, uint64_t thread)
 {
-    struct walk *walk = step_walk(ref);
-    const struct ruby_layout *layout = &walk->build.layout;
-
-    if (!is_pointer(thread) || !read_at_most(walk, thread, walk->thread.copy, layout->thread_size, WALK_STRUCT_BYTES))
-        return 0;
-    walk->thread.address = thread;
-    walk->thread.ec = thread_word(walk, layout->thread_ec);
-    /* Ruby keeps a finished thread's native thread for the next one, so the dead must not match. */
-    return thread_word(walk, layout->thread_vm) == walk->vm.address && thread_status(walk) != layout->status_killed;
+    return load_thread(step_walk(ref), thread);
 }
 
 WALK_INLINE void open_list(struct walk *walk, uint64_t head)
@@ -90,23 +81,18 @@ WALK_STEP int walk_next_thread(walk_ref ref, uint32_t leave_ractor)
     return alive ? LIST_THREAD : LIST_DEAD_THREAD;
 }
 
-/* Of a thread pointer or a pthread id. No two threads have theirs in one page. */
-WALK_INLINE uint64_t native_key(const struct walk *walk, uint64_t address)
-{
-    return mix(walk->salt, address / PTHREAD_MAX_BYTES);
-}
-
 /* Whether the loaded thread is on the native thread sought. If not, it is remembered for its own, so that one search of
  * a long list spares the rest theirs. */
 WALK_LOCAL_STEP int walk_match_thread(walk_ref ref)
 {
     struct walk *walk = step_walk(ref);
-    uint64_t pthread = native_word(walk, walk->build.layout.thread_pthread);
-    if (!pthread)
-        return 0;
-    if (walk->search.thread_pointer - pthread < PTHREAD_MAX_BYTES)
+    uint64_t pthread = loaded_pthread(walk);
+    if (has_thread_pointer(pthread, walk->sought_thread_pointer)) {
+        keep_near(walk, native_key(walk, walk->sought_thread_pointer), walk->thread.address);
         return 1;
-    walk_remember(ref, mix(native_key(walk, pthread), CACHED_THREAD), walk->thread.address);
+    }
+    if (pthread)
+        walk_remember(ref, mix(native_key(walk, pthread), CACHED_THREAD), walk->thread.address);
     return 0;
 }
 
@@ -164,13 +150,11 @@ WALK_STEP int walk_find_thread(walk_ref ref, uint64_t thread_pointer, uint64_t n
     if (!thread_pointer)
         return walk_load_thread(ref, main_thread_of(walk));
 
-    walk->search.thread_pointer = thread_pointer;
+    walk->sought_thread_pointer = thread_pointer;
     uint64_t key = native_key(walk, thread_pointer);
-    if (walk->search.last_key == key && try_thread(ref, walk->search.last_thread))
+    if (try_thread(ref, held_near(walk, key)))
         return 1;
     uint64_t last = walk_recall(ref, mix(key, CACHED_THREAD));
-    walk->search.last_key = key;
-    walk->search.last_thread = last;
     if (last && try_thread(ref, last))
         return 1;
 
@@ -190,10 +174,9 @@ WALK_STEP uint64_t walk_thread_key(walk_ref ref)
 
     uint64_t name = thread_word(walk, layout->thread_name);
     uint64_t proc = thread_word(walk, layout->thread_proc);
-    uint64_t key = mix(mix(mix(~walk->salt, walk->thread.address), name), proc);
-    uint64_t in_epoch = mix(key, walk->vm.young_epoch);
-    if (in_epoch == walk->search.last_named || find_hot(walk, key)) {
-        walk->search.last_named = in_epoch;
+    uint64_t key = key_of_thread(walk);
+    if (find_hot(walk, key)) {
+        keep_near(walk, key, walk->vm.young_epoch);
         return key;
     }
 

@@ -50,14 +50,13 @@ WALK_LOCAL_STEP int walk_try_local(walk_ref ref)
 }
 
 /* Of the names in a table. One that is too large for a single read is also keyed by its address and the epoch. */
-WALK_LOCAL_STEP uint64_t walk_locals_key(walk_ref ref, uint64_t table)
+WALK_INLINE uint64_t locals_key(struct walk *walk, uint64_t table)
 {
-    struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
     read_at_most(walk, table, walk->body_copy, layout->id_table_size, WALK_STRUCT_BYTES);
     uint64_t bytes = (uint64_t)body_int(walk, layout->id_table_capacity) * layout->id_table_item_size;
     uint64_t key = mix(mix(walk->salt, CACHED_LOCALS), body_int(walk, layout->id_table_count));
-    if (bytes > WALK_STRUCT_BYTES)
+    if (RARELY(bytes > WALK_STRUCT_BYTES))
         return mix(mix(key, table), walk->vm.young_epoch);
     read_at_most(walk, body_word(walk, layout->id_table_items), walk->body_copy, bytes, WALK_STRUCT_BYTES);
     uint32_t offset = 0;
@@ -69,15 +68,13 @@ WALK_LOCAL_STEP uint64_t walk_locals_key(walk_ref ref, uint64_t table)
 }
 
 /* A table with nothing of a tracer's is passed over until its names change. */
-WALK_INLINE void search_locals(walk_ref ref, struct walk *walk)
+WALK_INLINE void search_locals(walk_ref ref, struct walk *walk, uint64_t key)
 {
-    uint64_t table = peek(walk, walk->thread.ec + walk->build.layout.ec_locals);
-    uint64_t key = table ? walk_locals_key(ref, table) : 0;
-    if (!table || key == walk->tracing.last_untraced || find_hot(walk, key)) {
-        walk->tracing.last_untraced = key;
+    if (find_hot(walk, key)) {
+        keep_near(walk, key, 1);
         return;
     }
-    open_id_table(walk, table);
+    open_id_table(walk, walk->thread.locals);
     for (uint32_t step = 0; step < MAX_NAMES; step++)
         if (!walk_try_local(ref))
             break;
@@ -85,14 +82,17 @@ WALK_INLINE void search_locals(walk_ref ref, struct walk *walk)
         walk_make_hot(ref, key, walk->vm.old_epoch, 0);
 }
 
-WALK_INLINE void try_otel(walk_ref ref, struct walk *walk)
+/* The running fiber's object if it may have ivars, else 0. */
+WALK_INLINE uint64_t fiber_with_ivars(struct walk *walk)
 {
-    uint64_t fiber = peek(walk, walk->thread.ec + walk->build.layout.ec_fiber);
-    uint64_t self = fiber ? peek(walk, fiber + walk->build.layout.fiber_self) : 0;
-    bool may_have_ivars = layout_has(walk->build.layout.data_fields)
-                              ? self != 0
-                              : (flags_of(walk, self) & walk->build.layout.flag_generic_ivars) != 0;
-    uint64_t contexts = may_have_ivars ? walk_ivar(ref, self, IVAR_OTEL_CONTEXT) : 0;
+    const struct ruby_layout *layout = &walk->build.layout;
+    uint64_t self = walk->thread.fiber ? peek(walk, walk->thread.fiber + layout->fiber_self) : 0;
+    return layout_has(layout->data_fields) || (flags_of(walk, self) & layout->flag_generic_ivars) ? self : 0;
+}
+
+WALK_INLINE void try_otel(walk_ref ref, struct walk *walk, uint64_t fiber)
+{
+    uint64_t contexts = fiber ? walk_ivar(ref, fiber, IVAR_OTEL_CONTEXT) : 0;
     if (!is_pointer(contexts))
         contexts = walk->tracing.contexts;
     if (!is_pointer(contexts))
@@ -140,23 +140,33 @@ WALK_INLINE void name_ended_request(walk_ref ref, struct walk *walk)
         walk->sample.trace.ended = walk->tracing.request;
 }
 
-WALK_STEP int walk_tracers(walk_ref ref)
+WALK_STEP int walk_may_be_traced(walk_ref ref)
 {
     struct walk *walk = step_walk(ref);
-    struct trace_facts *trace = &walk->sample.trace;
-    *trace = (struct trace_facts){0};
+    clear_words(&walk->sample.trace, sizeof(walk->sample.trace));
     /* A stored layout may be older than id_table_size, and than all else that is read here. */
     if (!(walk->tracers & TRACER_MASK) || !walk->build.layout.locals_in_id_table ||
         !layout_has(walk->build.layout.id_table_size))
         return 0;
 
+    walk->tracing.fiber = walk->tracers & TRACER_OTEL ? fiber_with_ivars(walk) : 0;
     walk->faults = walk->reads = 0;
+    uint64_t key = walk->thread.locals ? locals_key(walk, walk->thread.locals) : 0;
+    walk->tracing.locals_key = key && !held_near(walk, key) ? key : 0;
+    return walk->tracing.locals_key || walk->tracing.fiber;
+}
+
+WALK_STEP int walk_tracers(walk_ref ref)
+{
+    struct walk *walk = step_walk(ref);
+    struct trace_facts *trace = &walk->sample.trace;
     walk->tracing.found = walk->tracing.contexts = walk->tracing.has_tracer = 0;
-    search_locals(ref, walk);
+    if (walk->tracing.locals_key)
+        search_locals(ref, walk, walk->tracing.locals_key);
     if (walk->tracing.found)
         walk->tracing.found = walk_datadog_root(ref, walk->tracing.found & ~(uint64_t)TRACER_MASK);
     if ((walk->tracers & TRACER_OTEL) && !walk->tracing.found)
-        try_otel(ref, walk);
+        try_otel(ref, walk, walk->tracing.fiber);
     if (walk->tracing.found && read_request(ref, walk, walk->tracing.found)) {
         trace->request = walk->tracing.request;
         trace->traced.frame = walk->tracing.mark.place;

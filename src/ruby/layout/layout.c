@@ -17,11 +17,10 @@ static const struct {
     const char *prefix;
     uint32_t bytes;
 } COPIED[] = {
-    {"thread_", WALK_STRUCT_BYTES},      {"body_", WALK_STRUCT_BYTES},
-    {"frame_", WALK_MAX_FRAME_SIZE},     {"ec_stack", WALK_EC_BYTES},
-    {"ec_frame", WALK_EC_BYTES},         {"string_", WALK_SLOT_BYTES},
-    {"array_", WALK_SLOT_BYTES},         {"method_", WALK_SLOT_BYTES},
-    {"iseq_body", WALK_SLOT_BYTES},      {"definition_", WALK_DEFINITION_BYTES},
+    {"thread_", WALK_STRUCT_BYTES},      {"body_", WALK_STRUCT_BYTES},   {"frame_", WALK_MAX_FRAME_SIZE},
+    {"ec_stack", WALK_EC_BYTES},         {"ec_frame", WALK_EC_BYTES},    {"ec_fiber", WALK_EC_BYTES},
+    {"ec_locals", WALK_EC_BYTES},        {"string_", WALK_SLOT_BYTES},   {"array_", WALK_SLOT_BYTES},
+    {"method_", WALK_SLOT_BYTES},        {"iseq_body", WALK_SLOT_BYTES}, {"definition_", WALK_DEFINITION_BYTES},
     {"table_entries", WALK_TABLE_BYTES}, {"svar_", WALK_SLOT_BYTES},
 };
 
