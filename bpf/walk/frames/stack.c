@@ -212,10 +212,9 @@ WALK_LOCAL_STEP int walk_run_of_frames(walk_ref ref)
             walk_enter_literal(ref);
     }
     /* The top frame may be half pushed or in a JIT's code, and only take_frame notes what it takes to tell. */
-    if (walk->stack.next_frame != walk->stack.top_frame)
-        for (uint32_t step = 0; step < LONGEST_RUN && take_if_recent(walk); step++)
-            if (!advance(walk))
-                return 1;
+    for (uint32_t step = 0; walk->stack.next_frame != walk->stack.top_frame && take_if_recent(walk); step++)
+        if (!advance(walk) || step == LONGEST_RUN - 1)
+            return 1;
     take_frame(ref, walk);
     advance(walk);
     return 1;
