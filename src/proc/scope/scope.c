@@ -221,14 +221,30 @@ bool scope_includes(const struct scope *scope, pid_t pid)
     return false;
 }
 
+/* Parents mostly have lower pids, and so have been judged already. */
+static bool includes_parent(const struct scope *scope, pid_t parent, GHashTable *verdicts)
+{
+    gpointer verdict;
+    if (!g_hash_table_lookup_extended(verdicts, GINT_TO_POINTER(parent), NULL, &verdict)) {
+        verdict = GINT_TO_POINTER(scope_includes(scope, parent));
+        g_hash_table_insert(verdicts, GINT_TO_POINTER(parent), verdict);
+    }
+    return verdict != NULL;
+}
+
 GArray *scope_members(const struct scope *scope)
 {
     GArray *members = g_array_new(FALSE, FALSE, sizeof(pid_t));
+    g_autoptr(GHashTable) verdicts = g_hash_table_new(NULL, NULL);
     g_autoptr(GArray) pids = scope->childless ? g_array_ref(scope->pids) : procfs_pids();
     for (guint index = 0; index < pids->len; index++) {
         pid_t pid = g_array_index(pids, pid_t, index);
         struct process_status status;
-        if (pid != getpid() && procfs_status(pid, &status) && !status.kernel_thread && scope_includes(scope, pid))
+        if (pid == getpid() || !procfs_status(pid, &status) || status.kernel_thread)
+            continue;
+        bool included = includes_parent(scope, status.parent, verdicts) || scope_names(scope, pid);
+        g_hash_table_insert(verdicts, GINT_TO_POINTER(pid), GINT_TO_POINTER(included));
+        if (included)
             g_array_append_val(members, pid);
     }
     return members;
