@@ -29,7 +29,8 @@ HARDENING := -fstack-protector-strong -fno-strict-aliasing
 BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -ffreestanding -fno-strict-aliasing -D__TARGET_ARCH_$(BPF_ARCH) \
 	-Ibpf -Iinclude -Ivmlinux $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags libbpf))
 
-BPF_SOURCES := $(sort $(shell find bpf -name '*.c'))
+# Programs are loaded in this order, and the CPU sampler takes the verifier longest.
+BPF_SOURCES := bpf/cpu/cpu.c $(filter-out bpf/cpu/cpu.c,$(sort $(shell find bpf -name '*.c')))
 BPF_OBJECTS := $(BPF_SOURCES:%.c=$(BUILD)/kernel/%.o)
 # The walker is built twice: for the kernel, and as plain C.
 SOURCES := $(sort $(shell find src bpf/walk -name '*.c'))

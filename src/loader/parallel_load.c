@@ -66,7 +66,7 @@ static int hand_off(struct bpf_program *program, struct bpf_prog_load_opts *opti
     return bpf_program__set_insns(program, stand_in, G_N_ELEMENTS(stand_in));
 }
 
-/* The programs on BTF tracepoints need libbpf's own handler. They come last, and so are verified meanwhile. */
+/* The programs on BTF tracepoints need libbpf's own handler. The main thread verifies them meanwhile. */
 void parallel_load_set_up(void)
 {
     static bool done;
