@@ -7,7 +7,7 @@
 #define UNIT_NS (20 * MILLISECOND_NS) /* looks are at multiples of it, so that one waking serves many */
 #define IDLE_GAP_NS (500 * MILLISECOND_NS)
 #define LONGEST_LEAD_NS (250 * MILLISECOND_NS)   /* the gap between drains of the ring */
-#define TRACER_START_CPU_NS (5 * MILLISECOND_NS) /* less than a tracer takes to configure itself */
+#define TRACER_START_CPU_NS (5 * MILLISECOND_NS) /* Datadog.configure takes 10 ms, once its gem is loaded */
 
 enum {
     AGE_DIVISOR = 4
