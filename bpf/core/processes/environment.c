@@ -4,7 +4,9 @@
 
 enum {
     ENTRIES_A_BATCH = 32,
-    MAX_BATCHES = 32, /* a longer environment is left to user space */
+    MAX_BATCHES = 32,    /* a longer environment is left to user space */
+    STAMPED_BYTES = 128, /* of the list, in one read */
+    MAX_STAMPED_READS = MAX_BATCHES * ENTRIES_A_BATCH / (STAMPED_BYTES / sizeof(uint64_t)) + 1,
     AGE_DIVISOR = 32, /* a sample looks again after this part of the process's age */
 };
 
@@ -24,15 +26,19 @@ static __always_inline uint64_t word_at(uint64_t address)
     return word;
 }
 
-/* libc gives a variable a new string whenever it is set, so the addresses alone show a change. */
+/* libc gives a variable a new string whenever it is set, so the addresses alone show a change. This takes them up to
+ * the next multiple of STAMPED_BYTES, so that its one read stays in a page. */
 __noinline uint64_t environment_stamp_batch(uint64_t list)
 {
+    uint64_t addresses[STAMPED_BYTES / sizeof(uint64_t)];
+    bpf_probe_read_user(addresses, sizeof(addresses), (const void *)(list - list % STAMPED_BYTES));
     uint64_t stamp = 0;
-    for (uint32_t index = 0; index < ENTRIES_A_BATCH; index++) {
-        uint64_t address = word_at(list + index * sizeof(uint64_t));
-        if (!address)
+    for (uint32_t index = 0; index < STAMPED_BYTES / sizeof(uint64_t); index++) {
+        if (index < list % STAMPED_BYTES / sizeof(uint64_t))
+            continue;
+        if (!addresses[index])
             return stamp | LAST_BATCH;
-        stamp = (stamp ^ address) * STAMP_MULTIPLIER;
+        stamp = (stamp ^ addresses[index]) * STAMP_MULTIPLIER;
     }
     return stamp & ~LAST_BATCH;
 }
@@ -71,9 +77,10 @@ __noinline int environment_report(uint32_t pid, uint64_t now_ns)
     uint64_t list = word_at(build->globals.environ_slot       ? word_at(entry->bias + build->globals.environ_slot)
                             : build->globals.environ_variable ? entry->bias + build->globals.environ_variable
                                                               : 0);
-    uint64_t stamp = 0;
-    for (uint32_t batch = 0; list && batch < MAX_BATCHES; batch++) {
-        uint64_t part = environment_stamp_batch(list + sizeof(uint64_t) * ENTRIES_A_BATCH * batch);
+    uint64_t stamp = 0, next = list;
+    for (uint32_t batch = 0; list && batch < MAX_STAMPED_READS; batch++) {
+        uint64_t part = environment_stamp_batch(next);
+        next = (next | (STAMPED_BYTES - 1)) + 1;
         stamp = (stamp ^ part) * STAMP_MULTIPLIER;
         if (part & LAST_BATCH)
             break;
