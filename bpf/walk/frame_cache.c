@@ -142,8 +142,6 @@ WALK_STEP int walk_send_description(walk_ref ref, uint64_t key, uint64_t epoch, 
         return 0;
     }
     uint64_t rule = (uint64_t)(walk->naming.may_get_name ? RULE_ANONYMOUS : walk->naming.rule) << RULE_SHIFT;
-    if (walk->description.code_key)
-        walk_remember(ref, walk->description.code_key, stamp | rule);
     return !epoch ||
            (walk_make_hot(ref, key, epoch | rule, stamp) && walk_remember(ref, key, (stamp ? stamp : epoch) | rule));
 }

@@ -79,9 +79,20 @@ WALK_INLINE uint64_t recall_near(walk_ref ref, struct walk *walk, uint64_t key)
     return RARELY(!value) ? keep_near(walk, key, walk_recall(ref, key)) : value;
 }
 
+WALK_INLINE uint64_t word_in_chunk(uint64_t pc)
+{
+    return pc / WORD % CODE_CHUNK_WORDS;
+}
+
+WALK_INLINE uint64_t chunk_of(uint64_t pc)
+{
+    return pc & ~((uint64_t)(CODE_CHUNK_WORDS - 1) * WORD);
+}
+
+/* Of its description, which all of its chunk of code shares: see shared/lines.h. */
 WALK_INLINE uint64_t frame_key(const struct walk *walk, uint64_t iseq, uint64_t pc, uint64_t method_entry)
 {
-    return mix(mix(mix(walk->salt, iseq), pc), method_entry);
+    return mix(mix(mix(walk->salt, iseq), chunk_of(pc)), method_entry) & ~(uint64_t)(CODE_CHUNK_WORDS - 1);
 }
 
 /* For which the loaded method's entry stays the same one. */

@@ -4,6 +4,7 @@
  * description, which reaches user space before the sample does. So a name outlives its code and its process. */
 #pragma once
 
+#include "shared/lines.h"
 #include "shared/waits/descriptors.h"
 #include "shared/waits/request_clock.h"
 
@@ -373,9 +374,8 @@ enum description_flags {
     FRAME_BLOCK = 1 << 2,
     FRAME_HANDLER = 1 << 3,   /* a rescue or ensure clause: it stands in for the frame below it */
     FRAME_PAGED_OUT = 1 << 4, /* the kernel could not read it, and user space may try */
-    FRAME_LINE_ONLY = 1 << 5, /* all else is as in the last description with this code_key */
-    THREAD_MAIN = 1 << 6,
-    THREAD_SHARED = 1 << 7, /* an M:N thread */
+    THREAD_MAIN = 1 << 5,
+    THREAD_SHARED = 1 << 6, /* an M:N thread */
 };
 
 /* What a frame's key is made from. */
@@ -388,11 +388,10 @@ struct frame_identity {
 struct description {
     struct record_header header;
     uint64_t key;
-    uint64_t code_key; /* which the frames on all lines of a method or a block share; KEY_NONE if they cannot */
-    uint64_t epoch;    /* for how long the addresses here mean what they do now: see bpf/walk/epoch.c */
+    uint64_t epoch; /* for how long the addresses here mean what they do now: see bpf/walk/epoch.c */
     struct frame_identity frame;
     uint64_t address; /* a C method's function, or a thread's struct */
-    int32_t line;
+    struct line_table lines;
     int32_t first_line;
     union {
         uint32_t block_depth;

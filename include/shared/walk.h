@@ -16,7 +16,7 @@
 enum {
     WALK_CHUNK_FRAMES = 64,    /* control frames in one read */
     WALK_MAX_FRAME_SIZE = 128, /* bytes; Ruby's have been 48 to 64 */
-    WALK_WINDOW_BYTES = 2048,  /* of the value stack in one read */
+    WALK_WINDOW_BYTES = 4096,  /* of the value stack in one read */
     WALK_KNOWN_BLOCKS = 32,
     WALK_STRUCT_BYTES = 1024,    /* of a thread or an iseq's body in one read */
     WALK_EC_BYTES = 128,         /* of an execution context */
@@ -508,11 +508,11 @@ int walk_load_method(walk_ref ref, uint64_t method_entry); /* false if it is non
 /* frames/describe.c: the first copies an iseq's body into body_copy, and the others fill `description`. */
 int walk_load_body(walk_ref ref, uint64_t iseq);
 uint64_t walk_describe_frame(walk_ref ref); /* of `frame` and `method`; gives the epoch that it holds for, or 0 */
-uint64_t walk_describe_line(walk_ref ref);  /* likewise, if another line of its code has been described */
 int walk_describe_owner(walk_ref ref);      /* of `method` */
 int walk_describe_block(walk_ref ref, uint64_t proc); /* where a thread's block stands */
 
-/* frames/lines.c: the line of `pc` in the iseq whose body is in body_copy. */
+/* frames/lines.c: these are of the iseq whose body is in body_copy. */
+int walk_describe_lines(walk_ref ref); /* of the chunk that frame.pc is in */
 int walk_line(walk_ref ref, uint64_t pc);
 int walk_count_lines(walk_ref ref, uint64_t first_pc,
                      uint64_t last_pc); /* from one to the other: 1, 2, or 3 for more */

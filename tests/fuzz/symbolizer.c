@@ -32,6 +32,13 @@ static void take_text(struct text *text, struct input *input)
     text->length = (uint16_t)take(input, width);
 }
 
+/* One of 64 chunks, at one of its first four words. */
+static uint64_t take_key(struct input *input)
+{
+    uint64_t number = take(input, 1);
+    return number / 4 * CODE_CHUNK_WORDS + number % 4;
+}
+
 static void learn(struct names *names, struct ruby_process *process, struct input *input)
 {
     static struct description whole;
@@ -39,8 +46,10 @@ static void learn(struct names *names, struct ruby_process *process, struct inpu
     memset(&whole, 0, fixed);
     uint64_t form = take(input, 1);
     whole.header.kind = RECORD_FRAME + (uint32_t)(form & 3);
-    whole.key = take(input, 1);
-    whole.code_key = form & 64 ? take(input, 1) : KEY_NONE;
+    whole.key = take_key(input);
+    if (form & 64)
+        for (size_t at = 0; at < sizeof(whole.lines); at += 2)
+            ((uint8_t *)&whole.lines)[at] = (uint8_t)take(input, 1);
     whole.flags = (uint32_t)take(input, 1);
     whole.address = form & 4 ? take(input, 8) : 0;
     whole.block_depth = (uint32_t)take(input, form & 8 ? 4 : 1);
@@ -66,11 +75,11 @@ static void sample(struct names *names, struct input *input)
     uint32_t count = (uint32_t)take(input, form & 2 ? 2 : 1);
     uint32_t period = (uint32_t)(form >> 2) + 1;
     for (uint32_t index = 0; index < MIN(count, SAMPLE_MAX_KEYS); index++)
-        keys[index] = index < period ? take(input, 1) : keys[index - period];
+        keys[index] = index < period ? take_key(input) : keys[index - period];
     backtrace_build(&backtrace, names, keys, count, &options);
     require_sound_backtrace(&backtrace, options.max_frames);
 
-    uint64_t key = take(input, 1);
+    uint64_t key = take_key(input);
     const char *title = names_text(names, key, RECORD_TITLE);
     g_autofree char *name = backtrace_thread_name(&backtrace, names_thread(names, key));
     g_assert(g_utf8_validate(name, -1, NULL) && (!title || g_utf8_validate(title, -1, NULL)));

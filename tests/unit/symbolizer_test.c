@@ -8,13 +8,16 @@
 #define LABEL(...) label_compose(&(struct label_parts){__VA_ARGS__})
 #define STACK(native, ...) stack_text(native, (const uint64_t[]){__VA_ARGS__, KEY_NONE})
 
+/* The keys of frames, each on the line of its number. */
+#define KEY(number) ((number)*CODE_CHUNK_WORDS)
+
 enum {
-    METHOD = 10,
-    HANDLER,
-    CORE,
-    EXTENSION,
-    BUILTIN,
-    OTHER
+    METHOD = KEY(10),
+    HANDLER = KEY(11),
+    CORE = KEY(12),
+    EXTENSION = KEY(13),
+    BUILTIN = KEY(14),
+    OTHER = KEY(15),
 };
 
 static struct names *names;
@@ -32,13 +35,25 @@ static void set_text(enum text_slot slot, const char *text)
     description.byte_count += (uint32_t)length;
 }
 
+/* The whole chunk is on it. */
+static void set_line(int32_t line)
+{
+    description.lines = (struct line_table){.words = CODE_CHUNK_WORDS,
+                                            .first_rank = 1,
+                                            .entry_bytes = sizeof(line),
+                                            .entry_size = sizeof(line),
+                                            .entry_position = LAYOUT_ABSENT};
+    memcpy(description.bytes, &line, sizeof(line));
+    description.byte_count = MAX(description.byte_count, sizeof(line));
+}
+
 static void describe(uint64_t key, const char *name, const char *path, uint32_t flags)
 {
     memset(&description, 0, offsetof(struct description, bytes));
     description.header.kind = RECORD_FRAME;
     description.key = key;
     description.flags = flags;
-    description.line = (int32_t)key;
+    set_line((int32_t)(key / CODE_CHUNK_WORDS));
     set_text(TEXT_NAME, name);
     set_text(TEXT_PATH, path);
 }
@@ -154,20 +169,20 @@ Test(symbolizer, a_cut_stack_has_one_marker_wherever_the_walker_left_its_gap)
     const struct ruby_frame *marker = names_placeholder(names, PLACEHOLDER_TRUNCATED);
     uint64_t keys[DEEPEST];
     for (uint32_t index = 0; index < DEEPEST; index++)
-        learn_frame(keys[index] = OTHER + index, "deep", "/app.rb", 0, 0);
+        learn_frame(keys[index] = OTHER + KEY((uint64_t)index), "deep", "/app.rb", 0, 0);
 
     for (uint32_t limit = FEWEST_FRAMES; limit < DEEPEST; limit++) {
         for (uint32_t gap = 1; gap + 1 < DEEPEST; gap++) {
             keys[gap] = KEY_GAP;
             backtrace_build(&backtrace, names, keys, DEEPEST, &(struct backtrace_options){.max_frames = limit});
-            keys[gap] = OTHER + gap;
+            keys[gap] = OTHER + KEY((uint64_t)gap);
             uint32_t markers = 0;
             uint32_t misplaced = 0;
             for (uint32_t index = 0; index < backtrace.count; index++) {
                 const struct ruby_frame *frame = backtrace.entries[index].frame;
                 markers += frame == marker;
                 misplaced +=
-                    frame != marker && (uint64_t)frame->line != keys[markers ? DEEPEST - limit + index : index];
+                    frame != marker && KEY((uint64_t)frame->line) != keys[markers ? DEEPEST - limit + index : index];
             }
             if (backtrace.count != limit || markers != 1 || misplaced > 0)
                 cr_assert_fail("with limit %u and the gap at %u", limit, gap);
@@ -203,7 +218,9 @@ Test(symbolizer, a_name_that_was_not_paged_in_is_read_from_the_binary)
 
 Test(symbolizer, a_key_is_found_only_as_what_it_was_described_as)
 {
-    describe(OTHER, "puma: worker", NULL, 0);
+    describe(OTHER, NULL, NULL, 0);
+    description.byte_count = 0;
+    set_text(TEXT_NAME, "puma: worker");
     description.header.kind = RECORD_TITLE;
     learn(NULL);
     cr_expect_str_eq(names_text(names, OTHER, RECORD_TITLE), "puma: worker");
@@ -239,30 +256,45 @@ Test(symbolizer, keys_that_are_described_alike_share_a_frame_until_one_is_descri
     description.key = OTHER;
     learn(NULL);
     cr_expect_eq(names_frame(names, OTHER), names_frame(names, METHOD));
-    description.line = 99;
+    set_line(99);
     learn(NULL);
     cr_expect_eq(names_frame(names, OTHER)->line, 99);
-    cr_expect_eq(names_frame(names, METHOD)->line, METHOD);
+    cr_expect_eq(names_frame(names, METHOD)->line, 10);
 }
 
-Test(symbolizer, a_line_outlives_the_generation_of_its_method)
+Test(symbolizer, a_pc_that_is_first_sampled_after_a_turn_over_has_its_line)
 {
     fill_generation();
-    describe(OTHER, NULL, NULL, FRAME_LINE_ONLY);
-    description.code_key = METHOD;
+    cr_expect_str_eq(names_frame(names, METHOD + 7)->name, "run");
+    cr_expect_eq(names_frame(names, METHOD + 7)->line, 10);
+}
+
+Test(symbolizer, a_later_description_holds_for_every_pc_that_was_sampled)
+{
+    expect_text(STACK(true, METHOD + 1, METHOD + CODE_CHUNK_WORDS - 1), "run app.rb:10; run app.rb:10");
+    describe(METHOD, "other", "/app.rb", 0);
+    set_line(3);
     learn(NULL);
-    fill_generation();
-    cr_expect_str_eq(names_frame(names, OTHER)->name, "run");
-    cr_expect_str_eq(names_frame(names, OTHER)->file, "/app.rb");
-    cr_expect_eq(names_frame(names, OTHER)->line, OTHER);
+    expect_text(STACK(true, METHOD + 1, METHOD + CODE_CHUNK_WORDS - 1), "other app.rb:3; other app.rb:3");
+}
+
+Test(symbolizer, a_table_of_lines_outside_its_description_gives_no_line)
+{
+    describe(OTHER, "job", "/jobs.rb", 0);
+    description.lines.start = (uint16_t)description.byte_count;
+    learn(NULL);
+    cr_expect_str_eq(names_frame(names, OTHER)->name, "job");
+    cr_expect_eq(names_frame(names, OTHER)->line, 0);
 }
 
 Test(symbolizer, one_key_that_keeps_changing_makes_it_turn_over)
 {
     describe(METHOD, "run", "/app.rb", 0);
-    for (; description.line < 1000 * 1000 && !names_turn_over(names); description.line++)
+    for (int32_t line = 1; !names_turn_over(names); line++) {
+        cr_assert_lt(line, 1000 * 1000);
+        set_line(line);
         learn(NULL);
-    cr_expect_lt(description.line, 1000 * 1000);
+    }
 }
 
 Test(symbolizer, the_keys_of_processes_that_have_ended_make_it_turn_over_long_before_it_is_full)
@@ -271,7 +303,7 @@ Test(symbolizer, the_keys_of_processes_that_have_ended_make_it_turn_over_long_be
     for (uint32_t pid = 1; !names_turn_over(names); pid++) {
         cr_assert_lt(pid, 50000);
         description.header.image.pid = pid;
-        description.key++;
+        description.key += CODE_CHUNK_WORDS;
         learn(NULL);
         names_end_process(names, pid);
     }
@@ -280,11 +312,11 @@ Test(symbolizer, the_keys_of_processes_that_have_ended_make_it_turn_over_long_be
 Test(symbolizer, a_thread_is_not_named_after_the_wrapper_of_the_logging_gem)
 {
     char block[] = "/gems/logging/diagnostic_context.rb:471";
-    describe(OTHER + 1, "job", "/jobs.rb", FRAME_BLOCK);
+    describe(OTHER + KEY(1), "job", "/jobs.rb", FRAME_BLOCK);
     description.first_line = 7;
     learn(NULL);
     learn_frame(OTHER, "wrap", "/gems/logging/diagnostic_context.rb", FRAME_BLOCK, 0);
-    g_free(STACK(true, METHOD, OTHER + 1, CORE, OTHER));
+    g_free(STACK(true, METHOD, OTHER + KEY(1), CORE, OTHER));
     expect_text(backtrace_thread_name(&backtrace, &(struct ruby_thread){.block = block}), "/jobs.rb:7");
 }
 

@@ -126,12 +126,12 @@ ON_EVERY_RELEASE(every_word_of_a_very_long_method_has_its_line)
         WORDS = 3000
     };
     g_autoptr(GRand) random = g_rand_new_with_seed(TEST_SEED);
-    uint64_t iseq = vm_call(vm, 0, "long");
     for (uint32_t longest_run = 1; longest_run < WORDS; longest_run *= 9) {
         uint32_t starts[WORDS];
         uint32_t count = 0;
         for (uint32_t word = 0; word < WORDS; word += 1 + random_below(random, longest_run))
             starts[count++] = word;
+        uint64_t iseq = vm_call(vm, 0, "long");
         vm_set_lines(vm, iseq, starts, count, 100, WORDS);
 
         for (uint32_t word = 0, run = 0; word < WORDS; word++) {
@@ -228,13 +228,22 @@ static void go_to_last_line(struct vm *vm, uint64_t iseq)
     vm_put(vm, vm->main.frame + LAYOUT->frame_pc, vm_pc_after(vm, iseq, VM_CODE_WORDS - 1));
 }
 
-ON_EVERY_RELEASE(another_line_of_a_method_with_a_serial_number_is_named_without_reading_its_names)
+ON_EVERY_RELEASE(a_method_is_described_once_for_each_chunk_of_its_code)
 {
-    uint64_t iseq = vm_call(vm, vm_class(vm, "A", 0), "first");
-    expect_stack("A#first /app.rb:11");
-    relabel(vm, iseq, "unread");
-    go_to_last_line(vm, iseq);
-    expect_stack(layout_has(LAYOUT->definition_serial) ? "A#first /app.rb:13" : "A#unread /app.rb:13");
+    enum {
+        WORDS = 4 * CODE_CHUNK_WORDS
+    };
+    uint64_t iseq = vm_call(vm, vm_class(vm, "A", 0), "long");
+    vm_set_lines(vm, iseq, (const uint32_t[]){0, 100, 700}, 3, 1, WORDS);
+    vm_put(vm, vm->main.frame + LAYOUT->frame_pc, vm_pc_after(vm, iseq, 0));
+    expect_stack("A#long /app.rb:1");
+    observer->described = 0;
+    for (uint32_t word = 0; word < WORDS; word++) {
+        vm_put(vm, vm->main.frame + LAYOUT->frame_pc, vm_pc_after(vm, iseq, word));
+        observer_sample(observer, vm->main.address);
+    }
+    expect_stack("A#long /app.rb:3");
+    cr_expect_leq(observer->described, 4);
 }
 
 ON_EVERY_RELEASE(a_line_of_a_new_method_at_the_same_addresses_does_not_get_the_old_name)

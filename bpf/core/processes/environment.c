@@ -6,7 +6,7 @@ enum {
     ENTRIES_A_BATCH = 32,
     MAX_BATCHES = 32,    /* a longer environment is left to user space */
     STAMPED_BYTES = 128, /* of the list, in one read */
-    MAX_STAMPED_READS = MAX_BATCHES * ENTRIES_A_BATCH / (STAMPED_BYTES / sizeof(uint64_t)) + 1,
+    MAX_STAMPED_READS = sizeof(uint64_t) * MAX_BATCHES * ENTRIES_A_BATCH / STAMPED_BYTES + 1,
     AGE_DIVISOR = 32, /* a sample looks again after this part of the process's age */
 };
 

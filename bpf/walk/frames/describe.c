@@ -146,10 +146,9 @@ WALK_INLINE bool describe_ruby_frame(walk_ref ref, struct walk *walk)
     if (!walk->frame.pc && type != layout->iseq_type_method && type != layout->iseq_type_block) {
         /* A file that is being loaded has its path for a label, or none. */
         uint64_t label = body_word(walk, layout->body_label);
-        walk->description.line = 0;
         return walk_copy_name(ref, label ? label : body_word(walk, layout->body_path), TEXT_NAME);
     }
-    walk->description.line = walk_line(ref, walk->frame.pc);
+    walk_describe_lines(ref);
     return walk_describe_label(ref);
 }
 
@@ -165,26 +164,6 @@ WALK_INLINE uint64_t lifetime(struct walk *walk)
     if (!walk->method.stamp && walk->frame.iseq)
         old = old && is_old(layout, peek(walk, walk->frame.iseq));
     return old ? walk->vm.old_epoch : walk->vm.young_epoch;
-}
-
-/* A stamp vouches for the iseq as well. */
-WALK_INLINE uint64_t code_key(const struct walk *walk)
-{
-    return walk->method.stamp && walk->frame.pc ? mix(walk->method.stamp, walk->frame.iseq) : KEY_NONE;
-}
-
-WALK_STEP uint64_t walk_describe_line(walk_ref ref)
-{
-    struct walk *walk = step_walk(ref);
-    uint64_t key = code_key(walk);
-    uint64_t held = key ? walk_recall(ref, key) : 0;
-    if (!held || !walk_begin_description(ref, RECORD_FRAME) || !walk_load_body(ref, walk->frame.iseq))
-        return 0;
-    walk->description.flags = FRAME_LINE_ONLY;
-    walk->description.code_key = key;
-    walk->description.line = walk_line(ref, walk->frame.pc);
-    walk->naming.rule = (uint32_t)(held >> RULE_SHIFT);
-    return walk->faults ? 0 : epoch_of_method(walk);
 }
 
 WALK_STEP uint64_t walk_describe_frame(walk_ref ref)
@@ -208,8 +187,6 @@ WALK_STEP uint64_t walk_describe_frame(walk_ref ref)
         walk->naming.rule = walk_match_rules(ref);
 
     uint64_t epoch = lifetime(walk);
-    if (!walk->naming.may_get_name && !(walk->description.flags & FRAME_C_METHOD))
-        walk->description.code_key = code_key(walk);
     return walk->faults ? 0 : epoch;
 }
 

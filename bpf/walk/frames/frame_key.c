@@ -1,4 +1,4 @@
-/* From a frame to its key. The key covers the iseq, the pc and the method entry, which holds the owner; a frame
+/* From a frame to its key. The key covers the iseq, the pc's chunk and the method entry, which holds the owner; a frame
  * whose key is hot costs no read beyond its environment. */
 #include "walk/frame_cache.h"
 #include "walk/frames/environment.h"

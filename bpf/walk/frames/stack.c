@@ -49,9 +49,7 @@ WALK_INLINE uint64_t announce_frame(walk_ref ref, struct walk *walk, uint64_t ke
         return key;
     if (walk->stack.failures >= MAX_FAILURES || walk->reads >= MAX_READS)
         return KEY_UNKNOWN;
-    uint64_t epoch = walk_describe_line(ref);
-    if (!epoch)
-        epoch = walk_describe_frame(ref);
+    uint64_t epoch = walk_describe_frame(ref);
     if (!epoch) {
         walk->stack.failures++;
         if (!walk->faults)
@@ -74,7 +72,7 @@ WALK_INLINE uint64_t key_of_frame(walk_ref ref, struct walk *walk)
         key = walk_search_environment(ref);
     if (RARELY(walk->naming.need != NEED_NOTHING))
         key = announce_frame(ref, walk, key);
-    return key == KEY_NONE ? KEY_UNKNOWN : key;
+    return key == KEY_NONE || key == KEY_UNKNOWN ? KEY_UNKNOWN : key + word_in_chunk(walk->frame.pc);
 }
 
 WALK_INLINE void take_frame(walk_ref ref, struct walk *walk)
@@ -161,7 +159,7 @@ WALK_INLINE bool take_if_recent(struct walk *walk)
     uint32_t tag = hot_tag(key, walk->vm.old_epoch);
     if ((uint32_t)pair != tag && pair >> 32 != tag)
         return false;
-    push_key(walk, key);
+    push_key(walk, key + word_in_chunk(pc));
     return true;
 }
 

@@ -3,9 +3,10 @@
 #include "proc/procfs.h"
 #include "profile/labels.h"
 #include "profile/provenance.h"
-#include "ruby/symbols/key_table.h"
 #include "ruby/symbols/label.h"
+#include "ruby/symbols/lines.h"
 #include "util/interner.h"
+#include "util/key_table.h"
 #include "util/text.h"
 
 #include <string.h>
@@ -13,7 +14,7 @@
 #define BUILTIN_PREFIX "<internal:"
 #define CUT_MARK "…"
 
-/* A key is one line of a method in one process. GENERATION_KEYS is 8 for each of 50,000 hot methods. */
+/* A key is a method or one of its pcs, in one process. GENERATION_KEYS is 8 for each of 50,000 hot methods. */
 enum {
     GENERATION_KEYS = 400 * 1000,
     FEWEST_GENERATION_KEYS = 10 * 1000,
@@ -28,10 +29,20 @@ static const char *const PLACEHOLDER_NAMES[PLACEHOLDER_COUNT] = {
     [PLACEHOLDER_STARTING] = "Starting Ruby",    [PLACEHOLDER_STACKLESS_PAGES] = FRAME_STACKLESS_PAGES,
 };
 
-/* A key of a frame leads to a struct ruby_frame, that of a thread to a struct ruby_thread, and any other to a text. */
+/* One description of a frame. */
+struct code {
+    struct ruby_frame *latest; /* that was made of it */
+    struct ruby_frame *frame;  /* with no line */
+    size_t run_count;
+    struct line_run runs[MAX_LINE_RUNS]; /* only run_count of them are kept */
+};
+
+/* A key of a frame leads to a struct code, that of a thread to a struct ruby_thread, and any other to a text. */
 struct generation {
     struct key_table keys[KINDS];
-    struct interner *frames; /* the value is a frame's `numbers`, and the key is the rest of it */
+    struct key_table sampled; /* from the keys that samples have had, each with its pc, to a struct ruby_frame */
+    struct interner *codes;   /* the value is `latest`, and the key is the rest */
+    struct interner *frames;  /* the value is a frame's `numbers`, and the key is the rest of it */
     struct interner *threads;
     struct interner *texts;
 };
@@ -63,27 +74,37 @@ static void *find(const struct names *names, uint64_t key, enum record_kind kind
 
 static struct generation new_generation(void)
 {
-    return (struct generation){
-        .frames = interner_new_map(sizeof(struct frame_numbers)), .threads = interner_new(), .texts = interner_new()};
+    return (struct generation){.codes = interner_new_map(offsetof(struct code, frame)),
+                               .frames = interner_new_map(sizeof(struct frame_numbers)),
+                               .threads = interner_new(),
+                               .texts = interner_new()};
 }
 
 static void clear_generation(struct generation *generation)
 {
     for (size_t kind = 0; kind < KINDS; kind++)
         key_table_clear(&generation->keys[kind]);
+    key_table_clear(&generation->sampled);
+    interner_free(generation->codes);
     interner_free(generation->frames);
     interner_free(generation->threads);
     interner_free(generation->texts);
 }
 
-/* One key may be described in many ways, one after another. */
-static size_t size_of(const struct generation *generation)
+static size_t described_keys(const struct generation *generation)
 {
     size_t keys = 0;
     for (size_t kind = 0; kind < KINDS; kind++)
         keys += generation->keys[kind].count;
-    size_t kept = interner_count(generation->frames) + interner_count(generation->threads);
-    return MAX(keys, MAX(kept, interner_count(generation->texts)));
+    return keys;
+}
+
+/* One key may be described in many ways, one after another. */
+static size_t size_of(const struct generation *generation)
+{
+    size_t kept =
+        interner_count(generation->codes) + interner_count(generation->frames) + interner_count(generation->threads);
+    return MAX(described_keys(generation) + generation->sampled.count, MAX(kept, interner_count(generation->texts)));
 }
 
 static char *keep_text(struct names *names, const char *text)
@@ -91,10 +112,10 @@ static char *keep_text(struct names *names, const char *text)
     return text ? (char *)interner_get(names->newer.texts, interner_add_text(names->newer.texts, text), NULL) : NULL;
 }
 
-static struct ruby_frame *keep_frame(struct names *names, const struct ruby_frame *frame)
+static struct ruby_frame *keep_frame(struct generation *generation, const struct ruby_frame *frame)
 {
     G_STATIC_ASSERT(offsetof(struct ruby_frame, name) == sizeof(struct frame_numbers));
-    return interner_value_for(names->newer.frames, (const char *)frame + sizeof(frame->numbers),
+    return interner_value_for(generation->frames, (const char *)frame + sizeof(frame->numbers),
                               sizeof(*frame) - sizeof(frame->numbers));
 }
 
@@ -209,41 +230,49 @@ static struct ruby_frame *make_frame(struct names *names, struct ruby_process *p
         frame = c_method_of(names, label, process, 0, FRAME_KIND_BUILTIN);
     } else {
         frame = frame_of(names, label, file, description->flags & FRAME_HANDLER ? FRAME_KIND_HANDLER : FRAME_KIND_RUBY);
-        frame.line = description->line;
         /* A template's method may begin on line 0, which in a profile marks a C method. */
         frame.first_line = description->first_line || provenance_is_top_level(label) ? description->first_line : 1;
     }
-    return keep_frame(names, &frame);
+    return keep_frame(&names->newer, &frame);
 }
 
-static struct ruby_frame *learn_frame(struct names *names, struct ruby_process *process,
-                                      const struct description *description)
+static struct code *learn_code(struct names *names, struct ruby_process *process, const struct description *description)
 {
     g_autofree struct description *again = NULL;
     if (description->flags & FRAME_PAGED_OUT)
         description = again = process ? ruby_process_describe(process, description) : NULL;
-    struct ruby_frame *frame = description ? make_frame(names, process, description) : NULL;
-    /* A description that cannot be used still replaces the key's earlier frame, which is out of date. */
-    return frame ? frame : names_placeholder(names, PLACEHOLDER_UNKNOWN);
+    struct code code;
+    code.frame = description ? make_frame(names, process, description) : NULL;
+    bool has_lines = code.frame && (code.frame->kind == FRAME_KIND_RUBY || code.frame->kind == FRAME_KIND_HANDLER);
+    code.run_count = has_lines ? line_runs_of(description, code.runs) : 0;
+    /* A description that cannot be used still replaces the key's earlier one, which is out of date. */
+    if (!code.frame)
+        code.frame = names_placeholder(names, PLACEHOLDER_UNKNOWN);
+    return interner_value_for(names->newer.codes, &code.frame,
+                              offsetof(struct code, runs) - offsetof(struct code, frame) +
+                                  code.run_count * sizeof(*code.runs));
 }
 
-static struct ruby_frame *learn_line(struct names *names, const struct description *description)
+/* Makes the frame of a sample's key from the description that it has in this generation. */
+static struct ruby_frame *add_sampled(struct generation *generation, uint64_t key, struct code *code)
 {
-    struct ruby_frame *other = names_frame(names, description->code_key);
-    if (other->kind == FRAME_KIND_PLACEHOLDER)
-        return names_placeholder(names, PLACEHOLDER_UNKNOWN);
-    struct ruby_frame model = *other;
-    if (!find_in(&names->newer, description->code_key, RECORD_FRAME)) {
-        model.name = keep_text(names, other->name);
-        model.file = keep_text(names, other->file);
-    }
-    model.line = model.kind == FRAME_KIND_RUBY || model.kind == FRAME_KIND_HANDLER ? description->line : 0;
-    struct ruby_frame *frame = keep_frame(names, &model);
-    if (!frame->numbers.profile) {
-        frame->numbers = other->numbers;
+    struct ruby_frame model = *code->frame;
+    model.line = line_of_word(code->runs, code->run_count, key % CODE_CHUNK_WORDS);
+    struct ruby_frame *frame = model.line ? keep_frame(generation, &model) : code->frame;
+    if (!frame->numbers.profile && code->latest) {
+        frame->numbers = code->latest->numbers;
         frame->numbers.location = 0;
     }
+    code->latest = frame;
+    key_table_set(&generation->sampled, key, frame);
     return frame;
+}
+
+static struct ruby_frame *frame_in(struct generation *generation, uint64_t key)
+{
+    struct ruby_frame *frame = key_table_get(&generation->sampled, key);
+    struct code *code = frame ? NULL : find_in(generation, key - key % CODE_CHUNK_WORDS, RECORD_FRAME);
+    return code ? add_sampled(generation, key, code) : frame;
 }
 
 static const struct ruby_thread *learn_thread(struct names *names, struct ruby_process *process,
@@ -293,6 +322,16 @@ static void add_key(struct names *names, const struct record_header *header, uin
         g_hash_table_insert(names->key_counts, pid, GUINT_TO_POINTER(key_count_of(names, pid) + 1));
 }
 
+static void learn_frame(struct names *names, struct ruby_process *process, const struct description *description)
+{
+    struct code *code = learn_code(names, process, description);
+    const struct code *earlier = find_in(&names->newer, description->key, RECORD_FRAME);
+    add_key(names, &description->header, description->key, code);
+    for (uint32_t word = 0; earlier && earlier != code && word < CODE_CHUNK_WORDS; word++)
+        if (key_table_get(&names->newer.sampled, description->key + word))
+            add_sampled(&names->newer, description->key + word, code);
+}
+
 void names_learn(struct names *names, struct ruby_process *process, const struct description *description, size_t size)
 {
     size_t fixed = offsetof(struct description, bytes);
@@ -305,18 +344,12 @@ void names_learn(struct names *names, struct ruby_process *process, const struct
         return;
 
     key_table_prefetch(&names->newer.keys[0], description->key);
-    key_table_prefetch(&names->newer.keys[0], description->code_key);
     if (header->kind == RECORD_THREAD) {
         add_key(names, header, description->key, learn_thread(names, process, description));
     } else if (header->kind > RECORD_THREAD && header->kind <= RECORD_TITLE) {
         add_key(names, header, description->key, learn_text(names, process, description));
-    } else if (header->kind == RECORD_FRAME && (description->flags & FRAME_LINE_ONLY)) {
-        add_key(names, header, description->key, learn_line(names, description));
-    } else if (header->kind == RECORD_FRAME) {
-        const struct ruby_frame *frame = learn_frame(names, process, description);
-        if (description->code_key)
-            add_key(names, header, description->code_key, frame);
-        add_key(names, header, description->key, frame);
+    } else if (header->kind == RECORD_FRAME && description->key && description->key % CODE_CHUNK_WORDS == 0) {
+        learn_frame(names, process, description);
     }
 }
 
@@ -328,17 +361,18 @@ void names_end_process(struct names *names, uint32_t pid)
 
 struct ruby_frame *names_frame(struct names *names, uint64_t key)
 {
-    struct ruby_frame *frame = find(names, key, RECORD_FRAME);
+    struct ruby_frame *frame = frame_in(&names->newer, key);
+    if (!frame)
+        frame = frame_in(&names->older, key);
     return frame ? frame : names_placeholder(names, key == KEY_GAP ? PLACEHOLDER_TRUNCATED : PLACEHOLDER_UNKNOWN);
 }
 
 void names_frames(struct names *names, const uint64_t *keys, uint32_t count, struct ruby_frame **frames)
 {
-    const struct key_table table = names->newer.keys[0];
     for (uint32_t index = 0; index < count; index++)
-        key_table_prefetch(&table, keys[index]);
+        key_table_prefetch(&names->newer.sampled, keys[index]);
     for (uint32_t index = 0; index < count; index++) {
-        struct ruby_frame *frame = key_table_get(&table, keys[index]);
+        struct ruby_frame *frame = key_table_get(&names->newer.sampled, keys[index]);
         frames[index] = frame ? frame : names_frame(names, keys[index]);
         __builtin_prefetch(&frames[index]->numbers);
         __builtin_prefetch(&frames[index]->kind);
@@ -363,8 +397,8 @@ const char *names_text(const struct names *names, uint64_t key, enum record_kind
 
 bool names_turn_over(struct names *names)
 {
-    size_t size = size_of(&names->newer);
-    if (size < names->capacity && names->stale_keys < MAX(MOST_STALE_KEYS, size / 2))
+    if (size_of(&names->newer) < names->capacity &&
+        names->stale_keys < MAX(MOST_STALE_KEYS, described_keys(&names->newer) / 2))
         return false;
     names->stale_keys = 0;
     g_hash_table_remove_all(names->key_counts);

@@ -1,4 +1,4 @@
-#include "ruby/symbols/key_table.h"
+#include "util/key_table.h"
 
 #include <glib.h>
 

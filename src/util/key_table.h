@@ -1,4 +1,4 @@
-/* From the walker's keys to pointers. It is cold at each use, and a lookup touches one cache line, where a GHashTable
+/* From 64-bit keys to pointers. It is cold at each use, and a lookup touches one cache line, where a GHashTable
  * takes three. All zeros is an empty table. */
 #pragma once
 
