@@ -1,5 +1,6 @@
 #include "loader/features.h"
 
+#include "loader/startup/kernel_types.h"
 #include "proc/procfs.h"
 #include "util/clock.h"
 #include "util/os/files.h"
@@ -15,7 +16,6 @@
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 
-#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 #define UPROBE_SOURCE "/sys/bus/event_source/devices/uprobe"
 #define PARANOIA_FILE "/proc/sys/kernel/perf_event_paranoid"
 #define LOCKDOWN_FILE "/sys/kernel/security/lockdown"

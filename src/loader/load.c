@@ -2,10 +2,12 @@
 #include "loader/cpu_clocks.h"
 #include "loader/features.h"
 #include "loader/internal.h"
-#include "loader/parallel_load.h"
+#include "loader/startup/kernel_types.h"
+#include "loader/startup/parallel_load.h"
 #include "proc/procfs.h"
 #include "shared/walk.h"
 #include "util/clock.h"
+#include "util/os/files.h"
 
 #include <malloc.h>
 #include <sys/mman.h>
@@ -205,14 +207,18 @@ static bool load(struct loader *loader, GError **error)
     loader->cpus = libbpf_num_possible_cpus();
     if (loader->cpus <= 0)
         return fail(error, "cannot count the CPUs in /sys/devices/system/cpu; mount /sys");
+    g_auto(descriptor) types = memfd_create("kernel types", MFD_CLOEXEC);
+    g_autofree char *types_path = g_strdup_printf("/proc/self/fd/%d", types);
     loader->programs = programs__open_opts(&(struct bpf_object_open_opts){
         .sz = sizeof(struct bpf_object_open_opts),
+        .btf_custom_path = types >= 0 ? types_path : NULL,
         .kernel_log_level = debug ? VERIFIER_STATISTICS : 0,
     });
     if (!loader->programs)
         return features_explain("open the BPF programs", error);
     if (!configure(loader, error))
         return false;
+    kernel_types_write(types, bpf_object__btf(loader->programs->obj));
     bool loaded = programs__load(loader->programs) == 0 || features_explain("load the BPF programs", error);
     bool verified = parallel_load_finish();
     if (!loaded || !verified)

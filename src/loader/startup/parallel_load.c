@@ -1,6 +1,6 @@
 /* libbpf loads programs in turn, but lets a handler see each as it is about to be loaded. This one hands a copy to a
  * thread, and leaves libbpf a stand-in that does nothing. The real program later takes the stand-in's descriptor. */
-#include "loader/parallel_load.h"
+#include "loader/startup/parallel_load.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
