@@ -18,6 +18,7 @@ enum {
     DEEPEST_DOUBLINGS = OVERDRAFT_DOUBLINGS + MAX_DOUBLINGS * SLOW_DOUBLING,
     MOST_CARRIED = 16,                       /* in heaviest samples */
     SPARSEST_TRACED = 8 * SPARSEST_INTERVAL, /* beyond this interval, no period is sought */
+    EAGER_SEARCHES = 3,                      /* that find none, after which that limit is SPARSEST_INTERVAL */
     LIGHTEST_TRACED = 2048,                  /* of a full trace's samples; lighter ones would take more full traces */
     ONE_INTERVAL = 1 << 16,
 };
@@ -166,7 +167,8 @@ __noinline uint32_t sampler_final_weight(walk_ref ref, uint32_t index)
 
     uint32_t interval = sampler_interval(ref);
     /* A known loop's traces give back withheld weight, and grow rarer with the interval. */
-    bool affordable = interval <= SPARSEST_TRACED || dealias->loop.confidence == FULL_CONFIDENCE;
+    uint32_t sparsest = dealias->gap_doublings < EAGER_SEARCHES ? SPARSEST_TRACED : SPARSEST_INTERVAL;
+    bool affordable = interval <= sparsest || dealias->loop.confidence == FULL_CONFIDENCE;
     bool begins = !pending->traced && walk->heap.pace.can_trace && affordable && allocations_are_numbered(walk, heap) &&
                   dealias_plan_trace(dealias, pending->index, at_least(interval, LIGHTEST_TRACED));
     if (begins)

@@ -104,7 +104,9 @@ __noinline int allocation_update(walk_ref ref, uint32_t reports)
         return 0;
     if (live_objects_catch_up(ref)) {
         __builtin_memset(heap->pending, 0, sizeof(heap->pending));
-        heap->buffers.pending.count = 0;
+        heap->buffers.pending.sweeps = SWEEPS_UNSEEN;
+        if (!heap->buffers.pending.outlasts_minors)
+            heap->buffers.pending.count = 0;
     }
     if (reports != REPORT_ALL)
         return reports != REPORT_NONE && allocation_report(ref, reports);
@@ -415,7 +417,7 @@ static __always_inline void handle_site(walk_ref ref, struct walk *walk, struct 
     }
     if (site->kind == SITE_SWEEP && has_spaces)
         follow_sweep_of_space(ref, walk, heap, now_ns);
-    else if (site->kind == SITE_SWEEP)
+    else if (site->kind == SITE_SWEEP || site->kind == SITE_MAJOR)
         follow_sweep(ref, walk, heap, now_ns);
     else if (site->kind == SITE_COMPACTED)
         follow_compaction(ref, walk, heap);
@@ -472,6 +474,7 @@ static __always_inline int handle_malloc_trap(const struct sampled_registers *re
     heap->buffers.taken_ns[tier] += is_partial ? trap_ns(site->trap) - state.costs.cold_ns + cost_ns : 0;
     if (sampled) {
         heap->buffers.pending.in_window = is_partial;
+        heap->buffers.pending.outlasts_minors = plan->skips_minors && !is_partial;
         heap->buffers.budget.balance_ns -= (int64_t)cost_ns;
     }
     heap->totals.buffer_ns += trap_ns(site->trap) + cost_ns;

@@ -158,7 +158,9 @@ __noinline uint64_t buffer_misfit(walk_ref ref, uint32_t index)
         moved ? pending->tier != TIER_GROWN : bytes != candidate->bytes && walk->heap.owner == candidate->address;
     if (!fits || !walk->heap.buffer || bytes < LARGE_OBJECT_BYTES)
         return UINT64_MAX;
-    return bytes > pending->request_bytes ? bytes - pending->request_bytes : pending->request_bytes - bytes;
+    uint64_t misfit = bytes > pending->request_bytes ? bytes - pending->request_bytes : pending->request_bytes - bytes;
+    /* After a sweep that was not seen, the slot may hold another object. */
+    return pending->sweeps >= SWEEPS_UNSEEN && misfit > bytes / 4 ? UINT64_MAX : misfit;
 }
 
 /* Gives the index of the best candidate, or NO_CANDIDATE. */
@@ -194,13 +196,36 @@ static __always_inline bool is_to_be_tracked(const struct walk *walk, struct buf
     return is_new;
 }
 
-/* Tells whether there was an owner. */
+/* Its owner may have come and gone, so the request counts as it stands, with no class. */
+__noinline int buffer_report_without_owner(walk_ref ref)
+{
+    struct walk *walk = walk_of(ref);
+    struct heap_state *heap = heap_of(walk);
+    if (!walk || !heap || heap->buffers.pending.tier == TIER_GROWN)
+        return 0;
+    const struct pending_buffer *pending = &heap->buffers.pending;
+    ownerless_at(&heap->buffers, pending->request_bytes)->samples = 0;
+    walk->heap.object = (struct object_record){
+        .header = walk->sample.header,
+        .stack_key = pending->stack_key,
+        .origin = pending->stack_key,
+        .place = pending->tier,
+        .weight = pending->weight,
+        .bytes = (uint32_t)pending->request_bytes,
+    };
+    walk->heap.object.header.kind = RECORD_OBJECT;
+    if (!ring_send(&walk->heap.object, sizeof(walk->heap.object), false))
+        __sync_fetch_and_add(&state.lost_allocations, 1);
+    return 1;
+}
+
+/* Tells whether the request was reported. */
 static __always_inline bool report_owner(walk_ref ref, struct walk *walk, struct buffer_state *buffers)
 {
     struct pending_buffer *pending = &buffers->pending;
     uint32_t index = pending->count ? buffer_find_owner(ref) : NO_CANDIDATE;
     if (index == NO_CANDIDATE)
-        return false;
+        return pending->count && pending->sweeps >= SWEEPS_UNSEEN && buffer_report_without_owner(ref);
     ownerless_at(buffers, pending->request_bytes)->samples = 0;
     const struct owner_candidate *candidate = candidate_at(pending, index);
     uint64_t bytes = walk_buffer_bytes(ref, candidate->address);

@@ -82,6 +82,7 @@ static __always_inline void live_objects_after_marking(walk_ref ref, struct heap
     bool measuring = !major || now_ns - heap->measured_ns >= REMEASURE_NS;
     if (major && measuring)
         heap->measured_ns = now_ns;
+    heap->young_outlast_minors &= heap->count > heap->old_count;
     live_objects_pass(ref, measuring ? PASS_SWEEP_AND_MEASURE : PASS_SWEEP, major ? 0 : heap->old_count);
     if (heap->thinnings > 0 && heap->count < state.chunks_a_heap * CHUNK_OBJECTS / SPARSE_DIVISOR)
         heap->thinnings--;

@@ -220,6 +220,8 @@ __noinline int live_objects_track(walk_ref ref, uint64_t address, uint64_t origi
             .type = flags & walk->build.layout.type_mask,
             .buffer = buffer_bytes ? buffer_tag(walk->heap.buffer) : 0,
         };
+        heap->young_outlast_minors = buffer_bytes && heap->buffers.pending.outlasts_minors &&
+                                     (heap->young_outlast_minors || heap->count == heap->old_count);
         __sync_fetch_and_add(&heap->count, 1);
     }
     live_objects_leave(heap);
@@ -235,7 +237,8 @@ __noinline int live_objects_catch_up(walk_ref ref)
         return 0;
     uint32_t certain = heap_certain_objects(heap, &walk->heap.marked);
     __sync_fetch_and_add(&state.lost_objects, heap->count - certain);
-    heap->count = heap->old_count = certain;
+    heap->count = certain;
+    heap->old_count = heap->old_count < certain ? heap->old_count : certain;
     heap->seen = walk->heap.marked;
     heap->collected_allocated = heap->objects.allocated;
     __sync_fetch_and_add(&heap->version, 2);

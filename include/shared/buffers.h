@@ -16,6 +16,7 @@ enum {
     RECENT_BUFFERS = 16,
     RECENT_SIZES = 16,
     CALLER_BUCKETS = 128,
+    SWEEPS_UNSEEN = 1000,
     BUFFER_TAG_BITS = 13,
 };
 
@@ -47,7 +48,8 @@ struct malloc_plan {
     struct malloc_window windows[MALLOC_TIERS];
     uint32_t share_ppm; /* these three are for the samples, as in struct allocation_pace */
     uint32_t earned_ppm;
-    uint64_t most_ppm;
+    uint32_t most_ppm;
+    uint32_t skips_minors; /* minor collections may pass unseen: see profilers/alloc/gc_storm.h */
 };
 
 /* An object, and the buffer that it had or shared when the request was made. */
@@ -65,9 +67,10 @@ struct pending_buffer {
     uint64_t request_bytes;
     uint32_t weight;
     uint16_t tier;
-    uint16_t in_window; /* its tier had less than the full duty */
-    uint32_t sweeps;    /* that have begun since */
-    uint32_t count;     /* 0 if there is no request */
+    bool in_window;       /* its tier had less than the full duty */
+    bool outlasts_minors; /* it was made outside a window while the plan skips them */
+    uint32_t sweeps;      /* that have begun since, or SWEEPS_UNSEEN */
+    uint32_t count;       /* 0 if there is no request */
     struct owner_candidate candidates[MAX_OWNER_CANDIDATES];
 };
 

@@ -157,6 +157,8 @@ struct heap_state {
     uint32_t version; /* odd while objects are changing places */
     uint32_t count;
     uint32_t old_count; /* these come first, and only a major collection can free them */
+    uint32_t
+        young_outlast_minors; /* the others are all buffers of such requests, which their tags tell from later ones */
     uint32_t thinnings;
     uint32_t chunk_count;
 
@@ -176,5 +178,5 @@ static inline uint32_t heap_certain_objects(const struct heap_state *heap, const
         return heap->missed_majors ? 0 : heap->missed_minors ? heap->old_count : heap->count;
     if (now->major > heap->seen.major || now->compactions > heap->seen.compactions)
         return 0;
-    return now->all > heap->seen.all ? heap->old_count : heap->count;
+    return now->all > heap->seen.all && !heap->young_outlast_minors ? heap->old_count : heap->count;
 }

@@ -368,6 +368,7 @@
     F(zombie_objspace,        OFFSET, ADDED,    "rb_objspace_zombie.objspace") \
     F(regexp_size,            SIZE,   ADDED,    "RRegexp") \
     \
+    F(gc_old_limit,           OFFSET, ADDED,    "rb_objspace.rgengc.old_objects_limit") \
     F(gc_pages,               OFFSET, ADDED,    "rb_objspace.heap_pages.sorted") \
     F(gc_page_count,          OFFSET, ADDED,    "rb_objspace.heap_pages.allocated_pages") \
     F(darray_length,          OFFSET, ADDED,    "rb_darray_meta.size") \

@@ -13,6 +13,7 @@ enum site_kind {
     SITE_SWEEP,     /* marking has ended, and no page has been swept or compacted yet */
     SITE_COMPACTED, /* all objects have been moved and the compaction counted, and no T_MOVED slot has been freed */
     SITE_FINISH,    /* the VM is about to be torn down */
+    SITE_MAJOR,     /* like SITE_SWEEP and just before it, but only in a major collection */
     SITE_KINDS
 };
 

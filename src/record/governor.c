@@ -32,6 +32,9 @@
 #define BUFFERS_PART (1.0 / 3)
 #define FAULT_COST_FACTOR 2 /* fault_ns leaves out the profiler's own time, which is about as much */
 #define CAP_STEPS 32
+#define WHOLE_SAVINGS_NS (2 * SECOND_NS) /* these two are of the aim; allocations report their costs in lumps */
+#define WHOLE_HALVING_NS SECOND_NS
+#define MOST_WHOLE_HALVINGS 2
 #define FIRST_EARNED 0.5
 #define LEAST_BUSY 0.1 /* an idle process counts as running for this part of the time */
 #define BPF_SHARE 0.45
@@ -201,13 +204,25 @@ static void pace_cpu(struct governor *governor, const struct costs *costs, doubl
     governor->limits.pace.stride = MAX(wanted, stride >> halvings);
 }
 
+/* Each part keeps to its share only on a forecast, and some of the profiler's own time is in none. So the whole cost
+ * has a budget too. Gives the part of their limits that allocations keep while that is overdrawn. */
+static double settle_whole(struct governor *governor, const struct costs *costs)
+{
+    uint64_t aim_ppm = MAX(ppm_of(governor->limits.target * AIM), 1);
+    struct budget *whole = &governor->whole;
+    whole->balance_ns -= (int64_t)(costs_total(costs) + costs->allocation_ns + costs->fault_ns + costs->own_ns);
+    budget_earn(whole, aim_ppm, WHOLE_SAVINGS_NS, whole->updated_ns + costs->elapsed_ns);
+    whole->balance_ns = MAX(whole->balance_ns, -budget_earnings_ns(aim_ppm, MOST_WHOLE_HALVINGS * WHOLE_HALVING_NS));
+    return exp2(-(double)budget_wait_ns(whole, aim_ppm) / WHOLE_HALVING_NS);
+}
+
 /* Objects and large buffers may each have what the others leave of the target, less what the other of the two spends
  * within its own part. */
-static void cap_allocations(struct governor *governor, const struct costs *costs, double allowed_ns)
+static void cap_allocations(struct governor *governor, const struct costs *costs, double allowed_ns, double kept)
 {
     double others_ns =
         (double)costs_total(costs) + MIN((double)costs->fault_ns * FAULT_COST_FACTOR, allowed_ns * FAULTS_SHARE);
-    double left_ns = MAX(allowed_ns * AIM - others_ns, allowed_ns * ALLOCATION_LEAST_SHARE);
+    double left_ns = MAX((allowed_ns * AIM - others_ns) * kept, allowed_ns * ALLOCATION_LEAST_SHARE);
     double buffers_ns = MIN((double)costs->buffer_ns, left_ns * BUFFERS_PART);
     double objects_ns = MIN((double)(costs->allocation_ns - costs->buffer_ns), left_ns * (1 - BUFFERS_PART));
     /* In steps, so that a quiet process's pace seldom changes. */
@@ -217,10 +232,11 @@ static void cap_allocations(struct governor *governor, const struct costs *costs
 }
 
 /* For samples beyond those that are needed, time in BPF is to stay under half of the target. */
-static void pace_allocations(struct governor *governor, const struct costs *costs, double allowed_ns)
+static void pace_allocations(struct governor *governor, const struct costs *costs, double allowed_ns, double kept)
 {
     double busy = CLAMP((double)costs->busy_ns / (double)costs->elapsed_ns, LEAST_BUSY, 1);
-    double left = (BPF_SHARE * busy - (double)costs_total(costs) / allowed_ns) / ALLOCATION_BPF_PART;
+    double left =
+        kept * (BPF_SHARE * busy - (double)(costs_total(costs) + costs->fault_ns) / allowed_ns) / ALLOCATION_BPF_PART;
     governor->limits.allocations.earned =
         CLAMP(left, ALLOCATION_LEAST_SHARE * busy, ALLOCATION_SHARE * busy) / ALLOCATION_SHARE;
 }
@@ -235,8 +251,9 @@ void governor_update(struct governor *governor, const struct costs *costs)
     pace_polls(governor, costs);
     pace_gc(governor, costs, allowed_ns);
     pace_cpu(governor, costs, allowed_ns);
-    cap_allocations(governor, costs, allowed_ns);
-    pace_allocations(governor, costs, allowed_ns);
+    double kept = settle_whole(governor, costs);
+    cap_allocations(governor, costs, allowed_ns, kept);
+    pace_allocations(governor, costs, allowed_ns, kept);
 }
 
 void host_governor_init(struct host_governor *host, double target, double cap)

@@ -25,6 +25,7 @@ struct governor {
     double switch_ns;     /* what the hook cost for each, when last known */
     double poll_ns;       /* what a poll cost, likewise */
     struct budget hook;   /* pays for the hook, extra waits and backfills; its time is the sum of the windows */
+    struct budget whole;  /* pays for everything, likewise */
     uint64_t gc_rest_ns;  /* until the GC probes are tried again */
     double gc_trial_cost; /* of a failed trial, as a share of one core over it and its rest; else 0 */
 

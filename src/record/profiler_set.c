@@ -35,6 +35,7 @@ struct governed_process {
     uint64_t window_start_ns;
     uint64_t window_cpu_ns; /* the process's CPU time then, */
     uint64_t cpu_ns;        /* and at its last tick; only if memory is followed */
+    uint64_t window_own_ns; /* the CPU time of the profiler's thread then; 0 in the first window, which has its start */
     bool was_governed;
 };
 
@@ -174,7 +175,15 @@ static void note_limits(struct governed_process *governed)
     }
 }
 
-static void govern_if_due(struct host_governor *host, struct governed_process *governed, uint64_t record_cost_ns,
+/* Wakings and rounds serve all processes, so each bears an equal part. */
+static uint64_t own_part_ns(const struct profiler_set *set, struct governed_process *governed)
+{
+    uint64_t before_ns = governed->window_own_ns;
+    governed->window_own_ns = follows_memory(set) ? clock_ns(CLOCK_THREAD_CPUTIME_ID) : 0;
+    return before_ns ? (governed->window_own_ns - before_ns) / set->processes.length : 0;
+}
+
+static void govern_if_due(const struct profiler_set *set, struct governed_process *governed, uint64_t record_cost_ns,
                           uint64_t now_ns)
 {
     const struct profiled_process *process = &governed->process;
@@ -190,7 +199,10 @@ static void govern_if_due(struct host_governor *host, struct governed_process *g
     costs.switches += (uint64_t)(process->unhooked_switches_a_second * seconds_in(costs.elapsed_ns));
     costs.busy_ns = governed->cpu_ns - MIN(governed->window_cpu_ns, governed->cpu_ns);
     governed->window_cpu_ns = governed->cpu_ns;
-    host_governor_govern(host, &governed->governor, &costs);
+    uint64_t own_ns = own_part_ns(set, governed);
+    costs.own_ns =
+        own_ns - MIN((costs.cpu_samples + costs.waits) * record_cost_ns + costs.poll_ns + costs.look_ns, own_ns);
+    host_governor_govern(set->host, &governed->governor, &costs);
     close_window(governed, now_ns);
 }
 
@@ -211,7 +223,7 @@ static void tick_process(struct profiler_set *set, struct governed_process *gove
     uint64_t cpu_ns = follows_memory(set) ? process_cpu_ns((pid_t)process->tracked->image.pid) : 0;
     process->is_idle = follows_memory(set) && cpu_ns == governed->cpu_ns && process->due_ns == NEVER_NS;
     governed->cpu_ns = cpu_ns;
-    govern_if_due(set->host, governed, record_cost_ns, now_ns);
+    govern_if_due(set, governed, record_cost_ns, now_ns);
     profiled_process_publish_pace(process);
     process->due_ns = NEVER_NS;
     for (const struct instance *each = governed->instances; each->profiler; each++) {

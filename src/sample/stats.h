@@ -124,6 +124,7 @@ struct stats {
     uint32_t longest_stride;
     bool polled;
     bool gc_probes_rested;
+    bool skipped_minor_gcs;    /* see profilers/alloc/gc_storm.h */
     double lowest_duty;        /* the share of the time for which the allocator was probed */
     double lowest_buffer_duty; /* likewise for the largest requests to malloc; 0 if one could not be probed */
 

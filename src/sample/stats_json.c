@@ -54,6 +54,7 @@ static json_t *allocations_to_json(const struct stats *stats)
     set_count(allocations, "skipped", stats->counts.skipped_allocations);
     set_count(allocations, "heap_thinnings", stats->counts.thinnings);
     json_object_set_new(allocations, "lowest_duty", json_real(stats->lowest_duty));
+    json_object_set_new(allocations, "skipped_minor_gcs", json_boolean(stats->skipped_minor_gcs));
     json_object_set_new(allocations, "lowest_buffer_duty", json_real(stats->lowest_buffer_duty));
     json_object_set_new(allocations, "unprobed", refusals_to_json(stats->unprobed));
     return allocations;

@@ -113,6 +113,22 @@ def test_a_flood_of_buffers_has_its_true_bytes_and_a_leak_within_it_is_found(lab
 
 
 @pytest.mark.statistical
+@matrix("system")
+def test_the_heap_is_right_while_minor_collections_are_too_many_to_follow(lab, variant):
+    ruby = probed(lab, "--collect", "heap", "--overhead-target", "0.5%", variant=variant)
+    ruby.ask("keep_for_now(50_000); 4.times { GC.start }")
+    leaked, dropped = ruby.ask("storm(2); let_go; GC.start; sizes = leak_in_storm(20); GC.start; sizes")
+    profile = ruby.recording.stop()
+
+    assert_usually(lab.stats()["allocations"]["skipped_minor_gcs"])
+    assert_usually(lab.stats()["losses"]["tracked_objects"] == 0)
+    assert_usually(profile.total(LIVE, "Object#keep_for_now") + profile.total(LIVE, "Object#litter") == 0)
+    assert profile.total(LIVE_BYTES, "Object#filled") <= dropped / 4
+    assert_near(profile.total(LIVE_BYTES, "Object#repeated"), leaked, rel=0.1, weight=leaked / 100)
+    assert_near(profile.total(ALLOCATED_BYTES, "Object#filled"), dropped, rel=0.1, weight=dropped / 20)
+
+
+@pytest.mark.statistical
 def test_an_unknown_malloc_is_probed_at_its_entry_and_a_flood_there_is_warned_of(lab):
     library = lab.folder / "libplain_malloc.so"
     subprocess.run(["cc", "-O1", "-shared", "-fPIC", "-o", library, WORKLOADS / "plain_malloc.c"], check=True)

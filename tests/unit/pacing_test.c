@@ -80,7 +80,7 @@ Test(pacing, the_probe_stays_in_while_its_traps_are_cheap)
 Test(pacing, the_probe_stays_in_when_taking_it_out_would_cost_more_than_its_traps)
 {
     g_auto(Simulation) simulation = simulation_new();
-    cr_expect_eq(run(&simulation, SHARE / 100, SHARE / 50, false, 60).least_duty, FULL_DUTY);
+    cr_expect_eq(run(&simulation, SHARE / 400, SHARE / 200, false, 60).least_duty, FULL_DUTY);
 }
 
 Test(pacing, the_probe_stays_in_when_there_is_no_limit)
@@ -200,10 +200,28 @@ Test(pacing, a_probe_for_rare_events_stays_in_through_a_short_burst)
     cr_expect_lt(run(&simulation, SHARE, 2 * SHARE, false, 100).cost, 1.1 * SHARE * TRAPS_PART);
 }
 
+Test(pacing, allocations_get_less_while_the_whole_cost_is_over_the_target_and_not_afterwards)
+{
+    struct governor governor;
+    governor_init(&governor, TARGET, 99);
+    struct costs within = {.elapsed_ns = SECOND_NS, .allocation_ns = (uint64_t)(TARGET / 2 * SECOND_NS)};
+    struct costs over = within;
+    over.own_ns = over.fault_ns = within.allocation_ns;
+    governor_update(&governor, &within);
+    double usual = governor.limits.allocations.most;
+    for (uint32_t second = 0; second < 5; second++)
+        governor_update(&governor, &over);
+    cr_expect_lt(governor.limits.allocations.most, usual / 4);
+    for (uint32_t second = 0; second < 5; second++)
+        governor_update(&governor, &within);
+    cr_expect_eq(governor.limits.allocations.most, usual);
+}
+
 static struct limits limits_after(double objects, double buffers)
 {
     struct governor governor;
     governor_init(&governor, TARGET, 99);
+    governor_update(&governor, &(struct costs){.elapsed_ns = 10 * SECOND_NS}); /* saves up for the burst */
     governor_update(&governor, &(struct costs){.elapsed_ns = SECOND_NS,
                                                .cpu_ns = (uint64_t)(TARGET / 4 * SECOND_NS),
                                                .allocation_ns = (uint64_t)((objects + buffers) * SECOND_NS),

@@ -120,6 +120,15 @@ Test(sites, a_sweep_may_start_in_a_function_whose_caller_changes_the_mode)
     expect_sites(binary, SITE_SWEEP, (struct expected[]){{"after_part", 0}, {0}});
 }
 
+Test(sites, a_major_collection_is_probed_before_the_path_of_a_minor_one_joins_it)
+{
+    g_autoptr(RubyBinary) binary = mock_allocator();
+    binary->build.layout.gc_count = 416;
+    binary->build.layout.gc_old_limit = 560;
+    binary->build.layout.ractor_objspace = LAYOUT_ABSENT;
+    expect_sites(binary, SITE_MAJOR, (struct expected[]){{"sets_limit", 0}, {0}});
+}
+
 Test(sites, a_compaction_ends_where_it_is_counted_by_a_whole_instruction)
 {
     g_autoptr(RubyBinary) binary = mock_allocator();

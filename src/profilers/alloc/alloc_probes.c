@@ -14,10 +14,13 @@ struct alloc_probes {
     struct parked_probes *parked;
     const struct tracked_process *process;
     struct probe_group
-        collector; /* in an exact count it has the allocator's sites too, since they also stay attached */
+        collector;             /* in an exact count it has the allocator's sites too, since they also stay attached */
+    struct probe_group majors; /* these two replace it in a storm; the first has SITE_MAJOR for SITE_SWEEP */
+    struct probe_group minors;
     struct probe_group refills;
     struct probe_group trace;
-    bool lacks_room; /* for a site, in the kernel */
+    uint16_t sweep_trap; /* enum trap_kind */
+    bool lacks_room;     /* for a site, in the kernel */
 };
 
 /* Tells whether there were any. In some builds a refill's site is also an allocation's, and then stays a refill's. */
@@ -34,6 +37,7 @@ static bool add_sites(struct alloc_probes *probes, struct probe_group *group, en
             continue;
         probes->lacks_room |= !loader_add_site(probes->loader, &binary->build, site);
         g_array_append_val(group->offsets, offset);
+        probes->sweep_trap = kind == SITE_SWEEP ? site->trap : probes->sweep_trap;
     }
     return group->offsets->len > before;
 }
@@ -55,6 +59,8 @@ struct alloc_probes *alloc_probes_new(const struct profiler_context *context, st
         .parked = parked,
         .process = process,
         .collector.offsets = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
+        .majors.offsets = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
+        .minors.offsets = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
         .refills.offsets = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
         .trace.offsets = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
     };
@@ -62,7 +68,10 @@ struct alloc_probes *alloc_probes_new(const struct profiler_context *context, st
     add_sites(probes, &probes->collector, SITE_FINISH);
     guint at_exit = probes->collector.offsets->len;
     add_sites(probes, &probes->collector, SITE_COMPACTED);
+    g_array_append_vals(probes->majors.offsets, probes->collector.offsets->data, probes->collector.offsets->len);
     bool exact = context->options->exact;
+    if (!exact && add_sites(probes, &probes->majors, SITE_MAJOR))
+        add_sites(probes, &probes->minors, SITE_SWEEP);
     bool recognised =
         add_sites(probes, &probes->collector, SITE_SWEEP) &&
         add_sites(probes, exact ? &probes->collector : &probes->refills, exact ? SITE_ALLOCATION : SITE_REFILL);
@@ -74,6 +83,7 @@ struct alloc_probes *alloc_probes_new(const struct profiler_context *context, st
     fail(error, recognised ? "there are too many different Ruby binaries; narrow the target"
                            : "its allocator's code was not recognised");
     g_array_set_size(probes->collector.offsets, at_exit);
+    g_array_set_size(probes->minors.offsets, 0);
     g_array_set_size(probes->refills.offsets, 0);
     g_array_set_size(probes->trace.offsets, 0);
     return probes;
@@ -104,6 +114,8 @@ void alloc_probes_free(struct alloc_probes *probes)
         return;
     set_group(probes, &probes->trace, false);
     set_group(probes, &probes->refills, false);
+    set_group(probes, &probes->minors, false);
+    set_group(probes, &probes->majors, false);
     if (probes->collector.uprobes && probes->process->forked && loader_follow_forks(probes->loader)) {
         g_queue_push_tail(&probes->parked->uprobes, g_steal_pointer(&probes->collector.uprobes));
         probes->parked->changed_ns = monotonic_ns();
@@ -111,19 +123,37 @@ void alloc_probes_free(struct alloc_probes *probes)
     set_group(probes, &probes->collector, false);
     g_array_unref(probes->trace.offsets);
     g_array_unref(probes->refills.offsets);
+    g_array_unref(probes->minors.offsets);
+    g_array_unref(probes->majors.offsets);
     g_array_unref(probes->collector.offsets);
     g_free(probes);
 }
 
-enum alloc_probes_result alloc_probes_set(struct alloc_probes *probes, bool on_refills)
+uint32_t alloc_probes_sweep_ns(const struct alloc_probes *probes)
 {
-    enum alloc_probes_result result = set_group(probes, &probes->collector, true);
+    return probes->minors.offsets->len ? loader_state(probes->loader)->costs.trap_ns[probes->sweep_trap] : 0;
+}
+
+/* The new probes go in before the old ones come out. */
+static enum alloc_probes_result set_collector(struct alloc_probes *probes, struct wanted_probes wanted)
+{
+    enum alloc_probes_result result = set_group(probes, wanted.in_storm ? &probes->majors : &probes->collector, true);
+    if (result == ALLOC_PROBES_SET)
+        result = set_group(probes, &probes->minors, wanted.in_storm && wanted.minors && !probes->collector.uprobes);
+    if (result == ALLOC_PROBES_SET && !(wanted.in_storm && wanted.minors))
+        set_group(probes, wanted.in_storm ? &probes->collector : &probes->majors, false);
+    return result;
+}
+
+enum alloc_probes_result alloc_probes_set(struct alloc_probes *probes, struct wanted_probes wanted)
+{
+    enum alloc_probes_result result = set_collector(probes, wanted);
     /* Not all at once, since attaching waits while many are being removed. */
     guint parked = probes->parked->uprobes.length;
     if (parked > MOST_PARKED || (parked > 0 && monotonic_ns() > probes->parked->changed_ns + FORKS_PAUSE_NS))
         parked_probes_release(probes->parked, probes->loader,
                               parked - MIN(parked, loader_can_attach(probes->loader) ? RELEASED_AT_ONCE : 0));
-    return result == ALLOC_PROBES_SET ? set_group(probes, &probes->refills, on_refills) : result;
+    return result == ALLOC_PROBES_SET ? set_group(probes, &probes->refills, wanted.refills) : result;
 }
 
 bool alloc_probes_set_trace(struct alloc_probes *probes, bool wanted)

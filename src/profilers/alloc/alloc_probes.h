@@ -1,5 +1,5 @@
-/* The uprobes that follow one process's allocations. Those in the collector stay attached, those on refills follow the
- * duty cycle, and those on every allocation are attached for a full trace. */
+/* The uprobes that follow one process's allocations. Those in the collector stay attached but in a storm (see
+ * gc_storm.h), those on refills follow the duty cycle, and those on every allocation are attached for a full trace. */
 #pragma once
 
 #include "profilers/profiler.h"
@@ -36,5 +36,14 @@ struct alloc_probes *alloc_probes_new(const struct profiler_context *context, st
                                       const struct tracked_process *process, GError **error);
 void alloc_probes_free(struct alloc_probes *probes);
 
-enum alloc_probes_result alloc_probes_set(struct alloc_probes *probes, bool on_refills);
+/* Of the probe at each sweep, or 0 if its binary has no site that would let it be taken out. */
+uint32_t alloc_probes_sweep_ns(const struct alloc_probes *probes);
+
+struct wanted_probes {
+    bool refills;
+    bool in_storm;
+    bool minors; /* in a storm, whether minor collections are followed too */
+};
+
+enum alloc_probes_result alloc_probes_set(struct alloc_probes *probes, struct wanted_probes wanted);
 bool alloc_probes_set_trace(struct alloc_probes *probes, bool wanted); /* tells whether they are attached */

@@ -3,6 +3,7 @@
 #include "proc/procfs.h"
 #include "profilers/alloc/alloc_probes.h"
 #include "profilers/alloc/duty_cycle.h"
+#include "profilers/alloc/gc_storm.h"
 #include "profilers/alloc/malloc_probes.h"
 #include "profilers/alloc/weights.h"
 #include "ruby/symbols/object_labels.h"
@@ -43,6 +44,8 @@ struct allocations {
     struct overdispersion *overdispersion;
     struct window_spread *windows;
     struct duty duty;
+    struct gc_storm storm;
+    bool skips_minors;         /* now */
     bool delayed;              /* as in struct cycle */
     bool busy;                 /* it allocated in the last cycle */
     bool trace_changed;        /* the kernel has asked for a full trace, or for its end; or it has seen a flood */
@@ -194,6 +197,7 @@ static row_id row_of_origin(struct allocations *allocations, const struct object
 {
     const struct profiler_context *context = allocations->context;
     row_id row = stack_table_use(context->stacks, record->origin);
+    /* The origin of a request with no known owner is its stack. */
     if (row != ROW_NONE)
         return row;
     row_id stack = stack_table_use(context->stacks, record->stack_key);
@@ -293,7 +297,11 @@ static void plan(struct allocations *allocations, struct limits *limits, uint64_
     if (allocations->charged_ns > TRAPS_WORTH_TIMING_NS && limits->target > 0)
         loader_measure_traps(context->loader);
 
+    /* Where uprobes are removed one by one, each removal holds up the next attachment. */
+    uint32_t sweep_ns = allocations->probes && duty->pace.can_trace ? alloc_probes_sweep_ns(allocations->probes) : 0;
+    gc_storm_measure(&allocations->storm, heap.seen.all, sweep_ns, sweep_ns ? limits->target : 0, now_ns);
     struct cycle cycle = end_cycle(allocations, &heap);
+    gc_storm_add_costs(&allocations->storm, &cycle, (now_ns - duty->budget.updated_ns) * duty->pace.duty / FULL_DUTY);
     duty_plan(duty, context->options->exact ? &(struct allowance){0} : &limits->allocations, &cycle,
               allocations->profiler->random, now_ns);
     limits->pace.allocations = duty->pace;
@@ -313,6 +321,17 @@ static bool set_trace(struct allocations *allocations, uint64_t now_ns)
     return allocations->trace_until_ns > 0;
 }
 
+static bool wants_minors(struct allocations *allocations, bool is_sampling)
+{
+    struct heap_state heap;
+    if (!allocations->storm.is_on || is_sampling) {
+        allocations->storm.last_sampled = 0;
+        return true;
+    }
+    return !allocations->skips_minors && get_heap(allocations, &heap) &&
+           gc_storm_awaits_minors(&allocations->storm, &heap);
+}
+
 static uint64_t set_probes(struct allocations *allocations, uint64_t now_ns)
 {
     if (!allocations->probes)
@@ -320,8 +339,12 @@ static uint64_t set_probes(struct allocations *allocations, uint64_t now_ns)
     /* Attaching can block, and would prolong a full trace, in which the process is many times slower. */
     if (set_trace(allocations, now_ns))
         return now_ns + TRACE_CHECK_NS;
-    enum alloc_probes_result result =
-        alloc_probes_set(allocations->probes, duty_wants_probe(&allocations->duty, now_ns));
+    struct wanted_probes wanted = {duty_wants_probe(&allocations->duty, now_ns), .in_storm = allocations->storm.is_on};
+    bool is_sampling = wanted.refills || malloc_probes_have_window(allocations->malloc_probes, now_ns);
+    wanted.minors = wants_minors(allocations, is_sampling);
+    enum alloc_probes_result result = alloc_probes_set(allocations->probes, wanted);
+    allocations->skips_minors = result == ALLOC_PROBES_SET ? !wanted.minors : allocations->skips_minors;
+    allocations->context->stats->skipped_minor_gcs |= allocations->skips_minors;
     if (result == ALLOC_PROBES_DELAYED) {
         allocations->delayed = true;
         return now_ns + RETRY_NS;
@@ -334,6 +357,8 @@ static uint64_t set_probes(struct allocations *allocations, uint64_t now_ns)
             give_up(allocations, "the uprobes could not be attached; see `rbprof-bpf doctor`, and `ulimit -n`");
         g_clear_pointer(&allocations->probes, alloc_probes_free);
     }
+    if (wanted.in_storm && wanted.minors && !is_sampling)
+        return MIN(now_ns + RETRY_NS, duty_next_change(&allocations->duty, now_ns));
     /* An idle process waits for the recorder's next round, or for a flood of traps. */
     bool is_starting = !allocations->charged_ns && now_ns < allocations->duty.born_ns + DRAIN_INTERVAL_NS;
     return allocations->busy || is_starting ? duty_next_change(&allocations->duty, now_ns) : NEVER_NS;
@@ -473,7 +498,11 @@ static uint64_t tick_process(void *state, uint64_t now_ns)
     uint64_t due_ns = set_probes(allocations, now_ns);
     if (!allocations->malloc_probes || allocations->trace_until_ns)
         return due_ns;
-    uint64_t malloc_due_ns = malloc_probes_tick(allocations->malloc_probes, allocations->profiler->random, now_ns);
+    uint64_t malloc_due_ns =
+        malloc_probes_tick(allocations->malloc_probes, allocations->profiler->random, &allocations->storm, now_ns);
+    /* A window in malloc may have just closed, or be due as soon as it was planned. */
+    if (allocations->storm.is_on)
+        due_ns = set_probes(allocations, now_ns);
     return MIN(due_ns, malloc_due_ns);
 }
 

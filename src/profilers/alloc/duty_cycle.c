@@ -6,7 +6,8 @@
 #include <math.h>
 
 #define LEAST_DUTY (4.0 / FULL_DUTY)
-#define LOAD_MEMORY 0.6 /* when the load falls, the weight of the old value in its moving average */
+#define LEAST_MALLOC_DUTY (1.0 / FULL_DUTY) /* there the traps may take all of a window */
+#define LOAD_MEMORY 0.6                     /* when the load falls, the weight of the old value in its moving average */
 
 /* Amounts of the budget, as the time in which the traps' whole share earns them. */
 #define SAVINGS_NS (SECOND_NS / 2)
@@ -28,7 +29,8 @@
 #define USUAL_CYCLE_NS SECOND_NS
 #define LONGEST_CYCLE_NS (3 * SECOND_NS) /* windows are then under 2 × 1.5 × 3 s apart, within the governor's 10 s */
 #define YOUNG_CYCLE_DIVISOR 5
-#define FEWEST_WINDOWS 4
+#define USUAL_WINDOWS 4 /* these two are within the age so far */
+#define FEWEST_WINDOWS 2
 #define WHOLE_CYCLE_NS (250 * MILLISECOND_NS) /* the longest, since it may wait for the recorder's next round */
 #define ATTACHING_PART 0.2 /* of the most that the traps may cost, beyond which attaching makes the cycles longer */
 
@@ -103,9 +105,12 @@ static uint16_t affordable_duty(struct duty *duty, const struct allowance *allow
     double affordable = throttled(earnings / MAX(duty->load, 1e-9), debt_ns, 0);
     double needed = needed_duty(duty, allowance, spent_ns, now_ns);
     double young = duty->pace.young ? throttled(YOUNG_DUTY, debt_ns, YOUNG_OVERDRAFT_NS) : 0;
-    double part = MAX(affordable, MAX(needed, young));
+    /* A window whose traps cost under half of its attachment saves little, and may meet a process that is not running.
+     */
+    double least = MIN((double)cycle->attach_ns / 2 / MAX(duty->load * (double)duty->cycle_ns, 1), 1);
+    double part = MAX(MAX(affordable, least), MAX(needed, young));
     bool saves = (1 - part) * duty->load * (double)duty->cycle_ns > (double)cycle->attach_ns;
-    return saves ? (uint16_t)(FULL_DUTY * MAX(part, LEAST_DUTY)) : FULL_DUTY;
+    return saves ? (uint16_t)(FULL_DUTY * MAX(part, duty->needs_whole ? LEAST_MALLOC_DUTY : LEAST_DUTY)) : FULL_DUTY;
 }
 
 /* A process runs slower while it is probed, so a window holds less than its share of the allocations. The factor is the
@@ -138,12 +143,14 @@ static uint64_t mean_cycle_ns(const struct duty *duty, const struct allowance *a
     uint64_t divisor = duty->pace.young && duty->pace.can_trace ? YOUNG_CYCLE_DIVISOR : 1;
     uint64_t by_age_ns = (backoff_until(duty->born_ns, now_ns, USUAL_CYCLE_NS * divisor) - now_ns) / divisor;
     uint64_t window_cost_ns = cycle->attach_ns + cycle->late_ns;
-    double paid_ns =
-        (double)window_cost_ns / (MAX(most_for_traps(allowance), 1e-9) * (duty->pace.young ? 1 : ATTACHING_PART));
-    /* Whatever they cost, even a short recording needs several windows to count its allocations. */
-    uint64_t longest_ns =
-        duty->needs_whole ? USUAL_CYCLE_NS : MIN((now_ns - duty->born_ns) / FEWEST_WINDOWS, USUAL_CYCLE_NS);
-    uint64_t shortest_ns = MAX((uint64_t)MIN(paid_ns, (double)longest_ns), SHORTEST_CYCLE_NS);
+    double affordable_ns = (double)window_cost_ns / MAX(most_for_traps(allowance), 1e-9);
+    double paid_ns = affordable_ns / (duty->pace.young ? 1 : ATTACHING_PART);
+    /* Even a short recording needs several windows to count its allocations, and a few whatever they cost. */
+    double age_ns = (double)(now_ns - duty->born_ns);
+    double longest_ns = MAX(MIN(age_ns / USUAL_WINDOWS, USUAL_CYCLE_NS),
+                            duty->pace.young ? 0 : MIN(2 * affordable_ns, age_ns / FEWEST_WINDOWS));
+    longest_ns = CLAMP(longest_ns, duty->needs_whole ? USUAL_CYCLE_NS : 0, LONGEST_CYCLE_NS);
+    uint64_t shortest_ns = MAX((uint64_t)MIN(paid_ns, longest_ns), SHORTEST_CYCLE_NS);
     uint64_t adjusted_ns = cycle->delayed ? duty->cycle_ns * 2 : duty->cycle_ns - duty->cycle_ns / 16;
     return CLAMP(adjusted_ns, MAX(by_age_ns, shortest_ns), LONGEST_CYCLE_NS);
 }
@@ -153,6 +160,7 @@ void duty_plan(struct duty *duty, const struct allowance *allowance, const struc
 {
     struct allocation_pace *pace = &duty->pace;
     uint16_t before = pace->duty;
+    double load_before = duty->load;
     double slowdown = measure_slowdown(duty, cycle);
     if (cycle->refills > 0)
         duty->page = slowdown * (double)cycle->refilled / (double)cycle->refills;
@@ -166,7 +174,7 @@ void duty_plan(struct duty *duty, const struct allowance *allowance, const struc
 
     /* A load that has just doubled may be brief, or still rising, so the next plan comes sooner. */
     bool whole = pace->duty == FULL_DUTY;
-    bool rising = !cycle->delayed && pace->duty < before / 2;
+    bool rising = !cycle->delayed && pace->duty < before / 2 && (pace->young || duty->load > 2 * load_before);
     uint64_t mean_ns = whole ? SHORTEST_CYCLE_NS : MAX(duty->cycle_ns / (rising ? 4 : 1), SHORTEST_CYCLE_NS);
     double length_ns = (double)mean_ns * g_rand_double_range(random, 0.5, 1.5);
     double window_ns = length_ns * pace->duty / FULL_DUTY;

@@ -309,7 +309,7 @@ static struct cycle end_cycle(const struct malloc_probes *probes, struct tier *t
 }
 
 /* Starts a new cycle in each tier that is due one. False if the kernel has no room for the plan. */
-static bool plan_cycles(struct malloc_probes *probes, GRand *random, uint64_t now_ns)
+static bool plan_cycles(struct malloc_probes *probes, GRand *random, const struct gc_storm *storm, uint64_t now_ns)
 {
     const struct profiler_context *context = probes->profiled->context;
     const struct image_id *image = &probes->profiled->tracked->image;
@@ -327,6 +327,8 @@ static bool plan_cycles(struct malloc_probes *probes, GRand *random, uint64_t no
         const struct allocation_pace *pace = &tier->duty.pace;
         uint64_t count = pace->duty < FULL_DUTY ? count_allocations(probes) : 0;
         struct cycle cycle = end_cycle(probes, tier, &heap, count);
+        if (pace->duty < FULL_DUTY)
+            gc_storm_add_costs(storm, &cycle, pace->window_end_ns - pace->window_start_ns);
         duty_plan(&tier->duty, &allowance, &cycle, random, now_ns);
         bool whole = pace->duty == FULL_DUTY;
         tier->count_at_plan = tier->count_weighed = count || whole ? count : count_allocations(probes);
@@ -339,13 +341,25 @@ static bool plan_cycles(struct malloc_probes *probes, GRand *random, uint64_t no
     plan.share_ppm = probes->tiers[TIER_LARGE].duty.pace.share_ppm;
     plan.earned_ppm = probes->tiers[TIER_LARGE].duty.pace.earned_ppm;
     if (has_heap && heap.buffers.interval_bytes > LARGE_OBJECT_BYTES)
-        plan.most_ppm = (uint64_t)(probes->profiled->limits->most_for_buffers * (1 - TRAPS_PART) * 1e6);
+        plan.most_ppm = (uint32_t)(probes->profiled->limits->most_for_buffers * (1 - TRAPS_PART) * 1e6);
+    plan.skips_minors = storm->is_on;
     bool is_same = memcmp(&plan, &probes->plan, sizeof(plan)) == 0;
     probes->plan = plan;
     return is_same || loader_set_malloc_plan(context->loader, image, &plan);
 }
 
-uint64_t malloc_probes_tick(struct malloc_probes *probes, GRand *random, uint64_t now_ns)
+bool malloc_probes_have_window(const struct malloc_probes *probes, uint64_t now_ns)
+{
+    for (size_t index = 0; probes && index < MALLOC_TIERS; index++) {
+        const struct tier *tier = &probes->tiers[index];
+        if (tier->window == WINDOW_OPEN ||
+            (tier->window == WINDOW_TO_COME && now_ns >= tier->duty.pace.window_start_ns))
+            return true;
+    }
+    return false;
+}
+
+uint64_t malloc_probes_tick(struct malloc_probes *probes, GRand *random, const struct gc_storm *storm, uint64_t now_ns)
 {
     if (probes->on_standby && stays_on_standby(probes, now_ns))
         return NEVER_NS;
@@ -357,7 +371,7 @@ uint64_t malloc_probes_tick(struct malloc_probes *probes, GRand *random, uint64_
         else if (tier->window == WINDOW_OPEN && now_ns >= tier->duty.pace.window_end_ns)
             close_window(probes, tier, count_allocations(probes));
     }
-    bool failed = !plan_cycles(probes, random, now_ns);
+    bool failed = !plan_cycles(probes, random, storm, now_ns);
     uint64_t due_ns = NEVER_NS;
     for (struct tier *tier = probes->tiers; !failed && tier < probes->tiers + MALLOC_TIERS; tier++) {
         bool wanted = tier->window == WINDOW_OPEN || duty_wants_probe(&tier->duty, now_ns);

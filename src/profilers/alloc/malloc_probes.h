@@ -2,8 +2,9 @@
  * Without them, large objects are sampled by count as all others are. */
 #pragma once
 
-#include "profilers/alloc/malloc_catalog.h"
+#include "profilers/alloc/gc_storm.h"
 #include "profilers/profiler.h"
+#include "ruby/process/malloc_catalog.h"
 
 struct malloc_probes;
 
@@ -25,5 +26,8 @@ struct buffer_totals malloc_probes_totals(const struct malloc_probes *probes);
 
 void malloc_probes_flush(struct malloc_probes *probes, uint64_t allocated); /* with the VM's latest count */
 
-uint64_t malloc_probes_tick(struct malloc_probes *probes, GRand *random,
-                            uint64_t now_ns); /* gives when it is next due */
+/* Whether one is open, or a tick would open it. `probes` may be NULL. */
+bool malloc_probes_have_window(const struct malloc_probes *probes, uint64_t now_ns);
+
+/* Gives when it is next due. */
+uint64_t malloc_probes_tick(struct malloc_probes *probes, GRand *random, const struct gc_storm *storm, uint64_t now_ns);

@@ -52,7 +52,7 @@ static bool measure(struct walk *walk, const struct heap_state *heap, struct mea
                    (object->weight == 1 && may_own(&heap->buffers.pending, object->address));
     object->bytes = is_same && bytes >= LARGE_OBJECT_BYTES ? (uint32_t)bytes : 0;
     measurement->owner = walk->heap.owner;
-    return bytes > 0;
+    return !walk->faults;
 }
 
 /* key_of → struct measurement. */

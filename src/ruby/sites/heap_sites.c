@@ -173,6 +173,32 @@ static void search_sweep(struct search *search)
             found = add_sweep_sites(search, functions->pdata[index]);
 }
 
+static bool loads(const struct listing *function, uint32_t offset)
+{
+    for (uint32_t position = 0; position < function->count; position++)
+        if (instruction_accesses(&function->entries[position].instruction, EFFECT_LOAD, offset))
+            return true;
+    return false;
+}
+
+/* Only gc_marks_finish sets the limit of old objects, after a full marking. It also reads the count of collections. */
+static void search_major(struct search *search)
+{
+    uint32_t offset = search->layout->gc_old_limit;
+    g_autoptr(GArray) guesses = insn_scan_guesses_new();
+    insn_scan_fields(&search->code.block, ACCESS_STORE, offset, guesses);
+    g_autoptr(GPtrArray) functions = gc_code_functions(&search->code, guesses);
+    for (guint index = 0; index < functions->len; index++) {
+        const struct listing *function = functions->pdata[index];
+        if (!loads(function, search->layout->gc_count))
+            continue;
+        /* On the store itself, since the path of a minor collection joins right after it. */
+        for (const struct listing_entry *each = function->entries; each < function->entries + function->count; each++)
+            if (instruction_accesses(&each->instruction, EFFECT_STORE, offset))
+                add_site(search, each->address, SITE_MAJOR, instruction_trap(&each->instruction));
+    }
+}
+
 /* A page's bitmaps lie at such offsets too, and are changed for every page, but never by adding one. */
 static bool increments(const struct listing *function, uint32_t store, uint32_t offset)
 {
@@ -239,6 +265,8 @@ GArray *heap_sites_find(struct ruby_binary *binary, const struct ruby_layout *la
     else
         search_allocator(&search);
     search_sweep(&search);
+    if (layout_has(layout->gc_old_limit) && !layout_has(layout->ractor_objspace))
+        search_major(&search);
     /* Ruby 2.7 counts a compaction as it starts. It clears this cache once references have been updated. */
     if (layout->compact_counts_first)
         add_site(&search, elf_file_symbol(binary->file, "rb_clear_constant_cache"), SITE_COMPACTED, TRAP_STEPPED);

@@ -94,3 +94,25 @@ def flood_with_buffers(seconds)
   end
   [rounds * 500 * 20_000, rounds * 20_000]
 end
+
+def collect_often(times)
+  times.times do
+    litter(50)
+    GC.start(full_mark: false)
+  end
+end
+
+def storm(seconds)
+  finish = Time.now + seconds
+  collect_often(20) while Time.now < finish
+end
+
+# Each large string outlives many minor collections, or is gone after the first. Gives the bytes of either kind.
+def leak_in_storm(count)
+  count.times do
+    $kept << repeated
+    filled
+    collect_often(30)
+  end
+  [count * 1_000_000, count * 240_000]
+end

@@ -1,4 +1,4 @@
-#include "profilers/alloc/malloc_catalog.h"
+#include "ruby/process/malloc_catalog.h"
 
 #include "proc/mapped_file.h"
 #include "proc/memory.h"
