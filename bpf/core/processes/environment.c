@@ -78,7 +78,8 @@ __noinline int environment_report(uint32_t pid, uint64_t now_ns)
                             : build->globals.environ_variable ? entry->bias + build->globals.environ_variable
                                                               : 0);
     uint64_t stamp = 0, next = list;
-    for (uint32_t batch = 0; list && batch < MAX_STAMPED_READS; batch++) {
+    for (uint64_t batch = 0; list && batch < MAX_STAMPED_READS; batch++) {
+        OPAQUE(batch); /* or the compiler counts from -1, and Linux 7.3 verifies the whole program twice */
         uint64_t part = environment_stamp_batch(next);
         next = (next | (STAMPED_BYTES - 1)) + 1;
         stamp = (stamp ^ part) * STAMP_MULTIPLIER;
