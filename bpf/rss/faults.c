@@ -97,7 +97,7 @@ __noinline uint32_t fault_examine(uint64_t page, uint32_t follows)
     struct fault_run *run = fault_run();
     if (!run)
         return 0;
-    uint32_t pid = visible_pid((struct task_struct *)bpf_get_current_task());
+    uint32_t pid = current_pid();
     struct process_entry *entry = bpf_map_lookup_elem(&processes, &pid);
     if (!entry || entry->state != PROCESS_RUBY) {
         *run = (struct fault_run){page, page, REGION_LEVEL};

@@ -89,15 +89,26 @@ static void set_confirmed(struct graph *graph, uint32_t number, uint32_t bit)
     }
 }
 
-/* Cuts the edges into the wave, and the constants, that the source no longer has. NODE_NONE holds its present edges
- * meanwhile. */
+/* Between these two, NODE_NONE may hold the present edges of one node. The first gives the length to go back to. */
+static size_t begin_reading_again(struct trace *trace)
+{
+    if (trace->reader->scanner->blocks->count > MAX_BLOCKS / 2)
+        blocks_forget(trace->reader->scanner->blocks);
+    return trace->graph->edges.length;
+}
+
+static void end_reading_again(struct graph *graph, size_t length)
+{
+    graph_node(graph, NODE_NONE)->edges = 0;
+    graph->edges.length = length;
+}
+
+/* Cuts the edges into the wave, and the constants, that the source no longer has. */
 static void confirm(struct trace *trace, uint32_t number)
 {
     struct graph *graph = trace->graph;
     struct scanner *scanner = trace->reader->scanner;
-    size_t length = graph->edges.length;
-    if (scanner->blocks->count > MAX_BLOCKS / 2)
-        blocks_forget(scanner->blocks);
+    size_t length = begin_reading_again(trace);
     graph_node(graph, NODE_NONE)->edges =
         scanner_read(scanner, number < FIRST_SLOT_NODE ? NULL : graph_page_of(graph, number), number).edges;
     set_confirmed(graph, NODE_NONE, NODE_CONFIRMED);
@@ -107,8 +118,7 @@ static void confirm(struct trace *trace, uint32_t number)
             cut(trace, &edge);
     }
     set_confirmed(graph, NODE_NONE, 0);
-    graph_node(graph, NODE_NONE)->edges = 0;
-    graph->edges.length = length;
+    end_reading_again(graph, length);
 }
 
 static bool next_firm_edge(struct edge *edge)
@@ -123,10 +133,7 @@ static bool next_firm_edge(struct edge *edge)
 static bool is_unchanged(struct trace *trace, uint32_t number)
 {
     struct graph *graph = trace->graph;
-    struct scanner *scanner = trace->reader->scanner;
-    size_t length = graph->edges.length;
-    if (scanner->blocks->count > MAX_BLOCKS / 2)
-        blocks_forget(scanner->blocks);
+    size_t length = begin_reading_again(trace);
     struct node present;
     bool same = batch_read_alone(trace->reader, number, &present) &&
                 node_kind(graph, &present) == node_kind(graph, graph_node(graph, number));
@@ -135,8 +142,7 @@ static bool is_unchanged(struct trace *trace, uint32_t number)
     while (same && next_firm_edge(&before))
         same = next_firm_edge(&now) && now.label == before.label && (!before.target || now.target == before.target);
     same = same && !next_firm_edge(&now);
-    graph_node(graph, NODE_NONE)->edges = 0;
-    graph->edges.length = length;
+    end_reading_again(graph, length);
     return same;
 }
 

@@ -141,7 +141,7 @@ static void scan_environment(struct scanner *scanner, const struct object *objec
     if (environment.flags & layout->env_local)
         refer_as(scanner, VIA_INTERNAL, environment.outer); /* its method's block */
     else
-        refer_as(scanner, VIA_PART, environment_object(scanner, environment.outer & ~(uint64_t)ENVIRONMENT_TAG_MASK));
+        refer_as(scanner, VIA_PART, environment_object(scanner, outer_ep(&environment)));
     refer_as(scanner, VIA_CODE, environment.method_entry);
     refer_as(scanner, VIA_CODE, iseq);
 }

@@ -55,7 +55,6 @@ enum {
     TYPE_NAME_BYTES = 32,
     /* Macros in Ruby: a bit of `typed_flag` until 3.4, and of `type` after it. */
     EMBEDDED_IN_FLAG = 2,
-    EMBEDDED_IN_TYPE = 1,
     MOST_TYPED_FLAG = 3,
     SMALLEST_STRUCT_BYTES = 2 * WORD,
 };
@@ -72,7 +71,7 @@ static bool is_embedded(const struct ruby_layout *layout, const struct object *o
 {
     return is_typed_data(layout, object) &&
            (layout_has(layout->data_typed_flag) ? slot_word(object, layout->data_typed_flag) & EMBEDDED_IN_FLAG
-                                                : slot_word(object, layout->data_type) & EMBEDDED_IN_TYPE);
+                                                : slot_word(object, layout->data_type) & DATA_EMBEDDED);
 }
 
 static enum data_type read_type(struct scanner *scanner, uint64_t type)
@@ -94,7 +93,7 @@ static enum data_type type_of(struct scanner *scanner, const struct object *obje
     const struct ruby_layout *layout = scanner->layout;
     if (!is_typed_data(layout, object))
         return slot_word(object, layout->data_mark) ? DATA_FOREIGN : DATA_OPAQUE;
-    uint64_t address = slot_word(object, layout->data_type) & ~(uint64_t)EMBEDDED_IN_TYPE;
+    uint64_t address = slot_word(object, layout->data_type) & ~(uint64_t)DATA_EMBEDDED;
     enum data_type type = number_map_get(&scanner->data_types, address);
     if (type)
         return type;

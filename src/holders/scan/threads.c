@@ -101,7 +101,7 @@ static uint64_t scan_frame(struct scanner *scanner, const struct stack *stack, u
             take_by_id(scanner, VIA_LOCAL, run_word(&names, index, 0), stack_value(stack, value));
     if (!on_stack)
         refer_as(scanner, VIA_ENVIRONMENT, environment_object(scanner, ep));
-    uint64_t outer = environment.outer & ~(uint64_t)ENVIRONMENT_TAG_MASK;
+    uint64_t outer = outer_ep(&environment);
     if (!(environment.flags & layout->env_local) && (outer < stack->start || outer >= stack->end))
         refer_as(scanner, VIA_PART, environment_object(scanner, outer));
     refer_as(scanner, VIA_SELF, frame_word(stack, stack->frames, frame, layout->frame_self));
