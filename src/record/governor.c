@@ -208,6 +208,9 @@ static void pace_cpu(struct governor *governor, const struct costs *costs, doubl
  * has a budget too. Gives the part of their limits that allocations keep while that is overdrawn. */
 static double settle_whole(struct governor *governor, const struct costs *costs)
 {
+    /* A young program's first seconds may be its whole profile, and it has overdrafts for them. */
+    if (governor->limits.pace.allocations.young)
+        return 1;
     uint64_t aim_ppm = MAX(ppm_of(governor->limits.target * AIM), 1);
     struct budget *whole = &governor->whole;
     whole->balance_ns -= (int64_t)(costs_total(costs) + costs->allocation_ns + costs->fault_ns + costs->own_ns);
@@ -235,8 +238,7 @@ static void cap_allocations(struct governor *governor, const struct costs *costs
 static void pace_allocations(struct governor *governor, const struct costs *costs, double allowed_ns, double kept)
 {
     double busy = CLAMP((double)costs->busy_ns / (double)costs->elapsed_ns, LEAST_BUSY, 1);
-    double left =
-        kept * (BPF_SHARE * busy - (double)(costs_total(costs) + costs->fault_ns) / allowed_ns) / ALLOCATION_BPF_PART;
+    double left = kept * (BPF_SHARE * busy - (double)costs_total(costs) / allowed_ns) / ALLOCATION_BPF_PART;
     governor->limits.allocations.earned =
         CLAMP(left, ALLOCATION_LEAST_SHARE * busy, ALLOCATION_SHARE * busy) / ALLOCATION_SHARE;
 }

@@ -217,6 +217,15 @@ Test(pacing, allocations_get_less_while_the_whole_cost_is_over_the_target_and_no
     cr_expect_eq(governor.limits.allocations.most, usual);
 }
 
+Test(pacing, a_young_program_keeps_its_limits_through_its_overdraft)
+{
+    struct governor governor;
+    governor_init(&governor, TARGET, 99);
+    governor.limits.pace.allocations.young = true;
+    governor_update(&governor, &(struct costs){.elapsed_ns = SECOND_NS, .allocation_ns = SECOND_NS / 10});
+    cr_expect_gt(governor.limits.allocations.most, TARGET * 3 / 4);
+}
+
 static struct limits limits_after(double objects, double buffers)
 {
     struct governor governor;
