@@ -196,8 +196,8 @@ static void remove_process(void *state)
 static row_id row_of_origin(struct allocations *allocations, const struct object_record *record)
 {
     const struct profiler_context *context = allocations->context;
-    row_id row = stack_table_use(context->stacks, record->origin);
     /* The origin of a request with no known owner is its stack. */
+    row_id row = stack_table_use(context->stacks, record->origin);
     if (row != ROW_NONE)
         return row;
     row_id stack = stack_table_use(context->stacks, record->stack_key);
@@ -315,7 +315,8 @@ static bool set_trace(struct allocations *allocations, uint64_t now_ns)
         allocations->trace_until_ns = now_ns + LONGEST_TRACE_NS;
     allocations->trace_changed = false;
     struct heap_state heap;
-    bool wanted = now_ns < allocations->trace_until_ns && get_heap(allocations, &heap) && heap.dealias.traps_wanted;
+    bool wanted = now_ns < allocations->trace_until_ns && !allocations->skips_minors && get_heap(allocations, &heap) &&
+                  heap.dealias.traps_wanted;
     if (!alloc_probes_set_trace(allocations->probes, wanted))
         allocations->trace_until_ns = 0;
     return allocations->trace_until_ns > 0;
@@ -337,8 +338,10 @@ static uint64_t set_probes(struct allocations *allocations, uint64_t now_ns)
     if (!allocations->probes)
         return NEVER_NS;
     /* Attaching can block, and would prolong a full trace, in which the process is many times slower. */
-    if (set_trace(allocations, now_ns))
+    if (set_trace(allocations, now_ns)) {
+        allocations->storm.last_sampled = 0;
         return now_ns + TRACE_CHECK_NS;
+    }
     struct wanted_probes wanted = {duty_wants_probe(&allocations->duty, now_ns), .in_storm = allocations->storm.is_on};
     bool is_sampling = wanted.refills || malloc_probes_have_window(allocations->malloc_probes, now_ns);
     wanted.minors = wants_minors(allocations, is_sampling);

@@ -105,8 +105,7 @@ static uint16_t affordable_duty(struct duty *duty, const struct allowance *allow
     double affordable = throttled(earnings / MAX(duty->load, 1e-9), debt_ns, 0);
     double needed = needed_duty(duty, allowance, spent_ns, now_ns);
     double young = duty->pace.young ? throttled(YOUNG_DUTY, debt_ns, YOUNG_OVERDRAFT_NS) : 0;
-    /* A window whose traps cost under half of its attachment saves little, and may meet a process that is not running.
-     */
+    /* A window whose traps cost under half of its attachment saves little, and may find the process off its CPU. */
     double least = MIN((double)cycle->attach_ns / 2 / MAX(duty->load * (double)duty->cycle_ns, 1), 1);
     double part = MAX(MAX(affordable, least), MAX(needed, young));
     bool saves = (1 - part) * duty->load * (double)duty->cycle_ns > (double)cycle->attach_ns;

@@ -37,8 +37,7 @@ bool gc_storm_awaits_minors(struct gc_storm *storm, const struct heap_state *hea
 {
     if (!storm->last_sampled)
         storm->last_sampled = heap->seen.all;
-    bool is_pending =
-        heap->dealias.traps_wanted || (heap->buffers.pending.count && !heap->buffers.pending.outlasts_minors);
+    bool is_pending = heap->buffers.pending.count && !heap->buffers.pending.outlasts_minors;
     for (size_t index = 0; index < MAX_PENDING; index++)
         is_pending |= heap->pending[index].address != 0;
     bool has_young = heap->count > heap->old_count && !heap->young_outlast_minors;

@@ -235,7 +235,9 @@ static bool set_window(struct malloc_probes *probes, struct tier *tier, enum win
 {
     tier->window = state;
     probes->plan.windows[tier - probes->tiers].is_open = state == WINDOW_OPEN;
-    return loader_set_malloc_plan(probes->profiled->context->loader, &probes->profiled->tracked->image, &probes->plan);
+    /* Once probing has stopped, the kernel has no plan, and must get none. */
+    return probes->start_ns != NEVER_NS &&
+           loader_set_malloc_plan(probes->profiled->context->loader, &probes->profiled->tracked->image, &probes->plan);
 }
 
 /* At both ends of a window the VM's count is read just before the kernel is told, so that they span the same work. */
