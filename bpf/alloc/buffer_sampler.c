@@ -2,6 +2,7 @@
 #include "alloc/buffer_sampler.h"
 #include "alloc/object_report.h"
 #include "core/tasks.h"
+#include "walk/objects/slot.h"
 
 enum {
     DOUBLING_SECONDS = 3,
@@ -9,11 +10,13 @@ enum {
     MAX_DOUBLINGS = 16,
     OWNERLESS_A_DOUBLING = 4, /* samples */
     MOST_OWNERLESS_DOUBLINGS = 6,
-    CALLER_FRAMES = 3,    /* the top two may be C methods, as in String.new */
-    CALLER_MEMORY = 2048, /* requests, at which their counts are halved */
-    RARE_CALLER = 8,      /* makes under one request in this many */
-    SCANNED_CHUNKS = 2,   /* of the machine stack; jemalloc's frames and a hash's take over 1 KiB */
-    MOST_SWEEPS = 2,      /* in one call of malloc: it may finish one collection, and run another */
+    CALLER_FRAMES = 3,           /* the top two may be C methods, as in String.new */
+    CALLER_MEMORY = 2048,        /* requests, at which their counts are halved */
+    RARE_CALLER = 8,             /* makes under one request in this many */
+    SCANNED_CHUNKS = 2,          /* of the machine stack; jemalloc's frames and a hash's take over 1 KiB */
+    MOST_SWEEPS = 2,             /* in one call of malloc: it may finish one collection, and run another */
+    MOST_ROUNDING_BYTES = 32,    /* a terminator, and glibc's header and alignment */
+    CLEARED_ARRAY_CAPACITY = 32, /* twice ARY_DEFAULT_SIZE, a macro */
     NO_CANDIDATE = MAX_OWNER_CANDIDATES,
 };
 
@@ -87,10 +90,23 @@ __noinline uint32_t buffer_draw(walk_ref ref, uint32_t tier, uint64_t bytes, uin
         odds = buffer_odds_for_caller(ref, odds);
     struct ownerless_size *size = ownerless_at(&heap->buffers, bytes);
     odds *= plan->share_ppm ? ownerless_odds(size, bytes) : 1;
-    if (bpf_get_prandom_u32() % odds != 0)
+    if (odds > 1 && bpf_get_prandom_u32() % odds != 0)
         return 0;
     *size = (struct ownerless_size){(uint32_t)bytes, size->bytes == bytes ? size->samples + 1 : 1};
     return (uint32_t)((odds * scale + bpf_get_prandom_u32() % FULL_DUTY) / FULL_DUTY);
+}
+
+/* Of the words after its class, where a String or an Array has its length, its capacity and its pointer. */
+static __always_inline uint32_t digest_of(const struct object_copy *copy)
+{
+    return (uint32_t)(mix(mix(mix(0, copy->words[2]), copy->words[3]), copy->words[4]) >> (64 - SLOT_DIGEST_BITS));
+}
+
+__noinline uint32_t buffer_slot_digest(walk_ref ref, uint64_t object)
+{
+    struct object_copy copy;
+    copy_object(step_walk(ref), object, &copy);
+    return digest_of(&copy);
 }
 
 /* Tells whether there is room for more. */
@@ -110,7 +126,8 @@ __noinline int buffer_consider(walk_ref ref, uint64_t word)
     uint64_t bytes = walk_buffer_bytes(ref, object);
     /* A new object may have its capacity before it has its buffer. */
     *candidate_at(pending, pending->count++) = (struct owner_candidate){
-        object, walk->heap.buffer, walk->heap.buffer ? (uint32_t)bytes : 0, walk->heap.owner == object};
+        object, walk->heap.buffer, walk->heap.buffer ? (uint32_t)bytes : 0, walk->heap.owner == object,
+        buffer_slot_digest(ref, object) % (1U << SLOT_DIGEST_BITS)};
     return 1;
 }
 
@@ -163,6 +180,28 @@ __noinline uint64_t buffer_misfit(walk_ref ref, uint32_t index)
     return pending->sweeps >= SWEEPS_UNSEEN && misfit > bytes / 4 ? UINT64_MAX : misfit;
 }
 
+/* Whether `clear` has freed the buffer. That leaves an Array with a small one, and a String embedded with the capacity
+ * still in its slot. A new String has that before its buffer too, so in a sweep that the request may itself have
+ * caused, the slot must have changed since. */
+__noinline int buffer_was_cleared(walk_ref ref, uint32_t index, uint32_t in_sweep)
+{
+    struct walk *walk = walk_of(ref);
+    struct heap_state *heap = heap_of(walk);
+    if (!walk || !heap || index >= heap->buffers.pending.count)
+        return 0;
+    const struct ruby_layout *layout = &walk->build.layout;
+    const struct owner_candidate *candidate = candidate_at(&heap->buffers.pending, index);
+    struct object_copy copy;
+    uint64_t flags = copy_object(walk, candidate->address, &copy);
+    bool has_changed = digest_of(&copy) != candidate->digest;
+    if (has_type(layout, flags, layout->type_array))
+        return has_changed && !(flags & layout->array_is_embedded) && object_word(&copy, layout->array_length) == 0 &&
+               object_word(&copy, layout->array_capacity) == CLEARED_ARRAY_CAPACITY;
+    return has_type(layout, flags, layout->type_string) && !(flags & layout->string_on_heap) &&
+           (has_changed || !in_sweep) &&
+           heap->buffers.pending.request_bytes - object_word(&copy, layout->string_capacity) <= MOST_ROUNDING_BYTES;
+}
+
 /* Gives the index of the best candidate, or NO_CANDIDATE. */
 __noinline uint32_t buffer_find_owner(walk_ref ref)
 {
@@ -196,6 +235,15 @@ static __always_inline bool is_to_be_tracked(const struct walk *walk, struct buf
     return is_new;
 }
 
+/* Of the pending request, which then no longer counts as one without an owner. */
+static __always_inline void begin_report(struct walk *walk, struct buffer_state *buffers, uint64_t bytes)
+{
+    const struct pending_buffer *pending = &buffers->pending;
+    ownerless_at(buffers, pending->request_bytes)->samples = 0;
+    walk->heap.object = (struct object_record){
+        .stack_key = pending->stack_key, .place = pending->tier, .weight = pending->weight, .bytes = (uint32_t)bytes};
+}
+
 /* Its owner may have come and gone, so the request counts as it stands, with no class. */
 __noinline int buffer_report_without_owner(walk_ref ref)
 {
@@ -203,30 +251,38 @@ __noinline int buffer_report_without_owner(walk_ref ref)
     struct heap_state *heap = heap_of(walk);
     if (!walk || !heap || heap->buffers.pending.tier == TIER_GROWN)
         return 0;
-    const struct pending_buffer *pending = &heap->buffers.pending;
-    ownerless_at(&heap->buffers, pending->request_bytes)->samples = 0;
-    walk->heap.object = (struct object_record){
-        .header = walk->sample.header,
-        .stack_key = pending->stack_key,
-        .origin = pending->stack_key,
-        .place = pending->tier,
-        .weight = pending->weight,
-        .bytes = (uint32_t)pending->request_bytes,
-    };
+    begin_report(walk, &heap->buffers, heap->buffers.pending.request_bytes);
+    walk->heap.object.origin = walk->heap.object.stack_key;
+    walk->heap.object.header = walk->sample.header;
     walk->heap.object.header.kind = RECORD_OBJECT;
     if (!ring_send(&walk->heap.object, sizeof(walk->heap.object), false))
         __sync_fetch_and_add(&state.lost_allocations, 1);
     return 1;
 }
 
+/* The buffer has been freed, so it counts with the request's size, and not in the live heap. */
+static __always_inline bool report_cleared(walk_ref ref, struct walk *walk, struct buffer_state *buffers, bool in_sweep)
+{
+    struct pending_buffer *pending = &buffers->pending;
+    for (uint32_t index = 0; index < MAX_OWNER_CANDIDATES && pending->tier != TIER_GROWN; index++) {
+        if (!buffer_was_cleared(ref, index, in_sweep))
+            continue;
+        uint64_t object = candidate_at(pending, index)->address;
+        begin_report(walk, buffers, pending->request_bytes);
+        object_send(ref, walk, object, peek(walk, object));
+        return true;
+    }
+    return false;
+}
+
 /* Tells whether the request was reported. */
-static __always_inline bool report_owner(walk_ref ref, struct walk *walk, struct buffer_state *buffers)
+static __always_inline bool report_owner(walk_ref ref, struct walk *walk, struct buffer_state *buffers, bool in_sweep)
 {
     struct pending_buffer *pending = &buffers->pending;
     uint32_t index = pending->count ? buffer_find_owner(ref) : NO_CANDIDATE;
     if (index == NO_CANDIDATE)
-        return pending->count && pending->sweeps >= SWEEPS_UNSEEN && buffer_report_without_owner(ref);
-    ownerless_at(buffers, pending->request_bytes)->samples = 0;
+        return pending->count && (pending->sweeps >= SWEEPS_UNSEEN ? buffer_report_without_owner(ref)
+                                                                   : report_cleared(ref, walk, buffers, in_sweep));
     const struct owner_candidate *candidate = candidate_at(pending, index);
     uint64_t bytes = walk_buffer_bytes(ref, candidate->address);
     /* A buffer that is resized allocates only what it adds. A hash's copy starts out with the original's table. */
@@ -234,12 +290,7 @@ static __always_inline bool report_owner(walk_ref ref, struct walk *walk, struct
     bool is_copy = has_type(&walk->build.layout, flags, walk->build.layout.type_hash) && candidate->bytes == bytes;
     bool resized = candidate->has_own_buffer && candidate->bytes >= LARGE_OBJECT_BYTES && !is_copy;
     uint64_t counted = resized ? candidate->bytes : 0;
-    walk->heap.object = (struct object_record){
-        .stack_key = pending->stack_key,
-        .place = pending->tier,
-        .weight = pending->weight,
-        .bytes = bytes > counted ? (uint32_t)(bytes - counted) : 0,
-    };
+    begin_report(walk, buffers, bytes > counted ? bytes - counted : 0);
     object_send(ref, walk, candidate->address, flags);
 
     if (settings.heap_every && settings.heap_sizes && is_to_be_tracked(walk, buffers, candidate))
@@ -253,7 +304,7 @@ __noinline int buffer_settle(walk_ref ref)
     struct heap_state *heap = heap_of(walk);
     if (!walk || !heap)
         return 0;
-    report_owner(ref, walk, &heap->buffers);
+    report_owner(ref, walk, &heap->buffers, false);
     heap->buffers.pending.count = 0;
     return 1;
 }
@@ -278,7 +329,7 @@ __noinline int buffer_settle_before_sweep(walk_ref ref)
     if (!walk || !heap)
         return 0;
     struct pending_buffer *pending = &heap->buffers.pending;
-    if (report_owner(ref, walk, &heap->buffers) || ++pending->sweeps > MOST_SWEEPS)
+    if (report_owner(ref, walk, &heap->buffers, true) || ++pending->sweeps > MOST_SWEEPS)
         pending->count = 0;
     for (uint32_t index = 0; index < MAX_OWNER_CANDIDATES; index++)
         if (!buffer_drop_if_unmarked(ref, index))

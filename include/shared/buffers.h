@@ -18,6 +18,7 @@ enum {
     CALLER_BUCKETS = 128,
     SWEEPS_UNSEEN = 1000,
     BUFFER_TAG_BITS = 13,
+    SLOT_DIGEST_BITS = 31,
 };
 
 /* Each has a duty cycle of its own, so that a flood of smaller requests does not hide the rare ones. */
@@ -57,7 +58,8 @@ struct owner_candidate {
     uint64_t address;
     uint64_t buffer;
     uint32_t bytes;
-    uint32_t has_own_buffer;
+    uint32_t has_own_buffer : 1;
+    uint32_t digest : SLOT_DIGEST_BITS; /* of its slot */
 };
 
 /* A sampled request whose owner is not known yet. */

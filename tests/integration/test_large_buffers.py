@@ -49,6 +49,21 @@ def test_large_objects_have_rubys_sizes_under_the_stacks_that_made_them(lab, var
     check_jobs(probed(lab, *WHOLE, variant=variant))
 
 
+@matrix("system", "4.0.6")
+def test_a_buffer_that_is_cleared_at_once_was_allocated_and_one_of_c_was_not(lab, variant):
+    jobs = ("cleared_string", "cleared_again", "cleared_array")
+    ruby = probed(lab, *WHOLE, variant=variant)
+    for job in jobs:
+        ruby.ask(f"50.times {{ {job} }}")
+    ruby.ask("require 'fiddle'; malloc_for_nobody(500); GC.start")
+    profile = ruby.recording.stop()
+
+    allocated = {job: profile.total(ALLOCATED_BYTES, f"Object#{job}") for job in jobs}
+    assert allocated == pytest.approx(dict.fromkeys(jobs, 50 * 200_000), rel=0.15)
+    assert sum(profile.total(LIVE_BYTES, f"Object#{job}") for job in jobs) < 200_000
+    assert profile.total(ALLOCATED_BYTES, "Object#malloc_for_nobody") < 500 * 20_000 / 5
+
+
 def test_large_objects_are_found_with_jemalloc(lab):
     check_jobs(probed(lab, *WHOLE, variant="3.4.8", environment=["LD_PRELOAD=libjemalloc.so.2"]))
 

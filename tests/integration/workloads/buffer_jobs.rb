@@ -44,6 +44,19 @@ def copied
   TABLE.dup
 end
 
+def cleared_string
+  ('b' * 200_000).clear
+end
+
+def cleared_again
+  $reused ||= String.new
+  File.open(__FILE__) { |file| file.read(200_000, $reused).clear }
+end
+
+def cleared_array
+  Array.new(25_000, 0).clear
+end
+
 # Keeps every second one, and gives the size of those.
 def keep_large(job, count)
   objects = Array.new(count) { [send(job), send(job)].first }
