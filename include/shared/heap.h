@@ -157,8 +157,8 @@ struct heap_state {
     uint32_t version; /* odd while objects are changing places */
     uint32_t count;
     uint32_t old_count; /* these come first, and only a major collection can free them */
-    uint32_t
-        young_outlast_minors; /* the others are all buffers of such requests, which their tags tell from later ones */
+    /* The others are all buffers of requests with outlasts_minors, which their tags tell from later ones. */
+    uint32_t young_outlast_minors;
     uint32_t thinnings;
     uint32_t chunk_count;
 
