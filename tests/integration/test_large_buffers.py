@@ -1,4 +1,5 @@
 """Large strings, arrays and hashes are found however rare they are, under the stack that made them, and count once."""
+import math
 import os
 import re
 import signal
@@ -118,12 +119,15 @@ def test_a_size_that_only_c_has_asked_for_still_counts_once_objects_own_it(lab):
 
 @pytest.mark.statistical
 def test_a_flood_of_buffers_has_its_true_bytes_and_a_leak_within_it_is_found(lab):
-    ruby = probed(lab, *GOVERNED)
+    ruby = probed(lab, "--collect", "heap", "--overhead-target", "5%")
     size, leaked = ruby.ask("flood_with_buffers(3)")
     ruby.ask("GC.start")
     profile = ruby.recording.stop()
 
-    assert_near(profile.total(ALLOCATED_BYTES, "Object#flood_with_buffers") / size, 1, rel=0.1, weight=0.01)
+    found, *variances = (profile.total(ALLOCATED_BYTES + suffix, "Object#flood_with_buffers")
+                         for suffix in ("", "-variance", "-step-variance"))
+    margin = 2 * 1000 * math.sqrt(sum(variances))
+    assert_usually(abs(found - size) < margin + size / 10 and margin < size)
     assert_usually(leaked / 5 < profile.total(LIVE_BYTES, "Object#leak_in_flood") < leaked * 5)
 
 

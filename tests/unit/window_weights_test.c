@@ -63,6 +63,16 @@ Test(window_weights, a_steady_flood_is_right_though_its_traps_cost_other_than_wa
     cr_expect_float_eq(totals.bytes / totals.raw_bytes, 11, 0.1, "the live heap's correction is the slowdown");
 }
 
+Test(window_weights, a_flood_that_its_traps_slow_forty_times_is_right_though_some_windows_find_it_off_its_cpu)
+{
+    for (uint32_t cycle = 0; cycle < 10; cycle++) {
+        probe_flood(75, 3 * TRAP_NS, CYCLE_NS / 75);
+        window_weights_end_cycle(weights,
+                                 &(struct probed_cycle){(uint64_t)(CYCLE_NS / 75), 0, CYCLE_NS, WINDOW_NS, 0, 100});
+    }
+    cr_expect_float_eq((double)entered().value / (20 * CYCLE_NS / 75 * SIZE), 1, 0.01);
+}
+
 /* Half of each cycle makes small objects, a hundred times as fast. */
 static double probe_phases(double trap_ns)
 {

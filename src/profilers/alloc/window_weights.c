@@ -4,21 +4,22 @@
 
 #include <math.h>
 
-#define LARGEST_CORRECTION_OF_WINDOWS 4.0 /* beyond the cheap and dear cases; more is from allocations between them */
+#define LARGEST_CORRECTION_OF_WINDOWS \
+    4.0 /* beyond the cheap and dearest cases; more is from allocations between them */
 
-/* What a trap takes from a process is known only roughly, so each sum is kept for three cases. The outer two are taken
- * to be two standard errors from the middle one. */
+/* What a trap takes from a process is known only roughly, so each sum is kept for several cases. */
 enum trap_case {
-    TRAPS_CHEAP,
+    TRAPS_CHEAP, /* this and the dear case are taken to be two standard errors from the measured one */
     TRAPS_AS_MEASURED,
     TRAPS_DEAR,
+    TRAPS_DEAREST, /* as on a busy host, or beside other uprobes; it only bounds the correction */
     TRAP_CASES
 };
 
 static const struct {
     double cost;
     double largest_slowdown;
-} CASES[TRAP_CASES] = {{0.7, 4}, {1, 8}, {1.4, 16}};
+} CASES[TRAP_CASES] = {{0.7, 4}, {1, 8}, {1.4, 16}, {4, 24}};
 
 /* Over the windows, each of which gives y bytes and n allocations for its cycle, and leaves a part u of it unseen. */
 struct sums {
@@ -138,7 +139,7 @@ static double corrected(const struct window_weights *self, const struct sums *su
 {
     double bytes = sums->y[each] + bytes_an_allocation(self, sums, each) * (self->c - self->n[each]);
     return CLAMP(bytes, sums->y[TRAPS_CHEAP] / LARGEST_CORRECTION_OF_WINDOWS,
-                 sums->y[TRAPS_DEAR] * LARGEST_CORRECTION_OF_WINDOWS);
+                 sums->y[TRAPS_DEAREST] * LARGEST_CORRECTION_OF_WINDOWS);
 }
 
 /* The cycles' allocations that their windows do not explain may have come with no buffers, or with twice as many. That
