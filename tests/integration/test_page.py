@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from lab import wait_for
 from reports import SECOND, START, document, write
 from support import sketch
 from support.browser import Browser
@@ -318,8 +319,7 @@ def test_the_theme_follows_the_system_until_it_is_switched(report):
     page = report(SHOP)
     light = page.pixel(2, 0.3)
     page.emulate("dark")
-    page.settle()
-    assert sum(page.pixel(2, 0.3)) < sum(light)
+    wait_for("darker colours", lambda: sum(page.pixel(2, 0.3)) < sum(light))
     assert page.script("return getComputedStyle(document.body).colorScheme") == "dark"
     page.find("#theme").click()
     assert page.pixel(2, 0.3) == light
