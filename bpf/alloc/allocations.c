@@ -171,8 +171,9 @@ __noinline int request_is_sampled(walk_ref ref, uint32_t tier, uint64_t bytes, u
     pending->time_ns = now_ns;
     pending->request_bytes = bytes;
     pending->weight = weight;
-    pending->tier = (uint16_t)tier;
+    pending->tier = (uint8_t)tier;
     pending->sweeps = 0;
+    pending->in_extension = buffer_is_in_extension(ref);
     heap->buffers.callers.context = walk->thread.ec;
     buffer_note_candidates(ref);
     return pending->count > 0;

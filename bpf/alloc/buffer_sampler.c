@@ -2,6 +2,7 @@
 #include "alloc/buffer_sampler.h"
 #include "alloc/object_report.h"
 #include "core/tasks.h"
+#include "walk/frames/environment.h"
 #include "walk/objects/slot.h"
 
 enum {
@@ -17,6 +18,7 @@ enum {
     MOST_SWEEPS = 2,             /* in one call of malloc: it may finish one collection, and run another */
     MOST_ROUNDING_BYTES = 32,    /* a terminator, and glibc's header and alignment */
     CLEARED_ARRAY_CAPACITY = 32, /* twice ARY_DEFAULT_SIZE, a macro */
+    MOST_GROWTH = 4,             /* of a buffer in one request; Ruby's own doubles it at most */
     NO_CANDIDATE = MAX_OWNER_CANDIDATES,
 };
 
@@ -96,17 +98,32 @@ __noinline uint32_t buffer_draw(walk_ref ref, uint32_t tier, uint64_t bytes, uin
     return (uint32_t)((odds * scale + bpf_get_prandom_u32() % FULL_DUTY) / FULL_DUTY);
 }
 
-/* Of the words after its class, where a String or an Array has its length, its capacity and its pointer. */
+/* Of its class and the next words, where a String or an Array has its length, its capacity and its pointer. */
 static __always_inline uint32_t digest_of(const struct object_copy *copy)
 {
-    return (uint32_t)(mix(mix(mix(0, copy->words[2]), copy->words[3]), copy->words[4]) >> (64 - SLOT_DIGEST_BITS));
+    return (uint32_t)(mix(mix(mix(mix(0, copy->words[1]), copy->words[2]), copy->words[3]), copy->words[4]) >>
+                      (64 - SLOT_DIGEST_BITS));
 }
 
-__noinline uint32_t buffer_slot_digest(walk_ref ref, uint64_t object)
+/* Adds the object to the candidates, with its buffer as walk_buffer_bytes has just found it. */
+__noinline int buffer_add_candidate(walk_ref ref, uint64_t object, uint64_t bytes)
 {
+    struct walk *walk = walk_of(ref);
+    struct heap_state *heap = heap_of(walk);
+    if (!walk || !heap)
+        return 0;
     struct object_copy copy;
-    copy_object(step_walk(ref), object, &copy);
-    return digest_of(&copy);
+    copy_object(walk, object, &copy);
+    /* A new object may have its capacity before it has its buffer. */
+    *candidate_at(&heap->buffers.pending, heap->buffers.pending.count++) = (struct owner_candidate){
+        .address = object,
+        .buffer = walk->heap.buffer,
+        .bytes = walk->heap.buffer ? (uint32_t)bytes : 0,
+        .has_own_buffer = walk->heap.owner == object,
+        .was_empty = !copy.words[2],
+        .digest = digest_of(&copy) % (1U << SLOT_DIGEST_BITS),
+    };
+    return 1;
 }
 
 /* Tells whether there is room for more. */
@@ -123,12 +140,7 @@ __noinline int buffer_consider(walk_ref ref, uint64_t word)
     for (uint32_t index = 0; index < MAX_OWNER_CANDIDATES; index++)
         if (index < pending->count && pending->candidates[index].address == object)
             return 1;
-    uint64_t bytes = walk_buffer_bytes(ref, object);
-    /* A new object may have its capacity before it has its buffer. */
-    *candidate_at(pending, pending->count++) = (struct owner_candidate){
-        object, walk->heap.buffer, walk->heap.buffer ? (uint32_t)bytes : 0, walk->heap.owner == object,
-        buffer_slot_digest(ref, object) % (1U << SLOT_DIGEST_BITS)};
-    return 1;
+    return buffer_add_candidate(ref, object, walk_buffer_bytes(ref, object));
 }
 
 /* The words that are in body_copy. */
@@ -141,6 +153,19 @@ __noinline int buffer_consider_words(walk_ref ref, uint32_t count)
         if (!buffer_consider(ref, body_word(walk, index * WORD)))
             return 0;
     return 1;
+}
+
+__noinline int buffer_is_in_extension(walk_ref ref)
+{
+    struct walk *walk = walk_of(ref);
+    if (!walk)
+        return 0;
+    const struct ruby_layout *layout = &walk->build.layout;
+    uint64_t ep = peek(walk, peek(walk, walk->thread.ec + layout->ec_frame) + layout->frame_ep);
+    struct environment top;
+    return read_into(walk, environment_start(ep), &top, sizeof(top)) &&
+           (top.flags & layout->env_magic_mask) == layout->env_magic_cfunc && walk_load_method(ref, top.method_entry) &&
+           walk->method.function && !vm_globals_cover(&walk->build.globals, walk->method.function - walk->bias);
 }
 
 __noinline int buffer_note_candidates(walk_ref ref)
@@ -180,26 +205,34 @@ __noinline uint64_t buffer_misfit(walk_ref ref, uint32_t index)
     return pending->sweeps >= SWEEPS_UNSEEN && misfit > bytes / 4 ? UINT64_MAX : misfit;
 }
 
-/* Whether `clear` has freed the buffer. That leaves an Array with a small one, and a String embedded with the capacity
- * still in its slot. A new String has that before its buffer too, so in a sweep that the request may itself have
- * caused, the slot must have changed since. */
-__noinline int buffer_was_cleared(walk_ref ref, uint32_t index, uint32_t in_sweep)
+/* Whether the candidate has had the buffer, which is freed by now. */
+__noinline int buffer_was_freed(walk_ref ref, uint32_t index, uint32_t in_sweep)
 {
     struct walk *walk = walk_of(ref);
     struct heap_state *heap = heap_of(walk);
     if (!walk || !heap || index >= heap->buffers.pending.count)
         return 0;
     const struct ruby_layout *layout = &walk->build.layout;
-    const struct owner_candidate *candidate = candidate_at(&heap->buffers.pending, index);
+    struct pending_buffer *pending = &heap->buffers.pending;
+    const struct owner_candidate *candidate = candidate_at(pending, index);
     struct object_copy copy;
     uint64_t flags = copy_object(walk, candidate->address, &copy);
     bool has_changed = digest_of(&copy) != candidate->digest;
+    /* A sweep that was not seen may have freed the object. An extension also asks for memory of its own, so there the
+     * object must have been new, or have had a buffer to outgrow. */
+    if (pending->sweeps >= SWEEPS_UNSEEN)
+        return candidate->address && has_changed &&
+               (!pending->in_extension || candidate->was_empty ||
+                (candidate->has_own_buffer && candidate->bytes < pending->request_bytes &&
+                 candidate->bytes >= pending->request_bytes / MOST_GROWTH));
+    /* `clear` leaves an Array with a small buffer, and a String embedded with the capacity still in its slot. A new
+     * String has that before its buffer too, so in a sweep that the request may have caused, the slot must differ. */
     if (has_type(layout, flags, layout->type_array))
         return has_changed && !(flags & layout->array_is_embedded) && object_word(&copy, layout->array_length) == 0 &&
                object_word(&copy, layout->array_capacity) == CLEARED_ARRAY_CAPACITY;
     return has_type(layout, flags, layout->type_string) && !(flags & layout->string_on_heap) &&
            (has_changed || !in_sweep) &&
-           heap->buffers.pending.request_bytes - object_word(&copy, layout->string_capacity) <= MOST_ROUNDING_BYTES;
+           pending->request_bytes - object_word(&copy, layout->string_capacity) <= MOST_ROUNDING_BYTES;
 }
 
 /* Gives the index of the best candidate, or NO_CANDIDATE. */
@@ -244,32 +277,20 @@ static __always_inline void begin_report(struct walk *walk, struct buffer_state 
         .stack_key = pending->stack_key, .place = pending->tier, .weight = pending->weight, .bytes = (uint32_t)bytes};
 }
 
-/* Its owner may have come and gone, so the request counts as it stands, with no class. */
-__noinline int buffer_report_without_owner(walk_ref ref)
-{
-    struct walk *walk = walk_of(ref);
-    struct heap_state *heap = heap_of(walk);
-    if (!walk || !heap || heap->buffers.pending.tier == TIER_GROWN)
-        return 0;
-    begin_report(walk, &heap->buffers, heap->buffers.pending.request_bytes);
-    walk->heap.object.origin = walk->heap.object.stack_key;
-    walk->heap.object.header = walk->sample.header;
-    walk->heap.object.header.kind = RECORD_OBJECT;
-    if (!ring_send(&walk->heap.object, sizeof(walk->heap.object), false))
-        __sync_fetch_and_add(&state.lost_allocations, 1);
-    return 1;
-}
-
-/* The buffer has been freed, so it counts with the request's size, and not in the live heap. */
-static __always_inline bool report_cleared(walk_ref ref, struct walk *walk, struct buffer_state *buffers, bool in_sweep)
+/* It counts with the request's size, and not in the live heap. After a sweep that was not seen it has no class, since
+ * the slot may hold another object. */
+static __always_inline bool report_freed(walk_ref ref, struct walk *walk, struct buffer_state *buffers, bool in_sweep)
 {
     struct pending_buffer *pending = &buffers->pending;
     for (uint32_t index = 0; index < MAX_OWNER_CANDIDATES && pending->tier != TIER_GROWN; index++) {
-        if (!buffer_was_cleared(ref, index, in_sweep))
+        if (!buffer_was_freed(ref, index, in_sweep))
             continue;
         uint64_t object = candidate_at(pending, index)->address;
         begin_report(walk, buffers, pending->request_bytes);
-        object_send(ref, walk, object, peek(walk, object));
+        if (pending->sweeps >= SWEEPS_UNSEEN)
+            object_send_as(walk, pending->stack_key);
+        else
+            object_send(ref, walk, object, peek(walk, object));
         return true;
     }
     return false;
@@ -281,8 +302,7 @@ static __always_inline bool report_owner(walk_ref ref, struct walk *walk, struct
     struct pending_buffer *pending = &buffers->pending;
     uint32_t index = pending->count ? buffer_find_owner(ref) : NO_CANDIDATE;
     if (index == NO_CANDIDATE)
-        return pending->count && (pending->sweeps >= SWEEPS_UNSEEN ? buffer_report_without_owner(ref)
-                                                                   : report_cleared(ref, walk, buffers, in_sweep));
+        return pending->count && report_freed(ref, walk, buffers, in_sweep);
     const struct owner_candidate *candidate = candidate_at(pending, index);
     uint64_t bytes = walk_buffer_bytes(ref, candidate->address);
     /* A buffer that is resized allocates only what it adds. A hash's copy starts out with the original's table. */

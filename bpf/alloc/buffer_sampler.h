@@ -31,6 +31,9 @@ static __always_inline void buffers_leave(struct heap_state *heap)
 /* Decides on a request, and gives its weight, or 0. */
 uint32_t buffer_draw(walk_ref ref, uint32_t tier, uint64_t bytes, uint64_t now_ns);
 
+/* Whether the loaded thread's top frame is a method of a C extension. */
+int buffer_is_in_extension(walk_ref ref);
+
 /* Makes the objects in the thread's registers and on its stack the pending request's candidates. */
 int buffer_note_candidates(walk_ref ref);
 

@@ -18,7 +18,7 @@ enum {
     CALLER_BUCKETS = 128,
     SWEEPS_UNSEEN = 1000,
     BUFFER_TAG_BITS = 13,
-    SLOT_DIGEST_BITS = 31,
+    SLOT_DIGEST_BITS = 30,
 };
 
 /* Each has a duty cycle of its own, so that a flood of smaller requests does not hide the rare ones. */
@@ -59,6 +59,7 @@ struct owner_candidate {
     uint64_t buffer;
     uint32_t bytes;
     uint32_t has_own_buffer : 1;
+    uint32_t was_empty : 1;
     uint32_t digest : SLOT_DIGEST_BITS; /* of its slot */
 };
 
@@ -68,7 +69,8 @@ struct pending_buffer {
     uint64_t time_ns;
     uint64_t request_bytes;
     uint32_t weight;
-    uint16_t tier;
+    uint8_t tier;
+    bool in_extension;    /* the top frame was a C method that is not Ruby's own */
     bool in_window;       /* its tier had less than the full duty */
     bool outlasts_minors; /* it was made outside a window while the plan skips them */
     uint32_t sweeps;      /* that have begun since, or SWEEPS_UNSEEN */

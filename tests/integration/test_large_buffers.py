@@ -124,9 +124,10 @@ def test_a_flood_of_buffers_has_its_true_bytes_and_a_leak_within_it_is_found(lab
     ruby.ask("GC.start")
     profile = ruby.recording.stop()
 
-    found, *variances = (profile.total(ALLOCATED_BYTES + suffix, "Object#flood_with_buffers")
-                         for suffix in ("", "-variance", "-step-variance"))
-    margin = 2 * 1000 * math.sqrt(sum(variances))
+    found = profile.total(ALLOCATED_BYTES, "Object#flood_with_buffers")
+    units = {"-variance": 1e6, "-large-variance": 1e12, "-step-variance": 1e6, "-large-step-variance": 1e18}
+    margin = 2 * math.sqrt(sum(unit * profile.total(ALLOCATED_BYTES + suffix, "Object#flood_with_buffers")
+                               for suffix, unit in units.items()))
     assert_usually(abs(found - size) < margin + size / 10 and margin < size)
     assert_usually(leaked / 5 < profile.total(LIVE_BYTES, "Object#leak_in_flood") < leaked * 5)
 
@@ -145,6 +146,21 @@ def test_the_heap_is_right_while_minor_collections_are_too_many_to_follow(lab, v
     assert profile.total(LIVE_BYTES, "Object#filled") <= dropped / 4
     assert_near(profile.total(LIVE_BYTES, "Object#repeated"), leaked, rel=0.1, weight=leaked / 100)
     assert_near(profile.total(ALLOCATED_BYTES, "Object#filled"), dropped, rel=0.1, weight=dropped / 20)
+
+
+@pytest.mark.statistical
+@matrix("system", "4.0.6")
+def test_in_a_storm_of_collections_an_extensions_strings_count_and_its_own_memory_does_not(lab, variant):
+    ruby = probed(lab, "--collect", "heap", "--overhead-target", "0.5%", variant=variant)
+    ruby.ask("malloc_for_nobody(0); storm(2)")
+    size = ruby.ask("requests_in_storm(20)")
+    ruby.ask("GC.start")
+    profile = ruby.recording.stop()
+
+    assert_usually(lab.stats()["allocations"]["skipped_minor_gcs"])
+    assert profile.total(ALLOCATED_BYTES, "Object#malloc_beside_strings") < size / 10
+    for job in ("made_by_zlib", "appended_once"):
+        assert_near(profile.total(ALLOCATED_BYTES, f"Object#{job}"), size, rel=0.15, weight=size / 20)
 
 
 @pytest.mark.statistical

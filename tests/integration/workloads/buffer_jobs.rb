@@ -98,9 +98,9 @@ end
 
 # Each takes less time than a trap does. Gives their bytes, and those of the ones that it has kept.
 def flood_with_buffers(seconds)
-  finish = Time.now + seconds
+  finish = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID) + seconds
   rounds = 0
-  while Time.now < finish
+  while Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID) < finish
     499.times { String.new(capacity: 20_000) }
     leak_in_flood
     rounds += 1
@@ -128,4 +128,25 @@ def leak_in_storm(count)
     collect_often(30)
   end
   [count * 1_000_000, count * 240_000]
+end
+
+def malloc_beside_strings
+  Fiddle.free(Fiddle.malloc(TEXT.dup.size + "#{TEXT.size} bytes".size))
+end
+
+def made_by_zlib
+  Zlib::Inflate.new.tap { |stream| stream.avail_out = TEXT.size }.close
+end
+
+def appended_once
+  'start'.concat(TEXT)
+end
+
+# Nothing that these ask for outlives the next collection. Gives the bytes of each kind.
+def requests_in_storm(count)
+  (%i[malloc_beside_strings made_by_zlib appended_once] * count).each do |job|
+    send(job)
+    collect_often(30)
+  end
+  count * TEXT.size
 end
