@@ -95,7 +95,7 @@ static json_t *types_to_json(const struct profile *profile)
 {
     json_t *types = json_array();
     for (uint32_t type = 0; type < profile_types(profile)->len; type++)
-        if (sampling_type_is_shown(profile_type_name(profile, type)))
+        if (!type_is_variance(profile_type_name(profile, type)))
             json_array_append_new(types, json_pack("{ss ss sI}", "type", profile_type_name(profile, type), "unit",
                                                    profile_type_unit(profile, type), "total",
                                                    (json_int_t)profile_total(profile, type)));

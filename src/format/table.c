@@ -66,7 +66,7 @@ void table_add_heading(GString *table, const struct view *view, const struct ran
 {
     g_autoptr(GString) others = g_string_new(NULL);
     for (uint32_t type = 0; type < profile_types(view->profile)->len; type++)
-        if (type != view->type && sampling_type_is_shown(profile_type_name(view->profile, type)))
+        if (type != view->type && !type_is_variance(profile_type_name(view->profile, type)))
             g_string_append_printf(others, "%s%s",
                                    others->len ? ", " : "; other types: ", profile_type_name(view->profile, type));
     g_autofree char *total = estimate_phrase(ranker_whole(ranker)->total, ranker_whole(ranker)->unit);

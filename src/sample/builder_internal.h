@@ -39,6 +39,7 @@ struct profile_builder {
     struct profile *profile;
     uint32_t serial; /* of the profile, from 1 */
     int columns[VALUE_KINDS];
+    struct variance_columns variances[VALUE_KINDS][VARIANCE_PARTS];
     int64_t epoch_offset_ns;
     uint32_t timed_rows;
     struct endpoints *endpoints;

@@ -1,5 +1,4 @@
 /* A profile's columns and its periods. */
-#include "profile/analysis/sampling_error.h"
 #include "profile/labels.h"
 #include "sample/builder_internal.h"
 #include "util/interner.h"
@@ -15,27 +14,19 @@ static void start_profile(struct profile_builder *builder)
         const char *name;
         const char *unit;
         bool wanted;
+        uint32_t variance_parts; /* that it states, from the first */
     } types[VALUE_KINDS] = {
         [VALUE_CPU_TIME] = {TYPE_CPU_TIME, "nanoseconds", options->cpu},
         [VALUE_CPU_SAMPLES] = {TYPE_CPU_SAMPLES, "count", options->cpu},
         [VALUE_WALL_TIME] = {TYPE_WALL_TIME, "nanoseconds", options->wall},
         [VALUE_WAIT_COUNT] = {TYPE_WAIT_COUNT, "count", options->wall},
-        [VALUE_ALLOCATIONS] = {TYPE_ALLOCATIONS, "count", options->allocations},
+        [VALUE_ALLOCATIONS] = {TYPE_ALLOCATIONS, "count", options->allocations, VARIANCE_PARTS},
         [VALUE_ALLOCATION_SAMPLES] = {TYPE_ALLOCATION_SAMPLES, "count", options->allocations},
-        [VALUE_ALLOCATED_BYTES] = {TYPE_ALLOCATED_BYTES, "bytes", options->allocations},
-        [VALUE_LIVE_OBJECTS] = {TYPE_LIVE_OBJECTS, "count", options->heap_every > 0},
-        [VALUE_LIVE_BYTES] = {TYPE_LIVE_BYTES, "bytes", options->heap_every > 0 && options->heap_sizes},
-        [VALUE_RSS_GROWTH] = {TYPE_RSS_GROWTH, "bytes", options->rss},
+        [VALUE_ALLOCATED_BYTES] = {TYPE_ALLOCATED_BYTES, "bytes", options->allocations, VARIANCE_PARTS},
+        [VALUE_LIVE_OBJECTS] = {TYPE_LIVE_OBJECTS, "count", options->heap_every > 0, 1},
+        [VALUE_LIVE_BYTES] = {TYPE_LIVE_BYTES, "bytes", options->heap_every > 0 && options->heap_sizes, 1},
+        [VALUE_RSS_GROWTH] = {TYPE_RSS_GROWTH, "bytes", options->rss, 1},
         [VALUE_TIMELINE] = {TYPE_TIMELINE, "nanoseconds", options->timeline},
-        [VALUE_ALLOCATION_VARIANCE] = {TYPE_ALLOCATION_VARIANCE, "count_squared", options->allocations},
-        [VALUE_ALLOCATION_STEP_VARIANCE] = {TYPE_ALLOCATION_STEP_VARIANCE, "kilocount_squared", options->allocations},
-        [VALUE_ALLOCATED_BYTES_VARIANCE] = {TYPE_ALLOCATED_BYTES_VARIANCE, "kilobytes_squared", options->allocations},
-        [VALUE_ALLOCATED_BYTES_STEP_VARIANCE] = {TYPE_ALLOCATED_BYTES_STEP_VARIANCE, "kilobytes_squared",
-                                                 options->allocations},
-        [VALUE_LIVE_OBJECTS_VARIANCE] = {TYPE_LIVE_OBJECTS_VARIANCE, "count_squared", options->heap_every > 0},
-        [VALUE_LIVE_BYTES_VARIANCE] = {TYPE_LIVE_BYTES_VARIANCE, "kilobytes_squared",
-                                       options->heap_every > 0 && options->heap_sizes},
-        [VALUE_RSS_GROWTH_VARIANCE] = {TYPE_RSS_GROWTH_VARIANCE, "kilobytes_squared", options->rss},
     };
     builder->profile = profile_new();
     builder->serial++;
@@ -45,6 +36,9 @@ static void start_profile(struct profile_builder *builder)
         builder->columns[kind] = types[kind].wanted
                                      ? (int)profile_add_type(builder->profile, types[kind].name, types[kind].unit)
                                      : NO_COLUMN;
+    for (size_t kind = 0; kind < VALUE_KINDS; kind++)
+        for (uint32_t part = 0; types[kind].wanted && part < types[kind].variance_parts; part++)
+            builder->variances[kind][part] = variance_add_types(builder->profile, types[kind].name, part);
     if (options->rss && !options->cpu && !options->wall)
         profile_header(builder->profile)->default_type = (uint32_t)builder->columns[VALUE_RSS_GROWTH];
     if (options->heap_every > 0 && !options->cpu && !options->wall)
@@ -107,6 +101,13 @@ void builder_add_value(struct profile_builder *builder, row_id row, enum value_k
 {
     if (row != ROW_NONE && builder->columns[kind] != NO_COLUMN)
         profile_add_value(builder->profile, row, (uint32_t)builder->columns[kind], (int64_t)value);
+}
+
+void builder_add_variance(struct profile_builder *builder, row_id row, enum value_kind kind, enum variance_part part,
+                          double variance)
+{
+    if (row != ROW_NONE && builder->columns[kind] != NO_COLUMN)
+        variance_add(builder->profile, row, &builder->variances[kind][part], variance, (double)PROFILE_MAX_TOTAL);
 }
 
 struct profile *builder_profile(struct profile_builder *builder)

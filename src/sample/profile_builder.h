@@ -4,6 +4,7 @@
 #pragma once
 
 #include "profile/profile.h"
+#include "profile/variance.h"
 #include "ruby/symbols/gc_labels.h"
 #include "ruby/threads/state.h"
 #include "sample/labels/endpoints.h"
@@ -22,13 +23,6 @@ enum value_kind {
     VALUE_LIVE_BYTES,
     VALUE_RSS_GROWTH,
     VALUE_TIMELINE,
-    VALUE_ALLOCATION_VARIANCE,
-    VALUE_ALLOCATION_STEP_VARIANCE,
-    VALUE_ALLOCATED_BYTES_VARIANCE,
-    VALUE_ALLOCATED_BYTES_STEP_VARIANCE,
-    VALUE_LIVE_OBJECTS_VARIANCE,
-    VALUE_LIVE_BYTES_VARIANCE,
-    VALUE_RSS_GROWTH_VARIANCE,
     VALUE_KINDS
 };
 
@@ -101,6 +95,9 @@ struct endpoints *builder_endpoints(struct profile_builder *builder);
 struct request_times *builder_request_times(struct profile_builder *builder);
 
 void builder_add_value(struct profile_builder *builder, row_id row, enum value_kind kind, uint64_t value);
+/* In the value's unit squared. A negative one takes back an earlier one. */
+void builder_add_variance(struct profile_builder *builder, row_id row, enum value_kind kind, enum variance_part part,
+                          double variance);
 
 struct profile *builder_profile(struct profile_builder *builder); /* borrowed */
 

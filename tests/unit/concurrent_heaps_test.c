@@ -57,7 +57,7 @@ static uint64_t total_of_lives(const struct life *lives)
     for (guint index = 0; index < stats.growths->len; index++)
         listed += g_array_index(stats.growths, struct growth, index).tracked_bytes;
     cr_expect_eq(listed, total);
-    cr_expect_eq(total_of(builder_profile(builder), TYPE_LIVE_OBJECTS_VARIANCE, "keep"), total);
+    cr_expect_eq(total_of(builder_profile(builder), TYPE_LIVE_OBJECTS "-variance", "keep"), total);
     stats_clear(&stats);
     concurrent_heaps_free(moment);
     builder_free(builder);

@@ -73,6 +73,34 @@ Test(sampling_error, merged_periods_of_one_process_repeat_their_step_error_and_o
     cr_expect_float_eq(variance_of_total(merged, TYPE_ALLOCATED_BYTES) / (variance * 40 * 40), 1, 0.01);
 }
 
+Test(sampling_error, a_year_of_a_flood_keeps_its_whole_error_and_a_small_row_beside_it_keeps_its_own)
+{
+    const double flood = 6e11, small = 3e4; /* bytes a minute; each has a standard error of a tenth in either part */
+    const uint32_t days = 365, minutes = 24 * 60;
+    g_autoptr(Merger) merger = merger_new();
+    struct profile_builder *builder = builder_new(&(struct recording_options){.allocations = true});
+    for (uint32_t day = 0; day < days; day++) {
+        for (int is_small = 0; is_small <= 1; is_small++) {
+            double bytes = is_small ? small : flood * minutes;
+            row_id row = row_with(builder, is_small ? "small" : "flood", (struct row_spec){.pid = 7});
+            builder_add_value(builder, row, VALUE_ALLOCATIONS, 1000);
+            weights_enter_buffers(builder, row,
+                                  (struct buffer_estimate){bytes, bytes * bytes / 100, bytes * bytes / 100});
+        }
+        g_autoptr(Profile) period = builder_take_profile(builder);
+        cr_assert(merger_add(merger, period, NULL, FULL_COVERAGE, NULL));
+    }
+    builder_free(builder);
+    g_autoptr(Profile) merged = merger_finish(merger);
+    struct sampling_model model = sampling_model_of(merged, (uint32_t)profile_find_type(merged, TYPE_ALLOCATED_BYTES));
+    for (uint32_t is_small = 0; is_small <= 1; is_small++) {
+        struct sample sample = profile_sample(merged, is_small);
+        double bytes = is_small ? small : flood * minutes;
+        cr_expect_float_eq(sampling_error_of(&model, &sample).independent / (bytes * bytes / 100), days + days * days,
+                           1);
+    }
+}
+
 Test(sampling_error, a_value_is_given_the_variance_of_one_more_sample)
 {
     cr_expect_float_eq(sampled_sum_variance((struct sampled_sum){10, {100, 0}}), 200, 1e-9);
@@ -168,7 +196,7 @@ Test(sampling_error, a_rows_error_reaches_its_share_of_what_was_skipped)
     row_id row = row_with(builder, "parse", (struct row_spec){.pid = 7});
     builder_add_value(builder, row, VALUE_ALLOCATIONS, 6000);
     builder_add_value(builder, row, VALUE_ALLOCATION_SAMPLES, 6);
-    builder_add_value(builder, row, VALUE_ALLOCATION_VARIANCE, 9);
+    builder_add_variance(builder, row, VALUE_ALLOCATIONS, VARIANCE_OWN, 9);
     builder_add_value(builder, row_with(builder, FRAME_SKIPPED, (struct row_spec){.pid = 7}), VALUE_ALLOCATIONS, 4000);
 
     cr_expect_float_eq(variance_of_total(profile, TYPE_ALLOCATIONS), 9 + 2000.0 * 2000, 1);

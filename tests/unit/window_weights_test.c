@@ -47,10 +47,14 @@ static struct sampled_sum entered(void)
 {
     window_weights_enter(weights, builder, &totals);
     const struct profile *profile = builder_profile(builder);
-    double variance = (double)(total_of(profile, TYPE_ALLOCATED_BYTES_VARIANCE, "flood") +
-                               total_of(profile, TYPE_ALLOCATED_BYTES_STEP_VARIANCE, "flood"));
-    return (struct sampled_sum){(int64_t)total_of(profile, TYPE_ALLOCATED_BYTES, "flood"),
-                                {.independent = variance * KILO_SQUARED}};
+    struct sampling_model model =
+        sampling_model_of(profile, (uint32_t)profile_find_type(profile, TYPE_ALLOCATED_BYTES));
+    struct sampled_sum sum = {0};
+    for (uint32_t number = 0; number < profile_sample_count(profile); number++) {
+        struct sample sample = profile_sample(profile, number);
+        sampled_sum_add(&sum, (struct sampled_sum){sample.values[model.type], sampling_error_of(&model, &sample)});
+    }
+    return sum;
 }
 
 Test(window_weights, a_steady_flood_is_right_though_its_traps_cost_other_than_was_measured)

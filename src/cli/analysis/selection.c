@@ -8,13 +8,13 @@
 #include "format/pprof/pprof.h"
 #include "format/pprof/profile_files.h"
 #include "options/values.h"
-#include "profile/analysis/sampling_error.h"
 #include "profile/analysis/tracks.h"
 #include "profile/comments.h"
 #include "profile/labels.h"
 #include "profile/transform/checkouts.h"
 #include "profile/transform/latencies.h"
 #include "profile/transform/merge.h"
+#include "profile/variance.h"
 #include "util/clock.h"
 #include "util/os/terminal.h"
 #include "util/text.h"
@@ -48,7 +48,7 @@ bool parse_sample_type(const char *text, const struct profile *profile, uint32_t
         return true;
     g_autoptr(GString) names = g_string_new(NULL);
     for (uint32_t other = 0; other < profile_types(profile)->len; other++)
-        if (sampling_type_is_shown(profile_type_name(profile, other)))
+        if (!type_is_variance(profile_type_name(profile, other)))
             g_string_append_printf(names, "%s%s", other ? ", " : "", profile_type_name(profile, other));
     return fail(error, "there is no sample type \"%s\"; there are %s", text, names->str);
 }
@@ -291,7 +291,7 @@ static bool set_times(struct merging *merging, const struct profile *profile, co
     if (time_span_within(profile, coverage.span, &covered))
         g_array_append_val(merging->covered, covered);
     for (type = 0; type < profile_types(profile)->len; type++)
-        if (coverage.partial_types >> type & 1 && sampling_type_is_shown(profile_type_name(profile, type)))
+        if (coverage.partial_types >> type & 1 && !type_is_variance(profile_type_name(profile, type)))
             g_hash_table_add(merging->partial_types, g_strdup(profile_type_name(profile, type)));
     return true;
 }

@@ -62,7 +62,7 @@ static void step_type(struct board *board, bool back)
     uint32_t types = profile_types(board->shown)->len;
     do
         board->type = (board->type + (back ? types - 1 : 1)) % types;
-    while (!sampling_type_is_shown(profile_type_name(board->shown, board->type)));
+    while (type_is_variance(profile_type_name(board->shown, board->type)));
 }
 
 /* An empty text undoes the key. */

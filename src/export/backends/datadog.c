@@ -3,10 +3,10 @@
 #include "export/backends/thin.h"
 #include "format/pprof/compression.h"
 #include "format/pprof/pprof.h"
-#include "profile/analysis/sampling_error.h"
 #include "profile/comments.h"
 #include "profile/copy.h"
 #include "profile/labels.h"
+#include "profile/variance.h"
 #include "util/clock.h"
 #include "util/version.h"
 
@@ -87,7 +87,7 @@ static uint32_t *copy_header_and_types(struct profile *to, const struct profile 
     header->default_type = 0;
     uint32_t *sources = g_new0(uint32_t, profile_types(from)->len);
     for (uint32_t type = 0; type < profile_types(from)->len; type++)
-        if (sampling_type_is_shown(profile_type_name(from, type)))
+        if (!type_is_variance(profile_type_name(from, type)))
             sources[profile_add_type(to, profile_type_name(from, type), profile_type_unit(from, type))] = type;
     return sources;
 }

@@ -84,7 +84,7 @@ GBytes *html_encode(const struct view *view)
     guint first = 0; /* to be shown */
     for (uint32_t type = 0; type < profile_types(profile)->len; type++) {
         const char *name = profile_type_name(profile, type);
-        if (!sampling_type_is_shown(name))
+        if (type_is_variance(name))
             continue;
         first = type == view->type ? numbers->len : first;
         g_array_append_val(numbers, type);

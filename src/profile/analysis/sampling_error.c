@@ -10,8 +10,6 @@
 /* Where no timer sets the interval: the usual one of other profilers, and ours for a thread that is polled. */
 #define USUAL_INTERVAL_NS (10.0 * MILLISECOND_NS)
 
-#define VARIANCE_SUFFIX "-variance"
-
 struct range {
     double least;
     double most;
@@ -120,26 +118,9 @@ static bool is_exact(const struct profile *profile, const char *type)
             (g_str_has_prefix(type, HEAP_TYPES_PREFIX) && range_in_comments(profile, COMMENT_HEAP_WEIGHT).most <= 1));
 }
 
-static void find_variances(struct sampling_model *model, const char *name)
-{
-    const char *const suffixes[] = {VARIANCE_SUFFIX, STEP_VARIANCE_SUFFIX};
-    for (size_t index = 0; index < G_N_ELEMENTS(suffixes); index++) {
-        g_autofree char *column = g_strconcat(name, suffixes[index], NULL);
-        int type = profile_find_type(model->profile, column);
-        bool kilo = type >= 0 && g_str_has_prefix(profile_type_unit(model->profile, (uint32_t)type), "kilo");
-        model->variances[index] = (struct counting){type, kilo ? KILO_SQUARED : 1};
-    }
-}
-
-/* 0 if the row states none, as one from an earlier release does not. */
 static double stated_variance(const struct sampling_model *model, const struct sample *sample)
 {
-    double variance = 0;
-    for (const struct counting *part = model->variances; part < model->variances + G_N_ELEMENTS(model->variances);
-         part++)
-        if (part->column >= 0)
-            variance += (double)MAX(sample->values[part->column], 0) * part->factor;
-    return variance;
+    return variance_in(&model->variances[VARIANCE_OWN], sample) + variance_in(&model->variances[VARIANCE_STEP], sample);
 }
 
 static double skipped_ratio(const struct sampling_model *model)
@@ -162,13 +143,14 @@ struct sampling_model sampling_model_of(const struct profile *profile, uint32_t 
         .profile = profile,
         .type = type,
         .counting = counting_of(profile, type),
+        .variances = {variance_columns_of(profile, name, VARIANCE_OWN),
+                      variance_columns_of(profile, name, VARIANCE_STEP)},
         .of_memory = g_str_has_prefix(name, HEAP_TYPES_PREFIX) || g_str_has_prefix(name, ALLOCATION_TYPES_PREFIX),
         .of_wall_time = strcmp(name, TYPE_WALL_TIME) == 0,
         .time_column = strcmp(name, TYPE_WAIT_COUNT) == 0 ? profile_find_type(profile, TYPE_WALL_TIME) : -1,
         .has_every_wait = has_every_wait(profile),
     };
     model.fiber_ns = model.of_wall_time ? range_in_comments(profile, COMMENT_FIBER_WEIGHT).most : 0;
-    find_variances(&model, name);
     if (model.kind == SAMPLING_KNOWN && g_str_has_prefix(name, ALLOCATION_TYPES_PREFIX))
         model.skipped_ratio = skipped_ratio(&model);
     return model;
@@ -220,9 +202,4 @@ struct sampled_sum sampled_value_of(const struct sampling_model *model, const st
     int64_t value = sample->values[model->type];
     bool known = model->kind == SAMPLING_KNOWN && value != 0;
     return (struct sampled_sum){value, known ? sampling_error_of(model, sample) : (struct sampling_error){0}};
-}
-
-bool sampling_type_is_shown(const char *name)
-{
-    return !g_str_has_suffix(name, VARIANCE_SUFFIX);
 }

@@ -5,22 +5,7 @@
  */
 #pragma once
 
-#include "profile/profile.h"
-
-/* The columns in which a recording states the variances of its memory types. */
-#define TYPE_ALLOCATION_VARIANCE "alloc-samples-variance"
-#define TYPE_LIVE_OBJECTS_VARIANCE "heap-live-samples-variance"
-#define TYPE_ALLOCATED_BYTES_VARIANCE "alloc-size-variance"
-#define TYPE_LIVE_BYTES_VARIANCE "heap-live-size-variance"
-#define TYPE_RSS_GROWTH_VARIANCE "rss-growth-variance"
-#define KILO_SQUARED \
-    1e6 /* those of bytes and the step variances are in thousands squared, so that sums fit in 62 bits */
-
-/* A further variance, from a loop that keeps step with the collector. It errs the same way in each period, so a merge
- * scales it up: see profile/transform/step_variance.h. */
-#define STEP_VARIANCE_SUFFIX "-step-variance"
-#define TYPE_ALLOCATION_STEP_VARIANCE "alloc-samples" STEP_VARIANCE_SUFFIX
-#define TYPE_ALLOCATED_BYTES_STEP_VARIANCE "alloc-size" STEP_VARIANCE_SUFFIX
+#include "profile/variance.h"
 
 enum sampling_kind {
     SAMPLING_EXACT,   /* counted: every error is 0 */
@@ -28,7 +13,7 @@ enum sampling_kind {
     SAMPLING_UNKNOWN, /* from another profiler: the errors are a guess, which is not to be shown as a fact */
 };
 
-/* A row's value in the column, times the factor. With a column of -1, it has 1 sample, or states no variance. */
+/* A row's value in the column, times the factor. With a column of -1, it has 1 sample. */
 struct counting {
     int column;
     double factor;
@@ -40,8 +25,8 @@ struct sampling_model {
     const struct profile *profile;
     uint32_t type;
     struct counting counting;
-    struct counting variances[2]; /* a row's is the sum of these, unless that is 0 */
-    double skipped_ratio;         /* allocations without a stack, to those with one */
+    struct variance_columns variances[VARIANCE_PARTS]; /* a row's is the sum of these, unless that is 0 */
+    double skipped_ratio;                              /* allocations without a stack, to those with one */
     bool of_memory;
     bool of_wall_time;
     int time_column;     /* for a count of waits, that of their time; else -1 */
@@ -92,6 +77,3 @@ static inline double sampled_sum_variance(struct sampled_sum sum)
     double grain = sum.value > 0 ? sum.error.independent / (double)sum.value : 0;
     return sampling_variance_of(sum.error) + grain * grain;
 }
-
-/* False for a column that only serves these errors. It is merged and stored, but is not for a user to look at. */
-bool sampling_type_is_shown(const char *name);

@@ -153,7 +153,7 @@ static void replace_heaps_of_idle_processes(struct merger *merger, struct input 
 static void note_sample(struct merger *merger, struct input *input, const struct sample *sample, uint32_t number,
                         struct heap *heap)
 {
-    step_variances_add(merger->steps, input->copier, sample, number);
+    step_variances_add(merger->steps, sample, number);
     for (uint32_t type = 0; input->heap_types && type < profile_types(input->profile)->len; type++) {
         if (!(input->heap_types >> type & 1) || sample->values[type] == 0)
             continue;

@@ -1,8 +1,12 @@
 #include "profile/transform/step_variance.h"
 
-#include "profile/analysis/sampling_error.h"
 #include "profile/labels.h"
+#include "profile/variance.h"
 #include "util/interner.h"
+
+#define ROUNDING 1e-12 /* of a double, with room to spare: a lone period is left as it is */
+
+static const char *const TYPES[] = {TYPE_ALLOCATIONS, TYPE_ALLOCATED_BYTES};
 
 struct process {
     double allocations;
@@ -10,10 +14,10 @@ struct process {
     uint32_t input;
 };
 
-/* One column of a merged sample, as far as it is from one process. */
+/* One type of a merged sample, as far as it is from one process. */
 struct cell_key {
     uint32_t sample;
-    uint32_t column;
+    uint32_t type; /* its index in TYPES */
     const struct process *process;
 };
 
@@ -28,7 +32,7 @@ struct step_variances {
     const struct profile *profile;
     uint32_t host;
     uint32_t input;
-    uint64_t types; /* a bit for each of the profile's that is a step variance */
+    struct variance_columns columns[G_N_ELEMENTS(TYPES)]; /* of that profile */
 };
 
 struct step_variances *step_variances_new(void)
@@ -52,13 +56,20 @@ static struct process *process_of(struct step_variances *self, const struct samp
     return interner_value_for(self->processes, (int64_t[]){pid ? pid->number : 0, self->host}, 2 * sizeof(int64_t));
 }
 
+static void find_columns(struct variance_columns *columns, const struct profile *profile)
+{
+    for (size_t type = 0; type < G_N_ELEMENTS(TYPES); type++)
+        columns[type] = variance_columns_of(profile, TYPES[type], VARIANCE_STEP);
+}
+
 void step_variances_begin(struct step_variances *self, const struct profile *profile, uint32_t host)
 {
-    *self = (struct step_variances){self->processes, self->cells, profile, host, self->input + 1, 0};
+    self->profile = profile;
+    self->host = host;
+    self->input++;
+    find_columns(self->columns, profile);
     int column = profile_find_type(profile, TYPE_ALLOCATIONS);
-    for (uint32_t type = 0; column >= 0 && type < profile_types(profile)->len; type++)
-        self->types |= (uint64_t)g_str_has_suffix(profile_type_name(profile, type), STEP_VARIANCE_SUFFIX) << type;
-    for (uint32_t number = 0; self->types && number < profile_sample_count(profile); number++) {
+    for (uint32_t number = 0; column >= 0 && number < profile_sample_count(profile); number++) {
         struct sample sample = profile_sample(profile, number);
         if (sample.values[column] <= 0)
             continue;
@@ -69,28 +80,29 @@ void step_variances_begin(struct step_variances *self, const struct profile *pro
     }
 }
 
-void step_variances_add(struct step_variances *self, struct copier *copier, const struct sample *sample,
-                        uint32_t number)
+void step_variances_add(struct step_variances *self, const struct sample *sample, uint32_t number)
 {
-    for (uint64_t types = self->types; types; types &= types - 1) {
-        uint32_t type = (uint32_t)__builtin_ctzll(types);
-        const struct process *process = sample->values[type] > 0 ? process_of(self, sample) : NULL;
+    for (uint32_t type = 0; type < G_N_ELEMENTS(TYPES); type++) {
+        double variance = variance_in(&self->columns[type], sample);
+        const struct process *process = variance > 0 ? process_of(self, sample) : NULL;
         if (!process || process->input != self->input)
             continue;
-        struct cell_key key = {number, copier_column(copier, type), process};
+        struct cell_key key = {number, type, process};
         struct cell *cell = interner_value_for(self->cells, &key, sizeof(key));
-        cell->variance += (double)sample->values[type];
-        cell->per_allocation += (double)sample->values[type] / process->in_input;
+        cell->variance += variance;
+        cell->per_allocation += variance / process->in_input;
     }
 }
 
 void step_variances_finish(const struct step_variances *self, struct profile *merged, double room)
 {
+    struct variance_columns columns[G_N_ELEMENTS(TYPES)];
+    find_columns(columns, merged);
     for (uint32_t number = 0; number < interner_count(self->cells); number++) {
         const struct cell_key *key = interner_get(self->cells, number, &(size_t){0});
         const struct cell *cell = interner_value(self->cells, number);
-        double added = CLAMP(cell->per_allocation * key->process->allocations - cell->variance, 0, room);
-        profile_add_value(merged, key->sample, key->column, (int64_t)added);
-        room -= added;
+        double added = cell->per_allocation * key->process->allocations - cell->variance;
+        if (added >= MAX(columns[key->type].small.unit, cell->variance * ROUNDING))
+            room -= variance_add(merged, key->sample, &columns[key->type], added, room);
     }
 }

@@ -1,11 +1,6 @@
 #include "profilers/alloc/weights.h"
 
-#include "profile/analysis/sampling_error.h"
 #include "shared/walk.h"
-
-#include <math.h>
-
-#define LARGEST_VARIANCE 0x1p54 /* of a row; sums of them must fit in 62 bits */
 
 struct sum {
     uint64_t samples;
@@ -64,10 +59,8 @@ void weights_add(struct weights *weights, row_id row, uint32_t weight, uint32_t 
 void weights_enter_buffers(struct profile_builder *builder, row_id row, struct buffer_estimate estimate)
 {
     builder_add_value(builder, row, VALUE_ALLOCATED_BYTES, (uint64_t)estimate.bytes);
-    builder_add_value(builder, row, VALUE_ALLOCATED_BYTES_VARIANCE,
-                      (uint64_t)CLAMP(estimate.variance / KILO_SQUARED, 1, LARGEST_VARIANCE));
-    builder_add_value(builder, row, VALUE_ALLOCATED_BYTES_STEP_VARIANCE,
-                      (uint64_t)MIN(estimate.step_variance / KILO_SQUARED, LARGEST_VARIANCE));
+    builder_add_variance(builder, row, VALUE_ALLOCATED_BYTES, VARIANCE_OWN, MAX(estimate.variance, KILO_SQUARED));
+    builder_add_variance(builder, row, VALUE_ALLOCATED_BYTES, VARIANCE_STEP, estimate.step_variance);
 }
 
 void weights_add_lost(struct weights *weights, row_id row, uint64_t weight)
@@ -84,22 +77,21 @@ void weights_add_withheld(struct weights *weights, uint64_t weight)
     weights->raw += weight;
 }
 
-/* A variance is rounded up, since 0 would say that the row states none. */
 static void enter_variances(struct profile_builder *builder, row_id row, const struct sum *sum, double scale,
                             double window_dispersion, double step_dispersion)
 {
     const struct {
         enum value_kind kind;
+        enum variance_part part;
         double value;
     } parts[] = {
-        {VALUE_ALLOCATION_VARIANCE, sum->variance + (double)sum->weight * window_dispersion},
-        {VALUE_ALLOCATION_STEP_VARIANCE, (double)sum->weight * step_dispersion / KILO_SQUARED},
-        {VALUE_ALLOCATED_BYTES_VARIANCE, (sum->bytes_variance + sum->squared_bytes * window_dispersion) / KILO_SQUARED},
-        {VALUE_ALLOCATED_BYTES_STEP_VARIANCE, sum->squared_bytes * step_dispersion / KILO_SQUARED},
+        {VALUE_ALLOCATIONS, VARIANCE_OWN, sum->variance + (double)sum->weight * window_dispersion},
+        {VALUE_ALLOCATIONS, VARIANCE_STEP, (double)sum->weight * step_dispersion},
+        {VALUE_ALLOCATED_BYTES, VARIANCE_OWN, sum->bytes_variance + sum->squared_bytes * window_dispersion},
+        {VALUE_ALLOCATED_BYTES, VARIANCE_STEP, sum->squared_bytes * step_dispersion},
     };
     for (size_t index = 0; index < G_N_ELEMENTS(parts); index++)
-        builder_add_value(builder, row, parts[index].kind,
-                          (uint64_t)ceil(MIN(scale * scale * parts[index].value, LARGEST_VARIANCE)));
+        builder_add_variance(builder, row, parts[index].kind, parts[index].part, scale * scale * parts[index].value);
 }
 
 struct weights_entered weights_enter(struct weights *weights, struct profile_builder *builder, uint64_t counted,

@@ -1,13 +1,11 @@
 #include "profilers/heap/concurrent_heaps.h"
 
-#include "profile/analysis/sampling_error.h"
 #include "util/clock.h"
 
 #include <math.h>
 
 #define RELATIVE_SHARE 0.5 /* these two are in the header's rules 2 and 3 */
 #define NEWCOMERS_SHARE 0.1
-#define LARGEST_VARIANCE 0x1p44 /* of one sample, so that all those that the kernel can hold add up to under 2^62 */
 
 enum {
     SAMPLES_A_MEMBER = 16 /* a member's own memory, counted in samples */
@@ -73,17 +71,10 @@ static void credit(struct profile_builder *builder, const struct member *member,
                    int64_t sign)
 {
     row_id row = builder_live_row(builder, sample->origin, member->heap.growth.image.pid, member->title, sample->age);
-    const struct {
-        enum value_kind kind;
-        double value;
-    } parts[] = {
-        {VALUE_LIVE_OBJECTS, (double)sample->weight},
-        {VALUE_LIVE_BYTES, (double)sample->weight * sample->bytes},
-        {VALUE_LIVE_OBJECTS_VARIANCE, MIN(sample->variance, LARGEST_VARIANCE)},
-        {VALUE_LIVE_BYTES_VARIANCE, MIN(variance_of_bytes(sample) / KILO_SQUARED, LARGEST_VARIANCE)},
-    };
-    for (size_t index = 0; index < G_N_ELEMENTS(parts); index++)
-        builder_add_value(builder, row, parts[index].kind, (uint64_t)(sign * llround(parts[index].value)));
+    builder_add_value(builder, row, VALUE_LIVE_OBJECTS, (uint64_t)sign * sample->weight);
+    builder_add_value(builder, row, VALUE_LIVE_BYTES, (uint64_t)sign * sample->weight * sample->bytes);
+    builder_add_variance(builder, row, VALUE_LIVE_OBJECTS, VARIANCE_OWN, (double)sign * sample->variance);
+    builder_add_variance(builder, row, VALUE_LIVE_BYTES, VARIANCE_OWN, (double)sign * variance_of_bytes(sample));
 }
 
 static bool runs(const struct member *member)

@@ -2,7 +2,6 @@
 
 #include "proc/maps.h"
 #include "proc/procfs.h"
-#include "profile/analysis/sampling_error.h"
 #include "profilers/rss/page_table.h"
 #include "shared/sampling/backoff.h"
 #include "util/os/files.h"
@@ -209,8 +208,7 @@ static void enter_pages(const struct rss_process *own)
         }
         double variance = page->variance * (double)(page_bytes * page_bytes);
         builder_add_value(context->builder, GPOINTER_TO_UINT(row), VALUE_RSS_GROWTH, bytes);
-        builder_add_value(context->builder, GPOINTER_TO_UINT(row), VALUE_RSS_GROWTH_VARIANCE,
-                          (uint64_t)llround(variance / KILO_SQUARED));
+        builder_add_variance(context->builder, GPOINTER_TO_UINT(row), VALUE_RSS_GROWTH, VARIANCE_OWN, variance);
         *(page->copied ? &growth->copied_bytes : &growth->new_bytes) += bytes;
     }
 }
