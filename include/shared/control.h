@@ -138,6 +138,7 @@ struct probe_state {
     uint64_t lost_faults;       /* page faults and moves that did not fit in the ring */
     uint64_t thinnings;         /* of a full set of tracked objects */
     uint64_t origin_generation; /* user space raises it to have the stacks of allocations sent afresh */
+    uint64_t clocks_started;    /* raised after each new entry in the `threads` map */
     uint32_t chunks_a_heap;     /* set by user space */
     uint32_t skipped_waits;     /* set by the hook, and cleared by user space */
     uint32_t pid_level;         /* depth of the profiler's PID namespace, once a task inside it was met */

@@ -18,6 +18,8 @@ struct loader {
     bool has_timed_traps;
     gint removal_ns; /* the CPU time of the last link's */
     GPtrArray *builds;
+    GArray *tids;            /* the keys of the `threads` map when it was last read whole, */
+    uint64_t clocks_started; /* and the kernel's count before that */
     uint32_t store_chunks;
     uint32_t most_heap_chunks;
     bool has_multi_links;

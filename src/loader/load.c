@@ -237,6 +237,7 @@ struct loader *loader_new(const struct probe_settings *settings, record_handler 
 {
     g_autoptr(Loader) loader = g_new0(struct loader, 1);
     loader->builds = g_ptr_array_new();
+    loader->tids = g_array_new(FALSE, FALSE, sizeof(uint32_t));
     loader->settings = *settings;
     loader->handler = handler;
     loader->context = context;
@@ -254,6 +255,7 @@ void loader_free(struct loader *loader)
     bpf_link__destroy(loader->signal_delivery);
     cpu_clocks_free(loader->clocks);
     g_ptr_array_unref(loader->builds);
+    g_array_unref(loader->tids);
     ring_buffer__free(loader->ring);
     programs__destroy(loader->programs);
     g_free(loader);

@@ -64,7 +64,7 @@ void loader_report_environment(struct loader *loader, bool wanted);
 void loader_set_pace(struct loader *loader, const struct image_id *image, const struct pace *pace);
 
 /* Of struct thread_entry: all there are, or one image's, which are removed. */
-GArray *loader_threads(const struct loader *loader);
+GArray *loader_threads(struct loader *loader);
 GArray *loader_drop_threads(struct loader *loader, const struct image_id *image);
 void loader_drop_thread(struct loader *loader, uint32_t tid);
 

@@ -5,7 +5,8 @@
 #include <bpf/bpf.h>
 
 enum {
-    BATCH_ENTRIES = 256
+    BATCH_ENTRIES = 256,
+    MOST_LOOKUPS = 256, /* of threads, which cost as much as going through the empty buckets of their map */
 };
 
 static int processes_map(const struct loader *loader)
@@ -125,12 +126,20 @@ void loader_set_pace(struct loader *loader, const struct image_id *image, const 
     run_update(loader, &(struct process_entry){.image = *image, .pace = *pace}, true);
 }
 
-GArray *loader_threads(const struct loader *loader)
+static void read_known_threads(const struct loader *loader, GArray *entries)
 {
-    GArray *entries = g_array_new(FALSE, FALSE, sizeof(struct thread_entry));
+    struct thread_entry entry;
+    for (guint index = 0; index < loader->tids->len; index++)
+        if (bpf_map_lookup_elem(bpf_map__fd(loader->programs->maps.threads),
+                                &g_array_index(loader->tids, uint32_t, index), &entry) == 0)
+            g_array_append_val(entries, entry);
+}
+
+static void read_all_threads(struct loader *loader, GArray *entries)
+{
     uint32_t keys[BATCH_ENTRIES];
     uint32_t position;
-    for (int error = !loader->settings.wall, batches = 0; !error; batches++) {
+    for (int error = 0, batches = 0; !error; batches++) {
         guint filled = entries->len;
         uint32_t count = BATCH_ENTRIES;
         g_array_set_size(entries, filled + count);
@@ -138,6 +147,20 @@ GArray *loader_threads(const struct loader *loader)
                                      keys, &g_array_index(entries, struct thread_entry, filled), &count, NULL);
         g_array_set_size(entries, filled + (!error || error == -ENOENT ? count : 0));
     }
+    g_array_set_size(loader->tids, 0);
+    for (guint index = 0; index < entries->len; index++)
+        g_array_append_val(loader->tids, g_array_index(entries, struct thread_entry, index).tid);
+}
+
+GArray *loader_threads(struct loader *loader)
+{
+    GArray *entries = g_array_new(FALSE, FALSE, sizeof(struct thread_entry));
+    uint64_t started = __atomic_load_n(&loader_state(loader)->clocks_started, __ATOMIC_ACQUIRE);
+    if (started == loader->clocks_started && loader->tids->len <= MOST_LOOKUPS)
+        read_known_threads(loader, entries);
+    else
+        read_all_threads(loader, entries);
+    loader->clocks_started = started;
     return entries;
 }
 

@@ -8,8 +8,10 @@ __noinline int clock_start(uint32_t pid, uint64_t born_ns, uint32_t tid, uint32_
     entry.clock.born_ns = entry.clock.phase_start_ns = now_ns;
     entry.clock.phase = (uint8_t)(phase_before == PHASE_COUNT ? PHASE_PREEMPTED : phase_before);
     entry.clock.phase_before = (uint8_t)phase_before;
-    if (add_entry(&threads, &tid, &entry, BPF_ANY, &state.lost_threads))
+    if (add_entry(&threads, &tid, &entry, BPF_ANY, &state.lost_threads)) {
+        __sync_fetch_and_add(&state.clocks_started, 1);
         return 1;
+    }
     struct process_entry *process = bpf_map_lookup_elem(&processes, &entry.image.pid);
     if (process)
         process->notes.lacks_clocks = 1;
