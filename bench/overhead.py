@@ -11,6 +11,7 @@ from . import targets, twins
 _TARGET_PERCENT = 1  # of a core, of which a twin has half
 WORKLOADS = {
     "Rails": "requests.rb",
+    "Puma": "puma.rb",
     "allocation loop": "jobs.rb allocations",
     "1,000 frames": "jobs.rb deep 1000",
     "100 threads": "jobs.rb threads 100",
@@ -23,7 +24,8 @@ WORKLOADS = {
 
 def _figure(lab: Lab, workload: str, effort: twins.Effort) -> str:
     stats = lab.folder / "stats.json"
-    pair = [targets.start(lab, *workload.split()) for _ in range(2)]
+    pair = [targets.start_puma(lab) if workload == "puma.rb" else targets.start(lab, *workload.split())
+            for _ in range(2)]
     cost = twins.compare(lab, lambda pid: [BINARY, "record", "--collect", "all", "--overhead-target", _TARGET_PERCENT,
                                            "--stats", stats, "-o", lab.output, "-p", pid], pair, effort, with_gc=True)
     for target in pair:

@@ -26,7 +26,7 @@ struct costs {
     uint64_t allocation_ns; /* not in the total, and without the profiler's own time */
     uint64_t buffer_ns;     /* the part of it that went on large buffers */
     uint64_t fault_ns;      /* like allocation_ns */
-    uint64_t own_ns;        /* this process's part of the profiler's own time, beyond what the total has of it */
+    uint64_t other_ns; /* in no share: its part of the rest of the profiler's time, and what programs cannot time */
 };
 
 /* What following allocations may cost. */

@@ -35,6 +35,10 @@
 #define WHOLE_SAVINGS_NS (2 * SECOND_NS) /* these two are of the aim; allocations report their costs in lumps */
 #define WHOLE_HALVING_NS SECOND_NS
 #define MOST_WHOLE_HALVINGS 2
+#define CUT_OVERDRAFT_NS SECOND_NS /* these two are of the target */
+#define CUT_HALVING_NS SECOND_NS
+#define MOST_CUT_HALVINGS 3
+#define HOOK_CUT 0.5 /* to which the other shares fall before the hook's does, since polls time no request */
 #define FIRST_EARNED 0.5
 #define LEAST_BUSY 0.1 /* an idle process counts as running for this part of the time */
 #define BPF_SHARE 0.45
@@ -65,8 +69,10 @@ static uint64_t ppm_of(double share)
     return (uint64_t)(share * 1e6);
 }
 
-static void set_target(struct governor *governor, double target)
+static void set_target(struct governor *governor, double full_target)
 {
+    double target = full_target * governor->cut;
+    governor->full_target = full_target;
     governor->limits.target = target;
     governor->limits.allocations.share = target * ALLOCATION_SHARE;
     governor->limits.pace.fault_share_ppm = target > 0 ? (uint32_t)MAX(ppm_of(target * FAULTS_SHARE), 1) : 0;
@@ -80,6 +86,7 @@ void governor_init(struct governor *governor, double target, uint32_t rate_hz)
         .limits.poll_reads = target > 0 ? FEWEST_POLL_READS : UNGOVERNED_POLL_READS,
         .limits.gc_probes = true,
         .limits.allocations = {.earned = FIRST_EARNED},
+        .cut = 1,
         .tick_ns = SECOND_NS / rate_hz,
         /* A gap may be half as long again as the stride. */
         .longest_stride = (uint32_t)(rate_hz * (LONGEST_PAUSE_NS / SECOND_NS) * 2 / 3),
@@ -117,7 +124,8 @@ static bool hook_is_too_dear(struct governor *governor, const struct costs *cost
     governor->hook.balance_ns -= (int64_t)(extra_ns + (double)costs->hook_ns);
     /* Polls cost about HOOK_SHARE too, and neither count waits nor time requests. So it borrows what is unused. */
     double share = HOOK_SHARE + (costs->gc_ns || costs->allocation_ns ? 0 : GC_SHARE);
-    uint64_t share_ppm = ppm_of(MAX(governor->limits.target * share, IDLE_POLLS_COST));
+    double target = governor->full_target * MIN(governor->cut / HOOK_CUT, 1);
+    uint64_t share_ppm = ppm_of(MAX(target * share, IDLE_POLLS_COST));
     budget_earn(&governor->hook, share_ppm, 0, governor->hook.updated_ns + costs->elapsed_ns);
     return budget_wait_ns(&governor->hook, share_ppm) > HOOK_OVERDRAFT_NS;
 }
@@ -183,7 +191,7 @@ static void pace_cpu(struct governor *governor, const struct costs *costs, doubl
     double elapsed_ns = governor->evidence.elapsed_ns += (double)costs->elapsed_ns;
     double cpu_ns = governor->evidence.cpu_ns += (double)costs->cpu_ns;
     double others_ns = governor->evidence.others_ns +=
-        lasting_ns(governor, costs, allowed_ns) + (double)costs->look_ns +
+        lasting_ns(governor, costs, allowed_ns) + (double)(costs->look_ns + costs->other_ns) +
         MIN((double)costs->allocation_ns, allowed_ns * ALLOCATION_LEAST_SHARE) +
         MIN((double)costs->fault_ns, allowed_ns * FAULTS_SHARE);
     double available =
@@ -204,19 +212,40 @@ static void pace_cpu(struct governor *governor, const struct costs *costs, doubl
     governor->limits.pace.stride = MAX(wanted, stride >> halvings);
 }
 
-/* Each part keeps to its share only on a forecast, and some of the profiler's own time is in none. So the whole cost
- * has a budget too. Gives the part of their limits that allocations keep while that is overdrawn. */
+/* Charges a budget that earns `share`, and gives for how long that is overdrawn, which is at most `deepest_ns`. */
+static uint64_t settle(struct budget *budget, double share, double spent_ns, uint64_t elapsed_ns, uint64_t deepest_ns)
+{
+    uint64_t share_ppm = MAX(ppm_of(share), 1);
+    budget->balance_ns -= (int64_t)spent_ns;
+    budget_earn(budget, share_ppm, WHOLE_SAVINGS_NS, budget->updated_ns + elapsed_ns);
+    budget->balance_ns = MAX(budget->balance_ns, -budget_earnings_ns(share_ppm, deepest_ns));
+    return budget_wait_ns(budget, share_ppm);
+}
+
+/* Each part keeps to its share only on a forecast, and some costs are in none. So the whole cost has a budget too.
+ * Gives the part of their limits that allocations keep while that is overdrawn. */
 static double settle_whole(struct governor *governor, const struct costs *costs)
 {
-    /* A young program's first seconds may be its whole profile, and it has overdrafts for them. */
-    if (governor->limits.pace.allocations.young)
-        return 1;
-    uint64_t aim_ppm = MAX(ppm_of(governor->limits.target * AIM), 1);
-    struct budget *whole = &governor->whole;
-    whole->balance_ns -= (int64_t)(costs_total(costs) + costs->allocation_ns + costs->fault_ns + costs->own_ns);
-    budget_earn(whole, aim_ppm, WHOLE_SAVINGS_NS, whole->updated_ns + costs->elapsed_ns);
-    whole->balance_ns = MAX(whole->balance_ns, -budget_earnings_ns(aim_ppm, MOST_WHOLE_HALVINGS * WHOLE_HALVING_NS));
-    return exp2(-(double)budget_wait_ns(whole, aim_ppm) / WHOLE_HALVING_NS);
+    uint64_t spent_ns = costs_total(costs) + costs->allocation_ns + costs->fault_ns + costs->other_ns;
+    uint64_t debt_ns = settle(&governor->whole, governor->full_target * AIM, (double)spent_ns, costs->elapsed_ns,
+                              MOST_WHOLE_HALVINGS * WHOLE_HALVING_NS);
+    return exp2(-(double)debt_ns / WHOLE_HALVING_NS);
+}
+
+/* Cuts every share while the target would be exceeded even with the least of CPU samples and allocations. Parts that
+ * overspend are slowed by their own rules, so none counts for more than it may have. */
+static void cut_shares(struct governor *governor, const struct costs *costs)
+{
+    double allowed_ns = governor->limits.target * (double)costs->elapsed_ns;
+    double spent_ns = (double)costs->other_ns + MIN((double)costs->cpu_ns, allowed_ns * CPU_LEAST_SHARE) +
+                      MIN((double)(costs_total(costs) - costs->cpu_ns),
+                          governor->full_target * (double)costs->elapsed_ns * (1 - CPU_LEAST_SHARE)) +
+                      MIN((double)costs->allocation_ns, allowed_ns * ALLOCATION_LEAST_SHARE) +
+                      MIN((double)costs->fault_ns, allowed_ns * FAULTS_SHARE);
+    uint64_t debt_ns = settle(&governor->least, governor->full_target, spent_ns, costs->elapsed_ns,
+                              CUT_OVERDRAFT_NS + MOST_CUT_HALVINGS * CUT_HALVING_NS);
+    governor->cut = exp2(-(double)(debt_ns - MIN(debt_ns, CUT_OVERDRAFT_NS)) / CUT_HALVING_NS);
+    set_target(governor, governor->full_target);
 }
 
 /* Objects and large buffers may each have what the others leave of the target, less what the other of the two spends
@@ -247,13 +276,17 @@ void governor_update(struct governor *governor, const struct costs *costs)
 {
     if (governor->limits.target <= 0 || costs->elapsed_ns == 0)
         return;
+    /* A young program's first seconds may be its whole profile, and it has overdrafts for them. */
+    bool is_young = governor->limits.pace.allocations.young;
+    double kept = is_young ? 1 : settle_whole(governor, costs);
+    if (!is_young)
+        cut_shares(governor, costs);
     double allowed_ns = governor->limits.target * (double)costs->elapsed_ns;
     pace_waits(governor, costs, allowed_ns);
     pace_hook(governor, costs, allowed_ns);
     pace_polls(governor, costs);
     pace_gc(governor, costs, allowed_ns);
     pace_cpu(governor, costs, allowed_ns);
-    double kept = settle_whole(governor, costs);
     cap_allocations(governor, costs, allowed_ns, kept);
     pace_allocations(governor, costs, allowed_ns, kept);
 }

@@ -11,6 +11,9 @@
  *   allocations       1/6 to 0.55, times the part of the time for which the process runs; and for the samples that
  *                     they need, all that the others leave
  *
+ * These add up to more than the target. So while the whole cost is over it, allocations and CPU samples get
+ * less, and then all do.
+ *
  * Under a cap for the whole host, every process's target is lowered alike, so the dearest are slowed first. */
 #pragma once
 
@@ -20,12 +23,15 @@
 struct governor {
     struct limits limits;
 
+    double full_target;
+    double cut; /* the part of it that is divided into the shares, and is the limits' target */
     uint32_t longest_stride;
     uint64_t tick_ns;
     double switch_ns;     /* what the hook cost for each, when last known */
     double poll_ns;       /* what a poll cost, likewise */
     struct budget hook;   /* pays for the hook, extra waits and backfills; its time is the sum of the windows */
     struct budget whole;  /* pays for everything, likewise */
+    struct budget least;  /* the same, but for no more of CPU samples and allocations than their least shares */
     uint64_t gc_rest_ns;  /* until the GC probes are tried again */
     double gc_trial_cost; /* of a failed trial, as a share of one core over it and its rest; else 0 */
 

@@ -35,7 +35,7 @@ struct governed_process {
     uint64_t window_start_ns;
     uint64_t window_cpu_ns; /* the process's CPU time then, */
     uint64_t cpu_ns;        /* and at its last tick; only if memory is followed */
-    uint64_t window_own_ns; /* the CPU time of the profiler's thread then; 0 in the first window, which has its start */
+    uint64_t window_own_ns; /* the profiler's CPU time then; 0 in the first window, which has its start */
     bool was_governed;
 };
 
@@ -179,8 +179,18 @@ static void note_limits(struct governed_process *governed)
 static uint64_t own_part_ns(const struct profiler_set *set, struct governed_process *governed)
 {
     uint64_t before_ns = governed->window_own_ns;
-    governed->window_own_ns = follows_memory(set) ? clock_ns(CLOCK_THREAD_CPUTIME_ID) : 0;
-    return before_ns ? (governed->window_own_ns - before_ns) / set->processes.length : 0;
+    /* Exact counts, and a young program's allocations, may overspend, and most of that time is theirs. */
+    bool counts =
+        follows_memory(set) && !set->context->options->exact && !governed->process.limits->pace.allocations.young;
+    governed->window_own_ns = counts ? clock_ns(CLOCK_PROCESS_CPUTIME_ID) : 0;
+    return counts && before_ns ? (governed->window_own_ns - before_ns) / set->processes.length : 0;
+}
+
+/* What a target loses beyond the time that a program measures in itself: on the way there, and in refilling its caches.
+ * The ratio is from the slowdown of twins in `make bench`. */
+static uint64_t untimed_ns(uint64_t timed_ns)
+{
+    return timed_ns * 3 / 4;
 }
 
 static void govern_if_due(const struct profiler_set *set, struct governed_process *governed, uint64_t record_cost_ns,
@@ -189,7 +199,8 @@ static void govern_if_due(const struct profiler_set *set, struct governed_proces
     const struct profiled_process *process = &governed->process;
     struct costs costs = process->costs;
     costs.elapsed_ns = now_ns - MIN(now_ns, governed->window_start_ns);
-    costs.cpu_ns += costs.cpu_samples * record_cost_ns;
+    costs.other_ns = untimed_ns(costs.wait_ns + costs.hook_ns);
+    costs.cpu_ns += untimed_ns(costs.cpu_ns) + costs.cpu_samples * record_cost_ns;
     costs.wait_ns += costs.waits * record_cost_ns;
     double target = process->limits->target;
     bool overspent = target > 0 && (double)costs_total(&costs) > target * GOVERNED_WINDOW_NS / 2;
@@ -200,7 +211,7 @@ static void govern_if_due(const struct profiler_set *set, struct governed_proces
     costs.busy_ns = governed->cpu_ns - MIN(governed->window_cpu_ns, governed->cpu_ns);
     governed->window_cpu_ns = governed->cpu_ns;
     uint64_t own_ns = own_part_ns(set, governed);
-    costs.own_ns =
+    costs.other_ns +=
         own_ns - MIN((costs.cpu_samples + costs.waits) * record_cost_ns + costs.poll_ns + costs.look_ns, own_ns);
     host_governor_govern(set->host, &governed->governor, &costs);
     close_window(governed, now_ns);

@@ -20,10 +20,12 @@ struct load {
     double gc_steps, gc_step_ns;
     double poll_ns;
     double extra_waits; /* that its threads need beyond the budget */
+    double untimed;     /* beyond the cost of waits and switches, as a part of it */
+    double own;         /* a share of one core that no limit changes */
 };
 
-static const struct load LIGHT = {20e3, 100, 5e3, 1000, 200, 20, 10e3, 50e3, 0};
-static const struct load PING_PONG = {20e3, 200e3, 5e3, 200e3, 200, 0, 0, 50e3, 0};
+static const struct load LIGHT = {20e3, 100, 5e3, 1000, 200, 20, 10e3, 50e3, 0, 0, 0};
+static const struct load PING_PONG = {20e3, 200e3, 5e3, 200e3, 200, 0, 0, 50e3, 0, 0, 0};
 
 struct model {
     struct governor governor;
@@ -40,6 +42,7 @@ struct model {
 
 struct outcome {
     double cost; /* a share of one core */
+    double other_cost;
     uint32_t least_stride;
     uint32_t most_stride;
     uint32_t hook_changes;
@@ -122,6 +125,10 @@ static struct outcome run(struct model *model, const struct load *load, uint32_t
         const struct governor before = *governor;
         if (model->window.elapsed_ns >= SECOND_NS ||
             seconds_in(costs_total(&model->window)) > governor->limits.target / 2) {
+            model->window.other_ns =
+                (uint64_t)(load->untimed * (double)(model->window.wait_ns + model->window.hook_ns) +
+                           load->own * (double)model->window.elapsed_ns);
+            outcome.other_cost += seconds_in(model->window.other_ns) / seconds;
             governor_update(governor, &model->window);
             model->window = (struct costs){0};
         }
@@ -166,6 +173,27 @@ Test(governor, it_stays_out_of_the_way_under_the_target)
     cr_expect_gt(model.governor.limits.pace.wait_budget, load.waits / STEPS_A_SECOND);
 }
 
+Test(governor, costs_that_are_in_no_share_slow_cpu_samples_then_waits_and_the_hook_last)
+{
+    static const struct {
+        double own;
+        bool at_full_rate, polled;
+    } CASES[] = {{0, true, false}, {0.009, false, false}, {0.015, false, true}};
+    struct load load = {25e3, 3000, 10e3, 3000, 1300, .poll_ns = 50e3, .untimed = 0.75};
+    g_auto(Model) model = model_of(TARGET, 99, 0);
+    for (size_t index = 0; index < G_N_ELEMENTS(CASES); index++) {
+        load.own = CASES[index].own;
+        run(&model, &load, 30);
+        struct outcome outcome = run(&model, &load, 120);
+        cr_expect_leq(outcome.cost + outcome.other_cost, TARGET * 1.03, "%g with %g", outcome.cost, outcome.other_cost);
+        cr_expect_eq(outcome.most_stride == 1, CASES[index].at_full_rate, "at %g", load.own);
+        cr_expect_leq(outcome.most_stride, 2 * outcome.least_stride, "at %g", load.own);
+        cr_expect(model.governor.limits.pace.polled == CASES[index].polled && !outcome.hook_changes, "at %g", load.own);
+    }
+    run(&model, &LIGHT, 15);
+    cr_expect(is_at_full_pace(&model.governor));
+}
+
 Test(governor, any_load_comes_within_the_target_and_stays_steady)
 {
     static const uint32_t RATES[] = {9, 99, 999};
@@ -185,7 +213,7 @@ Test(governor, any_load_comes_within_the_target_and_stays_steady)
 
 Test(governor, the_target_holds_when_every_cost_is_just_under_its_share)
 {
-    const struct load load = {2e6, 5000, 5e3, 36.3e3, 200, 454, 10e3, 50e3, 0};
+    const struct load load = {2e6, 5000, 5e3, 36.3e3, 200, 454, 10e3, 50e3, 0, 0, 0};
     g_auto(Model) model = model_of(TARGET, 99, 0);
     run(&model, &load, 10);
     double cost = run(&model, &load, 120).cost;
@@ -223,7 +251,7 @@ Test(governor, a_sudden_load_is_cut_within_a_second_and_no_further_than_need_be)
 
 Test(governor, every_measure_is_undone_when_the_load_falls)
 {
-    const struct load heavy = {2e6, 200e3, 100e3, 200e3, 200, 5000, 10e3, 1e6, 0};
+    const struct load heavy = {2e6, 200e3, 100e3, 200e3, 200, 5000, 10e3, 1e6, 0, 0, 0};
     g_auto(Model) model = model_of(TARGET, 99, 0);
     run(&model, &heavy, 25);
     cr_assert(model.governor.limits.pace.stride > 1 && model.governor.limits.pace.polled &&
@@ -235,7 +263,7 @@ Test(governor, every_measure_is_undone_when_the_load_falls)
 
 Test(governor, no_load_pauses_it_for_over_ten_seconds_at_any_rate)
 {
-    const struct load crushing = {1e9, 1e6, 1e6, 1e6, 1e3, 1e3, 1e6, 1e9, 0};
+    const struct load crushing = {1e9, 1e6, 1e6, 1e6, 1e3, 1e3, 1e6, 1e9, 0, 0, 0};
     for (uint32_t rate_hz = 1; rate_hz <= 1000; rate_hz += 1 + rate_hz / 8) {
         g_auto(Model) model = model_of(0.001, rate_hz, rate_hz);
         cr_expect_leq(run(&model, &crushing, 300).longest_gap_ns, 10 * SECOND_NS, "at %u Hz", rate_hz);
@@ -312,7 +340,7 @@ Test(governor, dear_gc_probes_are_rested_and_retried_without_slowing_the_samples
 
 Test(governor, off_does_nothing)
 {
-    const struct load heavy = {2e6, 200e3, 100e3, 200e3, 200, 5000, 10e3, 1e6, 0};
+    const struct load heavy = {2e6, 200e3, 100e3, 200e3, 200, 5000, 10e3, 1e6, 0, 0, 0};
     g_auto(Model) model = model_of(0, 99, 0);
     struct outcome outcome = run(&model, &heavy, 30);
     cr_expect(is_at_full_pace(&model.governor));
