@@ -37,8 +37,10 @@ $(FUZZERS:%=$(FUZZ)/%): $(FUZZ_OBJECTS)
 	$(call show,LINK,$@)$(CLANG) $(SANITIZERS) -fsanitize=fuzzer -Wl,--defsym=LLVMFuzzerTestOneInput=fuzz_$(@F) \
 		-o $@ $^ $(LIBRARY_LINKS)
 
+# Clang takes a g_autoptr lock for unused.
 $(FUZZ)/%.o: %.c | $(HEADERS)
 	@mkdir -p $(@D)
-	$(call show,CC,$<)$(CLANG) $(UNIT_FLAGS) $(SANITIZERS) -fsanitize=fuzzer-no-link -O1 -c -o $@ $<
+	$(call show,CC,$<)$(CLANG) $(UNIT_FLAGS) -Wno-unused-variable $(SANITIZERS) -fsanitize=fuzzer-no-link -O1 \
+		-c -o $@ $<
 
 -include $(wildcard $(FUZZ_OBJECTS:.o=.d))
