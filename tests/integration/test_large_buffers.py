@@ -10,7 +10,7 @@ import pytest
 
 from estimates import assert_near, assert_usually
 from lab import WORKLOADS, wait_for
-from memory import LIVE, LIVE_BYTES, Probed, matrix
+from memory import CLASS, LIVE, LIVE_BYTES, Probed, matrix
 from stage import Recording, is_waiting
 
 ALLOCATED_BYTES = "alloc-size"
@@ -142,7 +142,9 @@ def test_the_heap_is_right_while_minor_collections_are_too_many_to_follow(lab, v
 
     assert_usually(lab.stats()["allocations"]["skipped_minor_gcs"])
     assert_usually(lab.stats()["losses"]["tracked_objects"] == 0)
-    assert_usually(profile.total(LIVE, "Object#keep_for_now") + profile.total(LIVE, "Object#litter") == 0)
+    # By class, since these methods also make call caches and an array that do stay.
+    classes = profile.by(CLASS, LIVE)
+    assert_usually(classes["Kept"] + classes["Litter"] == 0)
     assert profile.total(LIVE_BYTES, "Object#filled") <= dropped / 4
     assert_near(profile.total(LIVE_BYTES, "Object#repeated"), leaked, rel=0.1, weight=leaked / 100)
     assert_near(profile.total(ALLOCATED_BYTES, "Object#filled"), dropped, rel=0.1, weight=dropped / 20)
