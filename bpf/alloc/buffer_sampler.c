@@ -165,7 +165,7 @@ __noinline int buffer_is_in_extension(walk_ref ref)
     struct environment top;
     return read_into(walk, environment_start(ep), &top, sizeof(top)) &&
            (top.flags & layout->env_magic_mask) == layout->env_magic_cfunc && walk_load_method(ref, top.method_entry) &&
-           walk->method.function && !vm_globals_cover(&walk->build.globals, walk->method.function - walk->bias);
+           walk->method.function && !walk_in_binary(walk, walk->method.function);
 }
 
 __noinline int buffer_note_candidates(walk_ref ref)

@@ -59,7 +59,7 @@ struct owner_candidate {
     uint64_t buffer;
     uint32_t bytes;
     uint32_t has_own_buffer : 1;
-    uint32_t was_empty : 1;
+    uint32_t was_empty : 1;             /* the word after its class, a length or a first entry, was 0 */
     uint32_t digest : SLOT_DIGEST_BITS; /* of its slot */
 };
 

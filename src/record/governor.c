@@ -38,7 +38,7 @@
 #define CUT_OVERDRAFT_NS SECOND_NS /* these two are of the target */
 #define CUT_HALVING_NS SECOND_NS
 #define MOST_CUT_HALVINGS 3
-#define HOOK_CUT 0.5 /* to which the other shares fall before the hook's does, since polls time no request */
+#define HOOK_CUT 0.5 /* to which the other shares fall before the hook's does, since polls count no waits */
 #define FIRST_EARNED 0.5
 #define LEAST_BUSY 0.1 /* an idle process counts as running for this part of the time */
 #define BPF_SHARE 0.45
@@ -184,6 +184,12 @@ static double lasting_ns(const struct governor *governor, const struct costs *co
     return gc_ns + (double)(costs->poll_ns + costs->wait_ns + costs->hook_ns);
 }
 
+/* What is in no share, as far as the window before had it too. Writing a period's profile is no reason to slow down. */
+static double lasting_other_ns(const struct governor *governor, const struct costs *costs)
+{
+    return MIN((double)costs->other_ns, governor->last_other * (double)costs->elapsed_ns);
+}
+
 /* stride = (cost of sampling every tick) / (share that is left). Samples may be rarer than windows, so it is decided
  * after GAPS_OF_EVIDENCE gaps, or once their allowance is spent. It rises at once, and at most halves in a second. */
 static void pace_cpu(struct governor *governor, const struct costs *costs, double allowed_ns)
@@ -191,7 +197,7 @@ static void pace_cpu(struct governor *governor, const struct costs *costs, doubl
     double elapsed_ns = governor->evidence.elapsed_ns += (double)costs->elapsed_ns;
     double cpu_ns = governor->evidence.cpu_ns += (double)costs->cpu_ns;
     double others_ns = governor->evidence.others_ns +=
-        lasting_ns(governor, costs, allowed_ns) + (double)(costs->look_ns + costs->other_ns) +
+        lasting_ns(governor, costs, allowed_ns) + (double)costs->look_ns + lasting_other_ns(governor, costs) +
         MIN((double)costs->allocation_ns, allowed_ns * ALLOCATION_LEAST_SHARE) +
         MIN((double)costs->fault_ns, allowed_ns * FAULTS_SHARE);
     double available =
@@ -237,9 +243,9 @@ static double settle_whole(struct governor *governor, const struct costs *costs)
 static void cut_shares(struct governor *governor, const struct costs *costs)
 {
     double allowed_ns = governor->limits.target * (double)costs->elapsed_ns;
-    double spent_ns = (double)costs->other_ns + MIN((double)costs->cpu_ns, allowed_ns * CPU_LEAST_SHARE) +
-                      MIN((double)(costs_total(costs) - costs->cpu_ns),
-                          governor->full_target * (double)costs->elapsed_ns * (1 - CPU_LEAST_SHARE)) +
+    double rest_ns = governor->full_target * (double)costs->elapsed_ns * (1 - CPU_LEAST_SHARE);
+    double spent_ns = lasting_other_ns(governor, costs) + MIN((double)costs->cpu_ns, allowed_ns * CPU_LEAST_SHARE) +
+                      MIN((double)(costs_total(costs) - costs->cpu_ns), rest_ns) +
                       MIN((double)costs->allocation_ns, allowed_ns * ALLOCATION_LEAST_SHARE) +
                       MIN((double)costs->fault_ns, allowed_ns * FAULTS_SHARE);
     uint64_t debt_ns = settle(&governor->least, governor->full_target, spent_ns, costs->elapsed_ns,
@@ -289,6 +295,7 @@ void governor_update(struct governor *governor, const struct costs *costs)
     pace_cpu(governor, costs, allowed_ns);
     cap_allocations(governor, costs, allowed_ns, kept);
     pace_allocations(governor, costs, allowed_ns, kept);
+    governor->last_other = (double)costs->other_ns / (double)costs->elapsed_ns;
 }
 
 void host_governor_init(struct host_governor *host, double target, double cap)

@@ -24,7 +24,8 @@ struct governor {
     struct limits limits;
 
     double full_target;
-    double cut; /* the part of it that is divided into the shares, and is the limits' target */
+    double cut;        /* the part of it that is divided into the shares, and is the limits' target */
+    double last_other; /* the last window's costs that were in no share, as a share of one core */
     uint32_t longest_stride;
     uint64_t tick_ns;
     double switch_ns;     /* what the hook cost for each, when last known */

@@ -35,7 +35,7 @@ struct governed_process {
     uint64_t window_start_ns;
     uint64_t window_cpu_ns; /* the process's CPU time then, */
     uint64_t cpu_ns;        /* and at its last tick; only if memory is followed */
-    uint64_t window_own_ns; /* the profiler's CPU time then; 0 in the first window, which has its start */
+    uint64_t window_own_ns; /* the CPU time of the profiler's thread then; 0 in the first window, which has its start */
     bool was_governed;
 };
 
@@ -182,7 +182,7 @@ static uint64_t own_part_ns(const struct profiler_set *set, struct governed_proc
     /* Exact counts, and a young program's allocations, may overspend, and most of that time is theirs. */
     bool counts =
         follows_memory(set) && !set->context->options->exact && !governed->process.limits->pace.allocations.young;
-    governed->window_own_ns = counts ? clock_ns(CLOCK_PROCESS_CPUTIME_ID) : 0;
+    governed->window_own_ns = counts ? clock_ns(CLOCK_THREAD_CPUTIME_ID) : 0;
     return counts && before_ns ? (governed->window_own_ns - before_ns) / set->processes.length : 0;
 }
 

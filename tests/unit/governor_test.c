@@ -194,6 +194,18 @@ Test(governor, costs_that_are_in_no_share_slow_cpu_samples_then_waits_and_the_ho
     cr_expect(is_at_full_pace(&model.governor));
 }
 
+Test(governor, one_burst_of_the_profilers_own_time_slows_nothing)
+{
+    struct load writing = LIGHT;
+    writing.own = 0.5;
+    g_auto(Model) model = model_of(TARGET, 99, 0);
+    run(&model, &LIGHT, 5);
+    run(&model, &writing, 1);
+    cr_expect(is_at_full_pace(&model.governor));
+    struct outcome outcome = run(&model, &LIGHT, 10);
+    cr_expect(outcome.most_stride == 1 && outcome.hook_changes == 0);
+}
+
 Test(governor, any_load_comes_within_the_target_and_stays_steady)
 {
     static const uint32_t RATES[] = {9, 99, 999};
