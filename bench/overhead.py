@@ -1,5 +1,6 @@
 """Whether --overhead-target holds: the whole cost of `--collect all` on each workload."""
 import contextlib
+import itertools
 import json
 import statistics
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from lab import BINARY, Lab
 from . import targets, twins
 
 _TARGET_PERCENT = 1  # of a core, of which a twin has half
+_SETTLED_SECONDS = 6  # by then the governor has made up for what a recording overspends as it starts
 WORKLOADS = {
     "Rails": "requests.rb",
     "Puma": "puma.rb",
@@ -22,12 +24,13 @@ WORKLOADS = {
 }
 
 
-def _figure(lab: Lab, workload: str, effort: twins.Effort) -> str:
+def _figure(lab: Lab, workload: str, effort: twins.Effort, from_seconds: float) -> str:
     stats = lab.folder / "stats.json"
     pair = [targets.start_puma(lab) if workload == "puma.rb" else targets.start(lab, *workload.split())
             for _ in range(2)]
     cost = twins.compare(lab, lambda pid: [BINARY, "record", "--collect", "all", "--overhead-target", _TARGET_PERCENT,
-                                           "--stats", stats, "-o", lab.output, "-p", pid], pair, effort, with_gc=True)
+                                           "--stats", stats, "-o", lab.output, "-p", pid],
+                         pair, effort, with_gc=True, settling_seconds=from_seconds)
     for target in pair:
         target.meter.unlink()
     own = statistics.mean(turn.own_of_core for turn in cost.turns)
@@ -40,9 +43,11 @@ def _figure(lab: Lab, workload: str, effort: twins.Effort) -> str:
             f"{allocations['skipped'] / max(allocations['objects'], 1):.1%} skipped")
 
 
-def figures(lab: Lab, effort: twins.Effort, names: Sequence[str] = tuple(WORKLOADS)) -> list[tuple[str, str, str]]:
+def figures(lab: Lab, effort: twins.Effort, names: Sequence[str] = tuple(WORKLOADS),
+            starts: Sequence[float] = (twins.SETTLING_SECONDS, _SETTLED_SECONDS)) -> list[tuple[str, str, str]]:
     rows = []
-    for name in names:
+    for name, start in itertools.product(names, starts):
         with contextlib.closing(Lab(lab.folder)) as own:
-            rows.append((f"{name}: of a core", _figure(own, WORKLOADS[name], effort), f"≤ {_TARGET_PERCENT}%"))
+            rows.append((f"{name}, from {start:.0f} s: of a core", _figure(own, WORKLOADS[name], effort, start),
+                         f"≤ {_TARGET_PERCENT}%"))
     return rows

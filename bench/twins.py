@@ -50,7 +50,8 @@ class Cost:
         return statistics.median(map(figure, self.turns))
 
 
-def take_turn(lab: Lab, profiler: Profiler, targets: Sequence[Target], seconds: float, with_gc: bool = False) -> Turn:
+def take_turn(lab: Lab, profiler: Profiler, targets: Sequence[Target], seconds: float, with_gc: bool = False,
+              settling_seconds: float = SETTLING_SECONDS) -> Turn:
     """Profile the first of the targets, and meter them all."""
     child = lab.spawn([*ON_OTHER_CORE, *profiler(targets[0].pid)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
     own_cpu = meters.CpuMeter(child.pid)
@@ -60,7 +61,7 @@ def take_turn(lab: Lab, profiler: Profiler, targets: Sequence[Target], seconds: 
             raise RuntimeError(f"the profiler ended early: {child.communicate()[1].decode()}")
         return [time.monotonic(), meters.bpf_seconds(child.pid), own_cpu.seconds(), meters.cpu_seconds(targets[0].pid)]
 
-    settled = time.monotonic() + SETTLING_SECONDS
+    settled = time.monotonic() + settling_seconds
     if BINARY in profiler(targets[0].pid):
         wait_for("the recording to begin", lambda: child.poll() is not None or is_waiting(child.pid))
     time.sleep(max(settled - time.monotonic(), SETTLING_SECONDS / 2))
@@ -85,7 +86,8 @@ def slowdown(ratios: Sequence[float]) -> tuple[float, float]:
     return mean_and_error([statistics.geometric_mean(pair) - 1 for pair in zip(ratios[::2], ratios[1::2])])
 
 
-def compare(lab: Lab, profiler: Profiler, twins: Sequence[Target], effort: Effort, with_gc: bool = False) -> Cost:
-    turns = [take_turn(lab, profiler, order, effort.seconds, with_gc)
+def compare(lab: Lab, profiler: Profiler, twins: Sequence[Target], effort: Effort, with_gc: bool = False,
+            settling_seconds: float = SETTLING_SECONDS) -> Cost:
+    turns = [take_turn(lab, profiler, order, effort.seconds, with_gc, settling_seconds)
              for _ in range(effort.rounds) for order in (twins, twins[::-1])]
     return Cost(*slowdown([turn.cpu_per_unit[0] / turn.cpu_per_unit[1] for turn in turns]), turns)
