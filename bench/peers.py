@@ -167,9 +167,12 @@ class _Contest:
             self._reasons[contender] = str(failure)
 
     def _need(self, contender: Contender) -> float:
-        """For another round. Ours have it, and the one peer that may be as cheap."""
+        """For another round. Ours have it, and the one peer that may be as cheap, whose noise could take them all."""
         turns = self._turns[contender]
+        ours = [len(self._turns[other]) for other in self._running() if isinstance(other, Ours)]
         if not isinstance(contender, (Ours, Stackprof)):
+            return 0
+        if isinstance(contender, Stackprof) and ours and len(turns) > max(ours):
             return 0
         error = twins.slowdown([turn.ratio for turn in turns])[1]
         return error if len(turns) >= 2 * _ROUNDS_FOR_AN_ERROR else 1 / len(turns)
