@@ -168,11 +168,15 @@ struct pt_regs {
     unsigned long si;
     unsigned long dx;
     unsigned long r10;
+#define INSTRUCTION_POINTER ip
     unsigned long orig_ax;
+    unsigned long ip;
     unsigned long sp;
 #else
+#define INSTRUCTION_POINTER pc
     uint64_t regs[31];
     uint64_t sp;
+    uint64_t pc;
     uint64_t orig_x0;
     int32_t syscallno;
 #endif

@@ -158,7 +158,7 @@ __noinline int request_is_sampled(walk_ref ref, uint32_t tier, uint64_t bytes, u
     struct pending_buffer *pending = &heap->buffers.pending;
     uint32_t weight = buffer_draw(ref, tier, bytes, now_ns);
     if ((!weight && !pending->count) ||
-        !walk_find_thread(ref, thread_pointer_of((struct task_struct *)bpf_get_current_task()), now_ns))
+        !walk_find_thread(ref, current_thread_pointer(), now_ns))
         return 0;
     if (has_spaces &&
         (!walk_enter_objspace(ref, thread_objspace(walk)) || gc_flag(walk, walk->build.layout.gc_running)))

@@ -9,12 +9,10 @@
 /* The event's own registers will not do: they are the kernel's if the clock struck during another interrupt. */
 static __always_inline void note_interruption(walk_ref ref, struct walk *walk)
 {
-    const struct sampled_registers *registers = (const void *)walk->body_copy;
+    const struct pt_regs *registers = user_registers();
     struct interruption *interruption = &walk->sample.interruption;
-    bpf_probe_read_kernel(walk->body_copy, sizeof(*registers), user_registers());
-    for (uint32_t number = 0; number < GENERAL_REGISTERS; number++)
-        interruption->registers[number] = registers->general[number];
-    interruption->ip = registers->ip;
+    bpf_probe_read_kernel(interruption->registers, sizeof(interruption->registers), registers);
+    interruption->ip = OWN_READ(registers, INSTRUCTION_POINTER);
     interruption->top_frame = walk->stack.top_frame;
     interruption->top_frame_pointer = walk->thread.ec + walk->build.layout.ec_frame;
     if (!walk_in_binary(walk, interruption->ip)) {
@@ -23,7 +21,7 @@ static __always_inline void note_interruption(walk_ref ref, struct walk *walk)
             bpf_probe_read_user(interruption->code, sizeof(interruption->code), (const void *)interruption->ip);
     }
     if (may_be_in_jit(walk))
-        walk_place_jit_frame(ref, registers->sp);
+        walk_place_jit_frame(ref, OWN_READ(registers, sp));
 }
 
 /* sample_thread, for a thread that may be anywhere, the collector included. */

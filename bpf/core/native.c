@@ -50,7 +50,7 @@ static __always_inline void plan_copy(const struct walk *walk, struct plan *plan
     struct task_struct *task = (struct task_struct *)bpf_get_current_task();
     uint64_t start = BPF_CORE_READ((const struct pt_regs *)user_registers(), sp) - NATIVE_RED_ZONE_BYTES;
     uint64_t arguments = BPF_CORE_READ(task, mm, start_stack);
-    uint64_t bytes = lesser(arguments - start, thread_pointer_of(task) - start);
+    uint64_t bytes = lesser(arguments - start, current_thread_pointer() - start);
     if (walk->sample.thread_key != KEY_NONE)
         bytes = lesser(bytes, walk->stack.start - start);
     plan->start = start;

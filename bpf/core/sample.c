@@ -41,10 +41,10 @@ __noinline uint64_t sample_title_key(walk_ref ref, uint64_t last_key)
     if (!walk)
         return KEY_NONE;
 
-    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
-    struct mm_struct *mm = BPF_CORE_READ(task, mm);
-    uint64_t start = BPF_CORE_READ(mm, arg_start);
-    uint64_t length = BPF_CORE_READ(mm, arg_end) - start;
+    struct task_struct *task = current_task();
+    struct mm_struct *mm = OWN_READ(task, mm);
+    uint64_t start = OWN_READ(mm, arg_start);
+    uint64_t length = OWN_READ(mm, arg_end) - start;
 
     /* A long title runs on over the environment. With a short environment, the stack may end before that. */
     uint8_t *title = walk->body_copy;
@@ -177,7 +177,6 @@ __noinline int sample_begin(walk_ref ref, uint32_t pid, uint32_t kind)
     if (!entry || !bind_process(walk, entry))
         return SAMPLE_NOT_BEGUN;
 
-    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
     sample->header.kind = kind;
     sample->weight = 1;
     sample->title_key = current_title_key(ref, walk, entry, sample->time_ns);
@@ -186,10 +185,10 @@ __noinline int sample_begin(walk_ref ref, uint32_t pid, uint32_t kind)
     /* Before the VM is set up and after it is torn down, all is native code. */
     if (RARELY(!walk_open(ref))) {
         /* In an exit or an exec the address space goes before the process's entry does. */
-        sample->flags |= walk->faults && BPF_CORE_READ(task, mm, arg_end) ? SAMPLE_UNREADABLE : 0;
+        sample->flags |= walk->faults && BPF_CORE_READ(current_task(), mm, arg_end) ? SAMPLE_UNREADABLE : 0;
         return SAMPLE_OF_NATIVE_THREAD;
     }
-    uint64_t thread_pointer = thread_pointer_of(task);
+    uint64_t thread_pointer = current_thread_pointer();
     if (RARELY(!load_last_thread(walk, thread_pointer)) && !walk_find_thread(ref, thread_pointer, sample->time_ns))
         return note_shared_threads(walk, entry, SAMPLE_OF_NATIVE_THREAD);
     sample->thread_key = announce_thread(ref, walk);

@@ -5,6 +5,20 @@
 
 #define INITIAL_PID_NAMESPACE 0xeffffffcU
 
+/* From Linux 5.15. */
+static __always_inline bool has_typed_task(void)
+{
+    return bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_task_pt_regs);
+}
+
+static __always_inline struct task_struct *current_task(void)
+{
+    return has_typed_task() ? bpf_get_current_task_btf() : (struct task_struct *)bpf_get_current_task();
+}
+
+/* Reads a member of current_task() or of user_registers(), with a plain load where the verifier knows their types. */
+#define OWN_READ(pointer, member) (has_typed_task() ? (pointer)->member : BPF_CORE_READ(pointer, member))
+
 /* The number of a `struct pid` in the profiler's PID namespace, or 0 if it is outside. */
 uint32_t visible_number(uint64_t pid);
 
@@ -35,12 +49,12 @@ static __always_inline uint32_t current_pid(void)
                                                            : visible_pid((struct task_struct *)bpf_get_current_task());
 }
 
-static __always_inline uint64_t thread_pointer_of(struct task_struct *task)
+static __always_inline uint64_t current_thread_pointer(void)
 {
 #if defined(__TARGET_ARCH_x86)
-    return BPF_CORE_READ(task, thread.fsbase);
+    return OWN_READ(current_task(), thread.fsbase);
 #else
-    return BPF_CORE_READ(task, thread.uw.tp_value);
+    return OWN_READ(current_task(), thread.uw.tp_value);
 #endif
 }
 
@@ -50,7 +64,7 @@ static __always_inline const void *user_registers(void)
     enum {
         KERNEL_STACK_BYTES = 16 * 1024 /* except with KASAN, or with 64 KiB pages */
     };
-    if (bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_task_pt_regs))
+    if (has_typed_task())
         return (const void *)bpf_task_pt_regs(bpf_get_current_task_btf());
     struct task_struct *task = (struct task_struct *)bpf_get_current_task();
     return (const char *)BPF_CORE_READ(task, stack) + KERNEL_STACK_BYTES - bpf_core_type_size(struct pt_regs);
@@ -59,9 +73,9 @@ static __always_inline const void *user_registers(void)
 static __always_inline int32_t syscall_of(const struct pt_regs *registers)
 {
 #if defined(__TARGET_ARCH_x86)
-    return (int32_t)BPF_CORE_READ(registers, orig_ax);
+    return (int32_t)OWN_READ(registers, orig_ax);
 #else
-    return BPF_CORE_READ(registers, syscallno);
+    return OWN_READ(registers, syscallno);
 #endif
 }
 

@@ -124,9 +124,9 @@ __noinline uint64_t fault_find_range(void)
 {
     const struct pt_regs *registers = user_registers();
     int32_t call = syscall_of(registers);
-    int32_t advice = call == SYSCALL_MADVISE ? (int32_t)BPF_CORE_READ(registers, THIRD_ARGUMENT) : 0;
+    int32_t advice = call == SYSCALL_MADVISE ? (int32_t)OWN_READ(registers, THIRD_ARGUMENT) : 0;
     return call == SYSCALL_MLOCK || call == SYSCALL_MLOCK2 || advice == MADV_POPULATE_WRITE || advice == MADV_COLLAPSE
-               ? BPF_CORE_READ(registers, FIRST_ARGUMENT)
+               ? OWN_READ(registers, FIRST_ARGUMENT)
                : 0;
 }
 

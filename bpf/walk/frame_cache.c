@@ -54,6 +54,8 @@ WALK_STEP int walk_make_hot(walk_ref ref, uint64_t key, uint64_t epoch, uint64_t
     uint32_t tag = hot_tag(key, epoch << RULE_BITS >> RULE_BITS);
     uint64_t stamp_tag = hot_tag(key, ~stamp);
     uint64_t entry = stamp_tag << 32 | (rule ? (tag & ~(uint32_t)RULE_MASK) | (rule << 1 & RULE_MASK) : tag);
+    if (stamp)
+        make_recent(recent_pair(walk, key), (uint32_t)entry);
     for (uint32_t way = 0; way < FRAME_CACHE_WAYS; way++) {
         uint64_t displaced = set[way];
         set[way] = entry;

@@ -101,11 +101,6 @@ WALK_INLINE uint64_t epoch_of_method(const struct walk *walk)
     return is_old(&walk->build.layout, walk->method.flags) ? walk->vm.old_epoch : walk->vm.young_epoch;
 }
 
-WALK_INLINE uint64_t anonymous_key(const struct walk *walk, uint64_t owner)
-{
-    return mix(mix(walk->salt, owner), walk->vm.young_epoch);
-}
-
 WALK_INLINE struct anonymous_owner *anonymous_owner_at(struct walk *walk, uint64_t key)
 {
     uint64_t index = key >> 32;
@@ -120,6 +115,11 @@ WALK_INLINE uint64_t *recent_pair(struct walk *walk, uint64_t key)
     return &walk->stack.recent[index % WALK_RECENT_PAIRS];
 }
 
+WALK_INLINE void make_recent(uint64_t *pair, uint32_t tag)
+{
+    *pair = *pair << 32 | tag;
+}
+
 /* Gives a frame's tag, or 0, and makes it recent. */
 WALK_INLINE uint32_t hot_frame_tag(struct walk *walk, uint64_t key)
 {
@@ -130,6 +130,6 @@ WALK_INLINE uint32_t hot_frame_tag(struct walk *walk, uint64_t key)
         return newer;
     uint32_t tag = is_same_tag(older, old) ? older : find_hot(walk, key);
     if (tag)
-        *pair = (uint64_t)newer << 32 | tag;
+        make_recent(pair, tag);
     return tag;
 }

@@ -111,11 +111,11 @@ __noinline int describe_wait(walk_ref ref)
     struct walk *walk = step_walk(ref);
     const struct pt_regs *registers = user_registers();
 #if defined(__TARGET_ARCH_x86)
-    walk_note_wait(ref, syscall_of(registers), BPF_CORE_READ(registers, di), BPF_CORE_READ(registers, si),
-                   BPF_CORE_READ(registers, dx));
+    walk_note_wait(ref, syscall_of(registers), OWN_READ(registers, di), OWN_READ(registers, si),
+                   OWN_READ(registers, dx));
 #else
-    walk_note_wait(ref, syscall_of(registers), BPF_CORE_READ(registers, orig_x0), BPF_CORE_READ(registers, regs[1]),
-                   BPF_CORE_READ(registers, regs[2]));
+    walk_note_wait(ref, syscall_of(registers), OWN_READ(registers, orig_x0), OWN_READ(registers, regs[1]),
+                   OWN_READ(registers, regs[2]));
 #endif
     struct wait_facts *wait = &walk->sample.wait;
     wait_choose_descriptor(wait, descriptor_mode(wait->descriptor), descriptor_mode(wait->other_descriptor));

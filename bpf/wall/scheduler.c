@@ -105,7 +105,7 @@ static __always_inline bool watch_wait(void *context, struct process_entry *proc
                                        struct thread_entry *thread, bool preempted, uint64_t now_ns)
 {
     const struct pt_regs *registers = user_registers();
-    uint64_t depth = thread_pointer_of(task) - BPF_CORE_READ(registers, sp);
+    uint64_t depth = current_thread_pointer() - OWN_READ(registers, sp);
     if (preempted && !handover_is_due(thread, depth))
         return false;
     uint32_t budget_odds = preempted ? UINT32_MAX : odds_of(process, syscall_of(registers), depth, now_ns);
@@ -188,7 +188,7 @@ static __always_inline void leave(void *context, struct process_entry *process, 
     if (!thread)
         return;
     struct thread_clock *clock = &thread->clock;
-    clock_note_delay(thread, task);
+    clock_note_delay(thread);
     request_clock_leave(thread, now_ns);
     end_phase(clock, clock->phase, now_ns);
     clock->switches++;
@@ -198,7 +198,7 @@ static __always_inline void leave(void *context, struct process_entry *process, 
     preempted = preempted || state_of(task) == TASK_RUNNING;
     clock->phase = PHASE_WATCHED;
     if (watch_wait(context, process, task, thread, preempted, now_ns)) {
-        thread->run_delay_ns = run_delay_of(task);
+        thread->run_delay_ns = current_run_delay();
         return; /* the sample carries its own cost */
     }
     clock->phase = preempted ? PHASE_PREEMPTED : PHASE_SKIPPED;

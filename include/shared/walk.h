@@ -261,7 +261,7 @@ struct frame_naming {
 
 /* A class or a module without a name, and a word of it that changes when it gets one. */
 struct anonymous_owner {
-    uint64_t key; /* of its address and the epoch */
+    uint64_t key; /* of its address, and the epoch of a method entry that keeps it alive */
     uint64_t address;
     uint64_t word;
 };

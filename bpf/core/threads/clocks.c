@@ -23,7 +23,7 @@ __noinline int clock_stop(uint32_t tid)
     struct thread_entry *entry = bpf_map_lookup_elem(&threads, &tid);
     if (!entry)
         return 0;
-    clock_note_delay(entry, (struct task_struct *)bpf_get_current_task());
+    clock_note_delay(entry);
     if (entry->request.object)
         request_clock_turn(tid, 0, true, 0);
     struct thread_end_record record = {

@@ -11,10 +11,11 @@ int clock_start(uint32_t pid, uint64_t born_ns, uint32_t tid, uint32_t phase_bef
 /* Reports a thread's clock for the last time, if it has one, and drops it. */
 int clock_stop(uint32_t tid);
 
-/* The kernel's count of the time that a task has spent runnable but not running, throttling included. */
-static __always_inline uint64_t run_delay_of(struct task_struct *task)
+/* The kernel's count of the time that the current task has spent runnable but not running, throttling included. */
+static __always_inline uint64_t current_run_delay(void)
 {
-    return bpf_core_field_exists(task->sched_info) ? BPF_CORE_READ(task, sched_info.run_delay) : 0;
+    struct task_struct *task = current_task();
+    return bpf_core_field_exists(task->sched_info) ? OWN_READ(task, sched_info.run_delay) : 0;
 }
 
 /* The thread's entry. If it has none, it gets one that says what it has been doing. */
@@ -32,23 +33,22 @@ static __always_inline struct thread_entry *clock_of(const struct image_id *imag
 }
 
 /* The kernel adds a wake-up's delay to its count just after the switch, so it is picked up at the next occasion. */
-static __always_inline void clock_note_delay(struct thread_entry *entry, struct task_struct *task)
+static __always_inline void clock_note_delay(struct thread_entry *entry)
 {
     if (!entry->last_wait_ns)
         return;
-    uint64_t delay_ns = run_delay_of(task) - entry->run_delay_ns;
+    uint64_t delay_ns = current_run_delay() - entry->run_delay_ns;
     entry->clock.delay_ns += delay_ns < entry->last_wait_ns ? delay_ns : entry->last_wait_ns;
     entry->last_wait_ns = 0;
 }
 
 /* Puts the running task's clock into its sample, and gives its entry, or NULL. */
-static __always_inline struct thread_entry *clock_read(const struct image_id *image, struct task_struct *task,
-                                                       struct sample_record *sample)
+static __always_inline struct thread_entry *clock_read(const struct image_id *image, struct sample_record *sample)
 {
-    struct thread_entry *entry = clock_of(image, task, sample->header.tid, PHASE_RUNNING, sample->time_ns);
+    struct thread_entry *entry = clock_of(image, current_task(), sample->header.tid, PHASE_RUNNING, sample->time_ns);
     if (!entry)
         return NULL;
-    clock_note_delay(entry, task);
+    clock_note_delay(entry);
     if (sample->thread_key != KEY_NONE)
         handover_note_running(entry);
     sample->clock = entry->clock;

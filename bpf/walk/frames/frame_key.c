@@ -16,9 +16,15 @@ WALK_INLINE bool look_behind(struct walk *walk)
 /* False if that is not known. */
 WALK_INLINE bool is_still_anonymous(struct walk *walk, uint64_t method_entry)
 {
-    uint64_t key = anonymous_key(walk, peek(walk, method_entry + walk->build.layout.method_owner));
+    uint64_t key = mix(walk->salt, peek(walk, method_entry + walk->build.layout.method_owner));
     const struct anonymous_owner *owner = anonymous_owner_at(walk, key);
-    return owner->key == key && peek(walk, owner->address) == owner->word;
+    return (owner->key == mix(key, walk->vm.old_epoch) || owner->key == mix(key, walk->vm.young_epoch)) &&
+           peek(walk, owner->address) == owner->word;
+}
+
+WALK_INLINE bool leads_outward(const struct walk *walk)
+{
+    return !walk->environment.method_entry && !(walk->environment.flags & walk->build.layout.env_local);
 }
 
 /* One step of the search for the method entry, as rb_vm_frame_method_entry makes it. */
@@ -26,9 +32,11 @@ WALK_STEP uint64_t walk_search_environment(walk_ref ref)
 {
     struct walk *walk = step_walk(ref);
 
+    if (leads_outward(walk) && !load_environment(walk, outer_ep(&walk->environment)))
+        return KEY_UNKNOWN;
+    if (leads_outward(walk))
+        return KEY_NONE;
     uint64_t candidate = walk->environment.method_entry;
-    if (!candidate && !(walk->environment.flags & walk->build.layout.env_local))
-        return load_environment(walk, outer_ep(&walk->environment)) ? KEY_NONE : KEY_UNKNOWN;
 
     /* Only method entries are ever remembered, so a hit needs no look at the candidate's type. */
     uint64_t key = frame_key(walk, walk->frame.iseq, walk->frame.pc, candidate);
