@@ -157,8 +157,7 @@ __noinline int request_is_sampled(walk_ref ref, uint32_t tier, uint64_t bytes, u
         return 0;
     struct pending_buffer *pending = &heap->buffers.pending;
     uint32_t weight = buffer_draw(ref, tier, bytes, now_ns);
-    if ((!weight && !pending->count) ||
-        !walk_find_thread(ref, current_thread_pointer(), now_ns))
+    if ((!weight && !pending->count) || !walk_find_thread(ref, current_thread_pointer(), now_ns))
         return 0;
     if (has_spaces &&
         (!walk_enter_objspace(ref, thread_objspace(walk)) || gc_flag(walk, walk->build.layout.gc_running)))

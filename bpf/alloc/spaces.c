@@ -101,8 +101,7 @@ __noinline int spaces_begin_sweep(walk_ref ref, uint64_t now_ns)
     if (!walk || !heap)
         return 0;
     const struct ruby_layout *layout = &walk->build.layout;
-    if (!walk_find_thread(ref, current_thread_pointer(), now_ns) ||
-        !walk_enter_objspace(ref, thread_objspace(walk))) {
+    if (!walk_find_thread(ref, current_thread_pointer(), now_ns) || !walk_enter_objspace(ref, thread_objspace(walk))) {
         __sync_fetch_and_add(&heap->missed_majors, 1);
         return 0;
     }

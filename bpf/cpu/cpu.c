@@ -38,8 +38,7 @@ static __always_inline void sample_cpu(void *context, struct process_entry *entr
 
     walk->sample.weight = weight;
     bool clocked = is_clocked(entry);
-    struct thread_entry *thread =
-        clocked ? clock_read(&entry->image, &walk->sample) : NULL;
+    struct thread_entry *thread = clocked ? clock_read(&entry->image, &walk->sample) : NULL;
     if (begun == SAMPLE_OF_RUBY_THREAD) {
         sample_interrupted_thread(ref, walk);
         if (thread)

@@ -56,8 +56,7 @@ static __always_inline void end_pause(walk_ref ref, struct walk *walk, struct pr
 static __always_inline bool is_in_timed_objspace(walk_ref ref, struct walk *walk, uint64_t now_ns)
 {
     return !layout_has(walk->build.layout.ractor_objspace) || !has_several_ractors(walk) ||
-           (walk_find_thread(ref, current_thread_pointer(), now_ns) &&
-            !has_own_objspace(walk));
+           (walk_find_thread(ref, current_thread_pointer(), now_ns) && !has_own_objspace(walk));
 }
 
 SEC("uprobe")

@@ -29,7 +29,6 @@ enum search_result {
 WALK_INLINE bool read_into(struct walk *walk, uint64_t address, void *buffer, uint32_t size)
 {
     uint32_t failed = platform_read(walk, address, buffer, size);
-    walk->reads++;
     walk->faults |= failed;
     return !failed;
 }

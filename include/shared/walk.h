@@ -389,8 +389,8 @@ struct gvl_scan {
  * shorter instructions for the first 128 bytes. Each buffer has a word to spare, so that a
  * masked offset is always within it. */
 struct walk {
-    uint32_t reads;  /* for this stack, or this search for a request */
-    uint32_t faults; /* not 0 once a read has failed; whoever cares clears it first */
+    uint32_t items_searched; /* names and scopes, for this stack or this search for a request */
+    uint32_t faults;         /* not 0 once a read has failed; whoever cares clears it first */
     struct vm_state vm;
 
     /* Set by the caller. */

@@ -28,7 +28,7 @@ static char *column_name(const char *type, enum variance_part part, bool is_larg
 /* A step variance grows with the square of the time, so it gets the wider range. */
 struct variance_columns variance_add_types(struct profile *profile, const char *type, enum variance_part part)
 {
-    g_autofree char *base = g_strdup(profile_type_unit(profile, (uint32_t)profile_find_type(profile, type)));
+    const char *base = profile_type_unit(profile, (uint32_t)profile_find_type(profile, type));
     enum magnitude small = part == VARIANCE_STEP || strcmp(base, "bytes") == 0 ? KILO : ONE;
     enum magnitude large = part == VARIANCE_STEP ? GIGA : small + 1;
     for (int is_large = 0; is_large <= 1; is_large++) {

@@ -26,7 +26,8 @@ struct costs {
     uint64_t allocation_ns; /* not in the total, and without the profiler's own time */
     uint64_t buffer_ns;     /* the part of it that went on large buffers */
     uint64_t fault_ns;      /* like allocation_ns */
-    uint64_t other_ns; /* in no share: its part of the rest of the profiler's time, and what programs cannot time */
+    uint64_t unshared_ns; /* in no share: its part of the rest of the profiler's time, and what programs cannot time */
+    uint64_t untimed_wait_ns; /* the part of that which comes of the stacks of waits */
 };
 
 /* What following allocations may cost. */

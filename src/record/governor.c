@@ -20,6 +20,7 @@
 /* Shares of the target. The aim is a little under it, since the next window's cost is only a forecast. */
 #define AIM 0.85
 #define WAITS_SHARE (1.0 / 6)
+#define WAITS_LEAST_SHARE (1.0 / 12)
 #define GC_SHARE 0.25
 #define FAULTS_SHARE 0.25
 #define HOOK_SHARE 0.4
@@ -59,9 +60,9 @@ enum {
     GAPS_OF_EVIDENCE = 8, /* between CPU samples: with fewer, one sample more or less swings the stride */
 };
 
-static uint32_t wait_budget_at(double target, double wait_ns)
+static uint32_t wait_budget_at(double share, double wait_ns)
 {
-    return (uint32_t)CLAMP(target * WAITS_SHARE * WAIT_WINDOW_NS / wait_ns, 1, MOST_WAITS_A_WINDOW);
+    return (uint32_t)CLAMP(share * WAIT_WINDOW_NS / wait_ns, 1, MOST_WAITS_A_WINDOW);
 }
 
 static uint64_t ppm_of(double share)
@@ -81,7 +82,8 @@ static void set_target(struct governor *governor, double full_target)
 void governor_init(struct governor *governor, double target, uint32_t rate_hz)
 {
     *governor = (struct governor){
-        .limits.pace = {.stride = 1, .wait_budget = target > 0 ? wait_budget_at(target, FIRST_GUESS_WAIT_NS) : 0},
+        .limits.pace = {.stride = 1,
+                        .wait_budget = target > 0 ? wait_budget_at(target * WAITS_SHARE, FIRST_GUESS_WAIT_NS) : 0},
         .limits.poll_interval_ns = SHORTEST_POLL_NS,
         .limits.poll_reads = target > 0 ? FEWEST_POLL_READS : UNGOVERNED_POLL_READS,
         .limits.gc_probes = true,
@@ -100,15 +102,45 @@ uint64_t costs_total(const struct costs *costs)
     return costs->cpu_ns + costs->wait_ns + costs->hook_ns + costs->gc_ns + costs->poll_ns + costs->look_ns;
 }
 
-/* The budget falls only after a window in which waits exceeded their share, since a process's first waits cost more
- * while their frames are described. */
-static void pace_waits(struct governor *governor, const struct costs *costs, double allowed_ns)
+/* What is in no share, as far as the window before had it too. Writing a period's profile is no reason to slow down. */
+static double lasting_unshared_ns(const struct governor *governor, const struct costs *costs)
 {
-    if (costs->waits == 0)
-        return;
-    uint32_t affordable = wait_budget_at(governor->limits.target, (double)costs->wait_ns / (double)costs->waits);
-    if (affordable > governor->limits.pace.wait_budget || (double)costs->wait_ns > allowed_ns * WAITS_SHARE)
+    return MIN((double)costs->unshared_ns, governor->last_unshared * (double)costs->elapsed_ns);
+}
+
+/* What allocations and page faults have cost, as far as CPU samples must leave room for it. */
+static double least_memory_ns(const struct costs *costs, double allowed_ns)
+{
+    return MIN((double)costs->allocation_ns, allowed_ns * ALLOCATION_LEAST_SHARE) +
+           MIN((double)costs->fault_ns, allowed_ns * FAULTS_SHARE);
+}
+
+/* What would be left for the stacks of waits if every tick were sampled. */
+static double waits_share(const struct governor *governor, const struct costs *costs, double allowed_ns)
+{
+    double whole_ns = (double)(costs->wait_ns + costs->untimed_wait_ns);
+    double others_ns = (double)(costs_total(costs) + costs->cpu_ns * (governor->limits.pace.stride - 1)) +
+                       lasting_unshared_ns(governor, costs) + least_memory_ns(costs, allowed_ns) - whole_ns;
+    return CLAMP((AIM - others_ns / allowed_ns) * (double)costs->wait_ns / whole_ns, WAITS_LEAST_SHARE, WAITS_SHARE);
+}
+
+/* The budget falls only after a window in which waits exceeded their share, since a process's first waits cost more
+ * while their frames are described. Gives the window's costs as they would have been under the new budget. */
+static struct costs pace_waits(struct governor *governor, const struct costs *costs, double allowed_ns)
+{
+    struct costs paced = *costs;
+    if (costs->waits == 0 || costs->wait_ns == 0)
+        return paced;
+    double share = waits_share(governor, costs, allowed_ns);
+    uint32_t before = governor->limits.pace.wait_budget;
+    uint32_t affordable =
+        wait_budget_at(governor->limits.target * share, (double)costs->wait_ns / (double)costs->waits);
+    if (affordable > before || (double)costs->wait_ns > allowed_ns * share)
         governor->limits.pace.wait_budget = affordable;
+    double saved = 1 - MIN((double)governor->limits.pace.wait_budget / before, 1);
+    paced.wait_ns -= (uint64_t)(saved * (double)costs->wait_ns);
+    paced.unshared_ns -= (uint64_t)(saved * (double)costs->untimed_wait_ns);
+    return paced;
 }
 
 static bool hook_is_too_dear(struct governor *governor, const struct costs *costs, double allowed_ns)
@@ -184,22 +216,15 @@ static double lasting_ns(const struct governor *governor, const struct costs *co
     return gc_ns + (double)(costs->poll_ns + costs->wait_ns + costs->hook_ns);
 }
 
-/* What is in no share, as far as the window before had it too. Writing a period's profile is no reason to slow down. */
-static double lasting_other_ns(const struct governor *governor, const struct costs *costs)
-{
-    return MIN((double)costs->other_ns, governor->last_other * (double)costs->elapsed_ns);
-}
-
 /* stride = (cost of sampling every tick) / (share that is left). Samples may be rarer than windows, so it is decided
  * after GAPS_OF_EVIDENCE gaps, or once their allowance is spent. It rises at once, and at most halves in a second. */
 static void pace_cpu(struct governor *governor, const struct costs *costs, double allowed_ns)
 {
     double elapsed_ns = governor->evidence.elapsed_ns += (double)costs->elapsed_ns;
     double cpu_ns = governor->evidence.cpu_ns += (double)costs->cpu_ns;
-    double others_ns = governor->evidence.others_ns +=
-        lasting_ns(governor, costs, allowed_ns) + (double)costs->look_ns + lasting_other_ns(governor, costs) +
-        MIN((double)costs->allocation_ns, allowed_ns * ALLOCATION_LEAST_SHARE) +
-        MIN((double)costs->fault_ns, allowed_ns * FAULTS_SHARE);
+    double others_ns = governor->evidence.others_ns += lasting_ns(governor, costs, allowed_ns) +
+                                                       (double)costs->look_ns + lasting_unshared_ns(governor, costs) +
+                                                       least_memory_ns(costs, allowed_ns);
     double available =
         MAX(governor->limits.target * AIM - others_ns / elapsed_ns, governor->limits.target * CPU_LEAST_SHARE);
     uint32_t stride = governor->limits.pace.stride;
@@ -232,7 +257,7 @@ static uint64_t settle(struct budget *budget, double share, double spent_ns, uin
  * Gives the part of their limits that allocations keep while that is overdrawn. */
 static double settle_whole(struct governor *governor, const struct costs *costs)
 {
-    uint64_t spent_ns = costs_total(costs) + costs->allocation_ns + costs->fault_ns + costs->other_ns;
+    uint64_t spent_ns = costs_total(costs) + costs->allocation_ns + costs->fault_ns + costs->unshared_ns;
     uint64_t debt_ns = settle(&governor->whole, governor->full_target * AIM, (double)spent_ns, costs->elapsed_ns,
                               MOST_WHOLE_HALVINGS * WHOLE_HALVING_NS);
     return exp2(-(double)debt_ns / WHOLE_HALVING_NS);
@@ -244,11 +269,9 @@ static void cut_shares(struct governor *governor, const struct costs *costs)
 {
     double allowed_ns = governor->limits.target * (double)costs->elapsed_ns;
     double rest_ns = governor->full_target * (double)costs->elapsed_ns * (1 - CPU_LEAST_SHARE);
-    double spent_ns = lasting_other_ns(governor, costs) + MIN((double)costs->cpu_ns, allowed_ns * CPU_LEAST_SHARE) +
-                      MIN((double)(costs_total(costs) - costs->cpu_ns), rest_ns) +
-                      MIN((double)costs->allocation_ns, allowed_ns * ALLOCATION_LEAST_SHARE) +
-                      MIN((double)costs->fault_ns, allowed_ns * FAULTS_SHARE);
-    uint64_t debt_ns = settle(&governor->least, governor->full_target, spent_ns, costs->elapsed_ns,
+    double spent_ns = lasting_unshared_ns(governor, costs) + MIN((double)costs->cpu_ns, allowed_ns * CPU_LEAST_SHARE) +
+                      MIN((double)(costs_total(costs) - costs->cpu_ns), rest_ns) + least_memory_ns(costs, allowed_ns);
+    uint64_t debt_ns = settle(&governor->uncut, governor->full_target, spent_ns, costs->elapsed_ns,
                               CUT_OVERDRAFT_NS + MOST_CUT_HALVINGS * CUT_HALVING_NS);
     governor->cut = exp2(-(double)(debt_ns - MIN(debt_ns, CUT_OVERDRAFT_NS)) / CUT_HALVING_NS);
     set_target(governor, governor->full_target);
@@ -288,14 +311,14 @@ void governor_update(struct governor *governor, const struct costs *costs)
     if (!is_young)
         cut_shares(governor, costs);
     double allowed_ns = governor->limits.target * (double)costs->elapsed_ns;
-    pace_waits(governor, costs, allowed_ns);
+    struct costs paced = pace_waits(governor, costs, allowed_ns);
     pace_hook(governor, costs, allowed_ns);
     pace_polls(governor, costs);
     pace_gc(governor, costs, allowed_ns);
-    pace_cpu(governor, costs, allowed_ns);
+    pace_cpu(governor, &paced, allowed_ns);
     cap_allocations(governor, costs, allowed_ns, kept);
     pace_allocations(governor, costs, allowed_ns, kept);
-    governor->last_other = (double)costs->other_ns / (double)costs->elapsed_ns;
+    governor->last_unshared = (double)costs->unshared_ns / (double)costs->elapsed_ns;
 }
 
 void host_governor_init(struct host_governor *host, double target, double cap)

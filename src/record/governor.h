@@ -3,7 +3,7 @@
  *
  * Each process has a target, a share of one core, which is divided like this:
  *
- *   stacks of waits   1/6
+ *   stacks of waits   1/6, or down to 1/12 where that spares CPU samples
  *   GC probes         1/4
  *   page faults       1/4
  *   scheduler hook    2/5, with the stacks that it needs beyond that 1/6; or polling in its place, 0.45
@@ -24,15 +24,15 @@ struct governor {
     struct limits limits;
 
     double full_target;
-    double cut;        /* the part of it that is divided into the shares, and is the limits' target */
-    double last_other; /* the last window's costs that were in no share, as a share of one core */
+    double cut;           /* the part of it that is divided into the shares, and is the limits' target */
+    double last_unshared; /* the last window's costs that were in no share, as a share of one core */
     uint32_t longest_stride;
     uint64_t tick_ns;
     double switch_ns;     /* what the hook cost for each, when last known */
     double poll_ns;       /* what a poll cost, likewise */
     struct budget hook;   /* pays for the hook, extra waits and backfills; its time is the sum of the windows */
     struct budget whole;  /* pays for everything, likewise */
-    struct budget least;  /* the same, but for no more of CPU samples and allocations than their least shares */
+    struct budget uncut;  /* the same, but for no more of CPU samples and allocations than their least shares */
     uint64_t gc_rest_ns;  /* until the GC probes are tried again */
     double gc_trial_cost; /* of a failed trial, as a share of one core over it and its rest; else 0 */
 

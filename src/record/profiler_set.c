@@ -199,7 +199,8 @@ static void govern_if_due(const struct profiler_set *set, struct governed_proces
     const struct profiled_process *process = &governed->process;
     struct costs costs = process->costs;
     costs.elapsed_ns = now_ns - MIN(now_ns, governed->window_start_ns);
-    costs.other_ns = untimed_ns(costs.wait_ns + costs.hook_ns);
+    costs.untimed_wait_ns = untimed_ns(costs.wait_ns);
+    costs.unshared_ns = costs.untimed_wait_ns + untimed_ns(costs.hook_ns);
     costs.cpu_ns += untimed_ns(costs.cpu_ns) + costs.cpu_samples * record_cost_ns;
     costs.wait_ns += costs.waits * record_cost_ns;
     double target = process->limits->target;
@@ -211,7 +212,7 @@ static void govern_if_due(const struct profiler_set *set, struct governed_proces
     costs.busy_ns = governed->cpu_ns - MIN(governed->window_cpu_ns, governed->cpu_ns);
     governed->window_cpu_ns = governed->cpu_ns;
     uint64_t own_ns = own_part_ns(set, governed);
-    costs.other_ns +=
+    costs.unshared_ns +=
         own_ns - MIN((costs.cpu_samples + costs.waits) * record_cost_ns + costs.poll_ns + costs.look_ns, own_ns);
     host_governor_govern(set->host, &governed->governor, &costs);
     close_window(governed, now_ns);

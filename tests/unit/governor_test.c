@@ -42,7 +42,7 @@ struct model {
 
 struct outcome {
     double cost; /* a share of one core */
-    double other_cost;
+    double unshared_cost;
     uint32_t least_stride;
     uint32_t most_stride;
     uint32_t hook_changes;
@@ -125,10 +125,11 @@ static struct outcome run(struct model *model, const struct load *load, uint32_t
         const struct governor before = *governor;
         if (model->window.elapsed_ns >= SECOND_NS ||
             seconds_in(costs_total(&model->window)) > governor->limits.target / 2) {
-            model->window.other_ns =
-                (uint64_t)(load->untimed * (double)(model->window.wait_ns + model->window.hook_ns) +
-                           load->own * (double)model->window.elapsed_ns);
-            outcome.other_cost += seconds_in(model->window.other_ns) / seconds;
+            model->window.untimed_wait_ns = (uint64_t)(load->untimed * (double)model->window.wait_ns);
+            model->window.unshared_ns =
+                model->window.untimed_wait_ns + (uint64_t)(load->untimed * (double)model->window.hook_ns +
+                                                           load->own * (double)model->window.elapsed_ns);
+            outcome.unshared_cost += seconds_in(model->window.unshared_ns) / seconds;
             governor_update(governor, &model->window);
             model->window = (struct costs){0};
         }
@@ -173,7 +174,7 @@ Test(governor, it_stays_out_of_the_way_under_the_target)
     cr_expect_gt(model.governor.limits.pace.wait_budget, load.waits / STEPS_A_SECOND);
 }
 
-Test(governor, costs_that_are_in_no_share_slow_cpu_samples_then_waits_and_the_hook_last)
+Test(governor, costs_that_are_in_no_share_slow_cpu_samples_first_and_the_hook_last)
 {
     static const struct {
         double own;
@@ -185,13 +186,33 @@ Test(governor, costs_that_are_in_no_share_slow_cpu_samples_then_waits_and_the_ho
         load.own = CASES[index].own;
         run(&model, &load, 30);
         struct outcome outcome = run(&model, &load, 120);
-        cr_expect_leq(outcome.cost + outcome.other_cost, TARGET * 1.03, "%g with %g", outcome.cost, outcome.other_cost);
+        cr_expect_leq(outcome.cost + outcome.unshared_cost, TARGET * 1.03, "%g with %g", outcome.cost,
+                      outcome.unshared_cost);
         cr_expect_eq(outcome.most_stride == 1, CASES[index].at_full_rate, "at %g", load.own);
         cr_expect_leq(outcome.most_stride, 2 * outcome.least_stride, "at %g", load.own);
         cr_expect(model.governor.limits.pace.polled == CASES[index].polled && !outcome.hook_changes, "at %g", load.own);
     }
     run(&model, &LIGHT, 15);
     cr_expect(is_at_full_pace(&model.governor));
+}
+
+Test(governor, a_server_near_the_target_loses_stacks_of_waits_before_any_cpu_sample)
+{
+    struct load server = {55e3, 3000, 20e3, 3000, 1300, .untimed = 0.75};
+    g_auto(Model) model = model_of(TARGET, 99, 0);
+    cr_expect_eq(run(&model, &server, 10).most_stride, 1, "its first waits cost four times the guess");
+    uint32_t usual_budget = model.governor.limits.pace.wait_budget;
+
+    struct load slower = server;
+    slower.sample_ns *= 1.3;
+    slower.wait_ns *= 1.3;
+    slower.switch_ns *= 1.3;
+    struct outcome outcome = run(&model, &slower, 60);
+    cr_expect_eq(outcome.most_stride, 1);
+    cr_expect_leq(outcome.cost + outcome.unshared_cost, TARGET, "%g", outcome.cost + outcome.unshared_cost);
+    cr_expect_lt(model.governor.limits.pace.wait_budget, usual_budget / 1.3);
+    run(&model, &server, 3);
+    cr_expect_gt(model.governor.limits.pace.wait_budget, usual_budget * 0.7);
 }
 
 Test(governor, one_burst_of_the_profilers_own_time_slows_nothing)

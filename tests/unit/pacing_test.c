@@ -206,7 +206,7 @@ Test(pacing, allocations_get_less_while_the_whole_cost_is_over_the_target_and_no
     governor_init(&governor, TARGET, 99);
     struct costs within = {.elapsed_ns = SECOND_NS, .allocation_ns = (uint64_t)(TARGET / 2 * SECOND_NS)};
     struct costs over = within;
-    over.other_ns = over.fault_ns = within.allocation_ns;
+    over.unshared_ns = over.fault_ns = within.allocation_ns;
     governor_update(&governor, &within);
     double usual = governor.limits.allocations.most;
     for (uint32_t second = 0; second < 5; second++)

@@ -2,22 +2,6 @@
 #include "core/threads/request_clocks.h"
 
 #include "core/ring.h"
-#include "walk/labels/labels.h"
-#include "walk/labels/request_marks.h"
-
-static __always_inline uint64_t word_at(void *context, uint64_t address)
-{
-    (void)context;
-    uint64_t word;
-    bpf_probe_read_user(&word, sizeof(word), (const void *)address);
-    return word;
-}
-
-static __always_inline uint64_t marked_object(const struct request_mark *mark)
-{
-    const struct ruby_build *build = bpf_map_lookup_elem(&builds, &mark->build);
-    return build ? object_at_mark(&build->layout, mark, word_at, NULL) : 0;
-}
 
 __noinline int request_clock_turn(uint32_t tid, uint64_t object, uint32_t is_over, uint64_t now_ns)
 {
@@ -45,18 +29,6 @@ __noinline int request_clock_turn(uint32_t tid, uint64_t object, uint32_t is_ove
         .skipped_before_ns = thread->clock.spent_ns[PHASE_SKIPPED],
         .skipped_waits_before = thread->clock.skipped_waits,
     };
-    return 1;
-}
-
-__noinline int request_clock_look(uint32_t tid, uint64_t now_ns)
-{
-    struct thread_entry *thread = bpf_map_lookup_elem(&threads, &tid);
-    if (!thread)
-        return 0;
-    uint64_t object = marked_object(&thread->request.mark);
-    if (object != thread->request.object)
-        request_clock_turn(tid, object, true, now_ns);
-    thread->request.span.last_ns = now_ns;
     return 1;
 }
 

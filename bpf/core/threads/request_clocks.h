@@ -2,19 +2,38 @@
 #pragma once
 
 #include "core/maps.h"
+#include "walk/labels/labels.h"
+#include "walk/labels/request_marks.h"
 
 /* Reports the thread's request, and starts that of `object` at its mark, or none for 0. */
 int request_clock_turn(uint32_t tid, uint64_t object, uint32_t is_over, uint64_t now_ns);
-int request_clock_look(uint32_t tid, uint64_t now_ns);
 
 /* For a sample that is not of the request on its thread's clock. */
 int request_clock_follow(walk_ref ref);
 
+static __always_inline uint64_t user_word(void *context, uint64_t address)
+{
+    (void)context;
+    uint64_t word;
+    bpf_probe_read_user(&word, sizeof(word), (const void *)address);
+    return word;
+}
+
+static __always_inline uint64_t marked_object(const struct request_mark *mark)
+{
+    const struct ruby_build *build = bpf_map_lookup_elem(&builds, &mark->build);
+    return build ? object_at_mark(&build->layout, mark, user_word, NULL) : 0;
+}
+
 /* As the thread leaves a CPU, before its clock's phase ends. */
 static __always_inline void request_clock_leave(struct thread_entry *thread, uint64_t now_ns)
 {
-    if (thread->request.mark.kind != MARK_NONE)
-        request_clock_look(thread->tid, now_ns);
+    if (thread->request.mark.kind == MARK_NONE)
+        return;
+    uint64_t object = marked_object(&thread->request.mark);
+    if (object != thread->request.object)
+        request_clock_turn(thread->tid, object, true, now_ns);
+    thread->request.span.last_ns = now_ns;
 }
 
 /* As it gets a CPU again: it has run nothing since the last look. */

@@ -101,6 +101,7 @@ WALK_LOCAL_STEP int walk_climb_scope(walk_ref ref)
     struct walk *walk = step_walk(ref);
     const struct ruby_layout *layout = &walk->build.layout;
 
+    walk->items_searched++;
     uint32_t type = body_int(walk, layout->body_type);
     if (type == layout->iseq_type_block) {
         walk->description.flags |= FRAME_BLOCK;

@@ -13,7 +13,7 @@ enum {
     ROOT_MARGIN = 8,
     /* A description that fails is tried again at every sample, so one stack may take only so much describing. */
     MAX_FAILURES = 16,
-    MAX_READS = 100 * 1000,
+    MAX_ITEMS_SEARCHED = 50 * 1000,
 };
 
 WALK_INLINE void push_key(struct walk *walk, uint64_t key)
@@ -47,7 +47,7 @@ WALK_INLINE uint64_t announce_frame(walk_ref ref, struct walk *walk, uint64_t ke
     if (was_anonymous && walk_begin_description(ref, RECORD_FRAME) && walk_describe_owner(ref) &&
         !walk->description.texts[TEXT_OWNER].present)
         return key;
-    if (walk->stack.failures >= MAX_FAILURES || walk->reads >= MAX_READS)
+    if (walk->stack.failures >= MAX_FAILURES || walk->items_searched >= MAX_ITEMS_SEARCHED)
         return KEY_UNKNOWN;
     uint64_t epoch = walk_describe_frame(ref);
     if (!epoch) {
@@ -252,7 +252,7 @@ WALK_STEP int walk_stack(walk_ref ref)
 {
     struct walk *walk = step_walk(ref);
 
-    walk->sample.key_count = walk->stack.failures = walk->reads = walk->labels.frame_count = 0;
+    walk->sample.key_count = walk->stack.failures = walk->items_searched = walk->labels.frame_count = 0;
     walk->stack.window_start = walk->stack.window_end = walk->stack.top.iseq = 0;
     if (find_frames(ref, walk)) {
         for (uint32_t call = 0; call < MAX_CONTROL_FRAMES / RUNS_A_CALL; call++)

@@ -65,7 +65,7 @@ WALK_STEP int walk_labels(walk_ref ref)
         !layout_has(walk->build.layout.hash_small_pairs))
         return 0;
 
-    walk->reads = 0;
+    walk->items_searched = 0;
     __builtin_memset(&labels->pass, 0, sizeof(labels->pass));
     walk->hash.question = walk->hash.learnt = labels->turn = 0;
     for (uint32_t turn = 0; turn < 2 * WALK_RULED_FRAMES; turn++) {

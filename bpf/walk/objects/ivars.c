@@ -7,7 +7,7 @@
 #include "walk/objects/tables.h"
 
 enum {
-    MAX_READS = 20 * 1000, /* for one sample, whose searches nest */
+    MAX_ITEMS_SEARCHED = 5 * 1000, /* for one sample, whose searches nest */
     PLACE_ABSENT = 1,
     PLACE_FIRST = 2, /* plus the index */
     CACHED_PLACE = 0x706c6163,
@@ -18,6 +18,7 @@ WALK_INLINE uint64_t take_name(struct walk *walk)
 {
     const struct ruby_layout *layout = &walk->build.layout;
     struct name_search *names = &walk->names;
+    walk->items_searched++;
     uint64_t item = names->item = names->items + names->next++ * names->item_size;
     if (names->kind == NAMES_OF_ID_TABLE)
         return peek32(walk, item);
@@ -35,7 +36,7 @@ WALK_STEP uint64_t walk_next_name(walk_ref ref)
     if (walk->faults || walk->names.next >= walk->names.end)
         return NO_MORE_NAMES;
     uint64_t serial = take_name(walk);
-    walk->faults |= walk->reads > MAX_READS;
+    walk->faults |= walk->items_searched > MAX_ITEMS_SEARCHED;
     return walk->faults ? NO_MORE_NAMES : serial;
 }
 

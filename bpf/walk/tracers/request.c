@@ -150,7 +150,7 @@ WALK_STEP int walk_may_be_traced(walk_ref ref)
         return 0;
 
     walk->tracing.fiber = walk->tracers & TRACER_OTEL ? fiber_with_ivars(walk) : 0;
-    walk->faults = walk->reads = 0;
+    walk->faults = walk->items_searched = 0;
     uint64_t key = walk->thread.locals ? locals_key(walk, walk->thread.locals) : 0;
     walk->tracing.locals_key = key && !held_near(walk, key) ? key : 0;
     return walk->tracing.locals_key || walk->tracing.fiber;

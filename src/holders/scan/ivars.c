@@ -28,7 +28,7 @@ static uint32_t add_names(struct scanner *scanner, uint64_t count)
 
 static uint64_t next_name(struct walk *walk)
 {
-    walk->reads = 0;
+    walk->items_searched = 0;
     return walk_next_name(walk);
 }
 

@@ -17,7 +17,7 @@ static bool is_table_of_globals(void *context, G_GNUC_UNUSED uint64_t address, u
 {
     struct walk *walk = context;
     const struct ruby_layout *layout = &walk->build.layout;
-    walk->faults = walk->reads = 0;
+    walk->faults = walk->items_searched = 0;
     uint32_t capacity = peek32(walk, table + layout->id_table_capacity);
     uint32_t count = peek32(walk, table + layout->id_table_count);
     if (count < FEWEST_GLOBALS || count > capacity || capacity > MOST_GLOBALS || (capacity & (capacity - 1)))
@@ -62,7 +62,7 @@ static bool is_table_of_fields(void *context, G_GNUC_UNUSED uint64_t address, ui
     uint64_t powers = table_powers(walk, table);
     if (power_in(powers, layout->table_bin_power) != power_in(powers, layout->table_entry_power) + 1)
         return false;
-    walk->faults = walk->reads = 0;
+    walk->faults = walk->items_searched = 0;
     open_table(walk, table);
     for (uint32_t place = 0; place < CHECKED_PLACES && walk_next_name(walk) != NO_MORE_NAMES; place++) {
         uint64_t fields = walk_name_value(walk);
