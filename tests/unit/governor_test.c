@@ -310,7 +310,7 @@ Test(governor, no_load_pauses_it_for_over_ten_seconds_at_any_rate)
 Test(governor, the_hook_is_given_up_for_polling_and_taken_back)
 {
     g_auto(Model) model = model_of(TARGET, 99, 0);
-    run(&model, &PING_PONG, 1);
+    run(&model, &PING_PONG, 2);
     cr_expect(model.governor.limits.pace.polled);
     cr_expect_eq(run(&model, &PING_PONG, 60).hook_changes, 0);
     cr_expect_eq(run(&model, &LIGHT, 5).hook_changes, 1);

@@ -328,6 +328,36 @@ ON_EVERY_RELEASE(a_class_has_its_name_in_the_next_sample_after_it_gets_it)
     expect_stack("Late#run /app.rb:11");
 }
 
+static uint64_t reads_of_a_sample(struct vm *vm, struct observer *observer)
+{
+    vm->reads = 0;
+    observer_sample(observer, vm->main.address);
+    return vm->reads;
+}
+
+ON_EVERY_RELEASE(the_anonymous_owner_of_an_old_method_is_not_searched_again_after_a_minor_collection)
+{
+    uint64_t class = vm_class(vm, NULL, 0);
+    make_old(vm, vm_call(vm, class, "run"));
+    make_old(vm, top_method_entry(vm));
+    expect_stack("run /app.rb:11");
+    uint64_t reads = reads_of_a_sample(vm, observer);
+    vm_collect(vm, false);
+    cr_expect_eq(reads_of_a_sample(vm, observer), reads);
+    vm_name_class(vm, class, "Late", 0);
+    expect_stack("Late#run /app.rb:11");
+}
+
+ON_EVERY_RELEASE(a_stack_whose_owners_are_dear_to_name_costs_a_bounded_number_of_reads)
+{
+    uint64_t class = vm_class(vm, "Wide", 50);
+    for (uint32_t depth = 0; depth < MOST_FRAMES; depth++)
+        vm_call(vm, class, "run");
+    observer->walk->max_frames = MOST_FRAMES;
+    cr_expect_lt(reads_of_a_sample(vm, observer), 200 * UINT64_C(1000));
+    cr_expect_str_eq(observer->backtrace.entries[0].frame->name, "Wide#run");
+}
+
 ON_EVERY_RELEASE(a_paged_out_name_is_unknown_until_it_is_back)
 {
     uint64_t iseq = vm_call(vm, vm_class(vm, "A", 0), "run");

@@ -8,6 +8,11 @@ enum {
     CACHED_BUCKETS = 1024
 };
 
+struct caches {
+    struct hot_table hot;
+    struct cache_bucket frames[CACHED_BUCKETS];
+};
+
 struct walker {
     struct walk walk;
     const struct memory *memory;
@@ -16,13 +21,20 @@ struct walker {
     void *context;
     const struct label_program *label_program;
     struct unnamed_requests unnamed;
-    struct hot_table hot;
-    struct cache_bucket frame_cache[CACHED_BUCKETS];
+    struct caches *caches; /* NULL until they are needed: many walkers only read the VM's counters */
 };
 
 static struct walker *walker_of(struct walk *walk)
 {
     return (struct walker *)walk;
+}
+
+static struct caches *caches_of(struct walk *walk)
+{
+    struct walker *walker = walker_of(walk);
+    if (!walker->caches)
+        walker->caches = g_new0(struct caches, 1);
+    return walker->caches;
 }
 
 uint32_t platform_read(struct walk *walk, uint64_t address, void *buffer, uint32_t size)
@@ -40,12 +52,12 @@ uint64_t platform_time_ns(void)
 
 struct cache_bucket *platform_bucket(struct walk *walk, uint64_t key)
 {
-    return &walker_of(walk)->frame_cache[(key >> 32) % CACHED_BUCKETS];
+    return &caches_of(walk)->frames[(key >> 32) % CACHED_BUCKETS];
 }
 
 struct hot_table *platform_hot_table(struct walk *walk)
 {
-    return &walker_of(walk)->hot;
+    return &caches_of(walk)->hot;
 }
 
 const struct label_program *platform_label_program(struct walk *walk)
@@ -89,8 +101,10 @@ struct walk *walker_open(const struct ruby_build *build, uint64_t bias, pid_t pi
 
 void walker_free(struct walk *walk)
 {
-    if (walk)
-        memory_close(walker_of(walk)->opened);
+    if (!walk)
+        return;
+    memory_close(walker_of(walk)->opened);
+    g_free(walker_of(walk)->caches);
     g_free(walk);
 }
 
