@@ -37,7 +37,7 @@ def _parse_arguments() -> argparse.Namespace:
                              "default: %(default)s")
     group = parser.add_argument_group(_PEERS)
     group.add_argument("--minutes", type=float, default=14,
-                       help="to spend, though each workload gets two rounds; default: %(default)s")
+                       help="to spend at most, though each workload gets two rounds; default: %(default)s")
     for option, choices in (("--workloads", peers.WORKLOADS), ("--profilers", peers.PROFILERS)):
         group.add_argument(option, type=_list_of(choices), default=list(choices), metavar="LIST",
                            help=f"of {','.join(choices)}; default: all")

@@ -55,7 +55,7 @@ class Contestant:
                    *(gems.profiler(workload.release, name) for name in guests)]
         # None of the user's environment, which could name a real backend.
         settings = {"METER": meter, "GUESTS": " ".join(guests), "LANG": "C.UTF-8",
-                    "GEM_PATH": "".join(f"{folder}:" for folder in folders), "DD_TRACE_AGENT_URL": receiver_url,
+                    "GEM_PATH": ":".join(map(str, folders)) + ":", "DD_TRACE_AGENT_URL": receiver_url,
                     "DD_PROFILING_MAX_FRAMES": MAX_FRAMES, "DD_PROFILING_OVERHEAD_TARGET_PERCENTAGE": OVERHEAD_PERCENT,
                     **{f"DD_{extra}_ENABLED": "false" for extra in _DATADOG_EXTRAS}}
         script, *arguments = workload.script.split()

@@ -1,7 +1,8 @@
 """rbprof-bpf beside other Ruby profilers and the floor, in one table.
 
 Each workload runs as twins (see twins.py). In a round every profiler has a turn on each twin, so that all meet the same
-drift. After a few rounds, the workload's share of the time goes to whichever small cost has the largest error.
+drift. After a few rounds, the workload's share of the time goes to whichever small cost has the largest error,
+until all are resolved.
 """
 import contextlib
 import math
@@ -35,9 +36,10 @@ _HEADINGS = ("workload", "collects", "profiler", "samples a CPU second", "cost t
              "own CPU", "total cost", "p99, and unprofiled", "added memory", "error of a share", "rounds")
 _SETTLING_SECONDS = 0.5
 _TURN_SECONDS = {True: 3.0, False: 0.8}  # by whether the workload is served
-_FLOOR_SHARE = 0.02  # of the time
+_FLOOR_SHARE = 0.04  # of the time
 _FEWEST_ROUNDS = 2
-_ROUNDS_FOR_AN_ERROR = 4
+_ROUNDS_FOR_AN_ERROR = 8
+_RESOLVED_ERROR = 0.0008  # with the floor's, it is under 0.1 points
 
 
 class Choice(NamedTuple):
@@ -172,10 +174,11 @@ class _Contest:
         ours = [len(self._turns[other]) for other in self._running() if isinstance(other, Ours)]
         if not isinstance(contender, (Ours, Stackprof)):
             return 0
-        if isinstance(contender, Stackprof) and ours and len(turns) > max(ours):
+        if isinstance(contender, Stackprof) and ours and len(turns) > max(ours) / 2:
             return 0
-        error = twins.slowdown([turn.ratio for turn in turns])[1]
-        return error if len(turns) >= 2 * _ROUNDS_FOR_AN_ERROR else 1 / len(turns)
+        if len(turns) < 2 * _ROUNDS_FOR_AN_ERROR:
+            return 1 / len(turns)
+        return max(twins.slowdown([turn.ratio for turn in turns])[1] - _RESOLVED_ERROR, 0)
 
     def _row(self, contender: Contender, hertz: tuple[float, float]) -> list[str]:
         turns, reason = self._turns[contender], self._reasons.get(contender)
@@ -191,7 +194,7 @@ class _Contest:
             for _ in range(_FEWEST_ROUNDS):
                 for contender in self._running():
                     self._play_round(contender, pair)
-            while self._running() and time.monotonic() < deadline:
+            while any(map(self._need, self._running())) and time.monotonic() < deadline:
                 self._play_round(max(self._running(), key=self._need), pair)
         return [self._row(contender, hertz) for contender in self._contenders]
 

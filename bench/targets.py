@@ -21,7 +21,7 @@ _PUMA_THREADS = 5
 class Progress(NamedTuple):
     """At the end of a unit of work."""
 
-    units: int
+    units: float
     cpu_seconds: float
     gc_seconds: float
 
@@ -41,10 +41,10 @@ class Target:
 
     def progress(self) -> Progress:
         content = self.meter.read_bytes() if self.meter.exists() else b""
-        units, cpu_ns, gc_ns = struct.unpack("3Q", content) if content else (0, 0, 0)
+        units, cpu_ns, gc_ns = struct.unpack("d2Q", content) if content else (0, 0, 0)
         return Progress(units, cpu_ns / 1e9, gc_ns / 1e9)
 
-    def work_done(self) -> int:
+    def work_done(self) -> float:
         return self.progress().units
 
 

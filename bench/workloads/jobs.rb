@@ -6,8 +6,11 @@ require_relative 'guests'
 require_relative 'meter'
 
 # Each job's length is drawn anew, so that no timer can keep step with it. About 30% of it is the known part.
+# The meter counts it by its size, whose spread would otherwise be most of the noise.
 class Jobs
   BUSY_THREADS = 4
+  MEAN_SIZE = 10_000
+  TEXT = ('x' * 8192).freeze
 
   #: () -> void
   def initialize
@@ -23,10 +26,10 @@ class Jobs
     loop { job { |size| size.times { |count| allocate(count) } } }
   end
 
-  # Each frame is of a method of its own, as in an application. Ten of them are the job's.
+  # Each frame is of a method of its own, as in an application. Eleven of them are the job's.
   #: (Integer) -> void
   def deep(frames)
-    levels = frames - 10
+    levels = frames - 11
     levels.times do |level|
       instance_eval "def level#{level} = level#{level + 1} # def level0 = level1", __FILE__, __LINE__
     end
@@ -57,12 +60,14 @@ class Jobs
   #: () { (Integer) -> void } -> true
   def job
     began = Process.clock_gettime(Process::CLOCK_MONOTONIC)
+    known = rand(2000..4000)
+    rest = rand(5000..9000)
     Truth.whole_unit do
-      Truth.known_part { yield rand(2000..4000) }
-      yield rand(5000..9000)
+      Truth.known_part { yield known }
+      yield rest
     end
     @times.write([Process.clock_gettime(Process::CLOCK_MONOTONIC) - began].pack('d'))
-    @meter.tick
+    @meter.tick((known + rest).fdiv(MEAN_SIZE))
     true
   end
 
@@ -72,10 +77,11 @@ class Jobs
     @kept[rand(@kept.size)] = pair if (count % 500).zero?
   end
 
+  # The speed of a loop in the interpreter jumps by a tenth with the state of the branch predictor. A hash's does not.
   #: (Integer) -> void
   def spin(size)
-    turns = size * 8
-    turns -= 1 while turns > 0
+    turns = size / 40
+    TEXT.hash while (turns -= 1) >= 0
   end
 
   %w[left right].each do |name|

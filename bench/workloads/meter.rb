@@ -9,10 +9,10 @@ class Meter
     @count = 0
   end
 
-  #: () -> void
-  def tick
-    @count += 1
+  #: (?Numeric) -> void
+  def tick(units = 1)
+    @count += units
     cpu_ns = Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID, :nanosecond)
-    @file.pwrite([@count, cpu_ns, GC.total_time].pack('Q3'), 0)
+    @file.pwrite([@count, cpu_ns, GC.total_time].pack('DQ2'), 0)
   end
 end
