@@ -168,12 +168,10 @@ struct pt_regs {
     unsigned long si;
     unsigned long dx;
     unsigned long r10;
-#define INSTRUCTION_POINTER ip
     unsigned long orig_ax;
     unsigned long ip;
     unsigned long sp;
 #else
-#define INSTRUCTION_POINTER pc
     uint64_t regs[31];
     uint64_t sp;
     uint64_t pc;

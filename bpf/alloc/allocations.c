@@ -532,10 +532,8 @@ int on_inherited_site(const void *arguments)
     (void)arguments;
     if (!state.has_heap_forks)
         return 0;
-    const struct sampled_registers *registers = user_registers();
-    uint64_t ip = 0;
-    bpf_probe_read_kernel(&ip, sizeof(ip), &registers->ip);
-    return handle_trap(registers, ip - 1, true);
+    const void *registers = user_registers();
+    return handle_trap(registers, instruction_pointer_of(registers) - 1, true);
 }
 
 /* For a process that ends without tearing its VM down. It runs before the process loses its entry; on older kernels

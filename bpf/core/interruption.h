@@ -12,7 +12,7 @@ static __always_inline void note_interruption(walk_ref ref, struct walk *walk)
     const struct pt_regs *registers = user_registers();
     struct interruption *interruption = &walk->sample.interruption;
     bpf_probe_read_kernel(interruption->registers, sizeof(interruption->registers), registers);
-    interruption->ip = OWN_READ(registers, INSTRUCTION_POINTER);
+    interruption->ip = instruction_pointer_of(registers);
     interruption->top_frame = walk->stack.top_frame;
     interruption->top_frame_pointer = walk->thread.ec + walk->build.layout.ec_frame;
     if (!walk_in_binary(walk, interruption->ip)) {

@@ -70,6 +70,15 @@ static __always_inline const void *user_registers(void)
     return (const char *)BPF_CORE_READ(task, stack) + KERNEL_STACK_BYTES - bpf_core_type_size(struct pt_regs);
 }
 
+static __always_inline uint64_t instruction_pointer_of(const struct pt_regs *registers)
+{
+#if defined(__TARGET_ARCH_x86)
+    return OWN_READ(registers, ip);
+#else
+    return OWN_READ(registers, pc);
+#endif
+}
+
 static __always_inline int32_t syscall_of(const struct pt_regs *registers)
 {
 #if defined(__TARGET_ARCH_x86)
