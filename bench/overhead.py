@@ -3,7 +3,9 @@ import contextlib
 import itertools
 import json
 import statistics
+import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 
 from lab import BINARY, Lab
 
@@ -31,8 +33,6 @@ def _figure(lab: Lab, workload: str, effort: twins.Effort, from_seconds: float) 
     cost = twins.compare(lab, lambda pid: [BINARY, "record", "--collect", "all", "--overhead-target", _TARGET_PERCENT,
                                            "--stats", stats, "-o", lab.output, "-p", pid],
                          pair, effort, with_gc=True, settling_seconds=from_seconds)
-    for target in pair:
-        target.meter.unlink()
     own = statistics.mean(turn.own_of_core for turn in cost.turns)
     busy = cost.median(lambda turn: turn.bpf_of_core / turn.bpf_of_target) / (1 + cost.slowdown)
     last = json.loads(stats.read_text())
@@ -47,7 +47,7 @@ def figures(lab: Lab, effort: twins.Effort, names: Sequence[str] = tuple(WORKLOA
             starts: Sequence[float] = (twins.SETTLING_SECONDS, _SETTLED_SECONDS)) -> list[tuple[str, str, str]]:
     rows = []
     for name, start in itertools.product(names, starts):
-        with contextlib.closing(Lab(lab.folder)) as own:
+        with contextlib.closing(Lab(Path(tempfile.mkdtemp(dir=lab.folder)))) as own:
             rows.append((f"{name}, from {start:.0f} s: of a core", _figure(own, WORKLOADS[name], effort, start),
                          f"≤ {_TARGET_PERCENT}%"))
     return rows
