@@ -101,6 +101,11 @@ WALK_INLINE uint64_t epoch_of_method(const struct walk *walk)
     return is_old(&walk->build.layout, walk->method.flags) ? walk->vm.old_epoch : walk->vm.young_epoch;
 }
 
+WALK_INLINE uint64_t owner_key(const struct walk *walk, uint64_t owner)
+{
+    return mix(walk->salt, owner);
+}
+
 WALK_INLINE struct anonymous_owner *anonymous_owner_at(struct walk *walk, uint64_t key)
 {
     uint64_t index = key >> 32;

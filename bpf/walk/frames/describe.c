@@ -73,7 +73,7 @@ WALK_STEP int walk_describe_owner(walk_ref ref)
     walk->naming.may_get_name =
         !path && (has_type(layout, flags, layout->type_class) || has_type(layout, flags, layout->type_module));
     if (walk->naming.may_get_name) {
-        uint64_t key = mix(walk->salt, walk->method.owner);
+        uint64_t key = owner_key(walk, walk->method.owner);
         struct anonymous_owner *anonymous = anonymous_owner_at(walk, key);
         anonymous->address = walk_name_witness(ref, owner);
         anonymous->word = peek(walk, anonymous->address);

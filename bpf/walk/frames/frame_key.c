@@ -16,7 +16,7 @@ WALK_INLINE bool look_behind(struct walk *walk)
 /* False if that is not known. */
 WALK_INLINE bool is_still_anonymous(struct walk *walk, uint64_t method_entry)
 {
-    uint64_t key = mix(walk->salt, peek(walk, method_entry + walk->build.layout.method_owner));
+    uint64_t key = owner_key(walk, peek(walk, method_entry + walk->build.layout.method_owner));
     const struct anonymous_owner *owner = anonymous_owner_at(walk, key);
     return (owner->key == mix(key, walk->vm.old_epoch) || owner->key == mix(key, walk->vm.young_epoch)) &&
            peek(walk, owner->address) == owner->word;
