@@ -135,7 +135,11 @@ class Ours(Outsider):
         wait_for("rbprof-bpf to start", lambda: meters.bpf_seconds(self._pid()) and meters.is_asleep(self._pid()))
 
     def _read(self) -> Tallies:
-        return _pprof_tallies(Profile(self.lab.output))
+        """Its profile counts ticks, and under the governor one stack stands for several."""
+        profile = Profile(self.lab.output)
+        tallies = _pprof_tallies(profile)
+        stacks = tallies["cpu"].samples * float(profile.comments["effective_rate_hz"]) / RATE_HZ
+        return {**tallies, "cpu": tallies["cpu"]._replace(samples=round(stacks))}
 
 
 class Rbspy(Outsider):

@@ -117,6 +117,7 @@ def _cells(workload: Workload, contender: Contender, turns: Sequence[Turn], hert
     if ours:  # Its timer interrupts both twins, so their ratio lacks it.
         cost, error = cost + hertz[0] * RATE_HZ, math.hypot(error, hertz[1] * RATE_HZ)
     own = statistics.mean(turn.own_share for turn in turns)
+    own_error = statistics.stdev(turn.own_share for turn in turns) / math.sqrt(len(turns))
     rate_hz = sum(turn.tallies["cpu"].samples for turn in turns) / sum(turn.profiled_cpu_seconds for turn in turns)
     p99, unprofiled = (1e3 * statistics.median(side) for side in zip(*(turn.p99_seconds for turn in turns)))
     memory = f"{max(turn.rss_bytes for turn in turns) / 2**20:.1f} MB"
@@ -124,7 +125,8 @@ def _cells(workload: Workload, contender: Contender, turns: Sequence[Turn], hert
     kinds = ["cpu", "alloc"] if contender.features == "all" and not workload.is_served else ["cpu"]
     return [f"{rate_hz:.0f}", _with_error(cost, error),
             f"{statistics.mean(turn.bpf_share for turn in turns):.2%}" if ours else "",
-            "in the target" if isinstance(contender, Guest) else f"{own:.2%}", _with_error(cost + own, error),
+            "in the target" if isinstance(contender, Guest) else f"{own:.2%}",
+            _with_error(cost + own, math.hypot(error, own_error)),
             f"{p99:.1f}, {unprofiled:.1f} ms", memory + maps,
             ", ".join(_error_of_share(turns, kind) for kind in kinds), str(len(turns) // 2)]
 
