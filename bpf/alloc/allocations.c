@@ -331,7 +331,7 @@ static __always_inline void finish(walk_ref ref, struct walk *walk, struct heap_
     compare_counts(ref, walk, heap);
     if (settings.heap_sizes)
         live_objects_pass(ref, PASS_MEASURE, 0);
-    heap->last_rss_bytes = resident_bytes((struct task_struct *)bpf_get_current_task());
+    heap->last_rss_bytes = resident_bytes(current_task());
     heap->finished_ns = clock_now();
 }
 

@@ -47,7 +47,7 @@ __noinline int identity_report(uint32_t pid, uint32_t occasion)
     struct identity_record *record = entry ? reserve(entry) : NULL;
     if (!record)
         return !entry;
-    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+    struct task_struct *task = current_task();
     uint32_t user = effective_user(task);
     /* A set-user-ID program changes only the effective one. */
     if (occasion != IDENTITY_EXECUTED || user == BPF_CORE_READ(task, cred, uid.val))

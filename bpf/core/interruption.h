@@ -21,7 +21,7 @@ static __always_inline void note_interruption(walk_ref ref, struct walk *walk)
             bpf_probe_read_user(interruption->code, sizeof(interruption->code), (const void *)interruption->ip);
     }
     if (may_be_in_jit(walk))
-        walk_place_jit_frame(ref, OWN_READ(registers, sp));
+        walk_place_jit_frame(ref, CURRENT_READ(registers, sp));
 }
 
 /* sample_thread, for a thread that may be anywhere, the collector included. */

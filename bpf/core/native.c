@@ -29,7 +29,7 @@ __noinline int native_should_wake(walk_ref ref)
     if (!settings.native || !walk)
         return 0;
     struct process_entry *entry = bpf_map_lookup_elem(&processes, &walk->sample.header.image.pid);
-    uint64_t code_pages = BPF_CORE_READ((struct task_struct *)bpf_get_current_task(), mm, exec_vm);
+    uint64_t code_pages = BPF_CORE_READ(current_task(), mm, exec_vm);
     uint64_t now_ns = walk->sample.time_ns;
     if (!entry || entry->notes.code_pages == code_pages || now_ns < entry->notes.code_quiet_until_ns)
         return 0;
@@ -47,7 +47,7 @@ static __always_inline uint64_t lesser(uint64_t a, uint64_t b)
  * machine stack; a thread's control block; and the main thread's arguments. One that lies below wraps around. */
 static __always_inline void plan_copy(const struct walk *walk, struct plan *plan)
 {
-    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+    struct task_struct *task = current_task();
     uint64_t start = BPF_CORE_READ((const struct pt_regs *)user_registers(), sp) - NATIVE_RED_ZONE_BYTES;
     uint64_t arguments = BPF_CORE_READ(task, mm, start_stack);
     uint64_t bytes = lesser(arguments - start, current_thread_pointer() - start);
@@ -75,7 +75,7 @@ static __always_inline void fill_head(struct walk *walk, const struct plan *plan
     bpf_probe_read_kernel(&capture->ip, sizeof(capture->ip), &registers->ip);
     capture->sp = plan->start + NATIVE_RED_ZONE_BYTES;
     capture->handler = some_handler(walk);
-    capture->code_pages = BPF_CORE_READ((struct task_struct *)bpf_get_current_task(), mm, exec_vm);
+    capture->code_pages = BPF_CORE_READ(current_task(), mm, exec_vm);
     capture->stack_start = plan->start;
     capture->stack_bytes = (uint32_t)plan->stack_bytes;
     capture->flags = plan->flags;

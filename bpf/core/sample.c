@@ -42,9 +42,9 @@ __noinline uint64_t sample_title_key(walk_ref ref, uint64_t last_key)
         return KEY_NONE;
 
     struct task_struct *task = current_task();
-    struct mm_struct *mm = OWN_READ(task, mm);
-    uint64_t start = OWN_READ(mm, arg_start);
-    uint64_t length = OWN_READ(mm, arg_end) - start;
+    struct mm_struct *mm = CURRENT_READ(task, mm);
+    uint64_t start = CURRENT_READ(mm, arg_start);
+    uint64_t length = CURRENT_READ(mm, arg_end) - start;
 
     /* A long title runs on over the environment. With a short environment, the stack may end before that. */
     uint8_t *title = walk->body_copy;

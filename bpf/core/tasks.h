@@ -17,7 +17,15 @@ static __always_inline struct task_struct *current_task(void)
 }
 
 /* Reads a member of current_task() or of user_registers(), with a plain load where the verifier knows their types. */
-#define OWN_READ(pointer, member) (has_typed_task() ? (pointer)->member : BPF_CORE_READ(pointer, member))
+#define CURRENT_READ(pointer, member) (has_typed_task() ? (pointer)->member : BPF_CORE_READ(pointer, member))
+
+/* Of the running task's memory; 0 if it cannot be read. */
+static __always_inline uint64_t user_word(uint64_t address)
+{
+    uint64_t word;
+    bpf_probe_read_user(&word, sizeof(word), (const void *)address);
+    return word;
+}
 
 /* The number of a `struct pid` in the profiler's PID namespace, or 0 if it is outside. */
 uint32_t visible_number(uint64_t pid);
@@ -40,21 +48,21 @@ static __always_inline uint32_t visible_pid(struct task_struct *task)
 static __always_inline uint32_t current_tid(void)
 {
     return settings.pid_namespace == INITIAL_PID_NAMESPACE ? (uint32_t)bpf_get_current_pid_tgid()
-                                                           : visible_tid((struct task_struct *)bpf_get_current_task());
+                                                           : visible_tid(current_task());
 }
 
 static __always_inline uint32_t current_pid(void)
 {
     return settings.pid_namespace == INITIAL_PID_NAMESPACE ? (uint32_t)(bpf_get_current_pid_tgid() >> 32)
-                                                           : visible_pid((struct task_struct *)bpf_get_current_task());
+                                                           : visible_pid(current_task());
 }
 
 static __always_inline uint64_t current_thread_pointer(void)
 {
 #if defined(__TARGET_ARCH_x86)
-    return OWN_READ(current_task(), thread.fsbase);
+    return CURRENT_READ(current_task(), thread.fsbase);
 #else
-    return OWN_READ(current_task(), thread.uw.tp_value);
+    return CURRENT_READ(current_task(), thread.uw.tp_value);
 #endif
 }
 
@@ -66,25 +74,25 @@ static __always_inline const void *user_registers(void)
     };
     if (has_typed_task())
         return (const void *)bpf_task_pt_regs(bpf_get_current_task_btf());
-    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+    struct task_struct *task = current_task();
     return (const char *)BPF_CORE_READ(task, stack) + KERNEL_STACK_BYTES - bpf_core_type_size(struct pt_regs);
 }
 
 static __always_inline uint64_t instruction_pointer_of(const struct pt_regs *registers)
 {
 #if defined(__TARGET_ARCH_x86)
-    return OWN_READ(registers, ip);
+    return CURRENT_READ(registers, ip);
 #else
-    return OWN_READ(registers, pc);
+    return CURRENT_READ(registers, pc);
 #endif
 }
 
 static __always_inline int32_t syscall_of(const struct pt_regs *registers)
 {
 #if defined(__TARGET_ARCH_x86)
-    return (int32_t)OWN_READ(registers, orig_ax);
+    return (int32_t)CURRENT_READ(registers, orig_ax);
 #else
-    return OWN_READ(registers, syscallno);
+    return CURRENT_READ(registers, syscallno);
 #endif
 }
 

@@ -43,7 +43,7 @@ int on_signal(uint64_t *arguments)
     int32_t signal = (int32_t)arguments[0];
     if (!signal_leaves_last_stack(signal))
         return 0;
-    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+    struct task_struct *task = current_task();
     uint32_t pid = visible_pid(task);
     const struct process_entry *process = bpf_map_lookup_elem(&processes, &pid);
     if (!process || process->state != PROCESS_RUBY)

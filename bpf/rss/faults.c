@@ -124,9 +124,9 @@ __noinline uint64_t fault_find_range(void)
 {
     const struct pt_regs *registers = user_registers();
     int32_t call = syscall_of(registers);
-    int32_t advice = call == SYSCALL_MADVISE ? (int32_t)OWN_READ(registers, THIRD_ARGUMENT) : 0;
+    int32_t advice = call == SYSCALL_MADVISE ? (int32_t)CURRENT_READ(registers, THIRD_ARGUMENT) : 0;
     return call == SYSCALL_MLOCK || call == SYSCALL_MLOCK2 || advice == MADV_POPULATE_WRITE || advice == MADV_COLLAPSE
-               ? OWN_READ(registers, FIRST_ARGUMENT)
+               ? CURRENT_READ(registers, FIRST_ARGUMENT)
                : 0;
 }
 
@@ -153,7 +153,7 @@ __noinline int fault_describe(walk_ref ref, uint64_t address, uint32_t choice)
         return 0;
     walk->sample.fault = (struct fault_facts){
         .page = address >> settings.page_shift,
-        .anonymous_pages = (uint32_t)resident_pages((struct task_struct *)bpf_get_current_task(), true),
+        .anonymous_pages = (uint32_t)resident_pages(current_task(), true),
         .forks = entry->notes.forks,
         .range_pages = choice & FAULT_ON_RANGE ? (uint32_t)pages_of_call(address) : 0,
         .level = (uint8_t)(choice >> CHOICE_LEVEL_SHIFT),

@@ -22,7 +22,7 @@ static __always_inline struct file *file_in(struct files_struct *files, int32_t 
 
 static __always_inline struct file *file_of(int32_t descriptor)
 {
-    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+    struct task_struct *task = current_task();
     return file_in(BPF_CORE_READ(task, files), descriptor);
 }
 
@@ -111,11 +111,11 @@ __noinline int describe_wait(walk_ref ref)
     struct walk *walk = step_walk(ref);
     const struct pt_regs *registers = user_registers();
 #if defined(__TARGET_ARCH_x86)
-    walk_note_wait(ref, syscall_of(registers), OWN_READ(registers, di), OWN_READ(registers, si),
-                   OWN_READ(registers, dx));
+    walk_note_wait(ref, syscall_of(registers), CURRENT_READ(registers, di), CURRENT_READ(registers, si),
+                   CURRENT_READ(registers, dx));
 #else
-    walk_note_wait(ref, syscall_of(registers), OWN_READ(registers, orig_x0), OWN_READ(registers, regs[1]),
-                   OWN_READ(registers, regs[2]));
+    walk_note_wait(ref, syscall_of(registers), CURRENT_READ(registers, orig_x0), CURRENT_READ(registers, regs[1]),
+                   CURRENT_READ(registers, regs[2]));
 #endif
     struct wait_facts *wait = &walk->sample.wait;
     wait_choose_descriptor(wait, descriptor_mode(wait->descriptor), descriptor_mode(wait->other_descriptor));

@@ -105,7 +105,7 @@ static __always_inline bool watch_wait(void *context, struct process_entry *proc
                                        struct thread_entry *thread, bool preempted, uint64_t now_ns)
 {
     const struct pt_regs *registers = user_registers();
-    uint64_t depth = current_thread_pointer() - OWN_READ(registers, sp);
+    uint64_t depth = current_thread_pointer() - CURRENT_READ(registers, sp);
     if (preempted && !handover_is_due(thread, depth))
         return false;
     uint32_t budget_odds = preempted ? UINT32_MAX : odds_of(process, syscall_of(registers), depth, now_ns);

@@ -67,7 +67,7 @@ static __always_inline void watch_for_new_code(struct task_struct *task, struct 
 
 __noinline int discover_process(uint32_t pid)
 {
-    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+    struct task_struct *task = current_task();
     struct process_entry *entry = bpf_map_lookup_elem(&processes, &pid);
     if (!entry)
         add_unknown_process(task, pid);

@@ -1,5 +1,6 @@
 /* Reports the DD_* and OTEL_* variables that a process sets, since a short job may be gone before user space looks. */
 #include "core/identity.h"
+#include "core/tasks.h"
 #include "shared/identity.h"
 
 enum {
@@ -18,13 +19,6 @@ uint32_t reports_environment = 0;
 uint64_t environment_stamp_batch(uint64_t list);
 int environment_send_entry(uint32_t pid, uint64_t address);
 int environment_send_batch(uint32_t pid, uint64_t list);
-
-static __always_inline uint64_t word_at(uint64_t address)
-{
-    uint64_t word = 0;
-    bpf_probe_read_user(&word, sizeof(word), (const void *)address);
-    return word;
-}
 
 /* libc gives a variable a new string whenever it is set, so the addresses alone show a change. This takes them up to
  * the next multiple of STAMPED_BYTES, so that its one read stays in a page. */
@@ -56,7 +50,7 @@ __noinline int environment_send_entry(uint32_t pid, uint64_t address)
 __noinline int environment_send_batch(uint32_t pid, uint64_t list)
 {
     for (uint32_t index = 0; index < ENTRIES_A_BATCH; index++) {
-        uint64_t address = word_at(list + index * sizeof(uint64_t));
+        uint64_t address = user_word(list + index * sizeof(uint64_t));
         if (!address)
             return 0;
         environment_send_entry(pid, address);
@@ -74,9 +68,9 @@ __noinline int environment_report(uint32_t pid, uint64_t now_ns)
     const struct ruby_build *build = bpf_map_lookup_elem(&builds, &index);
     if (!build)
         return 0;
-    uint64_t list = word_at(build->globals.environ_slot       ? word_at(entry->bias + build->globals.environ_slot)
-                            : build->globals.environ_variable ? entry->bias + build->globals.environ_variable
-                                                              : 0);
+    uint64_t list = user_word(build->globals.environ_slot       ? user_word(entry->bias + build->globals.environ_slot)
+                              : build->globals.environ_variable ? entry->bias + build->globals.environ_variable
+                                                                : 0);
     uint64_t stamp = 0, next = list;
     for (uint64_t batch = 0; list && batch < MAX_STAMPED_READS; batch++) {
         OPAQUE(batch); /* or the compiler counts from -1, and Linux 7.3 verifies the whole program twice */

@@ -15,7 +15,7 @@ int clock_stop(uint32_t tid);
 static __always_inline uint64_t current_run_delay(void)
 {
     struct task_struct *task = current_task();
-    return bpf_core_field_exists(task->sched_info) ? OWN_READ(task, sched_info.run_delay) : 0;
+    return bpf_core_field_exists(task->sched_info) ? CURRENT_READ(task, sched_info.run_delay) : 0;
 }
 
 /* The thread's entry. If it has none, it gets one that says what it has been doing. */

@@ -1,7 +1,7 @@
 /* Keeps each thread's struct request_clock, and reports the requests that have samples or are long. */
 #pragma once
 
-#include "core/maps.h"
+#include "core/tasks.h"
 #include "walk/labels/labels.h"
 #include "walk/labels/request_marks.h"
 
@@ -11,18 +11,15 @@ int request_clock_turn(uint32_t tid, uint64_t object, uint32_t is_over, uint64_t
 /* For a sample that is not of the request on its thread's clock. */
 int request_clock_follow(walk_ref ref);
 
-static __always_inline uint64_t user_word(void *context, uint64_t address)
+static __always_inline uint64_t read_mark_word(void *context __attribute__((unused)), uint64_t address)
 {
-    (void)context;
-    uint64_t word;
-    bpf_probe_read_user(&word, sizeof(word), (const void *)address);
-    return word;
+    return user_word(address);
 }
 
 static __always_inline uint64_t marked_object(const struct request_mark *mark)
 {
     const struct ruby_build *build = bpf_map_lookup_elem(&builds, &mark->build);
-    return build ? object_at_mark(&build->layout, mark, user_word, NULL) : 0;
+    return build ? object_at_mark(&build->layout, mark, read_mark_word, NULL) : 0;
 }
 
 /* As the thread leaves a CPU, before its clock's phase ends. */
