@@ -7,12 +7,16 @@
 
 #define POLL_WAKE_NS 15000 /* of the profiler for a poll, which it cannot time itself */
 
+/* A sample that takes longer has mostly named many new frames, or met a stall of its virtual CPU. */
+#define LONG_SAMPLE_NS 200000
+
 /* Over one window. Each cost includes the profiler's own CPU time for it. */
 struct costs {
     uint64_t elapsed_ns;
     uint64_t busy_ns; /* the process's own CPU time */
     uint64_t cpu_ns;
     uint64_t cpu_samples;
+    uint64_t spike_ns; /* the part of cpu_ns by which single samples took longer than LONG_SAMPLE_NS */
     uint64_t wait_ns;
     uint64_t waits;       /* whose stacks were taken */
     uint64_t extra_waits; /* those of them that were beyond the budget */

@@ -8,8 +8,9 @@
 
 #define LONGEST_PAUSE_NS (10 * SECOND_NS)
 #define SHORTEST_POLL_NS (10 * MILLISECOND_NS)
-#define HOOK_REST_NS (3 * SECOND_NS)      /* of low cost before the hook returns, since that reads every thread */
-#define HOOK_OVERDRAFT_NS (2 * SECOND_NS) /* a burst may overspend by the hook's share of this much time */
+#define HOOK_REST_NS (3 * SECOND_NS)       /* of low cost before the hook returns, since that reads every thread */
+#define HOOK_OVERDRAFT_NS (2 * SECOND_NS)  /* a burst may overspend by the hook's share of this much time */
+#define SPIKES_SAVINGS_NS (20 * SECOND_NS) /* of their share, which makes one second of the target */
 
 #define HOST_WINDOW_NS (2 * SECOND_NS)   /* a process's governor takes one second to act, and another to show it */
 #define HOST_SAVINGS_NS (10 * SECOND_NS) /* of the cap, for bursts such as a period's uploads */
@@ -26,6 +27,7 @@
 #define HOOK_SHARE 0.4
 #define HOOK_RETURN_SHARE 0.2 /* lower, so that a load near the limit does not flip back and forth */
 #define POLL_SHARE 0.45
+#define SPIKES_SHARE 0.05         /* out of what the aim leaves */
 #define CPU_LEAST_SHARE (1.0 / 6) /* with the waits, the GC probes and the hook, just under the whole */
 
 #define ALLOCATION_LEAST_SHARE (1.0 / 6)
@@ -89,6 +91,7 @@ void governor_init(struct governor *governor, double target, uint32_t rate_hz)
         .limits.gc_probes = true,
         .limits.allocations = {.earned = FIRST_EARNED},
         .cut = 1,
+        .spikes.balance_ns = budget_earnings_ns(ppm_of(target * SPIKES_SHARE), SPIKES_SAVINGS_NS),
         .tick_ns = SECOND_NS / rate_hz,
         /* A gap may be half as long again as the stride. */
         .longest_stride = (uint32_t)(rate_hz * (LONGEST_PAUSE_NS / SECOND_NS) * 2 / 3),
@@ -100,6 +103,21 @@ void governor_init(struct governor *governor, double target, uint32_t rate_hz)
 uint64_t costs_total(const struct costs *costs)
 {
     return costs->cpu_ns + costs->wait_ns + costs->hook_ns + costs->gc_ns + costs->poll_ns + costs->look_ns;
+}
+
+/* A spike says nothing of what the next samples will cost, unless they go on. So a budget pays for them, which earns
+ * only while samples have none. */
+static struct costs without_spikes(struct governor *governor, const struct costs *costs)
+{
+    struct budget *spikes = &governor->spikes;
+    if (costs->cpu_ns > 0 && costs->spike_ns == 0)
+        budget_earn(spikes, ppm_of(governor->full_target * SPIKES_SHARE), SPIKES_SAVINGS_NS,
+                    spikes->updated_ns + costs->elapsed_ns);
+    uint64_t paid_ns = MIN(costs->spike_ns, (uint64_t)spikes->balance_ns);
+    spikes->balance_ns -= (int64_t)paid_ns;
+    struct costs rest = *costs;
+    rest.cpu_ns -= paid_ns;
+    return rest;
 }
 
 /* What is in no share, as far as the window before had it too. Writing a period's profile is no reason to slow down. */
@@ -125,22 +143,26 @@ static double waits_share(const struct governor *governor, const struct costs *c
 }
 
 /* The budget falls only after a window in which waits exceeded their share, since a process's first waits cost more
- * while their frames are described. Gives the window's costs as they would have been under the new budget. */
-static struct costs pace_waits(struct governor *governor, const struct costs *costs, double allowed_ns)
+ * while their frames are described. */
+static void pace_waits(struct governor *governor, const struct costs *costs, double allowed_ns)
 {
-    struct costs paced = *costs;
     if (costs->waits == 0 || costs->wait_ns == 0)
-        return paced;
+        return;
     double share = waits_share(governor, costs, allowed_ns);
-    uint32_t before = governor->limits.pace.wait_budget;
     uint32_t affordable =
         wait_budget_at(governor->limits.target * share, (double)costs->wait_ns / (double)costs->waits);
-    if (affordable > before || (double)costs->wait_ns > allowed_ns * share)
+    if (affordable > governor->limits.pace.wait_budget || (double)costs->wait_ns > allowed_ns * share)
         governor->limits.pace.wait_budget = affordable;
-    double saved = 1 - MIN((double)governor->limits.pace.wait_budget / before, 1);
-    paced.wait_ns -= (uint64_t)(saved * (double)costs->wait_ns);
-    paced.unshared_ns -= (uint64_t)(saved * (double)costs->untimed_wait_ns);
-    return paced;
+}
+
+/* The window's costs as they would have been, had its budget of waits been `budget` and not `old_budget`. */
+static struct costs with_fewer_waits(const struct costs *costs, uint32_t budget, uint32_t old_budget)
+{
+    double saved = 1 - MIN((double)budget / old_budget, 1);
+    struct costs fewer = *costs;
+    fewer.wait_ns -= (uint64_t)(saved * (double)costs->wait_ns);
+    fewer.unshared_ns -= (uint64_t)(saved * (double)costs->untimed_wait_ns);
+    return fewer;
 }
 
 static bool hook_is_too_dear(struct governor *governor, const struct costs *costs, double allowed_ns)
@@ -174,7 +196,7 @@ static void pace_hook(struct governor *governor, const struct costs *costs, doub
 }
 
 /* A few polls that meet a crowd of new threads say little of the next. So a rise in their cost is averaged over
- * SMOOTHED_POLLS, and at most doubles the interval in a window. */
+ * SMOOTHED_POLLS, and lengthens the interval twofold at most, or by half as many times as there were polls. */
 static void pace_polls(struct governor *governor, const struct costs *costs)
 {
     if (costs->polls == 0)
@@ -182,8 +204,8 @@ static void pace_polls(struct governor *governor, const struct costs *costs)
     double share = governor->limits.target * POLL_SHARE;
     double total_ns = (double)(costs->poll_ns - costs->backfill_ns);
     double smoothed_ns = (total_ns + governor->poll_ns * SMOOTHED_POLLS) / (double)(costs->polls + SMOOTHED_POLLS);
-    governor->poll_ns =
-        MIN(MIN(total_ns / (double)costs->polls, smoothed_ns), 2 * share * (double)governor->limits.poll_interval_ns);
+    double most_ns = MAX((double)costs->polls / 2, 2) * share * (double)governor->limits.poll_interval_ns;
+    governor->poll_ns = MIN(MIN(total_ns / (double)costs->polls, smoothed_ns), most_ns);
     governor->limits.poll_interval_ns =
         (uint64_t)CLAMP(governor->poll_ns / share, (double)SHORTEST_POLL_NS, (double)LONGEST_PAUSE_NS);
     double reads = (double)governor->limits.poll_interval_ns * share * POLL_READS_PART / POLL_READ_NS;
@@ -311,11 +333,14 @@ void governor_update(struct governor *governor, const struct costs *costs)
     if (!is_young)
         cut_shares(governor, costs);
     double allowed_ns = governor->limits.target * (double)costs->elapsed_ns;
-    struct costs paced = pace_waits(governor, costs, allowed_ns);
+    struct costs steady = without_spikes(governor, costs);
+    uint32_t old_wait_budget = governor->limits.pace.wait_budget;
+    pace_waits(governor, &steady, allowed_ns);
+    steady = with_fewer_waits(&steady, governor->limits.pace.wait_budget, old_wait_budget);
     pace_hook(governor, costs, allowed_ns);
     pace_polls(governor, costs);
     pace_gc(governor, costs, allowed_ns);
-    pace_cpu(governor, &paced, allowed_ns);
+    pace_cpu(governor, &steady, allowed_ns);
     cap_allocations(governor, costs, allowed_ns, kept);
     pace_allocations(governor, costs, allowed_ns, kept);
     governor->last_unshared = (double)costs->unshared_ns / (double)costs->elapsed_ns;

@@ -33,6 +33,7 @@ struct governor {
     struct budget hook;   /* pays for the hook, extra waits and backfills; its time is the sum of the windows */
     struct budget whole;  /* pays for everything, likewise */
     struct budget uncut;  /* the same, but for no more of CPU samples and allocations than their least shares */
+    struct budget spikes; /* pays for the spikes of CPU samples, and is never overdrawn */
     uint64_t gc_rest_ns;  /* until the GC probes are tried again */
     double gc_trial_cost; /* of a failed trial, as a share of one core over it and its rest; else 0 */
 

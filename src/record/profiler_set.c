@@ -201,7 +201,7 @@ static void govern_if_due(const struct profiler_set *set, struct governed_proces
     costs.elapsed_ns = now_ns - MIN(now_ns, governed->window_start_ns);
     costs.untimed_wait_ns = untimed_ns(costs.wait_ns);
     costs.unshared_ns = costs.untimed_wait_ns + untimed_ns(costs.hook_ns);
-    costs.cpu_ns += untimed_ns(costs.cpu_ns) + costs.cpu_samples * record_cost_ns;
+    costs.cpu_ns += untimed_ns(costs.cpu_ns - costs.spike_ns) + costs.cpu_samples * record_cost_ns;
     costs.wait_ns += costs.waits * record_cost_ns;
     double target = process->limits->target;
     bool overspent = target > 0 && (double)costs_total(&costs) > target * GOVERNED_WINDOW_NS / 2;

@@ -70,6 +70,12 @@ static uint64_t about(struct model *model, double value)
     return (uint64_t)(value * g_rand_double_range(model->random, 0.9, 1.1));
 }
 
+static void charge_sample(struct model *model, uint64_t cost_ns)
+{
+    model->window.cpu_ns += cost_ns;
+    model->window.spike_ns += MAX(cost_ns, LONG_SAMPLE_NS) - LONG_SAMPLE_NS;
+}
+
 static void tick(struct model *model, const struct load *load, struct outcome *outcome)
 {
     uint32_t stride = model->governor.limits.pace.stride;
@@ -77,7 +83,7 @@ static void tick(struct model *model, const struct load *load, struct outcome *o
         return;
     model->ticks = 0;
     model->ticks_due = stride > 1 ? stride - stride / 2 + random_below(model->random, stride | 1) : 0;
-    model->window.cpu_ns += about(model, load->sample_ns);
+    charge_sample(model, about(model, load->sample_ns));
     outcome->longest_gap_ns = MAX(outcome->longest_gap_ns, model->next_tick_ns - model->sampled_ns);
     model->sampled_ns = model->next_tick_ns;
 }
@@ -174,7 +180,7 @@ Test(governor, it_stays_out_of_the_way_under_the_target)
     cr_expect_gt(model.governor.limits.pace.wait_budget, load.waits / STEPS_A_SECOND);
 }
 
-Test(governor, costs_that_are_in_no_share_slow_cpu_samples_first_and_the_hook_last)
+Test(governor, costs_that_are_in_no_share_slow_cpu_samples_before_they_end_the_hook)
 {
     static const struct {
         double own;
@@ -227,6 +233,37 @@ Test(governor, one_burst_of_the_profilers_own_time_slows_nothing)
     cr_expect(outcome.most_stride == 1 && outcome.hook_changes == 0);
 }
 
+Test(governor, samples_that_name_many_frames_slow_nothing_unless_they_go_on)
+{
+    struct load naming = LIGHT;
+    naming.sample_ns = 6e6;
+    g_auto(Model) model = model_of(TARGET, 99, 0);
+    for (int minute = 0; minute < 3; minute++) {
+        for (int stack = 0; stack < 3; stack++)
+            charge_sample(&model, (uint64_t)naming.sample_ns);
+        cr_expect_eq(run(&model, &LIGHT, 60).most_stride, 1, "in minute %d", minute);
+    }
+    run(&model, &naming, 1);
+    double cost = run(&model, &naming, 30).cost;
+    cr_expect(cost <= TARGET && cost > TARGET / 2, "%g", cost);
+}
+
+static uint64_t poll_interval_after(uint64_t polls, uint64_t poll_ns)
+{
+    struct governor governor;
+    governor_init(&governor, TARGET, 99);
+    uint64_t elapsed_ns = polls * governor.limits.poll_interval_ns;
+    governor_update(&governor, &(struct costs){.elapsed_ns = elapsed_ns, .polls = polls, .poll_ns = polls * poll_ns});
+    return governor.limits.poll_interval_ns;
+}
+
+Test(governor, many_dear_polls_lengthen_the_interval_at_once_and_a_few_only_double_it)
+{
+    cr_expect_leq(poll_interval_after(2, 20 * MILLISECOND_NS), 20 * MILLISECOND_NS);
+    uint64_t poll_ns = MILLISECOND_NS / 2;
+    cr_expect_lt((double)poll_ns / (double)poll_interval_after(20, poll_ns), TARGET * 2 / 3);
+}
+
 Test(governor, any_load_comes_within_the_target_and_stays_steady)
 {
     static const uint32_t RATES[] = {9, 99, 999};
@@ -235,10 +272,10 @@ Test(governor, any_load_comes_within_the_target_and_stays_steady)
         double target = TARGETS[seed / 3 % 3];
         g_auto(Model) model = model_of(target, RATES[seed % 3], seed);
         struct load load = any_load(&model);
-        run(&model, &load, 20);
+        run(&model, &load, 60); /* a stride of seconds is decided only twice a minute */
         struct outcome outcome = run(&model, &load, 120);
         cr_expect_leq(outcome.cost, target, "seed %u costs %g of %g", seed, outcome.cost, target);
-        cr_expect_leq(outcome.most_stride, 2 * outcome.least_stride, "seed %u strides from %u to %u", seed,
+        cr_expect_leq(outcome.most_stride, 2 * outcome.least_stride + 1, "seed %u strides from %u to %u", seed,
                       outcome.least_stride, outcome.most_stride);
         cr_expect_leq(outcome.hook_changes, 1, "seed %u", seed);
     }

@@ -51,6 +51,7 @@ static void take_record(void *state, struct record_event *event)
         return;
     cpu_add_sample(process->context, event);
     process->costs.cpu_ns += event->sample->cost_ns;
+    process->costs.spike_ns += MAX(event->sample->cost_ns, LONG_SAMPLE_NS) - LONG_SAMPLE_NS;
     process->costs.cpu_samples++;
 }
 

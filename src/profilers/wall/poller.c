@@ -50,6 +50,7 @@ struct poller {
     struct profiled_process *process;
     struct request_watch *requests;
     bool shared_only;
+    bool follows_clocks;
     GQueue threads;         /* in the order of their finding */
     GHashTable *by_address; /* owns them */
     struct thread_draw *draw;
@@ -110,8 +111,9 @@ uint64_t poller_due_ns(const struct poller *poller)
     return poller->due_ns;
 }
 
-void poller_assume_switches(struct poller *poller, double switches_a_second)
+void poller_follow_clocks(struct poller *poller, double switches_a_second)
 {
+    poller->follows_clocks = true;
     poller->switches_a_second = switches_a_second;
 }
 
@@ -349,7 +351,9 @@ static uint32_t affordable_reads(const struct poller *poller, const struct limit
         const struct polled_thread *thread = link->data;
         all_known = !thread->entry.group || thread->read_epoch == poller->epoch;
     }
-    return all_known ? UINT32_MAX : poller->polls == 1 ? FIRST_POLL_READS : limits->poll_reads;
+    if (all_known)
+        return UINT32_MAX;
+    return poller->polls == 1 && !poller->follows_clocks ? FIRST_POLL_READS : limits->poll_reads;
 }
 
 static void plan_slot(struct poller *poller, uint64_t start_ns, uint64_t length_ns)

@@ -17,8 +17,10 @@ void poller_free(struct poller *poller);
 
 uint64_t poller_due_ns(const struct poller *poller);
 
-/* An estimate of the context switches that the scheduler hook would meet. The first gives what it met last. */
-void poller_assume_switches(struct poller *poller, double switches_a_second);
+/* For one that takes over from the scheduler hook, which has put every thread in the profile and met these switches. */
+void poller_follow_clocks(struct poller *poller, double switches_a_second);
+
+/* An estimate of the context switches that the hook would meet. */
 double poller_switches_a_second(struct poller *poller, uint64_t now_ns);
 
 /* In both, `thread_reader` is NULL if the process cannot be read. */

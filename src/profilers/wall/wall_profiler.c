@@ -182,7 +182,7 @@ static void switch_to_polling(struct wall_process *wall, uint64_t now_ns)
     g_clear_pointer(&wall->clocked, clocked_free);
     wall->profiler->hooked--;
     start_polling(wall, now_ns);
-    poller_assume_switches(wall->poller, switches_a_second);
+    poller_follow_clocks(wall->poller, switches_a_second);
 }
 
 static void switch_to_clocks(struct wall_process *wall, uint64_t now_ns)
