@@ -1,39 +1,19 @@
-#include "record/tracker.h"
+#include "record/tracker_internal.h"
 
 #include "proc/procfs.h"
 #include "proc/scope/cgroup.h"
 #include "profilers/cpu/cpu_profiler.h"
-#include "shared/sampling/backoff.h"
 #include "util/clock.h"
 
-#define LINKING_NS (2 * MILLISECOND_NS) /* after an exec, the time that libruby usually takes to be mapped */
-#define SLOW_LINKING_NS (25 * MILLISECOND_NS)
-#define SLOWEST_LINKING_NS SECOND_NS     /* from a cold disk, or on a busy host */
+#define LINKING_NS (2 * MILLISECOND_NS)  /* after an exec, the time that libruby usually takes to be mapped */
 #define OVERDUE_NS (50 * MILLISECOND_NS) /* an examination this late may have missed a whole Ruby */
-#define SOONEST_RETRY_NS MILLISECOND_NS
-#define LATEST_RETRY_NS SECOND_NS
-#define FAILED_CHECK_NS (2 * SECOND_NS) /* a check that has failed for this long is reported */
-#define LEFTOVER_NS (2 * SECOND_NS)     /* what targets leave behind has this long to become Ruby */
+#define LEFTOVER_NS (2 * SECOND_NS)      /* what targets leave behind has this long to become Ruby */
 /* How long a scan waits for pending answers. On a whole host, one slow binary must not hold up the others. */
 #define HOST_SCAN_NS (2 * SECOND_NS)
 #define TARGET_SCAN_NS (30 * SECOND_NS)
 
 enum {
     MAX_SCANS = 8
-};
-
-struct tracker {
-    const struct profiler_context *context;
-    struct profiler_set *profilers;
-    struct ruby_catalog *catalog;
-    const struct scope *scope;
-    const struct process_observer *observer;
-    const struct tracker *predecessor; /* during a scan */
-    GHashTable *processes;             /* pid → struct tracked_process */
-    GHashTable *due;                   /* the set of those with an examination ahead */
-    bool had_targets;
-    uint64_t last_needed_ns; /* when a target that keeps the recording going was last seen */
-    uint64_t lost_events_seen;
 };
 
 static void free_process(gpointer data)
@@ -75,11 +55,6 @@ void tracker_free(struct tracker *tracker)
     g_free(tracker);
 }
 
-static pid_t pid_of(const struct tracked_process *process)
-{
-    return (pid_t)process->image.pid;
-}
-
 static struct tracked_process *by_pid(const struct tracker *tracker, uint32_t pid)
 {
     return g_hash_table_lookup(tracker->processes, GUINT_TO_POINTER(pid));
@@ -91,7 +66,7 @@ static struct tracked_process *by_image(const struct tracker *tracker, const str
     return process && same_image(&process->image, image) ? process : NULL;
 }
 
-static void schedule(struct tracker *tracker, struct tracked_process *process, uint64_t time_ns)
+void tracker_schedule(struct tracker *tracker, struct tracked_process *process, uint64_t time_ns)
 {
     process->next_exam_ns = time_ns;
     if (time_ns == NEVER_NS)
@@ -100,7 +75,7 @@ static void schedule(struct tracker *tracker, struct tracked_process *process, u
         g_hash_table_add(tracker->due, process);
 }
 
-static void refuse(struct tracker *tracker, struct tracked_process *process, const char *reason)
+void tracker_refuse(struct tracker *tracker, struct tracked_process *process, const char *reason)
 {
     refusals_add(tracker->context->stats->refusals, process->image.pid, reason);
 }
@@ -112,7 +87,7 @@ static void count_unexamined(struct tracker *tracker, bool followed, uint32_t ti
 }
 
 /* For a program that has gone. Many end within moments, and are no loss unless it was the profiler that was late. */
-static void count_lost_ticks(struct tracker *tracker, struct tracked_process *process)
+void tracker_count_lost_ticks(struct tracker *tracker, struct tracked_process *process)
 {
     uint64_t due_ns = process->pending_since_ns ? process->pending_since_ns : process->next_exam_ns;
     if (process->governed || due_ns >= monotonic_ns() - OVERDUE_NS)
@@ -130,12 +105,12 @@ static void stop_profiling(struct tracker *tracker, struct tracked_process *proc
 
 static void end(struct tracker *tracker, struct tracked_process *process, uint64_t time_ns)
 {
-    count_lost_ticks(tracker, process);
+    tracker_count_lost_ticks(tracker, process);
     if (process->governed)
         stop_profiling(tracker, process, time_ns);
     else if (process->check_failure)
-        refuse(tracker, process, process->check_failure);
-    schedule(tracker, process, NEVER_NS);
+        tracker_refuse(tracker, process, process->check_failure);
+    tracker_schedule(tracker, process, NEVER_NS);
     g_hash_table_remove(tracker->processes, GUINT_TO_POINTER(process->image.pid));
 }
 
@@ -153,7 +128,7 @@ static struct tracked_process *add(struct tracker *tracker, const struct image_i
     return process;
 }
 
-static void start_profiling(struct tracker *tracker, struct tracked_process *process)
+void tracker_start_profiling(struct tracker *tracker, struct tracked_process *process)
 {
     if (process->just_executed && process->naming.title)
         process->first_stage = ruby_stage_of(process->ruby, process->naming.title);
@@ -180,162 +155,6 @@ static void start_profiling(struct tracker *tracker, struct tracked_process *pro
     process->unwalked = process->while_booting = 0;
 }
 
-/* Tells the kernel. False if the process has since ended or become another program. */
-static bool publish(struct tracker *tracker, struct tracked_process *process, enum process_state state, uint16_t build)
-{
-    struct process_entry entry = {
-        .image = process->image,
-        .bias = process->ruby ? ruby_process_bias(process->ruby) : 0,
-        .state = state,
-        .build = build,
-        .followed = process->followed,
-    };
-    bool published = loader_update_process(tracker->context->loader, &entry);
-    if (!published)
-        count_lost_ticks(tracker, process);
-    return published;
-}
-
-static void stop_walking(struct tracker *tracker, struct tracked_process *process, enum process_state state,
-                         uint64_t next_exam_ns)
-{
-    publish(tracker, process, state, 0);
-    process->unwalked = process->while_booting = 0;
-    schedule(tracker, process, next_exam_ns);
-}
-
-/* Retries at the longest gap fall on whole seconds, so that they share one waking. */
-static uint64_t retry_time(uint64_t since_ns, uint64_t now_ns)
-{
-    uint64_t due_ns = MAX(backoff_until(since_ns, now_ns, LATEST_RETRY_NS), now_ns + SOONEST_RETRY_NS);
-    return due_ns - now_ns < LATEST_RETRY_NS ? due_ns : due_ns - due_ns % LATEST_RETRY_NS;
-}
-
-/* For a program that is not Ruby so far. A tick shows one that loads it later, but a Ruby that starts and then waits
- * may never get a tick. */
-static uint64_t linking_retry_time(const struct tracked_process *process, uint64_t now_ns)
-{
-    uint64_t age_ns = now_ns - MIN(now_ns, process->image.born_ns);
-    if (!process->just_executed || (process->exams > 1 && age_ns >= SLOWEST_LINKING_NS))
-        return NEVER_NS;
-    return now_ns + CLAMP(2 * age_ns, SLOW_LINKING_NS, SLOWEST_LINKING_NS);
-}
-
-/* The kernel does not report the ticks of a process that is ignored or excluded, and its check may take a while to
- * pass. */
-static void count_ticks_again(struct tracker *tracker, struct tracked_process *process)
-{
-    struct process_entry entry;
-    if (loader_get_image(tracker->context->loader, &process->image, &entry) && entry.state != PROCESS_UNEXAMINED)
-        publish(tracker, process, PROCESS_UNEXAMINED, 0);
-}
-
-static void handle_failed_check(struct tracker *tracker, struct tracked_process *process, const GError *problem,
-                                uint64_t now_ns)
-{
-    if (!ruby_error_may_pass(problem)) {
-        if (!error_is(problem, ERROR_GONE))
-            refuse(tracker, process, problem->message);
-        stop_walking(tracker, process, PROCESS_IGNORED, NEVER_NS);
-        return;
-    }
-
-    g_clear_pointer(&process->check_failure, g_free);
-    if (error_is(problem, ERROR_NOT_READY)) {
-        process->while_booting += process->unwalked;
-        process->unwalked = 0;
-    } else if (now_ns - process->image.born_ns < FAILED_CHECK_NS) {
-        process->check_failure = g_strdup(problem->message);
-    } else {
-        refuse(tracker, process, problem->message);
-    }
-    schedule(tracker, process, retry_time(process->image.born_ns, now_ns));
-}
-
-static void decide_scope(struct tracker *tracker, struct tracked_process *process)
-{
-    if (scope_kind(tracker->scope) == SCOPE_HOST)
-        return;
-    process->named = process->named || scope_names(tracker->scope, pid_of(process));
-    process->followed = process->followed || process->named || scope_includes(tracker->scope, pid_of(process));
-    tracker->had_targets |= process->followed;
-}
-
-static bool is_admitted(const struct tracker *tracker, struct tracked_process *process)
-{
-    return !tracker->observer || !tracker->observer->admits ||
-           tracker->observer->admits(tracker->observer->context, process);
-}
-
-static bool is_wanted(const struct tracker *tracker, const struct tracked_process *process)
-{
-    return process->followed || scope_kind(tracker->scope) == SCOPE_HOST;
-}
-
-/* Gives false if the answer about its binary is pending. */
-static bool classify(struct tracker *tracker, struct tracked_process *process, uint64_t now_ns)
-{
-    g_autoptr(GError) problem = NULL;
-    bool wanted = is_wanted(tracker, process);
-    if (!process->ruby)
-        process->ruby = ruby_process_find(tracker->catalog, pid_of(process), &problem);
-    if (error_is(problem, ERROR_PENDING))
-        return false;
-    if (!process->ruby) {
-        if (wanted && (error_is(problem, ERROR_DENIED) || error_is(problem, ERROR_FAILED)))
-            refuse(tracker, process, problem->message);
-        stop_walking(tracker, process, PROCESS_IGNORED,
-                     error_is(problem, ERROR_NOT_RUBY) ? linking_retry_time(process, now_ns) : NEVER_NS);
-        return true;
-    }
-    if (!process->naming.earlier_titles) {
-        naming_read(&process->naming, pid_of(process));
-        if (tracker->observer)
-            naming_read_ancestors(&process->naming, pid_of(process));
-    }
-    /* It may yet change its title, or be moved to another cgroup. */
-    if (!wanted || !is_admitted(tracker, process)) {
-        stop_walking(tracker, process, wanted ? PROCESS_EXCLUDED : PROCESS_IGNORED,
-                     retry_time(process->image.born_ns, now_ns));
-        return true;
-    }
-
-    count_ticks_again(tracker, process);
-    uint16_t build;
-    if (!ruby_process_check(process->ruby, &problem) ||
-        !loader_add_build(tracker->context->loader, &ruby_process_binary(process->ruby)->build, &build, &problem)) {
-        if (error_is(problem, ERROR_PENDING))
-            return false;
-        handle_failed_check(tracker, process, problem, now_ns);
-        return true;
-    }
-    if (naming_recover(&process->naming, process->ruby) && !is_admitted(tracker, process)) {
-        stop_walking(tracker, process, PROCESS_EXCLUDED, retry_time(process->image.born_ns, now_ns));
-        return true;
-    }
-    if (publish(tracker, process, PROCESS_RUBY, build))
-        start_profiling(tracker, process);
-    schedule(tracker, process, NEVER_NS);
-    return true;
-}
-
-static void examine(struct tracker *tracker, struct tracked_process *process, uint64_t now_ns)
-{
-    process->exams += !process->pending_since_ns;
-    if (!process->followed)
-        decide_scope(tracker, process);
-    if (classify(tracker, process, now_ns)) {
-        process->pending_since_ns = 0;
-        return;
-    }
-    if (!process->pending_since_ns) {
-        process->pending_since_ns = now_ns;
-        /* The kernel follows its forks, and counts its ticks, meanwhile. */
-        publish(tracker, process, is_wanted(tracker, process) ? PROCESS_UNEXAMINED : PROCESS_IGNORED, 0);
-    }
-    schedule(tracker, process, retry_time(process->pending_since_ns, now_ns));
-}
-
 /* The titles that it has overwritten can be learnt nowhere else. */
 static void take_over_naming(const struct tracker *tracker, struct tracked_process *process)
 {
@@ -356,8 +175,8 @@ static struct tracked_process *track_entry(struct tracker *tracker, const struct
     process->followed = entry.followed;
     process->just_executed = entry.executed;
     take_over_naming(tracker, process);
-    decide_scope(tracker, process);
-    examine(tracker, process, monotonic_ns());
+    examine_scope(tracker, process);
+    examine_process(tracker, process, monotonic_ns());
     return process;
 }
 
@@ -385,7 +204,7 @@ static bool add_entry(struct tracker *tracker, pid_t pid, bool followed)
 static gboolean is_awaited(gpointer key, gpointer process, gpointer tracker)
 {
     (void)key;
-    return ((const struct tracked_process *)process)->pending_since_ns && is_wanted(tracker, process);
+    return ((const struct tracked_process *)process)->pending_since_ns && process_is_wanted(tracker, process);
 }
 
 static void await_answers(struct tracker *tracker)
@@ -431,9 +250,9 @@ static void handle_fork(struct tracker *tracker, const struct process_record *re
 
     /* What counts is the entry that the child inherited, which may be from before the parent was examined. */
     if (record->state == PROCESS_RUBY && child->ruby)
-        start_profiling(tracker, child);
+        tracker_start_profiling(tracker, child);
     else if (record->state != PROCESS_IGNORED || child->ruby)
-        schedule(tracker, child, record->time_ns);
+        tracker_schedule(tracker, child, record->time_ns);
 }
 
 static void handle_exec(struct tracker *tracker, const struct process_record *record)
@@ -444,7 +263,7 @@ static void handle_exec(struct tracker *tracker, const struct process_record *re
     process->followed = record->followed;
     process->named = named;
     process->just_executed = true;
-    schedule(tracker, process, record->time_ns + LINKING_NS);
+    tracker_schedule(tracker, process, record->time_ns + LINKING_NS);
 }
 
 static void handle_unexamined(struct tracker *tracker, const struct process_record *record)
@@ -456,7 +275,7 @@ static void handle_unexamined(struct tracker *tracker, const struct process_reco
         process->unwalked++;
         process->unwalked_tid = record->header.tid;
         if (record->state == PROCESS_IGNORED && !process->ruby)
-            schedule(tracker, process, record->time_ns);
+            tracker_schedule(tracker, process, record->time_ns);
     } else if (record->time_ns + OVERDUE_NS < monotonic_ns()) {
         count_unexamined(tracker, record->followed, 1);
     }
@@ -506,9 +325,8 @@ void tracker_reconsider(struct tracker *tracker, uint64_t now_ns)
     g_autoptr(GList) all = g_hash_table_get_values(tracker->processes);
     for (const GList *link = all; link; link = link->next) {
         struct tracked_process *process = link->data;
-        if (!process->governed || is_admitted(tracker, process))
+        if (!process->governed || !exclude_unless_admitted(tracker, process, now_ns))
             continue;
-        stop_walking(tracker, process, PROCESS_EXCLUDED, now_ns + LATEST_RETRY_NS);
         stop_profiling(tracker, process, now_ns);
         process->forked = process->just_executed = false;
         process->first_stage = RUBY_IN_PROGRAM;
@@ -528,7 +346,7 @@ uint64_t tracker_examine(struct tracker *tracker, uint64_t now_ns)
     for (const GList *link = due; link; link = link->next) {
         struct tracked_process *process = link->data;
         if (process->next_exam_ns <= now_ns)
-            examine(tracker, process, now_ns);
+            examine_process(tracker, process, now_ns);
         next_ns = MIN(next_ns, process->next_exam_ns);
     }
     const struct process_observer *observer = tracker->observer;
