@@ -112,13 +112,15 @@ static struct site *site_of(struct interner *sites, const struct sample_activity
 static void mark_raising(struct sample_activity *rows, uint32_t count)
 {
     g_autoptr(Interner) sites = interner_new_map(sizeof(struct site));
-    for (const struct sample_activity *row = rows; row < rows + count; row++) {
+    for (uint32_t index = 0; index < count; index++) {
+        const struct sample_activity *row = &rows[index];
         if (row->activity != ACTIVITY_RUNNING)
             continue;
         struct site *site = site_of(sites, row);
         *(row->stack.in_exception ? &site->seen_ns : &site->own_ns) += row->cpu.value;
     }
-    for (struct sample_activity *row = rows; row < rows + count; row++) {
+    for (uint32_t index = 0; index < count; index++) {
+        struct sample_activity *row = &rows[index];
         if (row->activity != ACTIVITY_RUNNING)
             continue;
         const struct site *site = site_of(sites, row);
