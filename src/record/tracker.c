@@ -1,19 +1,26 @@
-#include "record/tracker_internal.h"
+#include "record/tracker.h"
 
 #include "proc/procfs.h"
-#include "proc/scope/cgroup.h"
 #include "profilers/cpu/cpu_profiler.h"
-#include "util/clock.h"
+#include "record/examiner.h"
 
-#define LINKING_NS (2 * MILLISECOND_NS)  /* after an exec, the time that libruby usually takes to be mapped */
-#define OVERDUE_NS (50 * MILLISECOND_NS) /* an examination this late may have missed a whole Ruby */
-#define LEFTOVER_NS (2 * SECOND_NS)      /* what targets leave behind has this long to become Ruby */
+#define LINKING_NS (2 * MILLISECOND_NS) /* after an exec, the time that libruby usually takes to be mapped */
+#define LEFTOVER_NS (2 * SECOND_NS)     /* what targets leave behind has this long to become Ruby */
 /* How long a scan waits for pending answers. On a whole host, one slow binary must not hold up the others. */
 #define HOST_SCAN_NS (2 * SECOND_NS)
 #define TARGET_SCAN_NS (30 * SECOND_NS)
 
 enum {
     MAX_SCANS = 8
+};
+
+struct tracker {
+    const struct profiler_context *context;
+    struct examiner examiner;
+    const struct tracker *predecessor; /* during a scan */
+    GHashTable *processes;             /* pid → struct tracked_process */
+    uint64_t last_needed_ns;           /* when a target that keeps the recording going was last seen */
+    uint64_t lost_events_seen;
 };
 
 static void free_process(gpointer data)
@@ -34,12 +41,8 @@ struct tracker *tracker_new(const struct profiler_context *context, struct profi
     struct tracker *tracker = g_new(struct tracker, 1);
     *tracker = (struct tracker){
         .context = context,
-        .profilers = profilers,
-        .catalog = catalog,
-        .scope = scope,
-        .observer = observer,
+        .examiner = {context, profilers, catalog, scope, observer, .due = g_hash_table_new(NULL, NULL)},
         .processes = g_hash_table_new_full(NULL, NULL, NULL, free_process),
-        .due = g_hash_table_new(NULL, NULL),
     };
     loader_report_identity(context->loader, observer && observer->watching);
     loader_report_environment(context->loader, observer && observer->changed);
@@ -50,7 +53,7 @@ void tracker_free(struct tracker *tracker)
 {
     if (!tracker)
         return;
-    g_hash_table_unref(tracker->due);
+    g_hash_table_unref(tracker->examiner.due);
     g_hash_table_unref(tracker->processes);
     g_free(tracker);
 }
@@ -66,51 +69,21 @@ static struct tracked_process *by_image(const struct tracker *tracker, const str
     return process && same_image(&process->image, image) ? process : NULL;
 }
 
-void tracker_schedule(struct tracker *tracker, struct tracked_process *process, uint64_t time_ns)
-{
-    process->next_exam_ns = time_ns;
-    if (time_ns == NEVER_NS)
-        g_hash_table_remove(tracker->due, process);
-    else
-        g_hash_table_add(tracker->due, process);
-}
-
-void tracker_refuse(struct tracker *tracker, struct tracked_process *process, const char *reason)
-{
-    refusals_add(tracker->context->stats->refusals, process->image.pid, reason);
-}
-
-static void count_unexamined(struct tracker *tracker, bool followed, uint32_t ticks)
-{
-    if (followed || scope_kind(tracker->scope) == SCOPE_HOST)
-        __atomic_fetch_add(&loader_state(tracker->context->loader)->lost_unexamined, ticks, __ATOMIC_RELAXED);
-}
-
-/* For a program that has gone. Many end within moments, and are no loss unless it was the profiler that was late. */
-void tracker_count_lost_ticks(struct tracker *tracker, struct tracked_process *process)
-{
-    uint64_t due_ns = process->pending_since_ns ? process->pending_since_ns : process->next_exam_ns;
-    if (process->governed || due_ns >= monotonic_ns() - OVERDUE_NS)
-        return;
-    count_unexamined(tracker, process->followed, process->unwalked + process->while_booting);
-    process->unwalked = process->while_booting = 0;
-}
-
 static void stop_profiling(struct tracker *tracker, struct tracked_process *process, uint64_t time_ns)
 {
-    profiler_set_remove_process(tracker->profilers, process, time_ns);
-    if (tracker->observer && tracker->observer->ended)
-        tracker->observer->ended(tracker->observer->context, process, time_ns);
+    profiler_set_remove_process(tracker->examiner.profilers, process, time_ns);
+    if (tracker->examiner.observer && tracker->examiner.observer->ended)
+        tracker->examiner.observer->ended(tracker->examiner.observer->context, process, time_ns);
 }
 
 static void end(struct tracker *tracker, struct tracked_process *process, uint64_t time_ns)
 {
-    tracker_count_lost_ticks(tracker, process);
+    examiner_count_lost_ticks(&tracker->examiner, process);
     if (process->governed)
         stop_profiling(tracker, process, time_ns);
     else if (process->check_failure)
-        tracker_refuse(tracker, process, process->check_failure);
-    tracker_schedule(tracker, process, NEVER_NS);
+        examiner_refuse(&tracker->examiner, process, process->check_failure);
+    examiner_schedule(&tracker->examiner, process, NEVER_NS);
     g_hash_table_remove(tracker->processes, GUINT_TO_POINTER(process->image.pid));
 }
 
@@ -126,33 +99,6 @@ static struct tracked_process *add(struct tracker *tracker, const struct image_i
     process->next_exam_ns = NEVER_NS;
     g_hash_table_insert(tracker->processes, GUINT_TO_POINTER(image->pid), process);
     return process;
-}
-
-void tracker_start_profiling(struct tracker *tracker, struct tracked_process *process)
-{
-    if (process->just_executed && process->naming.title)
-        process->first_stage = ruby_stage_of(process->ruby, process->naming.title);
-    char *container_id = container_id_of(pid_of(process));
-    if (container_id) {
-        g_free(process->container_id);
-        process->container_id = container_id;
-    }
-    g_autofree char *title = process->forked ? NULL : procfs_title(pid_of(process));
-    naming_retitle(&process->naming, title);
-    g_clear_pointer(&process->check_failure, g_free);
-
-    /* A process that we saw start has been Ruby all its life, though it took a moment to tell. */
-    uint64_t now_ns = monotonic_ns();
-    bool seen_starting = process->forked || (process->just_executed && now_ns - process->image.born_ns < SECOND_NS);
-    uint64_t since_ns = seen_starting ? MAX(process->image.born_ns, tracker->context->period_start_ns) : now_ns;
-    if (tracker->observer)
-        tracker->observer->began(tracker->observer->context, process, since_ns);
-    profiler_set_add_process(tracker->profilers, process, since_ns);
-    if (process->while_booting)
-        cpu_add_unwalked(tracker->context, process, process->unwalked_tid, process->while_booting, RUBY_IN_C);
-    if (process->unwalked)
-        cpu_add_unwalked(tracker->context, process, process->unwalked_tid, process->unwalked, process->first_stage);
-    process->unwalked = process->while_booting = 0;
 }
 
 /* The titles that it has overwritten can be learnt nowhere else. */
@@ -175,8 +121,8 @@ static struct tracked_process *track_entry(struct tracker *tracker, const struct
     process->followed = entry.followed;
     process->just_executed = entry.executed;
     take_over_naming(tracker, process);
-    examine_scope(tracker, process);
-    examine_process(tracker, process, monotonic_ns());
+    examiner_decide_scope(&tracker->examiner, process);
+    examiner_examine(&tracker->examiner, process, monotonic_ns());
     return process;
 }
 
@@ -201,16 +147,17 @@ static bool add_entry(struct tracker *tracker, pid_t pid, bool followed)
     return true;
 }
 
-static gboolean is_awaited(gpointer key, gpointer process, gpointer tracker)
+static gboolean is_awaited(gpointer key, gpointer process, gpointer examiner)
 {
     (void)key;
-    return ((const struct tracked_process *)process)->pending_since_ns && process_is_wanted(tracker, process);
+    return ((const struct tracked_process *)process)->pending_since_ns && examiner_wants(examiner, process);
 }
 
 static void await_answers(struct tracker *tracker)
 {
-    uint64_t end_ns = monotonic_ns() + (scope_kind(tracker->scope) == SCOPE_HOST ? HOST_SCAN_NS : TARGET_SCAN_NS);
-    while (g_hash_table_find(tracker->due, is_awaited, tracker) && monotonic_ns() < end_ns) {
+    uint64_t end_ns =
+        monotonic_ns() + (scope_kind(tracker->examiner.scope) == SCOPE_HOST ? HOST_SCAN_NS : TARGET_SCAN_NS);
+    while (g_hash_table_find(tracker->examiner.due, is_awaited, &tracker->examiner) && monotonic_ns() < end_ns) {
         g_usleep(SOONEST_RETRY_NS / 1000);
         tracker_examine(tracker, monotonic_ns());
     }
@@ -220,15 +167,15 @@ void tracker_scan(struct tracker *tracker, const struct tracker *predecessor)
 {
     tracker->predecessor = predecessor;
     /* The kernel follows a process's forks once it has an entry; those from just before need another round. */
-    bool followed = scope_kind(tracker->scope) != SCOPE_HOST;
+    bool followed = scope_kind(tracker->examiner.scope) != SCOPE_HOST;
     bool found = true;
     for (int round = 0; round < (followed ? MAX_SCANS : 2) && found; round++) {
-        g_autoptr(GArray) members = scope_members(tracker->scope);
+        g_autoptr(GArray) members = scope_members(tracker->examiner.scope);
         found = false;
         for (guint index = 0; index < members->len; index++)
             found |= add_entry(tracker, g_array_index(members, pid_t, index), followed);
     }
-    tracker->had_targets |= scope_kind(tracker->scope) == SCOPE_PIDS;
+    tracker->examiner.had_targets |= scope_kind(tracker->examiner.scope) == SCOPE_PIDS;
     tracker->predecessor = NULL;
     await_answers(tracker);
 }
@@ -243,16 +190,16 @@ static void handle_fork(struct tracker *tracker, const struct process_record *re
     struct tracked_process *child = add(tracker, &record->header.image);
     child->forked = record->state == PROCESS_RUBY;
     child->followed = parent->followed;
-    child->ruby = parent->ruby ? ruby_process_fork(parent->ruby, pid_of(child)) : NULL;
+    child->ruby = parent->ruby ? ruby_process_fork(parent->ruby, (pid_t)child->image.pid) : NULL;
     child->parent = parent->image;
     naming_inherit(&child->naming, &parent->naming);
     child->container_id = g_strdup(parent->container_id);
 
     /* What counts is the entry that the child inherited, which may be from before the parent was examined. */
     if (record->state == PROCESS_RUBY && child->ruby)
-        tracker_start_profiling(tracker, child);
+        examiner_start_profiling(&tracker->examiner, child);
     else if (record->state != PROCESS_IGNORED || child->ruby)
-        tracker_schedule(tracker, child, record->time_ns);
+        examiner_schedule(&tracker->examiner, child, record->time_ns);
 }
 
 static void handle_exec(struct tracker *tracker, const struct process_record *record)
@@ -263,7 +210,7 @@ static void handle_exec(struct tracker *tracker, const struct process_record *re
     process->followed = record->followed;
     process->named = named;
     process->just_executed = true;
-    tracker_schedule(tracker, process, record->time_ns + LINKING_NS);
+    examiner_schedule(&tracker->examiner, process, record->time_ns + LINKING_NS);
 }
 
 static void handle_unexamined(struct tracker *tracker, const struct process_record *record)
@@ -275,9 +222,9 @@ static void handle_unexamined(struct tracker *tracker, const struct process_reco
         process->unwalked++;
         process->unwalked_tid = record->header.tid;
         if (record->state == PROCESS_IGNORED && !process->ruby)
-            tracker_schedule(tracker, process, record->time_ns);
+            examiner_schedule(&tracker->examiner, process, record->time_ns);
     } else if (record->time_ns + OVERDUE_NS < monotonic_ns()) {
-        count_unexamined(tracker, record->followed, 1);
+        examiner_count_unexamined(&tracker->examiner, record->followed, 1);
     }
 }
 
@@ -302,7 +249,7 @@ void tracker_handle_identity(struct tracker *tracker, const struct identity_reco
 {
     struct tracked_process *process = tracker_find(tracker, &record->header.image);
     if (process)
-        tracker->observer->changed(tracker->observer->context, process, record);
+        tracker->examiner.observer->changed(tracker->examiner.observer->context, process, record);
 }
 
 /* After the ring has dropped process events, the kernel's table is the truth. */
@@ -321,11 +268,12 @@ static void reconcile(struct tracker *tracker, uint64_t now_ns)
 
 void tracker_reconsider(struct tracker *tracker, uint64_t now_ns)
 {
-    loader_report_identity(tracker->context->loader, tracker->observer && tracker->observer->watching);
+    loader_report_identity(tracker->context->loader,
+                           tracker->examiner.observer && tracker->examiner.observer->watching);
     g_autoptr(GList) all = g_hash_table_get_values(tracker->processes);
     for (const GList *link = all; link; link = link->next) {
         struct tracked_process *process = link->data;
-        if (!process->governed || !exclude_unless_admitted(tracker, process, now_ns))
+        if (!process->governed || !examiner_exclude_unless_admitted(&tracker->examiner, process, now_ns))
             continue;
         stop_profiling(tracker, process, now_ns);
         process->forked = process->just_executed = false;
@@ -342,21 +290,21 @@ uint64_t tracker_examine(struct tracker *tracker, uint64_t now_ns)
     }
 
     uint64_t next_ns = NEVER_NS;
-    g_autoptr(GList) due = g_hash_table_get_values(tracker->due);
+    g_autoptr(GList) due = g_hash_table_get_values(tracker->examiner.due);
     for (const GList *link = due; link; link = link->next) {
         struct tracked_process *process = link->data;
         if (process->next_exam_ns <= now_ns)
-            examine_process(tracker, process, now_ns);
+            examiner_examine(&tracker->examiner, process, now_ns);
         next_ns = MIN(next_ns, process->next_exam_ns);
     }
-    const struct process_observer *observer = tracker->observer;
+    const struct process_observer *observer = tracker->examiner.observer;
     uint64_t next_look_ns = observer && observer->look ? observer->look(observer->context, now_ns) : NEVER_NS;
     return MIN(next_ns, next_look_ns);
 }
 
 bool tracker_targets_ended(struct tracker *tracker, uint64_t now_ns)
 {
-    if (!tracker->had_targets)
+    if (!tracker->examiner.had_targets)
         return false;
     bool leftovers = false;
     GHashTableIter cursor;
@@ -364,7 +312,7 @@ bool tracker_targets_ended(struct tracker *tracker, uint64_t now_ns)
     for (g_hash_table_iter_init(&cursor, tracker->processes); g_hash_table_iter_next(&cursor, NULL, &value);) {
         const struct tracked_process *process = value;
         bool may_be_ruby = process->ruby || process->pending_since_ns;
-        if (process->followed && (process->named || may_be_ruby || scope_kind(tracker->scope) != SCOPE_PIDS)) {
+        if (process->followed && (process->named || may_be_ruby || scope_kind(tracker->examiner.scope) != SCOPE_PIDS)) {
             tracker->last_needed_ns = now_ns;
             return false;
         }
@@ -391,6 +339,6 @@ void tracker_retarget(struct tracker *tracker, const struct scope *scope)
     for (const GList *link = all; link; link = link->next)
         loader_remove_process(tracker->context->loader, ((const struct tracked_process *)link->data)->image.pid);
     tracker_finish(tracker, monotonic_ns());
-    tracker->scope = scope;
+    tracker->examiner.scope = scope;
     tracker_scan(tracker, NULL);
 }
