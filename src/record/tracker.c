@@ -15,7 +15,6 @@ enum {
 };
 
 struct tracker {
-    const struct profiler_context *context;
     struct examiner examiner;
     const struct tracker *predecessor; /* during a scan */
     GHashTable *processes;             /* pid → struct tracked_process */
@@ -40,7 +39,6 @@ struct tracker *tracker_new(const struct profiler_context *context, struct profi
 {
     struct tracker *tracker = g_new(struct tracker, 1);
     *tracker = (struct tracker){
-        .context = context,
         .examiner = {context, profilers, catalog, scope, observer, .due = g_hash_table_new(NULL, NULL)},
         .processes = g_hash_table_new_full(NULL, NULL, NULL, free_process),
     };
@@ -56,6 +54,11 @@ void tracker_free(struct tracker *tracker)
     g_hash_table_unref(tracker->examiner.due);
     g_hash_table_unref(tracker->processes);
     g_free(tracker);
+}
+
+static struct loader *loader_of(const struct tracker *tracker)
+{
+    return tracker->examiner.context->loader;
 }
 
 static struct tracked_process *by_pid(const struct tracker *tracker, uint32_t pid)
@@ -95,7 +98,7 @@ static struct tracked_process *add(struct tracker *tracker, const struct image_i
         end(tracker, earlier, image->born_ns);
     struct tracked_process *process = g_new0(struct tracked_process, 1);
     process->image = *image;
-    process->naming.named_by_title = tracker->context->options->command_lines;
+    process->naming.named_by_title = tracker->examiner.context->options->command_lines;
     process->next_exam_ns = NEVER_NS;
     g_hash_table_insert(tracker->processes, GUINT_TO_POINTER(image->pid), process);
     return process;
@@ -107,7 +110,7 @@ static void take_over_naming(const struct tracker *tracker, struct tracked_proce
     const struct tracked_process *earlier =
         tracker->predecessor ? by_pid(tracker->predecessor, process->image.pid) : NULL;
     struct process_entry entry;
-    if (earlier && loader_get_image(tracker->predecessor->context->loader, &earlier->image, &entry))
+    if (earlier && loader_get_image(loader_of(tracker->predecessor), &earlier->image, &entry))
         naming_inherit(&process->naming, &earlier->naming);
 }
 
@@ -115,7 +118,7 @@ static void take_over_naming(const struct tracker *tracker, struct tracked_proce
 static struct tracked_process *track_entry(struct tracker *tracker, const struct image_id *image)
 {
     struct process_entry entry;
-    if (!loader_get_image(tracker->context->loader, image, &entry))
+    if (!loader_get_image(loader_of(tracker), image, &entry))
         return NULL;
     struct tracked_process *process = add(tracker, image);
     process->followed = entry.followed;
@@ -136,14 +139,14 @@ struct tracked_process *tracker_find(struct tracker *tracker, const struct image
 static bool add_entry(struct tracker *tracker, pid_t pid, bool followed)
 {
     struct process_entry entry = {.image = {.born_ns = monotonic_ns(), .pid = (uint32_t)pid}, .followed = followed};
-    if (!loader_add_process(tracker->context->loader, &entry))
+    if (!loader_add_process(loader_of(tracker), &entry))
         return false;
     /* If it ended before it had an entry, no exit will be reported. */
     struct process_status status;
     if (procfs_status(pid, &status))
         track_entry(tracker, &entry.image);
     else
-        loader_remove_process(tracker->context->loader, entry.image.pid);
+        loader_remove_process(loader_of(tracker), entry.image.pid);
     return true;
 }
 
@@ -217,7 +220,7 @@ static void handle_unexamined(struct tracker *tracker, const struct process_reco
 {
     struct tracked_process *process = tracker_find(tracker, &record->header.image);
     if (process && process->governed) {
-        cpu_add_unwalked(tracker->context, process, record->header.tid, 1, process->first_stage);
+        cpu_add_unwalked(tracker->examiner.context, process, record->header.tid, 1, process->first_stage);
     } else if (process) {
         process->unwalked++;
         process->unwalked_tid = record->header.tid;
@@ -259,7 +262,7 @@ static void reconcile(struct tracker *tracker, uint64_t now_ns)
     for (const GList *link = all; link; link = link->next) {
         struct tracked_process *process = link->data;
         struct process_entry entry;
-        if (!loader_get_process(tracker->context->loader, process->image.pid, &entry))
+        if (!loader_get_process(loader_of(tracker), process->image.pid, &entry))
             end(tracker, process, now_ns);
         else
             tracker_find(tracker, &entry.image);
@@ -268,8 +271,7 @@ static void reconcile(struct tracker *tracker, uint64_t now_ns)
 
 void tracker_reconsider(struct tracker *tracker, uint64_t now_ns)
 {
-    loader_report_identity(tracker->context->loader,
-                           tracker->examiner.observer && tracker->examiner.observer->watching);
+    loader_report_identity(loader_of(tracker), tracker->examiner.observer && tracker->examiner.observer->watching);
     g_autoptr(GList) all = g_hash_table_get_values(tracker->processes);
     for (const GList *link = all; link; link = link->next) {
         struct tracked_process *process = link->data;
@@ -283,7 +285,7 @@ void tracker_reconsider(struct tracker *tracker, uint64_t now_ns)
 
 uint64_t tracker_examine(struct tracker *tracker, uint64_t now_ns)
 {
-    uint64_t lost_events = loader_state(tracker->context->loader)->lost_events;
+    uint64_t lost_events = loader_state(loader_of(tracker))->lost_events;
     if (lost_events != tracker->lost_events_seen) {
         tracker->lost_events_seen = lost_events;
         reconcile(tracker, now_ns);
@@ -327,7 +329,7 @@ void tracker_finish(struct tracker *tracker, uint64_t now_ns)
     for (const GList *link = all; link; link = link->next) {
         struct tracked_process *process = link->data;
         struct process_entry entry;
-        if (process->governed && loader_get_image(tracker->context->loader, &process->image, &entry))
+        if (process->governed && loader_get_image(loader_of(tracker), &process->image, &entry))
             process->ticks_left = entry.notes.ticks;
         end(tracker, process, now_ns);
     }
@@ -337,7 +339,7 @@ void tracker_retarget(struct tracker *tracker, const struct scope *scope)
 {
     g_autoptr(GList) all = g_hash_table_get_values(tracker->processes);
     for (const GList *link = all; link; link = link->next)
-        loader_remove_process(tracker->context->loader, ((const struct tracked_process *)link->data)->image.pid);
+        loader_remove_process(loader_of(tracker), ((const struct tracked_process *)link->data)->image.pid);
     tracker_finish(tracker, monotonic_ns());
     tracker->examiner.scope = scope;
     tracker_scan(tracker, NULL);
